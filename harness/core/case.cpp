@@ -1,0 +1,44 @@
+#include "harness/core/case.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "harness/core/text.h"
+
+namespace ksweep {
+
+const Value* find_value(const Case& point, std::string_view axis) {
+  const auto found = std::ranges::find(point, axis, &Case::value_type::first);
+  return found == point.end() ? nullptr : &found->second;
+}
+
+std::string to_text(const Value& value) {
+  std::string text = std::visit([](const auto& held) { return fmt::format("{}", held); }, value);
+  if (std::holds_alternative<double>(value) && text.find_first_of(".en") == std::string::npos) {
+    text += ".0";
+  }
+  return text;
+}
+
+std::vector<std::string> to_texts(const std::vector<Value>& values) {
+  std::vector<std::string> texts;
+  texts.reserve(values.size());
+  for (const Value& value : values) texts.push_back(to_text(value));
+  return texts;
+}
+
+std::string abbreviate(const std::vector<Value>& values) {
+  if (values.size() <= 16) return join(to_texts(values), ",");
+  return fmt::format("{},...,{} ({} values)",
+                     join(to_texts({values.begin(), values.begin() + 4}), ","),
+                     to_text(values.back()), values.size());
+}
+
+std::string to_text(const Case& point) {
+  std::vector<std::string> parts;
+  for (const auto& [axis, value] : point) parts.push_back(axis + "=" + to_text(value));
+  return join(parts, ",");
+}
+
+}  // namespace ksweep

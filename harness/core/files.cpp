@@ -1,0 +1,58 @@
+#include "harness/core/files.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdio>
+
+#include "harness/core/descriptor.h"
+#include "harness/core/errors.h"
+
+namespace ksweep {
+
+std::optional<std::string> try_read_file(const std::filesystem::path& path) {
+  const Descriptor file{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
+  if (!file) return std::nullopt;
+  std::string bytes;
+  std::array<char, 16384> block{};
+  while (true) {
+    const ssize_t count = ::read(file.get(), block.data(), block.size());
+    if (count == 0) return bytes;
+    if (count > 0) {
+      bytes.append(block.data(), static_cast<std::size_t>(count));
+    } else if (errno != EINTR) {
+      return std::nullopt;
+    }
+  }
+}
+
+std::string read_file(const std::filesystem::path& path) {
+  if (auto bytes = try_read_file(path)) return *std::move(bytes);
+  throw InputError(fmt::format("cannot read {}: {}. Check the path and its permissions",
+                               path.string(), last_error()));
+}
+
+void replace_file(const std::filesystem::path& path, std::string_view bytes) {
+  const std::filesystem::path draft =
+      path.parent_path() / fmt::format(".{}.{}.tmp", path.filename().string(), ::getpid());
+  const Descriptor file{::open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)};
+  if (!file || !write_all(file.get(), bytes) || ::fsync(file.get()) != 0 ||
+      std::rename(draft.c_str(), path.c_str()) != 0) {
+    const std::string reason = last_error();
+    ::unlink(draft.c_str());
+    throw MachineError(fmt::format("cannot write {}: {}. It needs a writable directory with room",
+                                   path.string(), reason));
+  }
+  sync_directory(path.parent_path());
+}
+
+void sync_directory(const std::filesystem::path& directory) {
+  const Descriptor handle{
+      ::open(directory.empty() ? "." : directory.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+  if (handle) ::fsync(handle.get());
+}
+
+}  // namespace ksweep

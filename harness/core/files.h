@@ -1,0 +1,21 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace ksweep {
+
+/// Empty, with errno set, if the file cannot be read.
+std::optional<std::string> try_read_file(const std::filesystem::path& path);
+/// Throws InputError if the file cannot be read.
+std::string read_file(const std::filesystem::path& path);
+
+/// Readers see the old file or the whole new one, even after a crash.
+void replace_file(const std::filesystem::path& path, std::string_view bytes);
+
+/// Makes the names in a directory survive a power loss, where the file system can.
+void sync_directory(const std::filesystem::path& directory);
+
+}  // namespace ksweep

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <string>
+#include <string_view>
+
+#include "harness/core/case.h"
+#include "harness/core/errors.h"
+#include "harness/core/outcome.h"
+
+namespace ksweep {
+
+using Json = nlohmann::ordered_json;
+
+/// One line of valid UTF-8, whatever bytes a scenario put in its messages.
+std::string dump(const Json& json);
+/// Throws FormatError for anything but JSON of moderate depth.
+Json parse_json(std::string_view text);
+
+/// JSON has no NaN or infinity: they become null, "inf" and "-inf".
+Json encode_real(double number);
+double decode_real(const Json& json);
+Json encode_value(const Value& value);
+Value decode_value(const Json& json);
+Json encode_values(const std::vector<Value>& values);
+std::vector<Value> decode_values(const Json& json);
+Json encode_case(const Case& point);
+Case decode_case(const Json& json);
+Json encode_constraints(const std::vector<Constraint>& constraints);
+std::vector<Constraint> decode_constraints(const Json& json);
+Outcome decode_outcome(const Json& json);
+
+template <typename T>
+Json encode_optional(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+/// Empty for a member that is null or absent.
+template <typename T>
+std::optional<T> decode_optional(const Json& object, const char* key) {
+  const auto found = object.find(key);
+  if (found == object.end() || found->is_null()) return std::nullopt;
+  return found->get<T>();
+}
+
+/// Runs a decoder, turning a missing or mistyped member into FormatError.
+template <typename Decoder>
+auto decoding(const Decoder& decoder) {
+  try {
+    return decoder();
+  } catch (const Json::exception& error) {
+    throw FormatError(error.what());
+  }
+}
+
+}  // namespace ksweep

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ksweep {
+
+std::string_view trim(std::string_view text);
+std::string lower(std::string_view text);
+/// Trimmed pieces, empty ones included.
+std::vector<std::string> split(std::string_view text, char separator);
+std::string join(const std::vector<std::string>& parts, std::string_view separator);
+/// Characters in UTF-8 text.
+std::size_t width(std::string_view text);
+/// The first line, without control characters, cut to `limit` characters.
+std::string first_line(std::string_view text, std::size_t limit);
+/// "1 case", "6,528 cases".
+std::string counted(std::size_t count, std::string_view noun);
+std::string with_commas(std::size_t count);
+
+/// "unknown WHAT 'GIVEN'; did you mean ...? Choose from ...".
+std::string unknown_name(std::string_view what, std::string_view given,
+                         const std::vector<std::string>& known);
+
+}  // namespace ksweep

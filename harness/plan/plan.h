@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "harness/plan/grid.h"
+#include "harness/plan/spec.h"
+
+namespace ksweep {
+
+/// A spec that has been checked against its scenario.
+struct Plan {
+  std::string scenario;
+  std::string source;  ///< The user's plugin; empty for a built-in scenario.
+  Grid grid;
+  Settings settings;
+};
+
+/// The given axes come first, in their order, then the defaulted ones. Throws InputError.
+Grid make_grid(const Spec& spec, const ScenarioInfo& scenario);
+
+/// The case that "b=1,d=4" names. Axes with one value may be left out.
+Case select_case(const Grid& grid, std::string_view text);
+
+}  // namespace ksweep

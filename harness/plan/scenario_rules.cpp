@@ -1,0 +1,80 @@
+#include "harness/plan/scenario_rules.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <set>
+
+#include "harness/core/errors.h"
+#include "harness/core/text.h"
+#include "harness/plan/values.h"
+
+namespace ksweep {
+namespace {
+
+/// Columns of CSV, where they stand beside the axes.
+constexpr std::array reserved_names{
+    "outcome",       "time_ms",    "error",  "samples",       "iterations", "spread_ms",
+    "min_ms",        "host_ms",    "steady", "settled",       "checked",    "inferred",
+    "first_call_ms", "peak_bytes", "method", "inferred_from", "phase",      "evidence"};
+
+bool is_identifier(const std::string& name) {
+  return !name.empty() && std::ranges::all_of(name, [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '_' || letter >= 0x80;
+  });
+}
+
+void check_axis(const Axis& axis) {
+  if (!is_identifier(axis.name)) {
+    throw InputError(fmt::format("axis '{}' must be named with letters, digits and _", axis.name));
+  }
+  if (std::ranges::count(reserved_names, axis.name) > 0) {
+    throw InputError(fmt::format("axis {} has the name of a result; rename it", axis.name));
+  }
+  if (axis.monotone && axis.kind != Axis::Kind::size) {
+    throw InputError(fmt::format("axis {} is monotone, so it must be a size", axis.name));
+  }
+  if (std::set<Value>{axis.defaults.begin(), axis.defaults.end()}.size() < axis.defaults.size()) {
+    throw InputError(fmt::format("axis {} repeats a default; give each once", axis.name));
+  }
+  if (axis.kind == Axis::Kind::any) return;
+  for (const Value& value : axis.defaults) parse_values(axis, to_text(value));
+}
+
+void check_scenario(const ScenarioInfo& scenario) {
+  std::set<std::string> names;
+  std::set<std::string> sizes;
+  for (const Axis& axis : scenario.axes) {
+    check_axis(axis);
+    if (!names.insert(axis.name).second) {
+      throw InputError(fmt::format("axis {} is declared twice; remove one", axis.name));
+    }
+    if (axis.kind == Axis::Kind::size) sizes.insert(axis.name);
+  }
+  for (const Constraint& rule : scenario.constraints) {
+    if (!sizes.contains(rule.axis) || !sizes.contains(rule.bound)) {
+      throw InputError(
+          fmt::format("the constraint {} <= {} must name two size axes", rule.axis, rule.bound));
+    }
+  }
+}
+
+}  // namespace
+
+ScenarioInfo complete_scenario(ScenarioInfo scenario) {
+  if (std::ranges::count(scenario.axes, "threads", &Axis::name) == 0) {
+    Axis threads = size_axis("threads", {1}, "PyTorch's CPU threads");
+    threads.monotone = false;
+    scenario.axes.push_back(std::move(threads));
+  }
+  try {
+    check_scenario(scenario);
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("scenario {}: {}", scenario.name, error.what()));
+  }
+  return scenario;
+}
+
+}  // namespace ksweep

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "harness/plan/settings.h"
+
+namespace ksweep {
+
+/// Values for an axis as the user wrote them; only the scenario can say what they mean.
+struct AxisText {
+  std::string name;
+  std::string values;
+  std::string origin;  ///< "spec.toml:4: " to start an error with, or empty for a flag.
+};
+
+/// A sweep as the user asked for it.
+struct Spec {
+  std::string scenario;
+  std::string description;
+  std::vector<AxisText> axes;
+  /// A case is skipped if it matches every axis of any entry.
+  std::vector<std::vector<AxisText>> exclusions;
+  Settings settings;
+};
+
+/// `name` is what errors call the file.
+Spec parse_spec(std::string_view toml, const std::string& name);
+Spec read_spec(const std::filesystem::path& path);
+
+/// Applies `-a NAME=VALUES` flags. They replace the spec's values for those axes.
+void apply_axis_flags(Spec& spec, const std::vector<std::string>& flags);
+
+}  // namespace ksweep

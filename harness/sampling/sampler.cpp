@@ -1,0 +1,103 @@
+#include "harness/sampling/sampler.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "harness/sampling/statistics.h"
+
+namespace ksweep {
+namespace {
+
+constexpr double usual_sample_ns = 1e6;
+/// The stopping rule is consulted about this often.
+constexpr double request_ns = 25e6;
+constexpr double most_samples_a_request = 1000;
+constexpr std::int64_t most_iterations = 100'000'000;
+
+double nanoseconds(Nanos duration) { return static_cast<double>(duration.count()); }
+
+double sample_length(const SamplingPolicy& policy) {
+  const double budget = nanoseconds(policy.budget);
+  // A short budget still holds 50 samples, and a long one no more than about 5,000.
+  const double length = policy.samples
+                            ? usual_sample_ns
+                            : std::max(std::min(budget / 50, usual_sample_ns), budget / 5000);
+  return std::max(length, nanoseconds(policy.shortest_sample));
+}
+
+}  // namespace
+
+Sampler::Sampler(const SamplingPolicy& policy)
+    : policy_(policy), budget_ns_(nanoseconds(policy.budget)), target_ns_(sample_length(policy)) {}
+
+bool Sampler::is_settled() const {
+  return spent_ns_ >= nanoseconds(settling_time) && is_steady(samples_ns_);
+}
+
+bool Sampler::is_finished() const {
+  if (samples_ns_.empty()) return false;
+  if (policy_.samples) return std::ssize(samples_ns_) >= *policy_.samples;
+  return spent_ns_ + (sample_cost_ns_ / 2) >= budget_ns_ || is_settled();
+}
+
+std::optional<protocol::Measure> Sampler::next() const {
+  if (is_finished()) return std::nullopt;
+  if (!calibrated_) return protocol::Measure{.warmup = 0, .iterations = iterations_, .samples = 1};
+
+  const double cost = std::max(sample_cost_ns_, 1.0);
+  // A worker cools while it waits for a request, which only short samples can feel.
+  double warmup = cost <= 2 * target_ns_ ? 1 : 0;
+  if (samples_ns_.empty()) {
+    warmup = std::max(warmup, std::floor(std::min(budget_ns_ / 10, request_ns) / cost));
+  }
+  const double wanted = policy_.samples
+                            ? static_cast<double>(*policy_.samples - std::ssize(samples_ns_))
+                            : ((budget_ns_ - spent_ns_) / cost) - warmup;
+  const double count = std::min({wanted, request_ns / cost, most_samples_a_request});
+  return protocol::Measure{.warmup = std::llround(warmup) * iterations_,
+                           .iterations = iterations_,
+                           .samples = std::max<std::int64_t>(1, std::llround(count))};
+}
+
+bool Sampler::lengthen(double sample_ns, double least_ns) {
+  if (sample_ns >= least_ns || iterations_ >= most_iterations) return false;
+  // A reading near the timer's resolution is not trusted to extrapolate far.
+  const double factor = std::min(target_ns_ / std::max(sample_ns, 1.0), 100.0);
+  iterations_ = std::min<std::int64_t>(
+      std::llround(std::ceil(static_cast<double>(iterations_) * factor)), most_iterations);
+  calibrated_ = false;
+  samples_ns_.clear();
+  host_samples_ns_.clear();
+  return true;
+}
+
+void Sampler::add(const protocol::Measure& request, const protocol::Timings& timings, Nanos wall) {
+  const auto iterations = static_cast<double>(request.iterations);
+  spent_ns_ += nanoseconds(wall);
+  sample_cost_ns_ = nanoseconds(wall) / (static_cast<double>(request.samples) +
+                                         (static_cast<double>(request.warmup) / iterations));
+  // One slow reading can end calibration too soon, so every later request is held to it too.
+  if (lengthen(median(timings.elapsed_ns), target_ns_ / (calibrated_ ? 4 : 2))) return;
+
+  // The reading that ends calibration is still warm-up, unless the case is too slow to spare it.
+  const bool spare = !calibrated_ && sample_cost_ns_ < budget_ns_ / 4;
+  calibrated_ = true;
+  if (spare) return;
+  for (const double time : timings.elapsed_ns) samples_ns_.push_back(time / iterations);
+  for (const double time : timings.host_ns) host_samples_ns_.push_back(time / iterations);
+}
+
+Measurement Sampler::result() const {
+  return {.iterations = iterations_,
+          .count = std::ssize(samples_ns_),
+          .median_ns = median(samples_ns_),
+          .spread_ns = interquartile_range(samples_ns_),
+          .min_ns = quantile(samples_ns_, 0),
+          .host_ns = median(host_samples_ns_),
+          .steady = is_steady(samples_ns_),
+          .settled = is_settled(),
+          .samples_ns = samples_ns_,
+          .host_samples_ns = host_samples_ns_};
+}
+
+}  // namespace ksweep

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "harness/core/record.h"
+#include "harness/protocol/messages.h"
+
+namespace ksweep {
+
+/// Sampling may stop this early if the median is steady, and is never called settled sooner.
+inline constexpr Nanos settling_time = std::chrono::milliseconds{200};
+
+struct SamplingPolicy {
+  Nanos budget{};
+  std::optional<std::int64_t> samples;  ///< A fixed count, in place of the stopping rule.
+  Nanos shortest_sample{};
+};
+
+/// Decides what to measure after a case's first call, and when to stop. It reads no clock.
+class Sampler {
+ public:
+  explicit Sampler(const SamplingPolicy& policy);
+
+  /// Empty once sampling is over.
+  [[nodiscard]] std::optional<protocol::Measure> next() const;
+  /// `wall` is all that the request cost, untimed work included.
+  void add(const protocol::Measure& request, const protocol::Timings& timings, Nanos wall);
+  [[nodiscard]] Measurement result() const;
+
+ private:
+  [[nodiscard]] bool is_finished() const;
+  [[nodiscard]] bool is_settled() const;
+  /// Whether samples of this length had to give way to longer ones.
+  bool lengthen(double sample_ns, double least_ns);
+
+  SamplingPolicy policy_;
+  double budget_ns_;
+  double target_ns_;  ///< The length that a sample should have.
+  std::int64_t iterations_ = 1;
+  bool calibrated_ = false;
+  double spent_ns_ = 0;
+  double sample_cost_ns_ = 0;
+  std::vector<double> samples_ns_;
+  std::vector<double> host_samples_ns_;
+};
+
+}  // namespace ksweep

@@ -1,0 +1,38 @@
+#include "harness/sampling/statistics.h"
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "harness/core/record.h"
+
+namespace ksweep {
+
+double quantile(std::span<const double> samples, double fraction) {
+  if (samples.empty()) return not_a_number;
+  std::vector<double> order{samples.begin(), samples.end()};
+  const double rank = std::clamp(fraction, 0.0, 1.0) * static_cast<double>(order.size() - 1);
+  const auto below = order.begin() + static_cast<std::ptrdiff_t>(rank);
+  std::ranges::nth_element(order, below);
+  if (below + 1 == order.end()) return *below;
+  return std::lerp(*below, *std::min_element(below + 1, order.end()), rank - std::floor(rank));
+}
+
+double median(std::span<const double> samples) { return quantile(samples, 0.5); }
+
+double interquartile_range(std::span<const double> samples) {
+  if (samples.size() < 2) return not_a_number;
+  return quantile(samples, 0.75) - quantile(samples, 0.25);
+}
+
+bool is_steady(std::span<const double> samples) {
+  if (samples.size() < 10) return false;
+  const double middle = median(samples);
+  const auto is_near = [middle](double value) { return std::abs(value - middle) <= 0.02 * middle; };
+  // The number of samples below the true median is binomial, with deviation sqrt(n) / 2.
+  const double reach = 0.98 / std::sqrt(static_cast<double>(samples.size()));
+  return is_near(quantile(samples, 0.5 - reach)) && is_near(quantile(samples, 0.5 + reach)) &&
+         is_near(median(samples.last(std::max<std::size_t>(3, samples.size() / 4))));
+}
+
+}  // namespace ksweep

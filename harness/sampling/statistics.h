@@ -1,0 +1,17 @@
+#pragma once
+
+#include <span>
+
+namespace ksweep {
+
+/// Interpolates linearly between order statistics, as NumPy does by default. NaN if empty.
+double quantile(std::span<const double> samples, double fraction);
+double median(std::span<const double> samples);
+/// NaN for fewer than two samples, whose spread is unknown, not zero.
+double interquartile_range(std::span<const double> samples);
+
+/// Whether the median of samples, given in the order taken, can be relied on: there are at least
+/// ten, its 95% interval lies within 2% of it, and so does the median of the latest quarter.
+bool is_steady(std::span<const double> samples);
+
+}  // namespace ksweep
