@@ -1,0 +1,57 @@
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "harness/core/text.h"
+#include "harness/results/exports.h"
+#include "harness/results/figures.h"
+
+namespace ksweep {
+namespace {
+
+std::string text_cell(std::string text) {
+  // Spreadsheets run a cell that starts with one of these as a formula.
+  if (text.find_first_of("=+-@\t\r") == 0) text.insert(0, "'");
+  if (text.find_first_of(",;\"\r\n") == std::string::npos) return text;
+  std::string quoted = "\"";
+  for (const char letter : text) quoted.append(letter == '"' ? 2 : 1, letter);
+  return quoted + "\"";
+}
+
+std::string figure_cell(const Figure& figure, const Record& record) {
+  const double number = figure.read(record);
+  if (figure.type == Figure::Type::flag) return to_text(number != 0);
+  return std::isnan(number) ? "" : fmt::format("{}", number);
+}
+
+std::string row(const Record& record) {
+  std::vector<std::string> cells;
+  for (const auto& [axis, value] : record.point) {
+    const bool is_text = std::holds_alternative<std::string>(value);
+    cells.push_back(is_text ? text_cell(to_text(value)) : to_text(value));
+  }
+  cells.push_back(to_text(record.outcome));
+  for (const Figure& figure : figures()) cells.push_back(figure_cell(figure, record));
+  const Measurement* const timing = valid_timing(record);
+  cells.push_back(timing == nullptr ? "" : text_cell(timing->method));
+  cells.push_back(record.inferred_from ? text_cell(to_text(*record.inferred_from)) : "");
+  cells.push_back(text_cell(record.phase));
+  cells.push_back(text_cell(first_line(record.evidence, 1000)));
+  return join(cells, ",") + "\n";
+}
+
+}  // namespace
+
+std::string to_csv(const Results& results) {
+  std::vector<std::string> titles = results.grid().names();
+  titles.emplace_back("outcome");
+  for (const Figure& figure : figures()) titles.push_back(figure.name);
+  titles.insert(titles.end(), {"method", "inferred_from", "phase", "evidence"});
+  for (std::string& title : titles) title = text_cell(title);
+
+  std::string csv = join(titles, ",") + "\n";
+  for (std::size_t index = 0; index < results.grid().size(); ++index) csv += row(results.at(index));
+  return csv;
+}
+
+}  // namespace ksweep

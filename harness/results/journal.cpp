@@ -1,0 +1,177 @@
+#include "harness/results/journal.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+
+#include "harness/core/checksum.h"
+#include "harness/core/files.h"
+#include "harness/core/text.h"
+#include "harness/results/schema.h"
+
+namespace ksweep {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view line_start = R"({"crc32":")";
+
+std::string frame(std::string_view payload) {
+  return fmt::format(R"({}{:08x}","record":{}}})", line_start, crc32(payload), payload);
+}
+
+/// Empty if the line is torn or damaged.
+std::optional<std::string_view> unframe(std::string_view line) {
+  static const std::size_t overhead = frame("").size();
+  line = trim(line);
+  if (line.size() < overhead) return std::nullopt;
+  const std::string_view payload = line.substr(overhead - 1, line.size() - overhead);
+  return frame(payload) == line ? std::optional{payload} : std::nullopt;
+}
+
+std::vector<fs::path> journals_in(const fs::path& directory) {
+  std::vector<fs::path> paths;
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator{directory, error}) {
+    const std::string name = entry.path().filename();
+    if (name.starts_with("journal") && name.ends_with(".jsonl")) paths.push_back(entry.path());
+  }
+  if (error) {
+    throw InputError(
+        fmt::format("cannot read {}: {}. Give the directory that `ksweep run -o` wrote",
+                    directory.string(), error.message()));
+  }
+  std::ranges::sort(paths);
+  return paths;
+}
+
+Header read_header(const fs::path& path, std::string_view line) {
+  try {
+    const auto payload = unframe(line);
+    if (!payload) throw FormatError("its checksum does not match");
+    return decoding([&] {
+      const Json json = parse_json(*payload);
+      if (const std::int64_t format = json.at("format"); format > result_format) {
+        throw InputError(fmt::format("{} has format {}, but this ksweep reads up to {}; upgrade it",
+                                     path.string(), format, result_format));
+      }
+      return decode_header(json);
+    });
+  } catch (const FormatError& error) {
+    throw InputError(fmt::format(
+        "{}:1 is not the header of a ksweep journal ({}); restore the file or move it away",
+        path.string(), error.what()));
+  }
+}
+
+void adopt_header(JournalContents& contents, const fs::path& path, Header header) {
+  if (!contents.results) {
+    contents.results.emplace(Results{.header = std::move(header)});
+    return;
+  }
+  std::vector<std::string> found = differences(contents.results->header.plan, header.plan);
+  if (found.empty()) found = differences(contents.results->header.provenance, header.provenance);
+  if (!found.empty()) {
+    throw InputError(fmt::format("{} is of another sweep than the journals beside it ({}); move it",
+                                 path.string(), join(found, "; ")));
+  }
+}
+
+void adopt_record(Results& results, std::string_view line, Samples samples) {
+  const auto payload = unframe(line);
+  if (!payload) throw FormatError("its checksum does not match");
+  Record record = decoding([&] { return decode_record(parse_json(*payload)); });
+  const auto index = results.grid().index_of(record.point);
+  if (!index) throw FormatError("its case is not in the grid");
+  record.point = results.grid().at(*index);
+  if (record.measurement && samples == Samples::drop) {
+    record.measurement->samples_ns = std::vector<double>{};
+    record.measurement->host_samples_ns = std::vector<double>{};
+  }
+  results.records.insert_or_assign(*index, std::move(record));
+}
+
+/// What a kill in the middle of a write leaves at the end of a file.
+bool is_torn(std::string_view last_line) {
+  return !unframe(last_line) && line_start.starts_with(last_line.substr(0, line_start.size()));
+}
+
+void read_journal(JournalContents& contents, const fs::path& path, Samples samples) {
+  std::ifstream file{path, std::ios::binary};
+  std::string line;
+  for (std::size_t number = 1; std::getline(file, line); ++number) {
+    if (file.eof() && is_torn(line)) return;
+    if (number == 1) {
+      adopt_header(contents, path, read_header(path, line));
+    } else if (contents.results && !trim(line).empty()) {
+      try {
+        adopt_record(*contents.results, line, samples);
+      } catch (const FormatError& error) {
+        contents.warnings.push_back(
+            fmt::format("{}:{} is damaged ({}) and is left out; resuming runs its case again",
+                        path.string(), number, error.what()));
+      }
+    }
+  }
+  if (!file.eof()) {
+    throw InputError(
+        fmt::format("cannot read {}: {}. Check its permissions", path.string(), last_error()));
+  }
+}
+
+/// The text after the last newline, and where it starts.
+std::pair<std::string, off_t> unfinished_line(const fs::path& path) {
+  std::ifstream file{path, std::ios::binary};
+  std::string line;
+  off_t start = 0;
+  while (std::getline(file, line) && !file.eof()) start += std::ssize(line) + 1;
+  return {file.fail() ? "" : line, start};
+}
+
+}  // namespace
+
+JournalContents read_journals(const fs::path& directory, Samples samples) {
+  JournalContents contents;
+  for (const fs::path& path : journals_in(directory)) read_journal(contents, path, samples);
+  return contents;
+}
+
+JournalWriter::JournalWriter(fs::path path, const Header& header)
+    : path_(std::move(path)),
+      file_(::open(path_.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666)) {
+  if (!file_) fail(last_error());
+  const auto [line, start] = unfinished_line(path_);
+  if (!line.empty() && !is_torn(line)) {
+    write("\n");
+    return;
+  }
+  if (!line.empty() && ::ftruncate(file_.get(), start) != 0) fail(last_error());
+  if (start == 0) {
+    write(frame(dump(encode_header(header))) + "\n");
+    sync_directory(path_.parent_path());
+  }
+}
+
+void JournalWriter::append(const Record& record) {
+  write(frame(dump(encode_record(record))) + "\n");
+}
+
+void JournalWriter::write(const std::string& bytes) {
+  struct stat status{};
+  if (!write_all(file_.get(), bytes) || ::fdatasync(file_.get()) != 0 ||
+      ::fstat(file_.get(), &status) != 0) {
+    fail(last_error());
+  }
+  if (status.st_nlink == 0) fail("it has been deleted");
+}
+
+void JournalWriter::fail(const std::string& reason) const {
+  throw MachineError(fmt::format("cannot write {}: {}. Put that right, then repeat the command",
+                                 path_.string(), reason));
+}
+
+}  // namespace ksweep

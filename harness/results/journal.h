@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "harness/core/descriptor.h"
+#include "harness/results/results.h"
+
+namespace ksweep {
+
+/// Raw samples are most of a large run, and few readers need them.
+enum class Samples : std::uint8_t { drop, keep };
+
+struct JournalContents {
+  std::optional<Results> results;     ///< Empty if no journal has a header.
+  std::vector<std::string> warnings;  ///< One for each damaged line.
+};
+
+/// Reads every journal*.jsonl of a directory. A case's last record is the one that counts.
+JournalContents read_journals(const std::filesystem::path& directory, Samples samples);
+
+/// Appends to a journal. The caller holds the directory's lock.
+class JournalWriter {
+ public:
+  /// Drops a torn last line, and starts the file with `header` if it has none.
+  JournalWriter(std::filesystem::path path, const Header& header);
+
+  /// The record is on disk when this returns.
+  void append(const Record& record);
+
+ private:
+  void write(const std::string& bytes);
+  [[noreturn]] void fail(const std::string& reason) const;
+
+  std::filesystem::path path_;
+  Descriptor file_;
+};
+
+}  // namespace ksweep

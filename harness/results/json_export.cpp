@@ -1,0 +1,48 @@
+#include <fmt/format.h>
+
+#include "harness/results/exports.h"
+#include "harness/results/figures.h"
+#include "harness/results/schema.h"
+
+namespace ksweep {
+namespace {
+
+Json encode_figure(const Figure& figure, const Record& record) {
+  const double number = figure.read(record);
+  if (figure.type == Figure::Type::flag) return number != 0;
+  if (figure.type == Figure::Type::count) return static_cast<std::int64_t>(number);
+  return encode_real(number);
+}
+
+Json milliseconds(const std::vector<double>& nanoseconds) {
+  Json json = Json::array();
+  for (const double time : nanoseconds) json.push_back(time / 1e6);
+  return json;
+}
+
+Json encode_row(const Record& record) {
+  Json row{{"case", encode_case(record.point)}, {"outcome", to_text(record.outcome)}};
+  for (const Figure& figure : figures()) row[figure.name] = encode_figure(figure, record);
+  const Measurement* const timing = valid_timing(record);
+  row["method"] = timing == nullptr ? Json() : Json(timing->method);
+  row["inferred_from"] = record.inferred_from ? encode_case(*record.inferred_from) : Json();
+  row["phase"] = record.phase;
+  row["evidence"] = record.evidence;
+  row["samples_ms"] = timing == nullptr ? Json::array() : milliseconds(timing->samples_ns);
+  return row;
+}
+
+}  // namespace
+
+std::string to_json(const Results& results) {
+  // A case a line, so that a large run is never held as one tree, and diffs stay readable.
+  std::string text =
+      fmt::format("{{\"format\":{},\"dims\":{},\n\"meta\":{},\n\"cases\":[", result_format,
+                  dump(results.grid().names()), dump(encode_meta(results)));
+  for (std::size_t index = 0; index < results.grid().size(); ++index) {
+    text += (index == 0 ? "\n" : ",\n") + dump(encode_row(results.at(index)));
+  }
+  return text + "\n]}\n";
+}
+
+}  // namespace ksweep

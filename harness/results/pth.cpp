@@ -1,0 +1,62 @@
+#include "harness/results/exports.h"
+#include "harness/results/figures.h"
+#include "harness/results/pth_writer.h"
+#include "harness/results/schema.h"
+
+namespace ksweep {
+namespace {
+
+ElementType element_type(Figure::Type type) {
+  if (type == Figure::Type::real) return ElementType::float64;
+  return type == Figure::Type::count ? ElementType::int64 : ElementType::boolean;
+}
+
+void write_tensors(PthWriter& file, const Results& results) {
+  const std::size_t cases = results.grid().size();
+  std::vector<double> outcomes(cases);
+  std::vector<std::vector<double>> columns(figures().size(), outcomes);
+  for (std::size_t index = 0; index < cases; ++index) {
+    const Record record = results.at(index);
+    outcomes[index] = static_cast<double>(record.outcome);
+    for (std::size_t i = 0; i < columns.size(); ++i) columns[i][index] = figures()[i].read(record);
+  }
+  std::vector<std::size_t> shape;
+  for (const Dimension& axis : results.grid().dimensions()) shape.push_back(axis.values.size());
+
+  file.begin_dict();
+  file.text("outcome");
+  file.tensor(ElementType::int8, shape, outcomes);
+  for (std::size_t i = 0; i < columns.size(); ++i) {
+    file.text(figures()[i].name);
+    file.tensor(element_type(figures()[i].type), shape, columns[i]);
+  }
+  file.end_dict();
+}
+
+}  // namespace
+
+std::string to_pth(const Results& results) {
+  Json coords = Json::object();
+  for (const Dimension& axis : results.grid().dimensions()) {
+    coords[axis.name] = encode_values(axis.values);
+  }
+  PthWriter file;
+  const auto member = [&file](std::string_view name, const Json& value) {
+    file.text(name);
+    // Through text, which mends any bytes that are not UTF-8: Python would reject the whole file.
+    file.json(parse_json(dump(value)));
+  };
+  file.begin_dict();
+  member("format", result_format);
+  member("dims", results.grid().names());
+  member("coords", coords);
+  file.text("tensors");
+  write_tensors(file, results);
+  member("outcomes", outcome_names);
+  member("draws", Json::object());
+  member("meta", encode_meta(results));
+  file.end_dict();
+  return std::move(file).finish();
+}
+
+}  // namespace ksweep

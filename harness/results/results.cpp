@@ -1,0 +1,91 @@
+#include "harness/results/results.h"
+
+#include <fmt/format.h>
+
+#include <array>
+
+#include "harness/core/text.h"
+
+namespace ksweep {
+namespace {
+
+/// Paths, host names and device numbers may change, as when a job resumes on another node.
+constexpr std::array identity_keys{"ksweep", "worker_hash", "scenario_hash", "torch",
+                                   "cuda",   "device_name", "method"};
+
+class Differences {
+ public:
+  void compare(std::string_view what, const std::string& stored, const std::string& wanted) {
+    if (stored != wanted) add(fmt::format("{} was {}, now {}", what, stored, wanted));
+  }
+  void add(std::string line) { lines_.push_back(std::move(line)); }
+  [[nodiscard]] std::vector<std::string> lines() const { return lines_; }
+
+ private:
+  std::vector<std::string> lines_;
+};
+
+std::string text_or_unset(const std::optional<std::int64_t>& number, std::string_view unit = "") {
+  return number ? fmt::format("{}{}", *number, unit) : "unset";
+}
+
+void compare_grids(Differences& found, const Grid& stored, const Grid& wanted) {
+  found.compare("the order of axes", join(stored.names(), ","), join(wanted.names(), ","));
+  for (const Dimension& before : stored.dimensions()) {
+    const Dimension* const after = wanted.find(before.name);
+    if (after != nullptr && before != *after) {
+      found.add(fmt::format("axis {} was {}, now {}", before.name, abbreviate(before.values),
+                            abbreviate(after->values)));
+    }
+  }
+  if (stored.exclusions() != wanted.exclusions()) found.add("the exclusions differ");
+  if (stored.constraints() != wanted.constraints()) found.add("the constraints differ");
+}
+
+}  // namespace
+
+Record Results::at(std::size_t index) const {
+  if (const auto found = records.find(index); found != records.end()) return found->second;
+  Record record{.point = grid().at(index)};
+  if (auto reason = grid().skip_reason(record.point)) {
+    record.outcome = Outcome::skipped;
+    record.evidence = *std::move(reason);
+  }
+  return record;
+}
+
+OutcomeCounts Results::counts() const {
+  OutcomeCounts counts;
+  for (std::size_t index = 0; index < grid().size(); ++index) counts.add(at(index).outcome);
+  return counts;
+}
+
+std::vector<std::string> differences(const Plan& stored, const Plan& wanted) {
+  Differences found;
+  found.compare("the scenario", stored.scenario, wanted.scenario);
+  if (stored.scenario == wanted.scenario) compare_grids(found, stored.grid, wanted.grid);
+  const Settings& before = stored.settings;
+  const Settings& after = wanted.settings;
+  found.compare("--seed", to_text(before.seed), to_text(after.seed));
+  found.compare("--budget", format_duration(before.budget), format_duration(after.budget));
+  found.compare("--samples", text_or_unset(before.samples), text_or_unset(after.samples));
+  found.compare("--memory-limit", text_or_unset(before.memory_limit_bytes, "B"),
+                text_or_unset(after.memory_limit_bytes, "B"));
+  found.compare("--isolate", to_text(before.isolate), to_text(after.isolate));
+  found.compare("--prune", to_text(before.prune), to_text(after.prune));
+  return found.lines();
+}
+
+std::vector<std::string> differences(const Provenance& stored, const Provenance& wanted) {
+  const auto fact = [](const Provenance& facts, const char* key) {
+    const auto found = facts.find(key);
+    return found == facts.end() ? "unset" : found->second;
+  };
+  Differences found;
+  for (const char* const key : identity_keys) {
+    found.compare(key, fact(stored, key), fact(wanted, key));
+  }
+  return found.lines();
+}
+
+}  // namespace ksweep

@@ -1,0 +1,155 @@
+#include "harness/results/schema.h"
+
+namespace ksweep {
+namespace {
+
+Nanos decode_nanos(const Json& json) { return Nanos{json.get<std::int64_t>()}; }
+
+Json encode_dimensions(const std::vector<Dimension>& dimensions) {
+  Json json = Json::array();
+  for (const Dimension& dimension : dimensions) {
+    json.push_back({{"name", dimension.name},
+                    {"values", encode_values(dimension.values)},
+                    {"monotone", dimension.monotone}});
+  }
+  return json;
+}
+
+std::vector<Dimension> decode_dimensions(const Json& json) {
+  std::vector<Dimension> dimensions;
+  for (const Json& entry : json) {
+    dimensions.push_back({.name = entry.at("name"),
+                          .values = decode_values(entry.at("values")),
+                          .monotone = entry.at("monotone")});
+  }
+  return dimensions;
+}
+
+Json encode_settings(const Settings& settings) {
+  return {{"device", settings.device},
+          {"timeout_ns", settings.timeout.count()},
+          {"budget_ns", settings.budget.count()},
+          {"samples", encode_optional(settings.samples)},
+          {"memory_limit_bytes", encode_optional(settings.memory_limit_bytes)},
+          {"seed", settings.seed},
+          {"isolate", settings.isolate},
+          {"prune", settings.prune}};
+}
+
+Settings decode_settings(const Json& json) {
+  return {.device = json.at("device"),
+          .timeout = decode_nanos(json.at("timeout_ns")),
+          .budget = decode_nanos(json.at("budget_ns")),
+          .samples = decode_optional<std::int64_t>(json, "samples"),
+          .memory_limit_bytes = decode_optional<std::int64_t>(json, "memory_limit_bytes"),
+          .seed = json.at("seed"),
+          .isolate = json.at("isolate"),
+          .prune = json.at("prune")};
+}
+
+Json encode_measurement(const Measurement& timing) {
+  return {{"method", timing.method},
+          {"iterations", timing.iterations},
+          {"count", timing.count},
+          {"median_ns", encode_real(timing.median_ns)},
+          {"spread_ns", encode_real(timing.spread_ns)},
+          {"min_ns", encode_real(timing.min_ns)},
+          {"host_ns", encode_real(timing.host_ns)},
+          {"first_call_ns", encode_real(timing.first_call_ns)},
+          {"steady", timing.steady},
+          {"settled", timing.settled},
+          {"peak_bytes", encode_optional(timing.peak_bytes)},
+          {"samples_ns", timing.samples_ns},
+          {"host_samples_ns", timing.host_samples_ns}};
+}
+
+Measurement decode_measurement(const Json& json) {
+  return {.method = json.at("method"),
+          .iterations = json.at("iterations"),
+          .count = json.at("count"),
+          .median_ns = decode_real(json.at("median_ns")),
+          .spread_ns = decode_real(json.at("spread_ns")),
+          .min_ns = decode_real(json.at("min_ns")),
+          .host_ns = decode_real(json.at("host_ns")),
+          .first_call_ns = decode_real(json.at("first_call_ns")),
+          .steady = json.at("steady"),
+          .settled = json.at("settled"),
+          .peak_bytes = decode_optional<std::int64_t>(json, "peak_bytes"),
+          .samples_ns = json.at("samples_ns"),
+          .host_samples_ns = json.at("host_samples_ns")};
+}
+
+}  // namespace
+
+Json encode_header(const Header& header) {
+  const Plan& plan = header.plan;
+  Json exclusions = Json::array();
+  for (const Exclusion& entry : plan.grid.exclusions()) {
+    exclusions.push_back(encode_dimensions(entry));
+  }
+  return {{"format", result_format},
+          {"created", header.created},
+          {"scenario", plan.scenario},
+          {"source", plan.source},
+          {"axes", encode_dimensions(plan.grid.dimensions())},
+          {"constraints", encode_constraints(plan.grid.constraints())},
+          {"exclusions", exclusions},
+          {"settings", encode_settings(plan.settings)},
+          {"provenance", header.provenance}};
+}
+
+Header decode_header(const Json& json) {
+  std::vector<Exclusion> exclusions;
+  for (const Json& entry : json.at("exclusions")) exclusions.push_back(decode_dimensions(entry));
+  return {.plan = {.scenario = json.at("scenario"),
+                   .source = json.at("source"),
+                   .grid = Grid{decode_dimensions(json.at("axes")),
+                                decode_constraints(json.at("constraints")), std::move(exclusions)},
+                   .settings = decode_settings(json.at("settings"))},
+          .provenance = json.at("provenance"),
+          .created = json.at("created")};
+}
+
+Json encode_record(const Record& record) {
+  return {{"case", encode_case(record.point)},
+          {"outcome", to_text(record.outcome)},
+          {"checked", record.checked},
+          {"error", encode_real(record.error)},
+          {"phase", record.phase},
+          {"evidence", record.evidence},
+          {"inferred_from", record.inferred_from ? encode_case(*record.inferred_from) : Json()},
+          {"conclusive", record.conclusive},
+          {"timeout_ns", record.timeout.count()},
+          {"wall_ns", record.wall.count()},
+          {"timing", record.measurement ? encode_measurement(*record.measurement) : Json()}};
+}
+
+Record decode_record(const Json& json) {
+  Record record{.point = decode_case(json.at("case")),
+                .outcome = decode_outcome(json.at("outcome")),
+                .checked = json.at("checked"),
+                .error = decode_real(json.at("error")),
+                .phase = json.at("phase"),
+                .evidence = json.at("evidence"),
+                .conclusive = json.at("conclusive"),
+                .timeout = decode_nanos(json.at("timeout_ns")),
+                .wall = decode_nanos(json.at("wall_ns"))};
+  if (const Json& timing = json.at("timing"); !timing.is_null()) {
+    record.measurement = decode_measurement(timing);
+  }
+  if (const Json& cause = json.at("inferred_from"); !cause.is_null()) {
+    record.inferred_from = decode_case(cause);
+  }
+  return record;
+}
+
+Json encode_meta(const Results& results) {
+  const Header& header = results.header;
+  return {{"scenario", header.plan.scenario},
+          {"created", header.created},
+          {"complete", results.counts()[Outcome::pending] == 0},
+          {"settings", encode_settings(header.plan.settings)},
+          {"provenance", header.provenance}};
+}
+
+}  // namespace ksweep
