@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+/// Each command returns the exit status, or throws for status 2.
+namespace ksweep::cli {
+
+struct RunOptions {
+  std::string what;
+  std::string output;
+  std::vector<std::string> axes;
+  std::map<std::string, std::string> settings;  ///< Those given, by SettingKey name.
+  std::string retry;
+  bool dry_run = false;
+};
+
+struct ExportOptions {
+  std::string directory;
+  std::string output;
+  std::string layout = "ksweep";
+};
+
+struct ReplayOptions {
+  std::string directory;
+  std::string selection;
+};
+
+int list(const std::string& what);
+int run(const RunOptions& options);
+int show(const std::string& directory);
+int export_run(const ExportOptions& options);
+int replay(const ReplayOptions& options);
+
+}  // namespace ksweep::cli

@@ -1,0 +1,48 @@
+#include "harness/cli/console.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+
+#include "harness/core/errors.h"
+
+namespace ksweep::cli {
+namespace {
+
+std::string_view variable(const char* name) {
+  const char* const value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+}  // namespace
+
+void print(std::string_view text) {
+  if (!write_all(STDOUT_FILENO, text) && errno != EPIPE) {
+    throw MachineError("cannot write to standard output: " + last_error());
+  }
+}
+
+void print(const Table& table) {
+  const bool coloured = is_terminal(STDOUT_FILENO) && variable("NO_COLOR").empty();
+  print(render_text(table, coloured ? Colour::on : Colour::off));
+}
+
+void tell(std::string_view line) { write_all(STDERR_FILENO, fmt::format("{}\n", line)); }
+
+bool is_terminal(int descriptor) { return ::isatty(descriptor) == 1 && variable("TERM") != "dumb"; }
+
+std::optional<Results> find_run(const std::filesystem::path& directory, Samples samples) {
+  JournalContents contents = read_journals(directory, samples);
+  for (const std::string& warning : contents.warnings) tell("warning: " + warning);
+  return std::move(contents.results);
+}
+
+Results load_run(const std::filesystem::path& directory, Samples samples) {
+  if (auto results = find_run(directory, samples)) return *std::move(results);
+  throw InputError(fmt::format("{} holds no journal; give the directory that `ksweep run -o` wrote",
+                               directory.string()));
+}
+
+}  // namespace ksweep::cli

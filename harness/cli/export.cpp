@@ -1,0 +1,50 @@
+#include <fmt/format.h>
+
+#include "harness/cli/commands.h"
+#include "harness/cli/console.h"
+#include "harness/core/errors.h"
+#include "harness/core/files.h"
+#include "harness/core/text.h"
+#include "harness/results/exports.h"
+#include "harness/results/report.h"
+
+namespace ksweep::cli {
+namespace {
+
+using Encoder = std::string (*)(const Results&);
+
+Encoder choose_encoder(const std::string& extension, const ExportOptions& options) {
+  if (options.layout == "torch-householder") {
+    if (extension == ".pth") return to_householder_pth;
+    throw InputError(fmt::format("--layout torch-householder writes a .pth file, not {}; change -o",
+                                 options.output));
+  }
+  if (options.layout != "ksweep") {
+    throw InputError(unknown_name("layout", options.layout, {"ksweep", "torch-householder"}));
+  }
+  if (extension == ".pth") return to_pth;
+  if (extension == ".csv") return to_csv;
+  if (extension == ".json") return to_json;
+  if (extension == ".md") {
+    return [](const Results& results) { return render_markdown(make_report(results)); };
+  }
+  throw InputError(
+      fmt::format("-o {}: {}", options.output,
+                  unknown_name("extension", extension, {".pth", ".csv", ".json", ".md"})));
+}
+
+}  // namespace
+
+int export_run(const ExportOptions& options) {
+  const std::string extension = lower(std::filesystem::path{options.output}.extension().string());
+  const Encoder encode = choose_encoder(extension, options);
+  const Results results =
+      load_run(options.directory, extension == ".json" ? Samples::keep : Samples::drop);
+  replace_file(options.output, encode(results));
+  if (const std::size_t pending = results.counts()[Outcome::pending]; pending > 0) {
+    tell(fmt::format("warning: the run is unfinished, with {} pending", counted(pending, "case")));
+  }
+  return 0;
+}
+
+}  // namespace ksweep::cli

@@ -1,0 +1,64 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "harness/cli/catalog.h"
+#include "harness/cli/commands.h"
+#include "harness/cli/console.h"
+#include "harness/core/text.h"
+#include "harness/plan/plan.h"
+
+namespace ksweep::cli {
+namespace {
+
+Table overview() {
+  Table table{.columns = {{"name"}, {"kind"}, {"what it measures"}},
+              .footer = {"`ksweep list NAME` shows the axes."}};
+  for (const FoundScenario& scenario : built_in_scenarios()) {
+    table.rows.push_back({{scenario.info.name, "scenario", scenario.info.summary}});
+  }
+  for (const auto& [name, path] : built_in_specs()) {
+    table.rows.push_back({{name, "spec", read_spec(path).description}});
+  }
+  return table;
+}
+
+std::string accepted(const Axis& axis) {
+  if (axis.kind == Axis::Kind::choice) return join(axis.choices, ",");
+  if (axis.kind == Axis::Kind::any) return "any value";
+  return axis.monotone ? "sizes (monotone)" : "sizes";
+}
+
+Table details(const std::string& what) {
+  const Interrupts interrupts;
+  const Spec spec = find_spec(what);
+  const ScenarioInfo info = find_scenario(spec.scenario, worker_launcher(interrupts)).info;
+  Table table{.heading = {info.summary.empty() ? info.name : info.name + ": " + info.summary},
+              .columns = {{"axis"}, {"default"}, {"accepts"}, {"meaning"}}};
+  if (!spec.description.empty()) table.heading.push_back(what + ": " + spec.description);
+  for (const Axis& axis : info.axes) {
+    const auto given = std::ranges::find(spec.axes, axis.name, &AxisText::name);
+    table.rows.push_back(
+        {{axis.name, given == spec.axes.end() ? abbreviate(axis.defaults) : given->values,
+          accepted(axis), axis.help}});
+  }
+  for (const Constraint& rule : info.constraints) {
+    table.footer.push_back(fmt::format("Skipped unless {} <= {}.", rule.axis, rule.bound));
+  }
+  for (const std::vector<AxisText>& exclusion : spec.exclusions) {
+    std::vector<std::string> parts;
+    parts.reserve(exclusion.size());
+    for (const AxisText& axis : exclusion) parts.push_back(axis.name + "=" + axis.values);
+    table.footer.push_back(fmt::format("Skipped if {}.", join(parts, " and ")));
+  }
+  return table;
+}
+
+}  // namespace
+
+int list(const std::string& what) {
+  print(what.empty() ? overview() : details(what));
+  return 0;
+}
+
+}  // namespace ksweep::cli

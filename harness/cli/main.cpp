@@ -1,0 +1,152 @@
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <csignal>
+
+#include "harness/cli/commands.h"
+#include "harness/cli/console.h"
+#include "harness/core/errors.h"
+#include "harness/core/text.h"
+#include "harness/plan/settings.h"
+
+namespace ksweep::cli {
+namespace {
+
+using Action = std::function<int()>;
+
+Action add_list(CLI::App& command) {
+  auto what = std::make_shared<std::string>();
+  command.add_option("NAME", *what, "A scenario or a spec");
+  command.footer("Example:\n  ksweep list householder");
+  return [what] { return list(*what); };
+}
+
+Action add_run(CLI::App& command) {
+  auto options = std::make_shared<RunOptions>();
+  command.add_option("WHAT", options->what, "A name from `ksweep list`, or a SPEC.toml")
+      ->required();
+  command.add_option("-o,--output", options->output, "Where results go; the same command resumes")
+      ->type_name("DIR");
+  command.add_option("-a,--axis", options->axes, "An axis's values: 7,96 or 1..64:x2 or 8..64:+8")
+      ->type_name("NAME=VALUES")
+      ->allow_extra_args(false);
+  for (const SettingKey& key : setting_keys()) {
+    const auto set = [options, name = key.name](const std::string& text) {
+      options->settings[name] = text;
+    };
+    if (key.placeholder.empty()) {
+      command.add_flag_function(
+          "--" + key.name, [set](std::int64_t count) { set(count > 0 ? "true" : "false"); },
+          key.help);
+    } else {
+      command.add_option_function<std::string>("--" + key.name, set, key.help)
+          ->type_name(key.placeholder)
+          ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+    }
+  }
+  command.add_option("--retry", options->retry, "Run cases with these outcomes again")
+      ->type_name("OUTCOME,...");
+  command.add_flag("--dry-run", options->dry_run, "Count the cases and run nothing");
+  command.footer(
+      "Examples:\n"
+      "  ksweep run householder -a impl=ksweep,aten -a d=16..1024:x2 -a r=16 -o runs/hh\n"
+      "  ksweep run householder-full --prune --timeout 10s -o runs/full");
+  return [options] { return run(*options); };
+}
+
+void add_directory(CLI::App& command, std::string& directory) {
+  command.add_option("DIR", directory, "A run, finished or not")->required();
+}
+
+Action add_show(CLI::App& command) {
+  auto directory = std::make_shared<std::string>();
+  add_directory(command, *directory);
+  command.footer("Example:\n  ksweep show runs/hh");
+  return [directory] { return show(*directory); };
+}
+
+Action add_export(CLI::App& command) {
+  auto options = std::make_shared<ExportOptions>();
+  add_directory(command, options->directory);
+  command.add_option("-o,--output", options->output, "A .pth, .csv, .json or .md file")
+      ->type_name("FILE")
+      ->required();
+  command.add_option("--layout", options->layout, "ksweep (default) or torch-householder");
+  command.footer("Example:\n  ksweep export runs/hh -o hh.csv");
+  return [options] { return export_run(*options); };
+}
+
+Action add_replay(CLI::App& command) {
+  auto options = std::make_shared<ReplayOptions>();
+  add_directory(command, options->directory);
+  command.add_option("--case", options->selection, "Axes with one value may be left out")
+      ->type_name("NAME=VALUE,...");
+  command.footer("Example:\n  gdb --args ksweep replay runs/hh --case impl=aten,b=1,d=64");
+  return [options] { return replay(*options); };
+}
+
+void refuse_extras(const CLI::App& command) {
+  const std::vector<std::string> extras = command.remaining();
+  if (extras.empty()) return;
+  std::vector<std::string> known;
+  if (extras[0].starts_with('-')) {
+    for (const CLI::Option* option : command.get_options()) {
+      for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
+    }
+    throw InputError(unknown_name("flag", extras[0].substr(0, extras[0].find('=')), known));
+  }
+  for (const CLI::App* child : command.get_subcommands({})) known.push_back(child->get_name());
+  if (!known.empty()) throw InputError(unknown_name("command", extras[0], known));
+  throw InputError(fmt::format(
+      "unexpected argument '{}'; each axis needs its own -a, and lists have no spaces", extras[0]));
+}
+
+int dispatch(int argc, char** argv) {
+  CLI::App app{"Times kernels over grids of shapes, checks their answers and saves tensors.",
+               "ksweep"};
+  app.allow_extras()->require_subcommand(0, 1);
+  app.set_version_flag("--version", "ksweep " KSWEEP_VERSION);
+  std::map<const CLI::App*, Action> actions;
+  const auto add = [&](const char* name, const char* summary, Action (*define)(CLI::App&)) {
+    CLI::App* const command = app.add_subcommand(name, summary);
+    actions[command] = define(*command);
+  };
+  add("list", "List scenarios and specs, or the axes of one", add_list);
+  add("run", "Sweep a scenario, or resume a sweep", add_run);
+  add("show", "Print a run's table", add_show);
+  add("export", "Write a run as .pth, .csv, .json or .md", add_export);
+  add("replay", "Run one case in the foreground, for gdb, compute-sanitizer or Nsight", add_replay);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    const auto chosen = app.get_subcommands();
+    throw InputError(fmt::format("{}; see `ksweep {}--help`", error.what(),
+                                 chosen.empty() ? "" : chosen[0]->get_name() + " "));
+  }
+  refuse_extras(app);
+  if (app.get_subcommands().empty()) {
+    tell(app.help());
+    return 2;
+  }
+  const CLI::App* const command = app.get_subcommands()[0];
+  refuse_extras(*command);
+  return actions.at(command)();
+}
+
+}  // namespace
+}  // namespace ksweep::cli
+
+int main(int argc, char** argv) {
+  // A closed pipe must not end a sweep.
+  std::signal(SIGPIPE, SIG_IGN);
+  try {
+    return ksweep::cli::dispatch(argc, argv);
+  } catch (const ksweep::Interrupted& interrupted) {
+    return 128 + interrupted.signal();
+  } catch (const std::exception& error) {
+    ksweep::cli::tell(std::string{"ksweep: "} + error.what());
+    return 2;
+  }
+}

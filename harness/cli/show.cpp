@@ -1,0 +1,12 @@
+#include "harness/cli/commands.h"
+#include "harness/cli/console.h"
+#include "harness/results/report.h"
+
+namespace ksweep::cli {
+
+int show(const std::string& directory) {
+  print(make_report(load_run(directory)));
+  return 0;
+}
+
+}  // namespace ksweep::cli

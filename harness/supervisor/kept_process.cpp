@@ -1,0 +1,120 @@
+#include "harness/supervisor/kept_process.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+
+#include "harness/core/errors.h"
+#include "harness/protocol/messages.h"
+#include "harness/supervisor/keeper.h"
+
+namespace ksweep {
+namespace {
+
+constexpr std::size_t kept_output_bytes = 4096;
+/// A process stuck in a driver cannot be killed. After this long it is left to its keeper.
+constexpr int patience_ms = 30'000;
+
+struct Ends {
+  Descriptor ours;
+  Descriptor theirs;
+};
+
+Ends own(int result, const std::array<int, 2>& ends) {
+  if (result != 0) throw MachineError("cannot connect to a worker: " + last_error());
+  // Above the numbers that the child's copies will take, or one dup2 could undo another.
+  const Descriptor low{ends[1]};
+  return {Descriptor{ends[0]}, Descriptor{::fcntl(low.get(), F_DUPFD_CLOEXEC, 10)}};
+}
+
+Ends make_socket() {
+  std::array<int, 2> ends{};
+  return own(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), ends);
+}
+
+Ends make_pipe() {
+  std::array<int, 2> ends{};
+  return own(::pipe2(ends.data(), O_CLOEXEC), ends);
+}
+
+pid_t spawn(std::vector<std::string> command, int channel, int lifeline, int output) {
+  std::vector<char*> arguments;
+  arguments.reserve(command.size() + 1);
+  for (std::string& word : command) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+
+  posix_spawn_file_actions_t actions{};
+  ::posix_spawn_file_actions_init(&actions);
+  ::posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  ::posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+  ::posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
+  ::posix_spawn_file_actions_adddup2(&actions, channel, protocol::worker_descriptor);
+  ::posix_spawn_file_actions_adddup2(&actions, lifeline, lifeline_descriptor);
+  // Its own session keeps the terminal's signals away: the supervisor alone decides what they mean.
+  posix_spawnattr_t attributes{};
+  ::posix_spawnattr_init(&attributes);
+  sigset_t all{};
+  sigfillset(&all);
+  ::posix_spawnattr_setsigdefault(&attributes, &all);
+  ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF);
+
+  pid_t pid = -1;
+  const int error =
+      ::posix_spawn(&pid, arguments[0], &actions, &attributes, arguments.data(), environ);
+  ::posix_spawnattr_destroy(&attributes);
+  ::posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) {
+    errno = error;
+    throw MachineError(
+        fmt::format("cannot start {}: {}. Rebuild ksweep with `make`", command[0], last_error()));
+  }
+  return pid;
+}
+
+}  // namespace
+
+KeptProcess::KeptProcess(const std::filesystem::path& keeper,
+                         const std::vector<std::string>& command) {
+  Ends channel = make_socket();
+  Ends lifeline = make_socket();
+  Ends output = make_pipe();
+  ::fcntl(output.ours.get(), F_SETFL, O_NONBLOCK);
+  std::vector<std::string> whole{keeper.string()};
+  whole.insert(whole.end(), command.begin(), command.end());
+  keeper_ = spawn(whole, channel.theirs.get(), lifeline.theirs.get(), output.theirs.get());
+  channel_ = protocol::Channel{std::move(channel.ours)};
+  lifeline_ = std::move(lifeline.ours);
+  output_pipe_ = std::move(output.ours);
+}
+
+void KeptProcess::read_output() {
+  // One read empties a pipe of the usual size, and a flood cannot keep us from our deadline.
+  std::string block(65536, '\0');
+  const ssize_t count = ::read(output_pipe_.get(), block.data(), block.size());
+  if (count == 0) output_pipe_.close();
+  if (count <= 0) return;
+  output_.append(block, 0, static_cast<std::size_t>(count));
+  if (output_.size() > kept_output_bytes) output_.erase(0, output_.size() - kept_output_bytes);
+}
+
+std::optional<int> KeptProcess::end() noexcept {
+  if (!lifeline_) return std::nullopt;
+  const Descriptor lifeline = std::move(lifeline_);
+  ::shutdown(lifeline.get(), SHUT_WR);
+  pollfd answer{lifeline.get(), POLLIN, 0};
+  if (::poll(&answer, 1, patience_ms) <= 0) return std::nullopt;
+  int status = 0;
+  const bool reported = ::recv(lifeline.get(), &status, sizeof status, 0) == sizeof status;
+  ::waitpid(keeper_, nullptr, 0);
+  return reported ? std::optional{status} : std::nullopt;
+}
+
+}  // namespace ksweep

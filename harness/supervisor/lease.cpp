@@ -1,0 +1,57 @@
+#include "harness/supervisor/lease.h"
+
+#include <fmt/format.h>
+
+#include "harness/core/errors.h"
+#include "harness/core/text.h"
+#include "harness/results/results.h"
+
+namespace ksweep {
+
+Lease::Lease(Launcher launcher, protocol::Hello hello)
+    : launcher_(std::move(launcher)), hello_(std::move(hello)), ready_(start()) {
+  // `auto` is decided once. If the GPU is lost later, no replacement may settle for the CPU.
+  if (const auto device = ready_.provenance.find("device"); device != ready_.provenance.end()) {
+    hello_.device = device->second;
+  }
+}
+
+protocol::Ready Lease::start() {
+  constexpr int tries = 3;
+  for (int attempt = 1;; ++attempt) {
+    worker_ = launcher_();
+    protocol::Reply reply = worker_->call(hello_, start_limit).reply;
+    if (auto* const ready = std::get_if<protocol::Ready>(&reply)) return std::move(*ready);
+    worker_.reset();
+    const auto& failure = std::get<protocol::Failure>(reply);
+    // The worker's own refusal says what is wrong, and would only be repeated.
+    if (failure.outcome == Outcome::error) throw MachineError(failure.evidence);
+    if (attempt == tries) {
+      throw MachineError(
+          fmt::format("a worker failed to start {} times: {}", tries, failure.evidence));
+    }
+  }
+}
+
+Response Lease::call(const protocol::Request& request, Nanos limit) {
+  if (!worker_) {
+    if (const auto found = differences(ready_.provenance, start().provenance); !found.empty()) {
+      throw MachineError(
+          fmt::format("the build changed during the run ({}); restore it to resume, or start anew",
+                      join(found, "; ")));
+    }
+  }
+  used_ = true;
+  Response response = worker_->call(request, limit);
+  const auto* const failure = std::get_if<protocol::Failure>(&response.reply);
+  if (failure != nullptr && failure->fatal) retire();
+  return response;
+}
+
+void Lease::retire() {
+  worker_.reset();
+  used_ = false;
+  ++generation_;
+}
+
+}  // namespace ksweep

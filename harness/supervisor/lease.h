@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "harness/supervisor/worker.h"
+
+namespace ksweep {
+
+/// Starting includes loading libtorch, cuBLAS and cuSOLVER, perhaps from a slow network disk.
+inline constexpr Nanos start_limit = std::chrono::minutes{5};
+
+/// Keeps one worker on a device, starting a new one whenever the last has been retired.
+class Lease {
+ public:
+  /// Starts the first worker. This and `call` throw MachineError if none will start.
+  Lease(Launcher launcher, protocol::Hello hello);
+
+  /// What the first worker said. Later ones must be of the same build, on the same device.
+  [[nodiscard]] const protocol::Ready& ready() const { return ready_; }
+  /// A fatal failure retires the worker.
+  Response call(const protocol::Request& request, Nanos limit);
+  void retire();
+
+  /// Whether the next case would be the first of its process.
+  [[nodiscard]] bool is_fresh() const { return !used_; }
+  /// Differs from every earlier value once the worker has been retired.
+  [[nodiscard]] std::size_t generation() const { return generation_; }
+
+ private:
+  protocol::Ready start();
+
+  Launcher launcher_;
+  protocol::Hello hello_;
+  std::unique_ptr<Worker> worker_;
+  protocol::Ready ready_;
+  bool used_ = false;
+  std::size_t generation_ = 1;
+};
+
+}  // namespace ksweep
