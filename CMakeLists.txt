@@ -1,0 +1,38 @@
+cmake_minimum_required(VERSION 3.24)
+project(ksweep VERSION 0.1.0 LANGUAGES CXX)
+
+option(KSWEEP_CUDA "Build for NVIDIA GPUs if the CUDA Toolkit and PyTorch allow it" ON)
+option(KSWEEP_TESTS "Define the tests and benchmarks; build them with --target tests" ON)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+find_program(KSWEEP_CCACHE ccache)
+if(KSWEEP_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER "${KSWEEP_CCACHE}")
+endif()
+
+# The program finds these relative to itself.
+set(KSWEEP_LIB_DIR "${PROJECT_BINARY_DIR}/lib/ksweep")
+set(KSWEEP_SHARE_DIR "${PROJECT_BINARY_DIR}/share/ksweep")
+
+include(cmake/Torch.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Targets.cmake)
+
+add_subdirectory(profiling)
+add_subdirectory(kernels)
+add_subdirectory(harness)
+add_subdirectory(scenarios)
+if(KSWEEP_TESTS)
+  enable_testing()
+  add_subdirectory(tests EXCLUDE_FROM_ALL)
+endif()

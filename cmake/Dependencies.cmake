@@ -1,0 +1,30 @@
+# The small libraries: the system's where they are installed, else these pinned sources.
+
+include(FetchContent)
+if(DEFINED ENV{XDG_CACHE_HOME})
+  set(cache_home "$ENV{XDG_CACHE_HOME}")
+else()
+  set(cache_home "$ENV{HOME}/.cache")
+endif()
+set(KSWEEP_DOWNLOAD_DIR "${cache_home}/ksweep" CACHE PATH "Where downloaded sources are kept")
+
+macro(ksweep_dependency package least_version archive sha256)
+  find_package(${package} ${least_version} CONFIG QUIET)
+  if(NOT ${package}_FOUND)
+    message(STATUS "${package} is not installed; using ${archive}")
+    # An archive that is already there, with the right hash, is not downloaded again.
+    FetchContent_Declare(${package} URL "https://github.com/${archive}" URL_HASH SHA256=${sha256}
+                         DOWNLOAD_DIR "${KSWEEP_DOWNLOAD_DIR}/${package}"
+                         DOWNLOAD_EXTRACT_TIMESTAMP OFF)
+    FetchContent_MakeAvailable(${package})
+  endif()
+endmacro()
+
+ksweep_dependency(fmt 9 fmtlib/fmt/archive/10.2.1.tar.gz
+                  1250e4cc58bf06ee631567523f48848dc4596133e163f02615c97f78bab6c811)
+ksweep_dependency(CLI11 2.1 CLIUtils/CLI11/archive/refs/tags/v2.4.2.tar.gz
+                  f2d893a65c3b1324c50d4e682c0cdc021dd0477ae2c048544f39eed6654b699a)
+ksweep_dependency(nlohmann_json 3.11 nlohmann/json/releases/download/v3.11.3/json.tar.xz
+                  d6c65aca6b1ed68e7a182f4757257b107ae403032760ed6ef121c9d55e81757d)
+ksweep_dependency(tomlplusplus 3.3 marzer/tomlplusplus/archive/refs/tags/v3.4.0.tar.gz
+                  8517f65938a4faae9ccf8ebb36631a38c1cadfb5efa85d9a72e15b9e97d25155)

@@ -1,0 +1,33 @@
+# A library of ours. Its includes start at the repository's root.
+function(ksweep_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;PUBLIC;PRIVATE")
+  add_library(${name} STATIC ${arg_SOURCES})
+  target_include_directories(${name} PUBLIC "${PROJECT_SOURCE_DIR}")
+  target_link_libraries(${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE} ksweep_options)
+endfunction()
+
+function(ksweep_program name directory)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "SOURCES;PRIVATE")
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE ${arg_PRIVATE} ksweep_options)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${directory}")
+endfunction()
+
+# A shared library that a worker loads.
+function(ksweep_module name directory)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "SOURCES;PRIVATE")
+  add_library(${name} MODULE ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE ${arg_PRIVATE} ksweep_options)
+  set_target_properties(${name} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY "${directory}")
+endfunction()
+
+add_library(ksweep_options INTERFACE)
+target_compile_definitions(ksweep_options INTERFACE KSWEEP_VERSION="${PROJECT_VERSION}")
+# Designated initialisers leave members at their defaults on purpose.
+target_compile_options(ksweep_options INTERFACE
+  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>")
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  # GCC 12 raises these falsely inside std::string and std::optional.
+  target_compile_options(ksweep_options INTERFACE
+    "$<$<COMPILE_LANGUAGE:CXX>:-Wno-restrict;-Wno-maybe-uninitialized>")
+endif()

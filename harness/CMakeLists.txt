@@ -1,0 +1,72 @@
+# Each layer links only those above it, and none down to ksweep_cli sees PyTorch or CUDA.
+
+ksweep_library(ksweep_core
+  SOURCES core/case.cpp core/checksum.cpp core/descriptor.cpp core/files.cpp core/host.cpp
+          core/json.cpp core/out_of_memory.cpp core/outcome.cpp core/text.cpp core/units.cpp
+  PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
+target_include_directories(ksweep_core PUBLIC core/include)
+
+ksweep_library(ksweep_protocol SOURCES protocol/channel.cpp protocol/messages.cpp
+  PUBLIC ksweep_core PRIVATE nlohmann_json::nlohmann_json)
+
+ksweep_library(ksweep_plan
+  SOURCES plan/grid.cpp plan/plan.cpp plan/pruner.cpp plan/scenario_rules.cpp plan/settings.cpp
+          plan/spec.cpp plan/values.cpp
+  PUBLIC ksweep_core PRIVATE fmt::fmt tomlplusplus::tomlplusplus)
+
+ksweep_library(ksweep_sampling SOURCES sampling/sampler.cpp sampling/statistics.cpp
+  PUBLIC ksweep_protocol)
+
+ksweep_library(ksweep_results
+  SOURCES results/csv.cpp results/figures.cpp results/householder_layout.cpp results/journal.cpp
+          results/json_export.cpp results/pth.cpp results/pth_writer.cpp results/report.cpp
+          results/results.cpp results/run_directory.cpp results/schema.cpp results/table.cpp
+          results/zip.cpp
+  PUBLIC ksweep_plan PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
+
+ksweep_library(ksweep_supervisor
+  SOURCES supervisor/attempt.cpp supervisor/death.cpp supervisor/interrupts.cpp
+          supervisor/kept_process.cpp supervisor/lease.cpp supervisor/sweep.cpp
+          supervisor/worker_process.cpp
+  PUBLIC ksweep_results ksweep_sampling PRIVATE fmt::fmt)
+ksweep_program(ksweep-keeper "${KSWEEP_LIB_DIR}" SOURCES supervisor/keeper_main.cpp
+  PRIVATE ksweep_core)
+
+ksweep_library(ksweep_cli
+  SOURCES cli/catalog.cpp cli/console.cpp cli/export.cpp cli/list.cpp cli/progress.cpp
+          cli/replay.cpp cli/run.cpp cli/show.cpp
+  PUBLIC ksweep_supervisor PRIVATE fmt::fmt)
+ksweep_program(ksweep "${PROJECT_BINARY_DIR}/bin" SOURCES cli/main.cpp
+  PRIVATE ksweep_cli fmt::fmt CLI11::CLI11)
+
+# PyTorch's headers bring a fmt of their own, so no target that sees them may use ours.
+
+add_library(ksweep_sdk INTERFACE)
+target_include_directories(ksweep_sdk INTERFACE core/include sdk/include)
+target_link_libraries(ksweep_sdk INTERFACE ksweep::torch)
+
+ksweep_library(ksweep_device SOURCES device/choice.cpp PUBLIC ksweep_core PRIVATE fmt::fmt)
+ksweep_library(ksweep_backends SOURCES device/cpu/cpu_backend.cpp
+  PUBLIC ksweep_device PRIVATE ksweep::torch)
+if(KSWEEP_HAS_CUDA)
+  # It links no CUDA runtime itself, so that the tests can supply theirs.
+  ksweep_library(ksweep_cuda_device SOURCES device/cuda/cuda_device.cpp
+    PUBLIC ksweep_device PRIVATE fmt::fmt)
+  target_include_directories(ksweep_cuda_device SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+  add_library(ksweep_cuda_probe STATIC device/cuda/probe.cu)
+  target_include_directories(ksweep_cuda_probe PRIVATE "${PROJECT_SOURCE_DIR}")
+  target_sources(ksweep_backends PRIVATE device/cuda/cuda_backend.cpp)
+  target_link_libraries(ksweep_backends
+    PRIVATE ksweep_cuda_device ksweep_cuda_probe ksweep::torch_cuda)
+else()
+  target_sources(ksweep_backends PRIVATE device/no_cuda.cpp)
+endif()
+
+ksweep_library(ksweep_service
+  SOURCES worker/case_inputs.cpp worker/check.cpp worker/comparison.cpp worker/failure.cpp
+          worker/live_case.cpp worker/passes.cpp worker/plugin.cpp worker/service.cpp
+          worker/start_up.cpp
+  PUBLIC ksweep_protocol ksweep_plan
+  PRIVATE ksweep_sdk ksweep_backends ksweep_profiling ${CMAKE_DL_LIBS})
+ksweep_program(ksweep-worker "${KSWEEP_LIB_DIR}" SOURCES worker/main.cpp worker/replay.cpp
+  PRIVATE ksweep_service ksweep_supervisor fmt::fmt)

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "harness/device/choice.h"
+#include "harness/device/device.h"
+
+namespace ksweep {
+
+/// The memory that PyTorch's tensors take on a device.
+class TensorMemory {
+ public:
+  TensorMemory() = default;
+  TensorMemory(const TensorMemory&) = delete;
+  TensorMemory& operator=(const TensorMemory&) = delete;
+  virtual ~TensorMemory() = default;
+
+  /// Caps memory at `bytes`, or at the device's default. Returns the cap, if there is one.
+  virtual std::optional<std::int64_t> limit(std::optional<std::int64_t> bytes) = 0;
+  /// Counts the tensors that are made from now on.
+  virtual void start_counting() = 0;
+  /// Forgets the peaks of tensors that no longer live.
+  virtual void reset_peak() = 0;
+  /// Returns the peak. Nothing of the count is left to slow later allocations.
+  virtual std::int64_t stop_counting() = 0;
+  /// Gives cached memory back, so that the next case starts as this one did.
+  virtual void release() = 0;
+};
+
+struct Backend {
+  std::unique_ptr<Device> device;
+  std::unique_ptr<TensorMemory> memory;
+};
+
+Backend open_cpu();
+
+/// CMake links either the real pair or the one for builds without CUDA.
+CudaSurvey survey_cuda();
+Backend open_cuda(int index);
+
+}  // namespace ksweep

@@ -1,0 +1,74 @@
+#include <ATen/Context.h>
+#include <c10/cuda/CUDACachingAllocator.h>
+#include <c10/cuda/CUDAFunctions.h>
+#include <c10/cuda/CUDAStream.h>
+
+#include <algorithm>
+
+#include "harness/core/errors.h"
+#include "harness/device/backend.h"
+#include "harness/device/cuda/cuda_device.h"
+
+namespace ksweep {
+namespace {
+
+namespace allocator = c10::cuda::CUDACachingAllocator;
+
+/// Needs a tensor to have been made on the device. Memory from cudaMalloc itself escapes it.
+class CudaMemory final : public TensorMemory {
+ public:
+  CudaMemory(c10::DeviceIndex index, std::int64_t total_bytes)
+      : index_(index), total_bytes_(total_bytes) {}
+
+  std::optional<std::int64_t> limit(std::optional<std::int64_t> bytes) override {
+    if (!bytes) return std::nullopt;
+    allocator::emptyCache();
+    const std::int64_t least =
+        allocator::getDeviceStats(index_).reserved_bytes[0].current + (std::int64_t{32} << 20);
+    if (*bytes < least) {
+      throw InputError("--memory-limit " + format_bytes(*bytes) +
+                       " leaves no room for a case; with cuBLAS loaded, give at least " +
+                       format_bytes(least));
+    }
+    const std::int64_t cap = std::min(*bytes, total_bytes_);
+    allocator::setMemoryFraction(static_cast<double>(cap) / static_cast<double>(total_bytes_),
+                                 index_);
+    return cap;
+  }
+
+  // The baseline is the workspaces that cuBLAS keeps.
+  void start_counting() override {
+    baseline_ = allocator::getDeviceStats(index_).allocated_bytes[0].current;
+  }
+  void reset_peak() override { allocator::resetPeakStats(index_); }
+  std::int64_t stop_counting() override {
+    return allocator::getDeviceStats(index_).allocated_bytes[0].peak - baseline_;
+  }
+  void release() override { allocator::emptyCache(); }
+
+ private:
+  c10::DeviceIndex index_;
+  std::int64_t total_bytes_;
+  std::int64_t baseline_ = 0;
+};
+
+}  // namespace
+
+CudaSurvey survey_cuda() {
+  CudaSurvey survey = count_gpus();
+  if (survey.usable > 0 && !at::hasCUDA()) {
+    return {.obstacle = "PyTorch cannot use it. Check torch.cuda.is_available(), then rebuild"};
+  }
+  return survey;
+}
+
+Backend open_cuda(int index) {
+  const auto device_index = static_cast<c10::DeviceIndex>(index);
+  auto device = std::make_unique<CudaDevice>(
+      index, [device_index] { return c10::cuda::getCurrentCUDAStream(device_index).stream(); });
+  c10::cuda::set_device(device_index);
+  auto memory = std::make_unique<CudaMemory>(device_index, device->total_bytes());
+  return {.device = std::move(device), .memory = std::move(memory)};
+}
+
+}  // namespace ksweep

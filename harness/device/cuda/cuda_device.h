@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <functional>
+#include <memory>
+#include <type_traits>
+
+#include "harness/device/choice.h"
+#include "harness/device/device.h"
+
+namespace ksweep {
+
+/// Asks the CUDA runtime how many GPUs it can use.
+CudaSurvey count_gpus();
+
+/// Times work with CUDA events. It knows only the CUDA runtime, and nothing of PyTorch.
+class CudaDevice final : public Device {
+ public:
+  /// `current_stream` is asked at every sample: events bracket only the work of their own stream.
+  CudaDevice(int index, std::function<cudaStream_t()> current_stream);
+
+  [[nodiscard]] std::string name() const override;
+  [[nodiscard]] std::string method() const override { return "cuda_events"; }
+  [[nodiscard]] Nanos shortest_sample() const override;
+  [[nodiscard]] Provenance facts() const override;
+  [[nodiscard]] std::int64_t total_bytes() const;
+
+  Sample time(const Loop& loop, std::int64_t iterations) override;
+  void synchronize() override;
+  bool is_healthy() noexcept override;
+  bool is_nearly_full() noexcept override;
+
+ private:
+  struct Destroy {
+    // Fails after a device fault, which a checked call reports.
+    void operator()(cudaEvent_t event) const noexcept { cudaEventDestroy(event); }
+  };
+  using Event = std::unique_ptr<std::remove_pointer_t<cudaEvent_t>, Destroy>;
+
+  static Event make_event();
+
+  int index_;
+  std::function<cudaStream_t()> current_stream_;
+  cudaDeviceProp properties_{};
+  Event start_;
+  Event stop_;
+};
+
+}  // namespace ksweep

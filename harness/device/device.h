@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+
+#include "harness/core/record.h"
+
+namespace ksweep {
+
+struct Sample {
+  double elapsed_ns = 0;  ///< On the device's timer.
+  double host_ns = 0;     ///< What the calling thread spent making the calls.
+};
+
+/// Makes the given number of calls of the work under test.
+using Loop = std::function<void(std::int64_t)>;
+
+/// A place where work runs, and its timer.
+class Device {
+ public:
+  Device() = default;
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+  virtual ~Device() = default;
+
+  /// As PyTorch spells it: "cpu" or "cuda:0".
+  [[nodiscard]] virtual std::string name() const = 0;
+  [[nodiscard]] virtual std::string method() const = 0;
+  [[nodiscard]] virtual Nanos shortest_sample() const = 0;
+  /// At least `device_name`.
+  [[nodiscard]] virtual Provenance facts() const = 0;
+
+  /// Times `iterations` calls, and none of the work that was queued before them.
+  virtual Sample time(const Loop& loop, std::int64_t iterations) = 0;
+  /// Waits for all queued work, and throws if any of it failed.
+  virtual void synchronize() = 0;
+  /// After a failure: whether this process can still use the device.
+  virtual bool is_healthy() noexcept = 0;
+  /// After a failure: whether so little memory is left that it is the likely cause.
+  virtual bool is_nearly_full() noexcept = 0;
+};
+
+}  // namespace ksweep

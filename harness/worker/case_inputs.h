@@ -1,0 +1,40 @@
+#pragma once
+
+#include <ksweep/scenario.h>
+
+#include <cstdint>
+
+#include "harness/core/case.h"
+
+namespace ksweep {
+
+class CaseParams final : public Params {
+ public:
+  CaseParams(Case point, at::Device device) : point_(std::move(point)), device_(device) {}
+
+  [[nodiscard]] const Value& value(std::string_view axis) const override;
+  [[nodiscard]] at::Device device() const override { return device_; }
+  [[nodiscard]] at::ScalarType dtype() const override;
+  /// "fwd" for a scenario without that axis.
+  [[nodiscard]] std::string pass() const;
+
+ private:
+  Case point_;
+  at::Device device_;
+};
+
+class SeededInputs final : public Inputs {
+ public:
+  /// Each purpose, such as "inputs", has random numbers of its own.
+  SeededInputs(std::int64_t seed, const std::string& purpose, const at::TensorOptions& options)
+      : prefix_(std::to_string(seed) + " " + purpose), options_(options) {}
+
+  at::Tensor normal(at::IntArrayRef shape) override;
+
+ private:
+  std::string prefix_;
+  at::TensorOptions options_;
+  int made_ = 0;
+};
+
+}  // namespace ksweep

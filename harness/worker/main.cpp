@@ -1,0 +1,62 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <string>
+#include <vector>
+
+#include "harness/core/errors.h"
+#include "harness/core/files.h"
+#include "harness/protocol/channel.h"
+#include "harness/worker/replay.h"
+#include "harness/worker/service.h"
+
+namespace ksweep {
+namespace {
+
+int serve() {
+  if (::fcntl(protocol::worker_descriptor, F_SETFD, FD_CLOEXEC) != 0) {
+    throw InputError("this program is started by ksweep; run that instead");
+  }
+  // What a scenario printed just before it crashed is the evidence.
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
+  protocol::Channel channel{Descriptor{protocol::worker_descriptor}};
+  Service service;
+  const pid_t self = ::getpid();
+  while (channel.fill()) {
+    while (const auto line = channel.take_line()) {
+      const protocol::Reply reply = service.handle(protocol::decode_request(*line));
+      if (::getpid() != self) ::_exit(0);  // The scenario forked, and its child came back here.
+      channel.send(protocol::encode(reply));
+    }
+  }
+  return 0;
+}
+
+int write_manifest(const std::string& plugin, const std::string& path) {
+  const protocol::Reply reply = Service{}.handle(protocol::Describe{.source = plugin});
+  if (const auto* const failure = std::get_if<protocol::Failure>(&reply)) {
+    throw InputError(failure->evidence);
+  }
+  replace_file(path, protocol::encode(reply) + "\n");
+  return 0;
+}
+
+}  // namespace
+}  // namespace ksweep
+
+int main(int argc, char** argv) {
+  try {
+    const std::vector<std::string> words{argv + 1, argv + argc};
+    if (words.size() == 3 && words[0] == "--manifest") {
+      return ksweep::write_manifest(words[1], words[2]);
+    }
+    if (words.size() == 4 && words[0] == "--replay") {
+      return ksweep::replay_case(words[1], words[2], words[3]);
+    }
+    return ksweep::serve();
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "ksweep: %s\n", error.what());
+    return 2;
+  }
+}

@@ -1,0 +1,123 @@
+#include "harness/worker/service.h"
+
+#include <algorithm>
+
+#include "harness/core/errors.h"
+#include "harness/worker/failure.h"
+#include "harness/worker/live_case.h"
+#include "harness/worker/plugin.h"
+#include "harness/worker/start_up.h"
+#include "profiling/nvtx/range.h"
+
+namespace ksweep {
+
+using profiling::Range;
+
+class Service::Handlers {
+ public:
+  [[nodiscard]] Device* device() const { return backend_.device.get(); }
+
+  protocol::Reply operator()(const protocol::Describe& request) const {
+    protocol::Catalog catalog;
+    for (const Scenario& scenario : load_plugin(request.source)) {
+      catalog.scenarios.push_back(describe(scenario));
+    }
+    return catalog;
+  }
+
+  protocol::Reply operator()(const protocol::Hello& hello) {
+    if (hello.protocol != protocol::version) {
+      throw MachineError("ksweep and its worker are of different releases; rebuild both");
+    }
+    const std::vector<Scenario> scenarios = load_plugin(hello.source);
+    const auto found = std::ranges::find(scenarios, hello.scenario, &Scenario::name);
+    if (found == scenarios.end()) {
+      throw InputError(hello.source + " has no scenario " + hello.scenario);
+    }
+    scenario_ = *found;
+    backend_ = open_backend(hello.device);
+    Provenance provenance = gather_provenance(*device(), hello.source);
+    if (const auto cap = backend_.memory->limit(hello.memory_limit_bytes)) {
+      provenance["memory_limit_bytes"] = std::to_string(*cap);
+    }
+    return protocol::Ready{.provenance = std::move(provenance),
+                           .method = device()->method(),
+                           .shortest_sample = device()->shortest_sample()};
+  }
+
+  protocol::Reply operator()(const protocol::Prepare& request) {
+    if (device() == nullptr) throw FormatError("prepare came before hello");
+    case_.reset();
+    std::string name = scenario_.name + " " + to_text(request.point);
+    std::ranges::replace(name, ',', ' ');
+    case_range_.emplace(std::move(name));
+    const Range range{"prepare"};
+    backend_.memory->start_counting();
+    counting_ = true;
+    case_.emplace(scenario_, request, at::Device{device()->name()});
+    device()->synchronize();
+    return protocol::Done{};
+  }
+
+  protocol::Reply operator()(const protocol::Measure& request) {
+    const Loop& loop = live_case().loop();
+    if (!loop) throw FormatError("measure came after check");
+    protocol::Timings timings;
+    timings.elapsed_ns.reserve(request.samples);
+    timings.host_ns.reserve(request.samples);
+    if (counting_) backend_.memory->reset_peak();
+    if (request.warmup > 0) {
+      const Range range{"warmup"};
+      loop(request.warmup);
+      device()->synchronize();
+    }
+    const Range range{counting_ ? "first_call" : "measure"};
+    for (std::int64_t i = 0; i < request.samples; ++i) {
+      const Sample sample = device()->time(loop, request.iterations);
+      timings.elapsed_ns.push_back(sample.elapsed_ns);
+      timings.host_ns.push_back(sample.host_ns);
+    }
+    if (std::exchange(counting_, false)) timings.peak_bytes = backend_.memory->stop_counting();
+    return timings;
+  }
+
+  protocol::Reply operator()(const protocol::Check& /*request*/) {
+    const Range range{"check"};
+    protocol::Verdict verdict = live_case().check();
+    device()->synchronize();
+    return verdict;
+  }
+
+  protocol::Reply operator()(const protocol::Release& /*request*/) {
+    case_.reset();
+    if (backend_.memory) backend_.memory->release();
+    case_range_.reset();
+    return protocol::Done{};
+  }
+
+ private:
+  LiveCase& live_case() {
+    if (!case_) throw FormatError("no case is prepared");
+    return *case_;
+  }
+
+  Scenario scenario_;
+  Backend backend_;
+  std::optional<Range> case_range_;
+  std::optional<LiveCase> case_;
+  bool counting_ = false;  ///< Until the case's first call is over.
+};
+
+Service::Service() : handlers_(std::make_unique<Handlers>()) {}
+
+Service::~Service() = default;
+
+protocol::Reply Service::handle(const protocol::Request& request) {
+  try {
+    return std::visit(*handlers_, request);
+  } catch (...) {
+    return classify(std::current_exception(), handlers_->device());
+  }
+}
+
+}  // namespace ksweep

@@ -1,0 +1,14 @@
+// NVTX and CUPTI come with the CUDA Toolkit. A build without it has no tool to report to.
+
+#include "profiling/cupti/version.h"
+#include "profiling/nvtx/range.h"
+
+namespace ksweep::profiling {
+
+Range::Range(std::string /*name*/) {}
+
+Range::~Range() = default;
+
+std::string cupti_version() { return "none"; }
+
+}  // namespace ksweep::profiling

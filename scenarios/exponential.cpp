@@ -1,0 +1,89 @@
+#include "scenarios/exponential.h"
+
+#include <ATen/ops/eye.h>
+#include <ATen/ops/linalg_matrix_exp.h>
+#include <ATen/ops/stack.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace ksweep::scenarios {
+namespace {
+
+at::Tensor skew(const at::Tensor& lower) { return lower.sub(lower.mT()); }
+
+/// Scaling and squaring around a Taylor series, in plain products that autograd differentiates.
+/// It shares no code with ATen's, so it can fault that even in float64.
+at::Tensor plain_exponential(const at::Tensor& matrices) {
+  // At a norm of 1/4, the terms past the twelfth power are below 1e-17.
+  const auto norm = matrices.detach().abs().sum(1).max().item<double>();
+  const int squarings = static_cast<int>(std::ceil(std::log2(std::max(4 * norm, 1.0))));
+  const at::Tensor a = matrices.mul(std::ldexp(1.0, -squarings));
+  const at::Tensor a2 = a.bmm(a);
+  const at::Tensor a3 = a2.bmm(a);
+  const at::Tensor identity = at::eye(a.size(1), a.options());
+  const auto coefficient = [](int power) { return 1 / std::tgamma(power + 1); };
+
+  // Horner's rule in a^3 (Paterson and Stockmeyer 1973).
+  at::Tensor sum = a3.mul(coefficient(12));
+  for (int power = 9; power >= 0; power -= 3) {
+    sum = sum.add(a2, coefficient(power + 2))
+              .add_(a, coefficient(power + 1))
+              .add_(identity, coefficient(power));
+    if (power > 0) sum = sum.bmm(a3);
+  }
+  for (int i = 0; i < squarings; ++i) sum = sum.bmm(sum);
+  return sum;
+}
+
+}  // namespace
+
+Workload skew_exponential(const Params& params, Inputs& inputs, std::int64_t columns) {
+  const std::int64_t d = params.size("d");
+  // Every squaring doubles the error, and their number follows the 1-norm of L - L^T. Large
+  // matrices fare worse still: a Tesla P100 lost 0.07 of orthogonality at d = 4096 in float32.
+  const double norm = 0.8 * static_cast<double>(d);
+  const double growth = 8 + (2 * norm) + (norm * norm / 64);
+  return {
+      .run =
+          [columns](const Tensors& in) {
+            return at::linalg_matrix_exp(skew(in[0])).narrow(2, 0, columns);
+          },
+      .inputs = {inputs.normal({params.size("b"), d, d}).tril_(-1)},
+      .loss = absolute_sum,
+      .reference =
+          [columns](const Tensors& in) {
+            return plain_exponential(skew(in[0])).narrow(2, 0, columns);
+          },
+      .tolerance = {.growth = growth, .magnitude = 1 / std::sqrt(static_cast<double>(d))},
+      .error = orthogonality_error,
+  };
+}
+
+double orthogonality_error(const Tensors& outputs) {
+  const at::Tensor q = outputs.at(0).to(at::kDouble);
+  // Q^T Q is symmetric, so only the blocks from the diagonal on are formed.
+  constexpr std::int64_t block = 256;
+  std::vector<at::Tensor> largest;
+  for (std::int64_t j = 0; j < q.size(2); j += block) {
+    const at::Tensor rows = q.slice(2, j, j + block).mT().bmm(q.slice(2, j));
+    rows.diagonal(0, 1, 2).sub_(1);
+    largest.push_back(rows.abs_().max());
+  }
+  return at::stack(largest).max().item<double>();
+}
+
+at::Tensor absolute_sum(const Tensors& outputs) { return outputs.at(0).abs().sum(); }
+
+Scenario matrix_exp() {
+  return {
+      .name = "matrix_exp",
+      .summary = "torch.linalg.matrix_exp of b skew-symmetric d x d matrices",
+      .axes = {pass_axis(), dtype_axis(), size_axis("b", {1, 32}, "matrices in the batch"),
+               size_axis("d", {4, 16, 64, 256}, "rows and columns")},
+      .prepare = [](const Params& params,
+                    Inputs& inputs) { return skew_exponential(params, inputs, params.size("d")); },
+  };
+}
+
+}  // namespace ksweep::scenarios

@@ -1,0 +1,56 @@
+#include "scenarios/householder.h"
+
+#include <ATen/ops/linalg_householder_product.h>
+
+#include "kernels/householder/householder.h"
+#include "scenarios/exponential.h"
+#include "scenarios/householder_check.h"
+
+namespace ksweep::scenarios {
+namespace {
+
+at::Tensor wy(const at::Tensor& vectors, const at::Tensor& tau) {
+  return kernels::blocked_wy(vectors, tau);
+}
+
+Workload prepare(const Params& params, Inputs& inputs) {
+  const std::string& impl = params.text("impl");
+  if (impl == "ksweep") return reflect(kernels::householder_product, params, inputs);
+  if (impl == "wy") return reflect(wy, params, inputs);
+  if (impl == "sequential") return reflect(kernels::reflect_sequentially, params, inputs);
+  if (impl == "aten") return reflect(at::linalg_householder_product, params, inputs);
+  return skew_exponential(params, inputs, params.size("r"));
+}
+
+}  // namespace
+
+Workload reflect(HouseholderKernel kernel, const Params& params, Inputs& inputs) {
+  const at::Tensor vectors =
+      inputs.normal({params.size("b"), params.size("d"), params.size("r")}).tril_(-1);
+  vectors.diagonal(0, 1, 2).fill_(1);
+  return {
+      .run =
+          [kernel](const Tensors& in) {
+            return kernel(in[0], in[0].square().sum(1).reciprocal().mul(2));
+          },
+      .inputs = {vectors},
+      .loss = absolute_sum,
+      .check = check_reflections,
+      .error = orthogonality_error,
+  };
+}
+
+Scenario householder() {
+  return {
+      .name = "householder",
+      .summary = "b orthonormal d x r frames, each a product of r Householder reflections",
+      .axes = {choice_axis("impl", {"ksweep", "wy", "sequential", "aten", "matrix_exp"},
+                           "ksweep is our best path for the shape"),
+               pass_axis(), dtype_axis(), size_axis("b", {1, 32}, "matrices in the batch"),
+               size_axis("d", {16, 64, 256}, "rows"), size_axis("r", {4, 16}, "reflectors")},
+      .constraints = {at_most("r", "d")},
+      .prepare = prepare,
+  };
+}
+
+}  // namespace ksweep::scenarios

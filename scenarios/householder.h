@@ -1,0 +1,14 @@
+#pragma once
+
+#include <ksweep/scenario.h>
+
+namespace ksweep::scenarios {
+
+using HouseholderKernel = at::Tensor (*)(const at::Tensor& vectors, const at::Tensor& tau);
+
+/// Times `kernel` on b x d x r unit lower vectors, with tau = 2 / |v|^2 inside the clock.
+Workload reflect(HouseholderKernel kernel, const Params& params, Inputs& inputs);
+
+Scenario householder();
+
+}  // namespace ksweep::scenarios

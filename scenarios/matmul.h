@@ -1,0 +1,9 @@
+#pragma once
+
+#include <ksweep/scenario.h>
+
+namespace ksweep::scenarios {
+
+Scenario matmul();
+
+}  // namespace ksweep::scenarios
