@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "scenarios/batches.h"
+
 namespace ksweep::scenarios {
 namespace {
 
@@ -36,39 +38,55 @@ at::Tensor plain_exponential(const at::Tensor& matrices) {
   return sum;
 }
 
+/// How far ATen's exponential of L - L^T strays, in roundings. `error` reports the actual loss.
+double error_growth(const at::Tensor& lower) {
+  // Every squaring doubles the error, and their number follows the 1-norm. Large matrices fare
+  // worse still: a Tesla P100 lost 0.07 of orthogonality at d = 4096 in float32.
+  const double usual_norm = 0.8 * static_cast<double>(lower.size(1));
+  const double growth = 8 + (2 * usual_norm) + (usual_norm * usual_norm / 64);
+  if (lower.size(0) > 1 || lower.size(1) > 8) return growth;
+
+  // A lone matrix of small norm gets a polynomial that is off by about 6e-4 norm^5 (PyTorch 2.11),
+  // and so by five times 6e-4 norm^4 in its gradient.
+  const bool single = lower.scalar_type() == at::kFloat;
+  const auto norm = skew(lower).abs().sum(1).max().item<double>();
+  if (norm > (single ? 0.59 : 0.05)) return growth;
+  return growth + (3e-3 * std::pow(norm, 4) / (8 * (single ? 0x1p-23 : 0x1p-52)));
+}
+
 }  // namespace
 
 Workload skew_exponential(const Params& params, Inputs& inputs, std::int64_t columns) {
   const std::int64_t d = params.size("d");
-  // Every squaring doubles the error, and their number follows the 1-norm of L - L^T. Large
-  // matrices fare worse still: a Tesla P100 lost 0.07 of orthogonality at d = 4096 in float32.
-  const double norm = 0.8 * static_cast<double>(d);
-  const double growth = 8 + (2 * norm) + (norm * norm / 64);
+  const at::Tensor lower = inputs.normal({params.size("b"), d, d}).tril_(-1);
   return {
       .run =
           [columns](const Tensors& in) {
             return at::linalg_matrix_exp(skew(in[0])).narrow(2, 0, columns);
           },
-      .inputs = {inputs.normal({params.size("b"), d, d}).tril_(-1)},
+      .inputs = {lower},
       .loss = absolute_sum,
       .reference =
           [columns](const Tensors& in) {
             return plain_exponential(skew(in[0])).narrow(2, 0, columns);
           },
-      .tolerance = {.growth = growth, .magnitude = 1 / std::sqrt(static_cast<double>(d))},
+      .tolerance = {.growth = error_growth(lower),
+                    .magnitude = 1 / std::sqrt(static_cast<double>(d))},
       .error = orthogonality_error,
   };
 }
 
 double orthogonality_error(const Tensors& outputs) {
-  const at::Tensor q = outputs.at(0).to(at::kDouble);
   // Q^T Q is symmetric, so only the blocks from the diagonal on are formed.
   constexpr std::int64_t block = 256;
   std::vector<at::Tensor> largest;
-  for (std::int64_t j = 0; j < q.size(2); j += block) {
-    const at::Tensor rows = q.slice(2, j, j + block).mT().bmm(q.slice(2, j));
-    rows.diagonal(0, 1, 2).sub_(1);
-    largest.push_back(rows.abs_().max());
+  for (const at::Tensor& part : outputs.at(0).split(matrices_at_a_time(outputs[0]))) {
+    const at::Tensor q = part.to(at::kDouble);
+    for (std::int64_t j = 0; j < q.size(2); j += block) {
+      const at::Tensor rows = q.slice(2, j, j + block).mT().bmm(q.slice(2, j));
+      rows.diagonal(0, 1, 2).sub_(1);
+      largest.push_back(rows.abs_().max());
+    }
   }
   return at::stack(largest).max().item<double>();
 }

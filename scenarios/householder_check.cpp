@@ -6,6 +6,8 @@
 
 #include <cmath>
 
+#include "scenarios/batches.h"
+
 namespace ksweep::scenarios {
 namespace {
 
@@ -62,6 +64,34 @@ class Reflectors {
   at::Tensor tau_;
 };
 
+/// Some matrices of the batch, and all that goes with them.
+struct Part {
+  std::int64_t first = 0;
+  at::Tensor vectors, q, gradient, x, y;
+};
+
+void check_part(Trial& trial, const Part& part) {
+  const auto d = static_cast<double>(part.vectors.size(1));
+  const auto r = static_cast<double>(part.vectors.size(2));
+  // Errors gather over sums of d terms and over r steps. Q x has r units spread over d rows.
+  const Tolerance tolerance{.growth = std::sqrt(d) + std::sqrt(r), .magnitude = std::sqrt(r / d)};
+  const std::string where = part.first == 0 ? "" : c10::str(", from matrix ", part.first, " on,");
+  const Reflectors reflectors{part.vectors};
+  const at::Tensor qx = reflectors.apply(part.x);
+  trial.expect_close("Q applied to random vectors" + where, part.x.bmm(part.q.to(at::kDouble).mT()),
+                     qx, tolerance);
+  if (!part.gradient.defined()) return;
+
+  // The gradient's elements are not of one size. A column goes with |v| tau = sqrt(2 tau), and a
+  // row with that of x, which is near 1 in the first r rows and sqrt(r / d) below them.
+  const at::Tensor columns = reflectors.tau().mul(2).sqrt_().mT();
+  const at::Tensor rows = columns.new_full({part.vectors.size(1), 1}, tolerance.magnitude);
+  rows.narrow(0, 0, part.vectors.size(2)).fill_(1);
+  trial.expect_close("the scaled gradient" + where, part.gradient.div(columns).div_(rows),
+                     reflectors.gradient(qx, part.y).mT().div_(columns).div_(rows),
+                     {.growth = tolerance.growth, .magnitude = 1});
+}
+
 }  // namespace
 
 void check_reflections(Trial& trial) {
@@ -71,24 +101,20 @@ void check_reflections(Trial& trial) {
     trial.expect_close("Q", q, vectors, {});
     return;
   }
-  const auto d = static_cast<double>(vectors.size(1));
-  const auto r = static_cast<double>(vectors.size(2));
-  // Errors gather over sums of d terms and over r steps. Q x has r units spread over d rows.
-  const Tolerance tolerance{.growth = std::sqrt(d) + std::sqrt(r), .magnitude = std::sqrt(r / d)};
   const at::Tensor x = trial.normal({vectors.size(0), probes, vectors.size(2)});
-  const at::Tensor y = trial.normal({vectors.size(0), probes, vectors.size(1)});
-  // Backward comes first, so that its memory is free again when the reference needs some.
-  const at::Tensor actual =
-      trial.differentiates() ? trial.gradients({y.mT().bmm(x)}).at(0) : at::Tensor{};
-
-  const Reflectors reflectors{vectors};
-  const at::Tensor qx = reflectors.apply(x);
-  trial.expect_close("Q applied to random vectors", x.bmm(q.to(at::kDouble).mT()), qx, tolerance);
-  if (!actual.defined()) return;
-  // A short vector has a large gradient. Dividing by |v| tau = sqrt(2 tau) puts all on one scale.
-  const at::Tensor scale = reflectors.tau().mul(2).sqrt_();
-  trial.expect_close("the scaled gradient", actual.div(scale.mT()),
-                     reflectors.gradient(qx, y).div_(scale).mT(), tolerance);
+  at::Tensor y;
+  at::Tensor gradient;
+  if (trial.differentiates()) {
+    y = trial.normal({vectors.size(0), probes, vectors.size(1)});
+    gradient = trial.gradients({y.to(q.dtype()).mT().bmm(x.to(q.dtype()))}).at(0);
+  }
+  const std::int64_t step = matrices_at_a_time(vectors);
+  for (std::int64_t first = 0; first < vectors.size(0); first += step) {
+    const auto cut = [&](const at::Tensor& batch) {
+      return batch.defined() ? batch.slice(0, first, first + step) : batch;
+    };
+    check_part(trial, {first, cut(vectors), cut(q), cut(gradient), cut(x), cut(y)});
+  }
 }
 
 }  // namespace ksweep::scenarios

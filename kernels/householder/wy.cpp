@@ -2,8 +2,6 @@
 
 #include <ATen/ops/cat.h>
 #include <ATen/ops/linalg_solve_triangular.h>
-#include <ATen/ops/zeros.h>
-
 #include <algorithm>
 
 // Every matrix product here writes a whole contiguous tensor. Updating a slice in place would save
@@ -29,7 +27,7 @@ Product forward(const at::Tensor& vectors, const at::Tensor& tau, std::int64_t p
   Product result{.factors = {.v = vectors.tril(-1).contiguous()}};
   Factors& saved = result.factors;
   saved.v.diagonal(0, 1, 2).fill_(1);
-  if (rank > panel_width) saved.z = at::zeros({vectors.size(0), rank, rank}, vectors.options());
+  if (rank > panel_width) saved.z = vectors.new_full({vectors.size(0), rank, rank}, 0);
 
   // Last panel first, as in LAPACK's orgqr: the later ones touch only the trailing rows and
   // columns, so C is [I 0; 0 q].
@@ -65,7 +63,7 @@ Gradients backward(const at::Tensor& dq, const at::Tensor& tau, const Factors& f
   const at::Tensor minus_tau = tau.neg().unsqueeze(2);
   const at::Tensor all_x = factors.z.mul(minus_tau);
   const bool one_panel = factors.grams.size() == 1;
-  at::Tensor dvectors = one_panel ? at::Tensor{} : at::zeros(dq.sizes(), dq.options());
+  at::Tensor dvectors = one_panel ? at::Tensor{} : dq.new_full(dq.sizes(), 0);
   std::vector<at::Tensor> dtaus;
   at::Tensor g = dq.contiguous();
   std::int64_t j = 0;

@@ -7,7 +7,7 @@
 
 namespace ksweep {
 
-class CpuDevice final : public Device {
+class CpuDevice : public Device {
  public:
   [[nodiscard]] std::string name() const override { return "cpu"; }
   [[nodiscard]] std::string method() const override { return "steady_clock"; }

@@ -1,0 +1,50 @@
+# A front for CMake that also does the set-up. docs/building.md lists the variables.
+
+BUILD ?= build
+JOBS ?= $(shell nproc)
+TOOLS := $(abspath $(BUILD))/tools
+export PATH := $(TOOLS)/bin:$(PATH)
+
+ifeq ($(origin PYTHON),command line)
+  override PYTHON := $(shell command -v '$(PYTHON)' || echo '$(PYTHON)')
+  TORCH :=
+else
+  override PYTHON := $(CURDIR)/.venv/bin/python
+  TORCH := .venv/installed
+endif
+
+.PHONY: all configure tests test demo bench lint format clean
+
+all: configure
+	@cmake --build '$(BUILD)' --parallel $(JOBS)
+	@cat '$(BUILD)/summary.txt'
+
+configure: $(TORCH)
+	@cmake/set-up configure '$(BUILD)' '$(PYTHON)' $(CMAKE_FLAGS)
+
+.venv/installed: cmake/requirements-torch.txt
+	@cmake/set-up torch
+	@touch $@
+
+tests: all
+	@cmake/set-up tools '$(BUILD)' '$(PYTHON)'
+	@cmake --build '$(BUILD)' --parallel $(JOBS) --target tests
+
+test: tests
+	@ctest --test-dir '$(BUILD)' --output-on-failure --parallel $(JOBS)
+	@KSWEEP_BUILD='$(abspath $(BUILD))' '$(TOOLS)/bin/python' -m pytest
+
+demo: all
+	@rm -rf '$(BUILD)/demo'
+	'$(BUILD)/bin/ksweep' run householder-demo -o '$(BUILD)/demo'
+
+bench: all
+	@cmake --build '$(BUILD)' --parallel $(JOBS) --target benchmarks
+	@'$(PYTHON)' tests/bench/bench.py '$(BUILD)' $(ONLY)
+
+lint format: configure
+	@cmake/set-up tools '$(BUILD)' '$(PYTHON)'
+	@.ci/lint $@ '$(BUILD)' $(JOBS)
+
+clean:
+	rm -rf '$(BUILD)'

@@ -1,0 +1,40 @@
+"""The manual's commands and examples work as printed."""
+
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+from product import ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page):
+    return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "console" in dict(blocks(page))], ids=lambda page: page.name
+)
+def test_examples(ksweep, page):
+    """A block that starts with a file name in a comment is saved; the rest are run, in order."""
+    for language, text in blocks(page):
+        if name := re.match(r"(?:#|//) ([\w-]+\.\w+)\n", text):
+            (ksweep.directory / name[1]).write_text(text)
+        elif language == "python":
+            subprocess.run([sys.executable, "-c", text], cwd=ksweep.directory, check=True)
+        elif language == "console":
+            commands = re.findall(r"^\$ \S*ksweep (.*)", text, re.MULTILINE)
+            assert commands
+            for command in commands:
+                ksweep(*shlex.split(command))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        text = (page.parent / target if target else page).read_text()
+        headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
+        assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]

@@ -1,0 +1,98 @@
+"""Bad input gets status 2 and one line, before any worker starts."""
+
+import os
+import shlex
+import shutil
+
+import product
+import pytest
+import torch
+
+REFUSALS = {
+    "run housholder -o out": "did you mean 'householder'?",
+    "run householder -a imp=aten -o out": "unknown axis 'imp'; did you mean 'impl'?",
+    "run householder -a dtype=flaot32 -o out": "did you mean 'float32'?",
+    "run householder -a dtype=double -o out": "Choose from float32, float64",
+    "run householder -a d=64..1:x2 -o out": "runs backward",
+    "run householder -a d= -o out": "empty value",
+    "run householder -a d -o out": "NAME=VALUES",
+    "run householder -a d=0 -o out": "from 1 up",
+    "run householder -a d=-4 -o out": "from 1 up",
+    "run householder -a d=1 -a d=2 -o out": "given twice",
+    "run householder -a d=1 r=1 -o out": "its own -a",
+    "run householder -a d=2 -a r=4 -o out": "needs r <= d",
+    "run matmul -a m=1..200 -a k=1..200 -a n=1..200 -o out": "limit of 1,000,000",
+    "run matmul --timeout 5 -o out": "with a unit",
+    "run matmul --samples 0 -o out": "from 1 to",
+    "run matmul --seed -1 -o out": "from 0 to",
+    "run matmul --device gpu -o out": "auto, cpu, cuda or cuda:N",
+    "run matmul --retry omm -o out": "did you mean 'oom'?",
+    "run matmul --budgte 1s -o out": "did you mean '--budget'?",
+    "run matmul": "add -o",
+    "run matmul -o file": "cannot write to 'file'",
+    "run matmul -o file/out": "cannot write to 'file/out'",
+    "run matmul -o /proc/out": "cannot write to '/proc/out'",
+    "run matmul -o old": "would be overwritten",
+    "run absent.toml -o out": "cannot read absent.toml",
+    "run typo.toml -o out": "typo.toml:2: unknown key 'budgt'; did you mean 'budget'?",
+    "run absent.so -o out": "there is no plugin",
+    "run": "WHAT is required",
+    "shwo old": "did you mean 'show'?",
+    "show old": "holds no journal",
+    "show absent": "cannot read absent",
+    "list matmull": "did you mean 'matmul'?",
+    "export old -o out.xlsx": "Choose from .pth, .csv, .json, .md",
+    "export old -o out.csv --layout torch-householder": "writes a .pth",
+}
+
+
+@pytest.fixture(scope="module")
+def without_workers(tmp_path_factory):
+    """A copy of the program that has no worker to start."""
+    prefix = tmp_path_factory.mktemp("prefix")
+    for folder in ("bin", "lib", "share"):
+        ignore = shutil.ignore_patterns("ksweep-*", "*.so")
+        shutil.copytree(product.BUILD / folder, prefix / folder, ignore=ignore)
+    return prefix / "bin/ksweep"
+
+
+def contents(directory):
+    files = (path for path in directory.rglob("*") if path.name != ".lock")
+    return {path: path.is_file() and path.read_bytes() for path in files}
+
+
+@pytest.mark.parametrize("command", REFUSALS)
+def test_refusals(ksweep, without_workers, monkeypatch, command):
+    monkeypatch.setattr(product, "KSWEEP", without_workers)
+    (ksweep.directory / "file").write_text("mine")
+    (ksweep.directory / "old").mkdir()
+    (ksweep.directory / "old/results.pth").write_text("mine")
+    (ksweep.directory / "typo.toml").write_text('scenario = "matmul"\nbudgt = "1s"\n')
+    before = contents(ksweep.directory)
+    assert REFUSALS[command] in ksweep.refusal(*shlex.split(command))
+    assert contents(ksweep.directory) == before
+
+
+def test_a_missing_worker_is_named(ksweep, without_workers, monkeypatch):
+    monkeypatch.setattr(product, "KSWEEP", without_workers)
+    assert "Rebuild ksweep" in ksweep.refusal(*ksweep.arguments("matmul"))
+    assert not ksweep.output.exists()
+
+
+def test_dry_run_counts_the_full_sweep(ksweep, without_workers, monkeypatch):
+    monkeypatch.setattr(product, "KSWEEP", without_workers)
+    output = ksweep("run", "householder-full", "--dry-run", "-o", "run").stdout
+    assert "6,528 cases to run" in output
+    assert not ksweep.output.exists()
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
+def test_cuda_without_a_gpu_is_an_error(ksweep):
+    assert "--device cpu" in ksweep.refusal("run", "matmul", "--device", "cuda", "-o", "run")
+    assert not ksweep.output.exists()
+
+
+def test_a_library_that_is_no_plugin_is_refused(ksweep):
+    library = os.path.join(os.path.dirname(torch.__file__), "lib/libc10.so")
+    assert "KSWEEP_SCENARIOS" in ksweep.refusal("run", library, "--dry-run")
+    assert "several scenarios" in ksweep.refusal("list", product.BUILD / "tests/faults.so")

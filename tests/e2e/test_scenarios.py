@@ -1,0 +1,76 @@
+"""The built-in scenarios, pruning on real data, and what profilers see."""
+
+import itertools
+import math
+import os
+import subprocess
+
+import pytest
+import torch
+from product import BUILD, HAS_CUDA
+
+EVERYTHING = {"pass_": "fwd,bwd,fwd_bwd", "dtype": "float32,float64"}
+P100_SWEEP = os.environ.get("KSWEEP_P100_SWEEP")
+
+
+@pytest.mark.parametrize(
+    ("scenario", "axes"),
+    [
+        (
+            "householder",
+            {"impl": "ksweep,wy,sequential,aten,matrix_exp", "b": 3, "d": "40,70", "r": "1,40"},
+        ),
+        ("matrix_exp", {"b": "1,3", "d": "1,2,40"}),
+        ("matmul", {"m": "1,33", "k": "1,300", "n": "1,7"}),
+    ],
+)
+def test_every_impl_pass_and_dtype_is_checked(ksweep, scenario, axes):
+    ksweep.run(scenario, **EVERYTHING, **axes)
+    assert {(case["outcome"], case["checked"]) for case in ksweep.cases()} == {("ok", True)}
+    assert all(f"\n{name.rstrip('_')} " in ksweep("list", scenario).stdout for name in axes)
+
+
+def test_the_full_spec_at_a_small_size(ksweep):
+    output = ksweep.run("householder-full", "--prune", b="1,2", d="1..4:x2", r="1..4:x2").stdout
+    assert "108 cases: 48 ok, 60 skipped" in output
+    assert ksweep.journal()[0]["settings"]["timeout_ns"] == 600 * 10**9
+
+
+@pytest.mark.skipif(not P100_SWEEP, reason="KSWEEP_P100_SWEEP names no benchmark_fwdbwd.pth")
+def test_pruning_the_p100_sweep_infers_most_failures_and_no_success():
+    truth = {}
+    for series, times in enumerate(torch.load(P100_SWEEP)["tensors"][::2]):
+        for b, d, r in itertools.product(*map(range, times.shape)):
+            if r <= d:
+                outcome = {-math.inf: "oom", math.inf: "timeout"}.get(times[b, d, r].item(), "ok")
+                truth[f"{series} {2**b} {2**d} {2**r}"] = outcome
+    lines = "".join(f"{case} {outcome}\n" for case, outcome in truth.items())
+    output = subprocess.check_output([BUILD / "tests/prune_replay"], input=lines, text=True)
+    inferred = [line.rsplit(" ", 1)[0] for line in output.splitlines()]
+    assert len(truth) == 6528
+    assert sum(outcome != "ok" for outcome in truth.values()) == 2158
+    assert len(inferred) == 2032
+    assert all(truth[case] != "ok" for case in inferred)
+
+
+@pytest.mark.skipif(not HAS_CUDA, reason="this build has no NVTX")
+def test_nvtx_ranges_enclose_each_case_and_phase(ksweep):
+    log = ksweep.directory / "nvtx.log"
+    recorder = BUILD / "tests/nvtx_recorder.so"
+    ksweep.env |= {"NVTX_INJECTION64_PATH": str(recorder), "NVTX_LOG": str(log)}
+    ksweep.run("matmul", "--samples", "3", m="2,3", k=2, n=2)
+    open_ranges, phases = [], {}
+    for line in log.read_text().splitlines():
+        event, identifier, *name = line.split(" ", 2)
+        if event == "end":
+            assert open_ranges.pop()[0] == identifier
+            continue
+        if open_ranges:
+            phases.setdefault(open_ranges[0][1], set()).add(name[0].removeprefix("ksweep@"))
+        open_ranges.append((identifier, name[0]))
+    assert open_ranges == []
+    names = [f"ksweep@matmul m={m} k=2 n=2 pass=fwd dtype=float32 threads=1" for m in (2, 3)]
+    assert list(phases) == names
+    # A sample that the machine interrupts can be too long to get a warm-up.
+    for seen in phases.values():
+        assert seen - {"warmup"} == {"prepare", "first_call", "measure", "check"}

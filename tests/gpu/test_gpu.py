@@ -1,0 +1,40 @@
+"""What only hardware can show. Without a GPU these skip, or fail under KSWEEP_REQUIRE_GPU=1."""
+
+import os
+
+import pytest
+import torch
+from product import FAULTS, HAS_CUDA
+
+
+@pytest.fixture(autouse=True)
+def on_the_gpu(ksweep):
+    if not (HAS_CUDA and torch.cuda.is_available()):
+        give_up = pytest.fail if os.environ.get("KSWEEP_REQUIRE_GPU") == "1" else pytest.skip
+        give_up("needs a GPU and a CUDA build")
+    ksweep.device = "cuda"
+
+
+def test_auto_takes_the_gpu(ksweep):
+    ksweep.device = "auto"
+    assert torch.cuda.get_device_name(0) in ksweep.run("matmul").stdout
+    assert set(ksweep.column("method")) == {"cuda_events"}
+
+
+def test_every_householder_impl_is_right(ksweep):
+    ksweep.run(
+        "householder",
+        impl="ksweep,wy,sequential,aten,matrix_exp",
+        pass_="fwd,bwd,fwd_bwd",
+        dtype="float32,float64",
+        b="1,16",
+        d="70,300",
+        r="1,70",
+    )
+    assert {(case["outcome"], case["checked"]) for case in ksweep.cases()} == {("ok", True)}
+
+
+def test_the_memory_limit_caps_the_device(ksweep):
+    ksweep.run(FAULTS, "--memory-limit", "1GiB", n=f"1024,{2**29}", mode="pass,stdin")
+    assert ksweep.column("outcome") == ["ok", "ok", "oom", "oom"]
+    assert ksweep.column("peak_bytes")[0] == 2 * 4 * 1024

@@ -1,0 +1,114 @@
+#include "tests/support/fake_workers.h"
+
+#include "harness/supervisor/sweep.h"
+
+namespace ksweep::testing {
+namespace {
+
+protocol::Failure failure(Outcome outcome) {
+  const bool fatal = outcome == Outcome::crash || outcome == Outcome::timeout;
+  return {.outcome = outcome, .evidence = "scripted " + to_text(outcome), .fatal = fatal};
+}
+
+class FakeWorker final : public Worker {
+ public:
+  explicit FakeWorker(FakeWorkers& all) : all_(&all) {}
+
+  Response call(const protocol::Request& request, Nanos limit) override {
+    elapsed_ = 20us;
+    protocol::Reply reply = std::visit([this](const auto& held) { return serve(held); }, request);
+    if (elapsed_ > limit) return {.reply = failure(Outcome::timeout), .elapsed = limit};
+    return {.reply = std::move(reply), .elapsed = elapsed_};
+  }
+
+ private:
+  protocol::Reply serve(const protocol::Hello& hello) {
+    all_->greetings.push_back(hello);
+    return all_->greet(++all_->started);
+  }
+  static protocol::Reply serve(const protocol::Describe& /*request*/) {
+    return protocol::Catalog{};
+  }
+
+  protocol::Reply serve(const protocol::Prepare& request) {
+    all_->prepared.push_back(request.point);
+    behaviour_ = all_->script(request.point, cases_++);
+    busy_ = {};
+    return protocol::Done{};
+  }
+
+  protocol::Reply serve(const protocol::Measure& request) {
+    if (behaviour_.first_call_fails) return failure(*behaviour_.first_call_fails);
+    run(request.warmup);
+    protocol::Timings timings;
+    for (std::int64_t i = 0; i < request.samples; ++i) {
+      elapsed_ += behaviour_.untimed_per_sample;
+      constexpr Nanos clock_cost = 30ns;
+      timings.elapsed_ns.push_back(
+          static_cast<double>((run(request.iterations) + clock_cost).count()));
+    }
+    timings.host_ns = timings.elapsed_ns;
+    return timings;
+  }
+
+  protocol::Reply serve(const protocol::Check& /*request*/) const {
+    if (behaviour_.check_fails) return failure(*behaviour_.check_fails);
+    return protocol::Verdict{.checked = true, .passed = !behaviour_.wrong, .error = 0};
+  }
+
+  protocol::Reply serve(const protocol::Release& /*request*/) const {
+    if (behaviour_.release_fails) return failure(*behaviour_.release_fails);
+    return protocol::Done{};
+  }
+
+  Nanos run(std::int64_t calls) {
+    if (calls == 0) return {};
+    const Nanos time = calls * behaviour_.call(busy_);
+    busy_ += time;
+    const Nanos total = time + std::exchange(behaviour_.first_call_extra, {});
+    elapsed_ += total;
+    return total;
+  }
+
+  FakeWorkers* all_;
+  Behaviour behaviour_;
+  int cases_ = 0;
+  Nanos busy_{};
+  Nanos elapsed_{};
+};
+
+}  // namespace
+
+Behaviour takes(Nanos time) {
+  return {.call = [time](Nanos) { return time; }};
+}
+
+Behaviour fails(Outcome outcome) { return {.first_call_fails = outcome}; }
+
+std::vector<Record> FakeWorkers::sweep(const Plan& plan,
+                                       const std::map<std::size_t, Record>& finished) {
+  Lease lease{[this] { return std::make_unique<FakeWorker>(*this); },
+              {.device = plan.settings.device}};
+  std::vector<Record> records;
+  run_sweep(plan, finished, lease, [&](const Record& record) { records.push_back(record); });
+  return records;
+}
+
+Plan line_of(std::int64_t count, const Settings& settings) {
+  Dimension axis{.name = "n", .monotone = true};
+  for (std::int64_t n = 1; n <= count; ++n) axis.values.emplace_back(n);
+  return {.scenario = "fake", .grid = Grid{{axis}}, .settings = settings};
+}
+
+std::int64_t size_of(const Case& point, const char* axis) {
+  return std::get<std::int64_t>(*find_value(point, axis));
+}
+
+std::vector<Outcome> outcomes(const std::vector<Record>& records) {
+  std::vector<Outcome> found;
+  found.reserve(records.size());
+  for (const Record& record : records) found.push_back(record.outcome);
+  return found;
+}
+
+}  // namespace ksweep::testing

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "harness/plan/plan.h"
+#include "harness/supervisor/worker.h"
+
+namespace ksweep::testing {
+
+using namespace std::chrono_literals;
+
+/// What a case does in a fake worker, in virtual time.
+struct Behaviour {
+  /// The length of a call that starts when the case's earlier calls have taken so long.
+  std::function<Nanos(Nanos)> call = [](Nanos) { return 1ms; };
+  Nanos first_call_extra{};
+  Nanos untimed_per_sample{};
+  std::optional<Outcome> first_call_fails;
+  std::optional<Outcome> check_fails;
+  std::optional<Outcome> release_fails;
+  bool wrong = false;
+};
+
+Behaviour takes(Nanos time);
+Behaviour fails(Outcome outcome);
+
+/// Runs real sweeps over workers that follow a script.
+class FakeWorkers {
+ public:
+  /// The second argument counts the cases that the same worker prepared before.
+  using Script = std::function<Behaviour(const Case&, int)>;
+
+  explicit FakeWorkers(Script script) : script(std::move(script)) {}
+
+  /// The new records, in the order of the sweep.
+  std::vector<Record> sweep(const Plan& plan, const std::map<std::size_t, Record>& finished = {});
+
+  Script script;
+  /// Answers the Hello of the n-th worker, counting from 1.
+  std::function<protocol::Reply(int)> greet = [](int) {
+    return protocol::Ready{.method = "fake", .shortest_sample = 50us};
+  };
+  int started = 0;
+  std::vector<Case> prepared;
+  std::vector<protocol::Hello> greetings;
+};
+
+/// A sweep over the monotone axis n = 1..count.
+Plan line_of(std::int64_t count, const Settings& settings = {});
+std::int64_t size_of(const Case& point, const char* axis = "n");
+std::vector<Outcome> outcomes(const std::vector<Record>& records);
+
+}  // namespace ksweep::testing

@@ -1,0 +1,41 @@
+// An NVTX injection library, loaded as Nsight's would be. It appends ranges to $NVTX_LOG.
+
+#define NVTX_NO_IMPL
+#include <nvtx3/nvToolsExt.h>
+
+#include <cstdlib>
+#include <fstream>
+#include <string>
+
+namespace {
+
+std::ofstream log_file() { return std::ofstream{std::getenv("NVTX_LOG"), std::ios::app}; }
+
+nvtxDomainHandle_t create_domain(const char* name) {
+  return reinterpret_cast<nvtxDomainHandle_t>(new std::string{name});
+}
+
+nvtxRangeId_t start_range(nvtxDomainHandle_t domain, const nvtxEventAttributes_t* attributes) {
+  static nvtxRangeId_t last = 0;
+  log_file() << "start " << ++last << ' ' << *reinterpret_cast<std::string*>(domain) << '@'
+             << attributes->message.ascii << '\n';
+  return last;
+}
+
+void end_range(nvtxDomainHandle_t /*domain*/, nvtxRangeId_t id) {
+  log_file() << "end " << id << '\n';
+}
+
+}  // namespace
+
+extern "C" int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t export_table) {
+  const auto* const callbacks =
+      static_cast<const NvtxExportTableCallbacks*>(export_table(NVTX_ETID_CALLBACKS));
+  NvtxFunctionTable table = nullptr;
+  unsigned size = 0;
+  if (callbacks->GetModuleFunctionTable(NVTX_CB_MODULE_CORE2, &table, &size) == 0) return 0;
+  *table[NVTX_CBID_CORE2_DomainCreateA] = reinterpret_cast<NvtxFunctionPointer>(create_domain);
+  *table[NVTX_CBID_CORE2_DomainRangeStartEx] = reinterpret_cast<NvtxFunctionPointer>(start_range);
+  *table[NVTX_CBID_CORE2_DomainRangeEnd] = reinterpret_cast<NvtxFunctionPointer>(end_range);
+  return 1;
+}

@@ -1,0 +1,160 @@
+#include <ATen/ops/full.h>
+#include <ATen/ops/ones.h>
+#include <ATen/ops/zeros.h>
+#include <gmock/gmock.h>
+
+#include "harness/device/cpu/cpu_device.h"
+#include "harness/worker/comparison.h"
+#include "harness/worker/failure.h"
+#include "harness/worker/live_case.h"
+
+namespace ksweep {
+namespace {
+
+using enum Comparison::Result;
+using ::testing::HasSubstr;
+
+/// Runs `run` on one random vector a few times, and checks it against `reference`.
+protocol::Verdict judge(const Function& run, const Function& reference,
+                        const std::string& pass = "fwd") {
+  const Scenario scenario{.prepare = [&](const Params&, Inputs& inputs) {
+    return Workload{.run = run, .inputs = {inputs.normal({100})}, .reference = reference};
+  }};
+  LiveCase live{scenario, {.point = {{"threads", 1}, {"pass", pass}}}, at::kCPU};
+  live.loop()(3);
+  return live.check();
+}
+
+at::Tensor doubled(const Tensors& in) { return in[0].mul(2); }
+
+TEST(Comparison, ScalesWithTheDtypeAndTheAnswer) {
+  for (const double size : {1e-20, 1.0, 1e20}) {
+    const at::Tensor expected = at::full({10}, size, at::kDouble);
+    EXPECT_EQ(compare(expected.mul(1 + 1e-6), expected, at::kFloat, {}).result, agrees);
+    EXPECT_EQ(compare(expected.mul(1 + 1e-4), expected, at::kFloat, {}).result, differs);
+    EXPECT_EQ(compare(expected.mul(1 + 1e-6), expected, at::kDouble, {}).result, differs);
+    EXPECT_EQ(compare(expected.mul(1 + 1e-4), expected, at::kFloat, {.growth = 100}).result,
+              agrees);
+    EXPECT_EQ(compare(expected.mul(1.01), expected, at::kBFloat16, {}).result, agrees);
+    EXPECT_EQ(compare(expected.mul(1.01), expected, at::kHalf, {}).result, differs);
+  }
+}
+
+TEST(Comparison, FindsOneBadElementAmongMillions) {
+  const at::Tensor expected = at::ones({3, 1 << 20}, at::kDouble);
+  for (const double bad : {1.001, double{NAN}, double{INFINITY}}) {
+    const at::Tensor actual = expected.to(at::kFloat);
+    actual[2][77].fill_(bad);
+    const Comparison comparison = compare(actual, expected, at::kFloat, {});
+    EXPECT_EQ(comparison.result, differs);
+    EXPECT_THAT(comparison.detail, HasSubstr("at [2, 77], expected 1"));
+  }
+}
+
+TEST(Comparison, NeverBroadcastsAndHoldsIntegersExactly) {
+  EXPECT_EQ(compare(at::ones({1}), at::ones({4}), at::kFloat, {}).result, differs);
+  const at::Tensor large = at::full({2}, std::int64_t{1} << 60, at::kLong);
+  EXPECT_EQ(compare(large, large, at::kLong, {}).result, agrees);
+  EXPECT_EQ(compare(large.add(1), large, at::kLong, {}).result, differs);
+  EXPECT_EQ(compare(at::zeros({2}), at::zeros({2}), at::kFloat, {}).result, agrees);
+}
+
+TEST(Comparison, DoesNotVouchWhereItCouldNotFail) {
+  const at::Tensor nans = at::full({4}, NAN);
+  EXPECT_EQ(compare(nans, nans, at::kFloat, {}).result, undecidable);
+  EXPECT_EQ(compare(at::ones({4}), at::ones({4}), at::kFloat, {.growth = 1e6}).result, undecidable);
+}
+
+TEST(Check, PassesARightAnswerInEveryPass) {
+  for (const char* const pass : {"fwd", "bwd", "fwd_bwd"}) {
+    const protocol::Verdict verdict =
+        judge([](const Tensors& in) { return in[0].add(in[0]); }, doubled, pass);
+    EXPECT_TRUE(verdict.checked && verdict.passed) << verdict.detail;
+    EXPECT_EQ(verdict.error, 0);
+  }
+}
+
+TEST(Check, IsNotFooledByAKernelThatOverwritesItsInput) {
+  EXPECT_FALSE(judge([](const Tensors& in) { return in[0].zero_(); }, doubled).passed);
+  EXPECT_TRUE(judge([](const Tensors& in) { return in[0].mul_(2); }, doubled).passed);
+}
+
+TEST(Check, SeesStateLeftByTimedCalls) {
+  const at::Tensor stale = at::zeros({100});
+  EXPECT_FALSE(judge([&](const Tensors& in) { return stale.add_(in[0], 2); }, doubled).passed);
+}
+
+TEST(Check, FailsAWrongGradientBehindARightOutput) {
+  const auto half_detached = [](const Tensors& in) { return in[0].add(in[0].detach()); };
+  EXPECT_TRUE(judge(half_detached, doubled).passed);
+  EXPECT_THAT(judge(half_detached, doubled, "bwd").detail, HasSubstr("the gradient of input 0"));
+}
+
+TEST(Check, FailsMissingOutputsAndAdmitsAMissingReference) {
+  EXPECT_FALSE(judge([] {}, doubled).passed);
+  EXPECT_FALSE(judge(doubled, {}).checked);
+}
+
+TEST(Passes, EachRunsOnlyItsOwnWorkAndNoGradientPilesUp) {
+  using Counts = std::pair<int, int>;
+  for (const auto& [pass, expected] :
+       std::map<std::string, Counts>{{"fwd", {5, 0}}, {"bwd", {0, 5}}, {"fwd_bwd", {5, 5}}}) {
+    Counts counts;
+    at::Tensor input;
+    const auto counted = [&counts](const Tensors& in) {
+      ++counts.first;
+      const at::Tensor output = in[0].sin();
+      if (output.requires_grad()) output.register_hook([&](const at::Tensor&) { ++counts.second; });
+      return output;
+    };
+    const Scenario scenario{.prepare = [&](const Params&, Inputs& inputs) {
+      input = inputs.normal({4});
+      return Workload{.run = counted, .inputs = {input}};
+    }};
+    const LiveCase live{scenario, {.point = {{"threads", 1}, {"pass", pass}}}, at::kCPU};
+    counts = {};
+    live.loop()(5);
+    EXPECT_EQ(counts, expected) << pass;
+    EXPECT_FALSE(input.grad().defined());
+  }
+}
+
+protocol::Failure failure_for(const std::string& message, Device* device = nullptr) {
+  return classify(std::make_exception_ptr(c10::Error{{"f", "f.cpp", 1}, message}), device);
+}
+
+TEST(Failure, KnowsEveryFormOfOutOfMemory) {
+  for (const char* const message :
+       {"CUDA error: out of memory", "CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `x`",
+        "cusolver error: CUSOLVER_STATUS_ALLOC_FAILED", "cuFFT error: CUFFT_ALLOC_FAILED",
+        "cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED",
+        "cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED"}) {
+    EXPECT_EQ(failure_for(message).outcome, Outcome::oom) << message;
+    EXPECT_TRUE(failure_for(message).fatal) << message;
+  }
+  const protocol::Failure cached = classify(
+      std::make_exception_ptr(c10::OutOfMemoryError{{"f", "f.cpp", 1}, "CUDA out of memory."}),
+      nullptr);
+  EXPECT_EQ(cached.outcome, Outcome::oom);
+  EXPECT_FALSE(cached.fatal);
+  EXPECT_EQ(cached.evidence, "CUDA out of memory.");
+}
+
+TEST(Failure, AsksTheDeviceAboutWhatTheMessageLeavesOpen) {
+  struct Troubled final : CpuDevice {
+    bool is_healthy() noexcept override { return false; }
+    bool is_nearly_full() noexcept override { return true; }
+  } troubled;
+  CpuDevice sound;
+  for (const char* const message :
+       {"CUSOLVER_STATUS_INTERNAL_ERROR", "CUDNN_STATUS_INTERNAL_ERROR"}) {
+    EXPECT_EQ(failure_for(message, &sound).outcome, Outcome::error);
+    EXPECT_EQ(failure_for(message, &troubled).outcome, Outcome::oom);
+  }
+  EXPECT_FALSE(failure_for("bad shape", &sound).fatal);
+  EXPECT_TRUE(failure_for("bad shape", &troubled).fatal);
+  EXPECT_EQ(failure_for("bad shape", &troubled).outcome, Outcome::error);
+}
+
+}  // namespace
+}  // namespace ksweep

@@ -1,0 +1,84 @@
+#include <csignal>
+
+#include "harness/core/errors.h"
+#include "harness/core/host.h"
+#include "harness/device/choice.h"
+#include "harness/supervisor/death.h"
+#include "tests/support/expectations.h"
+
+namespace ksweep::testing {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+
+TEST(Death, BySigkillIsOomOnlyIfTheKillerActed) {
+  EXPECT_EQ(classify({.wait_status = SIGKILL}).outcome, Outcome::crash);
+  EXPECT_EQ(classify({.wait_status = SIGKILL, .oom_killer_acted = true}).outcome, Outcome::oom);
+  EXPECT_EQ(classify({.wait_status = SIGSEGV, .oom_killer_acted = true}).outcome, Outcome::crash);
+}
+
+TEST(Death, IsOomIfItsLastWordsSaySo) {
+  EXPECT_EQ(classify({.wait_status = SIGABRT, .output = "what():  std::bad_alloc\n"}).outcome,
+            Outcome::oom);
+  EXPECT_EQ(classify({.wait_status = SIGABRT, .output = "std::bad_alloc\nassertion\n"}).outcome,
+            Outcome::crash);
+}
+
+TEST(Death, GivesTheCauseAndTheOutput) {
+  EXPECT_THAT(classify({.wait_status = 3 << 8, .output = "bye"}).evidence,
+              AllOf(HasSubstr("status 3"), HasSubstr("bye")));
+  EXPECT_EQ(classify(Death{}).outcome, Outcome::crash);
+}
+
+TEST(Host, HasNoMoreRoomThanItsTightestCgroup) {
+  const ScratchDirectory root;
+  root.write("proc/meminfo", "MemTotal: 9000 kB\nMemAvailable:    8000 kB\n");
+  root.write("proc/vmstat", "oom_kill 9\n");
+  EXPECT_EQ(Host{root.path()}.available_bytes(), 8000 * 1024);
+  EXPECT_EQ(Host{root.path()}.oom_kills(), 9);
+
+  root.write("proc/self/cgroup", "0::/job/step\n");
+  root.write("sys/fs/cgroup/job/step/memory.max", "max\n");
+  root.write("sys/fs/cgroup/job/step/memory.events", "oom 5\noom_kill 2\noom_group_kill 0\n");
+  root.write("sys/fs/cgroup/job/memory.max", "5000\n");
+  root.write("sys/fs/cgroup/job/memory.stat", "anon 1000\nfile 3000\n");
+  EXPECT_EQ(Host{root.path()}.available_bytes(), 4000);
+  EXPECT_EQ(Host{root.path()}.oom_kills(), 2);
+
+  root.write("proc/self/cgroup", "4:memory:/job\n");
+  root.write("sys/fs/cgroup/memory/job/memory.limit_in_bytes", "3000\n");
+  root.write("sys/fs/cgroup/memory/job/memory.oom_control", "oom_kill_disable 0\noom_kill 4\n");
+  EXPECT_EQ(Host{root.path()}.available_bytes(), 3000);
+  EXPECT_EQ(Host{root.path()}.oom_kills(), 4);
+}
+
+TEST(Host, FindsAGpuWithoutADriver) {
+  const ScratchDirectory root;
+  root.write("dev/nvidiactl", "");
+  root.write("sys/bus/pci/devices/a/vendor", "0x10de\n");
+  root.write("sys/bus/pci/devices/a/class", "0x060400\n");
+  EXPECT_FALSE(Host{root.path()}.has_nvidia_gpu());
+  root.write("sys/bus/pci/devices/a/class", "0x030200\n");
+  EXPECT_TRUE(Host{root.path()}.has_nvidia_gpu());
+}
+
+TEST(DeviceChoice, AutoTakesTheCpuOnlyWhereNoGpuIsMeant) {
+  EXPECT_EQ(choose_gpu("auto", {.usable = 2}, {.installed = true}), 0);
+  EXPECT_EQ(choose_gpu("auto", {}, {}), std::nullopt);
+  EXPECT_EQ(choose_gpu("auto", {}, {.installed = true, .visible_devices = ""}), std::nullopt);
+  EXPECT_THAT(refusal<MachineError>(
+                  [] { choose_gpu("auto", {.obstacle = "an old driver"}, {.installed = true}); }),
+              AllOf(HasSubstr("an old driver"), HasSubstr("--device cpu")));
+}
+
+TEST(DeviceChoice, CudaNeedsThatGpu) {
+  EXPECT_EQ(choose_gpu("cuda:1", {.usable = 2}, {}), 1);
+  EXPECT_THAT(refusal<MachineError>([] { choose_gpu("cuda:2", {.usable = 2}, {}); }),
+              HasSubstr("from 0 to 1"));
+  EXPECT_THAT(refusal<MachineError>([] { choose_gpu("cuda", {}, {}); }),
+              HasSubstr("no NVIDIA GPU"));
+}
+
+}  // namespace
+}  // namespace ksweep::testing

@@ -1,0 +1,101 @@
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "harness/sampling/statistics.h"
+#include "tests/support/fake_workers.h"
+
+namespace ksweep::testing {
+namespace {
+
+Record measure(const Behaviour& behaviour, const Settings& settings = {}) {
+  return FakeWorkers{[&](const Case&, int) { return behaviour; }}.sweep(line_of(1, settings)).at(0);
+}
+
+TEST(Statistics, InterpolateAsNumPyDoes) {
+  const std::vector<double> samples{7, 1, 10, 4, 2, 9, 3, 8, 5, 6};
+  EXPECT_DOUBLE_EQ(median(samples), 5.5);
+  EXPECT_DOUBLE_EQ(interquartile_range(samples), 4.5);
+  EXPECT_TRUE(std::isnan(interquartile_range(std::vector{1.0})));
+}
+
+TEST(Statistics, SteadyMeansEnoughCloseAndLevelSamples) {
+  std::vector<double> samples(40, 100);
+  EXPECT_TRUE(is_steady(samples));
+  EXPECT_FALSE(is_steady(std::span{samples}.first(9)));
+  samples[7] = 1000;
+  EXPECT_TRUE(is_steady(samples)) << "one outlier does not move a median";
+  std::fill(samples.end() - 8, samples.end(), 90);
+  EXPECT_FALSE(is_steady(samples)) << "the latest samples disagree";
+  for (std::size_t i = 0; i < samples.size(); ++i) samples[i] = i % 2 == 0 ? 90 : 110;
+  EXPECT_FALSE(is_steady(samples));
+}
+
+TEST(Sampling, StoresEverySampleOfAFixedCount) {
+  int calls = 0;
+  const auto one_to_ten = [&calls](Nanos) { return 100ms * (1 + (calls++ % 10)); };
+  const Record record = measure({.call = one_to_ten}, {.samples = 10});
+  ASSERT_EQ(record.measurement->samples_ns.size(), 10U);
+  EXPECT_NEAR(record.measurement->median_ns, 550e6, 100);
+  EXPECT_FALSE(record.measurement->steady);
+}
+
+TEST(Sampling, StopsSoonAfter200msOnceSteady) {
+  const Record record = measure(takes(300us), {.budget = 10s});
+  EXPECT_TRUE(record.measurement->settled);
+  EXPECT_NEAR(record.measurement->median_ns, 300e3, 100);
+  EXPECT_THAT(record.wall, ::testing::AllOf(::testing::Ge(200ms), ::testing::Lt(260ms)));
+}
+
+TEST(Sampling, AmortisesTheClockOverShortCalls) {
+  for (const Nanos budget : {Nanos{1us}, Nanos{5ms}, Nanos{500ms}}) {
+    EXPECT_NEAR(measure(takes(2ns), {.budget = budget}).measurement->median_ns, 2, 0.01);
+  }
+}
+
+TEST(Sampling, RecalibratesIfAHiccupCutCalibrationShort) {
+  int calls = 0;
+  const Record record = measure({.call = [&calls](Nanos) { return ++calls == 2 ? 5ms : 10ns; }});
+  EXPECT_NEAR(record.measurement->median_ns, 10, 0.01);
+}
+
+TEST(Sampling, AWarmUpIsOutlastedOrFlagged) {
+  const Behaviour warming{.call = [](Nanos busy) { return busy < 150ms ? 11ms : 8ms; }};
+  for (Nanos budget = 10ms; budget <= 1s; budget += 10ms) {
+    const Measurement timing = *measure(warming, {.budget = budget}).measurement;
+    if (timing.settled) {
+      EXPECT_NEAR(timing.median_ns, 8e6, 1e3) << format_duration(budget);
+    }
+  }
+  EXPECT_TRUE(measure(warming).measurement->settled);
+}
+
+TEST(Sampling, TheFirstCallIsNeitherASampleNorPartOfTheBudget) {
+  const Measurement timing = *measure({.first_call_extra = 30s}).measurement;
+  EXPECT_NEAR(timing.first_call_ns, 30.001e9, 1e3);
+  EXPECT_TRUE(timing.settled);
+  EXPECT_THAT(timing.samples_ns, ::testing::Each(::testing::DoubleNear(1e6, 100)));
+}
+
+TEST(Sampling, ASlowCaseGetsOneSampleAndNoSpread) {
+  const Record record = measure(takes(20s));
+  EXPECT_EQ(record.outcome, Outcome::ok);
+  EXPECT_EQ(record.measurement->count, 1);
+  EXPECT_TRUE(std::isnan(record.measurement->spread_ns));
+  EXPECT_FALSE(record.measurement->settled);
+}
+
+TEST(Sampling, UntimedWorkCostsSamplesButStaysOutOfTheResult) {
+  const Record record = measure({.untimed_per_sample = 8ms}, {.budget = 100ms});
+  EXPECT_NEAR(record.measurement->median_ns, 1e6, 100);
+  EXPECT_LT(record.wall, 130ms);
+}
+
+TEST(Sampling, ABudgetPastTheTimeoutDoesNotTimeOutASoundCase) {
+  int calls = 0;
+  const Behaviour noisy{.call = [&calls](Nanos) { return 10ms * (1 + (calls++ * 7 % 11)); }};
+  EXPECT_EQ(measure(noisy, {.timeout = 1s, .budget = 1min}).outcome, Outcome::ok);
+}
+
+}  // namespace
+}  // namespace ksweep::testing
