@@ -5,9 +5,9 @@
 
 namespace ksweep::profiling {
 
-Range::Range(std::string /*name*/) {}
+Range::Range(std::string_view /*name*/) {}
 
-Range::~Range() = default;
+void Range::end() noexcept { id_ = 0; }
 
 std::string cupti_version() { return "none"; }
 

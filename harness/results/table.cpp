@@ -83,6 +83,7 @@ std::string render_text(const Table& table, Colour colour) {
 
 std::string render_markdown(const Table& table) {
   std::vector<std::string> blocks;
+  blocks.reserve(table.heading.size() + 1 + table.footer.size());
   for (const std::string& line : table.heading) blocks.push_back(escape_markdown(line) + "\n");
   if (const std::vector<Layout> shown = lay_out(table); !shown.empty()) {
     std::string& body = blocks.emplace_back(markdown_line(shown, titles(table)) + "|");

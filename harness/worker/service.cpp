@@ -50,7 +50,7 @@ class Service::Handlers {
     case_.reset();
     std::string name = scenario_.name + " " + to_text(request.point);
     std::ranges::replace(name, ',', ' ');
-    case_range_.emplace(std::move(name));
+    case_range_.emplace(name);
     const Range range{"prepare"};
     backend_.memory->start_counting();
     counting_ = true;

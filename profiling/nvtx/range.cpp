@@ -3,7 +3,7 @@
 #include <nvtx3/nvToolsExt.h>
 
 #include <algorithm>
-#include <string_view>
+#include <string>
 
 namespace ksweep::profiling {
 namespace {
@@ -15,18 +15,19 @@ nvtxDomainHandle_t domain() {
 
 }  // namespace
 
-Range::Range(std::string name) {
+Range::Range(std::string_view name) {
+  std::string label{name};
   constexpr std::string_view reserved = "@,[]/*+\\";
   std::ranges::replace_if(
-      name, [&](char letter) { return reserved.find(letter) != std::string_view::npos; }, '_');
+      label, [&](char letter) { return reserved.find(letter) != std::string_view::npos; }, '_');
   nvtxEventAttributes_t attributes{};
   attributes.version = NVTX_VERSION;
   attributes.size = sizeof attributes;
   attributes.messageType = NVTX_MESSAGE_TYPE_ASCII;
-  attributes.message.ascii = name.c_str();
+  attributes.message.ascii = label.c_str();
   id_ = nvtxDomainRangeStartEx(domain(), &attributes);
 }
 
-Range::~Range() { nvtxDomainRangeEnd(domain(), id_); }
+void Range::end() noexcept { nvtxDomainRangeEnd(domain(), id_); }
 
 }  // namespace ksweep::profiling

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
+#include <string_view>
 
 namespace ksweep::profiling {
 
@@ -10,12 +10,13 @@ namespace ksweep::profiling {
 class Range {
  public:
   /// Characters that mean something in Nsight's filters become underscores.
-  explicit Range(std::string name);
+  explicit Range(std::string_view name);
   Range(const Range&) = delete;
   Range& operator=(const Range&) = delete;
-  ~Range();
+  ~Range() { end(); }
 
  private:
+  void end() noexcept;
   std::uint64_t id_ = 0;
 };
 

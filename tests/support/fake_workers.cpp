@@ -51,12 +51,12 @@ class FakeWorker final : public Worker {
     return timings;
   }
 
-  protocol::Reply serve(const protocol::Check& /*request*/) const {
+  [[nodiscard]] protocol::Reply serve(const protocol::Check& /*request*/) const {
     if (behaviour_.check_fails) return failure(*behaviour_.check_fails);
     return protocol::Verdict{.checked = true, .passed = !behaviour_.wrong, .error = 0};
   }
 
-  protocol::Reply serve(const protocol::Release& /*request*/) const {
+  [[nodiscard]] protocol::Reply serve(const protocol::Release& /*request*/) const {
     if (behaviour_.release_fails) return failure(*behaviour_.release_fails);
     return protocol::Done{};
   }
