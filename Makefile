@@ -32,7 +32,8 @@ tests: all
 
 test: tests
 	@ctest --test-dir '$(BUILD)' --output-on-failure --parallel $(JOBS)
-	@KSWEEP_BUILD='$(abspath $(BUILD))' '$(TOOLS)/bin/python' -m pytest
+	@KSWEEP_BUILD='$(abspath $(BUILD))' '$(TOOLS)/bin/python' -m pytest \
+	  --numprocesses $(JOBS) --maxprocesses 4
 
 demo: all
 	@rm -rf '$(BUILD)/demo'

@@ -21,6 +21,19 @@ function(ksweep_module name directory)
   set_target_properties(${name} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY "${directory}")
 endfunction()
 
+# Keeps a copy of a folder's matching files in the build tree.
+function(ksweep_copy folder pattern destination)
+  set(from "${CMAKE_CURRENT_SOURCE_DIR}/${folder}")
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE "${from}" "${from}/${pattern}")
+  list(TRANSFORM files PREPEND "${destination}/" OUTPUT_VARIABLE copies)
+  foreach(file IN LISTS files)
+    add_custom_command(OUTPUT "${destination}/${file}" DEPENDS "${from}/${file}" VERBATIM
+      COMMAND "${CMAKE_COMMAND}" -E copy "${from}/${file}" "${destination}/${file}")
+  endforeach()
+  string(MAKE_C_IDENTIFIER "copy_${folder}" target)
+  add_custom_target(${target} ALL DEPENDS ${copies})
+endfunction()
+
 add_library(ksweep_options INTERFACE)
 target_compile_definitions(ksweep_options INTERFACE KSWEEP_VERSION="${PROJECT_VERSION}")
 # Designated initialisers leave members at their defaults on purpose.

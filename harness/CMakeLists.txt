@@ -2,17 +2,20 @@
 
 ksweep_library(ksweep_core
   SOURCES core/case.cpp core/checksum.cpp core/descriptor.cpp core/files.cpp core/host.cpp
-          core/json.cpp core/out_of_memory.cpp core/outcome.cpp core/text.cpp core/units.cpp
+          core/json.cpp core/outcome.cpp core/text.cpp core/units.cpp
   PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
 target_include_directories(ksweep_core PUBLIC core/include)
 
-ksweep_library(ksweep_protocol SOURCES protocol/channel.cpp protocol/messages.cpp
+ksweep_library(ksweep_protocol
+  SOURCES protocol/call_codec.cpp protocol/channel.cpp protocol/messages.cpp
   PUBLIC ksweep_core PRIVATE nlohmann_json::nlohmann_json)
 
 ksweep_library(ksweep_plan
-  SOURCES plan/grid.cpp plan/plan.cpp plan/pruner.cpp plan/scenario_rules.cpp plan/settings.cpp
-          plan/spec.cpp plan/values.cpp
-  PUBLIC ksweep_core PRIVATE fmt::fmt tomlplusplus::tomlplusplus)
+  SOURCES plan/case_file.cpp plan/data_scenarios.cpp plan/definition.cpp plan/delimited.cpp
+          plan/descriptors.cpp plan/distributions.cpp plan/evaluate.cpp plan/expression.cpp
+          plan/fuzzer.cpp plan/grid.cpp plan/layout.cpp plan/plan.cpp plan/pruner.cpp
+          plan/requests.cpp plan/scenario_rules.cpp plan/settings.cpp plan/spec.cpp plan/values.cpp
+  PUBLIC ksweep_protocol PRIVATE fmt::fmt tomlplusplus::tomlplusplus)
 
 ksweep_library(ksweep_sampling SOURCES sampling/sampler.cpp sampling/statistics.cpp
   PUBLIC ksweep_protocol)
@@ -25,16 +28,16 @@ ksweep_library(ksweep_results
   PUBLIC ksweep_plan PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
 
 ksweep_library(ksweep_supervisor
-  SOURCES supervisor/attempt.cpp supervisor/death.cpp supervisor/interrupts.cpp
-          supervisor/kept_process.cpp supervisor/lease.cpp supervisor/sweep.cpp
-          supervisor/worker_process.cpp
+  SOURCES supervisor/attempt.cpp supervisor/death.cpp supervisor/diagnosis.cpp
+          supervisor/foreground.cpp supervisor/interrupts.cpp supervisor/kept_process.cpp
+          supervisor/lease.cpp supervisor/sweep.cpp supervisor/worker_process.cpp
   PUBLIC ksweep_results ksweep_sampling PRIVATE fmt::fmt)
 ksweep_program(ksweep-keeper "${KSWEEP_LIB_DIR}" SOURCES supervisor/keeper_main.cpp
   PRIVATE ksweep_core)
 
 ksweep_library(ksweep_cli
-  SOURCES cli/catalog.cpp cli/console.cpp cli/export.cpp cli/list.cpp cli/progress.cpp
-          cli/replay.cpp cli/run.cpp cli/show.cpp
+  SOURCES cli/catalog.cpp cli/compile.cpp cli/console.cpp cli/export.cpp cli/list.cpp
+          cli/progress.cpp cli/replay.cpp cli/run.cpp cli/run_spec.cpp cli/show.cpp cli/workers.cpp
   PUBLIC ksweep_supervisor PRIVATE fmt::fmt)
 ksweep_program(ksweep "${PROJECT_BINARY_DIR}/bin" SOURCES cli/main.cpp
   PRIVATE ksweep_cli fmt::fmt CLI11::CLI11)
@@ -64,9 +67,12 @@ endif()
 
 ksweep_library(ksweep_service
   SOURCES worker/case_inputs.cpp worker/check.cpp worker/comparison.cpp worker/failure.cpp
-          worker/live_case.cpp worker/passes.cpp worker/plugin.cpp worker/service.cpp
-          worker/start_up.cpp
-  PUBLIC ksweep_protocol ksweep_plan
-  PRIVATE ksweep_sdk ksweep_backends ksweep_profiling ${CMAKE_DL_LIBS})
-ksweep_program(ksweep-worker "${KSWEEP_LIB_DIR}" SOURCES worker/main.cpp worker/replay.cpp
-  PRIVATE ksweep_service ksweep_supervisor fmt::fmt)
+          worker/live_case.cpp worker/operator_workload.cpp worker/overloads.cpp worker/passes.cpp
+          worker/plugin.cpp worker/reference.cpp worker/service.cpp worker/start_up.cpp
+          worker/tensors.cpp worker/timing.cpp
+  PUBLIC ksweep_protocol PRIVATE ksweep_sdk ksweep_backends ksweep_profiling ${CMAKE_DL_LIBS})
+ksweep_program(ksweep-worker "${KSWEEP_LIB_DIR}" SOURCES worker/main.cpp PRIVATE ksweep_service)
+
+ksweep_copy(python "*.py" "${KSWEEP_LIB_DIR}/python")
+file(WRITE "${KSWEEP_LIB_DIR}/python.txt" "${KSWEEP_PYTHON}\n")
+add_subdirectory(sdk)

@@ -1,5 +1,5 @@
 ksweep_library(ksweep_scenarios
-  SOURCES exponential.cpp householder.cpp householder_check.cpp matmul.cpp
+  SOURCES exponential.cpp householder.cpp householder_check.cpp
   PUBLIC ksweep_sdk ksweep_kernels)
 
 # The built-in scenarios are a plugin like any other. Its manifest lets `list` and the checks of
@@ -10,7 +10,5 @@ add_custom_command(OUTPUT "${directory}/built_in.json" DEPENDS built_in ksweep-w
   COMMAND ksweep-worker --manifest "$<TARGET_FILE:built_in>" "${directory}/built_in.json")
 add_custom_target(manifests ALL DEPENDS "${directory}/built_in.json")
 
-file(GLOB specs CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" specs/*.toml)
-foreach(spec IN LISTS specs)
-  configure_file("${spec}" "${KSWEEP_SHARE_DIR}/${spec}" COPYONLY)
-endforeach()
+ksweep_copy(aten "*.toml" "${KSWEEP_SHARE_DIR}/aten")
+ksweep_copy(specs "*.toml" "${KSWEEP_SHARE_DIR}/specs")

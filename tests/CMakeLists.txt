@@ -24,7 +24,8 @@ endfunction()
 
 ksweep_library(fake_workers SOURCES support/fake_workers.cpp PUBLIC ksweep_supervisor)
 ksweep_test(unit_tests discover
-  SOURCES unit/journal_test.cpp unit/machine_test.cpp unit/plan_test.cpp unit/protocol_test.cpp
+  SOURCES unit/case_file_test.cpp unit/expression_test.cpp unit/journal_test.cpp
+          unit/machine_test.cpp unit/plan_test.cpp unit/protocol_test.cpp
           unit/prune_test.cpp unit/report_test.cpp unit/sampling_test.cpp unit/sweep_test.cpp
   PRIVATE fake_workers ksweep_cli ksweep_device)
 add_library(meta_kernels OBJECT support/meta_kernels.cpp)
@@ -36,7 +37,8 @@ ksweep_test(worker_tests whole SOURCES unit/check_test.cpp unit/scenario_test.cp
 
 ksweep_module(faults "${here}" SOURCES support/faults.cpp PRIVATE ksweep_sdk)
 ksweep_program(prune_replay "${here}" SOURCES support/prune_replay.cpp PRIVATE fake_workers)
-add_dependencies(tests faults prune_replay)
+ksweep_program(print_draws "${here}" SOURCES support/print_draws.cpp PRIVATE ksweep_plan)
+add_dependencies(tests faults prune_replay print_draws)
 
 if(KSWEEP_HAS_CUDA)
   ksweep_test(cuda_device_tests discover SOURCES unit/cuda_device_test.cpp support/stand_in_cuda.cpp
@@ -51,4 +53,7 @@ endif()
 ksweep_program(google_mm "${here}" SOURCES bench/google_mm.cpp
   PRIVATE ksweep::torch benchmark::benchmark)
 add_custom_target(benchmarks DEPENDS google_mm faults)
+if(KSWEEP_HAS_CUDA)
+  add_dependencies(benchmarks nvtx_recorder)
+endif()
 add_dependencies(tests benchmarks)

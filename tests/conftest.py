@@ -2,7 +2,13 @@ import os
 import signal
 
 import pytest
-from product import Product
+from product import FAULTS, PYTHON_FAULTS, Product
+
+
+@pytest.fixture(params=[FAULTS, PYTHON_FAULTS], ids=["cpp", "python"])
+def faults(request):
+    """The same misbehaving scenario in each kind of worker."""
+    return request.param
 
 
 @pytest.fixture

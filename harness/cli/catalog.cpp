@@ -4,24 +4,28 @@
 
 #include <algorithm>
 
+#include "harness/cli/compile.h"
 #include "harness/core/errors.h"
 #include "harness/core/files.h"
 #include "harness/core/text.h"
+#include "harness/plan/data_scenarios.h"
+#include "harness/plan/scenario_rules.h"
 #include "harness/supervisor/lease.h"
-#include "harness/supervisor/worker_process.h"
 
 namespace ksweep::cli {
 namespace {
 
 namespace fs = std::filesystem;
+using Kind = Definition::Kind;
 
-fs::path prefix() { return fs::read_symlink("/proc/self/exe").parent_path().parent_path(); }
+fs::path built_in_plugin() { return prefix() / "lib/ksweep/scenarios/built_in.so"; }
 
-std::map<std::string, fs::path> files_by_stem(const fs::path& directory, const char* extension) {
+std::map<std::string, fs::path> specs_in(const char* folder) {
+  const fs::path directory = prefix() / "share/ksweep" / folder;
   std::map<std::string, fs::path> files;
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator{directory, error}) {
-    if (entry.path().extension() == extension) files.emplace(entry.path().stem(), entry.path());
+    if (entry.path().extension() == ".toml") files.emplace(entry.path().stem(), entry.path());
   }
   if (files.empty()) {
     throw MachineError(fmt::format(
@@ -31,88 +35,143 @@ std::map<std::string, fs::path> files_by_stem(const fs::path& directory, const c
   return files;
 }
 
-/// Where the path ends in PLUGIN.so or PLUGIN.so:NAME; npos for anything else.
-std::size_t plugin_path_end(const std::string& name) {
-  if (name.ends_with(".so")) return name.size();
-  const std::size_t found = name.rfind(".so:");
-  return found == std::string::npos ? found : found + 3;
+/// From the manifest that the build wrote, so that no worker need start.
+std::vector<ScenarioInfo> compiled_scenarios() {
+  const std::string manifest = read_file(built_in_plugin().replace_extension(".json"));
+  return std::get<protocol::Catalog>(protocol::decode_reply(manifest)).scenarios;
 }
 
-FoundScenario find_in_plugin(const fs::path& plugin, const std::string& name,
-                             const Launcher& launcher) {
-  if (std::error_code error; !fs::is_regular_file(plugin, error)) {
-    throw InputError(fmt::format("there is no plugin {}; check the path", plugin.string()));
+ScenarioInfo describe_built_in(const std::string& name) {
+  for (const ScenarioInfo& info : compiled_scenarios()) {
+    if (info.name == name) return complete_scenario(info);
   }
+  std::vector<std::string> known;
+  for (const auto& entry : built_in_scenarios()) known.push_back(entry.first);
+  if (built_in_specs().contains(name)) {
+    throw InputError(fmt::format("{} is a spec, and a spec must name a scenario: one of {}", name,
+                                 join(known, ", ")));
+  }
+  for (const auto& entry : built_in_specs()) known.push_back(entry.first);
+  throw InputError(unknown_name("scenario", name, known) + ", or give aten::OP or a file");
+}
+
+ScenarioInfo adopt_operator_scenario(Spec& spec, const fs::path& path) {
+  const Spec base = read_spec(path);
+  const std::string python = spec.definition.python;
+  spec.definition = base.definition;
+  spec.definition.python = python;
+  if (spec.fuzzer.empty()) spec.fuzzer = base.fuzzer;
+  if (!spec.draws && spec.case_file.empty()) spec.draws = base.draws;
+  ScenarioInfo info = describe_operation(base.definition, base.fuzzer);
+  adopt_defaults(info, base.axes);
+  info.name = path.stem();
+  info.summary = base.description;
+  return info;
+}
+
+ScenarioInfo describe_file(const Subject& subject, const std::string& file,
+                           const Interrupts& interrupts) {
+  const protocol::Describe request{.target = subject.target};
   const protocol::Reply reply =
-      launcher()->call(protocol::Describe{.source = plugin}, start_limit).reply;
+      launcher_of(subject.command, interrupts)()->call(request, start_limit).reply;
   if (const auto* const failure = std::get_if<protocol::Failure>(&reply)) {
     throw InputError(failure->evidence);
   }
   const std::vector<ScenarioInfo>& scenarios = std::get<protocol::Catalog>(reply).scenarios;
+  const std::string& name = subject.target.name;
   std::vector<std::string> known;
   for (const ScenarioInfo& info : scenarios) {
-    if (info.name == name || (name.empty() && scenarios.size() == 1)) return {info, plugin};
+    if (info.name == name || (name.empty() && scenarios.size() == 1))
+      return complete_scenario(info);
     known.push_back(info.name);
   }
-  if (!name.empty()) throw InputError(unknown_name("scenario", name, known));
-  throw InputError(fmt::format("{0} has several scenarios; write {0}:NAME with one of {1}",
-                               plugin.string(), join(known, ", ")));
+  if (known.empty()) throw InputError(file + " defines no scenario; docs/writing.md shows how to");
+  if (!name.empty()) throw InputError(file + ": " + unknown_name("scenario", name, known));
+  throw InputError(fmt::format("{0} has several scenarios; write {0}:NAME with one of {1}", file,
+                               join(known, ", ")));
+}
+
+void refuse_misplaced_parts(const Definition& definition) {
+  const Kind kind = definition.kind();
+  if (kind != Kind::statement && !(definition.statements.empty() && definition.setup.empty())) {
+    throw InputError(fmt::format(
+        "--stmt and --setup take the place of a scenario; leave out {}, or them", definition.what));
+  }
+  if (kind != Kind::operation && !(definition.args + definition.flops + definition.bytes).empty()) {
+    throw InputError("args, flops and bytes describe an operator; name one, such as aten::mm");
+  }
 }
 
 }  // namespace
 
-fs::path worker_program() { return prefix() / "lib/ksweep/ksweep-worker"; }
-
-Launcher worker_launcher(const Interrupts& interrupts) {
-  return [&interrupts, keeper = prefix() / "lib/ksweep/ksweep-keeper",
-          command = std::vector{worker_program().string()}] {
-    return std::make_unique<WorkerProcess>(keeper, command, interrupts);
-  };
-}
-
-std::vector<FoundScenario> built_in_scenarios() {
-  std::vector<FoundScenario> found;
-  for (auto [stem, path] : files_by_stem(prefix() / "lib/ksweep/scenarios", ".json")) {
-    const protocol::Reply manifest = protocol::decode_reply(read_file(path));
-    for (const ScenarioInfo& info : std::get<protocol::Catalog>(manifest).scenarios) {
-      found.push_back({.info = info, .plugin = path.replace_extension(".so"), .built_in = true});
-    }
-  }
-  std::ranges::sort(found, {}, [](const FoundScenario& scenario) { return scenario.info.name; });
+std::map<std::string, std::string> built_in_scenarios() {
+  std::map<std::string, std::string> found;
+  for (const ScenarioInfo& info : compiled_scenarios()) found[info.name] = info.summary;
+  for (const auto& [name, path] : specs_in("aten")) found[name] = read_spec(path).description;
   return found;
 }
 
-std::map<std::string, fs::path> built_in_specs() {
-  return files_by_stem(prefix() / "share/ksweep/specs", ".toml");
-}
+std::map<std::string, fs::path> built_in_specs() { return specs_in("specs"); }
 
 Spec find_spec(const std::string& what) {
   if (const auto specs = built_in_specs(); specs.contains(what)) return read_spec(specs.at(what));
-  if (!lower(what).ends_with(".toml")) return {.scenario = what};
-  Spec spec = read_spec(what);
-  if (plugin_path_end(spec.scenario) != std::string::npos) {
-    spec.scenario = fs::path{what}.parent_path() / spec.scenario;
-  }
-  return spec;
+  return lower(what).ends_with(".toml") ? read_spec(what) : Spec{.definition = {.what = what}};
 }
 
-FoundScenario find_scenario(const std::string& name, const Launcher& launcher) {
-  if (const std::size_t end = plugin_path_end(name); end != std::string::npos) {
-    return find_in_plugin(fs::absolute(name.substr(0, end)).lexically_normal(),
-                          name.substr(std::min(end + 1, name.size())), launcher);
+Subject locate(const Definition& definition, const Interrupts& interrupts) {
+  const Kind kind = definition.kind();
+  protocol::Target target{.path = definition.file(),
+                          .name = definition.name_in_file(),
+                          .setup = definition.setup,
+                          .statements = definition.statements};
+  if (std::error_code absent; !target.path.empty() && !fs::is_regular_file(target.path, absent)) {
+    throw InputError(fmt::format("there is no file {}; check the path", target.path));
   }
-  std::vector<std::string> known;
-  for (FoundScenario& scenario : built_in_scenarios()) {
-    if (scenario.info.name == name) return std::move(scenario);
-    known.push_back(scenario.info.name);
+  const bool needs_python = kind == Kind::python || kind == Kind::statement;
+  if (needs_python || kind == Kind::operation) {
+    target.kind = needs_python ? (kind == Kind::python ? "python" : "statement") : "operator";
+    const bool in_python = needs_python || !definition.python.empty();
+    return {.target = target,
+            .command = in_python ? python_worker(definition.python) : cpp_worker()};
   }
-  const auto specs = built_in_specs();
-  if (specs.contains(name)) {
-    throw InputError(fmt::format("{} is a spec, and a spec must name a scenario: one of {}", name,
-                                 join(known, ", ")));
+  if (!definition.python.empty()) {
+    throw InputError(
+        definition.what +
+        " is C++, and runs only in the PyTorch that ksweep was built with; leave out --env");
   }
-  for (const auto& [spec, path] : specs) known.push_back(spec);
-  throw InputError(unknown_name("scenario", name, known) + ", or give a SPEC.toml");
+  target.kind = "plugin";
+  if (kind == Kind::source) target.path = compile_plugin(target.path, interrupts);
+  if (kind == Kind::built_in)
+    target = {.kind = "plugin", .path = built_in_plugin(), .name = definition.what};
+  return {.target = target, .command = cpp_worker()};
+}
+
+Subject find_subject(Spec& spec, const Interrupts& interrupts) {
+  Definition& definition = spec.definition;
+  refuse_misplaced_parts(definition);
+  const std::string file = definition.file();
+  if (!file.empty()) {
+    const std::string path = fs::absolute(file).lexically_normal();
+    definition.what.replace(0, file.size(), path);
+    Subject subject = locate(definition, interrupts);
+    subject.info = describe_file(subject, file, interrupts);
+    subject.target.name = subject.info.name;
+    definition.what = path + ":" + subject.info.name;
+    return subject;
+  }
+  ScenarioInfo info;
+  if (definition.kind() == Kind::statement) {
+    info = describe_statements(definition);
+  } else if (definition.kind() == Kind::operation) {
+    info = describe_operation(definition, spec.fuzzer);
+  } else if (const auto files = specs_in("aten"); files.contains(definition.what)) {
+    info = adopt_operator_scenario(spec, files.at(definition.what));
+  } else {
+    info = describe_built_in(definition.what);
+  }
+  Subject subject = locate(definition, interrupts);
+  subject.info = std::move(info);
+  return subject;
 }
 
 }  // namespace ksweep::cli

@@ -3,31 +3,32 @@
 #include <filesystem>
 #include <map>
 #include <string>
-#include <vector>
 
+#include "harness/cli/workers.h"
 #include "harness/plan/spec.h"
-#include "harness/supervisor/interrupts.h"
-#include "harness/supervisor/worker.h"
 
-/// Finds scenarios, specs and workers. What ksweep ships lies relative to its executable.
+/// Finds what WHAT names.
 namespace ksweep::cli {
 
-struct FoundScenario {
+/// A scenario, and the worker that can run it.
+struct Subject {
   ScenarioInfo info;
-  std::filesystem::path plugin;
-  bool built_in = false;
+  protocol::Target target;
+  Command command;
 };
 
-std::filesystem::path worker_program();
-Launcher worker_launcher(const Interrupts& interrupts);
-
-/// From the manifests that the build wrote, so that no worker need start.
-std::vector<FoundScenario> built_in_scenarios();
+/// Their summaries, by name.
+std::map<std::string, std::string> built_in_scenarios();
 std::map<std::string, std::filesystem::path> built_in_specs();
 
 /// The spec that WHAT names, or an empty one for the scenario that it names.
 Spec find_spec(const std::string& what);
-/// A built-in name, PLUGIN.so or PLUGIN.so:NAME. Only a plugin needs a worker to describe it.
-FoundScenario find_scenario(const std::string& name, const Launcher& launcher);
+
+/// Only a user's file needs a worker to describe it. It completes the spec: paths become absolute,
+/// and a built-in operator scenario gives way to its operator, arguments and fuzzer.
+Subject find_subject(Spec& spec, const Interrupts& interrupts);
+
+/// The worker for a definition that find_subject has completed. It leaves `info` empty.
+Subject locate(const Definition& definition, const Interrupts& interrupts);
 
 }  // namespace ksweep::cli

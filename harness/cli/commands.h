@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,12 @@ struct RunOptions {
   std::string output;
   std::vector<std::string> axes;
   std::map<std::string, std::string> settings;  ///< Those given, by SettingKey name.
+  std::string args;
+  std::string setup;
+  std::vector<std::string> statements;
+  std::optional<std::string> fuzz;
+  std::string cases;
+  std::vector<std::string> environments;
   std::string retry;
   bool dry_run = false;
 };

@@ -9,14 +9,11 @@
 #include "harness/core/errors.h"
 
 namespace ksweep::cli {
-namespace {
 
 std::string_view variable(const char* name) {
   const char* const value = std::getenv(name);
   return value == nullptr ? "" : value;
 }
-
-}  // namespace
 
 void print(std::string_view text) {
   if (!write_all(STDOUT_FILENO, text) && errno != EPIPE) {

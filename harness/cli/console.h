@@ -14,6 +14,8 @@ void print(const Table& table);
 /// A line of progress or a warning, to stderr.
 void tell(std::string_view line);
 bool is_terminal(int descriptor);
+/// An environment variable; empty if it is unset.
+std::string_view variable(const char* name);
 
 /// The run in a directory, if there is one, after warning of any damage.
 std::optional<Results> find_run(const std::filesystem::path& directory, Samples samples);

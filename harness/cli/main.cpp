@@ -16,19 +16,38 @@ using Action = std::function<int()>;
 
 Action add_list(CLI::App& command) {
   auto what = std::make_shared<std::string>();
-  command.add_option("NAME", *what, "A scenario or a spec");
+  command.add_option("NAME", *what, "A scenario, a spec or a file");
   command.footer("Example:\n  ksweep list householder");
   return [what] { return list(*what); };
 }
 
 Action add_run(CLI::App& command) {
   auto options = std::make_shared<RunOptions>();
-  command.add_option("WHAT", options->what, "A name from `ksweep list`, or a SPEC.toml")
-      ->required();
+  command.add_option("WHAT", options->what,
+                     "A name from `ksweep list`, aten::OP, FILE.py:FUNCTION, FILE.cpp, FILE.cu, "
+                     "PLUGIN.so or SPEC.toml");
   command.add_option("-o,--output", options->output, "Where results go; the same command resumes")
       ->type_name("DIR");
   command.add_option("-a,--axis", options->axes, "An axis's values: 7,96 or 1..64:x2 or 8..64:+8")
       ->type_name("NAME=VALUES")
+      ->allow_extra_args(false);
+  command
+      .add_option("--args", options->args, "An operator's arguments: 'randn(m, k), randn(k, n)'")
+      ->type_name("ARGUMENTS");
+  // Not bound to the vector, for which CLI11 would take a statement such as [a, b] apart.
+  command.add_option("--stmt")
+      ->description("A Python statement to time, in place of WHAT")
+      ->type_name("CODE")
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+      ->each([options](const std::string& code) { options->statements.push_back(code); });
+  command.add_option("--setup", options->setup, "Untimed Python that runs before the statements")
+      ->type_name("CODE");
+  command.add_option("--fuzz", options->fuzz, "Draw N cases from the scenario's fuzzer")
+      ->type_name("N");
+  command.add_option("--cases", options->cases, "Run the combinations listed in a CSV file")
+      ->type_name("FILE");
+  command.add_option("--env", options->environments, "Run in this Python's PyTorch")
+      ->type_name("NAME=PYTHON")
       ->allow_extra_args(false);
   for (const SettingKey& key : setting_keys()) {
     const auto set = [options, name = key.name](const std::string& text) {
@@ -50,6 +69,10 @@ Action add_run(CLI::App& command) {
   command.footer(
       "Examples:\n"
       "  ksweep run householder -a impl=ksweep,aten -a d=16..1024:x2 -a r=16 -o runs/hh\n"
+      "  ksweep run matmul --fuzz 100 -o runs/mm\n"
+      "  ksweep run aten::cumsum --args 'randn(m, 64), dim=0' -a m=16..4096:x4 -o runs/cumsum\n"
+      "  ksweep run softmax.py:softmax -a n=1024,65536 -o runs/softmax\n"
+      "  ksweep run --setup 'x = torch.ones(128)' --stmt 'x * x' -o runs/mul\n"
       "  ksweep run householder-full --prune --timeout 10s -o runs/full");
   return [options] { return run(*options); };
 }

@@ -1,5 +1,6 @@
 #include <fmt/chrono.h>
 #include <fmt/format.h>
+#include <sched.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -11,9 +12,12 @@
 #include "harness/cli/commands.h"
 #include "harness/cli/console.h"
 #include "harness/cli/progress.h"
+#include "harness/cli/run_spec.h"
+#include "harness/cli/workers.h"
 #include "harness/core/errors.h"
 #include "harness/core/files.h"
 #include "harness/core/text.h"
+#include "harness/plan/requests.h"
 #include "harness/results/exports.h"
 #include "harness/results/report.h"
 #include "harness/results/run_directory.h"
@@ -24,16 +28,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using Records = std::map<std::size_t, Record>;
-
-Spec make_spec(const RunOptions& options) {
-  Spec spec = find_spec(options.what);
-  apply_axis_flags(spec, options.axes);
-  for (const SettingKey& key : setting_keys()) {
-    const auto given = options.settings.find(key.name);
-    if (given != options.settings.end()) key.assign(spec.settings, "--" + key.name, given->second);
-  }
-  return spec;
-}
 
 std::set<Outcome> parse_retry(const std::string& text) {
   const std::vector<std::string> known{"wrong", "oom", "timeout", "crash", "error"};
@@ -74,12 +68,36 @@ void dry_run(const Plan& plan, const std::optional<Results>& earlier) {
   for (const Dimension& axis : plan.grid.dimensions()) {
     table.rows.push_back({{axis.name, abbreviate(axis.values)}});
   }
+  if (!plan.grid.draws().columns.empty()) {
+    const Case first = plan.grid.expand({{plan.grid.draws().axis, 0}});
+    table.heading.push_back("The first is " + to_text(first));
+  }
   const std::size_t live = plan.grid.by_shape().size();
   const std::size_t done = earlier ? earlier->records.size() : 0;
   table.footer = {fmt::format("{} to run, {} skipped{}", counted(live - done, "case"),
                               with_commas(plan.grid.size() - live),
                               earlier ? ", " + with_commas(done) + " already finished" : "")};
   print(table);
+}
+
+/// Such cases run, but their times could be taken for something that they are not.
+void warn_of_idle_axes(const Grid& grid, const std::string& device) {
+  const std::vector<std::string> idle = device == "cpu" ? std::vector<std::string>{"cudnn", "tf32"}
+                                                        : std::vector<std::string>{"mkldnn"};
+  for (const std::string& name : idle) {
+    if (grid.find(name) != nullptr) {
+      tell(fmt::format("warning: the axis {} has no effect on tensors on {}", name, device));
+    }
+  }
+  cpu_set_t allowed{};
+  const Dimension* const threads = grid.find("threads");
+  if (threads != nullptr && ::sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
+    const Value most = std::ranges::max(threads->values);
+    if (most > Value{std::int64_t{CPU_COUNT(&allowed)}}) {
+      tell(fmt::format("warning: threads={} will share {}", to_text(most),
+                       counted(CPU_COUNT(&allowed), "core")));
+    }
+  }
 }
 
 std::size_t progress_columns() {
@@ -137,14 +155,14 @@ void print_report(const Results& results, const RunDirectory& directory) {
 
 int run(const RunOptions& options) {
   const Interrupts interrupts;
-  const Launcher launcher = worker_launcher(interrupts);
   const std::set<Outcome> retry = parse_retry(options.retry);
-  const Spec spec = make_spec(options);
-  const FoundScenario scenario = find_scenario(spec.scenario, launcher);
-  const Plan plan{.scenario = scenario.info.name,
-                  .source = scenario.built_in ? "" : scenario.plugin.string(),
-                  .grid = make_grid(spec, scenario.info),
+  Spec spec = make_spec(options);
+  Subject subject = find_subject(spec, interrupts);
+  const Plan plan{.scenario = subject.info.name,
+                  .definition = spec.definition,
+                  .grid = make_grid(spec, subject.info),
                   .settings = spec.settings};
+  subject.target.calls = JobMaker{plan}.rehearse();
   if (options.dry_run) {
     std::error_code absent;
     const bool exists = fs::is_directory(options.output, absent);
@@ -152,7 +170,7 @@ int run(const RunOptions& options) {
     return 0;
   }
   if (options.output.empty()) {
-    throw InputError("run needs a directory for its results; add -o runs/" + plan.scenario);
+    throw InputError("run needs a directory for its results; add -o runs/NAME");
   }
 
   const RunDirectory directory{options.output};
@@ -163,12 +181,10 @@ int run(const RunOptions& options) {
                     "another directory",
                     directory.tensors().string()));
   }
-  Lease lease{launcher,
-              {.source = scenario.plugin,
-               .scenario = plan.scenario,
-               .device = plan.settings.device,
-               .memory_limit_bytes = plan.settings.memory_limit_bytes}};
-  const Provenance& provenance = lease.ready().provenance;
+  Lease lease{launcher_of(subject.command, interrupts), make_hello(subject.target, plan.settings)};
+  Provenance provenance = lease.ready().provenance;
+  provenance.merge(own_provenance());
+  warn_of_idle_axes(plan.grid, provenance.at("device"));
   if (earlier) {
     refuse_if_different(directory.path(), "from another build or device",
                         differences(earlier->header.provenance, provenance));

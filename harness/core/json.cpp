@@ -33,6 +33,18 @@ double decode_real(const Json& json) {
   return json.get<double>();
 }
 
+Json encode_reals(const std::map<std::string, double>& numbers) {
+  Json json = Json::object();
+  for (const auto& [name, number] : numbers) json[name] = encode_real(number);
+  return json;
+}
+
+std::map<std::string, double> decode_reals(const Json& json) {
+  std::map<std::string, double> numbers;
+  for (const auto& member : json.items()) numbers[member.key()] = decode_real(member.value());
+  return numbers;
+}
+
 Json encode_value(const Value& value) {
   return std::visit([](const auto& held) { return Json(held); }, value);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <nlohmann/json.hpp>
 #include <string>
 #include <string_view>
@@ -20,6 +21,8 @@ Json parse_json(std::string_view text);
 /// JSON has no NaN or infinity: they become null, "inf" and "-inf".
 Json encode_real(double number);
 double decode_real(const Json& json);
+Json encode_reals(const std::map<std::string, double>& numbers);
+std::map<std::string, double> decode_reals(const Json& json);
 Json encode_value(const Value& value);
 Value decode_value(const Json& json);
 Json encode_values(const std::vector<Value>& values);

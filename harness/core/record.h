@@ -42,7 +42,10 @@ struct Record {
   std::optional<Measurement> measurement;
   bool checked = false;
   double error = not_a_number;  ///< The scenario's accuracy figure.
-  std::string phase;            ///< Where the case failed.
+  std::optional<double> flops;  ///< In one call, as the scenario counts them.
+  std::optional<double> bytes;
+  std::map<std::string, double> metrics;
+  std::string stage;  ///< Where the case failed.
   std::string evidence;
   std::optional<Case> inferred_from;
   /// The case's size explains its `oom` or `timeout`, so larger cases may be inferred from it.

@@ -105,6 +105,11 @@ std::string counted(std::size_t count, std::string_view noun) {
 std::string unknown_name(std::string_view what, std::string_view given,
                          const std::vector<std::string>& known) {
   const std::string guess = given.empty() ? "" : nearest(lower(given), known);
+  if (known.size() > 40) {
+    return fmt::format(
+        "unknown {} '{}'; {}", what, first_line(given, 80),
+        guess.empty() ? "check its spelling" : fmt::format("did you mean '{}'?", guess));
+  }
   return fmt::format("unknown {} '{}'{} Choose from {}", what, first_line(given, 80),
                      guess.empty() ? "." : fmt::format("; did you mean '{}'?", guess),
                      join(known, ", "));

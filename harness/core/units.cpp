@@ -112,6 +112,11 @@ std::string format_time(double nanoseconds, int digits) {
   return with_digits(nanoseconds, digits, {{"s", 1e9}, {"ms", 1e6}, {"us", 1e3}, {"ns", 1}});
 }
 
+std::string format_rate(double per_second, int digits) {
+  return with_digits(per_second, digits,
+                     {{"P", 1e15}, {"T", 1e12}, {"G", 1e9}, {"M", 1e6}, {"k", 1e3}, {"", 1}});
+}
+
 std::string format_bytes(std::int64_t bytes) {
   auto amount = static_cast<double>(bytes);
   if (amount < 1024) return fmt::format("{} B", bytes);

@@ -26,6 +26,8 @@ std::int64_t parse_count(std::string_view what, std::string_view text, std::int6
 std::string format_duration(Nanos duration);
 /// A measured time with `digits` significant digits: "1.24 ms".
 std::string format_time(double nanoseconds, int digits);
+/// "12.3 G".
+std::string format_rate(double per_second, int digits);
 /// "1.50 GiB".
 std::string format_bytes(std::int64_t bytes);
 

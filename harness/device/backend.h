@@ -34,7 +34,8 @@ struct Backend {
   std::unique_ptr<TensorMemory> memory;
 };
 
-Backend open_cpu();
+/// Without a limit, cases may take `spare_bytes` beyond what the worker holds.
+Backend open_cpu(const std::string& model, std::optional<std::int64_t> spare_bytes);
 
 /// CMake links either the real pair or the one for builds without CUDA.
 CudaSurvey survey_cuda();

@@ -55,10 +55,11 @@ std::vector<std::size_t> sorted_by(const std::vector<std::size_t>& indices, cons
 }  // namespace
 
 Grid::Grid(std::vector<Dimension> dimensions, std::vector<Constraint> constraints,
-           std::vector<Exclusion> exclusions)
+           std::vector<Exclusion> exclusions, Draws draws)
     : dimensions_(std::move(dimensions)),
       constraints_(std::move(constraints)),
       exclusions_(std::move(exclusions)),
+      draws_(std::move(draws)),
       positions_(dimensions_.size()),
       strides_(dimensions_.size()) {
   check_limits(dimensions_);
@@ -109,16 +110,28 @@ std::optional<std::size_t> Grid::index_of(const Case& point) const {
   return index;
 }
 
+Case Grid::expand(Case point) const {
+  const auto* const row = std::get_if<std::int64_t>(find_value(point, draws_.axis));
+  if (row == nullptr) return point;
+  const std::vector<Value>& values = draws_.rows.at(static_cast<std::size_t>(*row));
+  for (std::size_t i = 0; i < draws_.columns.size(); ++i) {
+    point.emplace_back(draws_.columns[i], values.at(i));
+  }
+  return point;
+}
+
 std::optional<std::string> Grid::skip_reason(const Case& point) const {
+  if (constraints_.empty() && exclusions_.empty()) return std::nullopt;
+  const Case whole = expand(point);
   for (const Constraint& rule : constraints_) {
-    const Value* const value = find_value(point, rule.axis);
-    const Value* const bound = find_value(point, rule.bound);
+    const Value* const value = find_value(whole, rule.axis);
+    const Value* const bound = find_value(whole, rule.bound);
     if (value != nullptr && bound != nullptr && *value > *bound) {
       return fmt::format("needs {} <= {}", rule.axis, rule.bound);
     }
   }
   for (const Exclusion& exclusion : exclusions_) {
-    if (matches(exclusion, point)) return "excluded by the spec";
+    if (matches(exclusion, whole)) return "excluded by the spec";
   }
   return std::nullopt;
 }
@@ -131,7 +144,7 @@ std::vector<std::size_t> Grid::by_shape() const {
   return sorted_by(indices, [this](std::size_t index) {
     std::size_t shape = 0;
     for (std::size_t i = 0; i < dimensions_.size(); ++i) {
-      if (dimensions_[i].monotone) shape += position(index, i) * strides_[i];
+      if (is_shape(dimensions_[i])) shape += position(index, i) * strides_[i];
     }
     return shape;
   });

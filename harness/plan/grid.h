@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "harness/core/case.h"
+#include "harness/plan/draws.h"
 
 namespace ksweep {
 
@@ -31,11 +32,12 @@ class Grid {
  public:
   /// Throws InputError past max_cases or max_axes.
   explicit Grid(std::vector<Dimension> dimensions, std::vector<Constraint> constraints = {},
-                std::vector<Exclusion> exclusions = {});
+                std::vector<Exclusion> exclusions = {}, Draws draws = {});
 
   [[nodiscard]] const std::vector<Dimension>& dimensions() const { return dimensions_; }
   [[nodiscard]] const std::vector<Constraint>& constraints() const { return constraints_; }
   [[nodiscard]] const std::vector<Exclusion>& exclusions() const { return exclusions_; }
+  [[nodiscard]] const Draws& draws() const { return draws_; }
   [[nodiscard]] std::vector<std::string> names() const;
   /// Null when there is no such dimension.
   [[nodiscard]] const Dimension* find(std::string_view name) const;
@@ -43,6 +45,12 @@ class Grid {
   [[nodiscard]] std::size_t size() const { return size_; }
   [[nodiscard]] Case at(std::size_t index) const;
   [[nodiscard]] std::optional<std::size_t> index_of(const Case& point) const;
+  /// The case, followed by what was drawn or listed for it.
+  [[nodiscard]] Case expand(Case point) const;
+  /// Whether a dimension is a size, or numbers the draws.
+  [[nodiscard]] bool is_shape(const Dimension& dimension) const {
+    return dimension.monotone || dimension.name == draws_.axis;
+  }
   /// Why a case is skipped; empty if it runs.
   [[nodiscard]] std::optional<std::string> skip_reason(const Case& point) const;
 
@@ -57,6 +65,7 @@ class Grid {
   std::vector<Dimension> dimensions_;
   std::vector<Constraint> constraints_;
   std::vector<Exclusion> exclusions_;
+  Draws draws_;
   std::vector<std::map<Value, std::size_t>> positions_;
   std::vector<std::size_t> strides_;
   std::size_t size_ = 1;

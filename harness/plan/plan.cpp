@@ -6,7 +6,10 @@
 #include <map>
 
 #include "harness/core/errors.h"
+#include "harness/core/files.h"
 #include "harness/core/text.h"
+#include "harness/plan/case_file.h"
+#include "harness/plan/scenario_rules.h"
 #include "harness/plan/values.h"
 
 namespace ksweep {
@@ -40,6 +43,55 @@ std::vector<Dimension> resolve(const std::vector<AxisText>& given, const Scenari
   return dimensions;
 }
 
+bool supplies(const Draws& draws, const std::string& name) {
+  return std::ranges::count(draws.columns, name) + std::ranges::count(draws.tensors, name) > 0;
+}
+
+/// Holds each drawn value to the rules of its axis.
+void check_drawn(Draws& draws, const ScenarioInfo& scenario) {
+  for (std::size_t column = 0; column < draws.columns.size(); ++column) {
+    const auto axis = std::ranges::find(scenario.axes, draws.columns[column], &Axis::name);
+    if (axis == scenario.axes.end() || axis->kind == Axis::Kind::any) continue;
+    for (std::vector<Value>& row : draws.rows)
+      row[column] = parse_value(*axis, to_text(row[column]));
+  }
+}
+
+Draws make_draws(const Spec& spec, const ScenarioInfo& scenario) {
+  Draws draws;
+  if (spec.draws && !spec.case_file.empty()) {
+    throw InputError("--fuzz and --cases each choose the cases; give one of them");
+  }
+  if (!spec.case_file.empty()) {
+    draws = parse_case_file(read_file(spec.case_file), spec.case_file, scenario);
+  } else if (spec.draws) {
+    if (spec.fuzzer.empty()) {
+      throw InputError(scenario.name + " has no fuzzer; declare [fuzzer.parameters] in a spec");
+    }
+    draws = draw_cases(spec.fuzzer, *spec.draws, spec.settings.seed);
+    check_drawn(draws, scenario);
+  }
+  for (const std::string& column : draws.columns) {
+    if (is_reserved_name(column) || std::ranges::count(draws.columns, column) > 1) {
+      throw InputError(fmt::format("the name {} is taken in the results; rename that {}", column,
+                                   spec.draws ? "parameter" : "column"));
+    }
+  }
+  return draws;
+}
+
+/// Draws take the place of a spec's values, but never silently of a flag's.
+std::vector<AxisText> not_drawn(std::vector<AxisText> axes, const Draws& draws) {
+  std::erase_if(axes, [&](const AxisText& axis) {
+    if (supplies(draws, axis.name) && axis.origin.empty()) {
+      throw InputError(fmt::format("{0} comes from {1}; leave out -a {0}", axis.name,
+                                   draws.axis == "draw" ? "the fuzzer" : "the file of cases"));
+    }
+    return supplies(draws, axis.name);
+  });
+  return axes;
+}
+
 void require_a_case(const Grid& grid) {
   std::optional<std::string> reason;
   for (std::size_t index = 0; index < grid.size(); ++index) {
@@ -50,10 +102,28 @@ void require_a_case(const Grid& grid) {
                                to_text(grid.at(grid.size() - 1)), reason.value_or("")));
 }
 
+/// Splits at the commas that NAME= follows, since a statement may hold others.
+std::vector<std::string> split_selection(std::string_view text) {
+  std::vector<std::string> parts;
+  for (std::size_t start = 0; start <= text.size();) {
+    const std::size_t end = std::min(text.find(',', start), text.size());
+    const std::string piece{text.substr(start, end - start)};
+    const bool open = !parts.empty() &&
+                      std::ranges::count(parts.back(), '(') > std::ranges::count(parts.back(), ')');
+    if (parts.empty() || (!open && piece.find('=') != std::string::npos)) {
+      parts.push_back(piece);
+    } else {
+      parts.back() += "," + piece;
+    }
+    start = end + 1;
+  }
+  return parts;
+}
+
 std::map<std::string, std::string> parse_selection(const Grid& grid, std::string_view text) {
   std::map<std::string, std::string> chosen;
   if (trim(text).empty()) return chosen;
-  for (const std::string& part : split(text, ',')) {
+  for (const std::string& part : split_selection(text)) {
     const std::size_t equals = part.find('=');
     if (equals == std::string::npos) {
       throw InputError(fmt::format("--case '{}' must be NAME=VALUE pairs between commas", text));
@@ -70,18 +140,28 @@ std::map<std::string, std::string> parse_selection(const Grid& grid, std::string
 }  // namespace
 
 Grid make_grid(const Spec& spec, const ScenarioInfo& scenario) {
-  std::vector<Dimension> dimensions = resolve(spec.axes, scenario);
+  Draws draws = make_draws(spec, scenario);
+  std::vector<Dimension> dimensions = resolve(not_drawn(spec.axes, draws), scenario);
+  if (!draws.axis.empty()) {
+    Dimension& numbered = dimensions.emplace_back(Dimension{.name = draws.axis});
+    for (std::int64_t row = 0; row < std::ssize(draws.rows); ++row)
+      numbered.values.emplace_back(row);
+  }
+  if (!spec.environment.empty())
+    dimensions.push_back({.name = "env", .values = {spec.environment}});
   for (const Axis& axis : scenario.axes) {
     if (std::ranges::count(dimensions, axis.name, &Dimension::name) > 0) continue;
+    if (axis.optional || supplies(draws, axis.name)) continue;
     if (axis.defaults.empty()) {
-      throw InputError(fmt::format("axis {0} has no default; pass -a {0}=VALUES", axis.name));
+      throw InputError(fmt::format("axis {0} has no default; pass -a {0}=VALUES{1}", axis.name,
+                                   spec.fuzzer.defines(axis.name) ? " or --fuzz N" : ""));
     }
     dimensions.push_back({.name = axis.name, .values = axis.defaults, .monotone = axis.monotone});
   }
   std::vector<Exclusion> exclusions;
   exclusions.reserve(spec.exclusions.size());
   for (const auto& exclusion : spec.exclusions) exclusions.push_back(resolve(exclusion, scenario));
-  Grid grid{std::move(dimensions), scenario.constraints, std::move(exclusions)};
+  Grid grid{std::move(dimensions), scenario.constraints, std::move(exclusions), std::move(draws)};
   require_a_case(grid);
   return grid;
 }

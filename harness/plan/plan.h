@@ -11,12 +11,13 @@ namespace ksweep {
 /// A spec that has been checked against its scenario.
 struct Plan {
   std::string scenario;
-  std::string source;  ///< The user's plugin; empty for a built-in scenario.
+  Definition definition;
   Grid grid;
   Settings settings;
 };
 
-/// The given axes come first, in their order, then the defaulted ones. Throws InputError.
+/// The given axes come first, in their order, then `draw` or `case`, then `env`, then the defaulted
+/// ones. Throws InputError.
 Grid make_grid(const Spec& spec, const ScenarioInfo& scenario);
 
 /// The case that "b=1,d=4" names. Axes with one value may be left out.

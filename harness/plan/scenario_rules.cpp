@@ -14,11 +14,12 @@
 namespace ksweep {
 namespace {
 
-/// Columns of CSV, where they stand beside the axes.
+/// Columns of CSV, where they stand beside the axes, and the axes that the harness numbers.
 constexpr std::array reserved_names{
-    "outcome",       "time_ms",    "error",  "samples",       "iterations", "spread_ms",
-    "min_ms",        "host_ms",    "steady", "settled",       "checked",    "inferred",
-    "first_call_ms", "peak_bytes", "method", "inferred_from", "phase",      "evidence"};
+    "outcome",       "time_ms",     "error",  "samples",       "iterations", "spread_ms",
+    "min_ms",        "host_ms",     "steady", "settled",       "checked",    "inferred",
+    "first_call_ms", "peak_bytes",  "method", "inferred_from", "stage",      "evidence",
+    "flops_per_s",   "bytes_per_s", "draw",   "case",          "env"};
 
 bool is_identifier(const std::string& name) {
   return !name.empty() && std::ranges::all_of(name, [](unsigned char letter) {
@@ -30,7 +31,7 @@ void check_axis(const Axis& axis) {
   if (!is_identifier(axis.name)) {
     throw InputError(fmt::format("axis '{}' must be named with letters, digits and _", axis.name));
   }
-  if (std::ranges::count(reserved_names, axis.name) > 0) {
+  if (is_reserved_name(axis.name)) {
     throw InputError(fmt::format("axis {} has the name of a result; rename it", axis.name));
   }
   if (axis.monotone && axis.kind != Axis::Kind::size) {
@@ -39,8 +40,7 @@ void check_axis(const Axis& axis) {
   if (std::set<Value>{axis.defaults.begin(), axis.defaults.end()}.size() < axis.defaults.size()) {
     throw InputError(fmt::format("axis {} repeats a default; give each once", axis.name));
   }
-  if (axis.kind == Axis::Kind::any) return;
-  for (const Value& value : axis.defaults) parse_values(axis, to_text(value));
+  for (const Value& value : axis.defaults) parse_value(axis, to_text(value));
 }
 
 void check_scenario(const ScenarioInfo& scenario) {
@@ -63,11 +63,29 @@ void check_scenario(const ScenarioInfo& scenario) {
 
 }  // namespace
 
+bool is_reserved_name(const std::string& name) {
+  return std::ranges::count(reserved_names, name) > 0;
+}
+
 ScenarioInfo complete_scenario(ScenarioInfo scenario) {
-  if (std::ranges::count(scenario.axes, "threads", &Axis::name) == 0) {
-    Axis threads = size_axis("threads", {1}, "PyTorch's CPU threads");
-    threads.monotone = false;
-    scenario.axes.push_back(std::move(threads));
+  using enum Axis::Kind;
+  const std::vector<Axis> switches{
+      {.name = "threads", .kind = size, .defaults = {1}, .help = "PyTorch's CPU threads"},
+      {.name = "mkldnn",
+       .kind = flag,
+       .optional = true,
+       .help = "oneDNN on the CPU; on if not given"},
+      {.name = "cudnn", .kind = flag, .optional = true, .help = "cuDNN on a GPU; on if not given"},
+      {.name = "tf32", .kind = flag, .optional = true, .help = "TF32 on a GPU; off if not given"}};
+  for (Axis axis : switches) {
+    // A scenario may choose their defaults, but not their meaning.
+    if (const auto own = std::ranges::find(scenario.axes, axis.name, &Axis::name);
+        own != scenario.axes.end()) {
+      if (!own->defaults.empty()) axis.defaults = own->defaults;
+      axis.optional = axis.defaults.empty();
+      scenario.axes.erase(own);
+    }
+    scenario.axes.push_back(std::move(axis));
   }
   try {
     check_scenario(scenario);

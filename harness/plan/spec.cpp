@@ -4,12 +4,15 @@
 #include <toml++/toml.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
+#include <utility>
 
 #include "harness/core/case.h"
 #include "harness/core/errors.h"
 #include "harness/core/files.h"
 #include "harness/core/text.h"
+#include "harness/plan/values.h"
 
 namespace ksweep {
 namespace {
@@ -32,11 +35,20 @@ class SpecReader {
 
   [[nodiscard]] Spec read(const toml::table& root) const {
     Spec spec;
+    const std::map<std::string, std::string*> texts{
+        {"scenario", &spec.definition.what}, {"description", &spec.description},
+        {"args", &spec.definition.args},     {"flops", &spec.definition.flops},
+        {"bytes", &spec.definition.bytes},   {"setup", &spec.definition.setup},
+        {"cases", &spec.case_file}};
     for (const auto& [key, node] : in_file_order(root)) {
-      if (key == "scenario") {
-        spec.scenario = scalar(key, *node);
-      } else if (key == "description") {
-        spec.description = scalar(key, *node);
+      if (texts.contains(key)) {
+        *texts.at(key) = scalar(key, *node);
+      } else if (key == "stmt") {
+        spec.definition.statements = scalars(key, *node);
+      } else if (key == "fuzz") {
+        spec.draws = parse_draw_count(origin(*node) + key, scalar(key, *node));
+      } else if (key == "fuzzer") {
+        spec.fuzzer = fuzzer(*node);
       } else if (key == "axes") {
         spec.axes = axes("[axes]", *node);
       } else if (key == "exclude") {
@@ -45,7 +57,7 @@ class SpecReader {
         setting(key, *node).assign(spec.settings, origin(*node) + key, scalar(key, *node));
       }
     }
-    if (spec.scenario.empty()) {
+    if (spec.definition.what.empty() && spec.definition.statements.empty()) {
       throw InputError(name_ +
                        " names no scenario; start it with a line such as scenario = \"matmul\"");
     }
@@ -66,21 +78,71 @@ class SpecReader {
         fmt::format("{}a value of {} must be text, a number, true or false", origin(node), key));
   }
 
+  /// One value, or an array of them.
+  [[nodiscard]] std::vector<std::string> scalars(const std::string& key,
+                                                 const toml::node& node) const {
+    const toml::array* const list = node.as_array();
+    if (list == nullptr) return {scalar(key, node)};
+    std::vector<std::string> items;
+    for (const toml::node& item : *list) items.push_back(scalar(key, item));
+    return items;
+  }
+
+  [[nodiscard]] std::vector<Entry> entries(std::string_view heading, const toml::node& node) const {
+    if (const toml::table* const table = node.as_table()) return in_file_order(*table);
+    throw InputError(fmt::format("{}expected a table; write {} and then lines of NAME = VALUE",
+                                 origin(node), heading));
+  }
+
   [[nodiscard]] std::vector<AxisText> axes(std::string_view heading, const toml::node& node) const {
-    const toml::table* const table = node.as_table();
-    if (table == nullptr) {
-      throw InputError(fmt::format("{}expected a table; write {} and then lines such as n = [1, 2]",
-                                   origin(node), heading));
-    }
     std::vector<AxisText> result;
-    for (const auto& [key, values] : in_file_order(*table)) {
-      std::vector<std::string> items;
-      if (const toml::array* const list = values->as_array()) {
-        for (const toml::node& item : *list) items.push_back(scalar(key, item));
-      } else {
-        items.push_back(scalar(key, *values));
+    for (const auto& [key, values] : entries(heading, node)) {
+      result.push_back({key, join(scalars(key, *values), ","), origin(*values)});
+    }
+    return result;
+  }
+
+  /// An array stands for the list of its expressions.
+  [[nodiscard]] std::vector<Formula> formulas(std::string_view heading,
+                                              const toml::node& node) const {
+    std::vector<Formula> result;
+    for (const auto& [key, value] : entries(heading, node)) {
+      const std::string text = join(scalars(key, *value), ", ");
+      result.push_back({key, value->is_array() ? "[" + text + "]" : text, origin(*value)});
+    }
+    return result;
+  }
+
+  [[nodiscard]] FuzzedTensor tensor(const std::string& name, const toml::node& node) const {
+    FuzzedTensor result{.name = name};
+    for (Formula& part : formulas("[fuzzer.tensors." + name + "]", node)) {
+      if (std::ranges::count(tensor_parts, part.name) == 0) {
+        throw InputError(part.origin + unknown_name("key", part.name, tensor_parts));
       }
-      result.push_back({.name = key, .values = join(items, ","), .origin = origin(*values)});
+      const std::string key = std::exchange(part.name, name + "." + part.name);
+      result.parts.emplace(key, std::move(part));
+    }
+    if (!result.parts.contains("sizes")) {
+      throw InputError(fmt::format("{}tensor {} needs sizes = [...]", origin(node), name));
+    }
+    return result;
+  }
+
+  [[nodiscard]] Fuzzer fuzzer(const toml::node& node) const {
+    Fuzzer result;
+    for (const auto& [key, part] : entries("[fuzzer.parameters]", node)) {
+      if (key == "parameters") {
+        result.parameters = formulas("[fuzzer.parameters]", *part);
+      } else if (key == "constraints") {
+        result.constraints = formulas("[fuzzer.constraints]", *part);
+      } else if (key == "tensors") {
+        for (const auto& [name, parts] : entries("[fuzzer.tensors.NAME]", *part)) {
+          result.tensors.push_back(tensor(name, *parts));
+        }
+      } else {
+        throw InputError(origin(*part) + unknown_name("part of a fuzzer", key,
+                                                      {"parameters", "constraints", "tensors"}));
+      }
     }
     return result;
   }
@@ -102,7 +164,9 @@ class SpecReader {
   }
 
   [[nodiscard]] const SettingKey& setting(const std::string& key, const toml::node& node) const {
-    std::vector<std::string> known{"scenario", "description", "axes", "exclude"};
+    std::vector<std::string> known{"scenario", "description", "axes",   "exclude",
+                                   "args",     "flops",       "bytes",  "stmt",
+                                   "setup",    "fuzz",        "fuzzer", "cases"};
     for (const SettingKey& candidate : setting_keys()) {
       if (candidate.name == key) return candidate;
       known.push_back(candidate.name);
@@ -129,7 +193,18 @@ Spec parse_spec(std::string_view toml, const std::string& name) {
   }
 }
 
-Spec read_spec(const std::filesystem::path& path) { return parse_spec(read_file(path), path); }
+Spec read_spec(const std::filesystem::path& path) {
+  Spec spec = parse_spec(read_file(path), path);
+  if (!spec.definition.file().empty()) {
+    spec.definition.what = path.parent_path() / spec.definition.what;
+  }
+  if (!spec.case_file.empty()) spec.case_file = path.parent_path() / spec.case_file;
+  return spec;
+}
+
+std::int64_t parse_draw_count(std::string_view what, std::string_view text) {
+  return parse_count(what, text, 1, max_axis_values);
+}
 
 void apply_axis_flags(Spec& spec, const std::vector<std::string>& flags) {
   std::set<std::string> seen;

@@ -1,10 +1,13 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "harness/plan/definition.h"
+#include "harness/plan/fuzzer.h"
 #include "harness/plan/settings.h"
 
 namespace ksweep {
@@ -18,19 +21,26 @@ struct AxisText {
 
 /// A sweep as the user asked for it.
 struct Spec {
-  std::string scenario;
+  Definition definition;
   std::string description;
   std::vector<AxisText> axes;
   /// A case is skipped if it matches every axis of any entry.
   std::vector<std::vector<AxisText>> exclusions;
   Settings settings;
+  std::optional<std::int64_t> draws;
+  Fuzzer fuzzer;
+  std::string case_file;
+  std::string environment;  ///< The name in --env.
 };
 
 /// `name` is what errors call the file.
 Spec parse_spec(std::string_view toml, const std::string& name);
+/// Paths in the spec are relative to its own.
 Spec read_spec(const std::filesystem::path& path);
 
 /// Applies `-a NAME=VALUES` flags. They replace the spec's values for those axes.
 void apply_axis_flags(Spec& spec, const std::vector<std::string>& flags);
+
+std::int64_t parse_draw_count(std::string_view what, std::string_view text);
 
 }  // namespace ksweep

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "harness/core/case.h"
 #include "harness/core/errors.h"
 #include "harness/core/text.h"
 #include "harness/core/units.h"
@@ -58,23 +59,14 @@ std::vector<Value> expand(const Range& range) {
 }
 
 std::vector<Value> parse_item(const Axis& axis, const std::string& item) {
-  if (axis.kind == Axis::Kind::choice) {
-    if (std::ranges::count(axis.choices, item) > 0) return {item};
-    throw InputError(unknown_name(axis.name, item, axis.choices));
-  }
   const std::size_t dots = item.find("..");
   // Text such as ../data is no range.
   const bool is_range = dots != std::string::npos &&
-                        (axis.kind == Axis::Kind::size || parse_real(trim(item.substr(0, dots))));
-  std::vector<Value> values =
-      is_range ? expand(parse_range(axis, item)) : std::vector{spelled_value(item)};
-  if (axis.kind == Axis::Kind::size) {
-    const auto* const least = std::get_if<std::int64_t>(&values.front());
-    if (least == nullptr || *least < 1) {
-      refuse(axis, item,
-             "is not a size; sizes are whole numbers from 1 up, such as 64 or 1..64:x2");
-    }
-  }
+                        (axis.kind == Axis::Kind::size ||
+                         (axis.kind == Axis::Kind::any && parse_real(trim(item.substr(0, dots)))));
+  if (!is_range) return {parse_value(axis, item)};
+  std::vector<Value> values = expand(parse_range(axis, item));
+  parse_value(axis, to_text(values.front()));
   return values;
 }
 
@@ -88,7 +80,28 @@ Value spelled_value(std::string_view text) {
   return std::string{text};
 }
 
+Value parse_value(const Axis& axis, const std::string& text) {
+  if (axis.kind == Axis::Kind::choice) {
+    if (std::ranges::count(axis.choices, text) > 0) return text;
+    throw InputError(unknown_name(axis.name, text, axis.choices));
+  }
+  if (axis.kind == Axis::Kind::flag) {
+    const std::string word = lower(text);
+    if (word == "true" || word == "on" || word == "1") return true;
+    if (word == "false" || word == "off" || word == "0") return false;
+    refuse(axis, text, "is not a switch; write true or false, or on or off");
+  }
+  Value value = spelled_value(text);
+  const auto* const size = std::get_if<std::int64_t>(&value);
+  if (axis.kind == Axis::Kind::size && (size == nullptr || *size < 1)) {
+    refuse(axis, text, "is not a size; sizes are whole numbers from 1 up");
+  }
+  return value;
+}
+
 std::vector<Value> parse_values(const Axis& axis, std::string_view text) {
+  // A statement may hold commas of its own.
+  if (std::ranges::count(axis.choices, text) > 0) return {std::string{text}};
   std::vector<Value> values;
   std::set<Value> seen;
   for (const std::string& item : split(text, ',')) {

@@ -13,6 +13,9 @@ inline constexpr std::size_t max_axis_values = 100'000;
 /// Expands "7,96,1..64:x2,8..64:+8" for `axis`, in order and without repeats.
 std::vector<Value> parse_values(const Axis& axis, std::string_view text);
 
+/// One value, never a list or a range.
+Value parse_value(const Axis& axis, const std::string& text);
+
 /// An integer, a float, a bool or text, by its spelling.
 Value spelled_value(std::string_view text);
 

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <array>
 
-#include "harness/core/json.h"
+#include "harness/protocol/call_codec.h"
 
 namespace ksweep::protocol {
 namespace {
 
-constexpr std::array<std::string_view, 3> kind_names{"size", "choice", "any"};
+constexpr std::array<std::string_view, 4> kind_names{"size", "choice", "any", "flag"};
 
 Json encode_axis(const Axis& axis) {
   return {{"name", axis.name},
@@ -16,6 +16,7 @@ Json encode_axis(const Axis& axis) {
           {"defaults", encode_values(axis.defaults)},
           {"choices", axis.choices},
           {"monotone", axis.monotone},
+          {"optional", axis.optional},
           {"help", axis.help}};
 }
 
@@ -27,6 +28,7 @@ Axis decode_axis(const Json& json) {
           .defaults = decode_values(json.at("defaults")),
           .choices = json.at("choices"),
           .monotone = json.at("monotone"),
+          .optional = json.at("optional"),
           .help = json.at("help")};
 }
 
@@ -44,26 +46,79 @@ Catalog decode_catalog(const Json& json) {
 
 Failure decode_failure(const Json& json) {
   const Outcome outcome = decode_outcome(json.at("outcome"));
-  if (outcome != Outcome::error && outcome != Outcome::oom) {
+  if (outcome != Outcome::error && outcome != Outcome::oom && outcome != Outcome::skipped) {
     throw FormatError("a worker cannot report the outcome " + to_text(outcome));
   }
-  return {.outcome = outcome, .evidence = json.at("evidence"), .fatal = json.at("fatal")};
+  return {.outcome = outcome,
+          .evidence = json.at("evidence"),
+          .fatal = json.at("fatal"),
+          .device_full = json.at("device_full")};
+}
+
+Json encode_target(const Target& target) {
+  Json calls = Json::array();
+  for (const Call& call : target.calls) calls.push_back(encode_call(call));
+  return {{"kind", target.kind},
+          {"path", target.path},
+          {"name", target.name},
+          {"setup", target.setup},
+          {"statements", target.statements},
+          {"calls", calls}};
+}
+
+Target decode_target(const Json& json) {
+  Target target{.kind = json.at("kind"),
+                .path = json.at("path"),
+                .name = json.at("name"),
+                .setup = json.at("setup"),
+                .statements = json.at("statements")};
+  for (const Json& call : json.at("calls")) target.calls.push_back(decode_call(call));
+  return target;
+}
+
+Hello decode_hello(const Json& json) {
+  const Json& machine = json.at("machine");
+  return {.protocol = json.at("protocol"),
+          .target = decode_target(json.at("target")),
+          .device = json.at("device"),
+          .memory_limit_bytes = decode_optional<std::int64_t>(json, "memory_limit_bytes"),
+          .machine = {.cpu = machine.at("cpu"),
+                      .gpu_installed = machine.at("gpu_installed"),
+                      .spare_bytes = decode_optional<std::int64_t>(machine, "spare_bytes")}};
+}
+
+Prepare decode_prepare(const Json& json) {
+  Prepare prepare{.point = decode_case(json.at("case")), .seed = json.at("seed")};
+  for (const auto& tensor : json.at("tensors").items()) {
+    prepare.tensors.emplace(tensor.key(), decode_tensor(tensor.value()));
+  }
+  if (const Json& call = json.at("call"); !call.is_null()) prepare.call = decode_call(call);
+  return prepare;
 }
 
 struct Encoder {
   Json operator()(const Hello& hello) const {
+    const Json machine{{"cpu", hello.machine.cpu},
+                       {"gpu_installed", hello.machine.gpu_installed},
+                       {"spare_bytes", encode_optional(hello.machine.spare_bytes)}};
     return {{"type", "hello"},
             {"protocol", hello.protocol},
-            {"source", hello.source},
-            {"scenario", hello.scenario},
+            {"target", encode_target(hello.target)},
             {"device", hello.device},
-            {"memory_limit_bytes", encode_optional(hello.memory_limit_bytes)}};
+            {"memory_limit_bytes", encode_optional(hello.memory_limit_bytes)},
+            {"machine", machine}};
   }
   Json operator()(const Describe& describe) const {
-    return {{"type", "describe"}, {"source", describe.source}};
+    return {{"type", "describe"}, {"target", encode_target(describe.target)}};
   }
   Json operator()(const Prepare& prepare) const {
-    return {{"type", "prepare"}, {"case", encode_case(prepare.point)}, {"seed", prepare.seed}};
+    Json tensors = Json::object();
+    for (const auto& [name, tensor] : prepare.tensors) tensors[name] = encode_tensor(tensor);
+    return {{"type", "prepare"},
+            {"case", encode_case(prepare.point)},
+            {"seed", prepare.seed},
+            {"tensors", tensors},
+            {"call", prepare.call ? encode_call(*prepare.call) : Json()}};
   }
   Json operator()(const Measure& measure) const {
     return {{"type", "measure"},
@@ -71,14 +126,18 @@ struct Encoder {
             {"iterations", measure.iterations},
             {"samples", measure.samples}};
   }
-  Json operator()(const Check& /*check*/) const { return {{"type", "check"}}; }
+  Json operator()(const Check& check) const {
+    return {{"type", "check"}, {"appeal", check.appeal}};
+  }
+  Json operator()(const Exit& exit) const { return {{"type", "exit"}, {"status", exit.status}}; }
   Json operator()(const Release& /*release*/) const { return {{"type", "release"}}; }
 
   Json operator()(const Failure& failure) const {
     return {{"type", "failure"},
             {"outcome", to_text(failure.outcome)},
             {"evidence", failure.evidence},
-            {"fatal", failure.fatal}};
+            {"fatal", failure.fatal},
+            {"device_full", failure.device_full}};
   }
   Json operator()(const Ready& ready) const {
     return {{"type", "ready"},
@@ -99,40 +158,38 @@ struct Encoder {
     return {{"type", "catalog"}, {"scenarios", scenarios}};
   }
   Json operator()(const Done& /*done*/) const { return {{"type", "done"}}; }
+  Json operator()(const Prepared& prepared) const {
+    return {{"type", "prepared"},
+            {"per_call", prepared.per_call},
+            {"flops", encode_optional(prepared.flops)},
+            {"bytes", encode_optional(prepared.bytes)}};
+  }
   Json operator()(const Timings& timings) const {
     return {{"type", "timings"},
             {"elapsed_ns", timings.elapsed_ns},
             {"host_ns", timings.host_ns},
-            {"peak_bytes", encode_optional(timings.peak_bytes)}};
+            {"peak_bytes", encode_optional(timings.peak_bytes)},
+            {"untimed_ns", timings.untimed_ns}};
   }
   Json operator()(const Verdict& verdict) const {
-    return {{"type", "verdict"},
-            {"checked", verdict.checked},
-            {"passed", verdict.passed},
-            {"error", encode_real(verdict.error)},
-            {"detail", verdict.detail}};
+    return {{"type", "verdict"},        {"checked", verdict.checked},
+            {"passed", verdict.passed}, {"error", encode_real(verdict.error)},
+            {"detail", verdict.detail}, {"metrics", encode_reals(verdict.metrics)}};
   }
 };
 
 Request to_request(const Json& json) {
   const std::string type = json.at("type");
-  if (type == "hello") {
-    return Hello{.protocol = json.at("protocol"),
-                 .source = json.at("source"),
-                 .scenario = json.at("scenario"),
-                 .device = json.at("device"),
-                 .memory_limit_bytes = decode_optional<std::int64_t>(json, "memory_limit_bytes")};
-  }
-  if (type == "describe") return Describe{.source = json.at("source")};
-  if (type == "prepare") {
-    return Prepare{.point = decode_case(json.at("case")), .seed = json.at("seed")};
-  }
+  if (type == "hello") return decode_hello(json);
+  if (type == "describe") return Describe{.target = decode_target(json.at("target"))};
+  if (type == "prepare") return decode_prepare(json);
   if (type == "measure") {
     return Measure{.warmup = json.at("warmup"),
                    .iterations = json.at("iterations"),
                    .samples = json.at("samples")};
   }
-  if (type == "check") return Check{};
+  if (type == "check") return Check{.appeal = json.at("appeal")};
+  if (type == "exit") return Exit{.status = json.at("status")};
   if (type == "release") return Release{};
   throw FormatError("unknown request " + type);
 }
@@ -147,16 +204,23 @@ Reply to_reply(const Json& json) {
   }
   if (type == "catalog") return decode_catalog(json);
   if (type == "done") return Done{};
+  if (type == "prepared") {
+    return Prepared{.per_call = json.at("per_call"),
+                    .flops = decode_optional<double>(json, "flops"),
+                    .bytes = decode_optional<double>(json, "bytes")};
+  }
   if (type == "timings") {
     return Timings{.elapsed_ns = json.at("elapsed_ns"),
                    .host_ns = json.at("host_ns"),
-                   .peak_bytes = decode_optional<std::int64_t>(json, "peak_bytes")};
+                   .peak_bytes = decode_optional<std::int64_t>(json, "peak_bytes"),
+                   .untimed_ns = json.at("untimed_ns")};
   }
   if (type == "verdict") {
     return Verdict{.checked = json.at("checked"),
                    .passed = json.at("passed"),
                    .error = decode_real(json.at("error")),
-                   .detail = json.at("detail")};
+                   .detail = json.at("detail"),
+                   .metrics = decode_reals(json.at("metrics"))};
   }
   throw FormatError("unknown reply " + type);
 }
@@ -190,6 +254,7 @@ bool answers(const Reply& reply, const Request& request) {
   if (std::holds_alternative<Hello>(request)) return std::holds_alternative<Ready>(reply);
   if (std::holds_alternative<Describe>(request)) return std::holds_alternative<Catalog>(reply);
   if (std::holds_alternative<Check>(request)) return std::holds_alternative<Verdict>(reply);
+  if (std::holds_alternative<Prepare>(request)) return std::holds_alternative<Prepared>(reply);
   return std::holds_alternative<Done>(reply);
 }
 

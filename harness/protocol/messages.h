@@ -2,12 +2,14 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
 
+#include "harness/core/call.h"
 #include "harness/core/record.h"
 
 /// What the supervisor and a worker say to each other: one JSON line each way, in turn.
@@ -18,24 +20,43 @@ inline constexpr int version = 1;
 inline constexpr int worker_descriptor = 3;
 inline constexpr std::size_t max_message_bytes = std::size_t{16} << 20U;
 
+/// Where a worker finds the scenario.
+struct Target {
+  std::string kind;  ///< "plugin", "python", "statement" or "operator".
+  std::string path;
+  std::string name;  ///< May be empty in Describe.
+  std::string setup;
+  std::vector<std::string> statements;
+  std::vector<Call> calls;  ///< A call of each operator, refused now if no schema fits it.
+};
+
+/// What the supervisor found out about the machine, so that each kind of worker need not.
+struct Machine {
+  std::string cpu;
+  bool gpu_installed = false;
+  std::optional<std::int64_t> spare_bytes;  ///< What a CPU case may take by default.
+};
+
 /// Take the device and load the scenario. Answered by Ready.
 struct Hello {
   int protocol = version;
-  std::string source;  ///< The plugin's path.
-  std::string scenario;
+  Target target;
   std::string device;
   std::optional<std::int64_t> memory_limit_bytes;
+  Machine machine;
 };
 
-/// List a plugin's scenarios; needs no Hello. Answered by Catalog.
+/// List a file's scenarios; needs no Hello. Answered by Catalog.
 struct Describe {
-  std::string source;
+  Target target;
 };
 
-/// Make a case's inputs. Answered by Done.
+/// Make a case's inputs. Answered by Prepared.
 struct Prepare {
-  Case point;
+  Case point;  ///< With its drawn or listed parameters.
   std::int64_t seed = 0;
+  std::map<std::string, TensorSpec> tensors;  ///< Those that a fuzzer drew.
+  std::optional<Call> call;                   ///< For an operator.
 };
 
 /// Make `warmup` untimed calls, then time `samples` groups of `iterations`. Answered by Timings.
@@ -46,18 +67,27 @@ struct Measure {
 };
 
 /// Compare the case's answers with its reference. Answered by Verdict.
-struct Check {};
+struct Check {
+  /// After a failure: first find out whether the reference is random or ill-conditioned.
+  bool appeal = false;
+};
 
 /// Free the case. Answered by Done.
 struct Release {};
 
-using Request = std::variant<Hello, Describe, Prepare, Measure, Check, Release>;
+/// End the process with this status. Not answered.
+struct Exit {
+  int status = 0;
+};
+
+using Request = std::variant<Hello, Describe, Prepare, Measure, Check, Release, Exit>;
 
 /// May answer any request.
 struct Failure {
-  Outcome outcome = Outcome::error;
+  Outcome outcome = Outcome::error;  ///< From a worker: `error`, `oom` or `skipped`.
   std::string evidence;
-  bool fatal = false;  ///< The worker cannot serve another case.
+  bool fatal = false;        ///< The worker cannot serve another case.
+  bool device_full = false;  ///< Almost no memory is left on the GPU.
 };
 
 struct Ready {
@@ -73,10 +103,18 @@ struct Catalog {
 
 struct Done {};
 
+struct Prepared {
+  /// Untimed work comes between calls, so each is timed by itself.
+  bool per_call = false;
+  std::optional<double> flops;
+  std::optional<double> bytes;
+};
+
 struct Timings {
   std::vector<double> elapsed_ns;  ///< For each whole sample, on the device's timer.
   std::vector<double> host_ns;
   std::optional<std::int64_t> peak_bytes;  ///< Only for a case's first Measure.
+  double untimed_ns = 0;  ///< What resetting and making inputs took, over all the samples.
 };
 
 struct Verdict {
@@ -84,9 +122,10 @@ struct Verdict {
   bool passed = false;
   double error = not_a_number;
   std::string detail;
+  std::map<std::string, double> metrics;
 };
 
-using Reply = std::variant<Failure, Ready, Catalog, Done, Timings, Verdict>;
+using Reply = std::variant<Failure, Ready, Catalog, Done, Prepared, Timings, Verdict>;
 
 /// Lines come without their newline. Decoding throws FormatError.
 std::string encode(const Request& request);

@@ -24,18 +24,18 @@ std::string figure_cell(const Figure& figure, const Record& record) {
   return std::isnan(number) ? "" : fmt::format("{}", number);
 }
 
-std::string row(const Record& record) {
+std::string row(const Record& record, const Grid& grid, const std::vector<Figure>& saved) {
   std::vector<std::string> cells;
-  for (const auto& [axis, value] : record.point) {
+  for (const auto& [axis, value] : grid.expand(record.point)) {
     const bool is_text = std::holds_alternative<std::string>(value);
     cells.push_back(is_text ? text_cell(to_text(value)) : to_text(value));
   }
   cells.push_back(to_text(record.outcome));
-  for (const Figure& figure : figures()) cells.push_back(figure_cell(figure, record));
+  for (const Figure& figure : saved) cells.push_back(figure_cell(figure, record));
   const Measurement* const timing = valid_timing(record);
   cells.push_back(timing == nullptr ? "" : text_cell(timing->method));
   cells.push_back(record.inferred_from ? text_cell(to_text(*record.inferred_from)) : "");
-  cells.push_back(text_cell(record.phase));
+  cells.push_back(text_cell(record.stage));
   cells.push_back(text_cell(first_line(record.evidence, 1000)));
   return join(cells, ",") + "\n";
 }
@@ -43,14 +43,19 @@ std::string row(const Record& record) {
 }  // namespace
 
 std::string to_csv(const Results& results) {
+  const std::vector<Figure> saved = figures(results);
   std::vector<std::string> titles = results.grid().names();
+  const std::vector<std::string>& drawn = results.grid().draws().columns;
+  titles.insert(titles.end(), drawn.begin(), drawn.end());
   titles.emplace_back("outcome");
-  for (const Figure& figure : figures()) titles.push_back(figure.name);
-  titles.insert(titles.end(), {"method", "inferred_from", "phase", "evidence"});
+  for (const Figure& figure : saved) titles.push_back(figure.name);
+  titles.insert(titles.end(), {"method", "inferred_from", "stage", "evidence"});
   for (std::string& title : titles) title = text_cell(title);
 
   std::string csv = join(titles, ",") + "\n";
-  for (std::size_t index = 0; index < results.grid().size(); ++index) csv += row(results.at(index));
+  for (std::size_t index = 0; index < results.grid().size(); ++index) {
+    csv += row(results.at(index), results.grid(), saved);
+  }
   return csv;
 }
 

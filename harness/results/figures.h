@@ -1,10 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
-#include "harness/core/record.h"
+#include "harness/results/results.h"
 
 namespace ksweep {
 
@@ -15,13 +16,18 @@ struct Figure {
   std::string name;
   Type type;
   /// NaN for a real that the case lacks; zero for a count or a flag.
-  double (*read)(const Record& record);
+  std::function<double(const Record&)> read;
 };
 
-const std::vector<Figure>& figures();
+/// Those of every run, then the metrics of this one.
+std::vector<Figure> figures(const Results& results);
+std::vector<std::string> metric_names(const Results& results);
 
 /// Null unless the outcome is ok: the time of a wrong answer is never a result.
 const Measurement* valid_timing(const Record& record);
 double time_ms(const Record& record);
+double flops_per_second(const Record& record);
+double bytes_per_second(const Record& record);
+double metric(const Record& record, const std::string& name);
 
 }  // namespace ksweep

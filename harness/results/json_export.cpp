@@ -20,13 +20,13 @@ Json milliseconds(const std::vector<double>& nanoseconds) {
   return json;
 }
 
-Json encode_row(const Record& record) {
-  Json row{{"case", encode_case(record.point)}, {"outcome", to_text(record.outcome)}};
-  for (const Figure& figure : figures()) row[figure.name] = encode_figure(figure, record);
+Json encode_row(const Record& record, const Grid& grid, const std::vector<Figure>& saved) {
+  Json row{{"case", encode_case(grid.expand(record.point))}, {"outcome", to_text(record.outcome)}};
+  for (const Figure& figure : saved) row[figure.name] = encode_figure(figure, record);
   const Measurement* const timing = valid_timing(record);
   row["method"] = timing == nullptr ? Json() : Json(timing->method);
   row["inferred_from"] = record.inferred_from ? encode_case(*record.inferred_from) : Json();
-  row["phase"] = record.phase;
+  row["stage"] = record.stage;
   row["evidence"] = record.evidence;
   row["samples_ms"] = timing == nullptr ? Json::array() : milliseconds(timing->samples_ns);
   return row;
@@ -35,12 +35,14 @@ Json encode_row(const Record& record) {
 }  // namespace
 
 std::string to_json(const Results& results) {
+  const std::vector<Figure> saved = figures(results);
   // A case a line, so that a large run is never held as one tree, and diffs stay readable.
   std::string text =
       fmt::format("{{\"format\":{},\"dims\":{},\n\"meta\":{},\n\"cases\":[", result_format,
                   dump(results.grid().names()), dump(encode_meta(results)));
   for (std::size_t index = 0; index < results.grid().size(); ++index) {
-    text += (index == 0 ? "\n" : ",\n") + dump(encode_row(results.at(index)));
+    text +=
+        (index == 0 ? "\n" : ",\n") + dump(encode_row(results.at(index), results.grid(), saved));
   }
   return text + "\n]}\n";
 }

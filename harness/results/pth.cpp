@@ -11,14 +11,24 @@ ElementType element_type(Figure::Type type) {
   return type == Figure::Type::count ? ElementType::int64 : ElementType::boolean;
 }
 
+Json draws_by_column(const Draws& draws) {
+  Json json = Json::object();
+  for (std::size_t i = 0; i < draws.columns.size(); ++i) {
+    Json& column = json[draws.columns[i]] = Json::array();
+    for (const std::vector<Value>& row : draws.rows) column.push_back(encode_value(row.at(i)));
+  }
+  return json;
+}
+
 void write_tensors(PthWriter& file, const Results& results) {
+  const std::vector<Figure> saved = figures(results);
   const std::size_t cases = results.grid().size();
   std::vector<double> outcomes(cases);
-  std::vector<std::vector<double>> columns(figures().size(), outcomes);
+  std::vector<std::vector<double>> columns(saved.size(), outcomes);
   for (std::size_t index = 0; index < cases; ++index) {
     const Record record = results.at(index);
     outcomes[index] = static_cast<double>(record.outcome);
-    for (std::size_t i = 0; i < columns.size(); ++i) columns[i][index] = figures()[i].read(record);
+    for (std::size_t i = 0; i < columns.size(); ++i) columns[i][index] = saved[i].read(record);
   }
   std::vector<std::size_t> shape;
   for (const Dimension& axis : results.grid().dimensions()) shape.push_back(axis.values.size());
@@ -27,8 +37,8 @@ void write_tensors(PthWriter& file, const Results& results) {
   file.text("outcome");
   file.tensor(ElementType::int8, shape, outcomes);
   for (std::size_t i = 0; i < columns.size(); ++i) {
-    file.text(figures()[i].name);
-    file.tensor(element_type(figures()[i].type), shape, columns[i]);
+    file.text(saved[i].name);
+    file.tensor(element_type(saved[i].type), shape, columns[i]);
   }
   file.end_dict();
 }
@@ -53,7 +63,7 @@ std::string to_pth(const Results& results) {
   file.text("tensors");
   write_tensors(file, results);
   member("outcomes", outcome_names);
-  member("draws", Json::object());
+  member("draws", draws_by_column(results.grid().draws()));
   member("meta", encode_meta(results));
   file.end_dict();
   return std::move(file).finish();

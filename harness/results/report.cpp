@@ -35,11 +35,12 @@ std::string note(const Record& record, const Grid& grid) {
   if (record.inferred_from) return cause_text(*record.inferred_from, grid);
   std::vector<std::string> parts;
   if (const Measurement* const timing = valid_timing(record)) {
+    if (timing->method.ends_with("per_call")) parts.emplace_back("timed per call");
     if (!timing->steady) parts.emplace_back("unsteady");
     if (!record.checked) parts.emplace_back("unchecked");
   }
   if (!record.evidence.empty()) {
-    parts.push_back((record.phase.empty() ? "" : record.phase + ": ") +
+    parts.push_back((record.stage.empty() ? "" : record.stage + ": ") +
                     first_line(record.evidence, longest_cell));
   }
   return join(parts, ", ");
@@ -47,27 +48,83 @@ std::string note(const Record& record, const Grid& grid) {
 
 Table::Tone tone(const Record& record) {
   if (is_fault(record.outcome)) return Table::Tone::fault;
-  if (record.inferred_from) return Table::Tone::quiet;
+  if (record.inferred_from || record.outcome == Outcome::skipped) return Table::Tone::quiet;
   return record.outcome == Outcome::ok ? Table::Tone::plain : Table::Tone::warning;
 }
 
-Table::Row make_row(const Record& record, const Grid& grid, const std::vector<std::size_t>& axes) {
-  Table::Row row{.tone = tone(record)};
-  for (const std::size_t i : axes) {
-    row.cells.push_back(first_line(to_text(record.point[i].second), longest_cell));
+/// A column of the table, and how to fill it from a record and its expanded case.
+struct Field {
+  Table::Column column;
+  std::function<std::string(const Record&, const Case&)> text;
+};
+
+/// Shapes come first, so that the rows that one would compare stand together.
+std::vector<Field> case_fields(const Grid& grid) {
+  std::vector<Field> fields;
+  const auto add = [&fields](const std::string& name, const Value& example) {
+    fields.push_back({{name, std::holds_alternative<std::string>(example) ? left : right},
+                      [name](const Record&, const Case& point) {
+                        return first_line(to_text(*find_value(point, name)), longest_cell);
+                      }});
+  };
+  for (const bool shapes : {true, false}) {
+    for (const Dimension& axis : grid.dimensions()) {
+      if (grid.is_shape(axis) == shapes && axis.values.size() > 1) add(axis.name, axis.values[0]);
+    }
+    const Draws& draws = grid.draws();
+    for (std::size_t i = 0; shapes && i < draws.columns.size(); ++i) {
+      add(draws.columns[i], draws.rows.at(0).at(i));
+    }
   }
-  row.cells.push_back(to_text(record.outcome));
-  if (const Measurement* const timing = valid_timing(record)) {
-    row.cells.insert(row.cells.end(),
-                     {format_time(timing->median_ns, justified_digits(*timing)),
-                      spread_text(*timing), std::to_string(timing->count),
-                      timing->peak_bytes ? format_bytes(*timing->peak_bytes) : ""});
-  } else {
-    row.cells.resize(row.cells.size() + 4);
+  return fields;
+}
+
+Field timing_field(const std::string& title, std::string (*text)(const Measurement&)) {
+  return {{title, right}, [text](const Record& record, const Case&) {
+            const Measurement* const timing = valid_timing(record);
+            return timing == nullptr ? "" : text(*timing);
+          }};
+}
+
+/// A rate is known to no more digits than its time.
+Field rate_field(const std::string& title, double (*rate)(const Record&)) {
+  return {{title, right}, [rate](const Record& record, const Case&) {
+            if (!std::isfinite(rate(record))) return std::string{};
+            return format_rate(rate(record), std::min(3, justified_digits(*valid_timing(record))));
+          }};
+}
+
+std::vector<Field> result_fields(const Results& results) {
+  std::vector<Field> fields{
+      {{"outcome", left},
+       [](const Record& record, const Case&) { return to_text(record.outcome); }},
+      timing_field("time",
+                   [](const Measurement& timing) {
+                     return format_time(timing.median_ns, justified_digits(timing));
+                   }),
+      timing_field("spread", spread_text),
+      timing_field("samples",
+                   [](const Measurement& timing) { return std::to_string(timing.count); }),
+      rate_field("FLOP/s", flops_per_second),
+      rate_field("bytes/s", bytes_per_second),
+      timing_field("peak memory",
+                   [](const Measurement& timing) {
+                     return timing.peak_bytes ? format_bytes(*timing.peak_bytes) : "";
+                   }),
+      {{"error", right}, [](const Record& record, const Case&) {
+         return std::isnan(record.error) ? "" : fmt::format("{:.1e}", record.error);
+       }}};
+  for (const std::string& name : metric_names(results)) {
+    fields.push_back(
+        {{first_line(name, longest_cell), right}, [name](const Record& record, const Case&) {
+           const double value = metric(record, name);
+           return std::isnan(value) ? "" : fmt::format("{:.4g}", value);
+         }});
   }
-  row.cells.push_back(std::isnan(record.error) ? "" : fmt::format("{:.1e}", record.error));
-  row.cells.push_back(note(record, grid));
-  return row;
+  fields.push_back({{"note", left}, [&results](const Record& record, const Case&) {
+                      return note(record, results.grid());
+                    }});
+  return fields;
 }
 
 std::string fact(const Provenance& provenance, const char* key) {
@@ -138,27 +195,16 @@ std::string describe_device(const Provenance& provenance) {
 Table make_report(const Results& results) {
   const Grid& grid = results.grid();
   Table table{.heading = heading(results.header), .footer = footer(results)};
-  // Sizes come first, so that the rows that one would compare stand together.
-  std::vector<std::size_t> axes;
-  for (const bool sizes : {true, false}) {
-    for (std::size_t i = 0; i < grid.dimensions().size(); ++i) {
-      const Dimension& axis = grid.dimensions()[i];
-      if (axis.monotone != sizes || axis.values.size() == 1) continue;
-      axes.push_back(i);
-      const bool is_text = std::holds_alternative<std::string>(axis.values[0]);
-      table.columns.push_back({axis.name, is_text ? left : right});
-    }
-  }
-  table.columns.insert(table.columns.end(), {{"outcome", left},
-                                             {"time", right},
-                                             {"spread", right},
-                                             {"samples", right},
-                                             {"peak memory", right},
-                                             {"error", right},
-                                             {"note", left}});
+  std::vector<Field> fields = case_fields(grid);
+  std::ranges::move(result_fields(results), std::back_inserter(fields));
+  for (const Field& field : fields) table.columns.push_back(field.column);
   for (const std::size_t index : grid.by_shape()) {
     const auto found = results.records.find(index);
-    if (found != results.records.end()) table.rows.push_back(make_row(found->second, grid, axes));
+    if (found == results.records.end()) continue;
+    const Record& record = found->second;
+    const Case point = grid.expand(record.point);
+    Table::Row& row = table.rows.emplace_back(Table::Row{.tone = tone(record)});
+    for (const Field& field : fields) row.cells.push_back(field.text(record, point));
   }
   return table;
 }

@@ -10,8 +10,8 @@ namespace ksweep {
 namespace {
 
 /// Paths, host names and device numbers may change, as when a job resumes on another node.
-constexpr std::array identity_keys{"ksweep", "worker_hash", "scenario_hash", "torch",
-                                   "cuda",   "device_name", "method"};
+constexpr std::array identity_keys{"ksweep", "harness_hash", "worker_hash", "scenario_hash",
+                                   "torch",  "cuda",         "device_name", "method"};
 
 class Differences {
  public:
@@ -38,6 +38,7 @@ void compare_grids(Differences& found, const Grid& stored, const Grid& wanted) {
                             abbreviate(after->values)));
     }
   }
+  if (stored.draws() != wanted.draws()) found.add("the drawn or listed cases differ");
   if (stored.exclusions() != wanted.exclusions()) found.add("the exclusions differ");
   if (stored.constraints() != wanted.constraints()) found.add("the constraints differ");
 }
@@ -64,6 +65,10 @@ std::vector<std::string> differences(const Plan& stored, const Plan& wanted) {
   Differences found;
   found.compare("the scenario", stored.scenario, wanted.scenario);
   if (stored.scenario == wanted.scenario) compare_grids(found, stored.grid, wanted.grid);
+  found.compare("--args", stored.definition.args, wanted.definition.args);
+  if (stored.definition.setup != wanted.definition.setup) found.add("--setup differs");
+  found.compare("flops", stored.definition.flops, wanted.definition.flops);
+  found.compare("bytes", stored.definition.bytes, wanted.definition.bytes);
   const Settings& before = stored.settings;
   const Settings& after = wanted.settings;
   found.compare("--seed", to_text(before.seed), to_text(after.seed));

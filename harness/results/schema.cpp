@@ -25,6 +25,37 @@ std::vector<Dimension> decode_dimensions(const Json& json) {
   return dimensions;
 }
 
+Json encode_definition(const Definition& definition) {
+  return {{"what", definition.what},    {"args", definition.args},
+          {"flops", definition.flops},  {"bytes", definition.bytes},
+          {"setup", definition.setup},  {"statements", definition.statements},
+          {"python", definition.python}};
+}
+
+Definition decode_definition(const Json& json) {
+  return {.what = json.at("what"),
+          .args = json.at("args"),
+          .flops = json.at("flops"),
+          .bytes = json.at("bytes"),
+          .setup = json.at("setup"),
+          .statements = json.at("statements"),
+          .python = json.at("python")};
+}
+
+Json encode_draws(const Draws& draws) {
+  Json rows = Json::array();
+  for (const std::vector<Value>& row : draws.rows) rows.push_back(encode_values(row));
+  return {
+      {"axis", draws.axis}, {"columns", draws.columns}, {"rows", rows}, {"tensors", draws.tensors}};
+}
+
+Draws decode_draws(const Json& json) {
+  Draws draws{
+      .axis = json.at("axis"), .columns = json.at("columns"), .tensors = json.at("tensors")};
+  for (const Json& row : json.at("rows")) draws.rows.push_back(decode_values(row));
+  return draws;
+}
+
 Json encode_settings(const Settings& settings) {
   return {{"device", settings.device},
           {"timeout_ns", settings.timeout.count()},
@@ -90,10 +121,11 @@ Json encode_header(const Header& header) {
   return {{"format", result_format},
           {"created", header.created},
           {"scenario", plan.scenario},
-          {"source", plan.source},
+          {"definition", encode_definition(plan.definition)},
           {"axes", encode_dimensions(plan.grid.dimensions())},
           {"constraints", encode_constraints(plan.grid.constraints())},
           {"exclusions", exclusions},
+          {"draws", encode_draws(plan.grid.draws())},
           {"settings", encode_settings(plan.settings)},
           {"provenance", header.provenance}};
 }
@@ -102,9 +134,10 @@ Header decode_header(const Json& json) {
   std::vector<Exclusion> exclusions;
   for (const Json& entry : json.at("exclusions")) exclusions.push_back(decode_dimensions(entry));
   return {.plan = {.scenario = json.at("scenario"),
-                   .source = json.at("source"),
+                   .definition = decode_definition(json.at("definition")),
                    .grid = Grid{decode_dimensions(json.at("axes")),
-                                decode_constraints(json.at("constraints")), std::move(exclusions)},
+                                decode_constraints(json.at("constraints")), std::move(exclusions),
+                                decode_draws(json.at("draws"))},
                    .settings = decode_settings(json.at("settings"))},
           .provenance = json.at("provenance"),
           .created = json.at("created")};
@@ -115,7 +148,10 @@ Json encode_record(const Record& record) {
           {"outcome", to_text(record.outcome)},
           {"checked", record.checked},
           {"error", encode_real(record.error)},
-          {"phase", record.phase},
+          {"flops", encode_optional(record.flops)},
+          {"bytes", encode_optional(record.bytes)},
+          {"metrics", encode_reals(record.metrics)},
+          {"stage", record.stage},
           {"evidence", record.evidence},
           {"inferred_from", record.inferred_from ? encode_case(*record.inferred_from) : Json()},
           {"conclusive", record.conclusive},
@@ -129,7 +165,10 @@ Record decode_record(const Json& json) {
                 .outcome = decode_outcome(json.at("outcome")),
                 .checked = json.at("checked"),
                 .error = decode_real(json.at("error")),
-                .phase = json.at("phase"),
+                .flops = decode_optional<double>(json, "flops"),
+                .bytes = decode_optional<double>(json, "bytes"),
+                .metrics = decode_reals(json.at("metrics")),
+                .stage = json.at("stage"),
                 .evidence = json.at("evidence"),
                 .conclusive = json.at("conclusive"),
                 .timeout = decode_nanos(json.at("timeout_ns")),
@@ -146,6 +185,7 @@ Record decode_record(const Json& json) {
 Json encode_meta(const Results& results) {
   const Header& header = results.header;
   return {{"scenario", header.plan.scenario},
+          {"definition", encode_definition(header.plan.definition)},
           {"created", header.created},
           {"complete", results.counts()[Outcome::pending] == 0},
           {"settings", encode_settings(header.plan.settings)},

@@ -77,7 +77,10 @@ void Sampler::add(const protocol::Measure& request, const protocol::Timings& tim
   sample_cost_ns_ = nanoseconds(wall) / (static_cast<double>(request.samples) +
                                          (static_cast<double>(request.warmup) / iterations));
   // One slow reading can end calibration too soon, so every later request is held to it too.
-  if (lengthen(median(timings.elapsed_ns), target_ns_ / (calibrated_ ? 4 : 2))) return;
+  // Untimed work counts as length, or a slow reset would be repeated a thousand times a sample.
+  const double length =
+      median(timings.elapsed_ns) + (timings.untimed_ns / static_cast<double>(request.samples));
+  if (lengthen(length, target_ns_ / (calibrated_ ? 4 : 2))) return;
 
   // The reading that ends calibration is still warm-up, unless the case is too slow to spare it.
   const bool spare = !calibrated_ && sample_cost_ns_ < budget_ns_ / 4;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "harness/core/record.h"
-#include "harness/plan/settings.h"
+#include "harness/plan/requests.h"
 #include "harness/supervisor/lease.h"
 
 namespace ksweep {
@@ -10,9 +10,9 @@ namespace ksweep {
 inline constexpr Nanos check_limit = std::chrono::seconds{10};
 
 /// Prepares, times, checks and releases one case.
-Record attempt_case(Lease& lease, const Case& point, const Settings& settings);
+Record attempt_case(Lease& lease, const Job& job, const Settings& settings);
 
 /// Prepares a case, calls it once and releases it. False if any of that failed.
-bool rehearse_case(Lease& lease, const Case& point, const Settings& settings);
+bool rehearse_case(Lease& lease, const Job& job, const Settings& settings);
 
 }  // namespace ksweep

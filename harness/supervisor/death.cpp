@@ -6,8 +6,8 @@
 #include <csignal>
 #include <cstring>
 
-#include "harness/core/out_of_memory.h"
 #include "harness/core/text.h"
+#include "harness/supervisor/diagnosis.h"
 
 namespace ksweep {
 namespace {

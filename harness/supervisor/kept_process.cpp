@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
@@ -46,11 +47,7 @@ Ends make_pipe() {
 }
 
 pid_t spawn(std::vector<std::string> command, int channel, int lifeline, int output) {
-  std::vector<char*> arguments;
-  arguments.reserve(command.size() + 1);
-  for (std::string& word : command) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-
+  const std::vector<char*> arguments = argument_vector(command);
   posix_spawn_file_actions_t actions{};
   ::posix_spawn_file_actions_init(&actions);
   ::posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
@@ -81,6 +78,14 @@ pid_t spawn(std::vector<std::string> command, int channel, int lifeline, int out
 
 }  // namespace
 
+std::vector<char*> argument_vector(std::vector<std::string>& command) {
+  std::vector<char*> arguments;
+  arguments.reserve(command.size() + 1);
+  for (std::string& word : command) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+  return arguments;
+}
+
 KeptProcess::KeptProcess(const std::filesystem::path& keeper,
                          const std::vector<std::string>& command) {
   Ends channel = make_socket();
@@ -95,14 +100,15 @@ KeptProcess::KeptProcess(const std::filesystem::path& keeper,
   output_pipe_ = std::move(output.ours);
 }
 
-void KeptProcess::read_output() {
+std::string KeptProcess::read_output() {
   // One read empties a pipe of the usual size, and a flood cannot keep us from our deadline.
   std::string block(65536, '\0');
   const ssize_t count = ::read(output_pipe_.get(), block.data(), block.size());
   if (count == 0) output_pipe_.close();
-  if (count <= 0) return;
-  output_.append(block, 0, static_cast<std::size_t>(count));
+  block.resize(static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
+  output_ += block;
   if (output_.size() > kept_output_bytes) output_.erase(0, output_.size() - kept_output_bytes);
+  return block;
 }
 
 std::optional<int> KeptProcess::end() noexcept {

@@ -12,6 +12,9 @@
 
 namespace ksweep {
 
+/// The command as exec wants it. It points into `command`.
+std::vector<char*> argument_vector(std::vector<std::string>& command);
+
 /// A program running under a keeper, with no input. Destroying it ends all its descendants.
 class KeptProcess {
  public:
@@ -26,8 +29,8 @@ class KeptProcess {
   /// Readable when the program has gone.
   [[nodiscard]] int death_descriptor() const { return lifeline_.get(); }
 
-  /// Takes in what has been printed, of which only the end is kept.
-  void read_output();
+  /// Returns what has been printed since, and keeps the end of it all.
+  std::string read_output();
   [[nodiscard]] const std::string& output() const { return output_; }
   void clear_output() { output_.clear(); }
 

@@ -5,6 +5,7 @@
 #include "harness/core/errors.h"
 #include "harness/core/text.h"
 #include "harness/results/results.h"
+#include "harness/supervisor/diagnosis.h"
 
 namespace ksweep {
 
@@ -43,8 +44,11 @@ Response Lease::call(const protocol::Request& request, Nanos limit) {
   }
   used_ = true;
   Response response = worker_->call(request, limit);
-  const auto* const failure = std::get_if<protocol::Failure>(&response.reply);
-  if (failure != nullptr && failure->fatal) retire();
+  if (auto* const failure = std::get_if<protocol::Failure>(&response.reply)) {
+    const bool reported = failure->outcome == Outcome::error || failure->outcome == Outcome::oom;
+    if (reported) *failure = diagnose(std::move(*failure));
+    if (failure->fatal) retire();
+  }
   return response;
 }
 

@@ -12,7 +12,10 @@ namespace {
 class Sweep {
  public:
   Sweep(const Plan& plan, Lease& lease)
-      : settings_(plan.settings), lease_(&lease), pruner_(plan.grid, plan.settings.timeout) {}
+      : settings_(plan.settings),
+        lease_(&lease),
+        jobs_(plan),
+        pruner_(plan.grid, plan.settings.timeout) {}
 
   void observe(const Record& record) {
     if (settings_.prune) pruner_.observe(record);
@@ -40,7 +43,7 @@ class Sweep {
   Record attempt(const Case& point) {
     // Under --isolate every case pays for start-up alike, and the pruner sees how much.
     const bool primed = settings_.isolate || prime(point);
-    Record record = attempt_case(*lease_, point, settings_);
+    Record record = attempt_case(*lease_, jobs_.make(point), settings_);
     record.conclusive = pruner_.is_conclusive(record, primed);
     return record;
   }
@@ -51,13 +54,14 @@ class Sweep {
     if (!primer) return false;
     std::size_t& generation = primed_in_[*primer];
     if (generation == lease_->generation()) return true;
-    if (!rehearse_case(*lease_, *primer, settings_)) return false;
+    if (!rehearse_case(*lease_, jobs_.make(*primer), settings_)) return false;
     generation = lease_->generation();
     return true;
   }
 
   Settings settings_;
   Lease* lease_;
+  JobMaker jobs_;
   Pruner pruner_;
   std::map<Case, std::size_t> primed_in_;
 };

@@ -1,47 +1,40 @@
 #include "harness/worker/case_inputs.h"
 
-#include <ATen/Context.h>
-#include <ATen/ops/empty.h>
-
-#include <map>
-
 #include "harness/core/checksum.h"
+#include "harness/worker/tensors.h"
 
 namespace ksweep {
 
 const Value& CaseParams::value(std::string_view axis) const {
   if (const Value* const found = find_value(point_, axis)) return *found;
   throw std::invalid_argument(
-      c10::str("the scenario reads an axis ", axis, " that it never declared"));
+      c10::str("the scenario reads an axis ", axis, " that the case lacks"));
 }
 
 at::ScalarType CaseParams::dtype() const {
-  if (find_value(point_, "dtype") == nullptr) return at::kFloat;
-  static const std::map<std::string, at::ScalarType> types{
-      {"float64", at::kDouble}, {"float32", at::kFloat},
-      {"float16", at::kHalf},   {"bfloat16", at::kBFloat16},
-      {"int64", at::kLong},     {"int32", at::kInt},
-      {"int16", at::kShort},    {"int8", at::kChar},
-      {"uint8", at::kByte},     {"complex64", at::kComplexFloat},
-      {"bool", at::kBool},      {"complex128", at::kComplexDouble}};
-  const auto found = types.find(text("dtype"));
-  if (found == types.end()) throw std::invalid_argument("ksweep has no dtype " + text("dtype"));
-  return found->second;
+  return find_value(point_, "dtype") == nullptr ? at::kFloat : parse_dtype(text("dtype"));
 }
 
 std::string CaseParams::pass() const {
   return find_value(point_, "pass") == nullptr ? "fwd" : text("pass");
 }
 
+bool CaseParams::flag_or(std::string_view axis, bool absent) const {
+  return find_value(point_, axis) == nullptr ? absent : flag(axis);
+}
+
 at::Tensor SeededInputs::normal(at::IntArrayRef shape) {
-  // Drawn in float32 whatever the dtype, so that all dtypes work on the same numbers.
-  at::Tensor drawn = at::empty(shape, options_.dtype(at::kFloat));
-  if (!drawn.is_meta()) {
-    at::Generator generator = at::globalContext().defaultGenerator(drawn.device()).clone();
-    generator.set_current_seed(fingerprint(c10::str(prefix_, " ", made_++, " ", shape)));
-    drawn.normal_(0, 1, generator);
+  const std::uint64_t seed = fingerprint(c10::str(prefix_, " ", made_++, " ", shape));
+  return make_tensor({.sizes = shape.vec(), .seed = static_cast<std::int64_t>(seed)}, options_);
+}
+
+at::Tensor SeededInputs::drawn(const std::string& name) {
+  const auto found = drawn_.find(name);
+  if (found == drawn_.end()) {
+    throw std::invalid_argument("no tensor " + name +
+                                " was drawn; declare it in a fuzzer and pass --fuzz");
   }
-  return drawn.to(options_);
+  return make_tensor(found->second, options_);
 }
 
 }  // namespace ksweep

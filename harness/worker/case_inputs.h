@@ -3,7 +3,9 @@
 #include <ksweep/scenario.h>
 
 #include <cstdint>
+#include <map>
 
+#include "harness/core/call.h"
 #include "harness/core/case.h"
 
 namespace ksweep {
@@ -17,6 +19,7 @@ class CaseParams final : public Params {
   [[nodiscard]] at::ScalarType dtype() const override;
   /// "fwd" for a scenario without that axis.
   [[nodiscard]] std::string pass() const;
+  [[nodiscard]] bool flag_or(std::string_view axis, bool absent) const;
 
  private:
   Case point_;
@@ -26,14 +29,19 @@ class CaseParams final : public Params {
 class SeededInputs final : public Inputs {
  public:
   /// Each purpose, such as "inputs", has random numbers of its own.
-  SeededInputs(std::int64_t seed, const std::string& purpose, const at::TensorOptions& options)
-      : prefix_(std::to_string(seed) + " " + purpose), options_(options) {}
+  SeededInputs(std::int64_t seed, const std::string& purpose, const at::TensorOptions& options,
+               std::map<std::string, TensorSpec> drawn = {})
+      : prefix_(std::to_string(seed) + " " + purpose),
+        options_(options),
+        drawn_(std::move(drawn)) {}
 
   at::Tensor normal(at::IntArrayRef shape) override;
+  at::Tensor drawn(const std::string& name) override;
 
  private:
   std::string prefix_;
   at::TensorOptions options_;
+  std::map<std::string, TensorSpec> drawn_;
   int made_ = 0;
 };
 

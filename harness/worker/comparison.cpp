@@ -8,6 +8,8 @@
 #include <cmath>
 #include <limits>
 
+#include "harness/worker/tensors.h"
+
 namespace ksweep {
 namespace {
 
@@ -55,28 +57,47 @@ Extent extent_of(const at::Tensor& flat) {
   return extent;
 }
 
-/// Zero where the two are equal, and infinite where only one is a number.
-at::Tensor errors(const at::Tensor& actual, const at::Tensor& expected) {
-  // Rounding the reference lets a right answer overflow or underflow where its dtype must.
-  const bool rounds = actual.is_floating_point() && expected.is_floating_point();
-  const at::Tensor same = actual.eq(rounds ? expected.to(actual.scalar_type()) : expected);
+}  // namespace
+
+at::Tensor distances(const at::Tensor& actual, const at::Tensor& expected) {
   at::Tensor distance = actual.to(widest(actual)).sub(expected.to(widest(expected))).abs();
+  const at::Tensor same = actual.eq(expected);
+  if (actual.is_floating_point() && expected.is_floating_point() &&
+      actual.scalar_type() != at::kDouble) {
+    // A right answer overflows and underflows where its dtype must.
+    same.logical_or_(actual.isinf().logical_and_(actual.eq(expected.to(actual.scalar_type()))));
+    same.logical_or_(distance.le(actual.scalar_type() == at::kHalf ? 0x1p-23 : 0x1p-126));
+  }
   // Integers past 2^53 can differ although their float64 values do not.
   return distance.nan_to_num_(infinity, infinity)
       .clamp_min_(std::numeric_limits<double>::min())
       .masked_fill_(same.logical_or(actual.isnan().logical_and(expected.isnan())), 0);
 }
 
-}  // namespace
-
-at::Tensor widened_copy(const at::Tensor& tensor) {
-  const bool exact = !tensor.is_floating_point() && !tensor.is_complex();
-  return tensor.detach().to(exact ? tensor.scalar_type() : widest(tensor), false, /*copy=*/true);
+void Findings::add(std::string_view what, const Comparison& comparison) {
+  compared = true;
+  relative_error = std::max(relative_error, comparison.relative_error);
+  if (result == differs || comparison.result == agrees) return;
+  result = comparison.result;
+  detail = c10::str(what, " ", comparison.detail);
 }
 
-double relative_tolerance(at::ScalarType precision, double growth) {
+at::ScalarType coarsest(const Tensors& tensors, bool tf32) {
+  at::ScalarType found = at::kLong;
+  for (const at::Tensor& tensor : tensors) {
+    const bool rounded = tf32 && c10::toRealValueType(tensor.scalar_type()) == at::kFloat;
+    const at::ScalarType type = rounded ? at::kHalf : tensor.scalar_type();
+    if (relative_tolerance(type, {}) > relative_tolerance(found, {})) found = type;
+  }
+  return found;
+}
+
+double relative_tolerance(at::ScalarType precision, const Tolerance& tolerance) {
+  if (tolerance.relative > 0) return tolerance.relative;
   // Narrow types are stored with their own error, but summed in float32.
-  const auto accumulated = [growth](double epsilon) { return (16 + (8 * growth)) * epsilon; };
+  const auto accumulated = [&](double epsilon) {
+    return (16 + (8 * std::max(tolerance.growth, 1.0))) * epsilon;
+  };
   switch (c10::toRealValueType(precision)) {
     case at::kDouble:
       return accumulated(0x1p-52);
@@ -92,7 +113,7 @@ double relative_tolerance(at::ScalarType precision, double growth) {
 }
 
 Comparison compare(const at::Tensor& actual, const at::Tensor& expected, at::ScalarType precision,
-                   const Tolerance& tolerance) {
+                   const Tolerance& tolerance, const at::Tensor& slack) {
   if (actual.sizes() != expected.sizes()) {
     return {.result = differs,
             .detail = c10::str("has shape ", actual.sizes(), ", expected ", expected.sizes()),
@@ -100,20 +121,25 @@ Comparison compare(const at::Tensor& actual, const at::Tensor& expected, at::Sca
             .relative_error = infinity};
   }
   if (actual.numel() == 0) return {};
-  const at::Tensor got = actual.detach().reshape(-1);
-  const at::Tensor want = expected.detach().to(got.device()).reshape(-1);
+  const at::Tensor got = dense(actual.detach()).reshape(-1);
+  const at::Tensor want = dense(expected.detach()).to(got.device()).reshape(-1);
   const Extent extent = extent_of(want);
-  const double share = relative_tolerance(precision, tolerance.growth);
+  const double share = relative_tolerance(precision, tolerance);
   const double floor = std::max(extent.typical, tolerance.magnitude);
+
+  const at::Tensor give = slack.defined() ? slack.to(got.device()).reshape(-1) : slack;
+  const double usual_give = give.defined() ? give.median().item<double>() : 0;
 
   Comparison comparison;
   std::int64_t worst_at = 0;
   double largest_error = 0;
   for (std::int64_t start = 0; start < got.numel(); start += piece) {
     const at::Tensor wanted = want.slice(0, start, start + piece);
-    at::Tensor error = errors(got.slice(0, start, start + piece), wanted);
+    at::Tensor error = distances(got.slice(0, start, start + piece), wanted);
     largest_error = std::max(largest_error, error.max().item<double>());
-    error.div_(finite_magnitudes(wanted).add_(floor).mul_(share)).nan_to_num_(0, infinity);
+    const at::Tensor allowed = finite_magnitudes(wanted).add_(floor).mul_(share);
+    if (give.defined()) allowed.add_(give.slice(0, start, start + piece).add(usual_give), 2);
+    error.div_(allowed).nan_to_num_(0, infinity);
     if (const auto worst = error.max().item<double>(); worst > comparison.worst) {
       comparison.worst = worst;
       if (worst > 1) worst_at = start + error.argmax().item<std::int64_t>();
@@ -129,7 +155,7 @@ Comparison compare(const at::Tensor& actual, const at::Tensor& expected, at::Sca
   } else if (!extent.any_finite) {
     comparison.result = undecidable;
     comparison.detail = "has a reference with no finite element";
-  } else if (share >= 0.25) {
+  } else if (share >= 0.25 || 4 * usual_give > 0.25 * floor) {
     comparison.result = undecidable;
     comparison.detail = "has a tolerance so wide that a wrong answer could pass";
   }

@@ -2,35 +2,64 @@
 
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
+#include <c10/core/GradMode.h>
 
 #include "harness/worker/check.h"
-#include "harness/worker/passes.h"
+#include "harness/worker/operator_workload.h"
 
 namespace ksweep {
+namespace {
 
-LiveCase::LiveCase(const Scenario& scenario, const protocol::Prepare& request, at::Device device)
-    : scenario_(&scenario), params_(request.point, device), seed_(request.seed) {
-  const std::int64_t threads = params_.size("threads");
+/// Sets every switch, given or not, so that none leaks from the last case.
+void set_switches(const CaseParams& params) {
+  const std::int64_t threads = params.size("threads");
   if (threads > 4096) throw std::invalid_argument("threads must be at most 4096");
   if (threads != at::get_num_threads()) at::set_num_threads(static_cast<int>(threads));
+  at::Context& context = at::globalContext();
+  context.setUserEnabledMkldnn(params.flag_or("mkldnn", true));
+  context.setUserEnabledCuDNN(params.flag_or("cudnn", true));
+  // float32 means float32 unless asked, whatever the environment says. On the CPU this setting
+  // would let oneDNN round as well.
+  const bool tf32 = params.flag_or("tf32", false) && params.device().is_cuda();
+  context.setAllowTF32CuBLAS(tf32);
+  context.setAllowTF32CuDNN(tf32);
+  c10::GradMode::set_enabled(true);
+}
+
+}  // namespace
+
+LiveCase::LiveCase(const Scenario& scenario, const protocol::Prepare& request, at::Device device)
+    : scenario_(&scenario), request_(request), params_(request.point, device) {
+  set_switches(params_);
   workload_ = prepare();
   if (!workload_.run) throw std::invalid_argument("the scenario's Workload needs a .run");
-  SeededInputs random{seed_, "gradients", at::device(device).dtype(at::kFloat)};
-  loop_ = make_loop(workload_, params_.pass(), random);
+  SeededInputs random{request.seed, "gradients", at::device(device).dtype(at::kFloat)};
+  work_ = make_timed_work(workload_, params_.pass(), random);
 }
 
 Workload LiveCase::prepare() const {
-  at::manual_seed(seed_);  // For a scenario that calls at::randn itself.
-  SeededInputs inputs{seed_, "inputs", at::device(params_.device()).dtype(params_.dtype())};
+  at::manual_seed(request_.seed);  // For a scenario that calls at::randn itself.
+  if (request_.call) return operator_workload(*request_.call, params_);
+  SeededInputs inputs{request_.seed, "inputs", at::device(params_.device()).dtype(params_.dtype()),
+                      request_.tensors};
   return scenario_->prepare(params_, inputs);
 }
 
-protocol::Verdict LiveCase::check() {
-  loop_ = nullptr;
-  if (!workload_.check && !workload_.reference && !workload_.error) return {};
-  return check_workload(
-      workload_, prepare(),
-      {.differentiates = params_.pass() != "fwd", .seed = seed_, .device = params_.device()});
+protocol::Prepared LiveCase::summary() const {
+  return {.per_call = static_cast<bool>(work_.before_call),
+          .flops = workload_.flops,
+          .bytes = workload_.bytes};
+}
+
+protocol::Verdict LiveCase::check(const protocol::Check& request) {
+  work_ = {};
+  if (!workload_.check && !workload_.reference && !workload_.error && !workload_.metrics) return {};
+  return check_workload(workload_, [this] { return prepare(); },
+                        {.differentiates = params_.pass() != "fwd",
+                         .tf32 = params_.flag_or("tf32", false) && params_.device().is_cuda(),
+                         .appeal = request.appeal,
+                         .seed = request_.seed,
+                         .device = params_.device()});
 }
 
 }  // namespace ksweep

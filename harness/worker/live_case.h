@@ -2,13 +2,13 @@
 
 #include <ksweep/scenario.h>
 
-#include "harness/device/device.h"
 #include "harness/protocol/messages.h"
 #include "harness/worker/case_inputs.h"
+#include "harness/worker/passes.h"
 
 namespace ksweep {
 
-/// A prepared case.
+/// A prepared case: of the scenario, or of the operator if the request has a call.
 class LiveCase {
  public:
   LiveCase(const Scenario& scenario, const protocol::Prepare& request, at::Device device);
@@ -16,18 +16,19 @@ class LiveCase {
   LiveCase& operator=(const LiveCase&) = delete;
   ~LiveCase() = default;
 
-  /// Gone after the check, which needs the memory.
-  [[nodiscard]] const Loop& loop() const { return loop_; }
-  protocol::Verdict check();
+  [[nodiscard]] protocol::Prepared summary() const;
+  /// Empty after the check, which needs the memory.
+  [[nodiscard]] const TimedWork& work() const { return work_; }
+  protocol::Verdict check(const protocol::Check& request = {});
 
  private:
   [[nodiscard]] Workload prepare() const;
 
   const Scenario* scenario_;
+  protocol::Prepare request_;
   CaseParams params_;
-  std::int64_t seed_;
   Workload workload_;
-  Loop loop_;
+  TimedWork work_;
 };
 
 }  // namespace ksweep

@@ -8,7 +8,6 @@
 #include "harness/core/errors.h"
 #include "harness/core/files.h"
 #include "harness/protocol/channel.h"
-#include "harness/worker/replay.h"
 #include "harness/worker/service.h"
 
 namespace ksweep {
@@ -34,7 +33,7 @@ int serve() {
 }
 
 int write_manifest(const std::string& plugin, const std::string& path) {
-  const protocol::Reply reply = Service{}.handle(protocol::Describe{.source = plugin});
+  const protocol::Reply reply = Service{}.handle(protocol::Describe{.target = {.path = plugin}});
   if (const auto* const failure = std::get_if<protocol::Failure>(&reply)) {
     throw InputError(failure->evidence);
   }
@@ -50,9 +49,6 @@ int main(int argc, char** argv) {
     const std::vector<std::string> words{argv + 1, argv + argc};
     if (words.size() == 3 && words[0] == "--manifest") {
       return ksweep::write_manifest(words[1], words[2]);
-    }
-    if (words.size() == 4 && words[0] == "--replay") {
-      return ksweep::replay_case(words[1], words[2], words[3]);
     }
     return ksweep::serve();
   } catch (const std::exception& error) {

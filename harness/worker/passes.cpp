@@ -4,6 +4,8 @@
 #include <ATen/ops/zeros_like.h>
 #include <torch/csrc/autograd/autograd.h>
 
+#include "harness/worker/tensors.h"
+
 namespace ksweep {
 namespace {
 
@@ -20,10 +22,7 @@ Tensors select(const Tensors& tensors, const Tensors& guide) {
 
 Tensors roots_of(const Tensors& outputs) {
   Tensors roots = select(outputs, outputs);
-  if (roots.empty()) {
-    throw std::invalid_argument(
-        "no output depends differentiably on the workload's inputs; use pass=fwd");
-  }
+  if (roots.empty()) throw Skip{"no output has a gradient by the inputs"};
   return roots;
 }
 
@@ -33,23 +32,62 @@ Tensors differentiate(const Tensors& roots, const Tensors& leaves, const Tensors
                                /*allow_unused=*/true);
 }
 
+/// What a call works on.
+class Stage {
+ public:
+  Stage(const Workload& workload, bool differentiates)
+      : workload_(&workload), differentiates_(differentiates) {
+    renew();
+  }
+
+  void renew() {
+    leaves = arguments = roots = {};  // First, so that two sets never live at once.
+    if (workload_->reset) workload_->reset();
+    const Tensors inputs = workload_->fresh ? workload_->fresh({}) : workload_->inputs;
+    if (differentiates_) require_gradients(inputs);
+    leaves = select(inputs, inputs);
+    arguments = arguments_for(*workload_, inputs);
+  }
+
+  [[nodiscard]] Tensors forward() const {
+    Tensors outputs = workload_->run(arguments);
+    if (outputs.empty() && workload_->in_place) outputs = arguments;
+    return roots_of(workload_->loss ? workload_->loss(outputs) : outputs);
+  }
+
+  Tensors leaves;
+  Tensors arguments;
+  Tensors roots;
+  Tensors seeds;
+
+ private:
+  const Workload* workload_;
+  bool differentiates_;
+};
+
 }  // namespace
+
+Tensors arguments_for(const Workload& workload, const Tensors& inputs) {
+  Tensors arguments = inputs;
+  if (workload.in_place) std::ranges::transform(inputs, arguments.begin(), strided_copy);
+  return arguments;
+}
 
 void require_gradients(const Tensors& inputs) {
   for (const at::Tensor& input : inputs) {
-    if (input.is_floating_point() || input.is_complex()) input.requires_grad_(true);
+    if (is_inexact(input)) input.requires_grad_(true);
   }
 }
 
 Tensors random_gradients(const Tensors& outputs, Inputs& random) {
   Tensors gradients(outputs.size());
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    if (!takes_gradient(outputs[i])) continue;
-    const auto draw = [&] {
-      return random.normal(outputs[i].sizes()).to(c10::toRealValueType(outputs[i].scalar_type()));
-    };
-    const at::Tensor real = draw();
-    gradients[i] = outputs[i].is_complex() ? at::complex(real, draw()) : real;
+    const at::Tensor& output = outputs[i];
+    if (!is_inexact(output)) continue;
+    const at::Tensor real = random.normal(output.sizes());
+    gradients[i] = (output.is_complex() ? at::complex(real, random.normal(output.sizes())) : real)
+                       .to(output.device(), output.scalar_type());
+    if (output.is_sparse()) gradients[i] = gradients[i].sparse_mask(output.detach().coalesce());
   }
   return gradients;
 }
@@ -72,31 +110,35 @@ Tensors input_gradients(const Tensors& outputs, const Tensors& inputs,
   return gradients;
 }
 
-Loop make_loop(const Workload& workload, const std::string& pass, Inputs& random) {
-  if (pass == "fwd") {
-    return [&workload](std::int64_t calls) {
-      for (std::int64_t i = 0; i < calls; ++i) workload.run.discard(workload.inputs);
-    };
-  }
-  if (pass != "bwd" && pass != "fwd_bwd") {
+TimedWork make_timed_work(const Workload& workload, const std::string& pass, Inputs& random) {
+  if (pass != "fwd" && pass != "bwd" && pass != "fwd_bwd") {
     throw std::invalid_argument("pass " + pass + " must be fwd, bwd or fwd_bwd");
   }
-  require_gradients(workload.inputs);
-  const Tensors leaves = select(workload.inputs, workload.inputs);
-  const auto forward = [&workload] {
-    Tensors outputs = workload.run(workload.inputs);
-    return roots_of(workload.loss ? workload.loss(outputs) : outputs);
-  };
-  const Tensors roots = pass == "bwd" || !workload.loss ? forward() : Tensors{};
-  const Tensors seeds = workload.loss ? Tensors{} : random_gradients(roots, random);
-  if (pass == "bwd") {
-    return [roots, leaves, seeds](std::int64_t calls) {
-      for (std::int64_t i = 0; i < calls; ++i) differentiate(roots, leaves, seeds, true);
+  const auto stage = std::make_shared<Stage>(workload, pass != "fwd");
+  const bool per_call = workload.reset || workload.fresh || workload.in_place;
+  TimedWork work;
+  if (per_call) {
+    work.before_call = [stage, backward_alone = pass == "bwd"] {
+      stage->renew();
+      if (backward_alone) stage->roots = stage->forward();
     };
   }
-  return [forward, leaves, seeds](std::int64_t calls) {
-    for (std::int64_t i = 0; i < calls; ++i) differentiate(forward(), leaves, seeds, false);
+  if (pass == "fwd") {
+    work.loop = [stage, &run = workload.run](std::int64_t calls) {
+      const Tensors& arguments = stage->arguments;
+      for (std::int64_t i = 0; i < calls; ++i) run.discard(arguments);
+    };
+    return work;
+  }
+  if (pass == "bwd" || !workload.loss) stage->roots = stage->forward();
+  if (!workload.loss) stage->seeds = random_gradients(stage->roots, random);
+  if (pass == "fwd_bwd") stage->roots.clear();
+  work.loop = [stage, retain = pass == "bwd"](std::int64_t calls) {
+    for (std::int64_t i = 0; i < calls; ++i) {
+      differentiate(retain ? stage->roots : stage->forward(), stage->leaves, stage->seeds, retain);
+    }
   };
+  return work;
 }
 
 }  // namespace ksweep

@@ -2,13 +2,16 @@
 
 #include <ksweep/scenario.h>
 
-#include "harness/device/device.h"
+#include "harness/worker/timing.h"
 
 namespace ksweep {
 
-/// The timed work of "fwd", "bwd" or "fwd_bwd". For "bwd" this runs forward, once, now.
+/// The work of "fwd", "bwd" or "fwd_bwd". For "bwd", forward runs outside the loop.
 /// `random` supplies the outputs' gradients where the workload has no loss.
-Loop make_loop(const Workload& workload, const std::string& pass, Inputs& random);
+TimedWork make_timed_work(const Workload& workload, const std::string& pass, Inputs& random);
+
+/// `inputs` themselves, or copies for a workload that writes to them.
+Tensors arguments_for(const Workload& workload, const Tensors& inputs);
 
 /// Marks the floating-point inputs as wanting gradients.
 void require_gradients(const Tensors& inputs);
@@ -18,7 +21,7 @@ void require_gradients(const Tensors& inputs);
 Tensors input_gradients(const Tensors& outputs, const Tensors& inputs,
                         const Tensors& output_gradients);
 
-/// Random gradients for the outputs that take one, undefined for the rest.
+/// Random gradients for the floating-point outputs, undefined for the rest.
 Tensors random_gradients(const Tensors& outputs, Inputs& random);
 
 }  // namespace ksweep

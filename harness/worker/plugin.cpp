@@ -3,36 +3,40 @@
 #include <dlfcn.h>
 
 #include "harness/core/errors.h"
-#include "harness/plan/scenario_rules.h"
+#include "harness/core/files.h"
 
 namespace ksweep {
 namespace {
 
-template <typename Signature>
-Signature* entry_point(void* library, const char* name, const std::string& path) {
-  if (void* const symbol = ::dlsym(library, name)) return reinterpret_cast<Signature*>(symbol);
-  throw InputError(path + " is not a ksweep plugin; add KSWEEP_SCENARIOS(...) to its source");
-}
+constexpr const char* not_a_plugin =
+    " is not a ksweep plugin; add KSWEEP_SCENARIOS(...) to its source";
 
 }  // namespace
 
 std::vector<Scenario> load_plugin(const std::string& path) {
-  void* const library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  const std::string remedy = std::string{". Rebuild it against "} + plugin_abi;
-  if (library == nullptr) throw InputError(std::string{"cannot load "} + ::dlerror() + remedy);
-  const std::string abi = entry_point<const char*()>(library, "ksweep_plugin_abi", path)();
+  // Read from the file, since merely loading code for another libtorch can crash.
+  const std::string bytes = read_file(path);
+  const std::size_t mark = bytes.find("ksweep SDK ");
+  if (mark == std::string::npos) throw InputError(path + not_a_plugin);
+  const std::string abi = bytes.substr(mark, bytes.find('\0', mark) - mark);
+  const std::string remedy =
+      std::string{". Rebuild it against "} + plugin_abi + ", or give ksweep its source";
   if (abi != plugin_abi) throw InputError(path + " was built against " + abi + remedy);
+  void* const library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) throw InputError(std::string{"cannot load "} + ::dlerror() + remedy);
+  void* const entry_point = ::dlsym(library, "ksweep_plugin_scenarios");
+  if (entry_point == nullptr) throw InputError(path + not_a_plugin);
   std::vector<Scenario> scenarios;
-  entry_point<void(std::vector<Scenario>*)>(library, "ksweep_plugin_scenarios", path)(&scenarios);
+  reinterpret_cast<void (*)(std::vector<Scenario>*)>(entry_point)(&scenarios);
   return scenarios;
 }
 
 ScenarioInfo describe(const Scenario& scenario) {
   if (!scenario.prepare) throw InputError("scenario " + scenario.name + " needs a .prepare");
-  return complete_scenario({.name = scenario.name,
-                            .summary = scenario.summary,
-                            .axes = scenario.axes,
-                            .constraints = scenario.constraints});
+  return {.name = scenario.name,
+          .summary = scenario.summary,
+          .axes = scenario.axes,
+          .constraints = scenario.constraints};
 }
 
 }  // namespace ksweep

@@ -12,7 +12,6 @@ namespace ksweep {
 /// The scenarios of a shared library, which stays loaded. Throws InputError.
 std::vector<Scenario> load_plugin(const std::string& path);
 
-/// The scenario's axes with those that the harness adds. Throws InputError if they are unsound.
 ScenarioInfo describe(const Scenario& scenario);
 
 }  // namespace ksweep

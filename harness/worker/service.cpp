@@ -1,10 +1,12 @@
 #include "harness/worker/service.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "harness/core/errors.h"
 #include "harness/worker/failure.h"
 #include "harness/worker/live_case.h"
+#include "harness/worker/operator_workload.h"
 #include "harness/worker/plugin.h"
 #include "harness/worker/start_up.h"
 #include "profiling/nvtx/range.h"
@@ -19,7 +21,7 @@ class Service::Handlers {
 
   protocol::Reply operator()(const protocol::Describe& request) const {
     protocol::Catalog catalog;
-    for (const Scenario& scenario : load_plugin(request.source)) {
+    for (const Scenario& scenario : load_plugin(request.target.path)) {
       catalog.scenarios.push_back(describe(scenario));
     }
     return catalog;
@@ -29,14 +31,17 @@ class Service::Handlers {
     if (hello.protocol != protocol::version) {
       throw MachineError("ksweep and its worker are of different releases; rebuild both");
     }
-    const std::vector<Scenario> scenarios = load_plugin(hello.source);
-    const auto found = std::ranges::find(scenarios, hello.scenario, &Scenario::name);
-    if (found == scenarios.end()) {
-      throw InputError(hello.source + " has no scenario " + hello.scenario);
+    const protocol::Target& target = hello.target;
+    for (const Call& call : target.calls) require_overload(call);
+    if (target.kind == "plugin") {
+      const std::vector<Scenario> scenarios = load_plugin(target.path);
+      const auto found = std::ranges::find(scenarios, target.name, &Scenario::name);
+      if (found == scenarios.end())
+        throw InputError(target.path + " has no scenario " + target.name);
+      scenario_ = *found;
     }
-    scenario_ = *found;
-    backend_ = open_backend(hello.device);
-    Provenance provenance = gather_provenance(*device(), hello.source);
+    backend_ = open_backend(hello.device, hello.machine);
+    Provenance provenance = gather_provenance(*device(), target.path);
     if (const auto cap = backend_.memory->limit(hello.memory_limit_bytes)) {
       provenance["memory_limit_bytes"] = std::to_string(*cap);
     }
@@ -48,7 +53,8 @@ class Service::Handlers {
   protocol::Reply operator()(const protocol::Prepare& request) {
     if (device() == nullptr) throw FormatError("prepare came before hello");
     case_.reset();
-    std::string name = scenario_.name + " " + to_text(request.point);
+    std::string name =
+        (request.call ? request.call->name : scenario_.name) + " " + to_text(request.point);
     std::ranges::replace(name, ',', ' ');
     case_range_.emplace(name);
     const Range range{"prepare"};
@@ -56,34 +62,26 @@ class Service::Handlers {
     counting_ = true;
     case_.emplace(scenario_, request, at::Device{device()->name()});
     device()->synchronize();
-    return protocol::Done{};
+    return case_->summary();
   }
 
   protocol::Reply operator()(const protocol::Measure& request) {
-    const Loop& loop = live_case().loop();
-    if (!loop) throw FormatError("measure came after check");
-    protocol::Timings timings;
-    timings.elapsed_ns.reserve(request.samples);
-    timings.host_ns.reserve(request.samples);
+    const TimedWork& work = live_case().work();
+    if (!work.loop) throw FormatError("measure came after check");
     if (counting_) backend_.memory->reset_peak();
     if (request.warmup > 0) {
       const Range range{"warmup"};
-      loop(request.warmup);
-      device()->synchronize();
+      warm_up(*device(), work, request.warmup);
     }
     const Range range{counting_ ? "first_call" : "measure"};
-    for (std::int64_t i = 0; i < request.samples; ++i) {
-      const Sample sample = device()->time(loop, request.iterations);
-      timings.elapsed_ns.push_back(sample.elapsed_ns);
-      timings.host_ns.push_back(sample.host_ns);
-    }
+    protocol::Timings timings = take_samples(*device(), work, request);
     if (std::exchange(counting_, false)) timings.peak_bytes = backend_.memory->stop_counting();
     return timings;
   }
 
-  protocol::Reply operator()(const protocol::Check& /*request*/) {
+  protocol::Reply operator()(const protocol::Check& request) {
     const Range range{"check"};
-    protocol::Verdict verdict = live_case().check();
+    protocol::Verdict verdict = live_case().check(request);
     device()->synchronize();
     return verdict;
   }
@@ -93,6 +91,10 @@ class Service::Handlers {
     if (backend_.memory) backend_.memory->release();
     case_range_.reset();
     return protocol::Done{};
+  }
+
+  protocol::Reply operator()(const protocol::Exit& request) const {
+    std::exit(request.status);  // In good order, so that a profiler can write its report.
   }
 
  private:

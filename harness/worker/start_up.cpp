@@ -8,23 +8,20 @@
 #include <ATen/ops/linalg_solve_triangular.h>
 #include <dlfcn.h>
 #include <torch/version.h>
-#include <unistd.h>
 
-#include <array>
 #include <cstdlib>
 
 #include "harness/core/checksum.h"
 #include "harness/core/files.h"
-#include "harness/core/host.h"
 #include "harness/worker/passes.h"
 #include "profiling/cupti/version.h"
 
 namespace ksweep {
 namespace {
 
-std::optional<int> find_gpu(const std::string& wanted) {
+std::optional<int> find_gpu(const std::string& wanted, bool installed) {
   if (wanted == "cpu") return std::nullopt;  // Without waking the driver.
-  GpuPresence presence{.installed = Host{}.has_nvidia_gpu()};
+  GpuPresence presence{.installed = installed};
   if (const char* const list = std::getenv("CUDA_VISIBLE_DEVICES")) presence.visible_devices = list;
   return choose_gpu(wanted, survey_cuda(), presence);
 }
@@ -43,21 +40,12 @@ std::string torch_directory() {
   return std::filesystem::path{library.dli_fname}.lexically_normal().parent_path().parent_path();
 }
 
-std::string host_name() {
-  std::array<char, 256> name{};
-  ::gethostname(name.data(), name.size() - 1);
-  return name.data();
-}
-
 }  // namespace
 
-Backend open_backend(const std::string& wanted) {
-  const std::optional<int> gpu = find_gpu(wanted);
-  Backend backend = gpu ? open_cuda(*gpu) : open_cpu();
+Backend open_backend(const std::string& wanted, const protocol::Machine& machine) {
+  const std::optional<int> gpu = find_gpu(wanted, machine.gpu_installed);
+  Backend backend = gpu ? open_cuda(*gpu) : open_cpu(machine.cpu, machine.spare_bytes);
   at::set_num_threads(1);
-  // float32 means float32, whatever the environment says.
-  at::globalContext().setAllowTF32CuBLAS(false);
-  at::globalContext().setAllowTF32CuDNN(false);
   load_libraries(at::Device{backend.device->name()});
   backend.device->synchronize();
   return backend;
@@ -65,17 +53,15 @@ Backend open_backend(const std::string& wanted) {
 
 Provenance gather_provenance(const Device& device, const std::string& plugin) {
   Provenance facts = device.facts();
-  facts.insert({{"ksweep", KSWEEP_VERSION},
+  facts.insert({{"worker", "C++"},
                 {"worker_hash", fingerprint_text(read_file("/proc/self/exe"))},
-                {"scenario_hash", fingerprint_text(read_file(plugin))},
                 {"torch", TORCH_VERSION},
                 {"torch_path", torch_directory()},
                 {"cupti", profiling::cupti_version()},
                 {"device", device.name()},
                 {"method", device.method()},
-                {"cpu", Host{}.cpu_model()},
-                {"cpu_capability", at::get_cpu_capability()},
-                {"host", host_name()}});
+                {"cpu_capability", at::get_cpu_capability()}});
+  if (!plugin.empty()) facts["scenario_hash"] = fingerprint_text(read_file(plugin));
   return facts;
 }
 

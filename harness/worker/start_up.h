@@ -3,14 +3,15 @@
 #include <string>
 
 #include "harness/device/backend.h"
+#include "harness/protocol/messages.h"
 
 namespace ksweep {
 
 /// Takes the device for "auto", "cpu", "cuda" or "cuda:N", and loads the libraries that cases
 /// would otherwise load against their timeout.
-Backend open_backend(const std::string& wanted);
+Backend open_backend(const std::string& wanted, const protocol::Machine& machine);
 
-/// This build, this machine and the device.
+/// This worker and its device. `plugin` is empty for an operator.
 Provenance gather_provenance(const Device& device, const std::string& plugin);
 
 }  // namespace ksweep

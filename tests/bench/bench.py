@@ -4,6 +4,7 @@ Every ratio comes from one run, with its two sides measured in turn.
 """
 
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -28,7 +29,7 @@ CELLS = [
 ]
 
 
-def sweep(build, what, *flags, **axes):
+def sweep(build, what, *flags, env=None, **axes):
     """Returns the cases of a run on the CPU, all of them ok, and its wall time."""
     ksweep = build / "bin/ksweep"
     for name, values in axes.items():
@@ -36,7 +37,7 @@ def sweep(build, what, *flags, **axes):
     with tempfile.TemporaryDirectory() as run:
         start = time.perf_counter()
         command = [ksweep, "run", what, "--device", "cpu", "-o", run, *flags]
-        subprocess.run(command, check=True, capture_output=True)
+        subprocess.run(command, check=True, capture_output=True, env=env)
         wall = time.perf_counter() - start
         subprocess.run([ksweep, "export", run, "-o", f"{run}/run.json"], check=True)
         cases = json.loads(Path(run, "run.json").read_text())["cases"]
@@ -102,7 +103,46 @@ def agreement(build):
     return report(figure, "within 5%", abs(ratio - 1) <= 0.05)
 
 
-BENCHMARKS = {f.__name__: f for f in (householder, memory, overhead, empty, agreement)}
+def statement(build):
+    import torch
+    from torch.utils.benchmark import Timer
+
+    met = True
+    setup = "x = torch.ones(128); y = torch.ones(128); a = torch.ones(256, 256)"
+    for code in ("hash(x)", "x * y", "a @ a"):
+        ours, theirs = [], []
+        for _ in range(11):
+            (case,), _ = sweep(build, f"--stmt={code}", "--setup", setup)
+            ours.append(case["time_ms"] * 1e6)
+            timer = Timer(code, setup, globals={"torch": torch}, num_threads=1)
+            theirs.append(timer.blocked_autorange(min_run_time=0.3).median * 1e9)
+        ratio = statistics.median(a / b for a, b in zip(ours, theirs, strict=True))
+        time_ns = statistics.median(theirs)
+        figure = f"{code}: Timer {time_ns:.0f} ns, median ratio of {len(ours)} pairs {ratio:.3f}"
+        met &= report(figure, "within 5% or 30 ns", abs(ratio - 1) <= max(0.05, 30 / time_ns))
+    return met
+
+
+def efficiency(build):
+    """The worker's NVTX ranges say when it was making inputs, calling or checking."""
+    recorder = build / "tests/nvtx_recorder.so"
+    if not recorder.exists():
+        print("Efficiency is not measured: this build has no NVTX.\n")
+        return True
+    with tempfile.NamedTemporaryFile("r") as log:
+        env = os.environ | {"NVTX_INJECTION64_PATH": str(recorder), "NVTX_LOG": log.name}
+        sweep(build, "matmul", "--fuzz", "500", "--budget", "20ms", env=env)
+        events = [line.split() for line in log]
+    phases = {e[2]: int(e[0]) for e in events if e[1] == "start" and len(e) == 4}
+    busy = sum(int(e[0]) - phases[e[2]] for e in events if e[1] == "end" and e[2] in phases)
+    share = busy / (int(events[-1][0]) - int(events[0][0]))
+    return report(
+        f"500 fuzzed matmuls: {share:.1%} in work, inputs and checks", "70%", share >= 0.7
+    )
+
+
+FIGURES = (householder, memory, overhead, empty, agreement, statement, efficiency)
+BENCHMARKS = {figure.__name__: figure for figure in FIGURES}
 
 if __name__ == "__main__":
     names = sys.argv[2:] or BENCHMARKS

@@ -1,76 +1,123 @@
-"""The protocol, spoken to a real worker."""
+"""The protocol, spoken to each kind of worker."""
 
 import json
 import os
 import socket
 import subprocess
+import sys
 
 import pytest
-from product import BUILD
+from product import BUILD, ROOT
 
-PLUGIN = str(BUILD / "tests/faults.so")
-HELLO = {"protocol": 1, "source": PLUGIN, "scenario": "faults", "device": "cpu"}
+WORKERS = {
+    "cpp": ([BUILD / "lib/ksweep/ksweep-worker"], "plugin", BUILD / "tests/faults.so"),
+    "python": (
+        [sys.executable, BUILD / "lib/ksweep/python/ksweep_worker.py"],
+        "python",
+        ROOT / "tests/support/faults.py",
+    ),
+}
+MACHINE = {"cpu": "a CPU", "gpu_installed": False, "spare_bytes": 2**31}
+
+
+def tensor(*sizes):
+    spec = {"sizes": sizes, "strides": [], "fill": "randn", "low": 0, "high": 0, "dtype": ""}
+    return spec | {"sparsity": None, "differentiable": True, "seed": 1}
+
+
+def call(name, *values):
+    arguments = [{"keyword": "", "value": value} for value in values]
+    return {"name": name, "arguments": arguments, "uncheckable": ""}
 
 
 class Worker:
-    def __init__(self):
+    def __init__(self, command, kind, path):
         ours, theirs = socket.socketpair()
         self.process = subprocess.Popen(
-            [BUILD / "lib/ksweep/ksweep-worker"],
-            preexec_fn=lambda: os.dup2(theirs.fileno(), 3),
-            close_fds=False,
+            command, preexec_fn=lambda: os.dup2(theirs.fileno(), 3), close_fds=False
         )
         theirs.close()
         self.file = ours.makefile("rw")
         ours.close()
+        self.target = {"kind": kind, "path": str(path), "name": "faults"}
+        self.target |= {"setup": "", "statements": [], "calls": []}
 
     def ask(self, kind, **fields):
         print(json.dumps({"type": kind, **fields}), file=self.file, flush=True)
-        return json.loads(self.file.readline())
+        return json.loads(self.file.readline() or "null")
 
-    def prepare(self, mode):
+    def hello(self, protocol=1, machine=MACHINE, device="cpu", **target):
+        fields = {"protocol": protocol, "machine": machine, "memory_limit_bytes": None}
+        return self.ask("hello", target=self.target | target, device=device, **fields)
+
+    def prepare(self, mode="pass", call=None):
         case = {"mode": mode, "n": 8, "figure": "sum", "threads": 1}
-        return self.ask("prepare", case=case, seed=0)
+        return self.ask("prepare", case=case, seed=0, tensors={}, call=call)
 
     def measure(self, samples=1):
         return self.ask("measure", warmup=1, iterations=2, samples=samples)
 
+    def check(self, appeal=False):
+        return self.ask("check", appeal=appeal)
 
-@pytest.fixture
-def worker():
-    started = Worker()
+
+@pytest.fixture(params=WORKERS)
+def worker(request):
+    started = Worker(*WORKERS[request.param])
     yield started
+    assert started.ask("exit", status=7) is None
+    assert started.process.wait(60) == 7
     started.file.close()
-    assert started.process.wait(60) == 0
 
 
-def test_a_case_from_hello_to_release(worker):
-    ready = worker.ask("hello", **HELLO)
+def test_a_case_from_describe_to_release(worker):
+    catalog = worker.ask("describe", target=worker.target | {"name": ""})
+    faults, empty = catalog["scenarios"]
+    assert (faults["name"], empty["name"]) == ("faults", "empty")
+    assert [axis["name"] for axis in faults["axes"] if axis["monotone"]] == ["n"]
+    ready = worker.hello()
     assert (ready["type"], ready["method"]) == ("ready", "steady_clock")
-    assert {"torch", "device", "device_name", "scenario_hash"} <= set(ready["provenance"])
-    assert worker.prepare("pass") == {"type": "done"}
-    assert worker.measure()["peak_bytes"] >= 2 * 8 * 4
+    assert ready["provenance"]["device_name"] == "a CPU"
+    assert {"torch", "torch_path", "scenario_hash", "worker_hash"} <= set(ready["provenance"])
+    assert worker.prepare() == {"type": "prepared", "per_call": False, "flops": None, "bytes": None}
+    worker.measure()
     later = worker.measure(samples=5)
-    assert (len(later["elapsed_ns"]), len(later["host_ns"]), later["peak_bytes"]) == (5, 5, None)
-    verdict = worker.ask("check")
-    assert (verdict["checked"], verdict["passed"]) == (True, True)
+    assert (len(later["elapsed_ns"]), len(later["host_ns"])) == (5, 5)
+    assert (later["peak_bytes"], later["untimed_ns"]) == (None, 0)
+    verdict = worker.check()
+    assert (verdict["checked"], verdict["passed"], verdict["metrics"]) == (True, True, {})
     assert worker.ask("release") == {"type": "done"}
-
-
-def test_describe_needs_no_hello(worker):
-    faults, empty = worker.ask("describe", source=PLUGIN)["scenarios"]
-    assert faults["axes"][1]["monotone"]
-    assert [axis["name"] for axis in empty["axes"]] == ["threads"]
 
 
 def test_failures_are_replies_and_the_worker_serves_on(worker):
     assert worker.measure()["type"] == "failure"
-    assert worker.ask("hello", **HELLO | {"protocol": 0})["type"] == "failure"
-    worker.ask("hello", **HELLO)
-    for mode, outcome in (("throw", "error"), ("absurd_shape", "oom")):
+    assert worker.hello(protocol=0)["type"] == "failure"
+    worker.hello()
+    for mode, outcome in (("throw", "error"), ("new_oom", "oom")):
         worker.prepare(mode)
         failure = worker.measure()
         assert (failure["outcome"], failure["fatal"]) == (outcome, False)
         worker.ask("release")
     worker.prepare("wrong")
-    assert not worker.ask("check")["passed"]
+    assert not worker.check()["passed"]
+    assert not worker.check(appeal=True)["passed"]
+
+
+def test_auto_never_settles_for_the_cpu_beside_a_gpu(worker):
+    reply = worker.hello(device="auto", machine=MACHINE | {"gpu_installed": True})
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        pytest.skip("the GPUs are hidden on purpose")
+    assert "--device cpu" in reply.get("evidence", "") or reply["method"] == "cuda_events"
+
+
+def test_operators_are_data(worker):
+    refusal = worker.hello(kind="operator", path="", calls=[call("aten::mm", tensor(2, 2), 3)])
+    assert "aten::mm does not take (Tensor, 3)" in refusal["evidence"]
+    assert "\n  aten::mm(Tensor self, Tensor mat2) -> Tensor" in refusal["evidence"]
+    worker.hello(kind="operator", path="")
+    for name, per_call in (("aten::mul", False), ("aten::mul_", True)):
+        assert worker.prepare(call=call(name, tensor(3), 1.1))["per_call"] == per_call
+        assert (worker.measure()["untimed_ns"] > 0) == per_call
+        verdict = worker.check()
+        assert (verdict["checked"], verdict["passed"]) == (True, True)
+        assert 0 < verdict["error"] < 1e-6

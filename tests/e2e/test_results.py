@@ -146,9 +146,15 @@ def test_peak_memory_is_the_inputs_and_the_output(ksweep):
     assert ksweep.column("peak_bytes") == [4 * (m * 16 + 16 * 32 + m * 32) for m in (8, 512)]
 
 
-def test_threads_do_not_leak_into_the_next_case(ksweep):
-    ksweep.run(FAULTS, figure="threads", n="1,2", threads="2,1")
+def test_threads_do_not_leak_into_the_next_case(ksweep, faults):
+    ksweep.run(faults, figure="threads", n="1,2", threads="2,1")
     assert ksweep.column("error") == [2, 1, 2, 1]
+
+
+def test_library_switches_are_axes(ksweep, faults):
+    stderr = ksweep.run(faults, figure="mkldnn", n="1,2", mkldnn="off,on", tf32="true").stderr
+    assert ksweep.column("error") == [0, 1, 0, 1]
+    assert "tf32 has no effect" in stderr
 
 
 def on_a_terminal(ksweep, arguments):

@@ -61,7 +61,7 @@ def test_nvtx_ranges_enclose_each_case_and_phase(ksweep):
     ksweep.run("matmul", "--samples", "3", m="2,3", k=2, n=2)
     open_ranges, phases = [], {}
     for line in log.read_text().splitlines():
-        event, identifier, *name = line.split(" ", 2)
+        _, event, identifier, *name = line.split(" ", 3)
         if event == "end":
             assert open_ranges.pop()[0] == identifier
             continue
@@ -69,7 +69,7 @@ def test_nvtx_ranges_enclose_each_case_and_phase(ksweep):
             phases.setdefault(open_ranges[0][1], set()).add(name[0].removeprefix("ksweep@"))
         open_ranges.append((identifier, name[0]))
     assert open_ranges == []
-    names = [f"ksweep@matmul m={m} k=2 n=2 pass=fwd dtype=float32 threads=1" for m in (2, 3)]
+    names = [f"ksweep@aten::mm m={m} k=2 n=2 pass=fwd dtype=float32 threads=1" for m in (2, 3)]
     assert list(phases) == names
     # A sample that the machine interrupts can be too long to get a warm-up.
     for seen in phases.values():

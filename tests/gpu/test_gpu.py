@@ -1,10 +1,11 @@
 """What only hardware can show. Without a GPU these skip, or fail under KSWEEP_REQUIRE_GPU=1."""
 
 import os
+import sys
 
 import pytest
 import torch
-from product import FAULTS, HAS_CUDA
+from product import HAS_CUDA, ROOT
 
 
 @pytest.fixture(autouse=True)
@@ -34,7 +35,22 @@ def test_every_householder_impl_is_right(ksweep):
     assert {(case["outcome"], case["checked"]) for case in ksweep.cases()} == {("ok", True)}
 
 
-def test_the_memory_limit_caps_the_device(ksweep):
-    ksweep.run(FAULTS, "--memory-limit", "1GiB", n=f"1024,{2**29}", mode="pass,stdin")
+def test_the_cuda_example_is_right(ksweep):
+    ksweep.run(ROOT / "scenarios/examples/saxpy.cu", n="1,1000")
+    assert {(case["outcome"], case["checked"]) for case in ksweep.cases()} == {("ok", True)}
+
+
+def test_tf32_is_an_axis_in_both_workers(ksweep):
+    if torch.cuda.get_device_capability()[0] < 8:
+        pytest.skip("this GPU has no TF32")
+    for flags in ([], ["--env", f"ours={sys.executable}"]):
+        ksweep.output = ksweep.directory / str(len(flags))
+        ksweep.run("matmul", *flags, m=512, k=512, n=512, tf32="on,off")
+        rounded, exact = ksweep.column("error")
+        assert rounded > 30 * exact
+
+
+def test_the_memory_limit_caps_the_device(ksweep, faults):
+    ksweep.run(faults, "--memory-limit", "1GiB", n=f"1024,{2**29}", mode="pass,stdin")
     assert ksweep.column("outcome") == ["ok", "ok", "oom", "oom"]
     assert ksweep.column("peak_bytes")[0] == 2 * 4 * 1024

@@ -34,7 +34,7 @@ class FakeWorker final : public Worker {
     all_->prepared.push_back(request.point);
     behaviour_ = all_->script(request.point, cases_++);
     busy_ = {};
-    return protocol::Done{};
+    return protocol::Prepared{.per_call = behaviour_.reset > Nanos{}};
   }
 
   protocol::Reply serve(const protocol::Measure& request) {
@@ -42,7 +42,7 @@ class FakeWorker final : public Worker {
     run(request.warmup);
     protocol::Timings timings;
     for (std::int64_t i = 0; i < request.samples; ++i) {
-      elapsed_ += behaviour_.untimed_per_sample;
+      timings.untimed_ns += static_cast<double>((request.iterations * behaviour_.reset).count());
       constexpr Nanos clock_cost = 30ns;
       timings.elapsed_ns.push_back(
           static_cast<double>((run(request.iterations) + clock_cost).count()));
@@ -51,8 +51,9 @@ class FakeWorker final : public Worker {
     return timings;
   }
 
-  [[nodiscard]] protocol::Reply serve(const protocol::Check& /*request*/) const {
-    if (behaviour_.check_fails) return failure(*behaviour_.check_fails);
+  [[nodiscard]] protocol::Reply serve(const protocol::Check& request) const {
+    const auto& fails = request.appeal ? behaviour_.appeal_fails : behaviour_.check_fails;
+    if (fails) return failure(*fails);
     return protocol::Verdict{.checked = true, .passed = !behaviour_.wrong, .error = 0};
   }
 
@@ -61,12 +62,14 @@ class FakeWorker final : public Worker {
     return protocol::Done{};
   }
 
+  static protocol::Reply serve(const protocol::Exit& /*request*/) { return protocol::Done{}; }
+
   Nanos run(std::int64_t calls) {
     if (calls == 0) return {};
     const Nanos time = calls * behaviour_.call(busy_);
     busy_ += time;
     const Nanos total = time + std::exchange(behaviour_.first_call_extra, {});
-    elapsed_ += total;
+    elapsed_ += total + (calls * behaviour_.reset);
     return total;
   }
 

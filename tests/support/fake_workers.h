@@ -17,9 +17,10 @@ struct Behaviour {
   /// The length of a call that starts when the case's earlier calls have taken so long.
   std::function<Nanos(Nanos)> call = [](Nanos) { return 1ms; };
   Nanos first_call_extra{};
-  Nanos untimed_per_sample{};
+  Nanos reset{};  ///< Untimed, before each call.
   std::optional<Outcome> first_call_fails;
   std::optional<Outcome> check_fails;
+  std::optional<Outcome> appeal_fails;
   std::optional<Outcome> release_fails;
   bool wrong = false;
 };

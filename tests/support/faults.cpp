@@ -1,5 +1,6 @@
 // A plugin whose cases misbehave on request.
 
+#include <ATen/Context.h>
 #include <ATen/Parallel.h>
 #include <ATen/ops/empty.h>
 #include <ksweep/scenario.h>
@@ -99,6 +100,7 @@ ksweep::Workload prepare(const ksweep::Params& params, ksweep::Inputs& inputs) {
       // The accuracy figure is how a test sees into the worker.
       .error = [figure](const Tensors& out) -> double {
         if (figure == "pid") return ::getpid();
+        if (figure == "mkldnn") return at::globalContext().userEnabledMkldnn() ? 1 : 0;
         if (figure == "threads") return at::get_num_threads();
         return out[0].to(at::kDouble).sum().item<double>();
       },
@@ -111,7 +113,7 @@ ksweep::Scenario faults() {
   return {.name = "faults",
           .axes = {ksweep::choice_axis("mode", modes),
                    ksweep::size_axis("n", {4}),
-                   ksweep::choice_axis("figure", {"sum", "pid", "threads"}),
+                   ksweep::choice_axis("figure", {"sum", "pid", "threads", "mkldnn"}),
                    ksweep::dtype_axis(),
                    {.name = "label", .defaults = {"plain"}}},
           .prepare = prepare};

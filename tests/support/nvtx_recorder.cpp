@@ -3,13 +3,18 @@
 #define NVTX_NO_IMPL
 #include <nvtx3/nvToolsExt.h>
 
+#include <chrono>
 #include <cstdlib>
 #include <fstream>
 #include <string>
 
 namespace {
 
-std::ofstream log_file() { return std::ofstream{std::getenv("NVTX_LOG"), std::ios::app}; }
+/// Starts a line with the time in nanoseconds.
+std::ostream& log_file() {
+  static std::ofstream file{std::getenv("NVTX_LOG"), std::ios::app};
+  return file << std::chrono::steady_clock::now().time_since_epoch().count() << ' ';
+}
 
 nvtxDomainHandle_t create_domain(const char* name) {
   return reinterpret_cast<nvtxDomainHandle_t>(new std::string{name});
@@ -23,7 +28,7 @@ nvtxRangeId_t start_range(nvtxDomainHandle_t domain, const nvtxEventAttributes_t
 }
 
 void end_range(nvtxDomainHandle_t /*domain*/, nvtxRangeId_t id) {
-  log_file() << "end " << id << '\n';
+  log_file() << "end " << id << '\n' << std::flush;
 }
 
 }  // namespace

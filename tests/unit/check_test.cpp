@@ -21,8 +21,9 @@ protocol::Verdict judge(const Function& run, const Function& reference,
     return Workload{.run = run, .inputs = {inputs.normal({100})}, .reference = reference};
   }};
   LiveCase live{scenario, {.point = {{"threads", 1}, {"pass", pass}}}, at::kCPU};
-  live.loop()(3);
-  return live.check();
+  live.work().loop(3);
+  const protocol::Verdict verdict = live.check();
+  return verdict.passed ? verdict : live.check({.appeal = true});
 }
 
 at::Tensor doubled(const Tensors& in) { return in[0].mul(2); }
@@ -76,7 +77,9 @@ TEST(Check, PassesARightAnswerInEveryPass) {
 
 TEST(Check, IsNotFooledByAKernelThatOverwritesItsInput) {
   EXPECT_FALSE(judge([](const Tensors& in) { return in[0].zero_(); }, doubled).passed);
-  EXPECT_TRUE(judge([](const Tensors& in) { return in[0].mul_(2); }, doubled).passed);
+  const protocol::Verdict verdict = judge([](const Tensors& in) { return in[0].mul_(2); }, doubled);
+  EXPECT_TRUE(verdict.passed);
+  EXPECT_THAT(verdict.detail, HasSubstr("set in_place"));
 }
 
 TEST(Check, SeesStateLeftByTimedCalls) {
@@ -88,6 +91,13 @@ TEST(Check, FailsAWrongGradientBehindARightOutput) {
   const auto half_detached = [](const Tensors& in) { return in[0].add(in[0].detach()); };
   EXPECT_TRUE(judge(half_detached, doubled).passed);
   EXPECT_THAT(judge(half_detached, doubled, "bwd").detail, HasSubstr("the gradient of input 0"));
+}
+
+TEST(Check, AllowsForAReferenceThatAmplifiesRoundingButNoMore) {
+  const auto amplified = [](const Tensors& in) { return in[0].mul(1000).sin(); };
+  const protocol::Verdict verdict = judge(amplified, amplified);
+  EXPECT_TRUE(verdict.checked && verdict.passed) << verdict.detail;
+  EXPECT_FALSE(judge([](const Tensors& in) { return in[0].mul(1000.1).sin(); }, amplified).passed);
 }
 
 TEST(Check, FailsMissingOutputsAndAdmitsAMissingReference) {
@@ -113,47 +123,25 @@ TEST(Passes, EachRunsOnlyItsOwnWorkAndNoGradientPilesUp) {
     }};
     const LiveCase live{scenario, {.point = {{"threads", 1}, {"pass", pass}}}, at::kCPU};
     counts = {};
-    live.loop()(5);
+    live.work().loop(5);
     EXPECT_EQ(counts, expected) << pass;
     EXPECT_FALSE(input.grad().defined());
   }
 }
 
-protocol::Failure failure_for(const std::string& message, Device* device = nullptr) {
-  return classify(std::make_exception_ptr(c10::Error{{"f", "f.cpp", 1}, message}), device);
-}
+TEST(Failure, KeepsTheKindOfAnExceptionAndAsksTheDevice) {
+  const auto thrown = std::make_exception_ptr(c10::OutOfMemoryError{{"f", "f.cpp", 1}, "No room."});
+  CpuDevice sound;
+  const protocol::Failure failure = classify(thrown, &sound);
+  EXPECT_EQ(failure.outcome, Outcome::oom);
+  EXPECT_EQ(failure.evidence, "No room.");
+  EXPECT_FALSE(failure.fatal || failure.device_full);
 
-TEST(Failure, KnowsEveryFormOfOutOfMemory) {
-  for (const char* const message :
-       {"CUDA error: out of memory", "CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `x`",
-        "cusolver error: CUSOLVER_STATUS_ALLOC_FAILED", "cuFFT error: CUFFT_ALLOC_FAILED",
-        "cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED",
-        "cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED"}) {
-    EXPECT_EQ(failure_for(message).outcome, Outcome::oom) << message;
-    EXPECT_TRUE(failure_for(message).fatal) << message;
-  }
-  const protocol::Failure cached = classify(
-      std::make_exception_ptr(c10::OutOfMemoryError{{"f", "f.cpp", 1}, "CUDA out of memory."}),
-      nullptr);
-  EXPECT_EQ(cached.outcome, Outcome::oom);
-  EXPECT_FALSE(cached.fatal);
-  EXPECT_EQ(cached.evidence, "CUDA out of memory.");
-}
-
-TEST(Failure, AsksTheDeviceAboutWhatTheMessageLeavesOpen) {
   struct Troubled final : CpuDevice {
     bool is_healthy() noexcept override { return false; }
     bool is_nearly_full() noexcept override { return true; }
   } troubled;
-  CpuDevice sound;
-  for (const char* const message :
-       {"CUSOLVER_STATUS_INTERNAL_ERROR", "CUDNN_STATUS_INTERNAL_ERROR"}) {
-    EXPECT_EQ(failure_for(message, &sound).outcome, Outcome::error);
-    EXPECT_EQ(failure_for(message, &troubled).outcome, Outcome::oom);
-  }
-  EXPECT_FALSE(failure_for("bad shape", &sound).fatal);
-  EXPECT_TRUE(failure_for("bad shape", &troubled).fatal);
-  EXPECT_EQ(failure_for("bad shape", &troubled).outcome, Outcome::error);
+  EXPECT_TRUE(classify(thrown, &troubled).fatal && classify(thrown, &troubled).device_full);
 }
 
 }  // namespace

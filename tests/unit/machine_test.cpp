@@ -4,6 +4,7 @@
 #include "harness/core/host.h"
 #include "harness/device/choice.h"
 #include "harness/supervisor/death.h"
+#include "harness/supervisor/diagnosis.h"
 #include "tests/support/expectations.h"
 
 namespace ksweep::testing {
@@ -29,6 +30,30 @@ TEST(Death, GivesTheCauseAndTheOutput) {
   EXPECT_THAT(classify({.wait_status = 3 << 8, .output = "bye"}).evidence,
               AllOf(HasSubstr("status 3"), HasSubstr("bye")));
   EXPECT_EQ(classify(Death{}).outcome, Outcome::crash);
+}
+
+TEST(Diagnosis, KnowsEveryFormOfOutOfMemory) {
+  for (const char* const message :
+       {"CUDA error: out of memory", "CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `x`",
+        "cusolver error: CUSOLVER_STATUS_ALLOC_FAILED", "cuFFT error: CUFFT_ALLOC_FAILED",
+        "cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED",
+        "cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED"}) {
+    EXPECT_EQ(diagnose({.evidence = message}).outcome, Outcome::oom) << message;
+    EXPECT_TRUE(diagnose({.evidence = message}).fatal) << message;
+  }
+  EXPECT_EQ(diagnose({.evidence = "CUDA out of memory."}).outcome, Outcome::oom);
+  EXPECT_FALSE(diagnose({.evidence = "CUDA out of memory."}).fatal);
+  EXPECT_EQ(diagnose({.evidence = "KeyError\nTraceback:\n  except MemoryError:"}).outcome,
+            Outcome::error);
+}
+
+TEST(Diagnosis, TakesAnInternalErrorForOomOnlyOnAFullDevice) {
+  for (const char* const message :
+       {"CUSOLVER_STATUS_INTERNAL_ERROR", "CUDNN_STATUS_INTERNAL_ERROR"}) {
+    EXPECT_EQ(diagnose({.evidence = message}).outcome, Outcome::error);
+    EXPECT_EQ(diagnose({.evidence = message, .device_full = true}).outcome, Outcome::oom);
+  }
+  EXPECT_EQ(diagnose({.evidence = "bad shape", .device_full = true}).outcome, Outcome::error);
 }
 
 TEST(Host, HasNoMoreRoomThanItsTightestCgroup) {

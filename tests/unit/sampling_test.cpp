@@ -85,10 +85,15 @@ TEST(Sampling, ASlowCaseGetsOneSampleAndNoSpread) {
   EXPECT_FALSE(record.measurement->settled);
 }
 
-TEST(Sampling, UntimedWorkCostsSamplesButStaysOutOfTheResult) {
-  const Record record = measure({.untimed_per_sample = 8ms}, {.budget = 100ms});
-  EXPECT_NEAR(record.measurement->median_ns, 1e6, 100);
-  EXPECT_LT(record.wall, 130ms);
+TEST(Sampling, AResetCostsSamplesButStaysOutOfTheResult) {
+  for (const Nanos reset : {Nanos{2us}, Nanos{8ms}, Nanos{200ms}}) {
+    Behaviour behaviour = takes(1us);
+    behaviour.reset = reset;
+    const Record record = measure(behaviour);
+    EXPECT_NEAR(record.measurement->median_ns, 1000, 31);
+    EXPECT_EQ(record.measurement->method, "fake_per_call");
+    EXPECT_LT(record.wall, 550ms + (2 * reset));
+  }
 }
 
 TEST(Sampling, ABudgetPastTheTimeoutDoesNotTimeOutASoundCase) {

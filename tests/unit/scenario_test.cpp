@@ -3,10 +3,10 @@
 #include <gmock/gmock.h>
 
 #include "harness/worker/live_case.h"
+#include "harness/worker/operator_workload.h"
 #include "kernels/householder/householder.h"
 #include "scenarios/exponential.h"
 #include "scenarios/householder.h"
-#include "scenarios/matmul.h"
 
 namespace ksweep::scenarios {
 namespace {
@@ -96,7 +96,7 @@ TEST(HouseholderScenario, TimedWorkNeverTouchesTheHost) {
     Case point = shape(2, 50, 40);
     point.emplace_back("impl", impl);
     const Scenario scenario = householder();
-    EXPECT_NO_THROW(LiveCase(scenario, {.point = point}, at::kMeta).loop()(1));
+    EXPECT_NO_THROW(LiveCase(scenario, {.point = point}, at::kMeta).work().loop(1));
   }
 }
 
@@ -117,7 +117,7 @@ protocol::Verdict judge_scaled(Scenario scenario, const Case& point, double fact
     };
     return workload;
   };
-  return LiveCase{scenario, {.point = point}, at::kCPU}.check();
+  return LiveCase{scenario, {.point = point}, at::kCPU}.check({.appeal = true});
 }
 
 TEST(MatrixExpScenario, CanFailEvenInFloat64) {
@@ -135,15 +135,21 @@ TEST(MatrixExpScenario, AllowsForThePolynomialThatSmallNormsGet) {
   }
 }
 
-TEST(MatmulScenario, AllowsCancellationButNotTf32) {
-  Case point{{"threads", 1}, {"pass", "fwd"}, {"m", 1}, {"k", 100'000}, {"n", 1}};
-  const Scenario scenario = matmul();
+TEST(OperatorScenario, AllowsCancellationButNotTf32) {
+  const auto product = [](std::int64_t m, std::int64_t k, std::int64_t seed) {
+    const Call call{.name = "aten::mm",
+                    .arguments = {{TensorSpec{.sizes = {m, k}, .seed = seed}},
+                                  {TensorSpec{.sizes = {k, m}, .seed = seed + 1000}}}};
+    return Scenario{.prepare = [call](const Params& params, Inputs&) {
+      return operator_workload(call, params);
+    }};
+  };
   for (std::int64_t seed = 0; seed < 200; ++seed) {
-    EXPECT_TRUE(LiveCase(scenario, {point, seed}, at::kCPU).check().passed) << seed;
+    EXPECT_TRUE(judge_scaled(product(1, 100'000, seed), {{"threads", 1}}, 1).passed) << seed;
   }
-  point = {{"threads", 1}, {"pass", "fwd_bwd"}, {"m", 64}, {"k", 1024}, {"n", 64}};
-  EXPECT_TRUE(judge_scaled(scenario, point, 1).passed);
-  EXPECT_FALSE(judge_scaled(scenario, point, 1 + 0x1p-12).passed);
+  const Case point{{"threads", 1}, {"pass", "fwd_bwd"}};
+  EXPECT_TRUE(judge_scaled(product(64, 1024, 0), point, 1).passed);
+  EXPECT_FALSE(judge_scaled(product(64, 1024, 0), point, 1 + 0x1p-12).passed);
 }
 
 }  // namespace

@@ -57,8 +57,14 @@ TEST(Sweep, ACheckThatRunsOutOfRoomLeavesTheCaseUnchecked) {
   EXPECT_THAT(outcomes(records), ElementsAre(ok, ok, crash, ok));
   EXPECT_FALSE(records[0].checked);
   EXPECT_FALSE(records[1].checked);
-  EXPECT_EQ(records[2].phase, "check");
+  EXPECT_EQ(records[2].stage, "check");
   EXPECT_TRUE(records[3].checked);
+}
+
+TEST(Sweep, AnAppealThatFailsLeavesTheCaseWrong) {
+  FakeWorkers workers =
+      in_turn({{.appeal_fails = timeout, .wrong = true}, {.appeal_fails = oom, .wrong = true}, {}});
+  EXPECT_THAT(outcomes(workers.sweep(line_of(3))), ElementsAre(wrong, wrong, ok));
 }
 
 TEST(Sweep, ACrashWhileFreeingACaseIsItsOwn) {

@@ -7,6 +7,7 @@
 
 #include "harness/core/descriptor.h"
 #include "harness/core/errors.h"
+#include "harness/core/host.h"
 #include "harness/device/backend.h"
 #include "harness/device/cpu/cpu_device.h"
 #include "harness/device/cpu/steady_heap.h"
@@ -73,6 +74,8 @@ class CountingAllocator final : public c10::Allocator {
 
 class CpuMemory final : public TensorMemory {
  public:
+  explicit CpuMemory(std::optional<std::int64_t> spare_bytes) : spare_bytes_(spare_bytes) {}
+
   // RLIMIT_AS would also count libtorch's code and each thread's untouched arena.
   std::optional<std::int64_t> limit(std::optional<std::int64_t> bytes) override {
     const Host host;
@@ -82,9 +85,7 @@ class CpuMemory final : public TensorMemory {
                        " leaves no room for a case; with PyTorch loaded, give at least " +
                        format_bytes(least));
     }
-    if (const auto available = host.available_bytes(); available && !bytes) {
-      bytes = std::max(least, host.data_bytes() + (*available / 5 * 4));
-    }
+    if (spare_bytes_ && !bytes) bytes = std::max(least, host.data_bytes() + *spare_bytes_);
     if (!bytes) return std::nullopt;
     rlimit cap{};
     ::getrlimit(RLIMIT_DATA, &cap);
@@ -98,13 +99,17 @@ class CpuMemory final : public TensorMemory {
   void reset_peak() override { CountingAllocator::instance().reset_peak(); }
   std::int64_t stop_counting() override { return CountingAllocator::instance().uninstall(); }
   void release() override { stop_counting(); }
+
+ private:
+  std::optional<std::int64_t> spare_bytes_;
 };
 
 }  // namespace
 
-Backend open_cpu() {
+Backend open_cpu(const std::string& model, std::optional<std::int64_t> spare_bytes) {
   steady_the_heap();
-  return {.device = std::make_unique<CpuDevice>(), .memory = std::make_unique<CpuMemory>()};
+  return {.device = std::make_unique<CpuDevice>(model),
+          .memory = std::make_unique<CpuMemory>(spare_bytes)};
 }
 
 }  // namespace ksweep

@@ -17,6 +17,7 @@ struct Axis {
     size,    ///< A positive integer.
     choice,  ///< One of `choices`.
     any,     ///< An integer, a float, a bool or text, by its spelling.
+    flag,    ///< True or false.
   };
 
   std::string name;
@@ -25,6 +26,8 @@ struct Axis {
   std::vector<std::string> choices;
   /// A larger value never needs less time or memory. `--prune` relies on this promise.
   bool monotone = false;
+  /// It has no default, and is in a case only if the sweep gives it values.
+  bool optional = false;
   std::string help;
 };
 
@@ -54,6 +57,14 @@ inline Axis choice_axis(std::string name, const std::vector<std::string>& choice
           .defaults = {choices.at(0)},
           .choices = choices,
           .help = std::move(help)};
+}
+
+inline Axis pass_axis() {
+  return choice_axis("pass", {"fwd", "bwd", "fwd_bwd"}, "forward, backward alone, or both");
+}
+
+inline Axis dtype_axis(const std::vector<std::string>& names = {"float32", "float64"}) {
+  return choice_axis("dtype", names, "type of the inputs");
 }
 
 inline Constraint at_most(std::string axis, std::string bound) {

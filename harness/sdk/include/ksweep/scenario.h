@@ -6,6 +6,8 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -76,6 +78,11 @@ class Params {
   [[nodiscard]] const std::string& text(std::string_view axis) const {
     return get<std::string>(axis, "text");
   }
+  [[nodiscard]] bool flag(std::string_view axis) const { return get<bool>(axis, "true or false"); }
+  [[nodiscard]] double real(std::string_view axis) const {
+    const auto* const whole = std::get_if<std::int64_t>(&value(axis));
+    return whole != nullptr ? static_cast<double>(*whole) : get<double>(axis, "a number");
+  }
 
  private:
   template <typename T>
@@ -91,14 +98,19 @@ class Inputs {
  public:
   virtual ~Inputs() = default;
   virtual at::Tensor normal(at::IntArrayRef shape) = 0;
+  /// A tensor of the spec's fuzzer, with the sizes and the layout of this draw.
+  virtual at::Tensor drawn(const std::string& name) = 0;
 };
 
 /// How far a right answer may lie from the reference. docs/measuring.md has the formula.
 struct Tolerance {
   /// By how much the algorithm amplifies one rounding error: sqrt(n) for a sum of n terms.
-  double growth = 1;
+  /// Left at zero, it is estimated from the tensors' sizes and the reference's conditioning.
+  double growth = 0;
   /// The size of a typical element, for answers so small that cancellation can hide it.
   double magnitude = 0;
+  /// The relative error allowed, in place of the one that follows from the dtype and the growth.
+  double relative = 0;
 };
 
 /// One untimed call of a workload, for a check to examine.
@@ -125,6 +137,13 @@ struct Workload {
   /// Timed as `run(inputs)`. Backward passes differentiate it by the floating-point inputs.
   Function run;
   Tensors inputs;
+  /// Makes new inputs before each call, in place of `inputs`. Untimed.
+  Function fresh;
+  /// Runs before each call. Untimed.
+  std::function<void()> reset;
+  /// `run` writes to its inputs, so each call gets copies. If it returns nothing, they are its
+  /// outputs.
+  bool in_place = false;
   /// Reduces the outputs to a scalar in timed backward passes. Without it they get fixed random
   /// gradients.
   Function loss;
@@ -136,25 +155,28 @@ struct Workload {
   /// The accuracy figure, from the outputs. By default, the largest error against the reference,
   /// relative to its largest element. It is reported, and plays no part in the verdict.
   std::function<double(const Tensors&)> error;
+  /// Named figures to save beside the time, from the outputs.
+  std::function<std::map<std::string, double>(const Tensors&)> metrics;
+  /// The operations, and the bytes moved, in one timed call. They become rates.
+  std::optional<double> flops;
+  std::optional<double> bytes;
 };
 
 struct Scenario {
   std::string name;
   std::string summary;
-  /// The harness adds `threads`.
+  /// The harness adds `threads`, `mkldnn`, `cudnn` and `tf32`.
   std::vector<Axis> axes;
   std::vector<Constraint> constraints;
-  /// Untimed. It is called a second time for the check, and must then make the same inputs.
+  /// Untimed. It is called again for the check, and must then make the same inputs.
   std::function<Workload(const Params&, Inputs&)> prepare;
 };
 
-inline Axis pass_axis() {
-  return choice_axis("pass", {"fwd", "bwd", "fwd_bwd"}, "forward, backward alone, or both");
-}
-
-inline Axis dtype_axis(const std::vector<std::string>& names = {"float32", "float64"}) {
-  return choice_axis("dtype", names, "type of the inputs");
-}
+/// Thrown by `prepare` to make its case `skipped`, or by a reference to leave it unchecked.
+class Skip : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
 
 /// A plugin loads only in a worker for which this is the same.
 inline constexpr const char* plugin_abi = "ksweep SDK 1, PyTorch " TORCH_VERSION;

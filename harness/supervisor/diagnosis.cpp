@@ -1,4 +1,4 @@
-#include "harness/core/out_of_memory.h"
+#include "harness/supervisor/diagnosis.h"
 
 #include <algorithm>
 #include <initializer_list>
@@ -33,13 +33,32 @@ bool names_out_of_memory(std::string_view message) {
                                    "numel: integer multiplication overflow",
                                    "std::bad_alloc",
                                    "std::bad_array_new_length",
+                                   "MemoryError",
                                    "libgomp: Out of memory",
                                    "cannot allocate memory for thread-local data",
                                });
 }
 
-bool may_hide_out_of_memory(std::string_view message) {
-  return contains_any(message, {"CUSOLVER_STATUS_INTERNAL_ERROR", "CUDNN_STATUS_INTERNAL_ERROR"});
+protocol::Failure diagnose(protocol::Failure failure) {
+  std::string& message = failure.evidence;
+  if (failure.outcome == Outcome::skipped) return failure;
+  // PyTorch starts this message with the assertion that failed, which pushes the news off a table.
+  if (const std::size_t news = message.find("DefaultCPUAllocator"); news < message.find('\n')) {
+    message.erase(0, news);
+  }
+  // The rest may be a traceback, which quotes the user's own source.
+  const std::string_view summary = std::string_view{message}.substr(0, message.find("\nTraceback"));
+  // After one of these a handle or the context may be broken in ways that no query shows.
+  failure.fatal = failure.fatal ||
+                  contains_any(summary, {"CUDA error", "CUDA driver error", "_STATUS_", "CUFFT_"});
+  if (names_out_of_memory(summary)) {
+    failure.outcome = Outcome::oom;
+  } else if (failure.device_full && contains_any(summary, {"CUSOLVER_STATUS_INTERNAL_ERROR",
+                                                           "CUDNN_STATUS_INTERNAL_ERROR"})) {
+    failure.outcome = Outcome::oom;
+    message.insert(0, "with the device nearly full: ");
+  }
+  return failure;
 }
 
 }  // namespace ksweep

@@ -1,0 +1,135 @@
+#include "harness/cli/compile.h"
+
+#include <fmt/format.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdlib>
+#include <sstream>
+
+#include "harness/cli/console.h"
+#include "harness/cli/workers.h"
+#include "harness/core/checksum.h"
+#include "harness/core/errors.h"
+#include "harness/core/files.h"
+#include "harness/core/text.h"
+#include "harness/supervisor/kept_process.h"
+
+namespace ksweep::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path cache_directory() {
+  if (!variable("XDG_CACHE_HOME").empty())
+    return fs::path{variable("XDG_CACHE_HOME")} / "ksweep/plugins";
+  if (!variable("HOME").empty()) return fs::path{variable("HOME")} / ".cache/ksweep/plugins";
+  throw MachineError("there is nowhere to keep compiled scenarios; set HOME or XDG_CACHE_HOME");
+}
+
+Command compiler_command(const fs::path& source) {
+  const bool is_cuda = source.extension() == ".cu";
+  Command command = recorded_command(is_cuda ? "compile-cu.txt" : "compile-cpp.txt");
+  if (command.at(0).empty()) {
+    throw MachineError(fmt::format(
+        "{} needs CUDA, but this ksweep was built for the CPU only; rebuild it with nvcc on PATH",
+        source.string()));
+  }
+  command.insert(command.begin() + 1, {source, "-I" + (prefix() / "include").string()});
+  std::istringstream extra{std::string{variable("KSWEEP_COMPILE_FLAGS")}};
+  for (std::string word; extra >> word;) command.push_back(word);
+  return command;
+}
+
+/// The files that a Makefile rule from -MMD depends on.
+std::vector<std::string> dependencies(const std::string& rule) {
+  std::vector<std::string> files(1);
+  for (std::size_t i = std::min(rule.find(": "), rule.size()) + 1; i < rule.size(); ++i) {
+    const bool escaped = (rule[i] == '\\' || rule[i] == '$') && i + 1 < rule.size();
+    const char letter = rule[escaped ? ++i : i];
+    if (letter != '\n' && (escaped || letter != ' ')) {
+      files.back() += letter;
+    } else if (!files.back().empty()) {
+      files.emplace_back();
+    }
+  }
+  std::erase(files, "");
+  return files;
+}
+
+/// Changes whenever the contents of any of the files do.
+std::string stamp(const std::vector<std::string>& files) {
+  std::string digests;
+  for (const std::string& file : files)
+    digests += fingerprint_text(try_read_file(file).value_or(""));
+  return fingerprint_text(digests);
+}
+
+bool run_aloud(const Command& command, const Interrupts& interrupts) {
+  KeptProcess compiler{keeper_program(), command};
+  while (compiler.output_descriptor() >= 0) {
+    std::array<pollfd, 2> watched{
+        {{interrupts.descriptor(), POLLIN, 0}, {compiler.output_descriptor(), POLLIN, 0}}};
+    ::poll(watched.data(), watched.size(), -1);
+    interrupts.check();
+    write_all(STDERR_FILENO, compiler.read_output());
+  }
+  // The keeper holds the pipe too, so it closes only once the status is known.
+  return compiler.end() == 0;
+}
+
+/// Files of one compilation, under names that no other process uses.
+struct Draft {
+  explicit Draft(const fs::path& directory)
+      : plugin(directory / fmt::format("draft-{}.so", ::getpid())),
+        rule(fs::path{plugin}.replace_extension(".d")) {}
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+  ~Draft() {
+    std::error_code gone;
+    fs::remove(plugin, gone);
+    fs::remove(rule, gone);
+  }
+
+  fs::path plugin;
+  fs::path rule;
+};
+
+}  // namespace
+
+fs::path compile_plugin(const fs::path& source, const Interrupts& interrupts) {
+  Command command = compiler_command(source);
+  const std::string key = fmt::format("{}\n{}\n{}", join(command, "\n"),
+                                      variable("NVCC_APPEND_FLAGS"), read_file(source));
+  const fs::path directory = cache_directory() / fingerprint_text(key);
+  const fs::path listing = directory / "dependencies.txt";
+  // Each set of headers has its own file, so a running sweep's plugin is never replaced.
+  const auto plugin_for = [&](const std::vector<std::string>& files) {
+    return directory / (stamp(files) + ".so");
+  };
+  if (const auto known = try_read_file(listing)) {
+    if (fs::path cached = plugin_for(split(*known, '\n')); fs::exists(cached)) return cached;
+  }
+
+  std::error_code error;
+  fs::create_directories(directory, error);
+  if (error) {
+    throw MachineError(fmt::format("cannot write {}: {}. Set XDG_CACHE_HOME", directory.string(),
+                                   error.message()));
+  }
+  tell("Compiling " + source.string());
+  const Draft draft{directory};
+  command.insert(command.end(), {"-MMD", "-MF", draft.rule, "-o", draft.plugin});
+  if (!run_aloud(command, interrupts)) {
+    throw InputError(source.string() + " did not compile; the compiler's messages are above");
+  }
+  std::vector<std::string> files = dependencies(read_file(draft.rule));
+  for (std::string& file : files) file = fs::absolute(file);
+  const fs::path plugin = plugin_for(files);
+  fs::rename(draft.plugin, plugin);
+  replace_file(listing, join(files, "\n"));
+  return plugin;
+}
+
+}  // namespace ksweep::cli

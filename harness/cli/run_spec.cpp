@@ -1,0 +1,73 @@
+#include "harness/cli/run_spec.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include "harness/cli/catalog.h"
+#include "harness/cli/console.h"
+#include "harness/core/errors.h"
+#include "harness/core/text.h"
+
+namespace ksweep::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// A program, a name on PATH, or the prefix of a venv or a conda environment.
+fs::path find_interpreter(const std::string& given) {
+  std::vector<fs::path> candidates{given, fs::path{given} / "bin/python"};
+  if (!fs::path{given}.has_parent_path()) {
+    for (const std::string& directory : split(variable("PATH"), ':'))
+      candidates.push_back(fs::path{directory} / given);
+  }
+  for (const fs::path& candidate : candidates) {
+    std::error_code absent;
+    // Links stay unresolved: a venv's Python is one, and finds its packages by its own path.
+    if (fs::is_regular_file(candidate, absent) && ::access(candidate.c_str(), X_OK) == 0) {
+      return fs::absolute(candidate);
+    }
+  }
+  throw InputError(fmt::format(
+      "--env: '{}' is no Python; give an interpreter or its environment's directory", given));
+}
+
+void apply_environment(Spec& spec, const std::vector<std::string>& flags) {
+  if (flags.empty()) return;
+  if (flags.size() > 1) throw InputError("a run takes one --env; give each its own run");
+  const std::size_t equals = flags[0].find('=');
+  if (equals == 0 || equals == std::string::npos) {
+    throw InputError(
+        fmt::format("--env '{}' must be NAME=PYTHON, such as nightly=.venv/bin/python", flags[0]));
+  }
+  spec.environment = flags[0].substr(0, equals);
+  spec.definition.python = find_interpreter(flags[0].substr(equals + 1));
+}
+
+}  // namespace
+
+Spec make_spec(const RunOptions& options) {
+  if (options.what.empty() && options.statements.empty()) {
+    throw InputError("run needs something to time: a name from `ksweep list`, a file, or --stmt");
+  }
+  Spec spec = options.what.empty() ? Spec{} : find_spec(options.what);
+  if (!options.args.empty()) spec.definition.args = options.args;
+  if (!options.setup.empty()) spec.definition.setup = options.setup;
+  if (!options.statements.empty()) spec.definition.statements = options.statements;
+  if (options.fuzz) {
+    spec.draws = parse_draw_count("--fuzz", *options.fuzz);
+    spec.case_file.clear();
+  }
+  if (!options.cases.empty()) {
+    spec.case_file = options.cases;
+    if (!options.fuzz) spec.draws.reset();
+  }
+  apply_environment(spec, options.environments);
+  apply_axis_flags(spec, options.axes);
+  for (const SettingKey& key : setting_keys()) {
+    const auto given = options.settings.find(key.name);
+    if (given != options.settings.end()) key.assign(spec.settings, "--" + key.name, given->second);
+  }
+  return spec;
+}
+
+}  // namespace ksweep::cli

@@ -1,0 +1,58 @@
+#include "harness/cli/workers.h"
+
+#include <unistd.h>
+
+#include <array>
+
+#include "harness/core/checksum.h"
+#include "harness/core/files.h"
+#include "harness/core/host.h"
+#include "harness/core/text.h"
+#include "harness/supervisor/worker_process.h"
+
+namespace ksweep::cli {
+
+namespace fs = std::filesystem;
+
+fs::path prefix() { return fs::read_symlink("/proc/self/exe").parent_path().parent_path(); }
+
+fs::path keeper_program() { return prefix() / "lib/ksweep/ksweep-keeper"; }
+
+Command recorded_command(const std::string& name) {
+  return split(trim(read_file(prefix() / "lib/ksweep" / name)), '\n');
+}
+
+Command cpp_worker() { return {prefix() / "lib/ksweep/ksweep-worker"}; }
+
+Command python_worker(const std::string& interpreter) {
+  // Unbuffered, so that what a scenario printed before it crashed is the evidence.
+  return {interpreter.empty() ? recorded_command("python.txt").at(0) : interpreter, "-u",
+          prefix() / "lib/ksweep/python/ksweep_worker.py"};
+}
+
+Launcher launcher_of(const Command& command, const Interrupts& interrupts) {
+  return [&interrupts, command, keeper = keeper_program()] {
+    return std::make_unique<WorkerProcess>(keeper, command, interrupts);
+  };
+}
+
+protocol::Hello make_hello(const protocol::Target& target, const Settings& settings) {
+  const Host host;
+  protocol::Machine machine{.cpu = host.cpu_model(), .gpu_installed = host.has_nvidia_gpu()};
+  if (const auto available = host.available_bytes()) machine.spare_bytes = *available / 5 * 4;
+  return {.target = target,
+          .device = settings.device,
+          .memory_limit_bytes = settings.memory_limit_bytes,
+          .machine = machine};
+}
+
+Provenance own_provenance() {
+  std::array<char, 256> host_name{};
+  ::gethostname(host_name.data(), host_name.size() - 1);
+  return {{"ksweep", KSWEEP_VERSION},
+          {"harness_hash", fingerprint_text(read_file("/proc/self/exe"))},
+          {"cpu", Host{}.cpu_model()},
+          {"host", host_name.data()}};
+}
+
+}  // namespace ksweep::cli

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <ksweep/axis.h>
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+/// Tensors and operator calls as data, which every kind of worker turns into the same thing.
+namespace ksweep {
+
+inline constexpr std::array dtype_names{"float32", "float64", "float16",   "bfloat16",
+                                        "int64",   "int32",   "int16",     "int8",
+                                        "uint8",   "bool",    "complex64", "complex128"};
+
+struct Sparsity {
+  std::int64_t sparse_dim = 1;
+  std::int64_t nnz = 0;
+  bool coalesced = true;  ///< If not, every index appears twice.
+};
+
+struct TensorSpec {
+  std::vector<std::int64_t> sizes;
+  std::vector<std::int64_t> strides;  ///< Empty for a contiguous tensor.
+  std::string fill = "randn";         ///< Or rand, randint or full.
+  double low = 0;                     ///< For randint, and the value of full.
+  double high = 0;
+  std::string dtype;  ///< Empty for the case's.
+  bool differentiable = true;
+  std::optional<Sparsity> sparsity;
+  std::int64_t seed = 0;
+};
+
+/// None, a scalar or text, a tensor, or a list of these.
+struct Datum {
+  std::variant<std::monostate, Value, TensorSpec, std::vector<Datum>> held;
+  std::string keyword;  ///< Empty for a positional argument.
+};
+
+struct Call {
+  std::string name;  ///< "aten::add" or "aten::add.Tensor".
+  std::vector<Datum> arguments;
+  /// Why comparing with float64 would accuse a right answer; empty if it would not.
+  std::string uncheckable;
+};
+
+}  // namespace ksweep

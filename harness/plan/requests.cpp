@@ -1,0 +1,117 @@
+#include "harness/plan/requests.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <map>
+
+#include "harness/core/checksum.h"
+#include "harness/core/errors.h"
+#include "harness/plan/descriptors.h"
+#include "harness/plan/layout.h"
+
+namespace ksweep {
+namespace {
+
+/// Seeds each tensor by its place and its sizes, and by nothing else of the case.
+class Seeder {
+ public:
+  explicit Seeder(std::int64_t seed) : seed_(seed) {}
+
+  void seed(TensorSpec& tensor) {
+    const std::string key = fmt::format("{} tensor {} {}", seed_, count_++, tensor.sizes);
+    tensor.seed = static_cast<std::int64_t>(fingerprint(key) >> 1U);
+  }
+
+  void seed(Datum& datum) {
+    if (auto* const tensor = std::get_if<TensorSpec>(&datum.held)) seed(*tensor);
+    if (auto* const list = std::get_if<std::vector<Datum>>(&datum.held)) {
+      for (Datum& item : *list) seed(item);
+    }
+  }
+
+ private:
+  std::int64_t seed_;
+  int count_ = 0;
+};
+
+std::string operator_name(std::string name, const Case& parameters) {
+  for (const auto& [axis, value] : parameters) {
+    const std::size_t found = name.find("{" + axis + "}");
+    if (found != std::string::npos) name.replace(found, axis.size() + 2, to_text(value));
+  }
+  return name;
+}
+
+std::string why_uncheckable(const std::string& name) {
+  std::string base = name.substr(0, name.find('.')).substr(name.rfind(':') + 1);
+  if (base.starts_with('_')) base.erase(0, 1);
+  if (base.starts_with("linalg_")) base.erase(0, 7);
+  if (base == "eig" || base == "eigh" || base == "eigvals" || base == "svd") {
+    return "its answer is not unique";
+  }
+  if (base.starts_with("empty") || base.starts_with("new_empty") || base.starts_with("resize")) {
+    return "its answer is not initialised";
+  }
+  return base.starts_with("as_strided") ? "its answer depends on the layout" : "";
+}
+
+}  // namespace
+
+JobMaker::JobMaker(const Plan& plan)
+    : plan_(&plan), arguments_(parse_arguments(plan.definition.args)) {}
+
+Job JobMaker::make(const Case& point) const {
+  Job job{.point = point,
+          .request = {.point = plan_->grid.expand(point), .seed = plan_->settings.seed}};
+  Seeder seeder{plan_->settings.seed};
+  for (const std::string& name : plan_->grid.draws().tensors) {
+    TensorSpec& tensor = job.request.tensors[name];
+    tensor = lay_out(from_parameters(name, job.request.point));
+    seeder.seed(tensor);
+  }
+  if (plan_->definition.kind() != Definition::Kind::operation) return job;
+  try {
+    add_call(job);
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("the arguments of {}: {}", to_text(point), error.what()));
+  }
+  return job;
+}
+
+void JobMaker::add_call(Job& job) const {
+  const Definition& definition = plan_->definition;
+  Scope scope{.names = {{"fuzzed", {plan_->grid.draws().axis == "draw"}}},
+              .functions = &tensor_functions()};
+  for (const auto& [name, value] : job.request.point) scope.names[name] = {value};
+  for (const auto& [name, tensor] : job.request.tensors) scope.names[name] = {tensor};
+  job.request.tensors.clear();
+
+  Datum arguments = evaluate(arguments_, scope);
+  Seeder{plan_->settings.seed}.seed(arguments);
+  const std::string name = operator_name(definition.what, job.request.point);
+  job.request.call = {.name = name,
+                      .arguments = std::get<std::vector<Datum>>(std::move(arguments.held)),
+                      .uncheckable = why_uncheckable(name)};
+  const auto count = [&](const std::string& text, const char* what) -> std::optional<double> {
+    if (text.empty()) return std::nullopt;
+    return as_real(evaluate(parse_expression(text), scope), what);
+  };
+  job.flops = count(definition.flops, "flops");
+  job.bytes = count(definition.bytes, "bytes");
+}
+
+std::vector<Call> JobMaker::rehearse() const {
+  if (plan_->definition.kind() != Definition::Kind::operation) return {};
+  std::map<std::string, Call> first_calls;
+  for (const std::size_t index : plan_->grid.by_shape()) {
+    const Job job = make(plan_->grid.at(index));
+    first_calls.try_emplace(job.request.call->name, *job.request.call);
+  }
+  std::vector<Call> calls;
+  calls.reserve(first_calls.size());
+  for (auto& entry : first_calls) calls.push_back(std::move(entry.second));
+  return calls;
+}
+
+}  // namespace ksweep

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "harness/plan/expression.h"
+#include "harness/plan/plan.h"
+#include "harness/protocol/messages.h"
+
+namespace ksweep {
+
+/// A case, and all that the supervisor can work out about it.
+struct Job {
+  Case point;
+  protocol::Prepare request;
+  std::optional<double> flops;
+  std::optional<double> bytes;
+};
+
+/// Turns cases of a plan into requests. Descriptors and draws are resolved here, once, so that
+/// every kind of worker gets the same tensors.
+class JobMaker {
+ public:
+  explicit JobMaker(const Plan& plan);
+
+  /// Throws InputError if the case's arguments cannot be evaluated.
+  [[nodiscard]] Job make(const Case& point) const;
+
+  /// Makes every case, so that bad input shows before any runs. Returns a call of each operator,
+  /// for a worker to match against its schemas.
+  [[nodiscard]] std::vector<Call> rehearse() const;
+
+ private:
+  void add_call(Job& job) const;
+
+  const Plan* plan_;
+  Expression arguments_;
+};
+
+}  // namespace ksweep

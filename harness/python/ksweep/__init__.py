@@ -1,0 +1,5 @@
+"""What a scenario in Python needs. docs/writing.md is the guide."""
+
+from ksweep._scenario import Skip, Workload, scenario
+
+__all__ = ["Skip", "Workload", "scenario"]

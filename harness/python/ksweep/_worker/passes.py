@@ -1,0 +1,171 @@
+"""The timed work of each pass and phase. It follows harness/worker/passes.cpp."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import repeat
+from typing import Any
+
+import torch
+
+from ksweep._scenario import Skip, Workload
+from ksweep._worker.devices import Loop
+from ksweep._worker.tensors import Tensor, is_inexact, map_tensors, strided_copy, tensors_in
+
+
+@dataclass
+class TimedWork:
+    loop: Loop
+    #: Untimed. If there is one, it comes before each single call of the loop.
+    before_call: Callable[[], None] | None = None
+
+
+def as_arguments(value: Any) -> tuple[Any, ...]:
+    return tuple(value) if type(value) in (tuple, list) else (value,)
+
+
+def inputs_of(workload: Workload) -> tuple[Any, ...]:
+    inputs = workload.inputs
+    return as_arguments(inputs() if callable(inputs) else inputs)
+
+
+def steps_of(workload: Workload) -> list[Callable[..., Any]]:
+    steps: Iterable[Any] = [workload.run] if workload.phases is None else workload.phases.values()
+    return list(steps)
+
+
+def call(steps: list[Callable[..., Any]], inputs: tuple[Any, ...], in_place: bool) -> Any:
+    """Feeds each step what the last returned. In place, returning nothing gives the inputs."""
+    arguments = map_tensors(strided_copy, inputs) if in_place else inputs
+    output: Any = arguments
+    for step in steps:
+        output = step(*arguments)
+        output = tensors_in(arguments) if output is None and in_place else output
+        arguments = output if type(output) is tuple else () if output is None else (output,)
+    return output
+
+
+def require_gradients(inputs: Any) -> None:
+    for tensor in tensors_in(inputs):
+        if is_inexact(tensor):
+            tensor.requires_grad_(True)
+
+
+def roots_of(output: Any) -> list[Tensor]:
+    roots = [tensor for tensor in tensors_in(output) if tensor.requires_grad]
+    if not roots:
+        raise Skip("no output has a gradient by the inputs")
+    return roots
+
+
+def graph_leaves(roots: list[Tensor]) -> list[Tensor]:
+    """All that `.backward()` would reach, such as a module's parameters."""
+    found, seen = [], set()
+    pending = [root.grad_fn for root in roots]
+    while pending:
+        node = pending.pop()
+        if node is not None and node not in seen:
+            seen.add(node)
+            pending += [following for following, _ in node.next_functions]
+            found += [node.variable] if hasattr(node, "variable") else []
+    return found
+
+
+def random_gradient(output: Tensor, generator: Any) -> Tensor:
+    dtype = torch.complex64 if output.is_complex() else torch.float32
+    seed = torch.randn(output.shape, dtype=dtype, device=generator.device, generator=generator)
+    seed = seed.to(output.device, output.dtype)
+    return seed.sparse_mask(output.detach().coalesce()) if output.is_sparse else seed
+
+
+class Stage:
+    """What a call works on."""
+
+    def __init__(self, workload: Workload, phase: str | None, differentiates: bool) -> None:
+        index = 0 if workload.phases is None else list(workload.phases).index(str(phase))
+        steps = steps_of(workload)
+        self.workload, self.earlier, self.run = workload, steps[:index], steps[index]
+        self.differentiates = differentiates
+        self.parameters: list[Tensor] = []
+        self.seeds: list[Tensor] | None = None
+        self.renew()
+
+    def renew(self) -> None:
+        self.arguments: tuple[Any, ...] = ()  # First, so that two sets never live at once.
+        self.roots: list[Tensor] = []
+        self.leaves: list[Tensor] = []
+        workload = self.workload
+        if workload.reset is not None:
+            workload.reset()
+        inputs = inputs_of(workload)
+        if self.earlier:
+            output = call(self.earlier, inputs, workload.in_place)
+            inputs = output if type(output) is tuple else () if output is None else (output,)
+        if self.differentiates:
+            require_gradients(inputs)
+            self.leaves = [t for t in tensors_in(inputs) if t.requires_grad] + self.parameters
+        self.arguments = map_tensors(strided_copy, inputs) if workload.in_place else inputs
+
+    def forward(self) -> list[Tensor]:
+        output, workload = self.run(*self.arguments), self.workload
+        if output is None and workload.in_place:
+            output = self.arguments
+        if workload.loss is not None:
+            output = workload.loss(output)
+        return (
+            [output]
+            if isinstance(output, torch.Tensor) and output.requires_grad
+            else roots_of(output)
+        )
+
+    def renew_with_graph(self) -> None:
+        self.renew()
+        self.roots = self.forward()
+
+    def time_forward(self, calls: int) -> None:
+        run, arguments = self.run, self.arguments
+        for _ in repeat(None, calls):
+            run(*arguments)
+
+    def time_backward(self, calls: int, retain: bool = True) -> None:
+        roots, leaves, seeds, grad = self.roots, self.leaves, self.seeds, torch.autograd.grad
+        for _ in repeat(None, calls):
+            grad(roots, leaves, seeds, retain_graph=retain, allow_unused=True)
+
+    def time_both(self, calls: int) -> None:
+        forward, leaves, seeds, grad = self.forward, self.leaves, self.seeds, torch.autograd.grad
+        for _ in repeat(None, calls):
+            grad(forward(), leaves, seeds, allow_unused=True)
+
+
+def make_timed_work(workload: Workload, case: dict[str, Any], generator: Any) -> TimedWork:
+    pass_ = case.get("pass", "fwd")
+    stage = Stage(workload, case.get("phase"), pass_ != "fwd")
+    per_call = workload.reset is not None or callable(workload.inputs) or workload.in_place
+    if pass_ == "fwd":
+        return TimedWork(stage.time_forward, stage.renew if per_call else None)
+
+    stage.roots = stage.forward()
+    known = {id(leaf) for leaf in stage.leaves}
+    stage.parameters = [leaf for leaf in graph_leaves(stage.roots) if id(leaf) not in known]
+    stage.leaves += stage.parameters
+    if workload.loss is None:
+        stage.seeds = [random_gradient(root, generator) for root in stage.roots]
+    if pass_ == "fwd_bwd":
+        stage.roots = []
+        return TimedWork(stage.time_both, stage.renew if per_call else None)
+    if not per_call and _survives_backward(stage):
+        return TimedWork(stage.time_backward)
+    return TimedWork(lambda calls: stage.time_backward(calls, False), stage.renew_with_graph)
+
+
+def _survives_backward(stage: Stage) -> bool:
+    """Compiled graphs may give their buffers away, and then need a forward for each backward."""
+    try:
+        stage.time_backward(1)
+    except RuntimeError as error:
+        if "donated buffer" not in str(error):
+            raise
+        return False
+    return True

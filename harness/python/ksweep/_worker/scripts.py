@@ -1,0 +1,162 @@
+"""A user's Python file: loading it, reading its functions' axes, and calling them."""
+
+from __future__ import annotations
+
+import hashlib
+import inspect
+import sys
+import types
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ksweep._scenario import Declaration, Workload
+from ksweep._worker.protocol import Message, Refusal
+from ksweep._worker.tensors import make_tensor
+
+Scenario = Callable[..., Any]
+DTYPES = sorted({str(t)[6:] for t in vars(torch).values() if isinstance(t, torch.dtype)})
+PASSES = ["fwd", "bwd", "fwd_bwd"]
+
+
+def digest(paths: Iterable[Path]) -> str:
+    return hashlib.sha256(b"\0".join(path.read_bytes() for path in sorted(paths))).hexdigest()[:16]
+
+
+def load(path: Path) -> tuple[types.ModuleType, str]:
+    """The module, and a hash of it and of the modules that it imported from beside it."""
+    sys.path.insert(0, str(path.parent))
+    before = set(sys.modules)
+    name = path.stem if path.stem not in sys.modules else f"{path.stem}_scenario"
+    module = sys.modules[name] = types.ModuleType(name)
+    module.__file__ = str(path)
+    # From the source, since a cached .pyc can miss an edit made within the same second.
+    exec(compile(path.read_bytes(), str(path), "exec", dont_inherit=True), vars(module))
+    files = [vars(sys.modules[n]).get("__file__") for n in set(sys.modules) - before]
+    own = {Path(f) for f in files if isinstance(f, str) and "site-packages" not in f}
+    return module, digest(f for f in own if path.parent in f.parents and f.is_file())
+
+
+def find_scenarios(module: types.ModuleType, wanted: str) -> dict[str, Scenario]:
+    """The one wanted; else the decorated functions; else all the file's public ones."""
+    if callable(function := getattr(module, wanted, None)):
+        return {wanted: function}
+    functions: dict[str, Scenario] = {
+        name: f for name, f in vars(module).items() if inspect.isfunction(f)
+    }
+    declared = {name: f for name, f in functions.items() if hasattr(f, "ksweep_declaration")}
+    return declared or {
+        name: f
+        for name, f in functions.items()
+        if f.__module__ == module.__name__ and name[0] != "_"
+    }
+
+
+def _declaration(function: Scenario) -> Declaration:
+    return getattr(function, "ksweep_declaration", Declaration({}, ()))
+
+
+def _parameters(function: Scenario) -> dict[str, inspect.Parameter]:
+    """By the names of their axes."""
+    every = inspect.signature(function).parameters.values()
+    named = [p for p in every if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    return {"pass" if p.name == "pass_" else p.name: p for p in named}
+
+
+def _defaults(function: Scenario) -> dict[str, list[Any]]:
+    found = {name: p.default for name, p in _parameters(function).items() if name != "device"}
+    for name, values in _declaration(function).defaults.items():
+        found["pass" if name == "pass_" else name] = values
+    several = (list, tuple, range)
+    return {name: list(v) if isinstance(v, several) else [v] for name, v in found.items()}
+
+
+def _describe_axis(name: str, given: list[Any], declared: bool, monotone: bool) -> Message:
+    values = [str(v)[6:] if isinstance(v, torch.dtype) else v for v in given]
+    required = any(value is inspect.Parameter.empty for value in values)
+    plain = all(type(value) in (int, float, bool, str) for value in values)
+    if declared and not plain:
+        raise Refusal(f"the values of axis {name} must be numbers, text, bools or dtypes: {given}")
+    choices = {"dtype": DTYPES, "pass": PASSES}.get(name, [])
+    return {
+        "name": name,
+        "kind": "choice" if choices else "size" if monotone else "any",
+        "defaults": values if plain else [],
+        "choices": choices,
+        "monotone": monotone,
+        "optional": not required and not (plain and values),
+        "help": "",
+    }
+
+
+def describe(name: str, function: Scenario) -> Message:
+    declaration = _declaration(function)
+    defaults = _defaults(function)
+    if stray := set(declaration.monotone) - set(defaults):
+        raise Refusal(f"scenario {name}: monotone names {sorted(stray)}, which is no axis of it")
+    # These choose among what the function returns, so it need not name them.
+    for implicit in ("impl", "phase", "pass"):
+        defaults.setdefault(implicit, [])
+    axes = [
+        _describe_axis(axis, values, axis in declaration.defaults, axis in declaration.monotone)
+        for axis, values in defaults.items()
+    ]
+    summary = (inspect.getdoc(function) or "").partition("\n")[0]
+    return {"name": name, "summary": summary, "axes": axes, "constraints": []}
+
+
+def _wants_dtypes(function: Scenario, axis: str, parameter: inspect.Parameter) -> bool:
+    annotated = parameter.annotation in (torch.dtype, "torch.dtype")
+    return annotated or any(isinstance(v, torch.dtype) for v in _defaults(function).get(axis, []))
+
+
+def call_scenario(function: Scenario, request: Message, device: Any) -> Workload:
+    """Gives it the axes that it names, and returns a Workload whose `run` is one callable."""
+    case, arguments = request["case"], {}
+    parameters = _parameters(function)
+    for axis, parameter in parameters.items():
+        if axis == "device":
+            arguments["device"] = device
+        elif axis in request["tensors"]:
+            dtype = getattr(torch, case.get("dtype", "float32"))
+            arguments[axis] = make_tensor(request["tensors"][axis], dtype, device)
+        elif axis in case:
+            as_dtype = _wants_dtypes(function, axis, parameter)
+            arguments[parameter.name] = getattr(torch, case[axis]) if as_dtype else case[axis]
+    if any(p.kind == p.VAR_KEYWORD for p in inspect.signature(function).parameters.values()):
+        arguments |= {axis: value for axis, value in case.items() if axis not in parameters}
+    result = function(**arguments)
+    if not isinstance(result, Workload) and not callable(result):
+        raise Refusal(
+            f"the scenario returned {type(result).__name__}; return a ksweep.Workload or a callable"
+        )
+    workload = result if isinstance(result, Workload) else Workload(run=result)
+    return _choose(workload, case, set(parameters))
+
+
+def _pick(options: Any, axis: str, case: Message) -> Any:
+    if case.get(axis) not in options:
+        names = ",".join(map(str, options))
+        found = f"{axis}={case[axis]} is not among them" if axis in case else "the case has none"
+        raise Refusal(
+            f"the workload has one {axis} for each of {names}, but {found}; pass -a {axis}={names}"
+        )
+    return options[case[axis]]
+
+
+def _choose(workload: Workload, case: Message, named: set[str]) -> Workload:
+    if (workload.run is None) == (workload.phases is None):
+        raise Refusal("a Workload needs either run= or phases=")
+    several = workload.run is not None and not callable(workload.run)
+    # Otherwise every value of the axis would time the same thing under a different label.
+    for axis, used in (("impl", several), ("phase", workload.phases is not None)):
+        if axis in case and not used and axis not in named:
+            raise Refusal(f"nothing in the scenario depends on {axis}; remove that axis")
+    if workload.phases is not None:
+        _pick(workload.phases, "phase", case)
+    fields = vars(workload) | ({"run": _pick(workload.run, "impl", case)} if several else {})
+    if isinstance(workload.inputs, torch.Tensor):
+        fields["inputs"] = (workload.inputs,)
+    return Workload(**fields)

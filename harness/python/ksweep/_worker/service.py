@@ -1,0 +1,212 @@
+"""Carries out requests. It decides nothing, and never raises."""
+
+from __future__ import annotations
+
+import gc
+import math
+import platform
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ksweep._scenario import Workload
+from ksweep._worker import scripts, statements
+from ksweep._worker.check import check_workload, verdict
+from ksweep._worker.comparison import Findings
+from ksweep._worker.devices import Cpu, Cuda, open_device
+from ksweep._worker.operators import find_overload, operator_workload
+from ksweep._worker.passes import TimedWork, make_timed_work
+from ksweep._worker.protocol import PACKAGE, VERSION, Message, Refusal, failure, users_traceback
+from ksweep._worker.switches import Switches, seed_everything, set_tf32
+
+
+def _load_libraries(device: str) -> None:
+    """BLAS and LAPACK, or cuBLAS and cuSOLVER, and what autograd imports at its first use."""
+    matrix = torch.eye(8, device=device, requires_grad=True)
+    solved = torch.linalg.solve_triangular(matrix, matrix @ matrix, upper=True)
+    product = torch.linalg.householder_product(solved, matrix[0] / 2)
+    torch.autograd.grad(product, matrix, matrix.detach())
+
+
+def _loading(what: str, load: Callable[[], Any]) -> Any:
+    try:
+        return load()
+    except Refusal:
+        raise
+    except BaseException as error:
+        raise Refusal(f"cannot load {what}:\n{users_traceback(error)}") from None
+
+
+def _count(number: float | None) -> float | None:
+    if number is not None and not 0 <= float(number) < math.inf:
+        raise Refusal(f"flops and bytes must be numbers from 0 up, not {number}")
+    return None if number is None else float(number)
+
+
+class Session:
+    """A worker that has its device and its scenario."""
+
+    def __init__(self, hello: Message) -> None:
+        if hello["protocol"] != VERSION:
+            raise Refusal("ksweep and its worker are of different releases; rebuild it")
+        self.target = target = hello["target"]
+        for call in target["calls"]:
+            find_overload(call)
+        for code in target["statements"]:
+            _loading("the statement", lambda: statements.parse(target["setup"], code))  # noqa: B023
+        self.device: Cpu | Cuda = open_device(hello["device"], hello["machine"])
+        torch.set_num_threads(1)
+        set_tf32(False, False)
+        _load_libraries(self.device.name)
+        self.provenance = self.device.facts | {
+            "worker": f"Python {platform.python_version()}",
+            "worker_hash": scripts.digest(PACKAGE.rglob("*.py")),
+            "python": sys.executable,
+            "torch": str(torch.__version__),
+            "torch_path": str(Path(torch.__file__).parent),
+            "device": self.device.name,
+            "method": self.device.method,
+        }
+        if target["kind"] == "python":
+            module, digest = _loading(target["path"], lambda: scripts.load(Path(target["path"])))
+            self.provenance["scenario_hash"] = digest
+            self.function = getattr(module, target["name"])
+        self.switches = Switches()
+        if (cap := self.device.limit(hello["memory_limit_bytes"])) is not None:
+            self.provenance["memory_limit_bytes"] = str(cap)
+        gc.freeze()  # Or each collection between cases would walk all of PyTorch.
+
+    def workload(self, request: Message) -> Workload:
+        seed_everything(request["seed"])
+        device = torch.device(self.device.name)
+        if request["call"] is not None:
+            dtype = getattr(torch, request["case"].get("dtype", "float32"))
+            return operator_workload(request["call"], dtype, device)
+        return scripts.call_scenario(self.function, request, device)
+
+
+class LiveCase:
+    def __init__(self, session: Session, request: Message) -> None:
+        self.session, self.request, self.device = session, request, session.device
+        self.measured = False
+        case = request["case"]
+        session.switches.apply(case, on_gpu=self.device.name != "cpu")
+        self.device.begin_case()
+        self.workload: Workload | None = None
+        if session.target["kind"] == "statement":
+            seed_everything(request["seed"])
+            device = torch.device(self.device.name)
+            self.work = TimedWork(statements.statement_loop(session.target["setup"], case, device))
+        else:
+            self.workload = session.workload(request)
+            # Without a `pass` axis the code runs as it was written, and may do its own backward.
+            if "pass" in case:
+                torch.set_grad_enabled(case["pass"] != "fwd")
+            self.work = make_timed_work(self.workload, case, self.generator())
+        self.device.synchronize()
+
+    def generator(self) -> Any:
+        """Apart from the inputs' stream, or a gradient would equal an input of its shape."""
+        return torch.Generator(self.device.name).manual_seed(self.request["seed"] ^ 0x5EED5EED)
+
+    def summary(self) -> Message:
+        return {
+            "type": "prepared",
+            "per_call": self.work.before_call is not None,
+            "flops": self.workload and _count(self.workload.flops),
+            "bytes": self.workload and _count(self.workload.bytes),
+        }
+
+    def _time(self, calls: int) -> tuple[float, float]:
+        if self.work.before_call is None:
+            return self.device.time(self.work.loop, calls)
+        elapsed = host = 0.0
+        for _ in range(calls):
+            self.work.before_call()
+            one = self.device.time(self.work.loop, 1)
+            elapsed, host = elapsed + one[0], host + one[1]
+        return elapsed, host
+
+    def measure(self, request: Message) -> Message:
+        first, self.measured = not self.measured, True
+        if first:
+            self.device.reset_peak()
+        samples = []
+        self._time(request["warmup"])
+        start = time.perf_counter_ns()
+        for _ in range(request["samples"]):
+            # As in timeit. A first call may compile, which needs its garbage collected.
+            if not first:
+                gc.disable()
+            try:
+                samples.append(self._time(request["iterations"]))
+            finally:
+                gc.enable()
+        untimed = time.perf_counter_ns() - start - sum(elapsed for elapsed, _ in samples)
+        return {
+            "type": "timings",
+            "elapsed_ns": [elapsed for elapsed, _ in samples],
+            "host_ns": [host for _, host in samples],
+            "peak_bytes": self.device.peak_bytes() if first else None,
+            "untimed_ns": 0 if self.work.before_call is None else max(untimed, 0),
+        }
+
+    def check(self, request: Message) -> Message:
+        self.work = TimedWork(int)  # The check needs the memory.
+        if self.workload is None:
+            return verdict(Findings())
+        result = check_workload(
+            self.workload,
+            lambda: self.session.workload(self.request),
+            differentiates=self.request["case"].get("pass", "fwd") != "fwd",
+            appeal=request["appeal"],
+            generator=self.generator(),
+        )
+        self.device.synchronize()
+        return result
+
+
+class Service:
+    def __init__(self) -> None:
+        self.session: Session | None = None
+        self.case: LiveCase | None = None
+
+    def handle(self, request: Message) -> Message:
+        try:
+            return self._dispatch(request)
+        except BaseException as error:  # A call of exit() is only its own case's error.
+            return failure(error) | (self.session.device.condition() if self.session else {})
+
+    def _dispatch(self, request: Message) -> Message:
+        kind = request["type"]
+        if kind == "describe":
+            target = request["target"]
+            module, _ = _loading(target["path"], lambda: scripts.load(Path(target["path"])))
+            found = scripts.find_scenarios(module, target["name"])
+            return {"type": "catalog", "scenarios": [scripts.describe(*i) for i in found.items()]}
+        if kind == "hello":
+            self.session = Session(request)
+            return {
+                "type": "ready",
+                "provenance": self.session.provenance,
+                "method": self.session.device.method,
+                "shortest_sample_ns": self.session.device.shortest_sample_ns,
+            }
+        if self.session is None:
+            raise Refusal(f"{kind} came before hello")
+        if kind in ("prepare", "release"):
+            self.case = None
+        if kind == "prepare":
+            self.case = LiveCase(self.session, request)
+            return self.case.summary()
+        if kind == "release":
+            gc.collect()
+            self.session.device.release()
+            return {"type": "done"}
+        if self.case is None:
+            raise Refusal("no case is prepared")
+        return self.case.measure(request) if kind == "measure" else self.case.check(request)

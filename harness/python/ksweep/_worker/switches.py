@@ -1,0 +1,71 @@
+"""PyTorch's global state, put back before every case so that none leaks into the next."""
+
+from __future__ import annotations
+
+import random
+import sys
+
+import torch
+
+from ksweep._worker.protocol import Message
+
+
+def set_tf32(matmul: bool, cudnn: bool) -> None:
+    torch.backends.cuda.matmul.allow_tf32 = matmul
+    torch.backends.cudnn.allow_tf32 = cudnn
+
+
+def read_tf32(backend: object, newer: object) -> bool:
+    # Once the newer interface has been used, reading the older one throws.
+    try:
+        return bool(backend.allow_tf32)  # type: ignore[attr-defined]
+    except RuntimeError:
+        return getattr(newer, "fp32_precision", "") == "tf32"
+
+
+class Switches:
+    """The state that the user's file left when it loaded, which axes then override."""
+
+    def __init__(self) -> None:
+        backends = torch.backends
+        self._mkldnn = backends.mkldnn.enabled
+        self._cudnn = backends.cudnn.enabled
+        self._benchmark = backends.cudnn.benchmark
+        self._tf32_matmul = read_tf32(backends.cuda.matmul, backends.cuda.matmul)
+        self._tf32_cudnn = read_tf32(backends.cudnn, getattr(backends.cudnn, "conv", None))
+        self._dtype = torch.get_default_dtype()
+        self._grad = torch.is_grad_enabled()
+        self._deterministic = torch.are_deterministic_algorithms_enabled()
+
+    def apply(self, case: Message, on_gpu: bool) -> None:
+        if case["threads"] > 4096:
+            raise ValueError("threads must be at most 4096")
+        if case["threads"] != torch.get_num_threads():
+            torch.set_num_threads(case["threads"])
+        torch.backends.mkldnn.enabled = case.get("mkldnn", self._mkldnn)
+        torch.backends.cudnn.enabled = case.get("cudnn", self._cudnn)
+        torch.backends.cudnn.benchmark = self._benchmark
+        # On the CPU this setting would let oneDNN round as well.
+        matmul, cudnn = case.get("tf32", self._tf32_matmul), case.get("tf32", self._tf32_cudnn)
+        set_tf32(on_gpu and matmul, on_gpu and cudnn)
+        torch.set_default_dtype(self._dtype)
+        torch.set_grad_enabled(self._grad)
+        if torch.are_deterministic_algorithms_enabled() != self._deterministic:
+            torch.use_deterministic_algorithms(self._deterministic)
+
+
+def tf32_is_on() -> bool:
+    backends = torch.backends
+    return read_tf32(backends.cuda.matmul, backends.cuda.matmul) or read_tf32(
+        backends.cudnn, getattr(backends.cudnn, "conv", None)
+    )
+
+
+def seed_everything(seed: int) -> None:
+    # torch.manual_seed would also record a stack trace for each device that is not yet in use.
+    torch.default_generator.manual_seed(seed)
+    if torch.cuda.is_initialized():
+        torch.cuda.manual_seed(seed)
+    random.seed(seed)
+    if (numpy := sys.modules.get("numpy")) is not None:
+        numpy.random.seed(seed % 2**32)

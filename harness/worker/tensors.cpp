@@ -1,0 +1,101 @@
+#include "harness/worker/tensors.h"
+
+#include <ATen/Context.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/complex.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/empty_strided.h>
+#include <ATen/ops/sparse_coo_tensor.h>
+#include <ATen/ops/stack.h>
+
+#include <algorithm>
+
+namespace ksweep {
+namespace {
+
+at::Tensor integers(at::IntArrayRef sizes, double low, double high,
+                    const at::Generator& generator) {
+  return at::empty(sizes, at::device(generator.device()).dtype(at::kLong))
+      .random_(static_cast<std::int64_t>(low), static_cast<std::int64_t>(high), generator);
+}
+
+at::Tensor values(const TensorSpec& spec, at::IntArrayRef sizes, const at::TensorOptions& options,
+                  const at::Generator& generator) {
+  const at::ScalarType type = options.dtype().toScalarType();
+  if (spec.fill == "full") return at::empty(sizes, options).fill_(spec.low);
+  if (spec.fill == "randint") return integers(sizes, spec.low, spec.high, generator).to(type);
+  if (type == at::kBool) return integers(sizes, 0, 2, generator).to(type);
+  // Never zero, so that they can divide, and small enough for int8.
+  if (at::isIntegralType(type, false)) return integers(sizes, 1, 127, generator).to(type);
+  // Drawn in float32 whatever the dtype, so that all dtypes work on the same numbers.
+  const auto draw = [&] {
+    const at::Tensor drawn = at::empty(sizes, options.dtype(at::kFloat));
+    return spec.fill == "rand" ? drawn.uniform_(0, 1, generator) : drawn.normal_(0, 1, generator);
+  };
+  const at::Tensor real = draw();
+  return (at::isComplexType(type) ? at::complex(real, draw()) : real).to(type);
+}
+
+at::Tensor make_sparse(const TensorSpec& spec, const at::TensorOptions& options,
+                       const at::Generator& generator) {
+  const Sparsity& sparsity = *spec.sparsity;
+  Tensors coordinates;
+  for (std::int64_t i = 0; i < sparsity.sparse_dim; ++i) {
+    coordinates.push_back(
+        integers({sparsity.nnz}, 0, static_cast<double>(spec.sizes[i]), generator));
+  }
+  at::Tensor indices = at::stack(coordinates);
+  if (!sparsity.coalesced) indices = at::cat({indices, indices}, 1);
+  std::vector<std::int64_t> sizes{indices.size(1)};
+  sizes.insert(sizes.end(), spec.sizes.begin() + sparsity.sparse_dim, spec.sizes.end());
+  const at::Tensor tensor = at::sparse_coo_tensor(indices, values(spec, sizes, options, generator),
+                                                  spec.sizes, options.layout(at::kSparse));
+  return sparsity.coalesced ? tensor.coalesce() : tensor;
+}
+
+}  // namespace
+
+at::ScalarType parse_dtype(const std::string& name) {
+  // In the order of dtype_names.
+  constexpr std::array types{at::kFloat, at::kDouble, at::kHalf,         at::kBFloat16,
+                             at::kLong,  at::kInt,    at::kShort,        at::kChar,
+                             at::kByte,  at::kBool,   at::kComplexFloat, at::kComplexDouble};
+  static_assert(types.size() == dtype_names.size());
+  const auto* const found = std::ranges::find(dtype_names, name);
+  if (found == dtype_names.end()) throw std::invalid_argument("ksweep has no dtype " + name);
+  return types.at(found - dtype_names.begin());
+}
+
+at::Tensor make_tensor(const TensorSpec& spec, const at::TensorOptions& options) {
+  const at::TensorOptions own =
+      spec.dtype.empty() ? options : options.dtype(parse_dtype(spec.dtype));
+  if (own.device().is_meta()) return at::empty(spec.sizes, own);
+  at::Generator generator = at::globalContext().defaultGenerator(own.device()).clone();
+  generator.set_current_seed(spec.seed);
+  if (spec.sparsity) return make_sparse(spec, own, generator);
+  at::Tensor tensor = values(spec, spec.sizes, own, generator);
+  if (spec.strides.empty()) return tensor;
+  return at::empty_strided(spec.sizes, spec.strides, own).copy_(tensor);
+}
+
+at::Tensor strided_copy(const at::Tensor& tensor) {
+  const bool overlaps =
+      tensor.layout() != at::kStrided || std::ranges::count(tensor.strides(), 0) > 0;
+  if (overlaps || tensor.is_non_overlapping_and_dense()) return tensor.clone();
+  return at::empty_strided(tensor.sizes(), tensor.strides(), tensor.options()).copy_(tensor);
+}
+
+at::Tensor widened_copy(const at::Tensor& tensor) {
+  const at::ScalarType wide = tensor.is_complex() ? at::kComplexDouble : at::kDouble;
+  return tensor.detach().to(is_inexact(tensor) ? wide : tensor.scalar_type(), false, /*copy=*/true);
+}
+
+at::Tensor dense(const at::Tensor& tensor) {
+  return tensor.layout() == at::kStrided ? tensor : tensor.to_dense();
+}
+
+bool is_inexact(const at::Tensor& tensor) {
+  return tensor.is_floating_point() || tensor.is_complex();
+}
+
+}  // namespace ksweep

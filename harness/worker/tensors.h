@@ -1,0 +1,24 @@
+#pragma once
+
+#include <ksweep/scenario.h>
+
+#include "harness/core/call.h"
+
+namespace ksweep {
+
+/// Throws for a name that is not in dtype_names.
+at::ScalarType parse_dtype(const std::string& name);
+
+/// `options` has the case's dtype and device. The Python worker makes the very same tensor.
+at::Tensor make_tensor(const TensorSpec& spec, const at::TensorOptions& options);
+
+/// A copy with the same strides, gaps included, through which gradients flow.
+at::Tensor strided_copy(const at::Tensor& tensor);
+
+/// A copy in float64, or complex128. Integers stay as they are.
+at::Tensor widened_copy(const at::Tensor& tensor);
+
+at::Tensor dense(const at::Tensor& tensor);
+bool is_inexact(const at::Tensor& tensor);
+
+}  // namespace ksweep

@@ -1,0 +1,70 @@
+#include "harness/plan/case_file.h"
+
+#include "harness/core/errors.h"
+#include "harness/core/text.h"
+#include "tests/support/expectations.h"
+
+namespace ksweep::testing {
+namespace {
+
+using ::testing::HasSubstr;
+using namespace std::string_literals;
+
+std::string read(const std::string& bytes) {
+  const ScenarioInfo scenario{.axes = {size_axis("m", {1}),
+                                       size_axis("out_rows", {1}),
+                                       dtype_axis(),
+                                       {.name = "scale", .optional = true}}};
+  const Draws draws = parse_case_file(bytes, "c.csv", scenario);
+  std::string text = join(draws.columns, "|");
+  for (const auto& row : draws.rows) text += " / " + join(to_texts(row), "|");
+  return text;
+}
+
+TEST(CaseFile, ReadsOneTableHoweverItWasSaved) {
+  for (const std::string& bytes :
+       {"m,out_rows\n1,20\n3,40\n"s, "\xEF\xBB\xBFm,out_rows\r\n1,20\r\n3,40"s,
+        "m;out_rows\r1;20\r3;40\r"s, "M\tOut Rows\n1\t20\n3\t40\n"s,
+        " m ,  out_rows\n\n 1 , 20\n,\n3,40,,\n\n"s, "m   out_rows\n 1 20\n 3\t40\n"s,
+        "\"m\",\"out_rows\"\n\"1\",\"20.0\"\n\"3\",\"40\"\n"s,
+        "Shapes for m, out_rows\n\nm,out_rows\n1,20\n# a note\nm,out_rows\n3,40\n"s,
+        "sep=;\nm;out_rows\n1;20\n3;40\n"s, ",m,out_rows\n0,1,20\n1,3,40\n"s,
+        "| m | out_rows |\n|---|--:|\n| 1 | 20 |\n| 3 | 40 |\n"s,
+        "m,out_rows\n1,\xC2\xA0"
+        "20\n3,40\n"s}) {
+    EXPECT_EQ(read(bytes), "m|out_rows / 1|20 / 3|40") << bytes;
+  }
+}
+
+TEST(CaseFile, KeepsLabelsInAnyEncoding) {
+  EXPECT_EQ(read("Name,m,dtype\n\"a, \"\"b\"\"\",1,Float64\n"),
+            "name|m|dtype / a, \"b\"|1|float64");
+  EXPECT_EQ(read("name,m\ncaf\xE9,1\n"), "name|m / café|1");
+  EXPECT_EQ(read("\xFF\xFEm\0\t\0x\0\n\0"
+                 "7\0\t\0\xE9\0"s),
+            "m|x / 7|é");
+  EXPECT_EQ(read("layer,m,out_rows\n12,1,2\n"), "layer|m|out_rows / 12|1|2");
+}
+
+TEST(CaseFile, NamesTheLineAndTheCauseOfADoubt) {
+  const std::map<std::string, std::string> faults{
+      {"m,out_rows\n1,2\n\n1,024,5\n", "c.csv:4: this row has 3 cells"},
+      {"m;out_rows\n1.024;5\n", "c.csv:2: m is '1.024', whose separator"},
+      {"m;out_rows\n1.000;5\n", "whose separator"},
+      {"m;scale\n1;0,5\n", "c.csv:2: scale is '0,5'"},
+      {"m,out_rows\n1\n", "c.csv:2: out_rows is empty"},
+      {"m,out_rows\n1,2\nTotal,2\n", "c.csv:3: axis m: 'Total' is not a size"},
+      {"m,outrows\n1,2\n", "c.csv:1: unknown column 'outrows'; did you mean 'out_rows'?"},
+      {"m,M\n1,2\n", "has m twice"},
+      {"5,6\nm,out_rows\n1,2\n", "c.csv:1: this row of numbers is above the header"},
+      {"m,dtype\n1,half\n", "c.csv:2: unknown dtype"},
+      {"1,2\n3,4\n", "has no header"},
+      {"", "has no header"},
+      {"m,out_rows\n", "no cases beneath"}};
+  for (const auto& fault : faults) {
+    EXPECT_THAT(refusal<InputError>([&] { read(fault.first); }), HasSubstr(fault.second));
+  }
+}
+
+}  // namespace
+}  // namespace ksweep::testing
