@@ -70,6 +70,11 @@ Value parse_cell(const Axis& axis, const std::string& cell) {
         "{} is '{}', whose separator could mark thousands or decimals; write it like 1024 or 1.5",
         axis.name, cell));
   }
+  if (axis.kind == Axis::Kind::size && lower(cell).find('e') != std::string::npos &&
+      parse_real(cell)) {
+    throw InputError(fmt::format(
+        "{} is '{}', which a spreadsheet may have rounded; write all its digits", axis.name, cell));
+  }
   for (const std::string& choice : axis.choices) {
     if (lower(choice) == lower(cell)) return choice;
   }

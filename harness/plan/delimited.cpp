@@ -123,7 +123,9 @@ std::vector<DelimitedRow> split_rows(std::string_view text, char delimiter) {
     row.cells = take_row(text, delimiter, line);
     for (std::string& cell : row.cells) cell = std::string{trim(cell)};
     while (!row.cells.empty() && row.cells.back().empty()) row.cells.pop_back();
-    if (!row.cells.empty() && !row.cells[0].starts_with("# ")) rows.push_back(std::move(row));
+    if (row.cells.empty() || row.cells[0].starts_with("# ") || row.cells[0].starts_with("```"))
+      continue;
+    rows.push_back(std::move(row));
   }
   return rows;
 }

@@ -17,7 +17,8 @@ struct DelimitedRow {
   std::vector<std::string> cells;  ///< Trimmed and unquoted, less the empty ones at the end.
 };
 
-/// The rows that hold anything and are no # comment. A delimiter of ' ' means any run of blanks.
+/// The rows that hold anything and are no # comment or ``` fence. A delimiter of ' ' means any run
+/// of blanks.
 std::vector<DelimitedRow> split_rows(std::string_view text, char delimiter);
 
 }  // namespace ksweep

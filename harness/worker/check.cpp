@@ -16,9 +16,13 @@ class Examination final : public Trial {
   Examination(const Workload& timed, const Workload& pristine, const CheckOptions& options)
       : options_(options),
         random_(options.seed, "check", at::device(options.device).dtype(at::kDouble)),
-        inputs_(pristine.fresh ? pristine.fresh({}) : pristine.inputs),
+        inputs_(pristine.inputs),
         leaves_(timed.fresh ? timed.fresh({}) : timed.inputs) {
     if (timed.reset) timed.reset();
+    if (timed.fresh) {
+      inputs_.clear();
+      for (const at::Tensor& leaf : leaves_) inputs_.push_back(leaf.detach().clone());
+    }
     for (std::size_t i = 0; i < leaves_.size(); ++i) {
       const at::Tensor& original = inputs_.at(i);
       if (leaves_[i].layout() != at::kStrided || leaves_[i].equal(original)) continue;
@@ -50,15 +54,18 @@ class Examination final : public Trial {
     findings_.add(what, compare(actual, expected, coarsest(outputs_, options_.tf32), tolerance));
   }
 
-  void consult_reference(const Workload& pristine, const std::function<Workload()>& prepare) {
-    Submission submission{.inputs = inputs_, .outputs = outputs_, .tf32 = options_.tf32};
+  void consult_reference(const Workload& pristine) {
+    submission_ = {.inputs = inputs_, .outputs = outputs_, .tf32 = options_.tf32};
     // Ours first, so that its graph is freed before the reference builds one.
     if (differentiates()) {
-      submission.seeds = random_gradients(outputs_, random_);
-      submission.gradients = gradients(submission.seeds);
+      submission_.seeds = random_gradients(outputs_, random_);
+      submission_.gradients = gradients(submission_.seeds);
     }
-    findings_ = options_.appeal ? hear_appeal(submission, pristine, prepare, random_)
-                                : judge(submission, pristine);
+    findings_ = judge(submission_, pristine);
+  }
+
+  void appeal(const Workload& pristine, const std::function<Workload()>& prepare) {
+    findings_ = hear_appeal(submission_, pristine, prepare, random_);
   }
 
   [[nodiscard]] protocol::Verdict verdict() const {
@@ -82,30 +89,35 @@ class Examination final : public Trial {
   Tensors attached_;
   Tensors outputs_;
   bool overwrote_inputs_ = false;
+  Submission submission_;
   Findings findings_;
 };
 
 }  // namespace
 
-protocol::Verdict check_workload(const Workload& timed, const std::function<Workload()>& prepare,
-                                 const CheckOptions& options) {
+Hearing check_workload(const Workload& timed, const std::function<Workload()>& prepare,
+                       const CheckOptions& options) {
   const Workload pristine = prepare();
-  Examination examination{timed, pristine, options};
-  if (pristine.check) {
-    pristine.check(examination);
-  } else if (pristine.reference) {
-    examination.consult_reference(pristine, prepare);
-  }
-  protocol::Verdict verdict = examination.verdict();
-  if (pristine.check || !verdict.checked) verdict.error = not_a_number;
-  // The figures of a wrong answer are worth having, but one of the wrong shape may throw.
-  try {
-    if (pristine.error) verdict.error = pristine.error(examination.outputs());
-    if (timed.metrics) verdict.metrics = timed.metrics(examination.outputs());
-  } catch (const c10::Error&) {
-    if (verdict.passed) throw;
-  }
-  return verdict;
+  const auto examination = std::make_shared<Examination>(timed, pristine, options);
+  const auto conclude = [examination, pristine, &timed] {
+    protocol::Verdict verdict = examination->verdict();
+    if (pristine.check || !verdict.checked) verdict.error = not_a_number;
+    // The figures of a wrong answer are worth having, but one of the wrong shape may throw.
+    try {
+      if (pristine.error) verdict.error = pristine.error(examination->outputs());
+      if (timed.metrics) verdict.metrics = timed.metrics(examination->outputs());
+    } catch (const c10::Error&) {
+      if (verdict.passed) throw;
+    }
+    return verdict;
+  };
+  const bool by_reference = !pristine.check && pristine.reference;
+  if (pristine.check) pristine.check(*examination);
+  if (by_reference) examination->consult_reference(pristine);
+  return {.verdict = conclude(), .appeal = [=] {
+            if (by_reference) examination->appeal(pristine, prepare);
+            return conclude();
+          }};
 }
 
 }  // namespace ksweep

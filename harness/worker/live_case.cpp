@@ -23,6 +23,7 @@ void set_switches(const CaseParams& params) {
   const bool tf32 = params.flag_or("tf32", false) && params.device().is_cuda();
   context.setAllowTF32CuBLAS(tf32);
   context.setAllowTF32CuDNN(tf32);
+  context.setFloat32MatmulPrecision(tf32 ? "high" : "highest");
   c10::GradMode::set_enabled(true);
 }
 
@@ -34,10 +35,14 @@ LiveCase::LiveCase(const Scenario& scenario, const protocol::Prepare& request, a
   workload_ = prepare();
   if (!workload_.run) throw std::invalid_argument("the scenario's Workload needs a .run");
   SeededInputs random{request.seed, "gradients", at::device(device).dtype(at::kFloat)};
+  // Without a `pass` axis the code runs as it was written, and may do its own backward.
+  if (find_value(request.point, "pass") != nullptr)
+    c10::GradMode::set_enabled(params_.pass() != "fwd");
   work_ = make_timed_work(workload_, params_.pass(), random);
 }
 
 Workload LiveCase::prepare() const {
+  const c10::AutoGradMode as_at_first{true};
   at::manual_seed(request_.seed);  // For a scenario that calls at::randn itself.
   if (request_.call) return operator_workload(*request_.call, params_);
   SeededInputs inputs{request_.seed, "inputs", at::device(params_.device()).dtype(params_.dtype()),
@@ -52,14 +57,17 @@ protocol::Prepared LiveCase::summary() const {
 }
 
 protocol::Verdict LiveCase::check(const protocol::Check& request) {
+  if (request.appeal && appeal_) return appeal_();
   work_ = {};
   if (!workload_.check && !workload_.reference && !workload_.error && !workload_.metrics) return {};
-  return check_workload(workload_, [this] { return prepare(); },
-                        {.differentiates = params_.pass() != "fwd",
-                         .tf32 = params_.flag_or("tf32", false) && params_.device().is_cuda(),
-                         .appeal = request.appeal,
-                         .seed = request_.seed,
-                         .device = params_.device()});
+  Hearing hearing =
+      check_workload(workload_, [this] { return prepare(); },
+                     {.differentiates = params_.pass() != "fwd",
+                      .tf32 = params_.flag_or("tf32", false) && params_.device().is_cuda(),
+                      .seed = request_.seed,
+                      .device = params_.device()});
+  appeal_ = std::move(hearing.appeal);
+  return hearing.verdict;
 }
 
 }  // namespace ksweep

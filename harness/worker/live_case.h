@@ -29,6 +29,7 @@ class LiveCase {
   CaseParams params_;
   Workload workload_;
   TimedWork work_;
+  std::function<protocol::Verdict()> appeal_;
 };
 
 }  // namespace ksweep

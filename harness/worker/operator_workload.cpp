@@ -127,6 +127,7 @@ Workload operator_workload(const Call& call, const Params& params) {
   });
   const auto reference = [bound, widens, obstacle = call.uncheckable](Tensors inputs) {
     if (!obstacle.empty()) throw Skip{obstacle};
+    if (inputs.empty()) throw Skip{"it has no input, so it could only be compared with itself"};
     if (!widens) std::ranges::transform(inputs, inputs.begin(), rearranged);
     try {
       const Tensors outputs = (*bound)(inputs);

@@ -60,6 +60,14 @@ at::ScalarType precision_of(const at::Tensor& answer, const Submission& submissi
                             : at::kLong;
 }
 
+/// An answer must not earn a wider tolerance by being rounded further than it was asked to be.
+bool is_needlessly_coarse(const at::Tensor& answer, const at::Tensor& expected,
+                          const Submission& submission) {
+  const double given = relative_tolerance(coarsest(submission.inputs, false), {});
+  const double wanted = relative_tolerance(expected.scalar_type(), {});
+  return given > 0 && relative_tolerance(answer.scalar_type(), {}) > std::max(given, wanted);
+}
+
 Findings compare_all(const Tensors& actual, const Tensors& expected, const Submission& submission,
                      const Workload& workload, const Tensors& slack = {}) {
   Findings findings;
@@ -74,11 +82,17 @@ Findings compare_all(const Tensors& actual, const Tensors& expected, const Submi
   }
   for (std::size_t i = 0; i < expected.size(); ++i) {
     if (!actual[i].defined() || !expected[i].defined()) continue;
+    Comparison comparison = compare(actual[i], expected[i], precision_of(answers[i], submission),
+                                    tolerance_for(answers[i], submission, workload),
+                                    slack.empty() ? at::Tensor{} : slack[i]);
+    if (comparison.result == agrees && workload.tolerance.relative == 0 &&
+        is_needlessly_coarse(actual[i], expected[i], submission)) {
+      comparison.result = undecidable;
+      comparison.detail = "has a coarser dtype than its inputs; state a tolerance";
+    }
     findings.add(
         i < outputs ? c10::str("output ", i) : c10::str("the gradient of input ", i - outputs),
-        compare(actual[i], expected[i], precision_of(answers[i], submission),
-                tolerance_for(answers[i], submission, workload),
-                slack.empty() ? at::Tensor{} : slack[i]));
+        comparison);
   }
   return findings;
 }

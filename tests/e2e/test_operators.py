@@ -61,6 +61,7 @@ def test_answers_that_cannot_be_compared_are_not_accused(ksweep, worker):
     for name, arguments, reason in (
         ("aten::dropout", "randn(999), 0.1, True", "the reference is random"),
         ("aten::linalg_eigh", "randn(9, 9)", "not unique"),
+        ("aten::eye", "9", "compared with itself"),
     ):
         ksweep.output = ksweep.directory / name[6:]
         ksweep.run(name, "--args", arguments, *worker)

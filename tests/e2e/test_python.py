@@ -107,6 +107,47 @@ def test_no_right_kernel_is_accused(ksweep):
     assert "random" not in checked
 
 
+def test_a_check_claims_no_more_than_it_saw(ksweep):
+    source = """
+        import random
+        def f(impl):
+            x, layer = torch.randn(8, 8), torch.nn.Linear(8, 8)
+            assert torch.is_grad_enabled()
+            prepared = vars(f)[impl] = vars(f).get(impl, 0) + 1
+            def flaky(x):  # Wrong only in the call that follows the second preparation.
+                return x * (3 if vars(f)[impl] == prepared + 1 else 2)
+            return {
+                "flaky": ksweep.Workload(flaky, (x,), lambda x: x + x),
+                "coarse": ksweep.Workload(lambda x: x.half(), (x,), lambda x: x + 0),
+                "weights": ksweep.Workload(layer, (x,), layer),
+                "own_check": ksweep.Workload(torch.sin, (x,), check=lambda y, x: True),
+                "fresh": ksweep.Workload(torch.mul, lambda: (x, random.random()), torch.mul),
+            }[impl]
+    """
+    impls = "flaky,coarse,weights,own_check,fresh"
+    ksweep.run(write(ksweep, source), impl=impls, pass_="fwd,bwd", status=1)
+    flaky, _, coarse, _, _, weights, forward, backward, *fresh = ksweep.cases()
+    assert flaky["outcome"] == "wrong"
+    assert not coarse["checked"] and "coarser dtype" in coarse["evidence"]
+    assert "not by the parameters" in weights["evidence"]
+    assert forward["checked"] and not backward["checked"]
+    assert [(case["outcome"], case["checked"]) for case in fresh] == [("ok", True)] * 2
+
+
+def test_every_shape_is_compiled_however_many_came_before(ksweep):
+    source = """
+        def double(x):
+            return x * 2
+        def f(n):
+            graphs = []
+            backend = lambda graph, inputs: (graphs.append(graph), graph)[1]
+            run = torch.compile(double, backend=backend, dynamic=False)
+            return ksweep.Workload(run, torch.ones(n), metrics=lambda _: {"graphs": len(graphs)})
+    """
+    ksweep.run(write(ksweep, source), n="1..12")
+    assert ksweep.column("graphs") == [1] * 12
+
+
 def test_untimed_work_comes_before_every_call(ksweep):
     source = """
         def f(impl):
@@ -171,6 +212,8 @@ def test_global_state_does_not_leak(ksweep):
             assert torch.backends.cudnn.benchmark and torch.is_grad_enabled()
             assert torch.get_default_dtype() == torch.float32 and torch.backends.mkldnn.enabled
             assert torch.get_num_threads() == 1
+            assert torch.get_float32_matmul_precision() == "highest"
+            torch.set_float32_matmul_precision("medium")
             torch.backends.cudnn.benchmark = torch.backends.mkldnn.enabled = False
             torch.set_grad_enabled(False)
             torch.set_default_dtype(torch.float64)

@@ -28,8 +28,8 @@ TEST(CaseFile, ReadsOneTableHoweverItWasSaved) {
         " m ,  out_rows\n\n 1 , 20\n,\n3,40,,\n\n"s, "m   out_rows\n 1 20\n 3\t40\n"s,
         "\"m\",\"out_rows\"\n\"1\",\"20.0\"\n\"3\",\"40\"\n"s,
         "Shapes for m, out_rows\n\nm,out_rows\n1,20\n# a note\nm,out_rows\n3,40\n"s,
-        "sep=;\nm;out_rows\n1;20\n3;40\n"s, ",m,out_rows\n0,1,20\n1,3,40\n"s,
-        "| m | out_rows |\n|---|--:|\n| 1 | 20 |\n| 3 | 40 |\n"s,
+        "```csv\nm,out_rows\n1,20\n3,40\n```\n"s, "sep=;\nm;out_rows\n1;20\n3;40\n"s,
+        ",m,out_rows\n0,1,20\n1,3,40\n"s, "| m | out_rows |\n|---|--:|\n| 1 | 20 |\n| 3 | 40 |\n"s,
         "m,out_rows\n1,\xC2\xA0"
         "20\n3,40\n"s}) {
     EXPECT_EQ(read(bytes), "m|out_rows / 1|20 / 3|40") << bytes;
@@ -56,6 +56,7 @@ TEST(CaseFile, NamesTheLineAndTheCauseOfADoubt) {
       {"m,out_rows\n1,2\nTotal,2\n", "c.csv:3: axis m: 'Total' is not a size"},
       {"m,outrows\n1,2\n", "c.csv:1: unknown column 'outrows'; did you mean 'out_rows'?"},
       {"m,M\n1,2\n", "has m twice"},
+      {"m,out_rows\n1.28E+03,2\n", "may have rounded"},
       {"5,6\nm,out_rows\n1,2\n", "c.csv:1: this row of numbers is above the header"},
       {"m,dtype\n1,half\n", "c.csv:2: unknown dtype"},
       {"1,2\n3,4\n", "has no header"},

@@ -1,6 +1,7 @@
 #include <ATen/ops/full.h>
 #include <ATen/ops/ones.h>
 #include <ATen/ops/zeros.h>
+#include <c10/core/GradMode.h>
 #include <gmock/gmock.h>
 
 #include "harness/device/cpu/cpu_device.h"
@@ -87,6 +88,18 @@ TEST(Check, SeesStateLeftByTimedCalls) {
   EXPECT_FALSE(judge([&](const Tensors& in) { return stale.add_(in[0], 2); }, doubled).passed);
 }
 
+TEST(Check, GivesAKernelThatIsWrongNowAndThenNoSecondTry) {
+  int calls = 0;
+  const auto flaky = [&calls](const Tensors& in) { return in[0].mul(++calls == 4 ? 3 : 2); };
+  EXPECT_FALSE(judge(flaky, doubled).passed);
+}
+
+TEST(Check, DoesNotVouchForAnAnswerThatCoarsensItsOwnDtype) {
+  const auto rounded = [](const Tensors& in) { return doubled(in).to(at::kHalf); };
+  EXPECT_FALSE(judge(rounded, doubled).checked);
+  EXPECT_TRUE(judge(rounded, rounded).checked);
+}
+
 TEST(Check, FailsAWrongGradientBehindARightOutput) {
   const auto half_detached = [](const Tensors& in) { return in[0].add(in[0].detach()); };
   EXPECT_TRUE(judge(half_detached, doubled).passed);
@@ -127,6 +140,18 @@ TEST(Passes, EachRunsOnlyItsOwnWorkAndNoGradientPilesUp) {
     EXPECT_EQ(counts, expected) << pass;
     EXPECT_FALSE(input.grad().defined());
   }
+}
+
+TEST(Passes, ForwardRecordsNoGraphEvenForWeights) {
+  at::Tensor output;
+  const Scenario scenario{.prepare = [&](const Params&, Inputs& inputs) {
+    return Workload{.run = [&output, weight = inputs.normal({4}).requires_grad_(true)] {
+      output = weight.sin();
+    }};
+  }};
+  const c10::AutoGradMode restored{true};
+  LiveCase{scenario, {.point = {{"threads", 1}, {"pass", "fwd"}}}, at::kCPU}.work().loop(1);
+  EXPECT_FALSE(output.requires_grad());
 }
 
 TEST(Failure, KeepsTheKindOfAnExceptionAndAsksTheDevice) {

@@ -117,7 +117,9 @@ protocol::Verdict judge_scaled(Scenario scenario, const Case& point, double fact
     };
     return workload;
   };
-  return LiveCase{scenario, {.point = point}, at::kCPU}.check({.appeal = true});
+  LiveCase live{scenario, {.point = point}, at::kCPU};
+  live.check();
+  return live.check({.appeal = true});
 }
 
 TEST(MatrixExpScenario, CanFailEvenInFloat64) {

@@ -110,6 +110,8 @@ def _reference(run: Callable[..., Any], widens: bool, obstacle: str) -> Callable
     def reference(*inputs: Any) -> Any:
         if obstacle:
             raise Skip(obstacle)
+        if not tensors_in(inputs):
+            raise Skip("it has no input, so it could only be compared with itself")
         arguments = inputs if widens else map_tensors(_rearranged, inputs)
         try:
             output = run(*arguments)
@@ -120,7 +122,7 @@ def _reference(run: Callable[..., Any], widens: bool, obstacle: str) -> Callable
     return reference
 
 
-def operator_workload(call: Message, dtype: Any, device: Any) -> Workload:
+def operator_workload(call: Message, dtype: Any, device: Any, differentiates: bool) -> Workload:
     overload, bound = find_overload(call)
     formals = overload._schema.arguments
     constants: list[int] = []
@@ -130,7 +132,7 @@ def operator_workload(call: Message, dtype: Any, device: Any) -> Workload:
         if isinstance(value, list):
             return [convert(item, formal) for item in value]
         if isinstance(value, dict):
-            if not value["differentiable"]:
+            if differentiates and not value["differentiable"]:
                 constants.append(len(made))
             made.append(make_tensor(value, dtype, device))
             return made[-1]

@@ -70,6 +70,12 @@ def _alike(ours: Any, theirs: Any) -> bool:
     return bool(ours.shape == theirs.shape) and is_inexact(ours) == is_inexact(theirs)
 
 
+def _is_needlessly_coarse(answer: Tensor, expected: Tensor, inputs: list[Tensor]) -> bool:
+    """An answer must not earn a wider tolerance by being rounded further than was asked."""
+    own, given, wanted = (relative_tolerance(t, 1, False) for t in ([answer], inputs, [expected]))
+    return given > 0 and own > max(given, wanted)
+
+
 class Judge:
     def __init__(self, submission: Submission, workload: Workload) -> None:
         self.submission, self.workload = submission, workload
@@ -129,7 +135,11 @@ class Judge:
             what = f"output {i}" if i < count else f"the gradient of input {i - count}"
             if isinstance(ours, torch.Tensor) and isinstance(theirs, torch.Tensor):
                 share = self.share(self.submission.answers[i])
-                findings.add(what, compare(ours, theirs, share, slack.get(i)))
+                found = compare(ours, theirs, share, slack.get(i))
+                open_to_doubt = not found.detail and self.workload.tolerance is None
+                if open_to_doubt and _is_needlessly_coarse(ours, theirs, self.inputs):
+                    found.detail = "has a coarser dtype than its inputs; state a tolerance"
+                findings.add(what, found)
             elif ours is not None:
                 same = _alike(ours, theirs) and bool(ours == theirs)
                 detail = "" if same else f"is {ours!r:.60}, expected {theirs!r:.60}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import gc
 import math
 import platform
@@ -15,7 +16,7 @@ import torch
 
 from ksweep._scenario import Workload
 from ksweep._worker import scripts, statements
-from ksweep._worker.check import check_workload, verdict
+from ksweep._worker.check import Hearing, verdict
 from ksweep._worker.comparison import Findings
 from ksweep._worker.devices import Cpu, Cuda, open_device
 from ksweep._worker.operators import find_overload, operator_workload
@@ -45,6 +46,10 @@ def _count(number: float | None) -> float | None:
     if number is not None and not 0 <= float(number) < math.inf:
         raise Refusal(f"flops and bytes must be numbers from 0 up, not {number}")
     return None if number is None else float(number)
+
+
+def _differentiates(case: Message) -> bool:
+    return bool(case.get("pass", "fwd") != "fwd")
 
 
 class Session:
@@ -83,10 +88,12 @@ class Session:
     def workload(self, request: Message) -> Workload:
         seed_everything(request["seed"])
         device = torch.device(self.device.name)
-        if request["call"] is not None:
-            dtype = getattr(torch, request["case"].get("dtype", "float32"))
-            return operator_workload(request["call"], dtype, device)
-        return scripts.call_scenario(self.function, request, device)
+        with torch.set_grad_enabled(self.switches.grad):
+            if request["call"] is None:
+                return scripts.call_scenario(self.function, request, device)
+            case = request["case"]
+            dtype = getattr(torch, case.get("dtype", "float32"))
+            return operator_workload(request["call"], dtype, device, _differentiates(case))
 
 
 class LiveCase:
@@ -97,6 +104,7 @@ class LiveCase:
         session.switches.apply(case, on_gpu=self.device.name != "cpu")
         self.device.begin_case()
         self.workload: Workload | None = None
+        self.hearing: Hearing | None = None
         if session.target["kind"] == "statement":
             seed_everything(request["seed"])
             device = torch.device(self.device.name)
@@ -159,13 +167,13 @@ class LiveCase:
         self.work = TimedWork(int)  # The check needs the memory.
         if self.workload is None:
             return verdict(Findings())
-        result = check_workload(
-            self.workload,
-            lambda: self.session.workload(self.request),
-            differentiates=self.request["case"].get("pass", "fwd") != "fwd",
-            appeal=request["appeal"],
-            generator=self.generator(),
-        )
+        if request["appeal"] and self.hearing is not None:
+            self.hearing.appeal()
+        else:
+            prepare = functools.partial(self.session.workload, self.request)
+            differentiates = _differentiates(self.request["case"])
+            self.hearing = Hearing(self.workload, prepare, differentiates, self.generator())
+        result = self.hearing.verdict()
         self.device.synchronize()
         return result
 

@@ -11,6 +11,8 @@ from ksweep._worker.protocol import Message
 
 
 def set_tf32(matmul: bool, cudnn: bool) -> None:
+    # This also undoes "medium", and leaves the older and the newer interface in agreement.
+    torch.set_float32_matmul_precision("highest")
     torch.backends.cuda.matmul.allow_tf32 = matmul
     torch.backends.cudnn.allow_tf32 = cudnn
 
@@ -34,7 +36,7 @@ class Switches:
         self._tf32_matmul = read_tf32(backends.cuda.matmul, backends.cuda.matmul)
         self._tf32_cudnn = read_tf32(backends.cudnn, getattr(backends.cudnn, "conv", None))
         self._dtype = torch.get_default_dtype()
-        self._grad = torch.is_grad_enabled()
+        self.grad = torch.is_grad_enabled()
         self._deterministic = torch.are_deterministic_algorithms_enabled()
 
     def apply(self, case: Message, on_gpu: bool) -> None:
@@ -49,7 +51,10 @@ class Switches:
         matmul, cudnn = case.get("tf32", self._tf32_matmul), case.get("tf32", self._tf32_cudnn)
         set_tf32(on_gpu and matmul, on_gpu and cudnn)
         torch.set_default_dtype(self._dtype)
-        torch.set_grad_enabled(self._grad)
+        torch.set_grad_enabled(self.grad)
+        # After a few shapes, torch.compile would stop compiling a function and run it eagerly.
+        if (dynamo := sys.modules.get("torch._dynamo")) is not None:
+            dynamo.reset()
         if torch.are_deterministic_algorithms_enabled() != self._deterministic:
             torch.use_deterministic_algorithms(self._deterministic)
 
