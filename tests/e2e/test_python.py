@@ -136,12 +136,12 @@ def test_a_check_claims_no_more_than_it_saw(ksweep):
 
 def test_every_shape_is_compiled_however_many_came_before(ksweep):
     source = """
-        def double(x):
+        def _double(x):
             return x * 2
         def f(n):
             graphs = []
             backend = lambda graph, inputs: (graphs.append(graph), graph)[1]
-            run = torch.compile(double, backend=backend, dynamic=False)
+            run = torch.compile(_double, backend=backend, dynamic=False)
             return ksweep.Workload(run, torch.ones(n), metrics=lambda _: {"graphs": len(graphs)})
     """
     ksweep.run(write(ksweep, source), n="1..12")
