@@ -13,11 +13,11 @@ else
   TORCH := .venv/installed
 endif
 
-.PHONY: all configure tests test demo bench lint format clean
+.PHONY: all configure tests test demo bench lint format offline-deps gpu-check clean
 
 all: configure
 	@cmake --build '$(BUILD)' --parallel $(JOBS)
-	@cat '$(BUILD)/summary.txt'
+	@cat '$(BUILD)/lib/ksweep/summary.txt'
 
 configure: $(TORCH)
 	@cmake/set-up configure '$(BUILD)' '$(PYTHON)' $(CMAKE_FLAGS)
@@ -46,6 +46,13 @@ bench: all
 lint format: configure
 	@cmake/set-up tools '$(BUILD)' '$(PYTHON)'
 	@.ci/lint $@ '$(BUILD)' $(JOBS)
+
+offline-deps:
+	@cmake/set-up offline
+
+# It installs nothing, and takes PYTHON, or else .venv if that is there, or else python3.
+gpu-check:
+	@'$(if $(wildcard $(PYTHON)),$(PYTHON),python3)' tests/gpu/check.py '$(BUILD)' $(STAGES)
 
 clean:
 	rm -rf '$(BUILD)'

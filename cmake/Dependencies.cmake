@@ -1,5 +1,6 @@
 # The small libraries: the system's where they are installed, else these pinned sources.
 
+# As a script, with `cmake -P`, it only downloads the sources.
 include(FetchContent)
 if(DEFINED ENV{XDG_CACHE_HOME})
   set(cache_home "$ENV{XDG_CACHE_HOME}")
@@ -9,7 +10,14 @@ endif()
 set(KSWEEP_DOWNLOAD_DIR "${cache_home}/ksweep" CACHE PATH "Where downloaded sources are kept")
 
 macro(ksweep_dependency package least_version archive sha256)
-  find_package(${package} ${least_version} CONFIG QUIET)
+  if(CMAKE_SCRIPT_MODE_FILE)
+    get_filename_component(name "${archive}" NAME)
+    file(DOWNLOAD "https://github.com/${archive}" "${KSWEEP_DOWNLOAD_DIR}/${package}/${name}"
+         EXPECTED_HASH SHA256=${sha256})
+    set(${package}_FOUND ON)
+  else()
+    find_package(${package} ${least_version} CONFIG QUIET)
+  endif()
   if(NOT ${package}_FOUND)
     message(STATUS "${package} is not installed; using ${archive}")
     # An archive that is already there, with the right hash, is not downloaded again.
@@ -28,3 +36,13 @@ ksweep_dependency(nlohmann_json 3.11 nlohmann/json/releases/download/v3.11.3/jso
                   d6c65aca6b1ed68e7a182f4757257b107ae403032760ed6ef121c9d55e81757d)
 ksweep_dependency(tomlplusplus 3.3 marzer/tomlplusplus/archive/refs/tags/v3.4.0.tar.gz
                   8517f65938a4faae9ccf8ebb36631a38c1cadfb5efa85d9a72e15b9e97d25155)
+
+if(KSWEEP_TESTS OR CMAKE_SCRIPT_MODE_FILE)
+  set(INSTALL_GTEST OFF)
+  ksweep_dependency(GTest 1.12 google/googletest/archive/refs/tags/v1.14.0.tar.gz
+                    8ad598c73ad796e0d8280b082cebd82a630d73e73cd3c70057938a6501bba5d7)
+  set(BENCHMARK_ENABLE_TESTING OFF)
+  set(BENCHMARK_ENABLE_WERROR OFF)
+  ksweep_dependency(benchmark 1.7 google/benchmark/archive/refs/tags/v1.8.3.tar.gz
+                    6bc180a57d23d4d9515519f92b0c83d61b05b5bab188961f36ac7b06b0d9e9ce)
+endif()

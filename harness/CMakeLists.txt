@@ -8,35 +8,40 @@ target_include_directories(ksweep_core PUBLIC core/include)
 
 ksweep_library(ksweep_protocol
   SOURCES protocol/call_codec.cpp protocol/channel.cpp protocol/messages.cpp
+          protocol/trace_codec.cpp
   PUBLIC ksweep_core PRIVATE nlohmann_json::nlohmann_json)
 
 ksweep_library(ksweep_plan
-  SOURCES plan/case_file.cpp plan/data_scenarios.cpp plan/definition.cpp plan/delimited.cpp
+  SOURCES plan/case_file.cpp plan/cells.cpp plan/data_scenarios.cpp plan/definition.cpp
+          plan/delimited.cpp
           plan/descriptors.cpp plan/distributions.cpp plan/evaluate.cpp plan/expression.cpp
           plan/fuzzer.cpp plan/grid.cpp plan/layout.cpp plan/plan.cpp plan/pruner.cpp
           plan/requests.cpp plan/scenario_rules.cpp plan/settings.cpp plan/spec.cpp plan/values.cpp
   PUBLIC ksweep_protocol PRIVATE fmt::fmt tomlplusplus::tomlplusplus)
 
-ksweep_library(ksweep_sampling SOURCES sampling/sampler.cpp sampling/statistics.cpp
+ksweep_library(ksweep_sampling
+  SOURCES sampling/probe.cpp sampling/sampler.cpp sampling/statistics.cpp
   PUBLIC ksweep_protocol)
 
 ksweep_library(ksweep_results
   SOURCES results/csv.cpp results/figures.cpp results/householder_layout.cpp results/journal.cpp
           results/json_export.cpp results/pth.cpp results/pth_writer.cpp results/report.cpp
           results/results.cpp results/run_directory.cpp results/schema.cpp results/table.cpp
-          results/zip.cpp
+          results/trace_report.cpp results/zip.cpp
   PUBLIC ksweep_plan PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
 
 ksweep_library(ksweep_supervisor
   SOURCES supervisor/attempt.cpp supervisor/death.cpp supervisor/diagnosis.cpp
           supervisor/foreground.cpp supervisor/interrupts.cpp supervisor/kept_process.cpp
-          supervisor/lease.cpp supervisor/sweep.cpp supervisor/worker_process.cpp
-  PUBLIC ksweep_results ksweep_sampling PRIVATE fmt::fmt)
+          supervisor/explain.cpp supervisor/lease.cpp supervisor/peaks.cpp supervisor/station.cpp
+          supervisor/sweep.cpp supervisor/worker_process.cpp
+  PUBLIC ksweep_results ksweep_sampling ksweep_monitoring PRIVATE fmt::fmt)
 ksweep_program(ksweep-keeper "${KSWEEP_LIB_DIR}" SOURCES supervisor/keeper_main.cpp
   PRIVATE ksweep_core)
 
 ksweep_library(ksweep_cli
-  SOURCES cli/catalog.cpp cli/compile.cpp cli/console.cpp cli/export.cpp cli/list.cpp
+  SOURCES cli/catalog.cpp cli/compile.cpp cli/console.cpp cli/doctor.cpp cli/export.cpp
+          cli/list.cpp cli/nsight.cpp cli/profile.cpp cli/programs.cpp
           cli/progress.cpp cli/replay.cpp cli/run.cpp cli/run_spec.cpp cli/show.cpp cli/workers.cpp
   PUBLIC ksweep_supervisor PRIVATE fmt::fmt)
 ksweep_program(ksweep "${PROJECT_BINARY_DIR}/bin" SOURCES cli/main.cpp
@@ -56,21 +61,20 @@ if(KSWEEP_HAS_CUDA)
   ksweep_library(ksweep_cuda_device SOURCES device/cuda/cuda_device.cpp
     PUBLIC ksweep_device PRIVATE fmt::fmt)
   target_include_directories(ksweep_cuda_device SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
-  add_library(ksweep_cuda_probe STATIC device/cuda/probe.cu)
-  target_include_directories(ksweep_cuda_probe PRIVATE "${PROJECT_SOURCE_DIR}")
   target_sources(ksweep_backends PRIVATE device/cuda/cuda_backend.cpp)
   target_link_libraries(ksweep_backends
-    PRIVATE ksweep_cuda_device ksweep_cuda_probe ksweep::torch_cuda)
+    PRIVATE ksweep_cuda_device ksweep_cuda_kernels ksweep::torch_cuda)
 else()
   target_sources(ksweep_backends PRIVATE device/no_cuda.cpp)
 endif()
 
+ksweep_library(ksweep_timing SOURCES worker/timing.cpp PUBLIC ksweep_protocol ksweep_profiling)
 ksweep_library(ksweep_service
   SOURCES worker/case_inputs.cpp worker/check.cpp worker/comparison.cpp worker/failure.cpp
           worker/live_case.cpp worker/operator_workload.cpp worker/overloads.cpp worker/passes.cpp
           worker/plugin.cpp worker/reference.cpp worker/service.cpp worker/start_up.cpp
-          worker/tensors.cpp worker/timing.cpp
-  PUBLIC ksweep_protocol PRIVATE ksweep_sdk ksweep_backends ksweep_profiling ${CMAKE_DL_LIBS})
+          worker/tensors.cpp
+  PUBLIC ksweep_timing PRIVATE ksweep_sdk ksweep_backends ksweep_operator_tracer ${CMAKE_DL_LIBS})
 ksweep_program(ksweep-worker "${KSWEEP_LIB_DIR}" SOURCES worker/main.cpp PRIVATE ksweep_service)
 
 ksweep_copy(python "*.py" "${KSWEEP_LIB_DIR}/python")

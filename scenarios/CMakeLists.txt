@@ -1,5 +1,5 @@
 ksweep_library(ksweep_scenarios
-  SOURCES exponential.cpp householder.cpp householder_check.cpp
+  SOURCES exponential.cpp householder.cpp householder_check.cpp spin.cpp
   PUBLIC ksweep_sdk ksweep_kernels)
 
 # The built-in scenarios are a plugin like any other. Its manifest lets `list` and the checks of

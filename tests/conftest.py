@@ -1,5 +1,6 @@
 import os
 import signal
+import sys
 
 import pytest
 from product import FAULTS, PYTHON_FAULTS, Product
@@ -9,6 +10,12 @@ from product import FAULTS, PYTHON_FAULTS, Product
 def faults(request):
     """The same misbehaving scenario in each kind of worker."""
     return request.param
+
+
+@pytest.fixture(params=["cpp", "python"])
+def worker(request):
+    """The flags that run an operator in each kind of worker."""
+    return ["--env", f"ours={sys.executable}"] if request.param == "python" else []
 
 
 @pytest.fixture

@@ -32,6 +32,17 @@ struct ExportOptions {
 struct ReplayOptions {
   std::string directory;
   std::string selection;
+  std::string device;  ///< Empty for the run's.
+  bool once = false;
+};
+
+struct ProfileOptions {
+  std::string directory;
+  std::string selection;
+  std::string device;
+  std::string tool = "trace";
+  std::string output;
+  bool dry_run = false;
 };
 
 int list(const std::string& what);
@@ -39,5 +50,7 @@ int run(const RunOptions& options);
 int show(const std::string& directory);
 int export_run(const ExportOptions& options);
 int replay(const ReplayOptions& options);
+int profile(const ProfileOptions& options);
+int doctor(const std::string& device);
 
 }  // namespace ksweep::cli

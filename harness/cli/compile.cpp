@@ -1,7 +1,6 @@
 #include "harness/cli/compile.h"
 
 #include <fmt/format.h>
-#include <poll.h>
 #include <unistd.h>
 
 #include <array>
@@ -9,12 +8,11 @@
 #include <sstream>
 
 #include "harness/cli/console.h"
-#include "harness/cli/workers.h"
+#include "harness/cli/programs.h"
 #include "harness/core/checksum.h"
 #include "harness/core/errors.h"
 #include "harness/core/files.h"
 #include "harness/core/text.h"
-#include "harness/supervisor/kept_process.h"
 
 namespace ksweep::cli {
 namespace {
@@ -66,19 +64,6 @@ std::string stamp(const std::vector<std::string>& files) {
   return fingerprint_text(digests);
 }
 
-bool run_aloud(const Command& command, const Interrupts& interrupts) {
-  KeptProcess compiler{keeper_program(), command};
-  while (compiler.output_descriptor() >= 0) {
-    std::array<pollfd, 2> watched{
-        {{interrupts.descriptor(), POLLIN, 0}, {compiler.output_descriptor(), POLLIN, 0}}};
-    ::poll(watched.data(), watched.size(), -1);
-    interrupts.check();
-    write_all(STDERR_FILENO, compiler.read_output());
-  }
-  // The keeper holds the pipe too, so it closes only once the status is known.
-  return compiler.end() == 0;
-}
-
 /// Files of one compilation, under names that no other process uses.
 struct Draft {
   explicit Draft(const fs::path& directory)
@@ -121,7 +106,7 @@ fs::path compile_plugin(const fs::path& source, const Interrupts& interrupts) {
   tell("Compiling " + source.string());
   const Draft draft{directory};
   command.insert(command.end(), {"-MMD", "-MF", draft.rule, "-o", draft.plugin});
-  if (!run_aloud(command, interrupts)) {
+  if (run_program(command, interrupts, {.aloud = true}).status != 0) {
     throw InputError(source.string() + " did not compile; the compiler's messages are above");
   }
   std::vector<std::string> files = dependencies(read_file(draft.rule));

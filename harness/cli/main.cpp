@@ -99,13 +99,42 @@ Action add_export(CLI::App& command) {
   return [options] { return export_run(*options); };
 }
 
+template <typename Options>
+void add_case(CLI::App& command, Options& options) {
+  add_directory(command, options.directory);
+  command.add_option("--case", options.selection, "Axes with one value may be left out")
+      ->type_name("NAME=VALUE,...");
+  command.add_option("--device", options.device, "In place of the run's")->type_name("DEVICE");
+}
+
 Action add_replay(CLI::App& command) {
   auto options = std::make_shared<ReplayOptions>();
-  add_directory(command, options->directory);
-  command.add_option("--case", options->selection, "Axes with one value may be left out")
-      ->type_name("NAME=VALUE,...");
+  add_case(command, *options);
+  command.add_flag("--once", options->once,
+                   "Time nothing: warm up, then make one call for a profiler");
   command.footer("Example:\n  gdb --args ksweep replay runs/hh --case impl=aten,b=1,d=64");
   return [options] { return replay(*options); };
+}
+
+Action add_profile(CLI::App& command) {
+  auto options = std::make_shared<ProfileOptions>();
+  add_case(command, *options);
+  command.add_option("--with", options->tool, "trace (default), ncu or nsys")->type_name("TOOL");
+  command.add_option("-o,--output", options->output, "The report; by default it goes into DIR")
+      ->type_name("FILE");
+  command.add_flag("--dry-run", options->dry_run, "Print the Nsight command and run nothing");
+  command.footer(
+      "Examples:\n  ksweep profile runs/hh --case impl=aten,d=64\n"
+      "  ksweep profile runs/hh --case impl=ksweep,d=64 --with ncu");
+  return [options] { return profile(*options); };
+}
+
+Action add_doctor(CLI::App& command) {
+  auto device = std::make_shared<std::string>("auto");
+  command.add_option("--device", *device, "auto (default), cpu, cuda or cuda:N")
+      ->type_name("DEVICE");
+  command.footer("Example:\n  ksweep doctor --device cuda:1");
+  return [device] { return doctor(*device); };
 }
 
 void refuse_extras(const CLI::App& command) {
@@ -139,6 +168,8 @@ int dispatch(int argc, char** argv) {
   add("show", "Print a run's table", add_show);
   add("export", "Write a run as .pth, .csv, .json or .md", add_export);
   add("replay", "Run one case in the foreground, for gdb, compute-sanitizer or Nsight", add_replay);
+  add("profile", "Explain one case with a trace, Nsight Compute or Nsight Systems", add_profile);
+  add("doctor", "Say what works on this machine, and what to do about the rest", add_doctor);
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {

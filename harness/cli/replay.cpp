@@ -3,6 +3,7 @@
 #include "harness/cli/console.h"
 #include "harness/results/report.h"
 #include "harness/supervisor/attempt.h"
+#include "harness/supervisor/explain.h"
 #include "harness/supervisor/foreground.h"
 
 namespace ksweep::cli {
@@ -21,22 +22,25 @@ void print_case(Header header, const Record& record) {
 }  // namespace
 
 int replay(const ReplayOptions& options) {
-  Header header = load_run(options.directory).header;
+  const Results results = load_run(options.directory);
+  Header header = results.header;
   const Job job = JobMaker{header.plan}.make(select_case(header.plan.grid, options.selection));
   const Subject subject = locate(header.plan.definition, Interrupts{});
-  Settings settings = header.plan.settings;
-  settings.device = header.provenance["device"];
+  Settings settings = settings_of(header, options.device);
+  const Method method =
+      method_of(results.at(*results.grid().index_of(job.point))).value_or(settings.method);
   settings.timeout = std::chrono::years{1};
 
   become_worker(subject.command, [&](const Launcher& launcher) {
     Lease lease{launcher, make_hello(subject.target, settings)};
-    Provenance provenance = lease.ready().provenance;
-    provenance.merge(own_provenance());
-    for (const std::string& change : differences(header.provenance, provenance)) {
-      tell("warning: since the run, " + change);
+    warn_of_changes(header.provenance, lease.ready().provenance);
+    if (options.once) {
+      const profiling::Trace trace = profile_case(lease, job, settings.timeout, /*outside=*/true);
+      if (!trace.reason.empty()) tell(trace.reason);
+      return trace.reason.empty() ? 0 : 1;
     }
-    header.provenance = provenance;
-    Record record = attempt_case(lease, job, settings);
+    header.provenance = lease.ready().provenance;
+    Record record = attempt_case(lease, job, settings, {.method = method});
     record.point = job.request.point;
     print_case(header, record);
     return is_fault(record.outcome) ? 1 : 0;

@@ -11,6 +11,7 @@
 #include "harness/cli/catalog.h"
 #include "harness/cli/commands.h"
 #include "harness/cli/console.h"
+#include "harness/cli/nsight.h"
 #include "harness/cli/progress.h"
 #include "harness/cli/run_spec.h"
 #include "harness/cli/workers.h"
@@ -107,11 +108,11 @@ std::size_t progress_columns() {
 }
 
 /// Runs what is left of the plan into the journal.
-void sweep(const Plan& plan, const Records& finished, Lease& lease, JournalWriter& journal,
+void sweep(const Plan& plan, const Records& finished, Station& station, JournalWriter& journal,
            const Interrupts& interrupts) {
   const std::size_t total = plan.grid.by_shape().size();
   tell(fmt::format("{}: {} {}{}", plan.scenario, counted(total, "case"),
-                   describe_device(lease.ready().provenance),
+                   describe_device(station.provenance()),
                    finished.empty() ? "" : ", resuming after " + with_commas(finished.size())));
   OutcomeCounts counts;
   for (const auto& [index, record] : finished) counts.add(record.outcome);
@@ -119,16 +120,18 @@ void sweep(const Plan& plan, const Records& finished, Lease& lease, JournalWrite
   const auto start = std::chrono::steady_clock::now();
   std::exception_ptr stopped;
   try {
-    run_sweep(plan, finished, lease, [&](const Record& record) {
+    run_sweep(plan, finished, station, [&](const Record& record, bool replaces) {
       journal.append(record);
-      write_all(STDERR_FILENO, progress.advance(record, std::chrono::steady_clock::now() - start));
+      if (!replaces)
+        write_all(STDERR_FILENO,
+                  progress.advance(record, std::chrono::steady_clock::now() - start));
       interrupts.check();
     });
   } catch (...) {
     stopped = std::current_exception();
   }
   write_all(STDERR_FILENO, progress.clear());
-  lease.retire();
+  station.retire();
   if (stopped) std::rethrow_exception(stopped);
 }
 
@@ -181,8 +184,18 @@ int run(const RunOptions& options) {
                     "another directory",
                     directory.tensors().string()));
   }
-  Lease lease{launcher_of(subject.command, interrupts), make_hello(subject.target, plan.settings)};
-  Provenance provenance = lease.ready().provenance;
+  Equipment equipment{launcher_of(subject.command, interrupts),
+                      make_hello(subject.target, plan.settings)};
+  if (plan.settings.counters) equipment.count = CounterReader{plan, directory.path(), interrupts};
+  Station station{std::move(equipment)};
+  if (!station.lease().is_gpu() &&
+      (plan.settings.counters || plan.settings.method == Method::graph)) {
+    throw InputError(fmt::format("{} needs a GPU, and this run is on the CPU; leave it out",
+                                 plan.settings.counters ? "--counters" : "--method graph"));
+  }
+  if (!station.blind_spot().empty())
+    tell("warning: clocks and throttling go unseen: " + station.blind_spot());
+  Provenance provenance = station.provenance();
   provenance.merge(own_provenance());
   warn_of_idle_axes(plan.grid, provenance.at("device"));
   if (earlier) {
@@ -194,7 +207,7 @@ int run(const RunOptions& options) {
                          .provenance = provenance,
                          .created = fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr)))}};
   try {
-    sweep(plan, earlier ? earlier->records : Records{}, lease, journal, interrupts);
+    sweep(plan, earlier ? earlier->records : Records{}, station, journal, interrupts);
   } catch (const Interrupted&) {
     tell(fmt::format("Interrupted with {}. Saved {}; the same command resumes.",
                      save_tensors(directory).counts().text(), directory.tensors().string()));

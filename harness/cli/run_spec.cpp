@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "harness/cli/catalog.h"
-#include "harness/cli/console.h"
+#include "harness/cli/programs.h"
 #include "harness/core/errors.h"
 #include "harness/core/text.h"
 
@@ -15,17 +15,10 @@ namespace fs = std::filesystem;
 
 /// A program, a name on PATH, or the prefix of a venv or a conda environment.
 fs::path find_interpreter(const std::string& given) {
-  std::vector<fs::path> candidates{given, fs::path{given} / "bin/python"};
-  if (!fs::path{given}.has_parent_path()) {
-    for (const std::string& directory : split(variable("PATH"), ':'))
-      candidates.push_back(fs::path{directory} / given);
-  }
-  for (const fs::path& candidate : candidates) {
-    std::error_code absent;
-    // Links stay unresolved: a venv's Python is one, and finds its packages by its own path.
-    if (fs::is_regular_file(candidate, absent) && ::access(candidate.c_str(), X_OK) == 0) {
-      return fs::absolute(candidate);
-    }
+  // Links stay unresolved: a venv's Python is one, and finds its packages by its own path.
+  for (const fs::path& name :
+       {fs::path{given} / "bin/python", fs::path{given}, "." / fs::path{given}}) {
+    if (const auto found = find_program(name)) return *found;
   }
   throw InputError(fmt::format(
       "--env: '{}' is no Python; give an interpreter or its environment's directory", given));

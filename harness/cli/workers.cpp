@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "harness/cli/console.h"
 #include "harness/core/checksum.h"
 #include "harness/core/files.h"
 #include "harness/core/host.h"
@@ -38,12 +39,28 @@ Launcher launcher_of(const Command& command, const Interrupts& interrupts) {
 
 protocol::Hello make_hello(const protocol::Target& target, const Settings& settings) {
   const Host host;
-  protocol::Machine machine{.cpu = host.cpu_model(), .gpu_installed = host.has_nvidia_gpu()};
+  protocol::Machine machine{.cpu = host.cpu_model(),
+                            .cache_bytes = host.cache_bytes(),
+                            .gpu_installed = host.has_nvidia_gpu()};
   if (const auto available = host.available_bytes()) machine.spare_bytes = *available / 5 * 4;
   return {.target = target,
           .device = settings.device,
           .memory_limit_bytes = settings.memory_limit_bytes,
-          .machine = machine};
+          .machine = machine,
+          .graphs = settings.method == Method::graph};
+}
+
+Settings settings_of(const Header& header, const std::string& device) {
+  Settings settings = header.plan.settings;
+  settings.device =
+      parse_device("--device", device.empty() ? header.provenance.at("device") : device);
+  return settings;
+}
+
+void warn_of_changes(const Provenance& stored, Provenance workers) {
+  workers.merge(own_provenance());
+  for (const std::string& change : differences(stored, workers))
+    tell("warning: since the run, " + change);
 }
 
 Provenance own_provenance() {

@@ -5,8 +5,9 @@
 #include <vector>
 
 #include "harness/plan/settings.h"
+#include "harness/results/results.h"
 #include "harness/supervisor/interrupts.h"
-#include "harness/supervisor/worker.h"
+#include "harness/supervisor/lease.h"
 
 /// Where the programs that ksweep starts are, and how to greet them.
 namespace ksweep::cli {
@@ -27,5 +28,9 @@ Launcher launcher_of(const Command& command, const Interrupts& interrupts);
 protocol::Hello make_hello(const protocol::Target& target, const Settings& settings);
 /// What the supervisor adds to a worker's provenance.
 Provenance own_provenance();
+
+/// For running a case of a run again: on the run's device, unless `device` names another.
+Settings settings_of(const Header& header, const std::string& device);
+void warn_of_changes(const Provenance& stored, Provenance workers);
 
 }  // namespace ksweep::cli

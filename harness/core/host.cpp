@@ -69,6 +69,16 @@ std::string Host::cpu_model() const {
   return field(file, "model name").value_or("CPU " + field(file, "CPU part").value_or("unknown"));
 }
 
+std::int64_t Host::cache_bytes() const {
+  std::int64_t largest = 0;
+  for (const char* const index : {"index2", "index3", "index4"}) {
+    const std::string size =
+        field(root_ / "sys/devices/system/cpu/cpu0/cache" / index / "size", "").value_or("");
+    largest = std::max(largest, parse_integer(size.substr(0, size.find('K'))).value_or(0) * 1024);
+  }
+  return largest > 0 ? largest : std::int64_t{32} << 20;
+}
+
 std::optional<std::int64_t> Host::available_bytes() const {
   const auto kibibytes = number(root_ / "proc/meminfo", "MemAvailable");
   if (!kibibytes) return std::nullopt;

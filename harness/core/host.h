@@ -14,6 +14,8 @@ class Host {
   explicit Host(std::filesystem::path root = "/") : root_(std::move(root)) {}
 
   [[nodiscard]] std::string cpu_model() const;
+  /// The size of the largest of the first CPU's caches; 32 MiB if Linux does not say.
+  [[nodiscard]] std::int64_t cache_bytes() const;
   /// The least of the machine's available memory and the room under every enclosing cgroup.
   [[nodiscard]] std::optional<std::int64_t> available_bytes() const;
   /// What this process holds of the memory that RLIMIT_DATA counts.

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "harness/core/case.h"
+#include "harness/core/method.h"
 #include "harness/core/outcome.h"
 #include "harness/core/units.h"
 
@@ -31,6 +32,11 @@ struct Measurement {
   bool steady = false;   ///< The median was well determined and not drifting.
   bool settled = false;  ///< Steady, and watched for long enough to outlast a warm-up.
   std::optional<std::int64_t> peak_bytes;
+  double sm_clock_mhz = not_a_number;  ///< Medians over the samples, from NVML.
+  double memory_clock_mhz = not_a_number;
+  std::int64_t throttled = 0;                   ///< Samples taken while the GPU was held back.
+  std::int64_t other_processes = 0;             ///< On the same GPU.
+  std::vector<std::int64_t> throttled_samples;  ///< Their places in `samples_ns`.
   std::vector<double> samples_ns;
   std::vector<double> host_samples_ns;
 };
@@ -44,7 +50,13 @@ struct Record {
   double error = not_a_number;  ///< The scenario's accuracy figure.
   std::optional<double> flops;  ///< In one call, as the scenario counts them.
   std::optional<double> bytes;
+  std::optional<double> peak_flops_per_s;  ///< What the device reaches with this dtype and threads.
+  std::optional<double> peak_bytes_per_s;
   std::map<std::string, double> metrics;
+  std::map<std::string, double> profile;  ///< The figures of --trace and --counters.
+  std::vector<std::string> top_kernels;
+  /// Why a better method was not used, or why a profile is missing.
+  std::vector<std::string> remarks;
   std::string stage;  ///< Where the case failed.
   std::string evidence;
   std::optional<Case> inferred_from;

@@ -32,13 +32,17 @@ class TensorMemory {
 struct Backend {
   std::unique_ptr<Device> device;
   std::unique_ptr<TensorMemory> memory;
+  /// Records so many calls as a graph, which the returned loop replays once. Only on a GPU.
+  std::function<Loop(const Loop&, std::int64_t)> capture;
 };
 
 /// Without a limit, cases may take `spare_bytes` beyond what the worker holds.
-Backend open_cpu(const std::string& model, std::optional<std::int64_t> spare_bytes);
+Backend open_cpu(const std::string& model, std::int64_t cache_bytes,
+                 std::optional<std::int64_t> spare_bytes);
 
 /// CMake links either the real pair or the one for builds without CUDA.
 CudaSurvey survey_cuda();
-Backend open_cuda(int index);
+/// With `graphs`, a stream that can be captured becomes the current one.
+Backend open_cuda(int index, bool graphs);
 
 }  // namespace ksweep

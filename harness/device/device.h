@@ -11,6 +11,8 @@ namespace ksweep {
 struct Sample {
   double elapsed_ns = 0;  ///< On the device's timer.
   double host_ns = 0;     ///< What the calling thread spent making the calls.
+  double stray_ns = 0;    ///< From the end of the sample until the whole device was seen idle.
+  bool gave_way = false;  ///< The work began before all of it was queued.
 };
 
 /// Makes the given number of calls of the work under test.
@@ -32,7 +34,12 @@ class Device {
   [[nodiscard]] virtual Provenance facts() const = 0;
 
   /// Times `iterations` calls, and none of the work that was queued before them.
-  virtual Sample time(const Loop& loop, std::int64_t iterations) = 0;
+  /// With a `hold`, a blocking kernel keeps them waiting for that long.
+  virtual Sample time(const Loop& loop, std::int64_t iterations, Nanos hold) = 0;
+  /// Evicts a workload's data from the last level of cache.
+  virtual void flush_cache() = 0;
+  /// Tells a profiler around this process to record, or to stop.
+  virtual void set_profiling(bool on) = 0;
   /// Waits for all queued work, and throws if any of it failed.
   virtual void synchronize() = 0;
   /// After a failure: whether this process can still use the device.

@@ -10,6 +10,6 @@ CudaSurvey survey_cuda() {
               "PATH and a CUDA build of PyTorch"};
 }
 
-Backend open_cuda(int /*index*/) { throw MachineError(survey_cuda().obstacle); }
+Backend open_cuda(int /*index*/, bool /*graphs*/) { throw MachineError(survey_cuda().obstacle); }
 
 }  // namespace ksweep

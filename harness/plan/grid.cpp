@@ -110,6 +110,14 @@ std::optional<std::size_t> Grid::index_of(const Case& point) const {
   return index;
 }
 
+std::size_t Grid::first_along(const std::vector<std::string>& axes, std::size_t index) const {
+  for (std::size_t i = 0; i < dimensions_.size(); ++i) {
+    if (std::ranges::count(axes, dimensions_[i].name) > 0)
+      index -= position(index, i) * strides_[i];
+  }
+  return index;
+}
+
 Case Grid::expand(Case point) const {
   const auto* const row = std::get_if<std::int64_t>(find_value(point, draws_.axis));
   if (row == nullptr) return point;

@@ -45,6 +45,9 @@ class Grid {
   [[nodiscard]] std::size_t size() const { return size_; }
   [[nodiscard]] Case at(std::size_t index) const;
   [[nodiscard]] std::optional<std::size_t> index_of(const Case& point) const;
+  /// The case that has the first value of these axes, and is otherwise the one at `index`.
+  [[nodiscard]] std::size_t first_along(const std::vector<std::string>& axes,
+                                        std::size_t index) const;
   /// The case, followed by what was drawn or listed for it.
   [[nodiscard]] Case expand(Case point) const;
   /// Whether a dimension is a size, or numbers the draws.

@@ -43,6 +43,13 @@ std::string operator_name(std::string name, const Case& parameters) {
   return name;
 }
 
+/// A dtype's name ends in its bits, unless it is bool.
+std::int64_t item_bytes(const std::string& dtype) {
+  return parse_integer(dtype.substr(std::min(dtype.find_first_of("123456789"), dtype.size())))
+             .value_or(8) /
+         8;
+}
+
 std::string why_uncheckable(const std::string& name) {
   std::string base = name.substr(0, name.find('.')).substr(name.rfind(':') + 1);
   if (base.starts_with('_')) base.erase(0, 1);
@@ -64,6 +71,8 @@ JobMaker::JobMaker(const Plan& plan)
 Job JobMaker::make(const Case& point) const {
   Job job{.point = point,
           .request = {.point = plan_->grid.expand(point), .seed = plan_->settings.seed}};
+  const Value* const cache = find_value(job.request.point, "cache");
+  job.cold = cache != nullptr && *cache == Value{"cold"};
   Seeder seeder{plan_->settings.seed};
   for (const std::string& name : plan_->grid.draws().tensors) {
     TensorSpec& tensor = job.request.tensors[name];
@@ -93,6 +102,9 @@ void JobMaker::add_call(Job& job) const {
   job.request.call = {.name = name,
                       .arguments = std::get<std::vector<Datum>>(std::move(arguments.held)),
                       .uncheckable = why_uncheckable(name)};
+  if (const Value* const dtype = find_value(job.request.point, "dtype")) {
+    scope.names.try_emplace("itemsize", Datum{item_bytes(to_text(*dtype))});
+  }
   const auto count = [&](const std::string& text, const char* what) -> std::optional<double> {
     if (text.empty()) return std::nullopt;
     return as_real(evaluate(parse_expression(text), scope), what);

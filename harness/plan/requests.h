@@ -15,6 +15,7 @@ struct Job {
   protocol::Prepare request;
   std::optional<double> flops;
   std::optional<double> bytes;
+  bool cold = false;
 };
 
 /// Turns cases of a plan into requests. Descriptors and draws are resolved here, once, so that

@@ -15,11 +15,21 @@ namespace ksweep {
 namespace {
 
 /// Columns of CSV, where they stand beside the axes, and the axes that the harness numbers.
-constexpr std::array reserved_names{
-    "outcome",       "time_ms",     "error",  "samples",       "iterations", "spread_ms",
-    "min_ms",        "host_ms",     "steady", "settled",       "checked",    "inferred",
-    "first_call_ms", "peak_bytes",  "method", "inferred_from", "stage",      "evidence",
-    "flops_per_s",   "bytes_per_s", "draw",   "case",          "env"};
+constexpr std::array reserved_names{"outcome",       "time_ms",
+                                    "error",         "samples",
+                                    "iterations",    "spread_ms",
+                                    "min_ms",        "host_ms",
+                                    "steady",        "settled",
+                                    "checked",       "inferred",
+                                    "first_call_ms", "peak_bytes",
+                                    "method",        "inferred_from",
+                                    "stage",         "evidence",
+                                    "flops_per_s",   "bytes_per_s",
+                                    "flops_share",   "bytes_share",
+                                    "sm_clock_mhz",  "memory_clock_mhz",
+                                    "throttled",     "other_processes",
+                                    "remarks",       "draw",
+                                    "case",          "env"};
 
 bool is_identifier(const std::string& name) {
   return !name.empty() && std::ranges::all_of(name, [](unsigned char letter) {
@@ -64,13 +74,19 @@ void check_scenario(const ScenarioInfo& scenario) {
 }  // namespace
 
 bool is_reserved_name(const std::string& name) {
-  return std::ranges::count(reserved_names, name) > 0;
+  return std::ranges::count(reserved_names, name) > 0 || name.starts_with("trace_") ||
+         name.starts_with("ncu_");
 }
 
 ScenarioInfo complete_scenario(ScenarioInfo scenario) {
   using enum Axis::Kind;
   const std::vector<Axis> switches{
       {.name = "threads", .kind = size, .defaults = {1}, .help = "PyTorch's CPU threads"},
+      {.name = "cache",
+       .kind = choice,
+       .choices = {"warm", "cold"},
+       .optional = true,
+       .help = "cold flushes the cache before each call; warm if not given"},
       {.name = "mkldnn",
        .kind = flag,
        .optional = true,

@@ -11,6 +11,13 @@ namespace {
 
 using Text = std::string_view;
 
+bool parse_switch(Text what, Text text) {
+  if (text == "true" || text == "false") return text == "true";
+  throw InputError(fmt::format("{} '{}' must be true or false", what, text));
+}
+
+}  // namespace
+
 std::string parse_device(Text what, Text text) {
   if (text == "auto" || text == "cpu" || text == "cuda") return std::string{text};
   const auto index = text.starts_with("cuda:") ? parse_integer(text.substr(5)) : std::nullopt;
@@ -18,12 +25,16 @@ std::string parse_device(Text what, Text text) {
   throw InputError(fmt::format("{} '{}' must be auto, cpu, cuda or cuda:N", what, text));
 }
 
-bool parse_switch(Text what, Text text) {
-  if (text == "true" || text == "false") return text == "true";
-  throw InputError(fmt::format("{} '{}' must be true or false", what, text));
+std::string method_setting(Method method) {
+  return method == Method::blocked ? "auto" : std::string{name_of(method)};
 }
 
-}  // namespace
+Method parse_method(Text what, Text text) {
+  for (const Method method : {Method::blocked, Method::events, Method::graph}) {
+    if (text == method_setting(method)) return method;
+  }
+  throw InputError(fmt::format("{} '{}' must be auto, events or graph", what, text));
+}
 
 const std::vector<SettingKey>& setting_keys() {
   static const std::vector<SettingKey> keys{
@@ -37,6 +48,13 @@ const std::vector<SettingKey>& setting_keys() {
        [](Settings& to, Text what, Text text) {
          to.samples = parse_count(what, text, 1, 100'000);
        }},
+      {"method", "METHOD",
+       "On a GPU: auto (default) hides launches where it can; or events, or graph",
+       [](Settings& to, Text what, Text text) { to.method = parse_method(what, text); }},
+      {"trace", "", "Also record each case's kernels, or on the CPU its operators, untimed",
+       [](Settings& to, Text what, Text text) { to.trace = parse_switch(what, text); }},
+      {"counters", "", "Also read each case's hardware counters with Nsight Compute, untimed",
+       [](Settings& to, Text what, Text text) { to.counters = parse_switch(what, text); }},
       {"memory-limit", "SIZE", "Cap on a worker's host or device memory, such as 2GiB",
        [](Settings& to, Text what, Text text) { to.memory_limit_bytes = parse_bytes(what, text); }},
       {"seed", "N", "Seed of the inputs (default 0)",

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "harness/core/method.h"
 #include "harness/core/units.h"
 
 namespace ksweep {
@@ -20,6 +21,9 @@ struct Settings {
   std::int64_t seed = 0;
   bool isolate = false;
   bool prune = false;
+  Method method = Method::blocked;  ///< The best that a GPU may use.
+  bool trace = false;
+  bool counters = false;
 };
 
 /// A setting under the one name that it has as a flag and as a key of a spec.
@@ -32,5 +36,11 @@ struct SettingKey {
 };
 
 const std::vector<SettingKey>& setting_keys();
+
+/// `what` is how errors refer to the setting.
+std::string parse_device(std::string_view what, std::string_view text);
+Method parse_method(std::string_view what, std::string_view text);
+/// As `parse_method` reads it.
+std::string method_setting(Method method);
 
 }  // namespace ksweep

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "harness/protocol/call_codec.h"
+#include "harness/protocol/trace_codec.h"
 
 namespace ksweep::protocol {
 namespace {
@@ -83,8 +84,10 @@ Hello decode_hello(const Json& json) {
           .device = json.at("device"),
           .memory_limit_bytes = decode_optional<std::int64_t>(json, "memory_limit_bytes"),
           .machine = {.cpu = machine.at("cpu"),
+                      .cache_bytes = machine.at("cache_bytes"),
                       .gpu_installed = machine.at("gpu_installed"),
-                      .spare_bytes = decode_optional<std::int64_t>(machine, "spare_bytes")}};
+                      .spare_bytes = decode_optional<std::int64_t>(machine, "spare_bytes")},
+          .graphs = json.at("graphs")};
 }
 
 Prepare decode_prepare(const Json& json) {
@@ -96,9 +99,21 @@ Prepare decode_prepare(const Json& json) {
   return prepare;
 }
 
+Measure decode_measure(const Json& json) {
+  const auto* const method = std::ranges::find(method_names, json.at("method").get<std::string>());
+  if (method == method_names.end()) throw FormatError("unknown method " + dump(json.at("method")));
+  return {.warmup = json.at("warmup"),
+          .iterations = json.at("iterations"),
+          .samples = json.at("samples"),
+          .method = static_cast<Method>(method - method_names.begin()),
+          .hold = Nanos{json.at("hold_ns").get<std::int64_t>()},
+          .cold = json.at("cold")};
+}
+
 struct Encoder {
   Json operator()(const Hello& hello) const {
     const Json machine{{"cpu", hello.machine.cpu},
+                       {"cache_bytes", hello.machine.cache_bytes},
                        {"gpu_installed", hello.machine.gpu_installed},
                        {"spare_bytes", encode_optional(hello.machine.spare_bytes)}};
     return {{"type", "hello"},
@@ -106,7 +121,8 @@ struct Encoder {
             {"target", encode_target(hello.target)},
             {"device", hello.device},
             {"memory_limit_bytes", encode_optional(hello.memory_limit_bytes)},
-            {"machine", machine}};
+            {"machine", machine},
+            {"graphs", hello.graphs}};
   }
   Json operator()(const Describe& describe) const {
     return {{"type", "describe"}, {"target", encode_target(describe.target)}};
@@ -124,8 +140,17 @@ struct Encoder {
     return {{"type", "measure"},
             {"warmup", measure.warmup},
             {"iterations", measure.iterations},
-            {"samples", measure.samples}};
+            {"samples", measure.samples},
+            {"method", name_of(measure.method)},
+            {"hold_ns", measure.hold.count()},
+            {"cold", measure.cold}};
   }
+
+  Json operator()(const Profile& profile) const {
+    return {{"type", "profile"}, {"cold", profile.cold}, {"outside", profile.outside}};
+  }
+
+  Json operator()(const profiling::Trace& trace) const { return encode_trace(trace); }
   Json operator()(const Check& check) const {
     return {{"type", "check"}, {"appeal", check.appeal}};
   }
@@ -169,7 +194,9 @@ struct Encoder {
             {"elapsed_ns", timings.elapsed_ns},
             {"host_ns", timings.host_ns},
             {"peak_bytes", encode_optional(timings.peak_bytes)},
-            {"untimed_ns", timings.untimed_ns}};
+            {"untimed_ns", timings.untimed_ns},
+            {"stray_ns", timings.stray_ns},
+            {"gave_way", timings.gave_way}};
   }
   Json operator()(const Verdict& verdict) const {
     return {{"type", "verdict"},        {"checked", verdict.checked},
@@ -183,11 +210,8 @@ Request to_request(const Json& json) {
   if (type == "hello") return decode_hello(json);
   if (type == "describe") return Describe{.target = decode_target(json.at("target"))};
   if (type == "prepare") return decode_prepare(json);
-  if (type == "measure") {
-    return Measure{.warmup = json.at("warmup"),
-                   .iterations = json.at("iterations"),
-                   .samples = json.at("samples")};
-  }
+  if (type == "measure") return decode_measure(json);
+  if (type == "profile") return Profile{.cold = json.at("cold"), .outside = json.at("outside")};
   if (type == "check") return Check{.appeal = json.at("appeal")};
   if (type == "exit") return Exit{.status = json.at("status")};
   if (type == "release") return Release{};
@@ -204,6 +228,7 @@ Reply to_reply(const Json& json) {
   }
   if (type == "catalog") return decode_catalog(json);
   if (type == "done") return Done{};
+  if (type == "trace") return decode_trace(json);
   if (type == "prepared") {
     return Prepared{.per_call = json.at("per_call"),
                     .flops = decode_optional<double>(json, "flops"),
@@ -213,7 +238,9 @@ Reply to_reply(const Json& json) {
     return Timings{.elapsed_ns = json.at("elapsed_ns"),
                    .host_ns = json.at("host_ns"),
                    .peak_bytes = decode_optional<std::int64_t>(json, "peak_bytes"),
-                   .untimed_ns = json.at("untimed_ns")};
+                   .untimed_ns = json.at("untimed_ns"),
+                   .stray_ns = json.at("stray_ns"),
+                   .gave_way = json.at("gave_way")};
   }
   if (type == "verdict") {
     return Verdict{.checked = json.at("checked"),
@@ -255,6 +282,8 @@ bool answers(const Reply& reply, const Request& request) {
   if (std::holds_alternative<Describe>(request)) return std::holds_alternative<Catalog>(reply);
   if (std::holds_alternative<Check>(request)) return std::holds_alternative<Verdict>(reply);
   if (std::holds_alternative<Prepare>(request)) return std::holds_alternative<Prepared>(reply);
+  if (std::holds_alternative<Profile>(request))
+    return std::holds_alternative<profiling::Trace>(reply);
   return std::holds_alternative<Done>(reply);
 }
 

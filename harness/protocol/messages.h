@@ -11,6 +11,7 @@
 
 #include "harness/core/call.h"
 #include "harness/core/record.h"
+#include "profiling/trace.h"
 
 /// What the supervisor and a worker say to each other: one JSON line each way, in turn.
 namespace ksweep::protocol {
@@ -33,6 +34,7 @@ struct Target {
 /// What the supervisor found out about the machine, so that each kind of worker need not.
 struct Machine {
   std::string cpu;
+  std::int64_t cache_bytes = 0;
   bool gpu_installed = false;
   std::optional<std::int64_t> spare_bytes;  ///< What a CPU case may take by default.
 };
@@ -44,6 +46,7 @@ struct Hello {
   std::string device;
   std::optional<std::int64_t> memory_limit_bytes;
   Machine machine;
+  bool graphs = false;  ///< Work on a stream that can be captured, which the default one cannot.
 };
 
 /// List a file's scenarios; needs no Hello. Answered by Catalog.
@@ -59,17 +62,26 @@ struct Prepare {
   std::optional<Call> call;                   ///< For an operator.
 };
 
-/// Make `warmup` untimed calls, then time `samples` groups of `iterations`. Answered by Timings.
+/// Time `samples` groups of `iterations` calls, after `warmup` such groups. Answered by Timings.
 struct Measure {
   std::int64_t warmup = 0;
   std::int64_t iterations = 1;
   std::int64_t samples = 1;
+  Method method = Method::events;
+  Nanos hold{};       ///< How long the blocking kernel lasts.
+  bool cold = false;  ///< Flush the cache before each call.
 };
 
 /// Compare the case's answers with its reference. Answered by Verdict.
 struct Check {
   /// After a failure: first find out whether the reference is random or ill-conditioned.
   bool appeal = false;
+};
+
+/// Make one call for a profiler. Answered by a Trace.
+struct Profile {
+  bool cold = false;
+  bool outside = false;  ///< The profiler is around this process, and the Trace stays empty.
 };
 
 /// Free the case. Answered by Done.
@@ -80,7 +92,7 @@ struct Exit {
   int status = 0;
 };
 
-using Request = std::variant<Hello, Describe, Prepare, Measure, Check, Release, Exit>;
+using Request = std::variant<Hello, Describe, Prepare, Measure, Check, Profile, Release, Exit>;
 
 /// May answer any request.
 struct Failure {
@@ -113,8 +125,10 @@ struct Prepared {
 struct Timings {
   std::vector<double> elapsed_ns;  ///< For each whole sample, on the device's timer.
   std::vector<double> host_ns;
-  std::optional<std::int64_t> peak_bytes;  ///< Only for a case's first Measure.
+  std::optional<std::int64_t> peak_bytes;  ///< On the CPU, only for a case's first Measure.
   double untimed_ns = 0;  ///< What resetting and making inputs took, over all the samples.
+  double stray_ns = 0;    ///< The least that other streams ran on after a sample.
+  bool gave_way = false;  ///< A blocking kernel ended before its sample was queued.
 };
 
 struct Verdict {
@@ -125,7 +139,8 @@ struct Verdict {
   std::map<std::string, double> metrics;
 };
 
-using Reply = std::variant<Failure, Ready, Catalog, Done, Prepared, Timings, Verdict>;
+using Reply =
+    std::variant<Failure, Ready, Catalog, Done, Prepared, Timings, Verdict, profiling::Trace>;
 
 /// Lines come without their newline. Decoding throws FormatError.
 std::string encode(const Request& request);

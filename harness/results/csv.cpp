@@ -19,6 +19,7 @@ std::string text_cell(std::string text) {
 }
 
 std::string figure_cell(const Figure& figure, const Record& record) {
+  if (figure.type == Figure::Type::label) return text_cell(figure.label(record));
   const double number = figure.read(record);
   if (figure.type == Figure::Type::flag) return to_text(number != 0);
   return std::isnan(number) ? "" : fmt::format("{}", number);
@@ -32,8 +33,7 @@ std::string row(const Record& record, const Grid& grid, const std::vector<Figure
   }
   cells.push_back(to_text(record.outcome));
   for (const Figure& figure : saved) cells.push_back(figure_cell(figure, record));
-  const Measurement* const timing = valid_timing(record);
-  cells.push_back(timing == nullptr ? "" : text_cell(timing->method));
+  cells.push_back(text_cell(join(record.remarks, "; ")));
   cells.push_back(record.inferred_from ? text_cell(to_text(*record.inferred_from)) : "");
   cells.push_back(text_cell(record.stage));
   cells.push_back(text_cell(first_line(record.evidence, 1000)));
@@ -49,7 +49,7 @@ std::string to_csv(const Results& results) {
   titles.insert(titles.end(), drawn.begin(), drawn.end());
   titles.emplace_back("outcome");
   for (const Figure& figure : saved) titles.push_back(figure.name);
-  titles.insert(titles.end(), {"method", "inferred_from", "stage", "evidence"});
+  titles.insert(titles.end(), {"remarks", "inferred_from", "stage", "evidence"});
   for (std::string& title : titles) title = text_cell(title);
 
   std::string csv = join(titles, ",") + "\n";

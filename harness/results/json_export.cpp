@@ -9,6 +9,7 @@ namespace {
 
 Json encode_figure(const Figure& figure, const Record& record) {
   const double number = figure.read(record);
+  if (figure.type == Figure::Type::label) return number < 0 ? Json() : Json(figure.label(record));
   if (figure.type == Figure::Type::flag) return number != 0;
   if (figure.type == Figure::Type::count) return static_cast<std::int64_t>(number);
   return encode_real(number);
@@ -24,7 +25,7 @@ Json encode_row(const Record& record, const Grid& grid, const std::vector<Figure
   Json row{{"case", encode_case(grid.expand(record.point))}, {"outcome", to_text(record.outcome)}};
   for (const Figure& figure : saved) row[figure.name] = encode_figure(figure, record);
   const Measurement* const timing = valid_timing(record);
-  row["method"] = timing == nullptr ? Json() : Json(timing->method);
+  row["remarks"] = record.remarks;
   row["inferred_from"] = record.inferred_from ? encode_case(*record.inferred_from) : Json();
   row["stage"] = record.stage;
   row["evidence"] = record.evidence;
@@ -39,7 +40,7 @@ std::string to_json(const Results& results) {
   // A case a line, so that a large run is never held as one tree, and diffs stay readable.
   std::string text =
       fmt::format("{{\"format\":{},\"dims\":{},\n\"meta\":{},\n\"cases\":[", result_format,
-                  dump(results.grid().names()), dump(encode_meta(results)));
+                  dump(results.grid().names()), dump(encode_meta(results, saved)));
   for (std::size_t index = 0; index < results.grid().size(); ++index) {
     text +=
         (index == 0 ? "\n" : ",\n") + dump(encode_row(results.at(index), results.grid(), saved));

@@ -8,7 +8,7 @@ namespace {
 
 ElementType element_type(Figure::Type type) {
   if (type == Figure::Type::real) return ElementType::float64;
-  return type == Figure::Type::count ? ElementType::int64 : ElementType::boolean;
+  return type == Figure::Type::flag ? ElementType::boolean : ElementType::int64;
 }
 
 Json draws_by_column(const Draws& draws) {
@@ -20,8 +20,7 @@ Json draws_by_column(const Draws& draws) {
   return json;
 }
 
-void write_tensors(PthWriter& file, const Results& results) {
-  const std::vector<Figure> saved = figures(results);
+void write_tensors(PthWriter& file, const Results& results, const std::vector<Figure>& saved) {
   const std::size_t cases = results.grid().size();
   std::vector<double> outcomes(cases);
   std::vector<std::vector<double>> columns(saved.size(), outcomes);
@@ -61,10 +60,11 @@ std::string to_pth(const Results& results) {
   member("dims", results.grid().names());
   member("coords", coords);
   file.text("tensors");
-  write_tensors(file, results);
+  const std::vector<Figure> saved = figures(results);
+  write_tensors(file, results, saved);
   member("outcomes", outcome_names);
   member("draws", draws_by_column(results.grid().draws()));
-  member("meta", encode_meta(results));
+  member("meta", encode_meta(results, saved));
   file.end_dict();
   return std::move(file).finish();
 }

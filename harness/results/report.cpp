@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "harness/core/text.h"
 #include "harness/results/figures.h"
@@ -35,10 +36,13 @@ std::string note(const Record& record, const Grid& grid) {
   if (record.inferred_from) return cause_text(*record.inferred_from, grid);
   std::vector<std::string> parts;
   if (const Measurement* const timing = valid_timing(record)) {
-    if (timing->method.ends_with("per_call")) parts.emplace_back("timed per call");
+    if (timing->throttled > 0) parts.emplace_back("throttled");
+    if (timing->other_processes > 0) parts.emplace_back("shared GPU");
     if (!timing->steady) parts.emplace_back("unsteady");
     if (!record.checked) parts.emplace_back("unchecked");
   }
+  for (const std::string& remark : record.remarks)
+    parts.push_back(first_line(remark, 2 * longest_cell));
   if (!record.evidence.empty()) {
     parts.push_back((record.stage.empty() ? "" : record.stage + ": ") +
                     first_line(record.evidence, longest_cell));
@@ -94,6 +98,41 @@ Field rate_field(const std::string& title, double (*rate)(const Record&)) {
           }};
 }
 
+Field number_field(const std::string& title, std::function<double(const Record&)> read,
+                   std::string (*text)(double)) {
+  return {{title, right}, [read = std::move(read), text](const Record& record, const Case&) {
+            const double number = read(record);
+            return std::isnan(number) ? "" : text(number);
+          }};
+}
+
+std::string percent(double share) {
+  return fmt::format("{:.{}f}%", 100 * share, share < 0.0995 ? 1 : 0);
+}
+
+std::vector<Field> profile_fields() {
+  const auto field = [](const char* title, const char* name, std::string (*text)(double)) {
+    return number_field(title, [name](const Record& record) { return metric(record, name); }, text);
+  };
+  return {
+      field("launches", "trace_launches", [](double count) { return fmt::format("{}", count); }),
+      {{"top kernel", left},
+       [](const Record& record, const Case&) {
+         return record.top_kernels.empty() ? "" : first_line(record.top_kernels[0], 40);
+       }},
+      field("DRAM", "ncu_dram_bytes",
+            [](double bytes) { return format_bytes(std::llround(bytes)); }),
+      field("occupancy", "ncu_occupancy", percent)};
+}
+
+std::vector<std::string> methods_in(const Results& results) {
+  std::set<std::string> methods;
+  for (const auto& [index, record] : results.records) {
+    if (const Measurement* const timing = valid_timing(record)) methods.insert(timing->method);
+  }
+  return {methods.begin(), methods.end()};
+}
+
 std::vector<Field> result_fields(const Results& results) {
   std::vector<Field> fields{
       {{"outcome", left},
@@ -103,23 +142,33 @@ std::vector<Field> result_fields(const Results& results) {
                      return format_time(timing.median_ns, justified_digits(timing));
                    }),
       timing_field("spread", spread_text),
+      timing_field("host",
+                   [](const Measurement& timing) {
+                     return timing.method.starts_with("cuda") ? format_time(timing.host_ns, 2) : "";
+                   }),
       timing_field("samples",
                    [](const Measurement& timing) { return std::to_string(timing.count); }),
       rate_field("FLOP/s", flops_per_second),
+      number_field("of peak", flops_share, percent),
       rate_field("bytes/s", bytes_per_second),
+      number_field("of peak", bytes_share, percent),
       timing_field("peak memory",
                    [](const Measurement& timing) {
                      return timing.peak_bytes ? format_bytes(*timing.peak_bytes) : "";
                    }),
-      {{"error", right}, [](const Record& record, const Case&) {
-         return std::isnan(record.error) ? "" : fmt::format("{:.1e}", record.error);
-       }}};
+      number_field("error", &Record::error,
+                   [](double error) { return fmt::format("{:.1e}", error); })};
   for (const std::string& name : metric_names(results)) {
+    fields.push_back(number_field(
+        first_line(name, longest_cell),
+        [name](const Record& record) { return metric(record, name); },
+        [](double value) { return fmt::format("{:.4g}", value); }));
+  }
+  std::ranges::move(profile_fields(), std::back_inserter(fields));
+  if (methods_in(results).size() > 1) {
     fields.push_back(
-        {{first_line(name, longest_cell), right}, [name](const Record& record, const Case&) {
-           const double value = metric(record, name);
-           return std::isnan(value) ? "" : fmt::format("{:.4g}", value);
-         }});
+        timing_field("method", [](const Measurement& timing) { return timing.method; }));
+    fields.back().column.align = left;
   }
   fields.push_back({{"note", left}, [&results](const Record& record, const Case&) {
                       return note(record, results.grid());
@@ -132,16 +181,19 @@ std::string fact(const Provenance& provenance, const char* key) {
   return found == provenance.end() ? "unknown" : found->second;
 }
 
-std::vector<std::string> heading(const Header& header) {
+std::vector<std::string> heading(const Results& results) {
+  const Header& header = results.header;
   std::vector<std::string> fixed;
   for (const Dimension& axis : header.plan.grid.dimensions()) {
     if (axis.values.size() == 1) {
       fixed.push_back(axis.name + "=" + first_line(to_text(axis.values[0]), longest_cell));
     }
   }
-  std::vector lines{fmt::format(
-      "{} {}, PyTorch {}, timed by {}", header.plan.scenario, describe_device(header.provenance),
-      fact(header.provenance, "torch"), fact(header.provenance, "method"))};
+  std::vector lines{fmt::format("{} {}, PyTorch {}", header.plan.scenario,
+                                describe_device(header.provenance),
+                                fact(header.provenance, "torch"))};
+  if (const auto methods = methods_in(results); methods.size() == 1)
+    lines[0] += ", timed by " + methods[0];
   if (!fixed.empty()) lines.push_back(join(fixed, " "));
   return lines;
 }
@@ -152,11 +204,15 @@ std::vector<std::string> footer(const Results& results) {
   std::size_t brief = 0;
   std::size_t unchecked = 0;
   std::size_t inferred = 0;
+  std::size_t throttled = 0;
+  std::size_t shared = 0;
   for (const auto& [index, record] : results.records) {
     inferred += record.inferred_from ? 1 : 0;
     const Measurement* const timing = valid_timing(record);
     if (timing == nullptr) continue;
     ++timed;
+    throttled += timing->throttled > 0 ? 1 : 0;
+    shared += timing->other_processes > 0 ? 1 : 0;
     unsteady += timing->steady ? 0 : 1;
     brief += timing->steady && !timing->settled ? 1 : 0;
     unchecked += record.checked ? 0 : 1;
@@ -168,6 +224,9 @@ std::vector<std::string> footer(const Results& results) {
   add(inferred, "inferred from a smaller case, and not run.");
   add(unchecked, "unchecked: timed, but never compared with a reference.");
   add(unsteady, "unsteady: too few, too scattered or drifting samples. Try a larger --budget.");
+  add(throttled,
+      "throttled: power, heat or a low clock held the GPU back in some samples, which are kept.");
+  add(shared, "on a shared GPU: another process had a context on it.");
   add(brief, "steady, but sampled for under 200 ms, which can miss a slow warm-up.");
   if (timed > 0) lines.emplace_back("time is the median call; spread is the interquartile range.");
   return lines;
@@ -194,7 +253,7 @@ std::string describe_device(const Provenance& provenance) {
 
 Table make_report(const Results& results) {
   const Grid& grid = results.grid();
-  Table table{.heading = heading(results.header), .footer = footer(results)};
+  Table table{.heading = heading(results), .footer = footer(results)};
   std::vector<Field> fields = case_fields(grid);
   std::ranges::move(result_fields(results), std::back_inserter(fields));
   for (const Field& field : fields) table.columns.push_back(field.column);

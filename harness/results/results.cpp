@@ -76,6 +76,9 @@ std::vector<std::string> differences(const Plan& stored, const Plan& wanted) {
   found.compare("--samples", text_or_unset(before.samples), text_or_unset(after.samples));
   found.compare("--memory-limit", text_or_unset(before.memory_limit_bytes, "B"),
                 text_or_unset(after.memory_limit_bytes, "B"));
+  found.compare("--method", method_setting(before.method), method_setting(after.method));
+  found.compare("--trace", to_text(before.trace), to_text(after.trace));
+  found.compare("--counters", to_text(before.counters), to_text(after.counters));
   found.compare("--isolate", to_text(before.isolate), to_text(after.isolate));
   found.compare("--prune", to_text(before.prune), to_text(after.prune));
   return found.lines();

@@ -1,5 +1,7 @@
 #include "harness/results/schema.h"
 
+#include "harness/results/figures.h"
+
 namespace ksweep {
 namespace {
 
@@ -64,7 +66,10 @@ Json encode_settings(const Settings& settings) {
           {"memory_limit_bytes", encode_optional(settings.memory_limit_bytes)},
           {"seed", settings.seed},
           {"isolate", settings.isolate},
-          {"prune", settings.prune}};
+          {"prune", settings.prune},
+          {"method", method_setting(settings.method)},
+          {"trace", settings.trace},
+          {"counters", settings.counters}};
 }
 
 Settings decode_settings(const Json& json) {
@@ -75,7 +80,10 @@ Settings decode_settings(const Json& json) {
           .memory_limit_bytes = decode_optional<std::int64_t>(json, "memory_limit_bytes"),
           .seed = json.at("seed"),
           .isolate = json.at("isolate"),
-          .prune = json.at("prune")};
+          .prune = json.at("prune"),
+          .method = parse_method("method", json.at("method").get<std::string>()),
+          .trace = json.at("trace"),
+          .counters = json.at("counters")};
 }
 
 Json encode_measurement(const Measurement& timing) {
@@ -90,6 +98,10 @@ Json encode_measurement(const Measurement& timing) {
           {"steady", timing.steady},
           {"settled", timing.settled},
           {"peak_bytes", encode_optional(timing.peak_bytes)},
+          {"sm_clock_mhz", encode_real(timing.sm_clock_mhz)},
+          {"memory_clock_mhz", encode_real(timing.memory_clock_mhz)},
+          {"other_processes", timing.other_processes},
+          {"throttled_samples", timing.throttled_samples},
           {"samples_ns", timing.samples_ns},
           {"host_samples_ns", timing.host_samples_ns}};
 }
@@ -106,6 +118,11 @@ Measurement decode_measurement(const Json& json) {
           .steady = json.at("steady"),
           .settled = json.at("settled"),
           .peak_bytes = decode_optional<std::int64_t>(json, "peak_bytes"),
+          .sm_clock_mhz = decode_real(json.at("sm_clock_mhz")),
+          .memory_clock_mhz = decode_real(json.at("memory_clock_mhz")),
+          .throttled = std::ssize(json.at("throttled_samples")),
+          .other_processes = json.at("other_processes"),
+          .throttled_samples = json.at("throttled_samples"),
           .samples_ns = json.at("samples_ns"),
           .host_samples_ns = json.at("host_samples_ns")};
 }
@@ -150,7 +167,12 @@ Json encode_record(const Record& record) {
           {"error", encode_real(record.error)},
           {"flops", encode_optional(record.flops)},
           {"bytes", encode_optional(record.bytes)},
+          {"peak_flops_per_s", encode_optional(record.peak_flops_per_s)},
+          {"peak_bytes_per_s", encode_optional(record.peak_bytes_per_s)},
           {"metrics", encode_reals(record.metrics)},
+          {"profile", encode_reals(record.profile)},
+          {"top_kernels", record.top_kernels},
+          {"remarks", record.remarks},
           {"stage", record.stage},
           {"evidence", record.evidence},
           {"inferred_from", record.inferred_from ? encode_case(*record.inferred_from) : Json()},
@@ -167,7 +189,12 @@ Record decode_record(const Json& json) {
                 .error = decode_real(json.at("error")),
                 .flops = decode_optional<double>(json, "flops"),
                 .bytes = decode_optional<double>(json, "bytes"),
+                .peak_flops_per_s = decode_optional<double>(json, "peak_flops_per_s"),
+                .peak_bytes_per_s = decode_optional<double>(json, "peak_bytes_per_s"),
                 .metrics = decode_reals(json.at("metrics")),
+                .profile = decode_reals(json.at("profile")),
+                .top_kernels = json.at("top_kernels"),
+                .remarks = json.at("remarks"),
                 .stage = json.at("stage"),
                 .evidence = json.at("evidence"),
                 .conclusive = json.at("conclusive"),
@@ -182,12 +209,17 @@ Record decode_record(const Json& json) {
   return record;
 }
 
-Json encode_meta(const Results& results) {
+Json encode_meta(const Results& results, const std::vector<Figure>& saved) {
+  Json labels = Json::object();
+  for (const Figure& figure : saved) {
+    if (figure.type == Figure::Type::label) labels[figure.name] = figure.labels;
+  }
   const Header& header = results.header;
   return {{"scenario", header.plan.scenario},
           {"definition", encode_definition(header.plan.definition)},
           {"created", header.created},
           {"complete", results.counts()[Outcome::pending] == 0},
+          {"labels", labels},
           {"settings", encode_settings(header.plan.settings)},
           {"provenance", header.provenance}};
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "harness/core/json.h"
-#include "harness/results/results.h"
+#include "harness/results/figures.h"
 
 /// Headers and records as JSON. docs/results.md describes the members.
 namespace ksweep {
@@ -12,6 +12,6 @@ Json encode_record(const Record& record);
 Record decode_record(const Json& json);
 
 /// The `meta` member of exported results.
-Json encode_meta(const Results& results);
+Json encode_meta(const Results& results, const std::vector<Figure>& saved);
 
 }  // namespace ksweep

@@ -12,7 +12,6 @@ constexpr double usual_sample_ns = 1e6;
 /// The stopping rule is consulted about this often.
 constexpr double request_ns = 25e6;
 constexpr double most_samples_a_request = 1000;
-constexpr std::int64_t most_iterations = 100'000'000;
 
 double nanoseconds(Nanos duration) { return static_cast<double>(duration.count()); }
 
@@ -54,28 +53,29 @@ std::optional<protocol::Measure> Sampler::next() const {
                             ? static_cast<double>(*policy_.samples - std::ssize(samples_ns_))
                             : ((budget_ns_ - spent_ns_) / cost) - warmup;
   const double count = std::min({wanted, request_ns / cost, most_samples_a_request});
-  return protocol::Measure{.warmup = std::llround(warmup) * iterations_,
+  return protocol::Measure{.warmup = std::llround(warmup),
                            .iterations = iterations_,
                            .samples = std::max<std::int64_t>(1, std::llround(count))};
 }
 
 bool Sampler::lengthen(double sample_ns, double least_ns) {
-  if (sample_ns >= least_ns || iterations_ >= most_iterations) return false;
+  if (sample_ns >= least_ns || iterations_ >= policy_.most_iterations) return false;
   // A reading near the timer's resolution is not trusted to extrapolate far.
   const double factor = std::min(target_ns_ / std::max(sample_ns, 1.0), 100.0);
   iterations_ = std::min<std::int64_t>(
-      std::llround(std::ceil(static_cast<double>(iterations_) * factor)), most_iterations);
+      std::llround(std::ceil(static_cast<double>(iterations_) * factor)), policy_.most_iterations);
+  clocks_.clear();
   calibrated_ = false;
   samples_ns_.clear();
   host_samples_ns_.clear();
   return true;
 }
 
-void Sampler::add(const protocol::Measure& request, const protocol::Timings& timings, Nanos wall) {
+void Sampler::add(const protocol::Measure& request, const protocol::Timings& timings, Nanos wall,
+                  const std::optional<profiling::Clocks>& clocks) {
   const auto iterations = static_cast<double>(request.iterations);
   spent_ns_ += nanoseconds(wall);
-  sample_cost_ns_ = nanoseconds(wall) / (static_cast<double>(request.samples) +
-                                         (static_cast<double>(request.warmup) / iterations));
+  sample_cost_ns_ = nanoseconds(wall) / static_cast<double>(request.samples + request.warmup);
   // One slow reading can end calibration too soon, so every later request is held to it too.
   // Untimed work counts as length, or a slow reset would be repeated a thousand times a sample.
   const double length =
@@ -86,11 +86,22 @@ void Sampler::add(const protocol::Measure& request, const protocol::Timings& tim
   const bool spare = !calibrated_ && sample_cost_ns_ < budget_ns_ / 4;
   calibrated_ = true;
   if (spare) return;
-  for (const double time : timings.elapsed_ns) samples_ns_.push_back(time / iterations);
+  for (const double time : timings.elapsed_ns) {
+    if (clocks) clocks_[std::ssize(samples_ns_)] = *clocks;
+    samples_ns_.push_back(time / iterations);
+  }
   for (const double time : timings.host_ns) host_samples_ns_.push_back(time / iterations);
 }
 
 Measurement Sampler::result() const {
+  std::vector<double> sm_clocks;
+  std::vector<double> memory_clocks;
+  std::vector<std::int64_t> throttled;
+  for (const auto& [sample, clocks] : clocks_) {
+    sm_clocks.push_back(clocks.sm_mhz);
+    memory_clocks.push_back(clocks.memory_mhz);
+    if (clocks.throttled) throttled.push_back(sample);
+  }
   return {.iterations = iterations_,
           .count = std::ssize(samples_ns_),
           .median_ns = median(samples_ns_),
@@ -99,6 +110,10 @@ Measurement Sampler::result() const {
           .host_ns = median(host_samples_ns_),
           .steady = is_steady(samples_ns_),
           .settled = is_settled(),
+          .sm_clock_mhz = median(sm_clocks),
+          .memory_clock_mhz = median(memory_clocks),
+          .throttled = std::ssize(throttled),
+          .throttled_samples = throttled,
           .samples_ns = samples_ns_,
           .host_samples_ns = host_samples_ns_};
 }

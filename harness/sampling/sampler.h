@@ -6,6 +6,7 @@
 
 #include "harness/core/record.h"
 #include "harness/protocol/messages.h"
+#include "profiling/nvml/nvml.h"
 
 namespace ksweep {
 
@@ -16,6 +17,7 @@ struct SamplingPolicy {
   Nanos budget{};
   std::optional<std::int64_t> samples;  ///< A fixed count, in place of the stopping rule.
   Nanos shortest_sample{};
+  std::int64_t most_iterations = 100'000'000;
 };
 
 /// Decides what to measure after a case's first call, and when to stop. It reads no clock.
@@ -25,8 +27,9 @@ class Sampler {
 
   /// Empty once sampling is over.
   [[nodiscard]] std::optional<protocol::Measure> next() const;
-  /// `wall` is all that the request cost, untimed work included.
-  void add(const protocol::Measure& request, const protocol::Timings& timings, Nanos wall);
+  /// `wall` is all that the request cost, untimed work included. `clocks` were read just after it.
+  void add(const protocol::Measure& request, const protocol::Timings& timings, Nanos wall,
+           const std::optional<profiling::Clocks>& clocks = {});
   [[nodiscard]] Measurement result() const;
 
  private:
@@ -42,6 +45,7 @@ class Sampler {
   bool calibrated_ = false;
   double spent_ns_ = 0;
   double sample_cost_ns_ = 0;
+  std::map<std::int64_t, profiling::Clocks> clocks_;  ///< By sample.
   std::vector<double> samples_ns_;
   std::vector<double> host_samples_ns_;
 };

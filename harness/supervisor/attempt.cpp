@@ -1,137 +1,198 @@
 #include "harness/supervisor/attempt.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
+#include "harness/core/text.h"
 #include "harness/plan/scenario_rules.h"
-#include "harness/sampling/sampler.h"
+#include "harness/results/figures.h"
+#include "harness/sampling/statistics.h"
 
 namespace ksweep {
-namespace {
 
-class Attempt {
- public:
-  Attempt(Lease& lease, const Job& job, const Settings& settings)
-      : lease_(&lease),
-        job_(&job),
-        settings_(&settings),
-        record_{.point = job.point, .outcome = Outcome::ok, .timeout = settings.timeout} {}
+Attempt::Attempt(Lease& lease, Job job, const Settings& settings, const Monitor& monitor)
+    : lease_(&lease),
+      job_(std::move(job)),
+      settings_(&settings),
+      monitor_(monitor),
+      record_{.point = job_.point, .outcome = Outcome::ok, .timeout = settings.timeout} {}
 
-  /// Empty if the case failed.
-  std::optional<protocol::Timings> first_call() {
-    const auto prepared = ask<protocol::Prepared>("prepare", job_->request, time_left());
-    if (!prepared) return std::nullopt;
-    per_call_ = prepared->per_call;
-    record_.flops = prepared->flops ? prepared->flops : job_->flops;
-    record_.bytes = prepared->bytes ? prepared->bytes : job_->bytes;
-    return ask<protocol::Timings>("first call", protocol::Measure{}, time_left());
+template <typename Answer>
+std::optional<Answer> Attempt::ask(const char* stage, const protocol::Request& request,
+                                   Nanos limit) {
+  Response response = lease_->call(request, limit);
+  record_.wall += response.elapsed;
+  if (auto* const answer = std::get_if<Answer>(&response.reply)) return std::move(*answer);
+  fail(stage, std::get<protocol::Failure>(response.reply));
+  return std::nullopt;
+}
+
+void Attempt::fail(const char* stage, const protocol::Failure& failure) {
+  record_.outcome = failure.outcome;
+  record_.stage = failure.outcome == Outcome::skipped ? "" : stage;
+  record_.evidence = failure.evidence;
+}
+
+void Attempt::start() {
+  const auto prepared = ask<protocol::Prepared>("prepare", job_.request, time_left());
+  if (!prepared) return;
+  per_call_ = prepared->per_call;
+  record_.flops = prepared->flops ? prepared->flops : job_.flops;
+  record_.bytes = prepared->bytes ? prepared->bytes : job_.bytes;
+  first_ = ask<protocol::Timings>("first call", protocol::Measure{}, time_left()).value_or(first_);
+}
+
+std::optional<protocol::Timings> Attempt::measure(const protocol::Measure& request) {
+  auto timings = ask<protocol::Timings>("sampling", request, time_left());
+  // The work has run without capture, so capture is the cause.
+  if (!timings && request.method == Method::graph && record_.outcome != Outcome::timeout) {
+    setback_ = {Method::blocked,
+                "it cannot be captured (" + first_line(record_.evidence, 120) + ")"};
+    lease_->retire();
   }
+  return timings;
+}
 
-  bool sample(const protocol::Timings& first) {
-    // The budget is soft and the timeout hard, so the one must not run a sound case into the other.
-    Sampler sampler{{.budget = std::min(settings_->budget, time_left() / 2),
-                     .samples = settings_->samples,
-                     .shortest_sample = lease_->ready().shortest_sample}};
-    while (const auto request = sampler.next()) {
-      const Nanos before = record_.wall;
-      const auto timings = ask<protocol::Timings>("sampling", *request, time_left());
-      if (!timings) return false;
-      sampler.add(*request, *timings, record_.wall - before);
+void Attempt::fit(const Ceiling& ceiling) {
+  if (!is_alive() || !lease_->is_gpu()) return;
+  const auto found =
+      probe([this](const protocol::Measure& request) { return measure(request); },
+            {.best = ceiling.method, .per_call = per_call_, .time_left = time_left()});
+  if (!found) return;
+  fit_ = *found;
+  if (fit_.obstacle.empty()) fit_.obstacle = ceiling.reason;
+  fit_.method = std::min(fit_.method, ceiling.method);
+}
+
+void Attempt::begin_sampling() {
+  // The budget is soft and the timeout hard, so the one must not run a sound case into the other.
+  sampler_.emplace(SamplingPolicy{.budget = std::min(settings_->budget, time_left() / 2),
+                                  .samples = settings_->samples,
+                                  .shortest_sample = lease_->ready().shortest_sample,
+                                  .most_iterations = most_calls(fit_.method, fit_.host_ns)});
+  if (fit_.slow_sample && !job_.cold) {
+    sampler_->add({}, *fit_.slow_sample, Nanos{std::llround(fit_.slow_sample->elapsed_ns.at(0))},
+                  monitor_.clocks());
+  }
+}
+
+bool Attempt::sample() {
+  if (!is_alive() || record_.measurement) return false;
+  if (!sampler_) begin_sampling();
+  auto request = sampler_->next();
+  if (!request) {
+    end_sampling();
+    return false;
+  }
+  const auto calls = static_cast<double>(request->iterations);
+  request->method = fit_.method;
+  request->cold = job_.cold;
+  request->hold = hold_for(fit_.host_ns * (per_call_ || job_.cold ? 1 : calls), strikes_);
+  const Nanos before = record_.wall;
+  const auto timings = measure(*request);
+  if (!timings) return false;
+  if (timings->gave_way) {
+    // Such samples hold some of the host's time. A longer hold cures a busy host, but not a wait.
+    if (++strikes_ > 5) setback_ = {Method::events, "some of its calls wait for the GPU"};
+    return is_alive();
+  }
+  fit_.host_ns = median(timings->host_ns) / calls;
+  sampler_->add(*request, *timings, record_.wall - before, monitor_.clocks());
+  return true;
+}
+
+void Attempt::end_sampling() {
+  Measurement& timing = record_.measurement.emplace(sampler_->result());
+  timing.method = fmt::format(
+      "{}{}",
+      lease_->is_gpu() ? "cuda_" + std::string{name_of(fit_.method)} : lease_->ready().method,
+      job_.cold ? "_cold" : (per_call_ ? "_per_call" : ""));
+  timing.first_call_ns = std::max(first_.elapsed_ns.at(0), first_.host_ns.at(0));
+  timing.peak_bytes = fit_.peak_bytes ? fit_.peak_bytes : first_.peak_bytes;
+  timing.other_processes = monitor_.strangers();
+  if (!fit_.obstacle.empty()) record_.remarks.push_back(fit_.obstacle);
+}
+
+void Attempt::check() {
+  if (!is_alive()) return;
+  const Nanos limit = std::min(settings_->timeout, check_limit);
+  auto verdict = ask<protocol::Verdict>("check", protocol::Check{}, limit);
+  if (!verdict) {
+    if (is_fault(record_.outcome)) return;
+    // A reference that is too large, too slow or absent says nothing against the case.
+    if (record_.outcome != Outcome::skipped) {
+      record_.evidence = to_text(record_.outcome) + ": " + record_.evidence;
     }
-    Measurement& timing = record_.measurement.emplace(sampler.result());
-    timing.method = lease_->ready().method + (per_call_ ? "_per_call" : "");
-    timing.first_call_ns = std::max(first.elapsed_ns.at(0), first.host_ns.at(0));
-    timing.peak_bytes = first.peak_bytes;
-    return true;
+    record_.outcome = Outcome::ok;
+    return;
   }
+  if (verdict->checked && !verdict->passed) {
+    // An appeal that fails, or runs out of room, leaves the verdict as it was.
+    Response response = lease_->call(protocol::Check{.appeal = true}, limit);
+    record_.wall += response.elapsed;
+    if (auto* const second = std::get_if<protocol::Verdict>(&response.reply))
+      verdict = std::move(*second);
+  }
+  adopt(*verdict);
+}
 
-  void check() {
-    const Nanos limit = std::min(settings_->timeout, check_limit);
-    auto verdict = ask<protocol::Verdict>("check", protocol::Check{}, limit);
-    if (!verdict) {
-      if (is_fault(record_.outcome)) return;
-      // A reference that is too large, too slow or absent says nothing against the case.
-      if (record_.outcome != Outcome::skipped) {
-        record_.evidence = to_text(record_.outcome) + ": " + record_.evidence;
-      }
-      record_.outcome = Outcome::ok;
+void Attempt::adopt(const protocol::Verdict& verdict) {
+  record_.checked = verdict.checked;
+  record_.error = verdict.error;
+  record_.evidence = verdict.detail;
+  if (verdict.checked && !verdict.passed) record_.outcome = Outcome::wrong;
+  for (const auto& [name, value] : verdict.metrics) {
+    if (is_reserved_name(name) || find_value(job_.request.point, name) != nullptr) {
+      fail("check",
+           {.evidence = "metric " + name + " has the name of an axis or a result; rename it"});
       return;
     }
-    if (verdict->checked && !verdict->passed) {
-      // An appeal that fails, or runs out of room, leaves the verdict as it was.
-      Response response = lease_->call(protocol::Check{.appeal = true}, limit);
-      record_.wall += response.elapsed;
-      if (auto* const second = std::get_if<protocol::Verdict>(&response.reply)) {
-        verdict = std::move(*second);
-      }
+  }
+  record_.metrics = verdict.metrics;
+}
+
+Record Attempt::finish() && {
+  if (lease_->is_fresh()) return std::move(record_);
+  const Response response = lease_->call(protocol::Release{}, check_limit);
+  record_.wall += response.elapsed;
+  if (const auto* const failure = std::get_if<protocol::Failure>(&response.reply)) {
+    lease_->retire();
+    // This is where a corrupted heap tends to show.
+    if (record_.outcome == Outcome::ok && is_fault(failure->outcome)) fail("release", *failure);
+  }
+  return std::move(record_);
+}
+
+Record attempt_case(Lease& lease, const Job& job, const Settings& settings, Ceiling ceiling,
+                    const Monitor& monitor) {
+  while (true) {
+    Attempt attempt{lease, job, settings, monitor};
+    attempt.start();
+    attempt.fit(ceiling);
+    while (attempt.sample()) {
     }
-    adopt(*verdict);
+    attempt.check();
+    const std::optional<Ceiling> setback = attempt.setback();
+    Record record = std::move(attempt).finish();
+    if (!setback) return record;
+    ceiling = *setback;
   }
-
-  Record finish() && {
-    if (lease_->is_fresh()) return std::move(record_);
-    const Response response = lease_->call(protocol::Release{}, check_limit);
-    record_.wall += response.elapsed;
-    if (const auto* const failure = std::get_if<protocol::Failure>(&response.reply)) {
-      lease_->retire();
-      // This is where a corrupted heap tends to show.
-      if (record_.outcome == Outcome::ok && is_fault(failure->outcome)) fail("release", *failure);
-    }
-    return std::move(record_);
-  }
-
- private:
-  void adopt(const protocol::Verdict& verdict) {
-    record_.checked = verdict.checked;
-    record_.error = verdict.error;
-    record_.evidence = verdict.detail;
-    if (verdict.checked && !verdict.passed) record_.outcome = Outcome::wrong;
-    for (const auto& [name, value] : verdict.metrics) {
-      if (is_reserved_name(name) || find_value(job_->request.point, name) != nullptr) {
-        fail("check",
-             {.evidence = "metric " + name + " has the name of an axis or a result; rename it"});
-        return;
-      }
-    }
-    record_.metrics = verdict.metrics;
-  }
-
-  [[nodiscard]] Nanos time_left() const { return settings_->timeout - record_.wall; }
-
-  template <typename Answer>
-  std::optional<Answer> ask(const char* stage, const protocol::Request& request, Nanos limit) {
-    Response response = lease_->call(request, limit);
-    record_.wall += response.elapsed;
-    if (auto* const answer = std::get_if<Answer>(&response.reply)) return std::move(*answer);
-    fail(stage, std::get<protocol::Failure>(response.reply));
-    return std::nullopt;
-  }
-
-  void fail(const char* stage, const protocol::Failure& failure) {
-    record_.outcome = failure.outcome;
-    record_.stage = failure.outcome == Outcome::skipped ? "" : stage;
-    record_.evidence = failure.evidence;
-  }
-
-  Lease* lease_;
-  const Job* job_;
-  const Settings* settings_;
-  Record record_;
-  bool per_call_ = false;
-};
-
-}  // namespace
-
-Record attempt_case(Lease& lease, const Job& job, const Settings& settings) {
-  Attempt attempt{lease, job, settings};
-  const auto first = attempt.first_call();
-  if (first && attempt.sample(*first)) attempt.check();
-  return std::move(attempt).finish();
 }
 
 bool rehearse_case(Lease& lease, const Job& job, const Settings& settings) {
   Attempt attempt{lease, job, settings};
-  attempt.first_call();
+  attempt.start();
   return std::move(attempt).finish().outcome == Outcome::ok && !lease.is_fresh();
+}
+
+std::optional<Method> method_of(const Record& record) {
+  const Measurement* const timing = valid_timing(record);
+  if (timing == nullptr) return std::nullopt;
+  for (const Method method : {Method::synchronized, Method::blocked, Method::graph}) {
+    if (timing->method.find(name_of(method)) != std::string::npos) return method;
+  }
+  return Method::events;
 }
 
 }  // namespace ksweep

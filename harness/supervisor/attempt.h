@@ -1,18 +1,73 @@
 #pragma once
 
-#include "harness/core/record.h"
 #include "harness/plan/requests.h"
+#include "harness/sampling/probe.h"
+#include "harness/sampling/sampler.h"
 #include "harness/supervisor/lease.h"
+#include "harness/supervisor/monitor.h"
 
 namespace ksweep {
 
 /// The check comes after the timeout's clock has stopped, and gets at most this long.
 inline constexpr Nanos check_limit = std::chrono::seconds{10};
 
+/// The best method that a case may use.
+struct Ceiling {
+  Method method = Method::blocked;
+  std::string reason;  ///< Why it is not a better one.
+};
+
+/// One try at a case, in steps, so that several can take turns. Once the case has failed, the
+/// remaining steps do nothing.
+class Attempt {
+ public:
+  Attempt(Lease& lease, Job job, const Settings& settings, const Monitor& monitor = {});
+
+  /// Prepares the case and makes its first call.
+  void start();
+  /// Finds the best method that the work allows, up to `ceiling`.
+  void fit(const Ceiling& ceiling);
+  /// Takes some more samples. False when there is nothing more to take.
+  bool sample();
+  void check();
+  /// Releases the case.
+  Record finish() &&;
+
+  [[nodiscard]] bool is_alive() const { return record_.outcome == Outcome::ok && !setback_; }
+  /// Set if the method turned out not to suit the work. The attempt is then void.
+  [[nodiscard]] const std::optional<Ceiling>& setback() const { return setback_; }
+
+ private:
+  [[nodiscard]] Nanos time_left() const { return settings_->timeout - record_.wall; }
+  template <typename Answer>
+  std::optional<Answer> ask(const char* stage, const protocol::Request& request, Nanos limit);
+  std::optional<protocol::Timings> measure(const protocol::Measure& request);
+  void begin_sampling();
+  void end_sampling();
+  void adopt(const protocol::Verdict& verdict);
+  void fail(const char* stage, const protocol::Failure& failure);
+
+  Lease* lease_;
+  Job job_;
+  const Settings* settings_;
+  Monitor monitor_;
+  Record record_;
+  bool per_call_ = false;
+  protocol::Timings first_;
+  Fit fit_;
+  std::optional<Sampler> sampler_;
+  int strikes_ = 0;
+  std::optional<Ceiling> setback_;
+};
+
 /// Prepares, times, checks and releases one case.
-Record attempt_case(Lease& lease, const Job& job, const Settings& settings);
+Record attempt_case(Lease& lease, const Job& job, const Settings& settings, Ceiling ceiling,
+                    const Monitor& monitor = {});
 
 /// Prepares a case, calls it once and releases it. False if any of that failed.
 bool rehearse_case(Lease& lease, const Job& job, const Settings& settings);
+
+/// The method under which a record was timed; empty if it has no valid time.
+std::optional<Method> method_of(const Record& record);
 
 }  // namespace ksweep

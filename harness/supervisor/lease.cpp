@@ -52,6 +52,11 @@ Response Lease::call(const protocol::Request& request, Nanos limit) {
   return response;
 }
 
+void Lease::release(Nanos limit) {
+  if (used_ && std::holds_alternative<protocol::Failure>(call(protocol::Release{}, limit).reply))
+    retire();
+}
+
 void Lease::retire() {
   worker_.reset();
   used_ = false;

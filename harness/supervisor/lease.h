@@ -20,7 +20,11 @@ class Lease {
   [[nodiscard]] const protocol::Ready& ready() const { return ready_; }
   /// A fatal failure retires the worker.
   Response call(const protocol::Request& request, Nanos limit);
+  /// Frees the case, or else retires the worker.
+  void release(Nanos limit);
   void retire();
+  [[nodiscard]] bool is_gpu() const { return ready_.method == "cuda_events"; }
+  [[nodiscard]] bool is_running() const { return worker_ != nullptr; }
 
   /// Whether the next case would be the first of its process.
   [[nodiscard]] bool is_fresh() const { return !used_; }

@@ -1,17 +1,17 @@
 #pragma once
 
-#include <cstddef>
-#include <functional>
-#include <map>
-
 #include "harness/plan/plan.h"
-#include "harness/supervisor/lease.h"
+#include "harness/supervisor/station.h"
 
 namespace ksweep {
 
-/// Runs, smallest first, every case of the plan that is not among `finished`, and hands each
-/// record to `sink` as soon as it is known. Whatever a case does, the sweep goes on.
-void run_sweep(const Plan& plan, const std::map<std::size_t, Record>& finished, Lease& lease,
-               const std::function<void(const Record&)>& sink);
+/// Takes a record as soon as it is known. One that `replaces` another was timed anew, so that its
+/// cell has one method.
+using Sink = std::function<void(const Record& record, bool replaces)>;
+
+/// Runs, smallest first, every case of the plan that is not among `finished`. Whatever a case
+/// does, the sweep goes on.
+void run_sweep(const Plan& plan, const std::map<std::size_t, Record>& finished, Station& station,
+               const Sink& sink);
 
 }  // namespace ksweep

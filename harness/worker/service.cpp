@@ -9,6 +9,8 @@
 #include "harness/worker/operator_workload.h"
 #include "harness/worker/plugin.h"
 #include "harness/worker/start_up.h"
+#include "profiling/aten/tracer.h"
+#include "profiling/cupti/tracer.h"
 #include "profiling/nvtx/range.h"
 
 namespace ksweep {
@@ -40,7 +42,7 @@ class Service::Handlers {
         throw InputError(target.path + " has no scenario " + target.name);
       scenario_ = *found;
     }
-    backend_ = open_backend(hello.device, hello.machine);
+    backend_ = open_backend(hello);
     Provenance provenance = gather_provenance(*device(), target.path);
     if (const auto cap = backend_.memory->limit(hello.memory_limit_bytes)) {
       provenance["memory_limit_bytes"] = std::to_string(*cap);
@@ -52,7 +54,7 @@ class Service::Handlers {
 
   protocol::Reply operator()(const protocol::Prepare& request) {
     if (device() == nullptr) throw FormatError("prepare came before hello");
-    case_.reset();
+    drop_case();
     std::string name =
         (request.call ? request.call->name : scenario_.name) + " " + to_text(request.point);
     std::ranges::replace(name, ',', ' ');
@@ -66,28 +68,48 @@ class Service::Handlers {
   }
 
   protocol::Reply operator()(const protocol::Measure& request) {
-    const TimedWork& work = live_case().work();
-    if (!work.loop) throw FormatError("measure came after check");
-    if (counting_) backend_.memory->reset_peak();
+    const TimedWork& work = request.method == Method::graph ? graph_of(request) : timed_work();
+    // Counting is free on a GPU, where a first call's peak includes the scratch of autotuning.
+    const bool counts = counting_ || on_gpu();
+    if (counts) backend_.memory->reset_peak();
     if (request.warmup > 0) {
       const Range range{"warmup"};
-      warm_up(*device(), work, request.warmup);
+      protocol::Measure warmup = request;
+      warmup.samples = request.warmup;
+      take_samples(*device(), work, warmup);
     }
-    const Range range{counting_ ? "first_call" : "measure"};
+    const Range range{std::exchange(counting_, false) ? "first_call" : "measure"};
     protocol::Timings timings = take_samples(*device(), work, request);
-    if (std::exchange(counting_, false)) timings.peak_bytes = backend_.memory->stop_counting();
+    if (counts) timings.peak_bytes = backend_.memory->stop_counting();
     return timings;
+  }
+
+  protocol::Reply operator()(const protocol::Profile& request) {
+    const TimedWork& work = timed_work();
+    set_stage(*device(), work, request.cold);
+    const auto call = [&] {
+      const Range range{"profile"};
+      work.loop(1);
+      device()->synchronize();
+    };
+    if (!request.outside)
+      return on_gpu() ? profiling::trace_gpu(call) : profiling::trace_operators(call);
+    device()->set_profiling(true);
+    call();
+    device()->set_profiling(false);
+    return profiling::Trace{};
   }
 
   protocol::Reply operator()(const protocol::Check& request) {
     const Range range{"check"};
+    graph_ = {};
     protocol::Verdict verdict = live_case().check(request);
     device()->synchronize();
     return verdict;
   }
 
   protocol::Reply operator()(const protocol::Release& /*request*/) {
-    case_.reset();
+    drop_case();
     if (backend_.memory) backend_.memory->release();
     case_range_.reset();
     return protocol::Done{};
@@ -103,10 +125,35 @@ class Service::Handlers {
     return *case_;
   }
 
+  const TimedWork& timed_work() {
+    if (!live_case().work().loop) throw FormatError("the case has been checked, and cannot run");
+    return live_case().work();
+  }
+
+  const TimedWork& graph_of(const protocol::Measure& request) {
+    if (!on_gpu()) throw FormatError("only a GPU has graphs");
+    const std::int64_t calls = request.cold ? 1 : request.iterations;
+    if (!graph_.loop || calls != graph_calls_) {
+      graph_ = {};
+      graph_.loop = backend_.capture(timed_work().loop, calls);
+      graph_calls_ = calls;
+    }
+    return graph_;
+  }
+
+  void drop_case() {
+    graph_ = {};
+    case_.reset();
+  }
+
+  [[nodiscard]] bool on_gpu() const { return device()->name() != "cpu"; }
+
   Scenario scenario_;
   Backend backend_;
   std::optional<Range> case_range_;
   std::optional<LiveCase> case_;
+  TimedWork graph_;
+  std::int64_t graph_calls_ = 0;
   bool counting_ = false;  ///< Until the case's first call is over.
 };
 

@@ -42,9 +42,11 @@ std::string torch_directory() {
 
 }  // namespace
 
-Backend open_backend(const std::string& wanted, const protocol::Machine& machine) {
-  const std::optional<int> gpu = find_gpu(wanted, machine.gpu_installed);
-  Backend backend = gpu ? open_cuda(*gpu) : open_cpu(machine.cpu, machine.spare_bytes);
+Backend open_backend(const protocol::Hello& hello) {
+  const protocol::Machine& machine = hello.machine;
+  const std::optional<int> gpu = find_gpu(hello.device, machine.gpu_installed);
+  Backend backend = gpu ? open_cuda(*gpu, hello.graphs)
+                        : open_cpu(machine.cpu, machine.cache_bytes, machine.spare_bytes);
   at::set_num_threads(1);
   load_libraries(at::Device{backend.device->name()});
   backend.device->synchronize();

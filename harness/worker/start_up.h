@@ -9,7 +9,7 @@ namespace ksweep {
 
 /// Takes the device for "auto", "cpu", "cuda" or "cuda:N", and loads the libraries that cases
 /// would otherwise load against their timeout.
-Backend open_backend(const std::string& wanted, const protocol::Machine& machine);
+Backend open_backend(const protocol::Hello& hello);
 
 /// This worker and its device. `plugin` is empty for an operator.
 Provenance gather_provenance(const Device& device, const std::string& plugin);

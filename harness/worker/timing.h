@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <functional>
 
 #include "harness/device/device.h"
@@ -14,8 +13,11 @@ struct TimedWork {
   std::function<void()> before_call;
 };
 
-void warm_up(Device& device, const TimedWork& work, std::int64_t calls);
+/// Takes the request's samples, but not its warm-up. For a graph, `work` is the replay.
 protocol::Timings take_samples(Device& device, const TimedWork& work,
                                const protocol::Measure& request);
+
+/// Does all that comes before a single call, and waits for it.
+void set_stage(Device& device, const TimedWork& work, bool cold);
 
 }  // namespace ksweep

@@ -1,7 +1,4 @@
-"""The figures of docs/performance.md: bench.py BUILD [NAME...]. Run it on an idle machine.
-
-Every ratio comes from one run, with its two sides measured in turn.
-"""
+"""The figures of docs/performance.md: bench.py BUILD [NAME...]. Run it on an idle machine."""
 
 import json
 import os
@@ -10,7 +7,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from pathlib import Path
+
+from running import main, report, sweep
 
 CELLS = [
     (1, 4, 4),
@@ -27,27 +25,6 @@ CELLS = [
     (2048, 4, 4),
     (2048, 16, 8),
 ]
-
-
-def sweep(build, what, *flags, env=None, **axes):
-    """Returns the cases of a run on the CPU, all of them ok, and its wall time."""
-    ksweep = build / "bin/ksweep"
-    for name, values in axes.items():
-        flags += ("-a", f"{name.rstrip('_')}={values}")
-    with tempfile.TemporaryDirectory() as run:
-        start = time.perf_counter()
-        command = [ksweep, "run", what, "--device", "cpu", "-o", run, *flags]
-        subprocess.run(command, check=True, capture_output=True, env=env)
-        wall = time.perf_counter() - start
-        subprocess.run([ksweep, "export", run, "-o", f"{run}/run.json"], check=True)
-        cases = json.loads(Path(run, "run.json").read_text())["cases"]
-    assert all(case["outcome"] == "ok" for case in cases), cases
-    return cases, wall
-
-
-def report(figure, target, met):
-    print(f"{figure}  [target: {target}; {'met' if met else 'MISSED'}]\n", flush=True)
-    return met
 
 
 def householder(build):
@@ -133,7 +110,13 @@ def efficiency(build):
         env = os.environ | {"NVTX_INJECTION64_PATH": str(recorder), "NVTX_LOG": log.name}
         sweep(build, "matmul", "--fuzz", "500", "--budget", "20ms", env=env)
         events = [line.split() for line in log]
-    phases = {e[2]: int(e[0]) for e in events if e[1] == "start" and len(e) == 4}
+    # The measuring of the device's peaks counts against it.
+    phases, in_case = {}, False
+    for stamp, _, number, *name in (event for event in events if event[1] == "start"):
+        if len(name) > 1:
+            in_case = "peak=true" not in name
+        elif in_case and name != ["ksweep@sample"]:
+            phases[number] = int(stamp)
     busy = sum(int(e[0]) - phases[e[2]] for e in events if e[1] == "end" and e[2] in phases)
     share = busy / (int(events[-1][0]) - int(events[0][0]))
     return report(
@@ -141,10 +124,5 @@ def efficiency(build):
     )
 
 
-FIGURES = (householder, memory, overhead, empty, agreement, statement, efficiency)
-BENCHMARKS = {figure.__name__: figure for figure in FIGURES}
-
 if __name__ == "__main__":
-    names = sys.argv[2:] or BENCHMARKS
-    met = [BENCHMARKS[name](Path(sys.argv[1]).resolve()) for name in names]
-    sys.exit(0 if all(met) else 1)
+    main(householder, memory, overhead, empty, agreement, statement, efficiency)

@@ -17,7 +17,7 @@ WORKERS = {
         ROOT / "tests/support/faults.py",
     ),
 }
-MACHINE = {"cpu": "a CPU", "gpu_installed": False, "spare_bytes": 2**31}
+MACHINE = {"cpu": "a CPU", "cache_bytes": 2**20, "gpu_installed": False, "spare_bytes": 2**31}
 
 
 def tensor(*sizes):
@@ -48,14 +48,16 @@ class Worker:
 
     def hello(self, protocol=1, machine=MACHINE, device="cpu", **target):
         fields = {"protocol": protocol, "machine": machine, "memory_limit_bytes": None}
+        fields["graphs"] = False
         return self.ask("hello", target=self.target | target, device=device, **fields)
 
     def prepare(self, mode="pass", call=None):
         case = {"mode": mode, "n": 8, "figure": "sum", "threads": 1}
         return self.ask("prepare", case=case, seed=0, tensors={}, call=call)
 
-    def measure(self, samples=1):
-        return self.ask("measure", warmup=1, iterations=2, samples=samples)
+    def measure(self, samples=1, method="events", cold=False):
+        fields = {"method": method, "hold_ns": 0, "cold": cold}
+        return self.ask("measure", warmup=1, iterations=2, samples=samples, **fields)
 
     def check(self, appeal=False):
         return self.ask("check", appeal=appeal)
@@ -84,6 +86,10 @@ def test_a_case_from_describe_to_release(worker):
     later = worker.measure(samples=5)
     assert (len(later["elapsed_ns"]), len(later["host_ns"])) == (5, 5)
     assert (later["peak_bytes"], later["untimed_ns"]) == (None, 0)
+    assert worker.measure(cold=True)["untimed_ns"] > 0
+    assert worker.measure(method="graph")["evidence"] == "only a GPU has graphs"
+    assert "aten::mul" in worker.ask("profile", cold=False, outside=False)["names"]
+    assert worker.ask("profile", cold=False, outside=True)["events"] == []
     verdict = worker.check()
     assert (verdict["checked"], verdict["passed"], verdict["metrics"]) == (True, True, {})
     assert worker.ask("release") == {"type": "done"}

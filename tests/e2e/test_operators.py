@@ -27,11 +27,6 @@ RIGHT = {
 }
 
 
-@pytest.fixture(params=["cpp", "python"])
-def worker(request):
-    return ["--env", f"ours={sys.executable}"] if request.param == "python" else []
-
-
 @pytest.mark.parametrize("kind", RIGHT)
 def test_both_workers_check_every_pass_and_agree(ksweep, kind):
     name, arguments = RIGHT[kind]

@@ -1,4 +1,4 @@
-"""The built-in scenarios, pruning on real data, and what profilers see."""
+"""The built-in scenarios, and pruning on real data."""
 
 import itertools
 import math
@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 import torch
-from product import BUILD, HAS_CUDA
+from product import BUILD
 
 EVERYTHING = {"pass_": "fwd,bwd,fwd_bwd", "dtype": "float32,float64"}
 P100_SWEEP = os.environ.get("KSWEEP_P100_SWEEP")
@@ -51,26 +51,3 @@ def test_pruning_the_p100_sweep_infers_most_failures_and_no_success():
     assert sum(outcome != "ok" for outcome in truth.values()) == 2158
     assert len(inferred) == 2032
     assert all(truth[case] != "ok" for case in inferred)
-
-
-@pytest.mark.skipif(not HAS_CUDA, reason="this build has no NVTX")
-def test_nvtx_ranges_enclose_each_case_and_phase(ksweep):
-    log = ksweep.directory / "nvtx.log"
-    recorder = BUILD / "tests/nvtx_recorder.so"
-    ksweep.env |= {"NVTX_INJECTION64_PATH": str(recorder), "NVTX_LOG": str(log)}
-    ksweep.run("matmul", "--samples", "3", m="2,3", k=2, n=2)
-    open_ranges, phases = [], {}
-    for line in log.read_text().splitlines():
-        _, event, identifier, *name = line.split(" ", 3)
-        if event == "end":
-            assert open_ranges.pop()[0] == identifier
-            continue
-        if open_ranges:
-            phases.setdefault(open_ranges[0][1], set()).add(name[0].removeprefix("ksweep@"))
-        open_ranges.append((identifier, name[0]))
-    assert open_ranges == []
-    names = [f"ksweep@aten::mm m={m} k=2 n=2 pass=fwd dtype=float32 threads=1" for m in (2, 3)]
-    assert list(phases) == names
-    # A sample that the machine interrupts can be too long to get a warm-up.
-    for seen in phases.values():
-        assert seen - {"warmup"} == {"prepare", "first_call", "measure", "check"}

@@ -39,7 +39,7 @@ class FakeWorker final : public Worker {
 
   protocol::Reply serve(const protocol::Measure& request) {
     if (behaviour_.first_call_fails) return failure(*behaviour_.first_call_fails);
-    run(request.warmup);
+    run(request.warmup * request.iterations);
     protocol::Timings timings;
     for (std::int64_t i = 0; i < request.samples; ++i) {
       timings.untimed_ns += static_cast<double>((request.iterations * behaviour_.reset).count());
@@ -62,6 +62,7 @@ class FakeWorker final : public Worker {
     return protocol::Done{};
   }
 
+  static protocol::Reply serve(const protocol::Profile& /*request*/) { return profiling::Trace{}; }
   static protocol::Reply serve(const protocol::Exit& /*request*/) { return protocol::Done{}; }
 
   Nanos run(std::int64_t calls) {
@@ -90,10 +91,11 @@ Behaviour fails(Outcome outcome) { return {.first_call_fails = outcome}; }
 
 std::vector<Record> FakeWorkers::sweep(const Plan& plan,
                                        const std::map<std::size_t, Record>& finished) {
-  Lease lease{[this] { return std::make_unique<FakeWorker>(*this); },
-              {.device = plan.settings.device}};
+  Station station{{.launcher = [this] { return std::make_unique<FakeWorker>(*this); },
+                   .hello = {.device = plan.settings.device}}};
   std::vector<Record> records;
-  run_sweep(plan, finished, lease, [&](const Record& record) { records.push_back(record); });
+  run_sweep(plan, finished, station,
+            [&](const Record& record, bool) { records.push_back(record); });
   return records;
 }
 

@@ -6,6 +6,7 @@
 #include <ksweep/scenario.h>
 #include <unistd.h>
 
+#include <ATen/ops/from_blob.h>
 #include <csignal>
 #include <cstdio>
 #include <filesystem>
@@ -51,6 +52,18 @@ const std::map<std::string, std::function<void()>>& mischief() {
          std::raise(SIGSEGV);
        }},
       {"hang", hang},
+      {"device_oom",
+       [] { at::empty({std::int64_t{1} << 42}, at::device(at::kCUDA).dtype(at::kByte)); }},
+      {"illegal_access",
+       [] {
+         const at::Device gpu{at::kCUDA, 0};
+         void* const nowhere = reinterpret_cast<void*>(512);  // NOLINT(performance-no-int-to-ptr)
+         at::for_blob(nowhere, {1024})
+             .options(at::device(gpu))
+             .target_device(gpu)
+             .make_tensor()
+             .add_(1);
+       }},
       {"throw", [] { throw std::runtime_error("=bad \xff\x1b[31m | bytes\nsecond line"); }},
       {"exit", [] { ::_exit(0); }},
       {"sigkill", [] { std::raise(SIGKILL); }},

@@ -47,7 +47,14 @@ def wait_at_gate():
         time.sleep(0.001)
 
 
+def access_illegally():
+    storage = torch._C._construct_storage_from_data_pointer(512, torch.device("cuda:0"), 4096)
+    torch.empty(0, device="cuda").set_(storage).add_(1)
+
+
 MISCHIEF = {
+    "illegal_access": access_illegally,
+    "device_oom": lambda: torch.empty(1 << 42, dtype=torch.uint8, device="cuda"),
     "pass": int,
     "segfault": segfault,
     "hang": hang,

@@ -22,7 +22,8 @@ nvtxDomainHandle_t create_domain(const char* name) {
 
 nvtxRangeId_t start_range(nvtxDomainHandle_t domain, const nvtxEventAttributes_t* attributes) {
   static nvtxRangeId_t last = 0;
-  log_file() << "start " << ++last << ' ' << *reinterpret_cast<std::string*>(domain) << '@'
+  log_file() << "start " << ++last << ' '
+             << (domain == nullptr ? "" : *reinterpret_cast<std::string*>(domain)) << '@'
              << attributes->message.ascii << '\n';
   return last;
 }
@@ -42,5 +43,14 @@ extern "C" int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t export_table) {
   *table[NVTX_CBID_CORE2_DomainCreateA] = reinterpret_cast<NvtxFunctionPointer>(create_domain);
   *table[NVTX_CBID_CORE2_DomainRangeStartEx] = reinterpret_cast<NvtxFunctionPointer>(start_range);
   *table[NVTX_CBID_CORE2_DomainRangeEnd] = reinterpret_cast<NvtxFunctionPointer>(end_range);
+  // torch.cuda.nvtx makes the plain calls, which have no domain.
+  if (callbacks->GetModuleFunctionTable(NVTX_CB_MODULE_CORE, &table, &size) == 0) return 0;
+  *table[NVTX_CBID_CORE_RangeStartA] = reinterpret_cast<NvtxFunctionPointer>(+[](const char* name) {
+    nvtxEventAttributes_t attributes{};
+    attributes.message.ascii = name;
+    return start_range(nullptr, &attributes);
+  });
+  *table[NVTX_CBID_CORE_RangeEnd] =
+      reinterpret_cast<NvtxFunctionPointer>(+[](nvtxRangeId_t id) { end_range(nullptr, id); });
   return 1;
 }

@@ -12,7 +12,7 @@ BUILD = Path(os.environ.get("KSWEEP_BUILD", ROOT / "build"))
 KSWEEP = BUILD / "bin/ksweep"
 FAULTS = f"{BUILD}/tests/faults.so:faults"
 PYTHON_FAULTS = f"{ROOT}/tests/support/faults.py:faults"
-HAS_CUDA = "for CUDA" in (BUILD / "summary.txt").read_text()
+HAS_CUDA = "for CUDA" in (BUILD / "lib/ksweep/summary.txt").read_text()
 
 
 def wait_until(condition):

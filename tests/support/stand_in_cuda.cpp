@@ -1,11 +1,13 @@
 #include "tests/support/stand_in_cuda.h"
 
+#include <cuda_profiler_api.h>
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <optional>
 #include <utility>
 
-#include "harness/device/cuda/probe.h"
+#include "kernels/spin/launch.h"
 
 namespace ksweep::testing {
 
@@ -15,15 +17,27 @@ StandInGpu& gpu() {
 }
 
 void StandInGpu::launch(cudaStream_t stream, double duration_us) {
-  host_us += launch_us;
+  if (!replaying) host_us += launch_us;
+  if (!replaying && queued_until_us.size() == 1000) {
+    host_us = std::max(host_us, queued_until_us.front());
+    queued_until_us.pop_front();
+  }
   busy_until_us[stream] = std::max(busy_until_us[stream], host_us) + duration_us;
+  if (!replaying) queued_until_us.push_back(busy_until_us[stream]);
+}
+
+std::chrono::nanoseconds StandInGpu::now() const {
+  return std::chrono::nanoseconds{std::llround(host_us * 1e3)};
 }
 
 }  // namespace ksweep::testing
 
 using ksweep::testing::gpu;
 
-cudaError_t ksweep::launch_probe(cudaStream_t /*stream*/) { return gpu().probe_error; }
+cudaError_t ksweep::kernels::launch_spin(cudaStream_t stream, std::int64_t nanoseconds) {
+  gpu().launch(stream, static_cast<double>(nanoseconds) / 1e3);
+  return gpu().probe_error;
+}
 
 // NOLINTBEGIN(readability-identifier-naming): these names are NVIDIA's.
 struct CUevent_st {
@@ -53,6 +67,9 @@ cudaError_t cudaSetDevice(int device) {
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int /*device*/) {
   *prop = {};
   std::strcpy(static_cast<char*>(prop->name), "Stand-in");
+  prop->uuid.bytes[0] = static_cast<char>(0xAB);
+  prop->uuid.bytes[15] = 1;
+  prop->l2CacheSize = 1 << 20;
   prop->major = 8;
   prop->minor = 6;
   prop->totalGlobalMem = std::size_t{80} << 30U;
@@ -97,6 +114,28 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   event->reached_us = std::max(gpu().busy_until_us[stream], gpu().host_us);
   return cudaSuccess;
 }
+
+cudaError_t cudaEventQuery(cudaEvent_t event) {
+  if (event->reached_us <= gpu().host_us) return cudaSuccess;
+  return gpu().last_error = cudaErrorNotReady;
+}
+
+cudaError_t cudaMalloc(void** devPtr, std::size_t /*size*/) {
+  *devPtr = &gpu();
+  return cudaSuccess;
+}
+
+cudaError_t cudaFree(void* /*devPtr*/) { return cudaSuccess; }
+
+cudaError_t cudaMemsetAsync(void* /*devPtr*/, int /*value*/, std::size_t count,
+                            cudaStream_t stream) {
+  gpu().launch(stream, gpu().memset_us);
+  gpu().flushed = count >= 1U << 20U;
+  return cudaSuccess;
+}
+
+cudaError_t cudaProfilerStart() { return cudaSuccess; }
+cudaError_t cudaProfilerStop() { return cudaSuccess; }
 
 cudaError_t cudaEventElapsedTime(float* ms, cudaEvent_t start, cudaEvent_t end) {
   if (!start->reached_us || !end->reached_us) return cudaErrorInvalidResourceHandle;

@@ -2,9 +2,12 @@
 
 #include <cuda_runtime_api.h>
 
+#include <chrono>
+#include <deque>
 #include <map>
 
-/// Linked in place of the CUDA runtime: in-order streams in virtual time, and sticky errors.
+/// Linked in place of the CUDA runtime: in-order streams in virtual time, a launch queue that
+/// makes the host wait when it is full, and sticky errors.
 namespace ksweep::testing {
 
 struct StandInGpu {
@@ -22,7 +25,13 @@ struct StandInGpu {
   double host_us = 0;
   std::map<cudaStream_t, double> busy_until_us;
 
+  std::deque<double> queued_until_us;
+  bool replaying = false;  ///< Kernels of a graph cost the host nothing.
+  double memset_us = 30;
+  bool flushed = false;  ///< A memset has covered the whole cache.
+
   void launch(cudaStream_t stream, double duration_us);
+  [[nodiscard]] std::chrono::nanoseconds now() const;
 };
 
 StandInGpu& gpu();

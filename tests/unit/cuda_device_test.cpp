@@ -29,13 +29,13 @@ class CudaDeviceTest : public ::testing::Test {
 
 TEST_F(CudaDeviceTest, TimesTheKernelsNotTheirLaunches) {
   // Only the first launch of the sample is not hidden behind a kernel.
-  EXPECT_NEAR(open().time(kernel(100), 10).elapsed_ns, 1'005'000, 1);
+  EXPECT_NEAR(open().time(kernel(100), 10, {}).elapsed_ns, 1'005'000, 1);
 }
 
 TEST_F(CudaDeviceTest, FollowsTheCurrentStream) {
   CudaDevice device = open();
   current = reinterpret_cast<cudaStream_t>(&pool_stream);
-  EXPECT_NEAR(device.time(kernel(100), 10).elapsed_ns, 1'005'000, 1);
+  EXPECT_NEAR(device.time(kernel(100), 10, {}).elapsed_ns, 1'005'000, 1);
 }
 
 TEST_F(CudaDeviceTest, RefusesASampleThatLeavesTheStream) {
@@ -44,24 +44,25 @@ TEST_F(CudaDeviceTest, RefusesASampleThatLeavesTheStream) {
     current = reinterpret_cast<cudaStream_t>(&pool_stream);
     kernel(100)(calls);
   };
-  EXPECT_THAT(refusal<MachineError>([&] { device.time(wander, 1); }), HasSubstr("another stream"));
+  EXPECT_THAT(refusal<MachineError>([&] { device.time(wander, 1, {}); }),
+              HasSubstr("another stream"));
 }
 
 TEST_F(CudaDeviceTest, LeavesOutWorkQueuedBeforeTheSample) {
   CudaDevice device = open();
   gpu().launch(current, 5000);
-  EXPECT_NEAR(device.time(kernel(1000), 1).elapsed_ns, 1'005'000, 1);
+  EXPECT_NEAR(device.time(kernel(1000), 1, {}).elapsed_ns, 1'005'000, 1);
 }
 
 TEST_F(CudaDeviceTest, ALaunchBoundLoopReadsAsItsLaunches) {
   gpu().launch_us = 50;
-  EXPECT_NEAR(open().time(kernel(5), 100).elapsed_ns, 5'005'000, 1);
+  EXPECT_NEAR(open().time(kernel(5), 100, {}).elapsed_ns, 5'005'000, 1);
 }
 
 TEST_F(CudaDeviceTest, ARefusedLaunchIsAnErrorNotAFastKernel) {
   CudaDevice device = open();
   const Loop refused = [](std::int64_t) { gpu().last_error = cudaErrorInvalidConfiguration; };
-  EXPECT_THAT(refusal<MachineError>([&] { device.time(refused, 1); }),
+  EXPECT_THAT(refusal<MachineError>([&] { device.time(refused, 1, {}); }),
               AllOf(HasSubstr("CUDA error"), HasSubstr("cudaErrorInvalidConfiguration")));
   EXPECT_TRUE(device.is_healthy());
 }
@@ -70,7 +71,7 @@ TEST_F(CudaDeviceTest, AKernelFaultSurfacesInItsOwnSampleAndSticks) {
   {
     CudaDevice device = open();
     const Loop faulting = [](std::int64_t) { gpu().sticky_error = cudaErrorIllegalAddress; };
-    EXPECT_THAT(refusal<MachineError>([&] { device.time(faulting, 1); }),
+    EXPECT_THAT(refusal<MachineError>([&] { device.time(faulting, 1, {}); }),
                 HasSubstr("cudaErrorIllegalAddress"));
     EXPECT_FALSE(device.is_healthy());
   }

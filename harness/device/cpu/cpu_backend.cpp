@@ -106,9 +106,10 @@ class CpuMemory final : public TensorMemory {
 
 }  // namespace
 
-Backend open_cpu(const std::string& model, std::optional<std::int64_t> spare_bytes) {
+Backend open_cpu(const std::string& model, std::int64_t cache_bytes,
+                 std::optional<std::int64_t> spare_bytes) {
   steady_the_heap();
-  return {.device = std::make_unique<CpuDevice>(model),
+  return {.device = std::make_unique<CpuDevice>(model, cache_bytes),
           .memory = std::make_unique<CpuMemory>(spare_bytes)};
 }
 

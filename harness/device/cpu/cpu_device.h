@@ -8,7 +8,8 @@ namespace ksweep {
 
 class CpuDevice : public Device {
  public:
-  explicit CpuDevice(std::string model = {}) : model_(std::move(model)) {}
+  explicit CpuDevice(std::string model = {}, std::int64_t cache_bytes = 0)
+      : model_(std::move(model)), cache_bytes_(cache_bytes) {}
 
   [[nodiscard]] std::string name() const override { return "cpu"; }
   [[nodiscard]] std::string method() const override { return "steady_clock"; }
@@ -16,19 +17,28 @@ class CpuDevice : public Device {
   [[nodiscard]] Nanos shortest_sample() const override { return std::chrono::microseconds{50}; }
   [[nodiscard]] Provenance facts() const override { return {{"device_name", model_}}; }
 
-  Sample time(const Loop& loop, std::int64_t iterations) override {
+  Sample time(const Loop& loop, std::int64_t iterations, Nanos /*hold*/) override {
     const auto start = std::chrono::steady_clock::now();
     loop(iterations);
     const std::chrono::duration<double, std::nano> took = std::chrono::steady_clock::now() - start;
     return {.elapsed_ns = took.count(), .host_ns = took.count()};
   }
 
+  // Each line is read and written: a large memset would bypass the cache.
+  void flush_cache() override {
+    ballast_.resize(static_cast<std::size_t>(2 * cache_bytes_));
+    for (std::size_t i = 0; i < ballast_.size(); i += 64) ++ballast_[i];
+  }
+
+  void set_profiling(bool /*on*/) override {}
   void synchronize() override {}
   bool is_healthy() noexcept override { return true; }
   bool is_nearly_full() noexcept override { return false; }
 
  private:
   std::string model_;
+  std::int64_t cache_bytes_;
+  std::vector<unsigned char> ballast_;
 };
 
 }  // namespace ksweep

@@ -1,4 +1,5 @@
 #include <ATen/Context.h>
+#include <ATen/cuda/CUDAGraph.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAFunctions.h>
 #include <c10/cuda/CUDAStream.h>
@@ -52,6 +53,18 @@ class CudaMemory final : public TensorMemory {
   std::int64_t baseline_ = 0;
 };
 
+/// If this throws, the stream is left capturing, and the worker must be replaced.
+Loop capture(const Loop& loop, std::int64_t calls) {
+  // Destroying a graph in the middle of its capture can end the process, so a failure leaks it.
+  auto* const draft = new at::cuda::CUDAGraph;
+  draft->capture_begin();
+  loop(calls);
+  draft->capture_end();
+  const std::shared_ptr<at::cuda::CUDAGraph> graph{draft};
+  graph->replay();  // The first launch uploads it.
+  return [graph](std::int64_t /*calls*/) { graph->replay(); };
+}
+
 }  // namespace
 
 CudaSurvey survey_cuda() {
@@ -62,13 +75,15 @@ CudaSurvey survey_cuda() {
   return survey;
 }
 
-Backend open_cuda(int index) {
+Backend open_cuda(int index, bool graphs) {
   const auto device_index = static_cast<c10::DeviceIndex>(index);
   auto device = std::make_unique<CudaDevice>(
       index, [device_index] { return c10::cuda::getCurrentCUDAStream(device_index).stream(); });
   c10::cuda::set_device(device_index);
+  // For all work and not only for capture, since backward runs on the stream of its forward.
+  if (graphs) c10::cuda::setCurrentCUDAStream(c10::cuda::getStreamFromPool(false, device_index));
   auto memory = std::make_unique<CudaMemory>(device_index, device->total_bytes());
-  return {.device = std::move(device), .memory = std::move(memory)};
+  return {.device = std::move(device), .memory = std::move(memory), .capture = capture};
 }
 
 }  // namespace ksweep

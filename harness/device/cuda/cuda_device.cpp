@@ -1,12 +1,14 @@
 #include "harness/device/cuda/cuda_device.h"
 
+#include <cuda_profiler_api.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <chrono>
 
 #include "harness/core/errors.h"
-#include "harness/device/cuda/probe.h"
+#include "harness/core/text.h"
+#include "kernels/spin/launch.h"
 
 namespace ksweep {
 namespace {
@@ -24,6 +26,23 @@ std::string version_text(cudaError_t (*query)(int*)) {
   int version = 0;
   if (query(&version) != cudaSuccess || version == 0) return "none";
   return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
+}
+
+/// As NVML and nvidia-smi write it.
+std::string uuid_text(const cudaUUID_t& uuid) {
+  std::string text = "GPU";
+  for (int i = 0; i < 16; ++i) {
+    const bool starts_group = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
+    text +=
+        fmt::format("{}{:02x}", starts_group ? "-" : "", static_cast<unsigned char>(uuid.bytes[i]));
+  }
+  return text;
+}
+
+double nanoseconds_between(cudaEvent_t first, cudaEvent_t second) {
+  float milliseconds = 0;
+  check(cudaEventElapsedTime(&milliseconds, first, second), "reading a sample");
+  return static_cast<double>(milliseconds) * 1e6;
 }
 
 }  // namespace
@@ -47,11 +66,12 @@ CudaSurvey count_gpus() {
                                   describe(error == cudaSuccess ? cudaErrorNoDevice : error))};
 }
 
-CudaDevice::CudaDevice(int index, std::function<cudaStream_t()> current_stream)
-    : index_(index), current_stream_(std::move(current_stream)) {
+CudaDevice::CudaDevice(int index, std::function<cudaStream_t()> current_stream,
+                       Nanos (*host_clock)())
+    : index_(index), current_stream_(std::move(current_stream)), host_clock_(host_clock) {
   check(cudaSetDevice(index), "selecting the GPU");
   check(cudaGetDeviceProperties(&properties_, index), "reading the GPU's properties");
-  const cudaError_t launched = launch_probe(nullptr);
+  const cudaError_t launched = kernels::launch_spin(nullptr, 0);
   if (launched == cudaErrorNoKernelImageForDevice || launched == cudaErrorUnsupportedPtxVersion) {
     throw MachineError(fmt::format(
         "this build has no code for the {0} (sm_{1}{2}); rebuild on this machine, or with "
@@ -62,6 +82,7 @@ CudaDevice::CudaDevice(int index, std::function<cudaStream_t()> current_stream)
   check(cudaDeviceSynchronize(), "running a first kernel");
   start_ = make_event();
   stop_ = make_event();
+  idle_ = make_event();
 }
 
 CudaDevice::Event CudaDevice::make_event() {
@@ -81,27 +102,52 @@ std::int64_t CudaDevice::total_bytes() const {
 
 Provenance CudaDevice::facts() const {
   return {{"device_name", static_cast<const char*>(properties_.name)},
+          {"device_uuid", uuid_text(properties_.uuid)},
+          {"gpus", counted(count_gpus().usable, "GPU")},
           {"compute_capability", fmt::format("{}.{}", properties_.major, properties_.minor)},
           {"device_memory_bytes", std::to_string(total_bytes())},
           {"cuda", version_text(cudaRuntimeGetVersion)},
           {"driver_cuda", version_text(cudaDriverGetVersion)}};
 }
 
-Sample CudaDevice::time(const Loop& loop, std::int64_t iterations) {
+// The blocking kernel waits for a time and not for a flag, so no work can deadlock behind it.
+Sample CudaDevice::time(const Loop& loop, std::int64_t iterations, Nanos hold) {
   synchronize();
   cudaStream_t stream = current_stream_();
+  if (hold > Nanos{}) check(kernels::launch_spin(stream, hold.count()), "blocking the stream");
   check(cudaEventRecord(start_.get(), stream), "recording the start of a sample");
-  const auto began = std::chrono::steady_clock::now();
+  const Nanos began = host_clock_();
   loop(iterations);
-  const std::chrono::duration<double, std::nano> host = std::chrono::steady_clock::now() - began;
+  const std::chrono::duration<double, std::nano> host = host_clock_() - began;
   check(cudaEventRecord(stop_.get(), stream), "recording the end of a sample");
+  check(cudaGetLastError(), "launching the case's kernels");
+  const bool gave_way = hold > Nanos{} && cudaEventQuery(start_.get()) == cudaSuccess;
+  cudaGetLastError();  // "Not ready" is no failure.
+  synchronize();
+  check(cudaEventRecord(idle_.get(), stream), "recording the end of all work");
   synchronize();
   if (current_stream_() != stream) {
     throw MachineError("the workload left another stream current, where the timer cannot see it");
   }
-  float milliseconds = 0;
-  check(cudaEventElapsedTime(&milliseconds, start_.get(), stop_.get()), "reading a sample");
-  return {.elapsed_ns = static_cast<double>(milliseconds) * 1e6, .host_ns = host.count()};
+  return {.elapsed_ns = nanoseconds_between(start_.get(), stop_.get()),
+          .host_ns = host.count(),
+          .stray_ns = nanoseconds_between(stop_.get(), idle_.get()),
+          .gave_way = gave_way};
+}
+
+// Twice the cache's size, since it does not always evict its oldest line.
+void CudaDevice::flush_cache() {
+  const std::size_t bytes = 2 * static_cast<std::size_t>(properties_.l2CacheSize);
+  if (!ballast_) {
+    void* memory = nullptr;
+    check(cudaMalloc(&memory, bytes), "making room to flush the cache");
+    ballast_.reset(memory);
+  }
+  check(cudaMemsetAsync(ballast_.get(), 0, bytes, current_stream_()), "flushing the cache");
+}
+
+void CudaDevice::set_profiling(bool on) {
+  check(on ? cudaProfilerStart() : cudaProfilerStop(), "signalling the profiler");
 }
 
 void CudaDevice::synchronize() {

@@ -18,7 +18,10 @@ CudaSurvey count_gpus();
 class CudaDevice final : public Device {
  public:
   /// `current_stream` is asked at every sample: events bracket only the work of their own stream.
-  CudaDevice(int index, std::function<cudaStream_t()> current_stream);
+  CudaDevice(
+      int index, std::function<cudaStream_t()> current_stream, Nanos (*host_clock)() = [] {
+        return Nanos{std::chrono::steady_clock::now().time_since_epoch()};
+      });
 
   [[nodiscard]] std::string name() const override;
   [[nodiscard]] std::string method() const override { return "cuda_events"; }
@@ -26,7 +29,9 @@ class CudaDevice final : public Device {
   [[nodiscard]] Provenance facts() const override;
   [[nodiscard]] std::int64_t total_bytes() const;
 
-  Sample time(const Loop& loop, std::int64_t iterations) override;
+  Sample time(const Loop& loop, std::int64_t iterations, Nanos hold) override;
+  void flush_cache() override;
+  void set_profiling(bool on) override;
   void synchronize() override;
   bool is_healthy() noexcept override;
   bool is_nearly_full() noexcept override;
@@ -35,6 +40,7 @@ class CudaDevice final : public Device {
   struct Destroy {
     // Fails after a device fault, which a checked call reports.
     void operator()(cudaEvent_t event) const noexcept { cudaEventDestroy(event); }
+    void operator()(void* memory) const noexcept { cudaFree(memory); }
   };
   using Event = std::unique_ptr<std::remove_pointer_t<cudaEvent_t>, Destroy>;
 
@@ -42,9 +48,12 @@ class CudaDevice final : public Device {
 
   int index_;
   std::function<cudaStream_t()> current_stream_;
+  Nanos (*host_clock_)();
   cudaDeviceProp properties_{};
   Event start_;
   Event stop_;
+  Event idle_;
+  std::unique_ptr<void, Destroy> ballast_;
 };
 
 }  // namespace ksweep

@@ -10,6 +10,7 @@ import resource
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any, NamedTuple, Union
 
 import torch
 
@@ -17,6 +18,13 @@ from ksweep._worker.protocol import Message, Refusal
 
 Loop = Callable[[int], object]
 MIB = 2**20
+
+
+class Sample(NamedTuple):
+    elapsed_ns: float  # On the device's timer.
+    host_ns: float
+    stray_ns: float = 0  # From the end of the sample until the whole device was seen idle.
+    gave_way: bool = False  # The work began before all of it was queued.
 
 
 def require_room(limit: int, held: int) -> None:
@@ -35,19 +43,32 @@ class Cpu:
     def __init__(self, machine: Message) -> None:
         self.facts = {"device_name": machine["cpu"]}
         self._spare_bytes: int | None = machine["spare_bytes"]
+        self._cache_bytes: int = machine["cache_bytes"]
+        self._ballast: Any = None
         # glibc's mmap and trim thresholds, which would otherwise depend on the cases before.
         with contextlib.suppress(AttributeError):
             libc = ctypes.CDLL(None)
             libc.mallopt(-3, 32 * MIB)
             libc.mallopt(-1, 64 * MIB)
 
-    def time(self, loop: Loop, calls: int) -> tuple[float, float]:
-        """Nanoseconds on the device's timer, and on the calling thread."""
+    def time(self, loop: Loop, calls: int, hold_ns: int) -> Sample:
         clock = time.perf_counter_ns
         start = clock()
         loop(calls)
         elapsed = clock() - start
-        return elapsed, elapsed
+        return Sample(elapsed, elapsed)
+
+    def flush_cache(self) -> None:
+        """Each line is read and written: a large memset would bypass the cache."""
+        if self._ballast is None:
+            self._ballast = torch.zeros(2 * self._cache_bytes, dtype=torch.uint8, device="cpu")
+        self._ballast.add_(1)
+
+    def capture(self, loop: Loop, calls: int) -> Loop:
+        raise Refusal("only a GPU has graphs")
+
+    def set_profiling(self, on: bool) -> None:
+        """Nsight has nothing to start on the CPU."""
 
     def limit(self, limit: int | None) -> int | None:
         found = re.search(r"VmData:\s*(\d+)", Path("/proc/self/status").read_text())
@@ -86,35 +107,68 @@ class Cuda:
     method = "cuda_events"
     shortest_sample_ns = 1_000_000
 
-    def __init__(self, index: int) -> None:
+    def __init__(self, index: int, graphs: bool) -> None:
         self.name = f"cuda:{index}"
         torch.cuda.set_device(index)
         properties = torch.cuda.get_device_properties(index)
         self._total_bytes: int = properties.total_memory
         self._baseline = 0
-        self._start = torch.cuda.Event(enable_timing=True)
-        self._stop = torch.cuda.Event(enable_timing=True)
+        self._cache_bytes: int = getattr(properties, "L2_cache_size", 128 * MIB)
+        self._ballast: Any = None
+        # For all work and not only for capture, since backward runs on the stream of its forward.
+        if graphs:
+            torch.cuda.set_stream(torch.cuda.Stream())
+        self._start, self._stop, self._idle = (torch.cuda.Event(enable_timing=True) for _ in "123")
         self.facts = {
             "device_name": properties.name,
+            "device_uuid": f"GPU-{properties.uuid}" if hasattr(properties, "uuid") else "",
             "compute_capability": f"{properties.major}.{properties.minor}",
             "device_memory_bytes": str(self._total_bytes),
             "cuda": str(torch.version.cuda),
         }
 
-    def time(self, loop: Loop, calls: int) -> tuple[float, float]:
+    def time(self, loop: Loop, calls: int, hold_ns: int) -> Sample:
         clock = time.perf_counter_ns
         self.synchronize()
         stream = torch.cuda.current_stream()
+        if hold_ns:
+            torch.cuda._sleep(int(2.5 * hold_ns))  # Cycles. A slower clock only holds for longer.
         self._start.record(stream)
         start = clock()
         loop(calls)
         host = clock() - start
         self._stop.record(stream)
+        gave_way = hold_ns > 0 and self._start.query()
+        self.synchronize()
+        self._idle.record(stream)
+        # torch looks for errors after its own launches, and so finds one of the work's that was
+        # refused, which would otherwise be timed as a very fast kernel.
+        torch.cuda._sleep(0)
         self.synchronize()
         if torch.cuda.current_stream() != stream:
             torch.cuda.set_stream(stream)
             raise Refusal("the workload left another stream current, where the timer cannot see it")
-        return self._start.elapsed_time(self._stop) * 1e6, host
+        elapsed, stray = self._start.elapsed_time(self._stop), self._stop.elapsed_time(self._idle)
+        return Sample(elapsed * 1e6, host, stray * 1e6, gave_way)
+
+    def flush_cache(self) -> None:
+        if self._ballast is None:
+            self._ballast = torch.empty(2 * self._cache_bytes, dtype=torch.uint8, device=self.name)
+        self._ballast.zero_()
+
+    def capture(self, loop: Loop, calls: int) -> Loop:
+        """If this raises, the stream is left capturing, and the worker must be replaced."""
+        # Destroying a graph in the middle of its capture can end the process.
+        graph = self._draft = torch.cuda.CUDAGraph()
+        graph.capture_begin()
+        loop(calls)
+        graph.capture_end()
+        del self._draft
+        graph.replay()  # The first launch uploads it.
+        return lambda _: graph.replay()
+
+    def set_profiling(self, on: bool) -> None:
+        (torch.cuda.profiler.start if on else torch.cuda.profiler.stop)()
 
     def limit(self, limit: int | None) -> int | None:
         if limit is None:
@@ -150,8 +204,12 @@ class Cuda:
         return {"fatal": False, "device_full": free < max(total // 50, 256 * MIB)}
 
 
-def open_device(wanted: str, machine: Message) -> Cpu | Cuda:
+Device = Union[Cpu, Cuda]
+
+
+def open_device(hello: Message) -> Device:
     """Never settles for the CPU where the user could expect a GPU."""
+    wanted, machine = hello["device"], hello["machine"]
     if wanted == "cpu":
         return Cpu(machine)
     if not torch.cuda.is_available():
@@ -168,4 +226,4 @@ def open_device(wanted: str, machine: Message) -> Cpu | Cuda:
     index, count = int(wanted.partition(":")[2] or 0), torch.cuda.device_count()
     if index >= count:
         raise Refusal(f"--device {wanted}: choose an index from 0 to {count - 1}")
-    return Cuda(index)
+    return Cuda(index, hello["graphs"])

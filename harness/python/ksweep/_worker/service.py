@@ -7,7 +7,6 @@ import gc
 import math
 import platform
 import sys
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -18,11 +17,13 @@ from ksweep._scenario import Workload
 from ksweep._worker import scripts, statements
 from ksweep._worker.check import Hearing, verdict
 from ksweep._worker.comparison import Findings
-from ksweep._worker.devices import Cpu, Cuda, open_device
+from ksweep._worker.devices import open_device
 from ksweep._worker.operators import find_overload, operator_workload
 from ksweep._worker.passes import TimedWork, make_timed_work
 from ksweep._worker.protocol import PACKAGE, VERSION, Message, Refusal, failure, users_traceback
 from ksweep._worker.switches import Switches, seed_everything, set_tf32
+from ksweep._worker.timing import set_stage, take_samples
+from ksweep._worker.tracing import Range, make_trace, trace
 
 
 def _load_libraries(device: str) -> None:
@@ -63,7 +64,7 @@ class Session:
             find_overload(call)
         for code in target["statements"]:
             _loading("the statement", lambda: statements.parse(target["setup"], code))  # noqa: B023
-        self.device: Cpu | Cuda = open_device(hello["device"], hello["machine"])
+        self.device = open_device(hello)
         torch.set_num_threads(1)
         set_tf32(False, False)
         _load_libraries(self.device.name)
@@ -100,12 +101,13 @@ class LiveCase:
     def __init__(self, session: Session, request: Message) -> None:
         self.session, self.request, self.device = session, request, session.device
         self.measured = False
+        self.graphs: dict[int, TimedWork] = {}
         case = request["case"]
         session.switches.apply(case, on_gpu=self.device.name != "cpu")
         self.device.begin_case()
         self.workload: Workload | None = None
         self.hearing: Hearing | None = None
-        if session.target["kind"] == "statement":
+        if session.target["kind"] == "statement" and request["call"] is None:
             seed_everything(request["seed"])
             device = torch.device(self.device.name)
             self.work = TimedWork(statements.statement_loop(session.target["setup"], case, device))
@@ -129,42 +131,39 @@ class LiveCase:
             "bytes": self.workload and _count(self.workload.bytes),
         }
 
-    def _time(self, calls: int) -> tuple[float, float]:
-        if self.work.before_call is None:
-            return self.device.time(self.work.loop, calls)
-        elapsed = host = 0.0
-        for _ in range(calls):
-            self.work.before_call()
-            one = self.device.time(self.work.loop, 1)
-            elapsed, host = elapsed + one[0], host + one[1]
-        return elapsed, host
+    def _graph_of(self, request: Message) -> TimedWork:
+        calls = 1 if request["cold"] else request["iterations"]
+        if calls not in self.graphs:
+            self.graphs.clear()
+            self.graphs[calls] = TimedWork(self.device.capture(self.work.loop, calls))
+        return self.graphs[calls]
 
     def measure(self, request: Message) -> Message:
         first, self.measured = not self.measured, True
-        if first:
-            self.device.reset_peak()
-        samples = []
-        self._time(request["warmup"])
-        start = time.perf_counter_ns()
-        for _ in range(request["samples"]):
-            # As in timeit. A first call may compile, which needs its garbage collected.
-            if not first:
-                gc.disable()
-            try:
-                samples.append(self._time(request["iterations"]))
-            finally:
-                gc.enable()
-        untimed = time.perf_counter_ns() - start - sum(elapsed for elapsed, _ in samples)
-        return {
-            "type": "timings",
-            "elapsed_ns": [elapsed for elapsed, _ in samples],
-            "host_ns": [host for _, host in samples],
-            "peak_bytes": self.device.peak_bytes() if first else None,
-            "untimed_ns": 0 if self.work.before_call is None else max(untimed, 0),
-        }
+        work = self._graph_of(request) if request["method"] == "graph" else self.work
+        self.device.reset_peak()
+        if request["warmup"]:
+            with Range("warmup"):
+                take_samples(self.device, work, request | {"samples": request["warmup"]}, first)
+        with Range("first_call" if first else "measure"):
+            return take_samples(self.device, work, request, first)
+
+    def profile(self, request: Message) -> Message:
+        def call() -> None:
+            with Range("profile"):
+                self.work.loop(1)
+                self.device.synchronize()
+
+        set_stage(self.device, self.work, request["cold"])
+        if not request["outside"]:
+            return trace(call, on_gpu=self.device.name != "cpu")
+        self.device.set_profiling(True)
+        call()
+        self.device.set_profiling(False)
+        return make_trace([])
 
     def check(self, request: Message) -> Message:
-        self.work = TimedWork(int)  # The check needs the memory.
+        self.work, self.graphs = TimedWork(int), {}  # The check needs the memory.
         if self.workload is None:
             return verdict(Findings())
         if request["appeal"] and self.hearing is not None:
@@ -182,6 +181,7 @@ class Service:
     def __init__(self) -> None:
         self.session: Session | None = None
         self.case: LiveCase | None = None
+        self.case_range: Range | None = None
 
     def handle(self, request: Message) -> Message:
         try:
@@ -208,8 +208,14 @@ class Service:
             raise Refusal(f"{kind} came before hello")
         if kind in ("prepare", "release"):
             self.case = None
+            if self.case_range is not None:
+                self.case_range.end()
         if kind == "prepare":
-            self.case = LiveCase(self.session, request)
+            name = (request["call"] or self.session.target)["name"] or "stmt"
+            axes = (f"{axis}={value}" for axis, value in request["case"].items())
+            self.case_range = Range(" ".join([name, *axes]))
+            with Range("prepare"):
+                self.case = LiveCase(self.session, request)
             return self.case.summary()
         if kind == "release":
             gc.collect()
@@ -217,4 +223,7 @@ class Service:
             return {"type": "done"}
         if self.case is None:
             raise Refusal("no case is prepared")
-        return self.case.measure(request) if kind == "measure" else self.case.check(request)
+        if kind == "check":
+            with Range("check"):
+                return self.case.check(request)
+        return self.case.measure(request) if kind == "measure" else self.case.profile(request)

@@ -1,25 +1,16 @@
-"""What only hardware can show. Without a GPU these skip, or fail under KSWEEP_REQUIRE_GPU=1."""
+"""Right answers on the device."""
 
-import os
 import sys
 
 import pytest
 import torch
-from product import HAS_CUDA, ROOT
-
-
-@pytest.fixture(autouse=True)
-def on_the_gpu(ksweep):
-    if not (HAS_CUDA and torch.cuda.is_available()):
-        give_up = pytest.fail if os.environ.get("KSWEEP_REQUIRE_GPU") == "1" else pytest.skip
-        give_up("needs a GPU and a CUDA build")
-    ksweep.device = "cuda"
+from product import ROOT
 
 
 def test_auto_takes_the_gpu(ksweep):
     ksweep.device = "auto"
     assert torch.cuda.get_device_name(0) in ksweep.run("matmul").stdout
-    assert set(ksweep.column("method")) == {"cuda_events"}
+    assert set(ksweep.column("method")) == {"cuda_blocked"}
 
 
 def test_every_householder_impl_is_right(ksweep):
@@ -48,9 +39,3 @@ def test_tf32_is_an_axis_in_both_workers(ksweep):
         ksweep.run("matmul", *flags, m=512, k=512, n=512, tf32="on,off")
         rounded, exact = ksweep.column("error")
         assert rounded > 30 * exact
-
-
-def test_the_memory_limit_caps_the_device(ksweep, faults):
-    ksweep.run(faults, "--memory-limit", "1GiB", n=f"1024,{2**29}", mode="pass,stdin")
-    assert ksweep.column("outcome") == ["ok", "ok", "oom", "oom"]
-    assert ksweep.column("peak_bytes")[0] == 2 * 4 * 1024

@@ -1,0 +1,133 @@
+#include <fmt/format.h>
+
+#include "harness/cli/catalog.h"
+#include "harness/cli/commands.h"
+#include "harness/cli/console.h"
+#include "harness/cli/nsight.h"
+#include "harness/core/errors.h"
+#include "harness/core/text.h"
+#include "harness/results/report.h"
+#include "harness/supervisor/attempt.h"
+#include "harness/supervisor/explain.h"
+#include "harness/supervisor/station.h"
+
+namespace ksweep::cli {
+namespace {
+
+class Examination {
+ public:
+  /// A part that is `vital` makes the machine unusable if it fails. `examine` says what it found,
+  /// or throws with the remedy.
+  void add(const std::string& part, bool vital, const std::function<std::string()>& examine) {
+    try {
+      table_.rows.push_back({{part, "ok", examine()}});
+    } catch (const Interrupted&) {
+      throw;
+    } catch (const std::runtime_error& error) {
+      table_.rows.push_back({{part, vital ? "FAILS" : "absent", first_line(error.what(), 300)},
+                             vital ? Table::Tone::fault : Table::Tone::warning});
+      usable_ = usable_ && !vital;
+    }
+  }
+
+  [[nodiscard]] int conclude() {
+    table_.footer = {usable_ ? "ksweep can time cases here."
+                             : "Mend what fails before you trust a time from this machine."};
+    print(table_);
+    return usable_ ? 0 : 2;
+  }
+
+ private:
+  Table table_{.columns = {{"part"}, {"state"}, {"finding"}}};
+  bool usable_ = true;
+};
+
+Job spin_job(std::int64_t microseconds) {
+  const Case point{{"us", microseconds}, {"threads", 1}};
+  return {.point = point, .request = {.point = point}};
+}
+
+std::string judge_timer(Station& station) {
+  std::vector<std::string> readings;
+  for (const std::int64_t microseconds : {100, 5000}) {
+    const Record record =
+        attempt_case(station.lease(), spin_job(microseconds), {}, {}, station.monitor());
+    if (record.outcome != Outcome::ok) throw MachineError(record.evidence);
+    // The shortest sample, since other work on the machine only lengthens them.
+    const Measurement& timing = *record.measurement;
+    const double known_ns = 1e3 * static_cast<double>(microseconds);
+    readings.push_back(
+        fmt::format("{} reads {}", format_time(known_ns, 1), format_time(timing.min_ns, 4)));
+    // A GPU's own clock ticks once a microsecond, and kernels lie about two apart.
+    if (std::abs(timing.min_ns - known_ns) > (0.01 * known_ns) + 4e3) {
+      throw MachineError(readings.back() +
+                         "; look for other work on the device, or a profiler or debugger");
+    }
+    if (microseconds > 100) readings.push_back("by " + timing.method);
+  }
+  return join(readings, ", ");
+}
+
+std::string judge_tracer(Station& station) {
+  if (!station.lease().is_gpu()) {
+    throw MachineError(fmt::format("version {}, with no GPU to trace; --trace records operators",
+                                   station.provenance().at("cupti")));
+  }
+  const profiling::Trace trace =
+      profile_case(station.lease(Station::tracing_seat), spin_job(100), start_limit);
+  if (trace.status != profiling::Trace::Status::complete) throw MachineError(trace.reason);
+  if (trace.events.size() != 1)
+    throw MachineError("it saw " + counted(trace.events.size(), "kernel") + " in place of one");
+  return fmt::format("version {}; it sees a 100 us kernel as {}", station.provenance().at("cupti"),
+                     format_time(static_cast<double>(trace.events[0].duration_ns), 4));
+}
+
+std::string judge_clocks(const Station& station) {
+  const Monitor monitor = station.monitor();
+  const auto clocks = monitor.clocks();
+  if (!clocks)
+    throw MachineError(station.blind_spot().empty() ? "there are no GPU clocks to read"
+                                                    : station.blind_spot());
+  return fmt::format("SM {} MHz, memory {} MHz{}; other processes on the GPU: {}", clocks->sm_mhz,
+                     clocks->memory_mhz, clocks->throttled ? ", throttled" : "",
+                     monitor.strangers());
+}
+
+}  // namespace
+
+int doctor(const std::string& device) {
+  const Interrupts interrupts;
+  const Settings settings{.device = parse_device("--device", device)};
+  Examination examination;
+  std::optional<Station> station;
+  examination.add("build", true, [] { return recorded_command("summary.txt").at(0); });
+  examination.add("device", true, [&] {
+    const Subject subject = locate({.what = "spin"}, interrupts);
+    station.emplace(
+        Equipment{launcher_of(subject.command, interrupts), make_hello(subject.target, settings)});
+    return "cases run " + describe_device(station->provenance());
+  });
+  if (station) {
+    examination.add("driver", false, [&] {
+      Provenance facts = station->provenance();
+      if (!station->lease().is_gpu()) throw MachineError("no GPU is in use");
+      return fmt::format("{} for CUDA {}, with the runtime {}; CUDA sees {}", facts["driver"],
+                         facts["driver_cuda"], facts["cuda"], facts["gpus"]);
+    });
+    examination.add("timer", true, [&] { return judge_timer(*station); });
+    examination.add("NVML", false, [&] { return judge_clocks(*station); });
+    examination.add("CUPTI", false, [&] { return judge_tracer(*station); });
+    station.reset();
+  }
+  examination.add("Python", false, [&] {
+    const Lease lease{launcher_of(python_worker(""), interrupts),
+                      make_hello({.kind = "operator"}, settings)};
+    const Provenance& facts = lease.ready().provenance;
+    return fmt::format("{}, PyTorch {}", facts.at("python"), facts.at("torch"));
+  });
+  for (const std::string tool : {"ncu", "nsys"})
+    examination.add(tool, false, [&] { return find_nsight(tool).string(); });
+  return examination.conclude();
+}
+
+}  // namespace ksweep::cli

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "harness/cli/workers.h"
+#include "harness/plan/plan.h"
+
+namespace ksweep::cli {
+
+/// The command that runs one call of a case for a profiler around it.
+Command replay_command(const std::string& directory, const Grid& grid, const Case& point,
+                       const std::string& device);
+
+/// The path of ncu or nsys. Throws MachineError with the remedy.
+std::filesystem::path find_nsight(const std::string& tool);
+
+/// Runs cases of a run under Nsight Compute, for `--counters`.
+class CounterReader {
+ public:
+  CounterReader(const Plan& plan, std::filesystem::path directory, const Interrupts& interrupts);
+  void operator()(Record& record, const std::string& device);
+
+ private:
+  const Plan* plan_;
+  std::filesystem::path directory_;
+  const Interrupts* interrupts_;
+  std::filesystem::path ncu_;
+  std::string denial_;
+};
+
+}  // namespace ksweep::cli

@@ -1,0 +1,94 @@
+#include <fmt/format.h>
+#include <sys/wait.h>
+
+#include "harness/cli/catalog.h"
+#include "harness/cli/commands.h"
+#include "harness/cli/console.h"
+#include "harness/cli/nsight.h"
+#include "harness/cli/programs.h"
+#include "harness/core/errors.h"
+#include "harness/core/files.h"
+#include "harness/core/text.h"
+#include "harness/results/report.h"
+#include "harness/results/trace_report.h"
+#include "harness/supervisor/explain.h"
+#include "profiling/nsight/commands.h"
+#include "profiling/nsight/counters.h"
+
+namespace ksweep::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+int print_trace(const Header& header, const Job& job, const ProfileOptions& options,
+                const fs::path& report) {
+  const Interrupts interrupts;
+  const Subject subject = locate(header.plan.definition, interrupts);
+  Lease lease{launcher_of(subject.command, interrupts),
+              make_hello(subject.target, settings_of(header, options.device))};
+  warn_of_changes(header.provenance, lease.ready().provenance);
+  const profiling::Trace trace = profile_case(lease, job, header.plan.settings.timeout);
+  if (trace.status == profiling::Trace::Status::unavailable)
+    throw MachineError("the trace is unavailable: " + trace.reason);
+  const std::string title = header.plan.scenario + " " + to_text(job.point);
+  Table table = make_trace_table(trace);
+  table.heading = {first_line(title, 200) + " " + describe_device(lease.ready().provenance)};
+  print(table);
+  replace_file(report, to_trace_events(trace, title));
+  tell(fmt::format("Saved {}, which ui.perfetto.dev opens", report.string()));
+  return 0;
+}
+
+int run_nsight(Command command, const fs::path& report) {
+  const std::string tool = command[0];
+  command[0] = find_nsight(tool);
+  std::error_code absent;
+  const auto before = fs::last_write_time(report, absent);
+  const Finished run = run_program(command, Interrupts{}, {.aloud = true});
+  if (const profiling::Counts counts = profiling::parse_counters(run.output); counts.denied)
+    throw MachineError(counts.obstacle);
+  if (run.status != 0 || fs::last_write_time(report, absent) == before) {
+    throw MachineError(tool + " failed or wrote no report; its messages are above");
+  }
+  tell("Saved " + report.string());
+  return 0;
+}
+
+}  // namespace
+
+int profile(const ProfileOptions& options) {
+  const std::map<std::string, std::string> extensions{
+      {"trace", ".json"}, {"ncu", ".ncu-rep"}, {"nsys", ".nsys-rep"}};
+  if (!extensions.contains(options.tool))
+    throw InputError(unknown_name("profiler", options.tool, {"trace", "ncu", "nsys"}));
+  const Header header = load_run(options.directory).header;
+  const Job job = JobMaker{header.plan}.make(select_case(header.plan.grid, options.selection));
+  const std::string& extension = extensions.at(options.tool);
+  fs::path report = options.output;
+  if (report.empty())
+    report =
+        fs::path{options.directory} / fmt::format("case-{}", *header.plan.grid.index_of(job.point));
+  if (report.extension() != extension) report += extension;  // As Nsight would.
+
+  if (options.tool == "trace") {
+    if (options.dry_run)
+      throw InputError("--dry-run prints an Nsight command; add --with ncu or --with nsys");
+    return print_trace(header, job, options, report);
+  }
+  Command command = options.tool == "ncu" ? profiling::ncu_report(report, job.cold)
+                                          : profiling::nsys_report(report);
+  std::ranges::copy(replay_command(options.directory, header.plan.grid, job.point, options.device),
+                    std::back_inserter(command));
+  if (options.dry_run) {
+    print(shell_text(command) + "\n");
+    return 0;
+  }
+  if (settings_of(header, options.device).device == "cpu") {
+    throw InputError(
+        options.tool +
+        " profiles a GPU, and this case runs on the CPU; use --with trace, or --device cuda");
+  }
+  return run_nsight(command, report);
+}
+
+}  // namespace ksweep::cli

@@ -1,0 +1,37 @@
+"""What the benchmarks share. Every ratio comes from one run, with its sides measured in turn."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+
+def sweep(build, what, *flags, env=None, device="cpu", **axes):
+    """Returns the cases of a run, all of them ok, and its wall time."""
+    ksweep = build / "bin/ksweep"
+    for name, values in axes.items():
+        flags += ("-a", f"{name.rstrip('_')}={values}")
+    with tempfile.TemporaryDirectory() as run:
+        start = time.perf_counter()
+        command = [ksweep, "run", what, "--device", device, "-o", run, *flags]
+        subprocess.run(command, check=True, capture_output=True, env=env)
+        wall = time.perf_counter() - start
+        subprocess.run([ksweep, "export", run, "-o", f"{run}/run.json"], check=True)
+        cases = json.loads(Path(run, "run.json").read_text())["cases"]
+    assert all(case["outcome"] == "ok" for case in cases), cases
+    return cases, wall
+
+
+def report(figure, target, met):
+    print(f"{figure}  [target: {target}; {'met' if met else 'MISSED'}]\n", flush=True)
+    return met
+
+
+def main(*figures):
+    known = {figure.__name__: figure for figure in figures}
+    if unknown := set(sys.argv[2:]) - set(known):
+        sys.exit(f"unknown benchmark {unknown.pop()}; choose from {', '.join(known)}")
+    met = [known[name](Path(sys.argv[1]).resolve()) for name in sys.argv[2:] or known]
+    sys.exit(0 if all(met) else 1)

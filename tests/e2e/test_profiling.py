@@ -1,0 +1,172 @@
+"""What profilers see, and what ksweep makes of it."""
+
+import json
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from product import BUILD, HAS_CUDA
+
+NCU = shutil.which("ncu")
+needs_ncu = pytest.mark.skipif(not NCU, reason="Nsight Compute is not installed")
+needs_nvtx = pytest.mark.skipif(not HAS_CUDA, reason="this build has no NVTX")
+
+
+def record_ranges(ksweep):
+    log = ksweep.directory / "nvtx.log"
+    recorder = BUILD / "tests/nvtx_recorder.so"
+    ksweep.env |= {"NVTX_INJECTION64_PATH": str(recorder), "NVTX_LOG": str(log)}
+    return log
+
+
+def nestings(log):
+    """For each range, its name after those of the ranges around it."""
+    open_ranges, found = [], set()
+    for line in log.read_text().splitlines():
+        _, event, identifier, *name = line.split(" ", 3)
+        if event == "end":
+            assert open_ranges.pop()[0] == identifier
+        else:
+            open_ranges.append((identifier, name[0]))
+            found.add(tuple(name for _, name in open_ranges))
+    assert open_ranges == []
+    return found
+
+
+@needs_nvtx
+def test_nvtx_ranges_enclose_each_case_phase_and_sample(ksweep, worker):
+    log = record_ranges(ksweep)
+    ksweep.run("aten::sin", "--args", "randn(n)", "--samples", "3", *worker, n="2,3")
+    domain, env = ("@", "env=ours ") if worker else ("ksweep@", "")
+    seen = nestings(log)
+    assert all(name.startswith(domain) for names in seen for name in names)
+    seen = {tuple(name.removeprefix(domain) for name in names) for names in seen}
+    phases = [(), ("prepare",), ("check",), ("first_call",), ("first_call", "sample")]
+    phases += [("measure",), ("measure", "sample")]
+    cases = [f"aten::sin n={n} {env}pass=fwd dtype=float32 threads=1" for n in (2, 3)]
+    # A sample that the machine interrupts can be too long to get a warm-up.
+    assert {s for s in seen if "warmup" not in s} == {(c, *p) for c in cases for p in phases}
+
+
+@needs_nvtx
+def test_nsight_wraps_one_call_of_one_case(ksweep):
+    ksweep.output = ksweep.directory / "it's 100%"
+    ksweep("run", "--stmt", "[1, 2]", "--stmt", "3 * 4", "--budget", "1ms", "-o", ksweep.output)
+    profile = ("profile", ksweep.output, "--case", "stmt=[1, 2]", "--with")
+    ncu = shlex.split(ksweep(*profile, "ncu", "--dry-run").stdout)
+    nsys = shlex.split(ksweep(*profile, "nsys", "--dry-run").stdout)
+    assert ncu[ncu.index("--clock-control") + 1] == "none"
+    assert ncu[ncu.index("--export") + 1].endswith("100%%/case-0.ncu-rep")
+    replay = ncu[ncu.index("replay") :]
+    assert nsys[-len(replay) :] == replay
+
+    log = record_ranges(ksweep)
+    ksweep(*replay)
+    assert log.read_text().count("@profile\n") == 1
+    assert {names[0] for names in nestings(log)} == {"@stmt stmt=_1_ 2_ threads=1"}
+
+
+def test_a_trace_becomes_tensors_and_a_file(ksweep, worker):
+    flags = ("--args", "randn(n, n), randn(n, n)", "--trace", *worker)
+    assert "aten::mm" in ksweep.run("aten::mm", *flags, n=64, pass_="fwd,bwd").stdout
+    saved = torch.load(ksweep.output / "results.pth")
+    tensors = saved["tensors"]
+    assert tensors["trace_launches"].flatten().tolist() == [1, 4]  # Two t and two mm.
+    names = saved["meta"]["labels"]["trace_top1"]
+    assert names[tensors["trace_top1"].flatten()[0]] == "aten::mm"
+    assert tensors["trace_top2"].flatten()[0] == -1
+    assert (tensors["trace_top1_ms"] <= tensors["trace_kernel_ms"]).all()
+
+    assert "4 operators in" in ksweep("profile", "run", "--case", "pass=bwd").stdout
+    events = json.loads((ksweep.output / "case-1.json").read_text())["traceEvents"]
+    products = [event for event in events if event["name"] == "aten::mm"]
+    assert [event["ph"] for event in products] == ["X", "X"]
+    assert 0 <= products[0]["ts"] < products[0]["ts"] + products[0]["dur"] <= products[1]["ts"]
+
+
+def test_no_process_that_has_traced_is_ever_timed(ksweep):
+    (ksweep.directory / "watched.py").write_text(
+        "import os, torch, ksweep\n"
+        "traced = []\n"
+        "def f(n):\n"
+        "    def run():\n"
+        "        if torch.autograd._profiler_enabled():\n"
+        "            traced.append(n)\n"
+        "            if n == 2: os.abort()\n"
+        "        torch.ones(1)\n"
+        "    return ksweep.Workload(run, metrics=lambda _: {'traced': len(traced)})\n"
+    )
+    ksweep.run("watched.py", "--trace", n="1,2,3")
+    assert ksweep.column("traced") == [0, 0, 0]
+    assert ksweep.column("trace_launches") == [1, None, 1]
+    assert ksweep.column("remarks")[1][0].startswith("trace unavailable: crash")
+
+
+def test_cold_cases_are_labelled_and_rates_have_peaks(ksweep, worker):
+    ksweep.run("matmul", *worker, m=32, k=32, n=32, cache="cold,warm")
+    cold, warm = ksweep.cases()
+    assert (cold["method"], warm["method"]) == ("steady_clock_cold", "steady_clock")
+    for rate in ("flops", "bytes"):
+        peaks = [case[f"{rate}_per_s"] / case[f"{rate}_share"] for case in (cold, warm)]
+        assert peaks[0] == pytest.approx(peaks[1])
+
+
+def test_what_needs_a_gpu_is_refused_on_the_cpu(ksweep):
+    assert "needs a GPU" in ksweep.refusal(*ksweep.arguments("spin", "--method", "graph"))
+    ksweep.run("spin", us=1)
+    assert "--with trace" in ksweep.refusal("profile", "run", "--with", "ncu")
+    assert "did you mean 'nsys'" in ksweep.refusal("profile", "run", "--with", "nsy")
+
+
+def test_a_profiler_that_is_denied_gets_the_remedy(ksweep):
+    ksweep.run("spin", us=1)
+    stand_in = ksweep.directory / "ncu"
+    stand_in.write_text("#!/bin/sh\necho '==ERROR== ERR_NVGPUCTRPERM'\nexit 1\n")
+    stand_in.chmod(0o755)
+    ksweep.env["PATH"] = str(ksweep.directory)
+    result = ksweep("profile", "run", "--with", "ncu", "--device", "cuda", status=2)
+    assert "NVreg_RestrictProfilingToAdminUsers=0" in result.stderr
+
+
+def test_doctor_reports_every_part(ksweep):
+    lines = ksweep.start("doctor", "--device", "cpu").communicate()[0].splitlines()
+    rows = {line.split()[0]: line for line in lines if line}
+    assert {"build", "device", "driver", "timer", "NVML", "CUPTI", "ncu", "nsys"} <= set(rows)
+    assert " reads " in rows["timer"]
+    assert Path(sys.executable).name in rows["Python"]
+    assert "FAILS" in ksweep("doctor", "--device", "cuda:127", status=2).stdout
+
+
+@needs_ncu
+def test_the_real_ncu_takes_our_flags_and_we_read_its_output(ksweep):
+    def ncu(*words):
+        return subprocess.run([NCU, *words], capture_output=True, text=True, cwd=ksweep.directory)
+
+    ksweep.run("spin", us=1)
+    report = shlex.split(ksweep("profile", "run", "--with", "ncu", "--dry-run").stdout)
+    counters = subprocess.check_output([BUILD / "tests/print_counters", "log"], text=True).split()
+    assert "unrecognised option" in ncu("--no-such-flag", "true").stdout
+    for flags in (report[1 : report.index("replay") - 1], counters[1:]):
+        result = ncu(*flags, "true")
+        assert "option" not in result.stdout + result.stderr
+
+    metrics = counters[counters.index("--metrics") + 1].split(",")
+    for chip in ("ga100", "gh100", "gb202"):
+        bases = ",".join(metric.partition(".")[0] for metric in metrics)
+        query = ("--query-metrics-mode", "suffix", "--chip", chip, "--metrics", bases)
+        assert set(metrics) <= set(ncu(*query).stdout.split())
+
+    samples = sorted(Path(NCU).resolve().parents[1].glob("**/addConstDouble.ncu-rep"))
+    if not samples:
+        pytest.skip("this Nsight Compute came without its sample reports")
+    printing = counters[counters.index("--metrics") : counters.index("--log-file")]
+    table = ncu("--import", samples[0], *printing).stdout
+    parsed = subprocess.check_output([BUILD / "tests/print_counters"], input=table, text=True)
+    figures = {name: float(value) for name, value in map(str.split, parsed.splitlines())}
+    details = ncu("--import", samples[0], "--section", "Occupancy").stdout
+    assert f" {100 * figures['ncu_occupancy']:.2f}\n" in details.partition("Achieved Occupancy")[2]
+    assert {"ncu_sm_throughput", "ncu_memory_throughput"} <= set(figures)

@@ -1,0 +1,108 @@
+"""`make gpu-check`: check.py BUILD [STAGE...] runs what needs hardware and writes one report.
+
+Without names it runs the stages that have not passed on this source. It needs no network.
+"""
+
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+OFFLINE = ROOT / ".offline"
+STAGE_LIMIT_S = 480
+
+
+def stages(build):
+    ksweep, cores = build / "bin/ksweep", str(min(len(os.sched_getaffinity(0)), 16))
+    configure = ["cmake", "-S", ROOT, "-B", build, f"-DKSWEEP_PYTHON={sys.executable}"]
+    if OFFLINE.exists():
+        configure += [f"-DCMAKE_PREFIX_PATH={OFFLINE}/usr", f"-DKSWEEP_DOWNLOAD_DIR={OFFLINE}"]
+    pytest = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider"]
+    sample = build / "gpu-check/sample"
+    sanitizer = ["compute-sanitizer", "--error-exitcode", "1", "--tool"]
+    return {
+        "build": [configure, ["cmake", "--build", build, "-j", cores, "-t", "all", "benchmarks"]],
+        "doctor": [[ksweep, "doctor", "--device", "cuda"]],
+        "answers": [[*pytest, "tests/gpu/test_gpu_answers.py"]],
+        "timing": [[*pytest, "tests/gpu/test_gpu_timing.py"]],
+        "faults": [[*pytest, "tests/gpu/test_gpu_faults.py"]],
+        "sanitizer": [
+            ["rm", "-rf", sample],
+            [ksweep, "run", "spin", "-a", "us=10", "--device", "cuda", "-o", sample],
+            [*sanitizer, "memcheck", ksweep, "replay", sample, "--once"],
+        ],
+        "bench": [[sys.executable, "tests/bench/gpu.py", build]],
+    }
+
+
+def source_digest():
+    folders = ("cmake", "harness", "kernels", "profiling", "scenarios", "tests")
+    files = sorted(p for f in folders for p in (ROOT / f).rglob("*.*") if p.suffix != ".pyc")
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
+
+
+def run_stage(commands, build, log):
+    """Whether every command succeeded in time. Their output goes to the log."""
+    paths = [OFFLINE / "python", ROOT / "harness/python", os.environ.get("PYTHONPATH", "")]
+    env = os.environ | {"KSWEEP_BUILD": str(build), "KSWEEP_REQUIRE_GPU": "1"}
+    env |= {"PYTHONPATH": os.pathsep.join(map(str, paths)), "PYTHONUNBUFFERED": "1"}
+    deadline = time.monotonic() + STAGE_LIMIT_S * max(1, 16 / len(os.sched_getaffinity(0)))
+    with log.open("w") as file:
+        for command in commands:
+            if not shutil.which(command[0]):
+                print(f"{command[0]} was not found", file=file)
+                return False
+            limit = ["timeout", str(max(1, round(deadline - time.monotonic())))]
+            output = {"stdout": file, "stderr": subprocess.STDOUT}
+            if subprocess.run([*limit, *command], cwd=ROOT, env=env, **output).returncode != 0:
+                return False
+    return True
+
+
+def write_report(folder, names, state):
+    lines = ["# GPU check", "", "| Stage | Result | Seconds |", "|---|---|--:|"]
+    for name in names:
+        result = state.get(name, {"result": "not run", "seconds": ""})
+        lines.append(f"| {name} | {result['result']} | {result['seconds']} |")
+    for name in filter(state.get, names):
+        output = (folder / f"{name}.log").read_text(errors="replace").splitlines()
+        quiet = name == "build" and state[name]["result"] == "passed"
+        lines += ["", f"## {name}", "", "```", *output[-3 if quiet else -150 :], "```"]
+    (folder / "report.md").write_text("\n".join(lines) + "\n")
+
+
+def main(build, wanted):
+    known, digest, folder = stages(build), source_digest(), build / "gpu-check"
+    if unknown := set(wanted) - set(known):
+        sys.exit(f"unknown stage {unknown.pop()}; choose from {', '.join(known)}")
+    folder.mkdir(parents=True, exist_ok=True)
+    saved = folder / "state.json"
+    state = json.loads(saved.read_text()) if saved.exists() else {}
+    state = {name: result for name, result in state.items() if result["source"] == digest}
+    passed = {name for name, result in state.items() if result["result"] == "passed"}
+    due = [name for name in known if (name in wanted if wanted else name not in passed)]
+    if "build" not in {*passed, *due}:
+        due.insert(0, "build")
+    failed = False
+    for name in due:
+        start = time.monotonic()
+        result = "passed" if run_stage(known[name], build, folder / f"{name}.log") else "FAILED"
+        state[name] = {"result": result, "seconds": round(time.monotonic() - start)}
+        state[name]["source"] = digest
+        saved.write_text(json.dumps(state))
+        write_report(folder, known, state)
+        print(f"{name}: {result} in {state[name]['seconds']} s", flush=True)
+        failed |= result != "passed"
+        if failed and name == "build":
+            break
+    print(f"The report is {folder / 'report.md'}")
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1]).resolve(), sys.argv[2:]))
