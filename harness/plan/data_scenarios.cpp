@@ -31,7 +31,8 @@ ScenarioInfo describe_operation(const Definition& definition, const Fuzzer& fuzz
   for (const std::string& text : {definition.args, definition.flops, definition.bytes}) {
     for (Axis& axis : axes_named_in(parse_arguments(text))) {
       const bool is_tensor = std::ranges::count(fuzzer.tensors, axis.name, &FuzzedTensor::name) > 0;
-      if (!is_tensor && axis.name != "fuzzed") add_once(info.axes, std::move(axis));
+      if (!is_tensor && axis.name != "fuzzed" && axis.name != "itemsize")
+        add_once(info.axes, std::move(axis));
     }
   }
   return complete_scenario(std::move(info));
