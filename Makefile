@@ -41,6 +41,7 @@ demo: all
 
 bench: all
 	@cmake --build '$(BUILD)' --parallel $(JOBS) --target benchmarks
+	@cmake/set-up peer '$(BUILD)' '$(PYTHON)'
 	@'$(PYTHON)' tests/bench/bench.py '$(BUILD)' $(ONLY)
 
 lint format: configure

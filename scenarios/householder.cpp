@@ -1,5 +1,6 @@
 #include "scenarios/householder.h"
 
+#include <ATen/ops/empty.h>
 #include <ATen/ops/linalg_householder_product.h>
 
 #include "kernels/householder/householder.h"
@@ -16,6 +17,13 @@ at::Tensor wy(const at::Tensor& vectors, const at::Tensor& tau) {
 Workload prepare(const Params& params, Inputs& inputs) {
   const std::string& impl = params.text("impl");
   if (impl == "ksweep") return reflect(kernels::householder_product, params, inputs);
+  if (impl == "fused") {
+    // Asked of an empty batch, since the real one may not fit in memory either.
+    const at::Tensor shape = at::empty({0, params.size("d"), params.size("r")},
+                                       at::device(params.device()).dtype(params.dtype()));
+    if (!kernels::fused_applies(shape)) throw Skip{"a matrix does not fit in shared memory"};
+    return reflect(kernels::fused_reflections, params, inputs);
+  }
   if (impl == "wy") return reflect(wy, params, inputs);
   if (impl == "sequential") return reflect(kernels::reflect_sequentially, params, inputs);
   if (impl == "aten") return reflect(at::linalg_householder_product, params, inputs);
@@ -44,7 +52,7 @@ Scenario householder() {
   return {
       .name = "householder",
       .summary = "b orthonormal d x r frames, each a product of r Householder reflections",
-      .axes = {choice_axis("impl", {"ksweep", "wy", "sequential", "aten", "matrix_exp"},
+      .axes = {choice_axis("impl", {"ksweep", "fused", "wy", "sequential", "aten", "matrix_exp"},
                            "ksweep is our best path for the shape"),
                pass_axis(), dtype_axis(), size_axis("b", {1, 32}, "matrices in the batch"),
                size_axis("d", {16, 64, 256}, "rows"), size_axis("r", {4, 16}, "reflectors")},

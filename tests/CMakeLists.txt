@@ -25,6 +25,11 @@ add_library(meta_kernels OBJECT support/meta_kernels.cpp)
 target_link_libraries(meta_kernels PRIVATE ksweep::torch)
 ksweep_test(kernel_tests whole SOURCES unit/householder_test.cpp
   PRIVATE ksweep_kernels meta_kernels)
+set(sanitizers -fsanitize=address,undefined,bounds -fno-sanitize-recover=all)
+ksweep_test(fused_tests discover SOURCES unit/fused_test.cpp support/host_block.cpp PRIVATE)
+target_include_directories(fused_tests PRIVATE "${PROJECT_SOURCE_DIR}")
+target_compile_options(fused_tests PRIVATE ${sanitizers} -Wno-psabi)
+target_link_options(fused_tests PRIVATE ${sanitizers})
 ksweep_test(worker_tests whole SOURCES unit/check_test.cpp unit/scenario_test.cpp
   PRIVATE ksweep_service ksweep_scenarios meta_kernels)
 
@@ -47,7 +52,7 @@ if(KSWEEP_HAS_CUDA)
   # What a CPU-only build links instead, so that it is compiled and linted here too.
   ksweep_library(no_cuda
     SOURCES ../harness/device/no_cuda.cpp ../kernels/no_cuda.cpp ../profiling/no_cuda.cpp
-    PRIVATE ksweep_core)
+    PRIVATE ksweep_core ksweep::torch)
   add_dependencies(tests nvtx_recorder no_cuda)
 endif()
 

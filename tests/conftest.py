@@ -3,7 +3,9 @@ import signal
 import sys
 
 import pytest
-from product import FAULTS, PYTHON_FAULTS, Product
+from product import BUILD, FAULTS, PYTHON_FAULTS, Product
+
+sys.path.insert(0, str(BUILD / "lib/ksweep/python"))
 
 
 @pytest.fixture(params=[FAULTS, PYTHON_FAULTS], ids=["cpp", "python"])

@@ -4,22 +4,28 @@
 
 #include <cstdint>
 
-/// Q = H1 H2 ... Hr E, where Hi = I - tau_i v_i v_i^T and E is the first r columns of the identity.
+/// Q = H1 H2 ... Hk E, where Hi = I - tau_i v_i v_i^H and E is the first r columns of the identity.
 ///
-/// `vectors` is b x d x r with r <= d, and `tau` is b x r, in float32 or float64 with any strides.
-/// As in torch.linalg.householder_product, only the strict lower triangle of `vectors` is read, and
-/// its diagonal counts as 1. Every function is differentiable by both arguments.
+/// The arguments are those of torch.linalg.householder_product: `vectors` is ... x d x r and `tau`
+/// is ... x k, with k <= r <= d and any strides. Only the strict lower triangle of `vectors` is
+/// read, and its diagonal counts as 1. Every function is differentiable by both, to any order.
 namespace ksweep::kernels {
 
-/// The fastest of our paths for the shape.
+/// The fastest of our paths for the shape. This is the operator ksweep::householder_product.
 at::Tensor householder_product(const at::Tensor& vectors, const at::Tensor& tau);
 
-/// Matrix products over panels of reflectors, in memory proportional to b d r. It has a first
-/// derivative only. A `panel_width` of zero chooses one by shape.
+/// One kernel for forward and one for backward.
+at::Tensor fused_reflections(const at::Tensor& vectors, const at::Tensor& tau);
+/// Whether that takes these b x d x r vectors: always on the CPU, and on a GPU if a matrix fits
+/// in shared memory.
+bool fused_applies(const at::Tensor& vectors);
+
+/// Matrix products over panels of reflectors. A `panel_width` of zero chooses one by shape.
 at::Tensor blocked_wy(const at::Tensor& vectors, const at::Tensor& tau,
                       std::int64_t panel_width = 0);
 
-/// One reflector at a time, differentiated by autograd: the baseline and the reference.
+/// One reflector at a time, differentiated by autograd: the baseline and the reference. It takes
+/// only real b x d x r vectors, with k = r.
 at::Tensor reflect_sequentially(const at::Tensor& vectors, const at::Tensor& tau);
 
 }  // namespace ksweep::kernels

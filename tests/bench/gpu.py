@@ -1,8 +1,9 @@
 """The figures that need a GPU: gpu.py BUILD [NAME...]."""
 
+import importlib.util
 import statistics
 
-from running import main, report, sweep
+from running import CELLS, PEER, PEER_SETUP, main, report, sweep
 
 
 def spin(build):
@@ -27,5 +28,25 @@ def do_bench(build):
     return report(figure, "within 3%", abs(ratio - 1) <= 0.03)
 
 
+def householder(build):
+    has_peer = importlib.util.find_spec("torch_householder") is not None
+    print("| b | d | r | ksweep, ms | wy, ms | faster peer, ms | ratio |\n" + "|--:" * 7 + "|")
+    ratios = []
+    for b, d, r in CELLS:
+        shape = {"device": "cuda", "b": b, "d": d, "r": r}
+        flags = ("--method", "events")  # ATen's backward allows no better one.
+        cases, _ = sweep(
+            build, "householder", *flags, impl="ksweep,wy,aten", pass_="fwd_bwd", **shape
+        )
+        if has_peer:
+            cases += sweep(build, PEER, "--setup", PEER_SETUP, *flags, **shape)[0]
+        ours, wy, *peers = (case["time_ms"] for case in cases)
+        ratios.append(min(peers) / ours)
+        print(f"| {b} | {d} | {r} | {ours:.3g} | {wy:.3g} | {min(peers):.4g} | {ratios[-1]:.1f} |")
+    mean = statistics.geometric_mean(ratios)
+    peer = "the faster peer" if has_peer else "aten alone (torch-householder is not installed)"
+    return report(f"Against {peer}: geometric mean {mean:.1f}x", "10x", mean >= 10)
+
+
 if __name__ == "__main__":
-    main(spin, do_bench)
+    main(spin, do_bench, householder)

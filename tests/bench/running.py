@@ -7,6 +7,27 @@ import tempfile
 import time
 from pathlib import Path
 
+CELLS = [
+    (1, 4, 4),
+    (1, 64, 16),
+    (1, 256, 256),
+    (1, 1024, 32),
+    (1, 1024, 1024),
+    (1, 2048, 128),
+    (32, 64, 64),
+    (32, 256, 32),
+    (128, 512, 4),
+    (128, 1024, 1),
+    (512, 32, 32),
+    (2048, 4, 4),
+    (2048, 16, 8),
+]
+PEER_SETUP = """
+from torch_householder import torch_householder_orgqr
+v = (torch.randn(b, d, r).tril(-1) + torch.eye(d, r)).to(device).requires_grad_()
+"""
+PEER = "--stmt=torch.autograd.grad(torch_householder_orgqr(v).abs().sum(), v)"
+
 
 def sweep(build, what, *flags, env=None, device="cpu", **axes):
     """Returns the cases of a run, all of them ok, and its wall time."""

@@ -24,17 +24,29 @@ def stages(build):
         configure += [f"-DCMAKE_PREFIX_PATH={OFFLINE}/usr", f"-DKSWEEP_DOWNLOAD_DIR={OFFLINE}"]
     pytest = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider"]
     sample = build / "gpu-check/sample"
-    sanitizer = ["compute-sanitizer", "--error-exitcode", "1", "--tool"]
+    sanitizer = [
+        "compute-sanitizer",
+        "--error-exitcode",
+        "1",
+        "--kernel-name",
+        "kns=fused_householder",
+        "--tool",
+    ]
+    fused = "-a impl=fused -a pass=fwd_bwd -a b=37 -a d=5,70 -a r=5,33 --budget 1ms"
     return {
         "build": [configure, ["cmake", "--build", build, "-j", cores, "-t", "all", "benchmarks"]],
         "doctor": [[ksweep, "doctor", "--device", "cuda"]],
-        "answers": [[*pytest, "tests/gpu/test_gpu_answers.py"]],
+        "answers": [[*pytest, "tests/gpu/test_gpu_answers.py", "tests/e2e/test_operator.py"]],
         "timing": [[*pytest, "tests/gpu/test_gpu_timing.py"]],
         "faults": [[*pytest, "tests/gpu/test_gpu_faults.py"]],
         "sanitizer": [
             ["rm", "-rf", sample],
-            [ksweep, "run", "spin", "-a", "us=10", "--device", "cuda", "-o", sample],
-            [*sanitizer, "memcheck", ksweep, "replay", sample, "--once"],
+            [ksweep, "run", "householder", *fused.split(), "--device", "cuda", "-o", sample],
+            *(
+                [*sanitizer, tool, ksweep, "replay", sample, "--once", "--case", case]
+                for tool in ("memcheck", "racecheck", "synccheck")
+                for case in ("d=5,r=5", "d=70,r=33")
+            ),
         ],
         "bench": [[sys.executable, "tests/bench/gpu.py", build]],
     }
@@ -48,7 +60,7 @@ def source_digest():
 
 def run_stage(commands, build, log):
     """Whether every command succeeded in time. Their output goes to the log."""
-    paths = [OFFLINE / "python", ROOT / "harness/python", os.environ.get("PYTHONPATH", "")]
+    paths = [OFFLINE / "python", os.environ.get("PYTHONPATH", "")]
     env = os.environ | {"KSWEEP_BUILD": str(build), "KSWEEP_REQUIRE_GPU": "1"}
     env |= {"PYTHONPATH": os.pathsep.join(map(str, paths)), "PYTHONUNBUFFERED": "1"}
     deadline = time.monotonic() + STAGE_LIMIT_S * max(1, 16 / len(os.sched_getaffinity(0)))

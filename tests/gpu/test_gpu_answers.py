@@ -26,6 +26,19 @@ def test_every_householder_impl_is_right(ksweep):
     assert {(case["outcome"], case["checked"]) for case in ksweep.cases()} == {("ok", True)}
 
 
+def test_the_fused_kernels_are_one_launch_each_and_can_be_captured(ksweep):
+    axes = {"b": "1,300", "d": "4,33,64,4096", "r": "1,4,33", "dtype": "float32,float64"}
+    ksweep.run("householder", "--method", "graph", "--trace", impl="fused", pass_="fwd_bwd", **axes)
+    cases = [case for case in ksweep.cases() if case["outcome"] != "skipped"]
+    assert {(c["outcome"], c["checked"], c["method"]) for c in cases} == {
+        ("ok", True, "cuda_graph")
+    }
+    assert not any(case["case"]["d"] * case["case"]["r"] > 10**5 for case in cases)
+    for number, selection in enumerate(("b=1,d=4,r=1", "b=300,d=64,r=33")):
+        ksweep("profile", "run", "--case", f"{selection},dtype=float32", "-o", f"{number}.json")
+        assert (ksweep.directory / f"{number}.json").read_text().count("fused_householder") == 2
+
+
 def test_the_cuda_example_is_right(ksweep):
     ksweep.run(ROOT / "scenarios/examples/saxpy.cu", n="1,1000")
     assert {(case["outcome"], case["checked"]) for case in ksweep.cases()} == {("ok", True)}

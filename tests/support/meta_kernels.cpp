@@ -6,8 +6,8 @@
 namespace {
 
 at::Tensor solve_triangular(const at::Tensor& matrix, const at::Tensor& right, bool /*upper*/,
-                            bool /*left*/, bool /*unitriangular*/) {
-  TORCH_CHECK(matrix.is_meta() && right.is_meta() && matrix.size(-1) == right.size(-2));
+                            bool left, bool /*unitriangular*/) {
+  TORCH_CHECK(matrix.is_meta() && right.is_meta() && matrix.size(-1) == right.size(left ? -2 : -1));
   return at::empty_like(right);
 }
 

@@ -1,4 +1,6 @@
 #include "kernels/householder/householder.h"
+#include "kernels/householder/fused.h"
+#include "kernels/householder/wy.h"
 
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
@@ -81,7 +83,8 @@ class Householder : public ::testing::Test {
     at::manual_seed(5);
     at::set_num_threads(1);
   }
-  const std::vector<Kernel> all{householder_product, panels_of(1), reflect_sequentially};
+  const std::vector<Kernel> all{householder_product, fused_reflections, panels_of(1),
+                                reflect_sequentially};
 };
 
 TEST_F(Householder, GivesTheKnownGradientsEvenForSingularOrAbsentReflectors) {
@@ -111,7 +114,7 @@ TEST_F(Householder, AgreesWithSequentialAndAtenOnRandomShapesAndStrides) {
   for (int trial = 0; trial < 150; ++trial) {
     const std::int64_t d = draw(1, 80);
     const std::int64_t r = std::array{std::int64_t{1}, d, draw(1, d)}.at(trial % 3);
-    const at::Tensor a = at::randn({draw(1, 4), d, r}, at::kDouble);
+    const at::Tensor a = at::randn({draw(1, 9), d, r}, at::kDouble);
     const at::Tensor tau = reflecting_tau(a);
     const at::Tensor dq = at::randn(a.sizes(), at::kDouble);
     const std::int64_t width = draw(0, r + 1);
@@ -120,9 +123,11 @@ TEST_F(Householder, AgreesWithSequentialAndAtenOnRandomShapesAndStrides) {
     const Answer expected = solve(reflect_sequentially, a, tau, dq);
     expect_same(solve(at::linalg_householder_product, a, tau, dq), expected, 1e-12);
     for (const auto& [type, tolerance] : {std::pair{at::kDouble, 1e-13}, {at::kFloat, 3e-5}}) {
-      expect_same(solve(panels_of(width), scattered(a.to(type)), scattered(tau.to(type)),
-                        scattered(dq.to(type))),
-                  expected, tolerance);
+      for (const Kernel& kernel : {panels_of(width), Kernel{fused_reflections}}) {
+        expect_same(
+            solve(kernel, scattered(a.to(type)), scattered(tau.to(type)), scattered(dq.to(type))),
+            expected, tolerance);
+      }
     }
   }
 }
@@ -131,8 +136,52 @@ TEST_F(Householder, AgreesWithAtenOnBothSidesOfEachChangeOfPanelWidth) {
   for (const std::int64_t r : {32, 33, 128, 129, 512, 513}) {
     const at::Tensor a = at::randn({1, r + 2, r}, at::kDouble);
     const at::Tensor dq = at::randn(a.sizes(), at::kDouble);
-    expect_same(solve(householder_product, a, reflecting_tau(a), dq),
+    expect_same(solve(panels_of(0), a, reflecting_tau(a), dq),
                 solve(at::linalg_householder_product, a, reflecting_tau(a), dq), 1e-12);
+  }
+}
+
+TEST_F(Householder, EveryPathIsRightOnBothSidesOfEachThreshold) {
+  struct Side {
+    std::vector<std::int64_t> shape;
+    int threads;
+    bool fused;
+  };
+  for (const auto& [shape, threads, fused] : std::vector<Side>{{{1, 16384, 32}, 1, true},
+                                                               {{1, 16385, 32}, 1, false},
+                                                               {{1, 40000, 16}, 1, true},
+                                                               {{1, 40000, 17}, 1, false},
+                                                               {{1, 2048, 32}, 2, true},
+                                                               {{1, 2049, 32}, 2, false},
+                                                               {{2, 2049, 32}, 2, true}}) {
+    at::set_num_threads(threads);
+    const at::Tensor a = at::randn(shape).to(at::kDouble);
+    const at::Tensor tau = reflecting_tau(a).to(at::kFloat);
+    EXPECT_EQ(choose_path(a, best_path) == fused_path, fused) << a.sizes();
+    const Answer expected = solve(reflect_sequentially, a, tau.to(at::kDouble), a);
+    for (const Kernel& kernel : {panels_of(0), Kernel{fused_reflections}}) {
+      expect_same(solve(kernel, a, tau.to(at::kDouble), a), expected, 1e-13);
+      expect_same(solve(kernel, a.to(at::kFloat), tau, a.to(at::kFloat)), expected, 3e-5);
+    }
+  }
+}
+
+TEST_F(Householder, BothUsesOfTheLanesAreRightWhereTheyMeet) {
+  at::set_num_threads(2);
+  for (const auto& [type, tolerance] : {std::pair{at::kDouble, 1e-13}, {at::kFloat, 3e-5}}) {
+    const auto bytes = static_cast<std::int64_t>(c10::elementSize(type));
+    const std::int64_t width = fused::vector_bytes() / bytes;
+    for (const auto& [b, d, across] : {std::tuple{width / 2, 8 * width, false},
+                                       {(width / 2) + 1, 8 * width, true},
+                                       {203, 8 * width, true},
+                                       {203, (8 * width) + 1, false}}) {
+      EXPECT_EQ(
+          fused::choose_lanes({b, d, 7, bytes}, fused::vector_bytes()) == cpu::Lanes::matrices,
+          across);
+      const at::Tensor a = at::randn({b, d, 7}, at::kDouble);
+      expect_same(solve(householder_product, a.to(type), reflecting_tau(a).to(type), a.to(type)),
+                  solve(reflect_sequentially, a, reflecting_tau(a), a), tolerance);
+    }
   }
 }
 
@@ -141,7 +190,9 @@ TEST_F(Householder, HoldsWhereTheFactorsAreNoReflections) {
   const at::Tensor a = at::randn({2, 40, 40}, at::kDouble);
   const at::Tensor tau = at::randn({2, 40}, at::kDouble);
   const at::Tensor dq = at::randn(a.sizes(), at::kDouble);
-  expect_same(solve(panels_of(8), a, tau, dq), solve(reflect_sequentially, a, tau, dq), 1e-10);
+  for (const Kernel& kernel : {panels_of(8), Kernel{fused_reflections}}) {
+    expect_same(solve(kernel, a, tau, dq), solve(reflect_sequentially, a, tau, dq), 1e-10);
+  }
 }
 
 TEST_F(Householder, MatchesFiniteDifferences) {
@@ -169,17 +220,26 @@ TEST_F(Householder, StaysOrthogonalWithNearlyParallelReflectors) {
   const auto error = [](const at::Tensor& q) {
     return distance(q[0].to(at::kDouble).t().mm(q[0].to(at::kDouble)), at::eye(512, at::kDouble));
   };
-  EXPECT_LT(error(householder_product(a, reflecting_tau(a))), 3e-5);
+  EXPECT_LT(error(blocked_wy(a, reflecting_tau(a))), 3e-5);
+  EXPECT_LT(error(fused_reflections(a, reflecting_tau(a))), 3e-5);
 }
 
 TEST_F(Householder, ReadsOnlyTheStrictLowerTriangleAndKeepsMatricesApart) {
-  const at::Tensor a = at::randn({3, 9, 6});
-  const at::Tensor tau = reflecting_tau(a);
-  const at::Tensor poisoned = a.masked_fill(at::ones({9, 6}, at::kBool).triu(), NAN);
-  poisoned[1][8][0].fill_(NAN);
-  const at::Tensor q = blocked_wy(poisoned, tau, 4);
-  EXPECT_TRUE(q[1].isnan().any().item<bool>());
-  EXPECT_TRUE(q.slice(0, 0, 3, 2).equal(blocked_wy(a, tau, 4).slice(0, 0, 3, 2)));
+  for (const std::int64_t d : {9, 300}) {
+    const at::Tensor a = at::randn({19, d, 6});
+    const at::Tensor tau = reflecting_tau(a);
+    const at::Tensor poisoned = a.masked_fill(at::ones({d, 6}, at::kBool).triu(), NAN);
+    poisoned[1][8][0].fill_(NAN);
+    for (const Kernel& kernel : {panels_of(4), Kernel{fused_reflections}}) {
+      const Answer clean = solve(kernel, a, tau, a);
+      const Answer dirty = solve(kernel, poisoned, tau, a);
+      for (const auto part : {&Answer::q, &Answer::dvectors, &Answer::dtau}) {
+        EXPECT_TRUE((dirty.*part)[1].isnan().any().item<bool>());
+        (dirty.*part)[1].copy_((clean.*part)[1]);
+        EXPECT_TRUE((dirty.*part).equal(clean.*part));
+      }
+    }
+  }
 }
 
 TEST_F(Householder, TakesEmptyBatchesAndNoReflectors) {
@@ -196,9 +256,7 @@ TEST_F(Householder, RefusesWhatItCannotDo) {
   EXPECT_THROW(blocked_wy(at::ones({1, 2, 3}), at::ones({1, 3})), c10::Error);
   EXPECT_THROW(blocked_wy(at::ones({1, 3, 2}), at::ones({1, 3})), c10::Error);
   EXPECT_THROW(blocked_wy(at::ones({1, 3, 2}, at::kComplexFloat), at::ones({1, 2})), c10::Error);
-  const at::Tensor a = at::ones({1, 3, 2}).requires_grad_(true);
-  const at::Tensor loss = blocked_wy(a, at::ones({1, 2})).sum();
-  EXPECT_THROW(torch::autograd::grad({loss}, {a}, {}, true, /*create_graph=*/true), c10::Error);
+  EXPECT_THROW(blocked_wy(at::ones({1, 3, 2}, at::kHalf), at::ones({1, 2}, at::kHalf)), c10::Error);
 }
 
 /// Includes those that ATen's operators dispatch themselves, which is where a loop would hide.
@@ -212,7 +270,7 @@ std::map<std::string, int> count_operations(std::int64_t batch, std::int64_t d, 
         ++counts[operation.name()];
         return nullptr;
       }});
-  solve(householder_product, a, tau, a);
+  solve(panels_of(0), a, tau, a);
   at::removeCallback(handle);
   return counts;
 }
@@ -226,6 +284,9 @@ TEST_F(Householder, DispatchesAsOftenForAThousandMatricesAsForTwo) {
 
 TEST_F(Householder, RunsOnMetaTensorsSoItNeverReadsTheHost) {
   const at::Tensor a = at::empty({3, 100, 70}, at::kMeta);
+  const at::Tensor tau = at::empty({3, 70}, at::kMeta);
+  const Product product = wy::forward(a, tau, 16);
+  EXPECT_EQ(wy::backward(product.q, a, tau, product.z, 16).tau.sizes(), tau.sizes());
   for (const Kernel& kernel : all) {
     const Answer answer = solve(kernel, a, at::empty({3, 70}, at::kMeta), a);
     EXPECT_TRUE(answer.q.is_meta() && answer.dvectors.is_meta() && answer.dtau.is_meta());

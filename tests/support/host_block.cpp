@@ -1,0 +1,130 @@
+#include "tests/support/host_block.h"
+
+#include <sanitizer/common_interface_defs.h>
+#include <ucontext.h>
+
+#include <algorithm>
+#include <array>
+#include <span>
+#include <stdexcept>
+#include <vector>
+
+namespace {
+
+enum class State : std::uint8_t { running, at_barrier, at_shuffle, finished };
+
+struct Thread {
+  ucontext_t context{};
+  State state = State::running;
+  int barriers = 0;
+  double offered = 0;
+  double received = 0;
+  int distance = 0;
+};
+
+constexpr std::size_t stack_bytes = 32 << 10;
+
+struct Block {
+  std::vector<Thread> threads;
+  std::vector<char> stacks;
+  ksweep::testing::Schedule schedule;
+  const std::function<void()>* kernel = nullptr;
+  ucontext_t scheduler{};
+  const void* scheduler_stack = nullptr;
+  std::size_t scheduler_stack_bytes = 0;
+};
+
+Block& block() {
+  static Block state;
+  return state;
+}
+
+// AddressSanitizer must be told of every change of stack. Its wrapper of swapcontext would clear
+// the stack's redzones each time, so the two halves are called by themselves.
+void switch_to(ucontext_t& from, const ucontext_t& to, const void* stack, std::size_t bytes) {
+  void* fake_stack = nullptr;
+  volatile bool back = false;
+  ::getcontext(&from);
+  if (!back) {
+    back = true;
+    __sanitizer_start_switch_fiber(&fake_stack, stack, bytes);
+    ::setcontext(&to);
+  }
+  __sanitizer_finish_switch_fiber(fake_stack, nullptr, nullptr);
+}
+
+void wait(State state) {
+  Thread& self = block().threads[threadIdx.x];
+  self.state = state;
+  switch_to(self.context, block().scheduler, block().scheduler_stack,
+            block().scheduler_stack_bytes);
+}
+
+void begin_thread() {
+  __sanitizer_finish_switch_fiber(nullptr, &block().scheduler_stack,
+                                  &block().scheduler_stack_bytes);
+  (*block().kernel)();
+  wait(State::finished);
+}
+
+bool release(std::span<Thread> threads, State state) {
+  if (!std::ranges::all_of(threads,
+                           [state](const Thread& thread) { return thread.state == state; }))
+    return false;
+  for (std::size_t lane = 0; lane < threads.size(); ++lane) {
+    if (state == State::at_shuffle)
+      threads[lane].received = threads[lane ^ threads[lane].distance].offered;
+    threads[lane].state = State::running;
+  }
+  return true;
+}
+
+/// A warp runs on as far as it can before the next one starts.
+void run_warp(unsigned first) {
+  do {
+    for (unsigned turn = 0; turn < 32; ++turn) {
+      threadIdx.x = first + (block().schedule.reverse ? 31 - turn : turn);
+      const Thread& thread = block().threads[threadIdx.x];
+      if (thread.state == State::running)
+        switch_to(block().scheduler, thread.context, thread.context.uc_stack.ss_sp, stack_bytes);
+    }
+  } while (release(std::span{block().threads}.subspan(first, 32), State::at_shuffle));
+}
+
+}  // namespace
+
+void __syncthreads() {  // NOLINT(bugprone-reserved-identifier)
+  if (block().threads[threadIdx.x].barriers++ != block().schedule.removed_barrier)
+    wait(State::at_barrier);
+}
+
+double exchange_in_warp(double value, int distance) {
+  Thread& self = block().threads[threadIdx.x];
+  self.offered = value;
+  self.distance = distance;
+  wait(State::at_shuffle);
+  return self.received;
+}
+
+void ksweep::testing::run_block(unsigned index, unsigned threads, const Schedule& schedule,
+                                const std::function<void()>& kernel) {
+  Block& state = block();
+  state.threads.assign(threads, {});
+  state.stacks.resize(threads * stack_bytes);
+  state.schedule = schedule;
+  state.kernel = &kernel;
+  blockIdx.x = index;
+  blockDim.x = threads;
+  for (unsigned i = 0; i < threads; ++i) {
+    ucontext_t& context = state.threads[i].context;
+    ::getcontext(&context);
+    context.uc_stack = {.ss_sp = &state.stacks[i * stack_bytes], .ss_size = stack_bytes};
+    ::makecontext(&context, begin_thread, 0);
+  }
+  do {
+    for (unsigned first = 0; first < threads; first += 32)
+      run_warp(schedule.reverse ? threads - 32 - first : first);
+  } while (release(state.threads, State::at_barrier));
+  if (!release(state.threads, State::finished))
+    throw std::logic_error("threads wait for one that never comes");
+}
