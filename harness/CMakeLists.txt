@@ -1,7 +1,7 @@
 # Each layer links only those above it, and none down to ksweep_cli sees PyTorch or CUDA.
 
 ksweep_library(ksweep_core
-  SOURCES core/case.cpp core/checksum.cpp core/descriptor.cpp core/files.cpp core/host.cpp
+  SOURCES core/case.cpp core/checksum.cpp core/cores.cpp core/descriptor.cpp core/files.cpp core/host.cpp
           core/json.cpp core/outcome.cpp core/text.cpp core/units.cpp
   PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
 target_include_directories(ksweep_core PUBLIC core/include)
@@ -27,21 +27,28 @@ ksweep_library(ksweep_results
   SOURCES results/csv.cpp results/figures.cpp results/householder_layout.cpp results/journal.cpp
           results/json_export.cpp results/pth.cpp results/pth_writer.cpp results/report.cpp
           results/results.cpp results/run_directory.cpp results/schema.cpp results/table.cpp
-          results/trace_report.cpp results/zip.cpp
-  PUBLIC ksweep_plan PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
+          results/replicates.cpp results/trace_report.cpp results/zip.cpp
+  PUBLIC ksweep_plan ksweep_sampling PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
+
+ksweep_library(ksweep_compare
+  SOURCES compare/comparison.cpp compare/intervals.cpp compare/junit.cpp compare/tables.cpp
+  PUBLIC ksweep_results PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
+
+find_package(Threads REQUIRED)
 
 ksweep_library(ksweep_supervisor
   SOURCES supervisor/attempt.cpp supervisor/death.cpp supervisor/diagnosis.cpp
           supervisor/foreground.cpp supervisor/interrupts.cpp supervisor/kept_process.cpp
           supervisor/explain.cpp supervisor/lease.cpp supervisor/peaks.cpp supervisor/station.cpp
-          supervisor/sweep.cpp supervisor/worker_process.cpp
-  PUBLIC ksweep_results ksweep_sampling ksweep_monitoring PRIVATE fmt::fmt)
+          supervisor/cell_runner.cpp supervisor/ledger.cpp supervisor/sweep.cpp
+          supervisor/worker_process.cpp
+  PUBLIC ksweep_compare ksweep_monitoring PRIVATE fmt::fmt Threads::Threads)
 ksweep_program(ksweep-keeper "${KSWEEP_LIB_DIR}" SOURCES supervisor/keeper_main.cpp
   PRIVATE ksweep_core)
 
 ksweep_library(ksweep_cli
   SOURCES cli/catalog.cpp cli/compile.cpp cli/console.cpp cli/doctor.cpp cli/export.cpp
-          cli/list.cpp cli/nsight.cpp cli/profile.cpp cli/programs.cpp
+          cli/list.cpp cli/nsight.cpp cli/profile.cpp cli/programs.cpp cli/compare.cpp cli/stations.cpp
           cli/progress.cpp cli/replay.cpp cli/run.cpp cli/run_spec.cpp cli/show.cpp cli/workers.cpp
   PUBLIC ksweep_supervisor PRIVATE fmt::fmt)
 ksweep_program(ksweep "${PROJECT_BINARY_DIR}/bin" SOURCES cli/main.cpp

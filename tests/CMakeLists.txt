@@ -17,7 +17,7 @@ endfunction()
 
 ksweep_library(fake_workers SOURCES support/fake_workers.cpp PUBLIC ksweep_supervisor)
 ksweep_test(unit_tests discover
-  SOURCES unit/case_file_test.cpp unit/expression_test.cpp unit/journal_test.cpp
+  SOURCES unit/case_file_test.cpp unit/compare_test.cpp unit/expression_test.cpp unit/journal_test.cpp
           unit/machine_test.cpp unit/plan_test.cpp unit/profile_test.cpp unit/protocol_test.cpp
           unit/prune_test.cpp unit/report_test.cpp unit/sampling_test.cpp unit/sweep_test.cpp
   PRIVATE fake_workers ksweep_cli ksweep_device)
@@ -39,6 +39,7 @@ ksweep_program(print_draws "${here}" SOURCES support/print_draws.cpp PRIVATE ksw
 ksweep_program(print_counters "${here}" SOURCES support/print_counters.cpp
   PRIVATE ksweep_monitoring)
 add_dependencies(tests faults prune_replay print_draws print_counters)
+ksweep_program(instant_worker "${here}" SOURCES support/instant_worker.cpp PRIVATE ksweep_protocol)
 
 if(KSWEEP_HAS_CUDA)
   ksweep_module(stand_in_nvml "${here}" SOURCES support/stand_in_nvml.cpp)
@@ -58,7 +59,7 @@ endif()
 
 ksweep_program(google_mm "${here}" SOURCES bench/google_mm.cpp
   PRIVATE ksweep::torch benchmark::benchmark)
-add_custom_target(benchmarks DEPENDS google_mm faults)
+add_custom_target(benchmarks DEPENDS google_mm faults instant_worker)
 if(KSWEEP_HAS_CUDA)
   add_dependencies(benchmarks nvtx_recorder)
 endif()

@@ -57,9 +57,8 @@ ScenarioInfo describe_built_in(const std::string& name) {
 
 ScenarioInfo adopt_operator_scenario(Spec& spec, const fs::path& path) {
   const Spec base = read_spec(path);
-  const std::string python = spec.definition.python;
-  spec.definition = base.definition;
-  spec.definition.python = python;
+  auto environments = std::exchange(spec.definition, base.definition).environments;
+  spec.definition.environments = std::move(environments);
   if (spec.fuzzer.empty()) spec.fuzzer = base.fuzzer;
   if (!spec.draws && spec.case_file.empty()) spec.draws = base.draws;
   ScenarioInfo info = describe_operation(base.definition, base.fuzzer);
@@ -69,16 +68,23 @@ ScenarioInfo adopt_operator_scenario(Spec& spec, const fs::path& path) {
   return info;
 }
 
-ScenarioInfo describe_file(const Subject& subject, const std::string& file,
-                           const Interrupts& interrupts) {
-  const protocol::Describe request{.target = subject.target};
-  const protocol::Reply reply =
-      launcher_of(subject.command, interrupts)()->call(request, start_limit).reply;
-  if (const auto* const failure = std::get_if<protocol::Failure>(&reply)) {
-    throw InputError(failure->evidence);
+/// By the first environment in which the file loads.
+protocol::Catalog read_catalog(const Definition& definition, const protocol::Target& target,
+                               const Interrupts& interrupts) {
+  std::string refusal;
+  for (const std::string& environment : definition.environment_names()) {
+    const protocol::Reply reply = launcher_of(worker_command(definition, environment), interrupts)()
+                                      ->call(protocol::Describe{target}, start_limit)
+                                      .reply;
+    if (const auto* const catalog = std::get_if<protocol::Catalog>(&reply)) return *catalog;
+    if (refusal.empty()) refusal = std::get<protocol::Failure>(reply).evidence;
   }
-  const std::vector<ScenarioInfo>& scenarios = std::get<protocol::Catalog>(reply).scenarios;
-  const std::string& name = subject.target.name;
+  throw InputError(refusal);
+}
+
+ScenarioInfo choose_scenario(const protocol::Catalog& catalog, const std::string& file,
+                             const std::string& name) {
+  const std::vector<ScenarioInfo>& scenarios = catalog.scenarios;
   std::vector<std::string> known;
   for (const ScenarioInfo& info : scenarios) {
     if (info.name == name || (name.empty() && scenarios.size() == 1))
@@ -118,7 +124,16 @@ Spec find_spec(const std::string& what) {
   return lower(what).ends_with(".toml") ? read_spec(what) : Spec{.definition = {.what = what}};
 }
 
-Subject locate(const Definition& definition, const Interrupts& interrupts) {
+Command worker_command(const Definition& definition, const std::string& environment) {
+  for (const auto& [name, python] : definition.environments) {
+    if (name == environment) return python_worker(python);
+  }
+  return definition.kind() == Kind::python || definition.kind() == Kind::statement
+             ? python_worker("")
+             : cpp_worker();
+}
+
+protocol::Target locate(const Definition& definition, const Interrupts& interrupts) {
   const Kind kind = definition.kind();
   protocol::Target target{.path = definition.file(),
                           .name = definition.name_in_file(),
@@ -130,11 +145,9 @@ Subject locate(const Definition& definition, const Interrupts& interrupts) {
   const bool needs_python = kind == Kind::python || kind == Kind::statement;
   if (needs_python || kind == Kind::operation) {
     target.kind = needs_python ? (kind == Kind::python ? "python" : "statement") : "operator";
-    const bool in_python = needs_python || !definition.python.empty();
-    return {.target = target,
-            .command = in_python ? python_worker(definition.python) : cpp_worker()};
+    return target;
   }
-  if (!definition.python.empty()) {
+  if (!definition.environments.empty()) {
     throw InputError(
         definition.what +
         " is C++, and runs only in the PyTorch that ksweep was built with; leave out --env");
@@ -143,7 +156,7 @@ Subject locate(const Definition& definition, const Interrupts& interrupts) {
   if (kind == Kind::source) target.path = compile_plugin(target.path, interrupts);
   if (kind == Kind::built_in)
     target = {.kind = "plugin", .path = built_in_plugin(), .name = definition.what};
-  return {.target = target, .command = cpp_worker()};
+  return target;
 }
 
 Subject find_subject(Spec& spec, const Interrupts& interrupts) {
@@ -153,8 +166,9 @@ Subject find_subject(Spec& spec, const Interrupts& interrupts) {
   if (!file.empty()) {
     const std::string path = fs::absolute(file).lexically_normal();
     definition.what.replace(0, file.size(), path);
-    Subject subject = locate(definition, interrupts);
-    subject.info = describe_file(subject, file, interrupts);
+    Subject subject{.target = locate(definition, interrupts)};
+    subject.info = choose_scenario(read_catalog(definition, subject.target, interrupts), file,
+                                   subject.target.name);
     subject.target.name = subject.info.name;
     definition.what = path + ":" + subject.info.name;
     return subject;
@@ -169,9 +183,7 @@ Subject find_subject(Spec& spec, const Interrupts& interrupts) {
   } else {
     info = describe_built_in(definition.what);
   }
-  Subject subject = locate(definition, interrupts);
-  subject.info = std::move(info);
-  return subject;
+  return {std::move(info), locate(definition, interrupts)};
 }
 
 }  // namespace ksweep::cli

@@ -10,11 +10,10 @@
 /// Finds what WHAT names.
 namespace ksweep::cli {
 
-/// A scenario, and the worker that can run it.
+/// A scenario, and where a worker finds it.
 struct Subject {
   ScenarioInfo info;
   protocol::Target target;
-  Command command;
 };
 
 /// Their summaries, by name.
@@ -28,7 +27,8 @@ Spec find_spec(const std::string& what);
 /// and a built-in operator scenario gives way to its operator, arguments and fuzzer.
 Subject find_subject(Spec& spec, const Interrupts& interrupts);
 
-/// The worker for a definition that find_subject has completed. It leaves `info` empty.
-Subject locate(const Definition& definition, const Interrupts& interrupts);
+/// Both are for a definition that find_subject has completed.
+protocol::Target locate(const Definition& definition, const Interrupts& interrupts);
+Command worker_command(const Definition& definition, const std::string& environment);
 
 }  // namespace ksweep::cli

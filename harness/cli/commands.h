@@ -20,6 +20,7 @@ struct RunOptions {
   std::string cases;
   std::vector<std::string> environments;
   std::string retry;
+  std::string jobs = "1";
   bool dry_run = false;
 };
 
@@ -27,6 +28,18 @@ struct ExportOptions {
   std::string directory;
   std::string output;
   std::string layout = "ksweep";
+};
+
+struct CompareOptions {
+  std::vector<std::string> directories;
+  std::string axis;
+  std::string rows;
+  std::string columns;
+  std::optional<std::string> effect;
+  std::optional<std::string> fail_slower;
+  std::vector<std::string> outputs;
+  bool all = false;
+  bool force = false;
 };
 
 struct ReplayOptions {
@@ -49,6 +62,7 @@ int list(const std::string& what);
 int run(const RunOptions& options);
 int show(const std::string& directory);
 int export_run(const ExportOptions& options);
+int compare_runs(const CompareOptions& options);
 int replay(const ReplayOptions& options);
 int profile(const ProfileOptions& options);
 int doctor(const std::string& device);

@@ -26,6 +26,13 @@ void print(const Table& table) {
   print(render_text(table, coloured ? Colour::on : Colour::off));
 }
 
+void print(const std::vector<Table>& tables) {
+  for (const Table& table : tables) {
+    if (&table != tables.data()) print("\n");
+    print(table);
+  }
+}
+
 void tell(std::string_view line) { write_all(STDERR_FILENO, fmt::format("{}\n", line)); }
 
 bool is_terminal(int descriptor) { return ::isatty(descriptor) == 1 && variable("TERM") != "dumb"; }

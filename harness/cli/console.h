@@ -11,6 +11,7 @@ namespace ksweep::cli {
 /// Results, to stdout. A reader that has gone, such as `head`, is no error.
 void print(std::string_view text);
 void print(const Table& table);
+void print(const std::vector<Table>& tables);
 /// A line of progress or a warning, to stderr.
 void tell(std::string_view line);
 bool is_terminal(int descriptor);

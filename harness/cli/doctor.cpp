@@ -74,7 +74,7 @@ std::string judge_tracer(Station& station) {
                                    station.provenance().at("cupti")));
   }
   const profiling::Trace trace =
-      profile_case(station.lease(Station::tracing_seat), spin_job(100), start_limit);
+      profile_case(station.lease("", Station::tracing_seat), spin_job(100), start_limit);
   if (trace.status != profiling::Trace::Status::complete) throw MachineError(trace.reason);
   if (trace.events.size() != 1)
     throw MachineError("it saw " + counted(trace.events.size(), "kernel") + " in place of one");
@@ -97,22 +97,22 @@ std::string judge_clocks(const Station& station) {
 
 int doctor(const std::string& device) {
   const Interrupts interrupts;
-  const Settings settings{.device = parse_device("--device", device)};
+  const Settings settings{.device = split_devices(parse_device("--device", device)).at(0)};
   Examination examination;
   std::optional<Station> station;
   examination.add("build", true, [] { return recorded_command("summary.txt").at(0); });
   examination.add("device", true, [&] {
-    const Subject subject = locate({.what = "spin"}, interrupts);
+    const protocol::Target target = locate({.what = "spin"}, interrupts);
     station.emplace(
-        Equipment{launcher_of(subject.command, interrupts), make_hello(subject.target, settings)});
+        Equipment{{{"", launcher_of(cpp_worker(), interrupts)}}, make_hello(target, settings)});
     return "cases run " + describe_device(station->provenance());
   });
   if (station) {
     examination.add("driver", false, [&] {
       Provenance facts = station->provenance();
       if (!station->lease().is_gpu()) throw MachineError("no GPU is in use");
-      return fmt::format("{} for CUDA {}, with the runtime {}; CUDA sees {}", facts["driver"],
-                         facts["driver_cuda"], facts["cuda"], facts["gpus"]);
+      return fmt::format("{} for CUDA {}, with the runtime {}; GPUs that it sees: {}",
+                         facts["driver"], facts["driver_cuda"], facts["cuda"], facts["gpus"]);
     });
     examination.add("timer", true, [&] { return judge_timer(*station); });
     examination.add("NVML", false, [&] { return judge_clocks(*station); });

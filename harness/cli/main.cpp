@@ -46,7 +46,9 @@ Action add_run(CLI::App& command) {
       ->type_name("N");
   command.add_option("--cases", options->cases, "Run the combinations listed in a CSV file")
       ->type_name("FILE");
-  command.add_option("--env", options->environments, "Run in this Python's PyTorch")
+  command
+      .add_option("--env", options->environments,
+                  "Run in this Python's PyTorch; several are compared")
       ->type_name("NAME=PYTHON")
       ->allow_extra_args(false);
   for (const SettingKey& key : setting_keys()) {
@@ -63,6 +65,8 @@ Action add_run(CLI::App& command) {
           ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
     }
   }
+  command.add_option("--jobs", options->jobs, "CPU workers side by side, each on its own cores")
+      ->type_name("N");
   command.add_option("--retry", options->retry, "Run cases with these outcomes again")
       ->type_name("OUTCOME,...");
   command.add_flag("--dry-run", options->dry_run, "Count the cases and run nothing");
@@ -97,6 +101,33 @@ Action add_export(CLI::App& command) {
   command.add_option("--layout", options->layout, "ksweep (default) or torch-householder");
   command.footer("Example:\n  ksweep export runs/hh -o hh.csv");
   return [options] { return export_run(*options); };
+}
+
+Action add_compare(CLI::App& command) {
+  auto options = std::make_shared<CompareOptions>();
+  command.add_option("DIR", options->directories, "One run, or the old one and the new")
+      ->required()
+      ->expected(1, 2);
+  command.add_option("--over", options->axis, "Judge each value of this axis against its first")
+      ->type_name("AXIS");
+  command
+      .add_option("--fail-slower", options->fail_slower,
+                  "Exit with 3 if a case is so much slower, newly fails or is missing")
+      ->type_name("PERCENT");
+  command
+      .add_option("--effect", options->effect, "The least change that counts; by default the run's")
+      ->type_name("PERCENT");
+  command.add_option("--rows", options->rows, "The axes down the table")->type_name("AXIS,...");
+  command.add_option("--columns", options->columns, "The axes across it")->type_name("AXIS,...");
+  command.add_option("-o,--output", options->outputs, "Also write Markdown (.md) or JUnit (.xml)")
+      ->type_name("FILE")
+      ->allow_extra_args(false);
+  command.add_flag("--all", options->all, "Print every draw, and not only the extremes");
+  command.add_flag("--force", options->force, "Judge across devices, timing methods or inputs");
+  command.footer(
+      "Examples:\n  ksweep compare runs/hh --over impl --columns r\n  ksweep compare runs/old "
+      "runs/new --fail-slower 3% -o report.md");
+  return [options] { return compare_runs(*options); };
 }
 
 template <typename Options>
@@ -167,6 +198,7 @@ int dispatch(int argc, char** argv) {
   add("run", "Sweep a scenario, or resume a sweep", add_run);
   add("show", "Print a run's table", add_show);
   add("export", "Write a run as .pth, .csv, .json or .md", add_export);
+  add("compare", "Judge the arms of a run, or two runs, with intervals", add_compare);
   add("replay", "Run one case in the foreground, for gdb, compute-sanitizer or Nsight", add_replay);
   add("profile", "Explain one case with a trace, Nsight Compute or Nsight Systems", add_profile);
   add("doctor", "Say what works on this machine, and what to do about the rest", add_doctor);

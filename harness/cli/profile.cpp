@@ -23,10 +23,10 @@ namespace fs = std::filesystem;
 int print_trace(const Header& header, const Job& job, const ProfileOptions& options,
                 const fs::path& report) {
   const Interrupts interrupts;
-  const Subject subject = locate(header.plan.definition, interrupts);
-  Lease lease{launcher_of(subject.command, interrupts),
-              make_hello(subject.target, settings_of(header, options.device))};
-  warn_of_changes(header.provenance, lease.ready().provenance);
+  const Definition& definition = header.plan.definition;
+  Lease lease{launcher_of(worker_command(definition, environment_of(job.point)), interrupts),
+              make_hello(locate(definition, interrupts), settings_of(header, options.device))};
+  warn_of_changes(header, job.point, lease.ready().provenance);
   const profiling::Trace trace = profile_case(lease, job, header.plan.settings.timeout);
   if (trace.status == profiling::Trace::Status::unavailable)
     throw MachineError("the trace is unavailable: " + trace.reason);

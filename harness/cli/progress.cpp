@@ -21,15 +21,19 @@ std::string clock_time(double seconds) {
 }  // namespace
 
 Progress::Progress(std::size_t total, OutcomeCounts counts, std::size_t finished,
-                   std::size_t columns)
-    : total_(total), counts_(counts), finished_(finished), columns_(columns) {}
+                   std::size_t columns, std::string label)
+    : total_(total),
+      counts_(counts),
+      finished_(finished),
+      columns_(columns),
+      label_(std::move(label)) {}
 
 std::string Progress::clear() const { return columns_ > 0 ? "\r\x1b[K" : ""; }
 
 std::string Progress::status() const {
   const double each = std::chrono::duration<double>(recent_.back() - recent_.front()).count() /
                       static_cast<double>(recent_.size() - 1);
-  return fmt::format("{}/{}  ETA {}  {}", with_commas(finished_), with_commas(total_),
+  return fmt::format("{}{}/{}  ETA {}  {}", label_, with_commas(finished_), with_commas(total_),
                      clock_time(each * static_cast<double>(total_ - finished_)), counts_.text());
 }
 

@@ -12,7 +12,8 @@ namespace ksweep::cli {
 class Progress {
  public:
   /// `columns` is the terminal's width, or zero for plain lines.
-  Progress(std::size_t total, OutcomeCounts counts, std::size_t finished, std::size_t columns);
+  Progress(std::size_t total, OutcomeCounts counts, std::size_t finished, std::size_t columns,
+           std::string label = "");
 
   /// What to write now; often nothing.
   std::string advance(const Record& record, Nanos now);
@@ -26,6 +27,7 @@ class Progress {
   OutcomeCounts counts_;
   std::size_t finished_;
   std::size_t columns_;
+  std::string label_;
   /// When the latest cases ended. Cases grow as a sweep goes on, so early ones foretell little.
   std::deque<Nanos> recent_{Nanos{}};
   Nanos shown_{};

@@ -25,26 +25,29 @@ int replay(const ReplayOptions& options) {
   const Results results = load_run(options.directory);
   Header header = results.header;
   const Job job = JobMaker{header.plan}.make(select_case(header.plan.grid, options.selection));
-  const Subject subject = locate(header.plan.definition, Interrupts{});
+  const protocol::Target target = locate(header.plan.definition, Interrupts{});
   Settings settings = settings_of(header, options.device);
   const Method method =
       method_of(results.at(*results.grid().index_of(job.point))).value_or(settings.method);
   settings.timeout = std::chrono::years{1};
 
-  become_worker(subject.command, [&](const Launcher& launcher) {
-    Lease lease{launcher, make_hello(subject.target, settings)};
-    warn_of_changes(header.provenance, lease.ready().provenance);
-    if (options.once) {
-      const profiling::Trace trace = profile_case(lease, job, settings.timeout, /*outside=*/true);
-      if (!trace.reason.empty()) tell(trace.reason);
-      return trace.reason.empty() ? 0 : 1;
-    }
-    header.provenance = lease.ready().provenance;
-    Record record = attempt_case(lease, job, settings, {.method = method});
-    record.point = job.request.point;
-    print_case(header, record);
-    return is_fault(record.outcome) ? 1 : 0;
-  });
+  become_worker(worker_command(header.plan.definition, environment_of(job.point)),
+                [&](const Launcher& launcher) {
+                  Lease lease{launcher, make_hello(target, settings)};
+                  warn_of_changes(header, job.point, lease.ready().provenance);
+                  if (options.once) {
+                    const profiling::Trace trace =
+                        profile_case(lease, job, settings.timeout, /*outside=*/true);
+                    if (!trace.reason.empty()) tell(trace.reason);
+                    return trace.reason.empty() ? 0 : 1;
+                  }
+                  header.provenance = lease.ready().provenance;
+                  header.environments.clear();
+                  Record record = attempt_case(lease, job, settings, {.method = method});
+                  record.point = job.request.point;
+                  print_case(header, record);
+                  return is_fault(record.outcome) ? 1 : 0;
+                });
 }
 
 }  // namespace ksweep::cli

@@ -1,6 +1,5 @@
 #include <fmt/chrono.h>
 #include <fmt/format.h>
-#include <sched.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -11,10 +10,11 @@
 #include "harness/cli/catalog.h"
 #include "harness/cli/commands.h"
 #include "harness/cli/console.h"
-#include "harness/cli/nsight.h"
 #include "harness/cli/progress.h"
 #include "harness/cli/run_spec.h"
+#include "harness/cli/stations.h"
 #include "harness/cli/workers.h"
+#include "harness/compare/tables.h"
 #include "harness/core/errors.h"
 #include "harness/core/files.h"
 #include "harness/core/text.h"
@@ -28,7 +28,8 @@ namespace ksweep::cli {
 namespace {
 
 namespace fs = std::filesystem;
-using Records = std::map<std::size_t, Record>;
+
+constexpr std::size_t max_arms = 16;
 
 std::set<Outcome> parse_retry(const std::string& text) {
   const std::vector<std::string> known{"wrong", "oom", "timeout", "crash", "error"};
@@ -58,8 +59,9 @@ std::optional<Results> find_earlier(const fs::path& directory, const Plan& plan,
   std::optional<Results> earlier = find_run(directory, Samples::drop);
   if (earlier) {
     refuse_if_different(directory, "of another spec", differences(earlier->header.plan, plan));
-    std::erase_if(earlier->records,
-                  [&](const auto& entry) { return retry.contains(entry.second.outcome); });
+    const auto is_retried = [&](const auto& entry) { return retry.contains(entry.second.outcome); };
+    std::erase_if(earlier->records, is_retried);
+    for (auto& [index, replicates] : earlier->replicates) std::erase_if(replicates, is_retried);
   }
   return earlier;
 }
@@ -81,58 +83,84 @@ void dry_run(const Plan& plan, const std::optional<Results>& earlier) {
   print(table);
 }
 
-/// Such cases run, but their times could be taken for something that they are not.
-void warn_of_idle_axes(const Grid& grid, const std::string& device) {
-  const std::vector<std::string> idle = device == "cpu" ? std::vector<std::string>{"cudnn", "tf32"}
-                                                        : std::vector<std::string>{"mkldnn"};
-  for (const std::string& name : idle) {
-    if (grid.find(name) != nullptr) {
-      tell(fmt::format("warning: the axis {} has no effect on tensors on {}", name, device));
-    }
-  }
-  cpu_set_t allowed{};
-  const Dimension* const threads = grid.find("threads");
-  if (threads != nullptr && ::sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
-    const Value most = std::ranges::max(threads->values);
-    if (most > Value{std::int64_t{CPU_COUNT(&allowed)}}) {
-      tell(fmt::format("warning: threads={} will share {}", to_text(most),
-                       counted(CPU_COUNT(&allowed), "core")));
-    }
-  }
-}
-
 std::size_t progress_columns() {
   if (!is_terminal(STDERR_FILENO)) return 0;
   winsize size{};
   return ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
-/// Runs what is left of the plan into the journal.
-void sweep(const Plan& plan, const Records& finished, Station& station, JournalWriter& journal,
-           const Interrupts& interrupts) {
-  const std::size_t total = plan.grid.by_shape().size();
-  tell(fmt::format("{}: {} {}{}", plan.scenario, counted(total, "case"),
-                   describe_device(station.provenance()),
-                   finished.empty() ? "" : ", resuming after " + with_commas(finished.size())));
-  OutcomeCounts counts;
-  for (const auto& [index, record] : finished) counts.add(record.outcome);
-  Progress progress{total, counts, finished.size(), progress_columns()};
-  const auto start = std::chrono::steady_clock::now();
-  std::exception_ptr stopped;
+using Stations = std::vector<std::unique_ptr<Station>>;
+
+Header make_header(const Plan& plan, const Station& station) {
+  Header header{.plan = plan,
+                .provenance = station.provenance(),
+                .created = fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr)))};
+  const Provenance own = own_provenance();
+  header.provenance.insert(own.begin(), own.end());
+  if (!plan.definition.environments.empty()) header.environments = station.environments();
+  for (auto& [name, facts] : header.environments) facts.insert(own.begin(), own.end());
+  return header;
+}
+
+/// Runs what is left of the cells into the journal. The workers end with it.
+void sweep(Results results, const std::vector<Cell>& cells, Stations stations,
+           JournalWriter& journal, const Interrupts& interrupts) {
+  const Plan& plan = results.header.plan;
+  std::optional<Progress> progress;
+  std::chrono::steady_clock::time_point start;
+  const auto clear = [&] { write_all(STDERR_FILENO, progress ? progress->clear() : ""); };
+  Observer observer{.record = [&](const Record& record, bool replaces) {
+    journal.append(record);
+    if (!replaces)
+      write_all(STDERR_FILENO, progress->advance(record, std::chrono::steady_clock::now() - start));
+    interrupts.check();
+  }};
+  observer.begin = [&](const Pass& pass) {
+    if (pass.replicate == 0) {
+      tell(fmt::format("{}: {} {}{}{}", plan.scenario, counted(pass.cases, "case"),
+                       describe_device(results.header.provenance),
+                       stations.size() > 1 ? fmt::format(", {} at a time", stations.size()) : "",
+                       pass.finished == 0 ? "" : ", resuming after " + with_commas(pass.finished)));
+    }
+    const std::string label =
+        pass.replicate < plan.settings.replicates
+            ? fmt::format("replicate {} of {}  ", pass.replicate + 1, plan.settings.replicates)
+            : fmt::format("replicate {}, for the undecided  ", pass.replicate + 1);
+    progress.emplace(pass.cases, pass.counts, pass.finished, progress_columns(),
+                     plan.settings.replicates > 1 ? label : "");
+    start = std::chrono::steady_clock::now();
+  };
+  observer.warn = [&](const std::string& warning) {
+    clear();
+    tell("warning: " + warning);
+  };
+  std::vector<Station*> working;
+  std::ranges::transform(stations, std::back_inserter(working),
+                         [](const auto& station) { return station.get(); });
   try {
-    run_sweep(plan, finished, station, [&](const Record& record, bool replaces) {
-      journal.append(record);
-      if (!replaces)
-        write_all(STDERR_FILENO,
-                  progress.advance(record, std::chrono::steady_clock::now() - start));
-      interrupts.check();
-    });
+    run_sweep(results, cells, working, observer);
   } catch (...) {
-    stopped = std::current_exception();
+    clear();
+    throw;
   }
-  write_all(STDERR_FILENO, progress.clear());
-  station.retire();
-  if (stopped) std::rethrow_exception(stopped);
+  clear();
+}
+
+Plan make_plan(const Spec& spec, const ScenarioInfo& scenario) {
+  Plan plan{.scenario = scenario.name,
+            .definition = spec.definition,
+            .grid = make_grid(spec, scenario),
+            .settings = spec.settings};
+  if (const std::string& axis = plan.settings.compare; !axis.empty()) {
+    require_arms(plan.grid, "--compare", axis);
+    if (const std::size_t arms = plan.grid.find(axis)->values.size(); arms > max_arms) {
+      throw InputError(
+          fmt::format("--compare {} has {} arms, each of which needs a process, past the limit of "
+                      "{}; split the run",
+                      axis, arms, max_arms));
+    }
+  }
+  return plan;
 }
 
 Results save_tensors(const RunDirectory& directory) {
@@ -144,13 +172,20 @@ Results save_tensors(const RunDirectory& directory) {
 }
 
 void print_report(const Results& results, const RunDirectory& directory) {
-  Table table = make_report(results);
-  if (table.rows.size() > 200 && is_terminal(STDOUT_FILENO)) {
-    std::erase_if(table.rows, [](const Table::Row& row) { return row.tone != Table::Tone::fault; });
-    table.footer.push_back(
-        fmt::format("`ksweep show {}` prints every case.", directory.path().string()));
+  const Settings& settings = results.header.plan.settings;
+  if (settings.compare.empty()) {
+    Table table = make_report(results);
+    if (table.rows.size() > 200 && is_terminal(STDOUT_FILENO)) {
+      std::erase_if(table.rows,
+                    [](const Table::Row& row) { return row.tone != Table::Tone::fault; });
+      table.footer.push_back(
+          fmt::format("`ksweep show {}` prints every case.", directory.path().string()));
+    }
+    print(table);
+  } else {
+    print(make_tables(compare::over_axis(results, settings.compare, {.effect = settings.effect}),
+                      {}));
   }
-  print(table);
   tell("Saved " + directory.tensors().string());
 }
 
@@ -161,10 +196,8 @@ int run(const RunOptions& options) {
   const std::set<Outcome> retry = parse_retry(options.retry);
   Spec spec = make_spec(options);
   Subject subject = find_subject(spec, interrupts);
-  const Plan plan{.scenario = subject.info.name,
-                  .definition = spec.definition,
-                  .grid = make_grid(spec, subject.info),
-                  .settings = spec.settings};
+  const std::int64_t jobs = parse_count("--jobs", options.jobs, 1, 1024);
+  const Plan plan = make_plan(spec, subject.info);
   subject.target.calls = JobMaker{plan}.rehearse();
   if (options.dry_run) {
     std::error_code absent;
@@ -177,37 +210,23 @@ int run(const RunOptions& options) {
   }
 
   const RunDirectory directory{options.output};
-  const std::optional<Results> earlier = find_earlier(directory.path(), plan, retry);
+  std::optional<Results> earlier = find_earlier(directory.path(), plan, retry);
   if (!earlier && fs::exists(directory.tensors())) {
     throw InputError(
         fmt::format("{} has no journal beside it and would be overwritten; move it, or give -o "
                     "another directory",
                     directory.tensors().string()));
   }
-  Equipment equipment{launcher_of(subject.command, interrupts),
-                      make_hello(subject.target, plan.settings)};
-  if (plan.settings.counters) equipment.count = CounterReader{plan, directory.path(), interrupts};
-  Station station{std::move(equipment)};
-  if (!station.lease().is_gpu() &&
-      (plan.settings.counters || plan.settings.method == Method::graph)) {
-    throw InputError(fmt::format("{} needs a GPU, and this run is on the CPU; leave it out",
-                                 plan.settings.counters ? "--counters" : "--method graph"));
-  }
-  if (!station.blind_spot().empty())
-    tell("warning: clocks and throttling go unseen: " + station.blind_spot());
-  Provenance provenance = station.provenance();
-  provenance.merge(own_provenance());
-  warn_of_idle_axes(plan.grid, provenance.at("device"));
-  if (earlier) {
+  Stations stations = open_stations(plan, subject.target, jobs, directory.path(), interrupts);
+  const Header header = make_header(plan, *stations.at(0));
+  if (earlier)
     refuse_if_different(directory.path(), "from another build or device",
-                        differences(earlier->header.provenance, provenance));
-  }
-  JournalWriter journal{directory.journal(),
-                        {.plan = plan,
-                         .provenance = provenance,
-                         .created = fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr)))}};
+                        differences_of_build(earlier->header, header));
+  JournalWriter journal{directory.journal(), header};
+  Results known = earlier ? *std::move(earlier) : Results{.header = header};
+  known.header = header;  // For this time's --timeout.
   try {
-    sweep(plan, earlier ? earlier->records : Records{}, station, journal, interrupts);
+    sweep(std::move(known), make_cells(plan), std::move(stations), journal, interrupts);
   } catch (const Interrupted&) {
     tell(fmt::format("Interrupted with {}. Saved {}; the same command resumes.",
                      save_tensors(directory).counts().text(), directory.tensors().string()));

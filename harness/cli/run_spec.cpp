@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "harness/cli/catalog.h"
 #include "harness/cli/programs.h"
 #include "harness/core/errors.h"
@@ -24,16 +26,16 @@ fs::path find_interpreter(const std::string& given) {
       "--env: '{}' is no Python; give an interpreter or its environment's directory", given));
 }
 
-void apply_environment(Spec& spec, const std::vector<std::string>& flags) {
-  if (flags.empty()) return;
-  if (flags.size() > 1) throw InputError("a run takes one --env; give each its own run");
-  const std::size_t equals = flags[0].find('=');
+void add_environment(Definition& definition, const std::string& flag) {
+  const std::size_t equals = flag.find('=');
   if (equals == 0 || equals == std::string::npos) {
     throw InputError(
-        fmt::format("--env '{}' must be NAME=PYTHON, such as nightly=.venv/bin/python", flags[0]));
+        fmt::format("--env '{}' must be NAME=PYTHON, such as nightly=.venv/bin/python", flag));
   }
-  spec.environment = flags[0].substr(0, equals);
-  spec.definition.python = find_interpreter(flags[0].substr(equals + 1));
+  const std::string name = flag.substr(0, equals);
+  if (std::ranges::count(definition.environment_names(), name) > 0)
+    throw InputError(fmt::format("--env names {} twice; rename one", name));
+  definition.environments.emplace_back(name, find_interpreter(flag.substr(equals + 1)));
 }
 
 }  // namespace
@@ -54,12 +56,15 @@ Spec make_spec(const RunOptions& options) {
     spec.case_file = options.cases;
     if (!options.fuzz) spec.draws.reset();
   }
-  apply_environment(spec, options.environments);
+  for (const std::string& flag : options.environments) add_environment(spec.definition, flag);
   apply_axis_flags(spec, options.axes);
   for (const SettingKey& key : setting_keys()) {
     const auto given = options.settings.find(key.name);
     if (given != options.settings.end()) key.assign(spec.settings, "--" + key.name, given->second);
   }
+  Settings& settings = spec.settings;
+  if (settings.compare.empty() && options.environments.size() > 1) settings.compare = "env";
+  if (settings.replicates == 0) settings.replicates = settings.compare.empty() ? 1 : 5;
   return spec;
 }
 

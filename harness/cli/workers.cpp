@@ -54,10 +54,13 @@ Settings settings_of(const Header& header, const std::string& device) {
   Settings settings = header.plan.settings;
   settings.device =
       parse_device("--device", device.empty() ? header.provenance.at("device") : device);
+  settings.device = split_devices(settings.device).at(0);
   return settings;
 }
 
-void warn_of_changes(const Provenance& stored, Provenance workers) {
+void warn_of_changes(const Header& header, const Case& point, Provenance workers) {
+  const auto own = header.environments.find(environment_of(point));
+  const Provenance& stored = own == header.environments.end() ? header.provenance : own->second;
   workers.merge(own_provenance());
   for (const std::string& change : differences(stored, workers))
     tell("warning: since the run, " + change);

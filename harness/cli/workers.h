@@ -31,6 +31,6 @@ Provenance own_provenance();
 
 /// For running a case of a run again: on the run's device, unless `device` names another.
 Settings settings_of(const Header& header, const std::string& device);
-void warn_of_changes(const Provenance& stored, Provenance workers);
+void warn_of_changes(const Header& header, const Case& point, Provenance workers);
 
 }  // namespace ksweep::cli

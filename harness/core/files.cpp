@@ -7,6 +7,7 @@
 #include <array>
 #include <cerrno>
 #include <cstdio>
+#include <random>
 
 #include "harness/core/descriptor.h"
 #include "harness/core/errors.h"
@@ -36,8 +37,10 @@ std::string read_file(const std::filesystem::path& path) {
 }
 
 void replace_file(const std::filesystem::path& path, std::string_view bytes) {
+  // Shards on two machines can have the same process id.
   const std::filesystem::path draft =
-      path.parent_path() / fmt::format(".{}.{}.tmp", path.filename().string(), ::getpid());
+      path.parent_path() /
+      fmt::format(".{}.{}.{}.tmp", path.filename().string(), ::getpid(), std::random_device{}());
   const Descriptor file{::open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)};
   if (!file || !write_all(file.get(), bytes) || ::fsync(file.get()) != 0 ||
       std::rename(draft.c_str(), path.c_str()) != 0) {

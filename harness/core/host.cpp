@@ -1,6 +1,7 @@
 #include "harness/core/host.h"
 
 #include <algorithm>
+#include <set>
 #include <string_view>
 #include <vector>
 
@@ -67,6 +68,18 @@ std::string Host::cpu_model() const {
   const fs::path file = root_ / "proc/cpuinfo";
   // Arm kernels give a part number where x86 gives a name.
   return field(file, "model name").value_or("CPU " + field(file, "CPU part").value_or("unknown"));
+}
+
+Cores Host::physical_cores(const Cores& logical) const {
+  std::set<std::string> seen;
+  Cores cores;
+  for (const int core : logical) {
+    const std::string number = std::to_string(core);
+    const fs::path siblings =
+        root_ / "sys/devices/system/cpu" / ("cpu" + number) / "topology/thread_siblings_list";
+    if (seen.insert(field(siblings, "").value_or(number)).second) cores.push_back(core);
+  }
+  return cores;
 }
 
 std::int64_t Host::cache_bytes() const {

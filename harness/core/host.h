@@ -5,6 +5,8 @@
 #include <optional>
 #include <string>
 
+#include "harness/core/cores.h"
+
 namespace ksweep {
 
 /// What Linux says about this machine and this process.
@@ -14,6 +16,8 @@ class Host {
   explicit Host(std::filesystem::path root = "/") : root_(std::move(root)) {}
 
   [[nodiscard]] std::string cpu_model() const;
+  /// One of these for each physical core that they are on.
+  [[nodiscard]] Cores physical_cores(const Cores& logical) const;
   /// The size of the largest of the first CPU's caches; 32 MiB if Linux does not say.
   [[nodiscard]] std::int64_t cache_bytes() const;
   /// The least of the machine's available memory and the room under every enclosing cgroup.

@@ -96,6 +96,15 @@ std::vector<Constraint> decode_constraints(const Json& json) {
   return constraints;
 }
 
+Json encode_digest(const InputDigest& digest) {
+  return digest.layout.empty() ? Json()
+                               : Json{{"layout", digest.layout}, {"values", digest.values}};
+}
+
+InputDigest decode_digest(const Json& json) {
+  return json.is_null() ? InputDigest{} : InputDigest{json.at("layout"), json.at("values")};
+}
+
 Outcome decode_outcome(const Json& json) {
   if (const auto outcome = parse_outcome(json.get<std::string>())) return *outcome;
   throw FormatError("unknown outcome " + dump(json));

@@ -8,6 +8,7 @@
 #include "harness/core/case.h"
 #include "harness/core/errors.h"
 #include "harness/core/outcome.h"
+#include "harness/core/record.h"
 
 namespace ksweep {
 
@@ -32,6 +33,9 @@ Case decode_case(const Json& json);
 Json encode_constraints(const std::vector<Constraint>& constraints);
 std::vector<Constraint> decode_constraints(const Json& json);
 Outcome decode_outcome(const Json& json);
+
+Json encode_digest(const InputDigest& digest);
+InputDigest decode_digest(const Json& json);
 
 template <typename T>
 Json encode_optional(const std::optional<T>& value) {

@@ -34,14 +34,22 @@ struct Measurement {
   std::optional<std::int64_t> peak_bytes;
   double sm_clock_mhz = not_a_number;  ///< Medians over the samples, from NVML.
   double memory_clock_mhz = not_a_number;
-  std::int64_t throttled = 0;                   ///< Samples taken while the GPU was held back.
-  std::int64_t other_processes = 0;             ///< On the same GPU.
+  std::int64_t throttled = 0;        ///< Samples taken while the GPU was held back.
+  std::int64_t other_processes = 0;  ///< On the same GPU.
+  std::int64_t replicates = 1;       ///< The processes whose samples these are.
+  std::vector<double> rounds_ns;     ///< In a comparison, the median of each of its turns.
   std::vector<std::int64_t> throttled_samples;  ///< Their places in `samples_ns`.
   std::vector<double> samples_ns;
   std::vector<double> host_samples_ns;
 };
 
-/// All that is known of one case.
+/// Checksums of a case's input tensors, by which the arms of a comparison are held alike.
+struct InputDigest {
+  std::string layout;  ///< Of their sizes and strides. Empty if they were not looked at.
+  std::string values;
+};
+
+/// All that is known of one case, in one replicate.
 struct Record {
   Case point;
   Outcome outcome = Outcome::pending;
@@ -64,6 +72,17 @@ struct Record {
   bool conclusive = false;
   Nanos timeout{};  ///< The limit under which it ran.
   Nanos wall{};     ///< What it cost, check included.
+  Nanos ended{};    ///< Since 1970.
+  std::int64_t replicate = 0;
+  std::string device;
+  InputDigest inputs;
 };
+
+/// Raw samples are most of a large run, and few readers need them.
+inline void drop_samples(Record& record) {
+  if (!record.measurement) return;
+  record.measurement->samples_ns = std::vector<double>{};
+  record.measurement->host_samples_ns = std::vector<double>{};
+}
 
 }  // namespace ksweep

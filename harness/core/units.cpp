@@ -91,6 +91,13 @@ std::int64_t parse_bytes(std::string_view what, std::string_view text) {
                         "2GiB");
 }
 
+double parse_percent(std::string_view what, std::string_view text) {
+  const std::optional<double> number =
+      text.ends_with('%') ? parse_real(trim(text.substr(0, text.size() - 1))) : std::nullopt;
+  if (number && *number > 0) return *number / 100;
+  throw InputError(fmt::format("{} '{}' must be a percentage above zero, such as 3%", what, text));
+}
+
 std::int64_t parse_count(std::string_view what, std::string_view text, std::int64_t least,
                          std::int64_t most) {
   const std::optional<std::int64_t> number = parse_integer(trim(text));

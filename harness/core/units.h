@@ -18,6 +18,8 @@ std::optional<double> parse_real(std::string_view text);
 Nanos parse_duration(std::string_view what, std::string_view text);
 /// "512MiB", "2GiB", "16GB".
 std::int64_t parse_bytes(std::string_view what, std::string_view text);
+/// "3%" as 0.03.
+double parse_percent(std::string_view what, std::string_view text);
 /// An integer within [least, most].
 std::int64_t parse_count(std::string_view what, std::string_view text, std::int64_t least,
                          std::int64_t most);

@@ -1,5 +1,7 @@
 #include "harness/plan/definition.h"
 
+#include <algorithm>
+
 #include <array>
 #include <string_view>
 #include <utility>
@@ -27,6 +29,13 @@ Definition::Kind Definition::kind() const {
   if (what.empty()) return statement;
   const Kind of_file = find_file(what).first;
   return of_file == built_in && what.find("::") != std::string::npos ? operation : of_file;
+}
+
+std::vector<std::string> Definition::environment_names() const {
+  std::vector<std::string> names(std::max<std::size_t>(1, environments.size()));
+  std::ranges::transform(environments, names.begin(),
+                         [](const auto& entry) { return entry.first; });
+  return names;
 }
 
 std::string Definition::file() const { return what.substr(0, find_file(what).second); }

@@ -18,8 +18,11 @@ struct Definition {
   std::string bytes;
   std::string setup;
   std::vector<std::string> statements;
-  /// The interpreter of --env.
-  std::string python;
+  /// The names of --env, in order, and their interpreters.
+  std::vector<std::pair<std::string, std::string>> environments;
+
+  /// One empty name if there are none.
+  [[nodiscard]] std::vector<std::string> environment_names() const;
 
   [[nodiscard]] Kind kind() const;
   /// Both are empty unless `what` names a file.

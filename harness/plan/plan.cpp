@@ -147,8 +147,10 @@ Grid make_grid(const Spec& spec, const ScenarioInfo& scenario) {
     for (std::int64_t row = 0; row < std::ssize(draws.rows); ++row)
       numbered.values.emplace_back(row);
   }
-  if (!spec.environment.empty())
-    dimensions.push_back({.name = "env", .values = {spec.environment}});
+  if (!spec.definition.environments.empty()) {
+    const std::vector<std::string> names = spec.definition.environment_names();
+    dimensions.push_back({.name = "env", .values = {names.begin(), names.end()}});
+  }
   for (const Axis& axis : scenario.axes) {
     if (std::ranges::count(dimensions, axis.name, &Dimension::name) > 0) continue;
     if (axis.optional || supplies(draws, axis.name)) continue;
@@ -164,6 +166,20 @@ Grid make_grid(const Spec& spec, const ScenarioInfo& scenario) {
   Grid grid{std::move(dimensions), scenario.constraints, std::move(exclusions), std::move(draws)};
   require_a_case(grid);
   return grid;
+}
+
+void require_arms(const Grid& grid, const std::string& what, const std::string& axis) {
+  const Dimension* const arms = grid.find(axis);
+  if (arms == nullptr) throw InputError(what + ": " + unknown_name("axis", axis, grid.names()));
+  if (arms->values.size() < 2) {
+    throw InputError(fmt::format("{} {}: that axis has only the value {}; run with at least two",
+                                 what, axis, to_text(arms->values[0])));
+  }
+}
+
+std::string environment_of(const Case& point) {
+  const Value* const name = find_value(point, "env");
+  return name == nullptr ? "" : to_text(*name);
 }
 
 Case select_case(const Grid& grid, std::string_view text) {

@@ -20,6 +20,12 @@ struct Plan {
 /// ones. Throws InputError.
 Grid make_grid(const Spec& spec, const ScenarioInfo& scenario);
 
+/// Throws InputError unless `axis` has several values to compare. `what` is the flag that named it.
+void require_arms(const Grid& grid, const std::string& what, const std::string& axis);
+
+/// Empty in a run without environments.
+std::string environment_of(const Case& point);
+
 /// The case that "b=1,d=4" names. Axes with one value may be left out.
 Case select_case(const Grid& grid, std::string_view text);
 

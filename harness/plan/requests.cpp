@@ -70,7 +70,9 @@ JobMaker::JobMaker(const Plan& plan)
 
 Job JobMaker::make(const Case& point) const {
   Job job{.point = point,
-          .request = {.point = plan_->grid.expand(point), .seed = plan_->settings.seed}};
+          .request = {.point = plan_->grid.expand(point),
+                      .seed = plan_->settings.seed,
+                      .digest = !plan_->settings.compare.empty()}};
   const Value* const cache = find_value(job.request.point, "cache");
   job.cold = cache != nullptr && *cache == Value{"cold"};
   Seeder seeder{plan_->settings.seed};

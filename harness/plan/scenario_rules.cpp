@@ -28,7 +28,8 @@ constexpr std::array reserved_names{"outcome",       "time_ms",
                                     "flops_share",   "bytes_share",
                                     "sm_clock_mhz",  "memory_clock_mhz",
                                     "throttled",     "other_processes",
-                                    "remarks",       "draw",
+                                    "remarks",       "replicates",
+                                    "ran_on",        "draw",
                                     "case",          "env"};
 
 bool is_identifier(const std::string& name) {

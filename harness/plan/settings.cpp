@@ -4,7 +4,10 @@
 
 #include <limits>
 
+#include <algorithm>
+
 #include "harness/core/errors.h"
+#include "harness/core/text.h"
 
 namespace ksweep {
 namespace {
@@ -19,10 +22,33 @@ bool parse_switch(Text what, Text text) {
 }  // namespace
 
 std::string parse_device(Text what, Text text) {
-  if (text == "auto" || text == "cpu" || text == "cuda") return std::string{text};
-  const auto index = text.starts_with("cuda:") ? parse_integer(text.substr(5)) : std::nullopt;
-  if (index && *index >= 0 && *index < 128) return fmt::format("cuda:{}", *index);
-  throw InputError(fmt::format("{} '{}' must be auto, cpu, cuda or cuda:N", what, text));
+  if (text == "auto" || text == "cpu" || text == "cuda" || text == "cuda:all")
+    return std::string{text};
+  std::vector<std::string> devices;
+  for (const std::string& part : split(text, ',')) {
+    const auto index = parse_integer(part.substr(part.starts_with("cuda:") ? 5 : 0));
+    if (!text.starts_with("cuda:") || !index || *index < 0 || *index >= 128) {
+      throw InputError(
+          fmt::format("{} '{}' must be auto, cpu, cuda, cuda:N,... or cuda:all", what, text));
+    }
+    devices.push_back(fmt::format("cuda:{}", *index));
+    if (std::ranges::count(devices, devices.back()) > 1)
+      throw InputError(fmt::format("{} '{}' repeats a GPU; give each once", what, text));
+  }
+  return join(devices, ",");
+}
+
+std::vector<std::string> split_devices(const std::string& devices) {
+  return split(devices == "cuda:all" ? "cuda:0" : devices, ',');
+}
+
+std::vector<std::int64_t> looks(const Settings& settings) {
+  std::vector<std::int64_t> counts{settings.replicates};
+  while (!settings.compare.empty() && counts.back() > 1 &&
+         counts.back() < settings.max_replicates) {
+    counts.push_back(std::min(2 * counts.back(), settings.max_replicates));
+  }
+  return counts;
 }
 
 std::string method_setting(Method method) {
@@ -38,7 +64,7 @@ Method parse_method(Text what, Text text) {
 
 const std::vector<SettingKey>& setting_keys() {
   static const std::vector<SettingKey> keys{
-      {"device", "DEVICE", "auto (default), cpu, cuda or cuda:N",
+      {"device", "DEVICE", "auto (default), cpu, cuda, cuda:N,... or cuda:all",
        [](Settings& to, Text what, Text text) { to.device = parse_device(what, text); }},
       {"timeout", "TIME", "Hard limit on preparing and timing one case (default 60s)",
        [](Settings& to, Text what, Text text) { to.timeout = parse_duration(what, text); }},
@@ -48,6 +74,18 @@ const std::vector<SettingKey>& setting_keys() {
        [](Settings& to, Text what, Text text) {
          to.samples = parse_count(what, text, 1, 100'000);
        }},
+      {"compare", "AXIS", "Interleave this axis's values and judge each against the first",
+       [](Settings& to, Text /*what*/, Text text) { to.compare = text; }},
+      {"replicates", "N", "Run every case in N fresh processes (default 1, or 5 in a comparison)",
+       [](Settings& to, Text what, Text text) {
+         to.replicates = parse_count(what, text, 1, 1000);
+       }},
+      {"max-replicates", "N", "The most that an undecided comparison gets (default 20)",
+       [](Settings& to, Text what, Text text) {
+         to.max_replicates = parse_count(what, text, 1, 1000);
+       }},
+      {"effect", "PERCENT", "The least change that a comparison calls one (default 2%)",
+       [](Settings& to, Text what, Text text) { to.effect = parse_percent(what, text); }},
       {"method", "METHOD",
        "On a GPU: auto (default) hides launches where it can; or events, or graph",
        [](Settings& to, Text what, Text text) { to.method = parse_method(what, text); }},

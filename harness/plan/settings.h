@@ -24,7 +24,15 @@ struct Settings {
   Method method = Method::blocked;  ///< The best that a GPU may use.
   bool trace = false;
   bool counters = false;
+  std::string compare;          ///< The axis whose arms are interleaved, if any.
+  std::int64_t replicates = 1;  ///< In a Spec, zero until it is given or defaulted.
+  std::int64_t max_replicates = 20;
+  double effect = 0.02;  ///< The least change that is of interest.
 };
+
+/// After how many replicates a run looks at its verdicts, to go on with the undecided ones. The
+/// last is where it ends.
+std::vector<std::int64_t> looks(const Settings& settings);
 
 /// A setting under the one name that it has as a flag and as a key of a spec.
 struct SettingKey {
@@ -39,6 +47,8 @@ const std::vector<SettingKey>& setting_keys();
 
 /// `what` is how errors refer to the setting.
 std::string parse_device(std::string_view what, std::string_view text);
+/// The devices of a list that `parse_device` has read. For "cuda:all", only the first GPU.
+std::vector<std::string> split_devices(const std::string& devices);
 Method parse_method(std::string_view what, std::string_view text);
 /// As `parse_method` reads it.
 std::string method_setting(Method method);

@@ -26,11 +26,10 @@ struct Spec {
   std::vector<AxisText> axes;
   /// A case is skipped if it matches every axis of any entry.
   std::vector<std::vector<AxisText>> exclusions;
-  Settings settings;
+  Settings settings{.replicates = 0};
   std::optional<std::int64_t> draws;
   Fuzzer fuzzer;
   std::string case_file;
-  std::string environment;  ///< The name in --env.
 };
 
 /// `name` is what errors call the file.

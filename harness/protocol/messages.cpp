@@ -91,7 +91,8 @@ Hello decode_hello(const Json& json) {
 }
 
 Prepare decode_prepare(const Json& json) {
-  Prepare prepare{.point = decode_case(json.at("case")), .seed = json.at("seed")};
+  Prepare prepare{
+      .point = decode_case(json.at("case")), .seed = json.at("seed"), .digest = json.at("digest")};
   for (const auto& tensor : json.at("tensors").items()) {
     prepare.tensors.emplace(tensor.key(), decode_tensor(tensor.value()));
   }
@@ -130,11 +131,9 @@ struct Encoder {
   Json operator()(const Prepare& prepare) const {
     Json tensors = Json::object();
     for (const auto& [name, tensor] : prepare.tensors) tensors[name] = encode_tensor(tensor);
-    return {{"type", "prepare"},
-            {"case", encode_case(prepare.point)},
-            {"seed", prepare.seed},
-            {"tensors", tensors},
-            {"call", prepare.call ? encode_call(*prepare.call) : Json()}};
+    return {{"type", "prepare"},    {"case", encode_case(prepare.point)},
+            {"seed", prepare.seed}, {"digest", prepare.digest},
+            {"tensors", tensors},   {"call", prepare.call ? encode_call(*prepare.call) : Json()}};
   }
   Json operator()(const Measure& measure) const {
     return {{"type", "measure"},
@@ -187,7 +186,8 @@ struct Encoder {
     return {{"type", "prepared"},
             {"per_call", prepared.per_call},
             {"flops", encode_optional(prepared.flops)},
-            {"bytes", encode_optional(prepared.bytes)}};
+            {"bytes", encode_optional(prepared.bytes)},
+            {"inputs", encode_digest(prepared.inputs)}};
   }
   Json operator()(const Timings& timings) const {
     return {{"type", "timings"},
@@ -232,7 +232,8 @@ Reply to_reply(const Json& json) {
   if (type == "prepared") {
     return Prepared{.per_call = json.at("per_call"),
                     .flops = decode_optional<double>(json, "flops"),
-                    .bytes = decode_optional<double>(json, "bytes")};
+                    .bytes = decode_optional<double>(json, "bytes"),
+                    .inputs = decode_digest(json.at("inputs"))};
   }
   if (type == "timings") {
     return Timings{.elapsed_ns = json.at("elapsed_ns"),

@@ -60,6 +60,7 @@ struct Prepare {
   std::int64_t seed = 0;
   std::map<std::string, TensorSpec> tensors;  ///< Those that a fuzzer drew.
   std::optional<Call> call;                   ///< For an operator.
+  bool digest = false;                        ///< Take checksums of the inputs.
 };
 
 /// Time `samples` groups of `iterations` calls, after `warmup` such groups. Answered by Timings.
@@ -120,6 +121,7 @@ struct Prepared {
   bool per_call = false;
   std::optional<double> flops;
   std::optional<double> bytes;
+  InputDigest inputs;
 };
 
 struct Timings {

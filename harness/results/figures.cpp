@@ -121,6 +121,7 @@ std::vector<Figure> figures(const Results& results) {
       {"error", real, [](const Record& record) { return record.error; }},
       {"samples", count, or_zero<&Measurement::count>},
       {"iterations", count, or_zero<&Measurement::iterations>},
+      {"replicates", count, or_zero<&Measurement::replicates>},
       {"spread_ms", real, milliseconds<&Measurement::spread_ns>},
       {"min_ms", real, milliseconds<&Measurement::min_ns>},
       {"host_ms", real, milliseconds<&Measurement::host_ns>},
@@ -143,6 +144,7 @@ std::vector<Figure> figures(const Results& results) {
     const Measurement* const timing = valid_timing(record);
     return timing == nullptr ? "" : timing->method;
   }));
+  all.push_back(label_figure("ran_on", results, &Record::device));
   add_profile_figures(all, results);
   for (const std::string& name : metric_names(results)) all.push_back(named_figure(name));
   return all;

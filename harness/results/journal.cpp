@@ -74,7 +74,7 @@ void adopt_header(JournalContents& contents, const fs::path& path, Header header
     return;
   }
   std::vector<std::string> found = differences(contents.results->header.plan, header.plan);
-  if (found.empty()) found = differences(contents.results->header.provenance, header.provenance);
+  if (found.empty()) found = differences_of_build(contents.results->header, header);
   if (!found.empty()) {
     throw InputError(fmt::format("{} is of another sweep than the journals beside it ({}); move it",
                                  path.string(), join(found, "; ")));
@@ -88,11 +88,8 @@ void adopt_record(Results& results, std::string_view line, Samples samples) {
   const auto index = results.grid().index_of(record.point);
   if (!index) throw FormatError("its case is not in the grid");
   record.point = results.grid().at(*index);
-  if (record.measurement && samples == Samples::drop) {
-    record.measurement->samples_ns = std::vector<double>{};
-    record.measurement->host_samples_ns = std::vector<double>{};
-  }
-  results.records.insert_or_assign(*index, std::move(record));
+  if (samples == Samples::drop) drop_samples(record);
+  results.add(*index, std::move(record));
 }
 
 /// What a kill in the middle of a write leaves at the end of a file.
@@ -137,6 +134,7 @@ std::pair<std::string, off_t> unfinished_line(const fs::path& path) {
 JournalContents read_journals(const fs::path& directory, Samples samples) {
   JournalContents contents;
   for (const fs::path& path : journals_in(directory)) read_journal(contents, path, samples);
+  if (contents.results) contents.results->merge();
   return contents;
 }
 

@@ -11,7 +11,6 @@
 
 namespace ksweep {
 
-/// Raw samples are most of a large run, and few readers need them.
 enum class Samples : std::uint8_t { drop, keep };
 
 struct JournalContents {

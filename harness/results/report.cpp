@@ -148,6 +148,10 @@ std::vector<Field> result_fields(const Results& results) {
                    }),
       timing_field("samples",
                    [](const Measurement& timing) { return std::to_string(timing.count); }),
+      timing_field("replicates",
+                   [](const Measurement& timing) {
+                     return timing.replicates > 1 ? std::to_string(timing.replicates) : "";
+                   }),
       rate_field("FLOP/s", flops_per_second),
       number_field("of peak", flops_share, percent),
       rate_field("bytes/s", bytes_per_second),
@@ -176,11 +180,6 @@ std::vector<Field> result_fields(const Results& results) {
   return fields;
 }
 
-std::string fact(const Provenance& provenance, const char* key) {
-  const auto found = provenance.find(key);
-  return found == provenance.end() ? "unknown" : found->second;
-}
-
 std::vector<std::string> heading(const Results& results) {
   const Header& header = results.header;
   std::vector<std::string> fixed;
@@ -189,9 +188,12 @@ std::vector<std::string> heading(const Results& results) {
       fixed.push_back(axis.name + "=" + first_line(to_text(axis.values[0]), longest_cell));
     }
   }
-  std::vector lines{fmt::format("{} {}, PyTorch {}", header.plan.scenario,
-                                describe_device(header.provenance),
-                                fact(header.provenance, "torch"))};
+  std::vector<std::string> versions;
+  for (const auto& [name, facts] : header.environments)
+    versions.push_back(fmt::format("{} ({})", fact(facts, "torch"), first_line(name, 40)));
+  std::vector lines{
+      fmt::format("{} {}, PyTorch {}", header.plan.scenario, describe_device(header.provenance),
+                  versions.size() > 1 ? join(versions, ", ") : fact(header.provenance, "torch"))};
   if (const auto methods = methods_in(results); methods.size() == 1)
     lines[0] += ", timed by " + methods[0];
   if (!fixed.empty()) lines.push_back(join(fixed, " "));

@@ -2,16 +2,19 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 
 #include "harness/core/text.h"
+#include "harness/results/replicates.h"
 
 namespace ksweep {
 namespace {
 
 /// Paths, host names and device numbers may change, as when a job resumes on another node.
-constexpr std::array identity_keys{"ksweep", "harness_hash", "worker_hash", "scenario_hash",
-                                   "torch",  "cuda",         "device_name", "method"};
+constexpr std::array identity_keys{"ksweep",        "harness_hash", "worker_hash",
+                                   "scenario_hash", "torch",        "torch_bytes",
+                                   "cuda",          "device_name",  "method"};
 
 class Differences {
  public:
@@ -45,6 +48,35 @@ void compare_grids(Differences& found, const Grid& stored, const Grid& wanted) {
 
 }  // namespace
 
+void Results::add(std::size_t index, Record record) {
+  const std::int64_t replicate = record.replicate;
+  (header.plan.settings.replicates > 1 ? replicates[index][replicate] : records[index]) =
+      std::move(record);
+}
+
+void Results::merge() {
+  for (const auto& entry : replicates) {
+    if (!entry.second.empty()) records[entry.first] = merge_replicates(replicates_of(entry.first));
+  }
+}
+
+std::vector<const Record*> Results::replicates_of(std::size_t index) const {
+  std::vector<const Record*> found;
+  if (const auto several = replicates.find(index); several != replicates.end()) {
+    for (const auto& entry : several->second) found.push_back(&entry.second);
+  } else if (const auto one = records.find(index); one != records.end()) {
+    found.push_back(&one->second);
+  }
+  return found;
+}
+
+bool Results::is_complete() const {
+  return counts()[Outcome::pending] == 0 && std::ranges::all_of(records, [this](const auto& entry) {
+           return entry.second.outcome != Outcome::ok ||
+                  std::ssize(replicates_of(entry.first)) >= header.plan.settings.replicates;
+         });
+}
+
 Record Results::at(std::size_t index) const {
   if (const auto found = records.find(index); found != records.end()) return found->second;
   Record record{.point = grid().at(index)};
@@ -57,7 +89,10 @@ Record Results::at(std::size_t index) const {
 
 OutcomeCounts Results::counts() const {
   OutcomeCounts counts;
-  for (std::size_t index = 0; index < grid().size(); ++index) counts.add(at(index).outcome);
+  for (std::size_t index = 0; index < grid().size(); ++index) {
+    const auto found = records.find(index);
+    counts.add(found == records.end() ? at(index).outcome : found->second.outcome);
+  }
   return counts;
 }
 
@@ -77,6 +112,12 @@ std::vector<std::string> differences(const Plan& stored, const Plan& wanted) {
   found.compare("--memory-limit", text_or_unset(before.memory_limit_bytes, "B"),
                 text_or_unset(after.memory_limit_bytes, "B"));
   found.compare("--method", method_setting(before.method), method_setting(after.method));
+  found.compare("--compare", before.compare.empty() ? "unset" : before.compare,
+                after.compare.empty() ? "unset" : after.compare);
+  found.compare("--replicates", to_text(before.replicates), to_text(after.replicates));
+  found.compare("--max-replicates", to_text(before.max_replicates), to_text(after.max_replicates));
+  found.compare("--effect", fmt::format("{:g}%", 100 * before.effect),
+                fmt::format("{:g}%", 100 * after.effect));
   found.compare("--trace", to_text(before.trace), to_text(after.trace));
   found.compare("--counters", to_text(before.counters), to_text(after.counters));
   found.compare("--isolate", to_text(before.isolate), to_text(after.isolate));
@@ -84,11 +125,24 @@ std::vector<std::string> differences(const Plan& stored, const Plan& wanted) {
   return found.lines();
 }
 
+std::string fact(const Provenance& provenance, const char* key) {
+  const auto found = provenance.find(key);
+  return found == provenance.end() ? "unknown" : found->second;
+}
+
+std::vector<std::string> differences_of_build(const Header& stored, const Header& wanted) {
+  std::vector<std::string> found;
+  bool compared = false;
+  for (const auto& [name, facts] : stored.environments) {
+    if (!wanted.environments.contains(name)) continue;
+    compared = true;
+    for (const std::string& line : differences(facts, wanted.environments.at(name)))
+      found.push_back(fmt::format("in {}, {}", name, line));
+  }
+  return compared ? found : differences(stored.provenance, wanted.provenance);
+}
+
 std::vector<std::string> differences(const Provenance& stored, const Provenance& wanted) {
-  const auto fact = [](const Provenance& facts, const char* key) {
-    const auto found = facts.find(key);
-    return found == facts.end() ? "unset" : found->second;
-  };
   Differences found;
   for (const char* const key : identity_keys) {
     found.compare(key, fact(stored, key), fact(wanted, key));

@@ -28,10 +28,13 @@ std::vector<Dimension> decode_dimensions(const Json& json) {
 }
 
 Json encode_definition(const Definition& definition) {
-  return {{"what", definition.what},    {"args", definition.args},
-          {"flops", definition.flops},  {"bytes", definition.bytes},
-          {"setup", definition.setup},  {"statements", definition.statements},
-          {"python", definition.python}};
+  Json environments = Json::array();
+  for (const auto& [name, python] : definition.environments)
+    environments.push_back(Json::array({name, python}));
+  return {{"what", definition.what},     {"args", definition.args},
+          {"flops", definition.flops},   {"bytes", definition.bytes},
+          {"setup", definition.setup},   {"statements", definition.statements},
+          {"environments", environments}};
 }
 
 Definition decode_definition(const Json& json) {
@@ -41,7 +44,7 @@ Definition decode_definition(const Json& json) {
           .bytes = json.at("bytes"),
           .setup = json.at("setup"),
           .statements = json.at("statements"),
-          .python = json.at("python")};
+          .environments = json.at("environments")};
 }
 
 Json encode_draws(const Draws& draws) {
@@ -69,7 +72,11 @@ Json encode_settings(const Settings& settings) {
           {"prune", settings.prune},
           {"method", method_setting(settings.method)},
           {"trace", settings.trace},
-          {"counters", settings.counters}};
+          {"counters", settings.counters},
+          {"compare", settings.compare},
+          {"replicates", settings.replicates},
+          {"max_replicates", settings.max_replicates},
+          {"effect", settings.effect}};
 }
 
 Settings decode_settings(const Json& json) {
@@ -83,7 +90,11 @@ Settings decode_settings(const Json& json) {
           .prune = json.at("prune"),
           .method = parse_method("method", json.at("method").get<std::string>()),
           .trace = json.at("trace"),
-          .counters = json.at("counters")};
+          .counters = json.at("counters"),
+          .compare = json.at("compare"),
+          .replicates = json.at("replicates"),
+          .max_replicates = json.at("max_replicates"),
+          .effect = json.at("effect")};
 }
 
 Json encode_measurement(const Measurement& timing) {
@@ -102,6 +113,7 @@ Json encode_measurement(const Measurement& timing) {
           {"memory_clock_mhz", encode_real(timing.memory_clock_mhz)},
           {"other_processes", timing.other_processes},
           {"throttled_samples", timing.throttled_samples},
+          {"rounds_ns", timing.rounds_ns},
           {"samples_ns", timing.samples_ns},
           {"host_samples_ns", timing.host_samples_ns}};
 }
@@ -122,6 +134,7 @@ Measurement decode_measurement(const Json& json) {
           .memory_clock_mhz = decode_real(json.at("memory_clock_mhz")),
           .throttled = std::ssize(json.at("throttled_samples")),
           .other_processes = json.at("other_processes"),
+          .rounds_ns = json.at("rounds_ns"),
           .throttled_samples = json.at("throttled_samples"),
           .samples_ns = json.at("samples_ns"),
           .host_samples_ns = json.at("host_samples_ns")};
@@ -144,7 +157,8 @@ Json encode_header(const Header& header) {
           {"exclusions", exclusions},
           {"draws", encode_draws(plan.grid.draws())},
           {"settings", encode_settings(plan.settings)},
-          {"provenance", header.provenance}};
+          {"provenance", header.provenance},
+          {"environments", header.environments}};
 }
 
 Header decode_header(const Json& json) {
@@ -157,7 +171,8 @@ Header decode_header(const Json& json) {
                                 decode_draws(json.at("draws"))},
                    .settings = decode_settings(json.at("settings"))},
           .provenance = json.at("provenance"),
-          .created = json.at("created")};
+          .created = json.at("created"),
+          .environments = json.at("environments")};
 }
 
 Json encode_record(const Record& record) {
@@ -179,6 +194,10 @@ Json encode_record(const Record& record) {
           {"conclusive", record.conclusive},
           {"timeout_ns", record.timeout.count()},
           {"wall_ns", record.wall.count()},
+          {"ended_ns", record.ended.count()},
+          {"replicate", record.replicate},
+          {"device", record.device},
+          {"inputs", encode_digest(record.inputs)},
           {"timing", record.measurement ? encode_measurement(*record.measurement) : Json()}};
 }
 
@@ -199,7 +218,11 @@ Record decode_record(const Json& json) {
                 .evidence = json.at("evidence"),
                 .conclusive = json.at("conclusive"),
                 .timeout = decode_nanos(json.at("timeout_ns")),
-                .wall = decode_nanos(json.at("wall_ns"))};
+                .wall = decode_nanos(json.at("wall_ns")),
+                .ended = decode_nanos(json.at("ended_ns")),
+                .replicate = json.at("replicate"),
+                .device = json.at("device"),
+                .inputs = decode_digest(json.at("inputs"))};
   if (const Json& timing = json.at("timing"); !timing.is_null()) {
     record.measurement = decode_measurement(timing);
   }
@@ -218,10 +241,11 @@ Json encode_meta(const Results& results, const std::vector<Figure>& saved) {
   return {{"scenario", header.plan.scenario},
           {"definition", encode_definition(header.plan.definition)},
           {"created", header.created},
-          {"complete", results.counts()[Outcome::pending] == 0},
+          {"complete", results.is_complete()},
           {"labels", labels},
           {"settings", encode_settings(header.plan.settings)},
-          {"provenance", header.provenance}};
+          {"provenance", header.provenance},
+          {"environments", header.environments}};
 }
 
 }  // namespace ksweep

@@ -31,19 +31,25 @@ Table::Row titles(const Table& table) {
   return row;
 }
 
+std::string painted(const std::string& text, Table::Tone tone, Colour colour) {
+  if (colour == Colour::off || tone == Table::Tone::plain || text.empty()) return text;
+  constexpr std::array codes{0, 2, 33, 31, 32};  // In the order of Tone.
+  return fmt::format("\x1b[{}m{}\x1b[0m", codes.at(static_cast<std::size_t>(tone)), text);
+}
+
 std::string text_line(const Table& table, const std::vector<Layout>& shown, const Table::Row& row,
                       Colour colour) {
   std::string line;
   for (const Layout& layout : shown) {
-    const std::string& cell = row.cells[layout.column];
+    std::string cell = row.cells[layout.column];
     const std::string padding(layout.width - width(cell), ' ');
+    if (row.cell_tones.contains(layout.column))
+      cell = painted(cell, row.cell_tones.at(layout.column), colour);
     const bool left = table.columns[layout.column].align == Table::Align::left;
     line += (left ? cell + padding : padding + cell) + "  ";
   }
   line.erase(line.find_last_not_of(' ') + 1);
-  if (colour == Colour::off || row.tone == Table::Tone::plain) return line + "\n";
-  constexpr std::array codes{0, 2, 33, 31};  // In the order of Tone.
-  return fmt::format("\x1b[{}m{}\x1b[0m\n", codes.at(static_cast<std::size_t>(row.tone)), line);
+  return painted(line, row.tone, colour) + "\n";
 }
 
 std::string escape_markdown(std::string_view text) {
@@ -54,7 +60,7 @@ std::string escape_markdown(std::string_view text) {
   for (std::size_t i = 0; i < text.size(); ++i) {
     // An underscore inside a word marks nothing up.
     const bool inside_word = text[i] == '_' && is_alphanumeric(i - 1) && is_alphanumeric(i + 1);
-    if (!inside_word && std::string_view{"\\`*_[]<>|~&$#"}.find(text[i]) != std::string::npos) {
+    if (!inside_word && std::string_view{"\\`*_[]<>|~&$#@"}.find(text[i]) != std::string::npos) {
       escaped += '\\';
     }
     escaped += text[i];

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -11,7 +12,7 @@ enum class Colour : std::uint8_t { off, on };
 /// Text in rows and columns, for people.
 struct Table {
   enum class Align : std::uint8_t { left, right };
-  enum class Tone : std::uint8_t { plain, quiet, warning, fault };
+  enum class Tone : std::uint8_t { plain, quiet, warning, fault, good };
 
   struct Column {
     std::string title;
@@ -20,6 +21,7 @@ struct Table {
   struct Row {
     std::vector<std::string> cells;
     Tone tone = Tone::plain;
+    std::map<std::size_t, Tone> cell_tones;  ///< By column, in a row that is plain.
   };
 
   std::vector<std::string> heading;

@@ -52,7 +52,8 @@ std::optional<protocol::Measure> Sampler::next() const {
   const double wanted = policy_.samples
                             ? static_cast<double>(*policy_.samples - std::ssize(samples_ns_))
                             : ((budget_ns_ - spent_ns_) / cost) - warmup;
-  const double count = std::min({wanted, request_ns / cost, most_samples_a_request});
+  const double length = policy_.takes_turns ? std::min(budget_ns_ / 20, request_ns) : request_ns;
+  const double count = std::min({wanted, length / cost, most_samples_a_request});
   return protocol::Measure{.warmup = std::llround(warmup),
                            .iterations = iterations_,
                            .samples = std::max<std::int64_t>(1, std::llround(count))};
@@ -65,6 +66,7 @@ bool Sampler::lengthen(double sample_ns, double least_ns) {
   iterations_ = std::min<std::int64_t>(
       std::llround(std::ceil(static_cast<double>(iterations_) * factor)), policy_.most_iterations);
   clocks_.clear();
+  rounds_ns_.clear();
   calibrated_ = false;
   samples_ns_.clear();
   host_samples_ns_.clear();
@@ -86,6 +88,7 @@ void Sampler::add(const protocol::Measure& request, const protocol::Timings& tim
   const bool spare = !calibrated_ && sample_cost_ns_ < budget_ns_ / 4;
   calibrated_ = true;
   if (spare) return;
+  rounds_ns_.push_back(median(timings.elapsed_ns) / iterations);
   for (const double time : timings.elapsed_ns) {
     if (clocks) clocks_[std::ssize(samples_ns_)] = *clocks;
     samples_ns_.push_back(time / iterations);
@@ -113,6 +116,7 @@ Measurement Sampler::result() const {
           .sm_clock_mhz = median(sm_clocks),
           .memory_clock_mhz = median(memory_clocks),
           .throttled = std::ssize(throttled),
+          .rounds_ns = policy_.takes_turns ? rounds_ns_ : std::vector<double>{},
           .throttled_samples = throttled,
           .samples_ns = samples_ns_,
           .host_samples_ns = host_samples_ns_};

@@ -18,6 +18,7 @@ struct SamplingPolicy {
   std::optional<std::int64_t> samples;  ///< A fixed count, in place of the stopping rule.
   Nanos shortest_sample{};
   std::int64_t most_iterations = 100'000'000;
+  bool takes_turns = false;  ///< With other arms, in many short rounds.
 };
 
 /// Decides what to measure after a case's first call, and when to stop. It reads no clock.
@@ -31,6 +32,8 @@ class Sampler {
   void add(const protocol::Measure& request, const protocol::Timings& timings, Nanos wall,
            const std::optional<profiling::Clocks>& clocks = {});
   [[nodiscard]] Measurement result() const;
+  /// The requests whose samples have been kept.
+  [[nodiscard]] std::size_t rounds() const { return rounds_ns_.size(); }
 
  private:
   [[nodiscard]] bool is_finished() const;
@@ -46,6 +49,7 @@ class Sampler {
   double spent_ns_ = 0;
   double sample_cost_ns_ = 0;
   std::map<std::int64_t, profiling::Clocks> clocks_;  ///< By sample.
+  std::vector<double> rounds_ns_;
   std::vector<double> samples_ns_;
   std::vector<double> host_samples_ns_;
 };

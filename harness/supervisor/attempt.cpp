@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "harness/core/text.h"
+#include "harness/plan/distributions.h"
 #include "harness/plan/scenario_rules.h"
 #include "harness/results/figures.h"
 #include "harness/sampling/statistics.h"
@@ -38,6 +39,7 @@ void Attempt::start() {
   const auto prepared = ask<protocol::Prepared>("prepare", job_.request, time_left());
   if (!prepared) return;
   per_call_ = prepared->per_call;
+  record_.inputs = prepared->inputs;
   record_.flops = prepared->flops ? prepared->flops : job_.flops;
   record_.bytes = prepared->bytes ? prepared->bytes : job_.bytes;
   first_ = ask<protocol::Timings>("first call", protocol::Measure{}, time_left()).value_or(first_);
@@ -62,7 +64,13 @@ void Attempt::fit(const Ceiling& ceiling) {
   if (!found) return;
   fit_ = *found;
   if (fit_.obstacle.empty()) fit_.obstacle = ceiling.reason;
-  fit_.method = std::min(fit_.method, ceiling.method);
+  lower(ceiling);
+}
+
+void Attempt::lower(const Ceiling& ceiling) {
+  if (fit_.method <= ceiling.method) return;
+  fit_.method = ceiling.method;
+  fit_.obstacle = ceiling.reason;
 }
 
 void Attempt::begin_sampling() {
@@ -70,7 +78,8 @@ void Attempt::begin_sampling() {
   sampler_.emplace(SamplingPolicy{.budget = std::min(settings_->budget, time_left() / 2),
                                   .samples = settings_->samples,
                                   .shortest_sample = lease_->ready().shortest_sample,
-                                  .most_iterations = most_calls(fit_.method, fit_.host_ns)});
+                                  .most_iterations = most_calls(fit_.method, fit_.host_ns),
+                                  .takes_turns = !settings_->compare.empty()});
   if (fit_.slow_sample && !job_.cold) {
     sampler_->add({}, *fit_.slow_sample, Nanos{std::llround(fit_.slow_sample->elapsed_ns.at(0))},
                   monitor_.clocks());
@@ -80,6 +89,14 @@ void Attempt::begin_sampling() {
 bool Attempt::sample() {
   if (!is_alive() || record_.measurement) return false;
   if (!sampler_) begin_sampling();
+  // Calibration is no round, or the arms' rounds would not line up.
+  for (const std::size_t before = sampler_->rounds(); sampler_->rounds() == before;) {
+    if (!request_samples()) return false;
+  }
+  return true;
+}
+
+bool Attempt::request_samples() {
   auto request = sampler_->next();
   if (!request) {
     end_sampling();
@@ -164,20 +181,56 @@ Record Attempt::finish() && {
   return std::move(record_);
 }
 
-Record attempt_case(Lease& lease, const Job& job, const Settings& settings, Ceiling ceiling,
-                    const Monitor& monitor) {
-  while (true) {
-    Attempt attempt{lease, job, settings, monitor};
-    attempt.start();
-    attempt.fit(ceiling);
-    while (attempt.sample()) {
+namespace {
+
+/// Returns the method to start again with, if this one did not suit.
+std::optional<Ceiling> take_turns(std::vector<Attempt*> order, Ceiling ceiling, Random random) {
+  const auto shuffle = [&] {
+    for (std::int64_t i = std::ssize(order) - 1; i > 0; --i)
+      std::swap(order[i], order[random.between(0, i)]);
+  };
+  shuffle();
+  for (Attempt* const attempt : order) {
+    attempt->start();
+    attempt->fit(ceiling);
+    if (attempt->setback()) return attempt->setback();
+    if (attempt->is_alive() && attempt->method() < ceiling.method)
+      ceiling = {attempt->method(), "timed as another arm must be"};
+  }
+  for (Attempt* const attempt : order) attempt->lower(ceiling);
+  for (bool sampling = true; std::exchange(sampling, false); shuffle()) {
+    for (Attempt* const attempt : order) {
+      sampling = attempt->sample() || sampling;
+      if (attempt->setback()) return attempt->setback();
     }
-    attempt.check();
-    const std::optional<Ceiling> setback = attempt.setback();
-    Record record = std::move(attempt).finish();
-    if (!setback) return record;
+  }
+  for (Attempt* const attempt : order) attempt->check();
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::vector<Record> attempt_in_turns(const std::vector<Entrant>& entrants, const Settings& settings,
+                                     Ceiling ceiling, const Monitor& monitor, std::uint64_t seed) {
+  while (true) {
+    std::vector<Attempt> attempts;
+    attempts.reserve(entrants.size());
+    std::vector<Attempt*> order;
+    order.reserve(entrants.size());
+    for (const Entrant& entrant : entrants)
+      order.push_back(&attempts.emplace_back(*entrant.lease, entrant.job, settings, monitor));
+    const std::optional<Ceiling> setback = take_turns(order, ceiling, Random{seed});
+    std::vector<Record> records;
+    records.reserve(attempts.size());
+    for (Attempt& attempt : attempts) records.push_back(std::move(attempt).finish());
+    if (!setback) return records;
     ceiling = *setback;
   }
+}
+
+Record attempt_case(Lease& lease, const Job& job, const Settings& settings, const Ceiling& ceiling,
+                    const Monitor& monitor) {
+  return attempt_in_turns({{&lease, job}}, settings, ceiling, monitor, 0).at(0);
 }
 
 bool rehearse_case(Lease& lease, const Job& job, const Settings& settings) {

@@ -27,13 +27,16 @@ class Attempt {
   void start();
   /// Finds the best method that the work allows, up to `ceiling`.
   void fit(const Ceiling& ceiling);
-  /// Takes some more samples. False when there is nothing more to take.
+  /// Holds it to a method that another arm needs.
+  void lower(const Ceiling& ceiling);
+  /// Takes one more round of samples. False when there is nothing more to take.
   bool sample();
   void check();
   /// Releases the case.
   Record finish() &&;
 
   [[nodiscard]] bool is_alive() const { return record_.outcome == Outcome::ok && !setback_; }
+  [[nodiscard]] Method method() const { return fit_.method; }
   /// Set if the method turned out not to suit the work. The attempt is then void.
   [[nodiscard]] const std::optional<Ceiling>& setback() const { return setback_; }
 
@@ -42,6 +45,7 @@ class Attempt {
   template <typename Answer>
   std::optional<Answer> ask(const char* stage, const protocol::Request& request, Nanos limit);
   std::optional<protocol::Timings> measure(const protocol::Measure& request);
+  bool request_samples();
   void begin_sampling();
   void end_sampling();
   void adopt(const protocol::Verdict& verdict);
@@ -60,8 +64,17 @@ class Attempt {
   std::optional<Ceiling> setback_;
 };
 
-/// Prepares, times, checks and releases one case.
-Record attempt_case(Lease& lease, const Job& job, const Settings& settings, Ceiling ceiling,
+struct Entrant {
+  Lease* lease;
+  Job job;
+};
+
+/// Prepares, times, checks and releases cases that each have a worker of their own. They share one
+/// method, and take their samples in rounds, whose order `seed` shuffles.
+std::vector<Record> attempt_in_turns(const std::vector<Entrant>& entrants, const Settings& settings,
+                                     Ceiling ceiling, const Monitor& monitor, std::uint64_t seed);
+
+Record attempt_case(Lease& lease, const Job& job, const Settings& settings, const Ceiling& ceiling,
                     const Monitor& monitor = {});
 
 /// Prepares a case, calls it once and releases it. False if any of that failed.

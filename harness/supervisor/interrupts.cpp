@@ -25,9 +25,9 @@ Interrupts::Interrupts() {
 
 void Interrupts::check() const {
   signalfd_siginfo info{};
-  if (::read(signals_.get(), &info, sizeof info) == sizeof info) {
-    throw Interrupted(static_cast<int>(info.ssi_signo));
-  }
+  if (received_ == 0 && ::read(signals_.get(), &info, sizeof info) == sizeof info)
+    received_ = static_cast<int>(info.ssi_signo);
+  if (received_ != 0) throw Interrupted(received_);
 }
 
 }  // namespace ksweep

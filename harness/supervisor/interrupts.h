@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include "harness/core/descriptor.h"
 
 namespace ksweep {
@@ -12,11 +14,12 @@ class Interrupts {
 
   /// Readable when a signal has come.
   [[nodiscard]] int descriptor() const noexcept { return signals_.get(); }
-  /// Throws Interrupted if one has.
+  /// Throws Interrupted if one has, in every thread that asks.
   void check() const;
 
  private:
   Descriptor signals_;
+  mutable std::atomic<int> received_ = 0;
 };
 
 }  // namespace ksweep

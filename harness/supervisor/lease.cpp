@@ -26,22 +26,25 @@ protocol::Ready Lease::start() {
     worker_.reset();
     const auto& failure = std::get<protocol::Failure>(reply);
     // The worker's own refusal says what is wrong, and would only be repeated.
-    if (failure.outcome == Outcome::error) throw MachineError(failure.evidence);
+    if (failure.outcome == Outcome::error) throw WorkerUnavailable(failure.evidence);
     if (attempt == tries) {
-      throw MachineError(
+      throw WorkerUnavailable(
           fmt::format("a worker failed to start {} times: {}", tries, failure.evidence));
     }
   }
 }
 
-Response Lease::call(const protocol::Request& request, Nanos limit) {
-  if (!worker_) {
-    if (const auto found = differences(ready_.provenance, start().provenance); !found.empty()) {
-      throw MachineError(
-          fmt::format("the build changed during the run ({}); restore it to resume, or start anew",
-                      join(found, "; ")));
-    }
+void Lease::revive() {
+  if (worker_) return;
+  if (const auto found = differences(ready_.provenance, start().provenance); !found.empty()) {
+    throw MachineError(
+        fmt::format("the build changed during the run ({}); restore it to resume, or start anew",
+                    join(found, "; ")));
   }
+}
+
+Response Lease::call(const protocol::Request& request, Nanos limit) {
+  revive();
   used_ = true;
   Response response = worker_->call(request, limit);
   if (auto* const failure = std::get_if<protocol::Failure>(&response.reply)) {

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <memory>
 
+#include "harness/core/errors.h"
 #include "harness/supervisor/worker.h"
 
 namespace ksweep {
@@ -10,16 +11,24 @@ namespace ksweep {
 /// Starting includes loading libtorch, cuBLAS and cuSOLVER, perhaps from a slow network disk.
 inline constexpr Nanos start_limit = std::chrono::minutes{5};
 
+/// No worker will start. If one did before, its device is likely lost.
+class WorkerUnavailable : public MachineError {
+ public:
+  using MachineError::MachineError;
+};
+
 /// Keeps one worker on a device, starting a new one whenever the last has been retired.
 class Lease {
  public:
-  /// Starts the first worker. This and `call` throw MachineError if none will start.
+  /// Starts the first worker. This, `call` and `revive` throw WorkerUnavailable if none will start.
   Lease(Launcher launcher, protocol::Hello hello);
 
   /// What the first worker said. Later ones must be of the same build, on the same device.
   [[nodiscard]] const protocol::Ready& ready() const { return ready_; }
   /// A fatal failure retires the worker.
   Response call(const protocol::Request& request, Nanos limit);
+  /// Starts a worker now, unless one is running.
+  void revive();
   /// Frees the case, or else retires the worker.
   void release(Nanos limit);
   void retire();

@@ -2,12 +2,21 @@
 
 #include <algorithm>
 
+#include "harness/core/errors.h"
+
 namespace ksweep {
 
 Station::Station(Equipment equipment) : equipment_(std::move(equipment)) {
-  provenance_ = lease().ready().provenance;
-  if (provenance_.contains("device")) equipment_.hello.device = provenance_.at("device");
-  if (!lease().is_gpu()) return;
+  for (const auto& [environment, launcher] : equipment_.launchers) {
+    if (std::string refusal = enter(environment); !refusal.empty())
+      refusals_[environment] = std::move(refusal);
+  }
+  if (environments_.empty()) throw MachineError(refusals_.at(equipment_.launchers.at(0).first));
+  // An operator that only some environments lack is an error of those cases alone.
+  equipment_.hello.target.calls.clear();
+  for (const auto& [environment, refusal] : refusals_) enter(environment);
+
+  if (!is_gpu()) return;
   try {
     nvml_.emplace(provenance_["device_uuid"], equipment_.nvml_library);
     provenance_["driver"] = nvml_->driver_version();
@@ -16,8 +25,21 @@ Station::Station(Equipment equipment) : equipment_(std::move(equipment)) {
   }
 }
 
-Lease& Station::lease(int seat) {
-  return leases_.try_emplace(seat, equipment_.launcher, equipment_.hello).first->second;
+std::string Station::enter(const std::string& environment) {
+  try {
+    const Provenance& facts = environments_[environment] = lease(environment).ready().provenance;
+    if (provenance_.empty()) provenance_ = facts;
+    if (facts.contains("device")) equipment_.hello.device = facts.at("device");
+    return "";
+  } catch (const MachineError& error) {
+    return error.what();
+  }
+}
+
+Lease& Station::lease(const std::string& environment, int seat) {
+  const auto launcher = std::ranges::find(equipment_.launchers, environment,
+                                          &std::pair<std::string, Launcher>::first);
+  return leases_.try_emplace({environment, seat}, launcher->second, equipment_.hello).first->second;
 }
 
 void Station::retire() {

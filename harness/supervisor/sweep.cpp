@@ -3,136 +3,124 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <set>
+#include <deque>
+#include <list>
+#include <thread>
 
+#include "harness/compare/comparison.h"
 #include "harness/core/text.h"
-#include "harness/plan/cells.h"
-#include "harness/plan/pruner.h"
-#include "harness/results/trace_report.h"
-#include "harness/supervisor/attempt.h"
-#include "harness/supervisor/explain.h"
+#include "harness/supervisor/cell_runner.h"
 
 namespace ksweep {
 namespace {
 
 class Sweep {
  public:
-  Sweep(const Plan& plan, Station& station, const Sink& sink)
-      : plan_(&plan),
-        settings_(plan.settings),
-        station_(&station),
-        sink_(&sink),
-        arm_axes_(arm_axes(plan)),
-        jobs_(plan),
-        pruner_(plan.grid, plan.settings.timeout) {}
-
-  void run_cell(Cell cell, const std::map<std::size_t, Record>& finished) {
-    // Those that held a cell back before go first, which spares the others a second timing.
-    std::ranges::stable_partition(
-        cell, [this](std::size_t index) { return laggards_.contains(arm(index)); });
-    Ceiling ceiling{.method = settings_.method};
-    std::map<std::size_t, std::optional<Method>> methods;
-    const auto observe = [&](std::size_t index, const Record& record) {
-      if (settings_.prune) pruner_.observe(record);
-      const std::optional<Method> method = methods[index] = method_of(record);
-      if (!method || *method >= ceiling.method) return;
-      ceiling = {*method, "timed as " + first_line(to_text(arm(index)), 60) + " must be"};
-      if (station_->lease().is_gpu()) laggards_.insert(arm(index));
-    };
-    for (const std::size_t index : cell) {
-      if (const auto known = finished.find(index); known != finished.end()) {
-        observe(index, known->second);
-        station_->peaks().observe(known->second, plan_->grid.expand(known->second.point));
+  Sweep(Results& results, const std::vector<Station*>& stations, const Observer& observer)
+      : observer_(&observer), ledger_(results, observer.record) {
+    for (Station* const station : stations) {
+      runners_.emplace_back(ledger_, *station);
+      for (const auto& [index, record] : results.records) {
+        if (record.peak_flops_per_s || record.peak_bytes_per_s)
+          station->peaks().observe(record, results.grid().expand(record.point));
       }
     }
-    const auto is_due = [&](std::size_t index) {
-      return !methods.contains(index) || methods[index] > ceiling.method;
-    };
-    for (auto next = cell.begin(); (next = std::ranges::find_if(cell, is_due)) != cell.end();) {
-      Record record = decide(plan_->grid.at(*next), ceiling);
-      explain(record);
-      (*sink_)(record, methods.contains(*next));
-      observe(*next, record);
+  }
+
+  void run_pass(const std::vector<Cell>& cells, std::int64_t replicate) {
+    Pass pass{.replicate = replicate};
+    for (const Cell& cell : cells) {
+      queue_.push_back(&cell);
+      pass.cases += cell.size();
+      for (const std::size_t index : cell) {
+        if (const auto known = ledger_.find(index, replicate)) {
+          pass.counts.add(known->outcome);
+          ++pass.finished;
+        }
+      }
     }
+    observer_->begin(pass);
+    // A cell can come back to the queue after the other stations have found it empty.
+    while (!queue_.empty()) drain(replicate);
+    for (const CellRunner& runner : runners_) runner.station().retire();
   }
 
  private:
-  [[nodiscard]] Case arm(std::size_t index) const {
-    Case point = plan_->grid.at(index);
-    std::erase_if(point, [this](const auto& entry) {
-      return std::ranges::count(arm_axes_, entry.first) == 0;
-    });
-    return point;
-  }
-
-  Record decide(const Case& point, const Ceiling& ceiling) {
-    if (auto inferred = pruner_.infer(point)) return *std::move(inferred);
-    Lease& lease = station_->lease();
-    if (settings_.isolate && !lease.is_fresh()) lease.retire();
-    const bool reused = !lease.is_fresh();
-    Record first = attempt(point, ceiling);
-    if (!reused || (first.outcome != Outcome::oom && first.outcome != Outcome::crash)) return first;
-
-    // An earlier case may have leaked, fragmented or corrupted this worker's memory.
-    station_->retire();
-    Record second = attempt(point, ceiling);
-    second.wall += first.wall;
-    if (second.outcome == Outcome::ok && second.evidence.empty()) {
-      second.evidence = fmt::format("passed in a fresh worker, after {} in a reused one: {}",
-                                    to_text(first.outcome), first_line(first.evidence, 200));
+  void drain(std::int64_t replicate) {
+    {
+      std::vector<std::jthread> threads;
+      threads.reserve(runners_.size());
+      for (CellRunner& runner : runners_)
+        threads.emplace_back([this, &runner, replicate] { work(runner, replicate); });
     }
-    return second;
-  }
-
-  Record attempt(const Case& point, const Ceiling& ceiling) {
-    // Under --isolate every case pays for start-up alike, and the pruner sees how much.
-    const bool primed = settings_.isolate || prime(point);
-    Record record =
-        attempt_case(station_->lease(), jobs_.make(point), settings_, ceiling, station_->monitor());
-    record.conclusive = pruner_.is_conclusive(record, primed);
-    return record;
-  }
-
-  /// Whether the worker has paid the one-off costs of this case's series.
-  bool prime(const Case& point) {
-    const std::optional<Case> primer = pruner_.primer(point);
-    if (!primer) return false;
-    Lease& lease = station_->lease();
-    std::size_t& generation = primed_in_[*primer];
-    if (generation == lease.generation()) return true;
-    if (!rehearse_case(lease, jobs_.make(*primer), settings_)) return false;
-    generation = lease.generation();
-    return true;
-  }
-
-  void explain(Record& record) {
-    if (record.outcome != Outcome::ok) return;
-    station_->peaks().add_to(record, plan_->grid.expand(record.point), station_->lease());
-    if (settings_.trace) {
-      Lease& tracer = station_->lease(Station::tracing_seat);
-      add_trace(record, profile_case(tracer, jobs_.make(record.point), settings_.timeout));
-      if (settings_.isolate) tracer.retire();
+    if (fatal_) std::rethrow_exception(fatal_);
+    for (const auto& [runner, reason] : std::exchange(lost_, {})) {
+      if (runners_.size() == 1) throw WorkerUnavailable(reason);
+      observer_->warn(fmt::format("{} was retired, and its cases went to the others: {}",
+                                  runner->station().device(), first_line(reason, 200)));
+      runner->station().retire();
+      runners_.remove_if(
+          [gone = runner](const CellRunner& candidate) { return &candidate == gone; });
     }
-    if (settings_.counters) station_->count(record);
   }
 
-  const Plan* plan_;
-  Settings settings_;
-  Station* station_;
-  const Sink* sink_;
-  std::vector<std::string> arm_axes_;
-  JobMaker jobs_;
-  Pruner pruner_;
-  std::map<Case, std::size_t> primed_in_;
-  std::set<Case> laggards_;
+  void work(CellRunner& runner, std::int64_t replicate) {
+    std::unique_lock lock{mutex_};
+    while (!queue_.empty() && !fatal_) {
+      const Cell* const cell = queue_.front();
+      queue_.pop_front();
+      lock.unlock();
+      try {
+        runner.run(*cell, replicate);
+        lock.lock();
+      } catch (const WorkerUnavailable& error) {
+        lock.lock();
+        queue_.push_front(cell);
+        lost_.emplace_back(&runner, error.what());
+        return;
+      } catch (...) {
+        lock.lock();
+        if (!fatal_) fatal_ = std::current_exception();
+      }
+    }
+  }
+
+  const Observer* observer_;
+  Ledger ledger_;
+  std::list<CellRunner> runners_;
+  std::mutex mutex_;
+  std::deque<const Cell*> queue_;
+  std::vector<std::pair<const CellRunner*, std::string>> lost_;
+  std::exception_ptr fatal_;
 };
+
+/// It looks at so many replicates and no more, so that a resumed run decides as the first did.
+void keep_undecided(std::vector<Cell>& cells, Results& results, std::int64_t replicates) {
+  const Settings& settings = results.header.plan.settings;
+  results.merge();
+  std::set<std::size_t> open;
+  for (const compare::Pair& pair :
+       compare::over_axis(results, settings.compare,
+                          {.effect = settings.effect, .replicates = replicates})
+           .pairs) {
+    if (pair.verdict == compare::Verdict::undecided)
+      open.insert({pair.index, results.grid().first_along({settings.compare}, pair.index)});
+  }
+  for (Cell& cell : cells)
+    std::erase_if(cell, [&](std::size_t index) { return !open.contains(index); });
+  std::erase(cells, Cell{});
+}
 
 }  // namespace
 
-void run_sweep(const Plan& plan, const std::map<std::size_t, Record>& finished, Station& station,
-               const Sink& sink) {
-  Sweep sweep{plan, station, sink};
-  for (Cell& cell : make_cells(plan)) sweep.run_cell(std::move(cell), finished);
+void run_sweep(Results& results, std::vector<Cell> cells, const std::vector<Station*>& stations,
+               const Observer& observer) {
+  Sweep sweep{results, stations, observer};
+  std::int64_t replicate = 0;
+  for (const std::int64_t look : looks(results.header.plan.settings)) {
+    if (replicate > 0) keep_undecided(cells, results, replicate);
+    for (; replicate < look && !cells.empty(); ++replicate) sweep.run_pass(cells, replicate);
+  }
 }
 
 }  // namespace ksweep

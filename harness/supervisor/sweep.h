@@ -1,17 +1,29 @@
 #pragma once
 
-#include "harness/plan/plan.h"
+#include "harness/plan/cells.h"
+#include "harness/supervisor/ledger.h"
 #include "harness/supervisor/station.h"
 
 namespace ksweep {
 
-/// Takes a record as soon as it is known. One that `replaces` another was timed anew, so that its
-/// cell has one method.
-using Sink = std::function<void(const Record& record, bool replaces)>;
+/// One time through the cases. A run without replicates is a single pass.
+struct Pass {
+  std::int64_t replicate = 0;
+  std::size_t cases = 0;
+  std::size_t finished = 0;  ///< Before it began, with these outcomes.
+  OutcomeCounts counts;
+};
 
-/// Runs, smallest first, every case of the plan that is not among `finished`. Whatever a case
-/// does, the sweep goes on.
-void run_sweep(const Plan& plan, const std::map<std::size_t, Record>& finished, Station& station,
-               const Sink& sink);
+/// Its functions are called by one thread at a time.
+struct Observer {
+  Sink record;
+  std::function<void(const Pass&)> begin = [](const Pass&) {};
+  std::function<void(const std::string&)> warn = [](const std::string&) {};
+};
+
+/// Runs whatever `results` lacks of these cells, in their order, on all the stations at once.
+/// Whatever a case does, the sweep goes on. A station that is lost leaves its cells to the others.
+void run_sweep(Results& results, std::vector<Cell> cells, const std::vector<Station*>& stations,
+               const Observer& observer);
 
 }  // namespace ksweep

@@ -59,7 +59,8 @@ protocol::Reply WorkerProcess::await(const protocol::Request& request, Nanos lim
     const Clock::time_point now = Clock::now();
     elapsed += std::min<Nanos>(now - std::exchange(before, now), most_for_a_slice);
 
-    if (signalled.revents != 0) interrupts_->check();
+    // Another thread may have taken the signal.
+    if (signalled.revents != 0 || replied.revents == 0) interrupts_->check();
     if (printed.revents != 0) process_.read_output();
     if (replied.revents != 0) channel.fill();
     if (const auto line = channel.take_line()) {

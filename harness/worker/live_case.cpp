@@ -6,6 +6,7 @@
 
 #include "harness/worker/check.h"
 #include "harness/worker/operator_workload.h"
+#include "harness/worker/tensors.h"
 
 namespace ksweep {
 namespace {
@@ -53,7 +54,8 @@ Workload LiveCase::prepare() const {
 protocol::Prepared LiveCase::summary() const {
   return {.per_call = static_cast<bool>(work_.before_call),
           .flops = workload_.flops,
-          .bytes = workload_.bytes};
+          .bytes = workload_.bytes,
+          .inputs = request_.digest ? digest_of(workload_.inputs) : InputDigest{}};
 }
 
 protocol::Verdict LiveCase::check(const protocol::Check& request) {

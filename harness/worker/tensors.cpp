@@ -10,6 +10,8 @@
 
 #include <algorithm>
 
+#include "harness/core/checksum.h"
+
 namespace ksweep {
 namespace {
 
@@ -88,6 +90,28 @@ at::Tensor strided_copy(const at::Tensor& tensor) {
 at::Tensor widened_copy(const at::Tensor& tensor) {
   const at::ScalarType wide = tensor.is_complex() ? at::kComplexDouble : at::kDouble;
   return tensor.detach().to(is_inexact(tensor) ? wide : tensor.scalar_type(), false, /*copy=*/true);
+}
+
+InputDigest digest_of(const std::vector<at::Tensor>& tensors) {
+  std::string layouts;
+  std::string values;
+  const auto add = [&values](const at::Tensor& strided) {
+    const at::Tensor packed = strided.cpu().resolve_conj().contiguous();
+    values += std::to_string(std::hash<std::string_view>{}(
+        {static_cast<const char*>(packed.const_data_ptr()), packed.nbytes()}));
+  };
+  for (const at::Tensor& tensor : tensors) {
+    const bool strided = tensor.layout() == at::kStrided;
+    layouts += c10::str(tensor.sizes(), strided ? tensor.strides() : at::IntArrayRef{});
+    if (strided) {
+      add(tensor.detach());
+    } else {
+      const at::Tensor whole = tensor.detach().to_sparse().coalesce();
+      add(whole.indices());
+      add(whole.values());
+    }
+  }
+  return {fingerprint_text(layouts), fingerprint_text(values)};
 }
 
 at::Tensor dense(const at::Tensor& tensor) {

@@ -3,6 +3,7 @@
 #include <ksweep/scenario.h>
 
 #include "harness/core/call.h"
+#include "harness/core/record.h"
 
 namespace ksweep {
 
@@ -17,6 +18,8 @@ at::Tensor strided_copy(const at::Tensor& tensor);
 
 /// A copy in float64, or complex128. Integers stay as they are.
 at::Tensor widened_copy(const at::Tensor& tensor);
+
+InputDigest digest_of(const std::vector<at::Tensor>& tensors);
 
 at::Tensor dense(const at::Tensor& tensor);
 bool is_inexact(const at::Tensor& tensor);

@@ -9,6 +9,7 @@ import tempfile
 import time
 
 from running import CELLS, PEER, PEER_SETUP, main, report, sweep
+from verdicts import itself, needle, slowdowns
 
 DTYPES = ("float32", "float64")
 
@@ -150,4 +151,4 @@ def efficiency(build):
 
 if __name__ == "__main__":
     kernel = (householder, utilisation, threads, accuracy, memory)
-    main(*kernel, overhead, empty, agreement, statement, efficiency)
+    main(*kernel, overhead, empty, agreement, statement, efficiency, itself, slowdowns, needle)

@@ -51,9 +51,9 @@ class Worker:
         fields["graphs"] = False
         return self.ask("hello", target=self.target | target, device=device, **fields)
 
-    def prepare(self, mode="pass", call=None):
+    def prepare(self, mode="pass", call=None, digest=False):
         case = {"mode": mode, "n": 8, "figure": "sum", "threads": 1}
-        return self.ask("prepare", case=case, seed=0, tensors={}, call=call)
+        return self.ask("prepare", case=case, seed=0, tensors={}, call=call, digest=digest)
 
     def measure(self, samples=1, method="events", cold=False):
         fields = {"method": method, "hold_ns": 0, "cold": cold}
@@ -81,7 +81,8 @@ def test_a_case_from_describe_to_release(worker):
     assert (ready["type"], ready["method"]) == ("ready", "steady_clock")
     assert ready["provenance"]["device_name"] == "a CPU"
     assert {"torch", "torch_path", "scenario_hash", "worker_hash"} <= set(ready["provenance"])
-    assert worker.prepare() == {"type": "prepared", "per_call": False, "flops": None, "bytes": None}
+    unknown = dict.fromkeys(["flops", "bytes", "inputs"])
+    assert worker.prepare() == {"type": "prepared", "per_call": False} | unknown
     worker.measure()
     later = worker.measure(samples=5)
     assert (len(later["elapsed_ns"]), len(later["host_ns"])) == (5, 5)
@@ -114,6 +115,19 @@ def test_auto_never_settles_for_the_cpu_beside_a_gpu(worker):
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         pytest.skip("the GPUs are hidden on purpose")
     assert "--device cpu" in reply.get("evidence", "") or reply["method"] == "cuda_events"
+
+
+def test_a_digest_tells_values_from_layouts(worker):
+    worker.hello(kind="operator", path="")
+    sparse = {"sparsity": {"sparse_dim": 1, "nnz": 2, "coalesced": False}}
+    plain, again, reseeded, transposed, *sparse = (
+        worker.prepare(call=call("aten::neg", tensor(3, 4) | change), digest=True)["inputs"]
+        for change in ({}, {}, {"seed": 2}, {"strides": [1, 3]}, sparse, sparse | {"seed": 2})
+    )
+    assert plain == again
+    assert plain["layout"] == reseeded["layout"] != transposed["layout"]
+    assert plain["values"] == transposed["values"] != reseeded["values"]
+    assert sparse[0]["values"] != sparse[1]["values"]
 
 
 def test_operators_are_data(worker):

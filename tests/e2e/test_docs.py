@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from product import ROOT
+from product import BUILD, ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -16,7 +16,9 @@ def blocks(page):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if "console" in dict(blocks(page))], ids=lambda page: page.name
+    "page",
+    [page for page in PAGES if {"console", "python"} & set(dict(blocks(page)))],
+    ids=lambda page: page.name,
 )
 def test_examples(ksweep, page):
     """A block that starts with a file name in a comment is saved; the rest are run, in order."""
@@ -26,7 +28,8 @@ def test_examples(ksweep, page):
         if name := re.match(r"(?:#|//) ([\w-]+\.\w+)\n", text):
             (ksweep.directory / name[1]).write_text(text)
         elif language == "python":
-            subprocess.run([sys.executable, "-c", text], cwd=ksweep.directory, check=True)
+            env = ksweep.env | {"PYTHONPATH": str(BUILD / "lib/ksweep/python")}
+            subprocess.run([sys.executable, "-c", text], cwd=ksweep.directory, env=env, check=True)
         elif language == "console":
             commands = re.findall(r"^\$ \S*ksweep (.*)", text, re.MULTILINE)
             assert commands

@@ -3,11 +3,14 @@
 import importlib.util
 import re
 import shlex
+import sys
 
 import pytest
 from product import ROOT
 
-PAGE = (ROOT / "docs/workloads.md").read_text()
+PAGE = re.sub(
+    r"=\$(OLD|NEW)", f"={shlex.quote(sys.executable)}", (ROOT / "docs/workloads.md").read_text()
+)
 COMMANDS = [shlex.split(line) for line in re.findall(r"`ksweep (run .*?)`", PAGE)]
 SMALL = {
     "householder-full": "-a b=2 -a d=4 -a r=2",
@@ -32,7 +35,10 @@ def test_it_runs_and_is_checked(ksweep, command):
     (ksweep.directory / "scenarios").symlink_to(ROOT / "scenarios")
     if "--fuzz" in command:
         command[command.index("--fuzz") + 1] = "2"
-    ksweep(*command, *shlex.split(SMALL.get(name, "")), "--budget", "1ms", "--device", "cpu")
+    flags = ["--budget", "1ms", "--device", "cpu", "--replicates", "1"]
+    stdout = ksweep(*command, *shlex.split(SMALL.get(name, "")), *flags).stdout
+    assert ("Geometric mean of" in stdout) == ("--env" in command or "--compare" in command)
+    assert "inputs differ" not in stdout
     ksweep.output = ksweep.directory / command[-1]
     cases = [case for case in ksweep.cases() if case["outcome"] != "skipped"]
     assert {(case["outcome"], case["checked"]) for case in cases} == {("ok", name not in UNCHECKED)}

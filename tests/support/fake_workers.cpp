@@ -13,10 +13,12 @@ protocol::Failure failure(Outcome outcome) {
 class FakeWorker final : public Worker {
  public:
   explicit FakeWorker(FakeWorkers& all) : all_(&all) {}
+  ~FakeWorker() override { let_go(); }
 
   Response call(const protocol::Request& request, Nanos limit) override {
     elapsed_ = 20us;
     protocol::Reply reply = std::visit([this](const auto& held) { return serve(held); }, request);
+    all_->now += elapsed_;
     if (elapsed_ > limit) return {.reply = failure(Outcome::timeout), .elapsed = limit};
     return {.reply = std::move(reply), .elapsed = elapsed_};
   }
@@ -24,6 +26,7 @@ class FakeWorker final : public Worker {
  private:
   protocol::Reply serve(const protocol::Hello& hello) {
     all_->greetings.push_back(hello);
+    number_ = all_->started + 1;
     return all_->greet(++all_->started);
   }
   static protocol::Reply serve(const protocol::Describe& /*request*/) {
@@ -32,6 +35,8 @@ class FakeWorker final : public Worker {
 
   protocol::Reply serve(const protocol::Prepare& request) {
     all_->prepared.push_back(request.point);
+    ++all_->resident;
+    holding_ = true;
     behaviour_ = all_->script(request.point, cases_++);
     busy_ = {};
     return protocol::Prepared{.per_call = behaviour_.reset > Nanos{}};
@@ -57,7 +62,10 @@ class FakeWorker final : public Worker {
     return protocol::Verdict{.checked = true, .passed = !behaviour_.wrong, .error = 0};
   }
 
-  [[nodiscard]] protocol::Reply serve(const protocol::Release& /*request*/) const {
+  void let_go() { all_->resident -= std::exchange(holding_, false) ? 1 : 0; }
+
+  protocol::Reply serve(const protocol::Release& /*request*/) {
+    let_go();
     if (behaviour_.release_fails) return failure(*behaviour_.release_fails);
     return protocol::Done{};
   }
@@ -67,7 +75,8 @@ class FakeWorker final : public Worker {
 
   Nanos run(std::int64_t calls) {
     if (calls == 0) return {};
-    const Nanos time = calls * behaviour_.call(busy_);
+    const double slowness = all_->slowness(number_, all_->now + elapsed_);
+    const auto time = std::chrono::round<Nanos>(calls * behaviour_.call(busy_) * slowness);
     busy_ += time;
     const Nanos total = time + std::exchange(behaviour_.first_call_extra, {});
     elapsed_ += total + (calls * behaviour_.reset);
@@ -76,6 +85,8 @@ class FakeWorker final : public Worker {
 
   FakeWorkers* all_;
   Behaviour behaviour_;
+  int number_ = 0;
+  bool holding_ = false;
   int cases_ = 0;
   Nanos busy_{};
   Nanos elapsed_{};
@@ -91,11 +102,16 @@ Behaviour fails(Outcome outcome) { return {.first_call_fails = outcome}; }
 
 std::vector<Record> FakeWorkers::sweep(const Plan& plan,
                                        const std::map<std::size_t, Record>& finished) {
-  Station station{{.launcher = [this] { return std::make_unique<FakeWorker>(*this); },
-                   .hello = {.device = plan.settings.device}}};
+  Equipment equipment{.hello = {.device = plan.settings.device}};
+  for (const std::string& name : plan.definition.environment_names()) {
+    equipment.launchers.emplace_back(name, [this] { return std::make_unique<FakeWorker>(*this); });
+  }
+  Station station{equipment};
   std::vector<Record> records;
-  run_sweep(plan, finished, station,
-            [&](const Record& record, bool) { records.push_back(record); });
+  results.emplace(Results{.header = {.plan = plan}, .records = finished});
+  run_sweep(*results, make_cells(plan), {&station},
+            {[&](const Record& record, bool) { records.push_back(record); }});
+  results->merge();
   return records;
 }
 

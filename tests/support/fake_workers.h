@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "harness/plan/plan.h"
+#include "harness/results/results.h"
 #include "harness/supervisor/worker.h"
 
 namespace ksweep::testing {
@@ -44,7 +45,12 @@ class FakeWorkers {
   std::function<protocol::Reply(int)> greet = [](int) {
     return protocol::Ready{.method = "fake", .shortest_sample = 50us};
   };
+  /// What the n-th worker's calls are multiplied by, at some time.
+  std::function<double(int, Nanos)> slowness = [](int, Nanos) { return 1; };
+  Nanos now{};
   int started = 0;
+  int resident = 0;  ///< The cases that are prepared.
+  std::optional<Results> results;
   std::vector<Case> prepared;
   std::vector<protocol::Hello> greetings;
 };

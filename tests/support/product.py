@@ -12,6 +12,7 @@ BUILD = Path(os.environ.get("KSWEEP_BUILD", ROOT / "build"))
 KSWEEP = BUILD / "bin/ksweep"
 FAULTS = f"{BUILD}/tests/faults.so:faults"
 PYTHON_FAULTS = f"{ROOT}/tests/support/faults.py:faults"
+INSTANT = BUILD / "tests/instant_worker"
 HAS_CUDA = "for CUDA" in (BUILD / "lib/ksweep/summary.txt").read_text()
 
 

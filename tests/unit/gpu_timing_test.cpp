@@ -93,12 +93,10 @@ class GpuTiming : public ::testing::Test {
     for (const auto& entry : kernels) impls.values.emplace_back(entry.first);
     Results results{.header = {.plan = {.grid = Grid{axes}, .settings = settings}},
                     .records = finished};
-    Station station{{.launcher = [&] { return std::make_unique<StandInWorker>(kernels); },
-                     .nvml_library = nvml}};
-    run_sweep(results.header.plan, finished, station, [&](const Record& record, bool replaces) {
-      repeats += replaces ? 1 : 0;
-      results.records[*results.grid().index_of(record.point)] = record;
-    });
+    const Launcher launcher = [&] { return std::make_unique<StandInWorker>(kernels); };
+    Station station{{.launchers = {{"", launcher}}, .nvml_library = nvml}};
+    run_sweep(results, make_cells(results.header.plan), {&station},
+              {[this](const Record&, bool replaces) { repeats += replaces ? 1 : 0; }});
     return results;
   }
 
@@ -179,6 +177,18 @@ TEST_F(GpuTiming, TheImplsOfACellShareOneMethod) {
     EXPECT_EQ(record.measurement->method, "cuda_events");
   EXPECT_THAT(results.at(0).remarks, ElementsAre(HasSubstr("impl=b")));
   EXPECT_EQ(repeats, 1);
+}
+
+TEST_F(GpuTiming, InterleavedArmsShareOneToo) {
+  settings.compare = "impl";
+  for (const auto condition :
+       {+[](int) { return true; }, +[](int earlier) { return earlier > 500; }}) {
+    const Results results =
+        sweep({{"a", {takes(5)}}, {"b", {waits_when(condition)}}}, {{"n", {1, 2, 3}, true}});
+    for (const auto& [index, record] : results.records)
+      EXPECT_EQ(record.measurement->method, "cuda_events");
+  }
+  EXPECT_EQ(repeats, 0);
 }
 
 TEST_F(GpuTiming, ResumingMendsACellThatWasLeftWithTwoMethods) {

@@ -7,7 +7,6 @@
 #include <chrono>
 
 #include "harness/core/errors.h"
-#include "harness/core/text.h"
 #include "kernels/spin/launch.h"
 
 namespace ksweep {
@@ -103,7 +102,7 @@ std::int64_t CudaDevice::total_bytes() const {
 Provenance CudaDevice::facts() const {
   return {{"device_name", static_cast<const char*>(properties_.name)},
           {"device_uuid", uuid_text(properties_.uuid)},
-          {"gpus", counted(count_gpus().usable, "GPU")},
+          {"gpus", std::to_string(count_gpus().usable)},
           {"compute_capability", fmt::format("{}.{}", properties_.major, properties_.minor)},
           {"device_memory_bytes", std::to_string(total_bytes())},
           {"cuda", version_text(cudaRuntimeGetVersion)},

@@ -122,6 +122,7 @@ class Cuda:
         self.facts = {
             "device_name": properties.name,
             "device_uuid": f"GPU-{properties.uuid}" if hasattr(properties, "uuid") else "",
+            "gpus": str(torch.cuda.device_count()),
             "compute_capability": f"{properties.major}.{properties.minor}",
             "device_memory_bytes": str(self._total_bytes),
             "cuda": str(torch.version.cuda),

@@ -18,10 +18,12 @@ from ksweep._worker import scripts, statements
 from ksweep._worker.check import Hearing, verdict
 from ksweep._worker.comparison import Findings
 from ksweep._worker.devices import open_device
+from ksweep._worker.fingerprints import describe_inputs, describe_torch
 from ksweep._worker.operators import find_overload, operator_workload
 from ksweep._worker.passes import TimedWork, make_timed_work
 from ksweep._worker.protocol import PACKAGE, VERSION, Message, Refusal, failure, users_traceback
 from ksweep._worker.switches import Switches, seed_everything, set_tf32
+from ksweep._worker.tensors import tensors_in
 from ksweep._worker.timing import set_stage, take_samples
 from ksweep._worker.tracing import Range, make_trace, trace
 
@@ -68,15 +70,17 @@ class Session:
         torch.set_num_threads(1)
         set_tf32(False, False)
         _load_libraries(self.device.name)
-        self.provenance = self.device.facts | {
-            "worker": f"Python {platform.python_version()}",
-            "worker_hash": scripts.digest(PACKAGE.rglob("*.py")),
-            "python": sys.executable,
-            "torch": str(torch.__version__),
-            "torch_path": str(Path(torch.__file__).parent),
-            "device": self.device.name,
-            "method": self.device.method,
-        }
+        self.provenance = (
+            self.device.facts
+            | describe_torch()
+            | {
+                "worker": f"Python {platform.python_version()}",
+                "worker_hash": scripts.digest(PACKAGE.rglob("*.py")),
+                "python": sys.executable,
+                "device": self.device.name,
+                "method": self.device.method,
+            }
+        )
         if target["kind"] == "python":
             module, digest = _loading(target["path"], lambda: scripts.load(Path(target["path"])))
             self.provenance["scenario_hash"] = digest
@@ -110,13 +114,17 @@ class LiveCase:
         if session.target["kind"] == "statement" and request["call"] is None:
             seed_everything(request["seed"])
             device = torch.device(self.device.name)
-            self.work = TimedWork(statements.statement_loop(session.target["setup"], case, device))
+            loop, inputs = statements.statement_loop(session.target["setup"], case, device)
+            self.work = TimedWork(loop)
+            tensors = [value for value in inputs.values() if isinstance(value, torch.Tensor)]
         else:
             self.workload = session.workload(request)
             # Without a `pass` axis the code runs as it was written, and may do its own backward.
             if "pass" in case:
                 torch.set_grad_enabled(case["pass"] != "fwd")
             self.work = make_timed_work(self.workload, case, self.generator())
+            tensors = tensors_in(self.workload.inputs)
+        self.digest = describe_inputs(tensors) if request["digest"] else None
         self.device.synchronize()
 
     def generator(self) -> Any:
@@ -126,6 +134,7 @@ class LiveCase:
     def summary(self) -> Message:
         return {
             "type": "prepared",
+            "inputs": self.digest,
             "per_call": self.work.before_call is not None,
             "flops": self.workload and _count(self.workload.flops),
             "bytes": self.workload and _count(self.workload.bytes),

@@ -34,8 +34,8 @@ def parse(setup: str, statement: str) -> tuple[list[ast.stmt], list[ast.stmt]]:
     return nodes[:count], nodes[count:]
 
 
-def statement_loop(setup: str, case: Message, device: Any) -> Loop:
-    """Runs the set-up now. Its variables, the axes, `torch` and `device` are the statement's."""
+def statement_loop(setup: str, case: Message, device: Any) -> tuple[Loop, Message]:
+    """Runs the set-up now, and returns the loop and the variables that the statement sees."""
     names = {name: value for name, value in case.items() if name.isidentifier()}
     names = {name: value for name, value in names.items() if not keyword.iskeyword(name)}
     names |= {"torch": torch, "device": device}
@@ -53,5 +53,4 @@ def statement_loop(setup: str, case: Message, device: Any) -> Loop:
     exec(compile(module, "<stmt>", "exec"), scope)
     generator = scope["_ksweep_run"](itertools.repeat, **names)
     next(generator)
-    loop: Loop = generator.send
-    return loop
+    return generator.send, dict(generator.gi_frame.f_locals)

@@ -1,0 +1,147 @@
+#include "harness/cli/stations.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "harness/cli/console.h"
+#include "harness/cli/nsight.h"
+#include "harness/core/cores.h"
+#include "harness/core/errors.h"
+#include "harness/core/host.h"
+#include "harness/core/text.h"
+#include "harness/results/report.h"
+
+namespace ksweep::cli {
+namespace {
+
+std::int64_t most_threads(const Grid& grid) {
+  const Dimension* const threads = grid.find("threads");
+  return threads == nullptr ? 1 : std::get<std::int64_t>(std::ranges::max(threads->values));
+}
+
+/// A set for each job. It is empty where a lone worker may go wherever the scheduler puts it.
+std::vector<Cores> share_cores(const Plan& plan, std::int64_t jobs) {
+  const Cores physical = Host{}.physical_cores(allowed_cores());
+  if (jobs > std::ssize(physical)) {
+    throw InputError(
+        fmt::format("--jobs {} needs a physical core each, and this process may use {}; lower it",
+                    jobs, physical.size()));
+  }
+  if (jobs == 1 && plan.settings.replicates == 1 && plan.settings.compare.empty()) return {{}};
+  return deal_cores(physical, jobs, most_threads(plan.grid), current_core());
+}
+
+Launcher pinned(Command command, const Cores& cores, const Interrupts& interrupts) {
+  if (cores.empty()) return launcher_of(command, interrupts);
+  for (const char* const library : {"OMP", "MKL", "OPENBLAS"})
+    command.insert(command.begin(), fmt::format("{}_NUM_THREADS={}", library, cores.size()));
+  // env would take a path with = in it for one more variable.
+  command.insert(command.begin() + 3, {"/bin/sh", "-c", R"(exec "$@")", "sh"});
+  command.insert(command.begin(), "/usr/bin/env");
+  return [launcher = launcher_of(command, interrupts), cores] {
+    const Pin inherited{cores};
+    return launcher();
+  };
+}
+
+void warn_of_environments(const Station& station) {
+  std::map<std::string, std::string> owners;
+  for (const auto& [name, facts] : station.environments()) {
+    if (name.empty()) continue;
+    if (facts.contains("torch_leak")) {
+      throw InputError(fmt::format(
+          "environment {} imports the torch at {}, from {} and not from its own prefix; {}", name,
+          fact(facts, "torch_path"), facts.at("torch_leak"),
+          facts.at("torch_leak") == "PYTHONPATH"
+              ? "unset that"
+              : "set PYTHONNOUSERSITE=1, and install torch there"));
+    }
+    if (const auto [owner, added] = owners.emplace(fact(facts, "torch_path"), name); !added) {
+      tell(fmt::format("warning: the environments {} and {} import the same torch, at {}",
+                       owner->second, name, owner->first));
+    }
+  }
+  for (const auto& [name, refusal] : station.refusals())
+    tell(fmt::format("warning: environment {}: {}", name, first_line(refusal, 300)));
+}
+
+/// Such cases run, but their times could be taken for something that they are not.
+void warn_of_idle_axes(const Grid& grid, const std::string& device, const Cores& cores) {
+  for (const char* const name : {"cudnn", "tf32", "mkldnn"}) {
+    if (grid.find(name) != nullptr && (device == "cpu") != (name == std::string_view{"mkldnn"})) {
+      tell(fmt::format("warning: the axis {} has no effect on tensors on {}", name, device));
+    }
+  }
+  if (const std::size_t count = (cores.empty() ? allowed_cores() : cores).size();
+      most_threads(grid) > static_cast<std::int64_t>(count)) {
+    tell(fmt::format("warning: threads={} will share {}", most_threads(grid),
+                     counted(count, "core")));
+  }
+}
+
+void require_a_fit(const Station& station, const Settings& settings, std::int64_t jobs) {
+  if (station.device() != "cpu" && jobs > 1) {
+    throw InputError(
+        "--jobs is for the CPU, and a GPU takes one case at a time; pass --device cpu, or cuda:all "
+        "in its place");
+  }
+  if (!station.is_gpu() && (settings.counters || settings.method == Method::graph)) {
+    throw InputError(fmt::format("{} needs a GPU, and this run is on the CPU; leave it out",
+                                 settings.counters ? "--counters" : "--method graph"));
+  }
+}
+
+}  // namespace
+
+std::vector<std::unique_ptr<Station>> open_stations(const Plan& plan,
+                                                    const protocol::Target& target,
+                                                    std::int64_t jobs,
+                                                    const std::filesystem::path& directory,
+                                                    const Interrupts& interrupts) {
+  std::vector<std::unique_ptr<Station>> stations;
+  const auto open = [&](const std::string& device, const Cores& cores) {
+    Equipment equipment{.hello = make_hello(target, plan.settings)};
+    equipment.hello.device = device;
+    if (auto& spare = equipment.hello.machine.spare_bytes) *spare /= jobs;
+    for (const std::string& environment : plan.definition.environment_names()) {
+      equipment.launchers.emplace_back(
+          environment, pinned(worker_command(plan.definition, environment), cores, interrupts));
+    }
+    if (plan.settings.counters) equipment.count = CounterReader{plan, directory, interrupts};
+    stations.push_back(std::make_unique<Station>(std::move(equipment)));
+  };
+
+  std::vector<std::string> devices = split_devices(plan.settings.device);
+  // A GPU's worker is not pinned: autograd and the driver have threads of their own.
+  const bool on_cpu =
+      devices[0] == "cpu" || (devices[0] == "auto" && (jobs > 1 || !Host{}.has_nvidia_gpu()));
+  const std::vector<Cores> shares = on_cpu ? share_cores(plan, jobs) : std::vector<Cores>(1);
+  open(devices[0], shares[0]);
+  const Station& first = *stations[0];
+  require_a_fit(first, plan.settings, jobs);
+  warn_of_environments(first);
+  warn_of_idle_axes(plan.grid, first.device(), shares[0]);
+  if (!first.blind_spot().empty())
+    tell("warning: clocks and throttling go unseen: " + first.blind_spot());
+
+  for (std::size_t job = 1; job < shares.size(); ++job) open("cpu", shares[job]);
+  for (std::int64_t i = 1;
+       plan.settings.device == "cuda:all" && i < parse_integer(fact(first.provenance(), "gpus"));
+       ++i) {
+    devices.push_back(fmt::format("cuda:{}", i));
+  }
+  for (std::size_t i = 1; i < devices.size(); ++i) {
+    open(devices[i], {});
+    if (const std::string model = fact(stations.back()->provenance(), "device_name");
+        model != fact(first.provenance(), "device_name")) {
+      throw InputError(
+          fmt::format("{} is a {} and {} a {}, whose times cannot share a tensor; give --device "
+                      "the GPUs of one model",
+                      first.device(), fact(first.provenance(), "device_name"), devices[i], model));
+    }
+  }
+  return stations;
+}
+
+}  // namespace ksweep::cli

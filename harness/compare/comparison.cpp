@@ -1,0 +1,266 @@
+#include "harness/compare/comparison.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "harness/core/errors.h"
+#include "harness/core/text.h"
+#include "harness/results/figures.h"
+#include "harness/results/report.h"
+#include "harness/sampling/statistics.h"
+
+namespace ksweep::compare {
+namespace {
+
+/// The chance of any false verdict in a whole comparison.
+constexpr double family_alpha = 0.05;
+
+double log_of(double nanoseconds) { return std::log(std::max(nanoseconds, 1e-3)); }
+
+/// Interleaved arms are compared round by round, which takes out the machine's drift.
+double log_ratio(const Measurement& before, const Measurement& after, bool interleaved) {
+  const std::size_t rounds = std::min(before.rounds_ns.size(), after.rounds_ns.size());
+  if (!interleaved || rounds < 3) return log_of(after.median_ns) - log_of(before.median_ns);
+  std::vector<double> logs(rounds);
+  for (std::size_t i = 0; i < rounds; ++i)
+    logs[i] = log_of(after.rounds_ns[i]) - log_of(before.rounds_ns[i]);
+  return median(logs);
+}
+
+std::map<std::int64_t, const Measurement*> timings_of(const Results& results, std::size_t index,
+                                                      const Options& options) {
+  std::map<std::int64_t, const Measurement*> timings;
+  for (const Record* const record : results.replicates_of(index)) {
+    if (valid_timing(*record) != nullptr && record->replicate < options.replicates)
+      timings[record->replicate] = valid_timing(*record);
+  }
+  return timings;
+}
+
+std::vector<double> log_times(const Results& results, std::size_t index, const Options& options) {
+  std::vector<double> logs;
+  for (const auto& [replicate, timing] : timings_of(results, index, options))
+    logs.push_back(log_of(timing->median_ns));
+  return logs;
+}
+
+bool is_timed(const Pair& pair) {
+  return valid_timing(pair.before) != nullptr && valid_timing(pair.after) != nullptr;
+}
+
+bool methods_differ(const Pair& pair) {
+  return is_timed(pair) && pair.before.measurement->method != pair.after.measurement->method;
+}
+
+std::string methods_text(const Pair& pair) {
+  return fmt::format("timed by {} and by {}", pair.before.measurement->method,
+                     pair.after.measurement->method);
+}
+
+void settle_untimed(Pair& pair) {
+  const Outcome before = pair.before.outcome;
+  const Outcome after = pair.after.outcome;
+  if (before == Outcome::pending || after == Outcome::pending ||
+      (before == Outcome::ok && after == Outcome::skipped)) {
+    pair.verdict = Verdict::missing;
+  } else {
+    pair.verdict = before == Outcome::ok || (is_fault(after) && after != before)
+                       ? Verdict::failing
+                       : Verdict::no_baseline;
+  }
+  pair.note = first_line((after == Outcome::ok ? pair.before : pair.after).evidence, 120);
+}
+
+void settle(Pair& pair, const std::string& obstacle, double effect) {
+  pair.verdict = obstacle.empty() ? judge(pair.ratio, effect) : Verdict::unjudged;
+  if (!obstacle.empty()) pair.note = obstacle;
+}
+
+/// Arms that differ only along these must be given the very same tensors.
+bool promises_inputs(const std::string& axis) {
+  return std::ranges::count(std::array{"env", "threads", "cache", "mkldnn", "cudnn", "tf32"},
+                            axis) > 0;
+}
+
+std::string difference_of_inputs(const Pair& pair, bool by_value) {
+  if (pair.before.inputs.layout.empty() || pair.after.inputs.layout.empty()) return "";
+  if (pair.before.inputs.layout != pair.after.inputs.layout)
+    return "their inputs differ in shape or layout";
+  return by_value && pair.before.inputs.values != pair.after.inputs.values
+             ? "their inputs differ in value"
+             : "";
+}
+
+Case without(Case point, const std::string& axis) {
+  std::erase_if(point, [&](const auto& entry) { return entry.first == axis; });
+  return point;
+}
+
+Comparison begin(const Results& results, const std::string& left_out, const Options& options) {
+  Comparison comparison{
+      .title = results.header.plan.scenario + " " + describe_device(results.header.provenance),
+      .fuzzed = results.grid().draws().axis == "draw",
+      .effect = options.effect};
+  for (const Dimension& axis : results.grid().dimensions()) {
+    if (axis.name == left_out) continue;
+    if (axis.values.size() > 1) {
+      comparison.axes.push_back(axis.name);
+    } else {
+      comparison.title +=
+          fmt::format(", {}={}", axis.name, first_line(to_text(axis.values[0]), 60));
+    }
+  }
+  return comparison;
+}
+
+/// A run's cases, by a key that does not depend on the order of its axes. Tonight's only
+/// environment need not have last night's name.
+std::map<Case, std::size_t> keyed_cases(const Results& results, const std::string& left_out) {
+  std::map<Case, std::size_t> cases;
+  for (const std::size_t index : results.grid().by_shape()) {
+    Case key = without(results.grid().expand(results.grid().at(index)), left_out);
+    std::ranges::sort(key);
+    cases.emplace(std::move(key), index);
+  }
+  return cases;
+}
+
+bool has_environments(const Results& results) {
+  return results.header.plan.definition.environments.size() > 1;
+}
+
+void require_like_runs(Comparison& comparison, const Results& before, const Results& after,
+                       bool force) {
+  std::vector<std::string> found;
+  for (const char* const key : {"device_name", "method"}) {
+    const std::string was = fact(before.header.provenance, key);
+    if (const std::string now = fact(after.header.provenance, key); was != now)
+      found.push_back(fmt::format("{} was {}, now {}", key, was, now));
+  }
+  if (const auto odd = std::ranges::find_if(comparison.pairs, methods_differ);
+      odd != comparison.pairs.end()) {
+    found.push_back(to_text(odd->point) + " was " + methods_text(*odd));
+  }
+  if (!found.empty() && !force)
+    throw InputError(fmt::format("the runs are not alike: {}. Pass --force to compare them anyway",
+                                 join(found, "; ")));
+  if (before.header.plan.scenario != after.header.plan.scenario)
+    found.emplace_back("the runs are of different scenarios");
+  if (fact(before.header.provenance, "worker").starts_with("C++") !=
+      fact(after.header.provenance, "worker").starts_with("C++")) {
+    found.emplace_back("only one run includes Python's cost of a call");
+  }
+  found.emplace_back(
+      "the runs were not interleaved, so a change in the machine counts as a change in the code");
+  comparison.warnings = found;
+}
+
+}  // namespace
+
+Verdict judge(const Ratio& ratio, double effect) {
+  if (std::isnan(ratio.low)) return Verdict::unjudged;
+  if (ratio.low > 1 && ratio.value >= 1 + effect) return Verdict::slower;
+  if (ratio.high < 1 && ratio.value <= 1 / (1 + effect)) return Verdict::faster;
+  return ratio.high < 1 + effect && ratio.low > 1 / (1 + effect) ? Verdict::same
+                                                                 : Verdict::undecided;
+}
+
+bool is_regression(const Pair& pair, double allowed) {
+  return pair.verdict == Verdict::failing || pair.verdict == Verdict::missing ||
+         (pair.verdict == Verdict::slower && pair.ratio.value >= 1 + allowed);
+}
+
+Comparison over_axis(const Results& results, const std::string& axis, const Options& options) {
+  const Grid& grid = results.grid();
+  const Settings& settings = results.header.plan.settings;
+  require_arms(grid, "--over", axis);
+  Comparison comparison = begin(results, axis, options);
+  comparison.baseline = to_text(grid.find(axis)->values[0]);
+  for (const std::size_t index : grid.by_shape()) {
+    const std::size_t first = grid.first_along({axis}, index);
+    if (first == index) continue;
+    const Case point = grid.at(index);
+    comparison.pairs.push_back({.point = without(grid.expand(point), axis),
+                                .arm = to_text(*find_value(point, axis)),
+                                .index = index,
+                                .before = results.at(first),
+                                .after = results.at(index)});
+  }
+  // Bonferroni's correction, for every pair and for every time that the run looked at them.
+  const bool interleaved = settings.compare == axis;
+  const double alpha =
+      family_alpha /
+      static_cast<double>(comparison.pairs.size() * (interleaved ? looks(settings).size() : 1));
+  for (Pair& pair : comparison.pairs) {
+    if (!is_timed(pair)) {
+      settle_untimed(pair);
+      continue;
+    }
+    const auto before = timings_of(results, grid.first_along({axis}, pair.index), options);
+    std::vector<double> logs;
+    for (const auto& [replicate, timing] : timings_of(results, pair.index, options)) {
+      if (before.contains(replicate))
+        logs.push_back(log_ratio(*before.at(replicate), *timing, interleaved));
+    }
+    pair.ratio = paired_ratio(logs, alpha);
+    pair.note = difference_of_inputs(pair, promises_inputs(axis));
+    std::string obstacle = promises_inputs(axis) ? pair.note : "";
+    if (methods_differ(pair) && axis != "cache") obstacle = methods_text(pair);
+    settle(pair, options.force ? "" : obstacle, options.effect);
+  }
+  if (!interleaved)
+    comparison.warnings.push_back(
+        fmt::format("the arms were not interleaved; `run --compare {}` does that", axis));
+  return comparison;
+}
+
+Comparison across_runs(const Results& before, const Results& after, const Options& options) {
+  const std::string left_out = has_environments(before) || has_environments(after) ? "" : "env";
+  Comparison comparison = begin(after, left_out, options);
+  comparison.baseline = "old";
+  std::map<Case, std::size_t> unmatched = keyed_cases(before, left_out);
+  std::map<std::size_t, std::size_t> baselines;
+  for (const auto& [key, index] : keyed_cases(after, left_out)) {
+    if (const auto found = unmatched.extract(key)) baselines[index] = found.mapped();
+  }
+  if (baselines.empty()) {
+    throw InputError(
+        fmt::format("the runs have no case in common, with the axes {} and {}; give both the same "
+                    "axes and --seed",
+                    join(before.grid().names(), ","), join(after.grid().names(), ",")));
+  }
+  const double alpha = family_alpha / static_cast<double>(baselines.size());
+  for (const std::size_t index : after.grid().by_shape()) {
+    Pair& pair =
+        comparison.pairs.emplace_back(Pair{.point = after.grid().expand(after.grid().at(index)),
+                                           .arm = "new",
+                                           .index = index,
+                                           .after = after.at(index)});
+    if (baselines.contains(index)) pair.before = before.at(baselines.at(index));
+    if (!is_timed(pair)) {
+      settle_untimed(pair);
+      continue;
+    }
+    pair.ratio = unpaired_ratio(log_times(before, baselines.at(index), options),
+                                log_times(after, index, options), alpha);
+    settle(pair, "", options.effect);
+  }
+  for (const auto& [key, index] : unmatched) {
+    comparison.pairs.push_back({.point = before.grid().expand(before.grid().at(index)),
+                                .arm = "new",
+                                .before = before.at(index)});
+    // An axis with one value in the new run may have had more.
+    for (const auto& [name, value] : key) {
+      const Dimension* const now = after.grid().find(name);
+      if (now != nullptr && now->values[0] != value &&
+          std::ranges::count(comparison.axes, name) == 0)
+        comparison.axes.push_back(name);
+    }
+  }
+  require_like_runs(comparison, before, after, options.force);
+  return comparison;
+}
+
+}  // namespace ksweep::compare

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <array>
+#include <limits>
+
+#include "harness/compare/intervals.h"
+#include "harness/results/results.h"
+
+/// docs/comparing.md gives the rules.
+namespace ksweep::compare {
+
+enum class Verdict : std::uint8_t {
+  faster,
+  slower,
+  same,
+  undecided,  ///< More replicates could decide it.
+  unjudged,   ///< Both have times, but these allow no verdict.
+  failing,    ///< In a way that the baseline does not.
+  missing,
+  no_baseline,
+};
+
+inline constexpr std::array<std::string_view, 8> verdict_names{
+    "faster", "slower", "same", "undecided", "not judged", "failing", "missing", "no baseline"};
+
+/// A case against its baseline.
+struct Pair {
+  Case point;  ///< What the two share, with its drawn or listed parameters.
+  std::string arm;
+  std::size_t index = 0;  ///< Of the arm's case, within one run.
+  Record before;
+  Record after;
+  Ratio ratio;
+  Verdict verdict = Verdict::missing;
+  std::string note;
+};
+
+struct Options {
+  double effect = 0.02;
+  bool force = false;  ///< Judge even across devices or timing methods.
+  /// Later ones are ignored.
+  std::int64_t replicates = std::numeric_limits<std::int64_t>::max();
+};
+
+struct Comparison {
+  std::string title;
+  std::string baseline;
+  std::vector<std::string> axes;  ///< Those along which the pairs differ.
+  bool fuzzed = false;
+  double effect = 0;
+  std::vector<Pair> pairs;
+  std::vector<std::string> warnings;
+};
+
+/// Every other value of an axis against its first.
+Comparison over_axis(const Results& results, const std::string& axis, const Options& options);
+Comparison across_runs(const Results& before, const Results& after, const Options& options);
+
+Verdict judge(const Ratio& ratio, double effect);
+
+/// Whether it stops a gate that allows so much of a slowdown.
+bool is_regression(const Pair& pair, double allowed);
+
+}  // namespace ksweep::compare

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "harness/compare/comparison.h"
+
+namespace ksweep::compare {
+
+/// A test case for each pair. It fails if it would stop a gate that allows so much of a slowdown,
+/// and is skipped if it has no verdict.
+std::string to_junit(const Comparison& comparison, double allowed);
+
+}  // namespace ksweep::compare

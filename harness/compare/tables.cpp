@@ -1,0 +1,225 @@
+#include "harness/compare/tables.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "harness/core/errors.h"
+#include "harness/core/text.h"
+#include "harness/results/figures.h"
+#include "harness/results/report.h"
+
+namespace ksweep::compare {
+namespace {
+
+using enum Table::Align;
+using Pairs = std::vector<const Pair*>;
+constexpr std::size_t extremes = 10;
+
+std::string value_text(const Case& point, const std::string& name) {
+  const Value* const value = find_value(point, name);
+  return value == nullptr ? "" : first_line(to_text(*value), 60);
+}
+
+Case part_of(const Case& point, const std::vector<std::string>& names) {
+  Case part;
+  for (const std::string& name : names) part.emplace_back(name, *find_value(point, name));
+  return part;
+}
+
+std::string time_text(const Record& record) {
+  const Measurement* const timing = valid_timing(record);
+  return timing == nullptr ? to_text(record.outcome)
+                           : format_time(timing->median_ns, justified_digits(*timing));
+}
+
+Table::Tone tone_of(Verdict verdict) {
+  using enum Table::Tone;
+  constexpr std::array tones{good, fault, plain, quiet, quiet, fault, fault, warning};
+  return tones.at(static_cast<std::size_t>(verdict));
+}
+
+/// Numbers things in the order in which they first appear.
+template <typename Key>
+std::pair<std::size_t, bool> place_of(std::map<Key, std::size_t>& places, const Key& key,
+                                      std::size_t next) {
+  const auto [place, added] = places.try_emplace(key, next);
+  return {place->second, added};
+}
+
+/// `labels` head the rows: their axes, and what was drawn for them.
+Table pivot(const Comparison& comparison, const Pairs& pairs, const Layout& layout,
+            const std::vector<std::string>& labels) {
+  Table table;
+  for (const std::string& name : labels) {
+    table.columns.push_back(
+        {name,
+         std::holds_alternative<std::string>(*find_value(pairs[0]->point, name)) ? left : right});
+  }
+  std::map<Case, std::size_t> rows;
+  std::map<std::pair<Case, std::optional<std::string>>, std::size_t> columns;
+  for (const Pair* const pair : pairs) {
+    const Case block = part_of(pair->point, layout.columns);
+    const std::string suffix = block.empty() ? "" : " (" + first_line(to_text(block), 60) + ")";
+    const auto [base, new_block] = place_of(columns, {block, std::nullopt}, table.columns.size());
+    if (new_block) table.columns.push_back({first_line(comparison.baseline, 40) + suffix, right});
+    const auto [own, new_arm] = place_of(columns, {block, pair->arm}, table.columns.size());
+    if (new_arm)
+      table.columns.insert(
+          table.columns.end(),
+          {{first_line(pair->arm, 40) + suffix, right}, {"ratio", left}, {"verdict", left}});
+    const auto [place, new_row] = place_of(rows, part_of(pair->point, labels), table.rows.size());
+    Table::Row& row = new_row ? table.rows.emplace_back() : table.rows[place];
+    row.cells.resize(table.columns.size());
+    for (std::size_t i = 0; i < labels.size(); ++i)
+      row.cells[i] = value_text(pair->point, labels[i]);
+    row.cells[base] = time_text(pair->before);
+    row.cells[own] = time_text(pair->after);
+    row.cells[own + 1] = ratio_text(pair->ratio);
+    row.cells[own + 2] = verdict_names.at(static_cast<std::size_t>(pair->verdict));
+    row.cell_tones[own + 1] = row.cell_tones[own + 2] = tone_of(pair->verdict);
+  }
+  for (Table::Row& row : table.rows) row.cells.resize(table.columns.size());
+  return table;
+}
+
+Layout complete(Layout layout, const std::vector<std::string>& axes) {
+  std::vector<std::string> named = layout.rows;
+  named.insert(named.end(), layout.columns.begin(), layout.columns.end());
+  for (const std::string& name : named) {
+    if (axes.empty())
+      throw InputError("these cases differ along no other axis; leave out --rows and --columns");
+    if (std::ranges::count(axes, name) == 0)
+      throw InputError(unknown_name("axis to lay out", name, axes));
+    if (std::ranges::count(named, name) > 1)
+      throw InputError(name + " is given twice; put it in --rows or in --columns");
+  }
+  std::vector<std::string>& rest =
+      !layout.rows.empty() && layout.columns.empty() ? layout.columns : layout.rows;
+  for (const std::string& name : axes) {
+    if (name != "threads" && std::ranges::count(named, name) == 0) rest.push_back(name);
+  }
+  return layout;
+}
+
+/// The drawn or listed parameters follow their axis in a point, after all the other axes.
+std::vector<std::string> with_parameters(std::vector<std::string> names, const Pair& pair) {
+  if (std::ranges::count(names, "draw") + std::ranges::count(names, "case") == 0) return names;
+  const Case& axes = pair.after.point.empty() ? pair.before.point : pair.after.point;
+  for (const auto& [name, value] : pair.point) {
+    if (find_value(axes, name) == nullptr) names.push_back(name);
+  }
+  return names;
+}
+
+double geometric_mean(const Pairs& pairs) {
+  double sum = 0;
+  for (const Pair* const pair : pairs) sum += std::log(pair->ratio.value);
+  return std::exp(sum / static_cast<double>(pairs.size()));
+}
+
+/// The pairs that have a ratio, for each arm.
+std::map<std::string, Pairs> timed_by_arm(const Pairs& pairs) {
+  std::map<std::string, Pairs> arms;
+  for (const Pair* const pair : pairs) {
+    if (!std::isnan(pair->ratio.value)) arms[pair->arm].push_back(pair);
+  }
+  return arms;
+}
+
+void add_extremes(std::vector<Table>& tables, const Comparison& comparison, const Pairs& pairs) {
+  const std::vector<std::string> labels = with_parameters(comparison.axes, *pairs[0]);
+  const auto add = [&](const std::string& heading, const Pairs& some) {
+    if (!some.empty()) tables.emplace_back(pivot(comparison, some, {}, labels)).heading = {heading};
+  };
+  for (auto [arm, timed] : timed_by_arm(pairs)) {
+    std::ranges::stable_sort(timed, {}, [](const Pair* pair) { return pair->ratio.value; });
+    const auto count = static_cast<std::ptrdiff_t>(std::min(extremes, (timed.size() + 1) / 2));
+    add(fmt::format("The {} lowest ratios of {}", count, first_line(arm, 40)),
+        {timed.begin(), timed.begin() + count});
+    add(fmt::format("The {} highest", count), {timed.end() - count, timed.end()});
+  }
+  Pairs untimed = pairs;
+  std::erase_if(untimed, [](const Pair* pair) { return !std::isnan(pair->ratio.value); });
+  add("Without a ratio", untimed);
+}
+
+std::vector<std::string> totals(const Comparison& comparison, const Pairs& pairs) {
+  std::vector<std::string> counts;
+  for (std::size_t code = 0; code < verdict_names.size(); ++code) {
+    const auto count =
+        std::ranges::count(comparison.pairs, static_cast<Verdict>(code), &Pair::verdict);
+    if (count > 0)
+      counts.push_back(fmt::format("{} {}", with_commas(count), verdict_names.at(code)));
+  }
+  std::vector lines{fmt::format("{}: {}", counted(pairs.size(), "comparison"), join(counts, ", "))};
+  for (const auto& [arm, timed] : timed_by_arm(pairs)) {
+    lines.push_back(fmt::format("Geometric mean of {} over {}: {}", first_line(arm, 40),
+                                first_line(comparison.baseline, 40),
+                                ratio_text({geometric_mean(timed)})));
+  }
+  std::map<std::string, std::size_t> notes;
+  std::size_t unchecked = 0;
+  for (const Pair* const pair : pairs) {
+    if (!pair->note.empty()) ++notes[pair->note];
+    if (pair->ratio.replicates == 1)
+      ++notes["one replicate cannot be judged; run with --replicates 5"];
+    unchecked +=
+        pair->ratio.replicates > 0 && !(pair->before.checked && pair->after.checked) ? 1 : 0;
+  }
+  if (unchecked > 0) notes["an answer is unchecked"] = unchecked;
+  for (const auto& [note, count] : notes) {
+    if (lines.size() < 20) lines.push_back(fmt::format("In {}: {}", with_commas(count), note));
+  }
+  lines.push_back(
+      fmt::format("A ratio is a time over the baseline's. All intervals hold together with 95% "
+                  "confidence, and a change under {:g}% counts as none.",
+                  100 * comparison.effect));
+  return lines;
+}
+
+}  // namespace
+
+std::string ratio_text(const Ratio& ratio) {
+  if (std::isnan(ratio.value)) return "";
+  const double magnitude = std::floor(std::log10(ratio.value));
+  // Down to the digit in which half of the interval begins, but from two to four of them.
+  const double wanted = std::isnan(ratio.low)
+                            ? 3
+                            : magnitude - std::floor(std::log10((ratio.high - ratio.low) / 2)) + 1;
+  const int decimals = static_cast<int>(
+      std::max(0.0, std::clamp(wanted, magnitude == 0 ? 3.0 : 2.0, 4.0) - 1 - magnitude));
+  const std::string value = fmt::format("{:.{}f}x", ratio.value, decimals);
+  if (std::isnan(ratio.low)) return value;
+  if (ratio.high > 1e3 * ratio.value) return value + " [any]";
+  // Rounded outwards, so that it never looks tighter than it is.
+  const double scale = std::pow(10.0, decimals);
+  return fmt::format("{0} [{1:.{3}f}, {2:.{3}f}]", value, std::floor(ratio.low * scale) / scale,
+                     std::ceil(ratio.high * scale) / scale, decimals);
+}
+
+std::vector<Table> make_tables(const Comparison& comparison, const Layout& given) {
+  const Layout layout = complete(given, comparison.axes);
+  const bool grouped = layout.rows.size() + layout.columns.size() < comparison.axes.size();
+  Pairs pairs;
+  std::map<Case, Pairs> groups;
+  for (const Pair& pair : comparison.pairs) {
+    pairs.push_back(&pair);
+    groups[grouped ? part_of(pair.point, {"threads"}) : Case{}].push_back(&pair);
+  }
+  std::vector<Table> tables{{.heading = {comparison.title}}};
+  if (comparison.fuzzed && pairs.size() > 2 * extremes && !given.all && given.rows.empty() &&
+      given.columns.empty()) {
+    add_extremes(tables, comparison, pairs);
+  } else {
+    for (const auto& [threads, group] : groups) {
+      tables.push_back(pivot(comparison, group, layout, with_parameters(layout.rows, *group[0])));
+      if (grouped) tables.back().heading = {to_text(threads)};
+    }
+  }
+  tables.push_back({.footer = totals(comparison, pairs)});
+  return tables;
+}
+
+}  // namespace ksweep::compare

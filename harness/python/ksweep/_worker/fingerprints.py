@@ -1,0 +1,54 @@
+"""What tells two inputs, or two builds of PyTorch, apart."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import site
+import sys
+import zlib
+from pathlib import Path
+
+import torch
+
+from ksweep._worker.protocol import Message
+from ksweep._worker.tensors import Tensor
+
+
+def _checksum(tensor: Tensor, start: int) -> int:
+    if tensor.layout != torch.strided:
+        whole = tensor.detach().to_sparse().coalesce()
+        return _checksum(whole.values(), _checksum(whole.indices(), start))
+    if type(tensor) not in (torch.Tensor, torch.nn.Parameter) or tensor.is_meta:
+        return start  # It may have no memory of its own.
+    packed = tensor.detach().cpu().resolve_conj().contiguous()
+    if packed.nbytes == 0:
+        return start
+    return zlib.crc32((ctypes.c_char * packed.nbytes).from_address(packed.data_ptr()), start)
+
+
+def describe_inputs(tensors: list[Tensor]) -> Message:
+    layouts, values = [], 0
+    for tensor in (tensor for tensor in tensors if not tensor.is_nested):
+        layouts.append((*tensor.shape, tensor.layout == torch.strided and tensor.stride()))
+        values = _checksum(tensor, values)
+    return {"layout": f"{zlib.crc32(repr(layouts).encode()):08x}", "values": f"{values:08x}"}
+
+
+def describe_torch() -> Message:
+    path = Path(torch.__file__).resolve().parent
+    facts = {
+        "torch": str(torch.__version__),
+        "torch_path": str(path),
+        # A patched build keeps its version.
+        "torch_bytes": str(sum(file.stat().st_size for file in path.glob("lib/libtorch_*.so"))),
+    }
+    # An editable install lies outside the prefix too, but the environment itself names it.
+    outsiders = dict.fromkeys(os.environ.get("PYTHONPATH", "").split(os.pathsep), "PYTHONPATH")
+    outsiders[site.getusersitepackages()] = "the user's site-packages"
+    imported_from = Path(torch.__file__).parents[1].resolve()
+    for directory, source in outsiders.items():
+        named = bool(directory) and Path(directory).resolve() == imported_from
+        if named and Path(sys.prefix).resolve() not in imported_from.parents:
+            facts["torch_leak"] = source
+    return facts

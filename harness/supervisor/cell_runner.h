@@ -1,0 +1,49 @@
+#pragma once
+
+#include <set>
+
+#include "harness/plan/cells.h"
+#include "harness/supervisor/attempt.h"
+#include "harness/supervisor/ledger.h"
+#include "harness/supervisor/station.h"
+
+namespace ksweep {
+
+/// Runs cells on one station.
+class CellRunner {
+ public:
+  CellRunner(Ledger& ledger, Station& station);
+
+  /// Runs what that replicate of the cell still lacks. Throws WorkerUnavailable, and records
+  /// nothing of the case in hand, if the device is lost.
+  void run(const Cell& cell, std::int64_t replicate);
+
+  [[nodiscard]] Station& station() const { return *station_; }
+
+ private:
+  /// Cases that are timed in turns: the arms of a comparison, or else a single case.
+  using Group = std::vector<std::size_t>;
+
+  [[nodiscard]] std::vector<Group> groups_of(const Cell& cell) const;
+  [[nodiscard]] Case arm_of(std::size_t index) const;
+  Lease& lease_for(const Case& point);
+  /// A record that needs no worker: inferred, or of an environment that does not work.
+  std::optional<Record> foregone(const Case& point);
+  std::map<std::size_t, Record> decide(const Group& group, const Ceiling& ceiling,
+                                       std::int64_t replicate);
+  std::vector<Record> attempt(const std::vector<Case>& points, const Ceiling& ceiling,
+                              std::uint64_t seed);
+  Record confirm(const Record& failure, const Ceiling& ceiling, bool crowded);
+  bool prime(const Case& point);
+  void explain(Record& record);
+
+  Ledger* ledger_;
+  Station* station_;
+  const Plan* plan_;
+  std::vector<std::string> arm_axes_;
+  JobMaker jobs_;
+  std::map<Case, std::size_t> primed_in_;
+  std::set<Case> laggards_;  ///< Arms that have held a cell to a lesser method.
+};
+
+}  // namespace ksweep
