@@ -17,7 +17,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 find_program(KSWEEP_CCACHE ccache)
 if(KSWEEP_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER "${KSWEEP_CCACHE}")
+  # With relative paths, other checkouts and pip's builds share the cache.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}" "${KSWEEP_CCACHE}")
 endif()
 
 # The program finds these relative to itself.
@@ -32,6 +33,7 @@ add_subdirectory(profiling)
 add_subdirectory(kernels)
 add_subdirectory(harness)
 add_subdirectory(scenarios)
+include(cmake/Install.cmake)
 if(KSWEEP_TESTS)
   enable_testing()
   add_subdirectory(tests EXCLUDE_FROM_ALL)

@@ -38,6 +38,8 @@ test: tests
 demo: all
 	@rm -rf '$(BUILD)/demo'
 	'$(BUILD)/bin/ksweep' run householder-demo -o '$(BUILD)/demo'
+	@# A PYTHON of your own may lack matplotlib, which the message then says.
+	-'$(BUILD)/bin/ksweep' plot '$(BUILD)/demo' --ratio aten/ksweep -o '$(BUILD)/demo/ratio.png'
 
 bench: all
 	@cmake --build '$(BUILD)' --parallel $(JOBS) --target benchmarks

@@ -9,6 +9,10 @@ else()
 endif()
 set(KSWEEP_DOWNLOAD_DIR "${cache_home}/ksweep" CACHE PATH "Where downloaded sources are kept")
 
+foreach(option FMT_INSTALL CLI11_INSTALL JSON_Install BENCHMARK_ENABLE_INSTALL)
+  set(${option} OFF)
+endforeach()
+
 macro(ksweep_dependency package least_version archive sha256)
   if(CMAKE_SCRIPT_MODE_FILE)
     get_filename_component(name "${archive}" NAME)

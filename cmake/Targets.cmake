@@ -22,9 +22,10 @@ function(ksweep_module name directory)
 endfunction()
 
 # Keeps a copy of a folder's matching files in the build tree.
-function(ksweep_copy folder pattern destination)
+function(ksweep_copy folder patterns destination)
   set(from "${CMAKE_CURRENT_SOURCE_DIR}/${folder}")
-  file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE "${from}" "${from}/${pattern}")
+  list(TRANSFORM patterns PREPEND "${from}/")
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE "${from}" ${patterns})
   list(TRANSFORM files PREPEND "${destination}/" OUTPUT_VARIABLE copies)
   foreach(file IN LISTS files)
     add_custom_command(OUTPUT "${destination}/${file}" DEPENDS "${from}/${file}" VERBATIM

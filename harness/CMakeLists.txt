@@ -48,9 +48,10 @@ ksweep_program(ksweep-keeper "${KSWEEP_LIB_DIR}" SOURCES supervisor/keeper_main.
 
 ksweep_library(ksweep_cli
   SOURCES cli/catalog.cpp cli/compile.cpp cli/console.cpp cli/doctor.cpp cli/export.cpp
-          cli/list.cpp cli/nsight.cpp cli/profile.cpp cli/programs.cpp cli/compare.cpp cli/stations.cpp
+          cli/list.cpp cli/nsight.cpp cli/profile.cpp cli/programs.cpp cli/compare.cpp cli/installation.cpp cli/plot.cpp
+          cli/stations.cpp
           cli/progress.cpp cli/replay.cpp cli/run.cpp cli/run_spec.cpp cli/show.cpp cli/workers.cpp
-  PUBLIC ksweep_supervisor PRIVATE fmt::fmt)
+  PUBLIC ksweep_supervisor PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
 ksweep_program(ksweep "${PROJECT_BINARY_DIR}/bin" SOURCES cli/main.cpp
   PRIVATE ksweep_cli fmt::fmt CLI11::CLI11)
 
@@ -84,6 +85,6 @@ ksweep_library(ksweep_service
   PUBLIC ksweep_timing PRIVATE ksweep_sdk ksweep_backends ksweep_operator_tracer ${CMAKE_DL_LIBS})
 ksweep_program(ksweep-worker "${KSWEEP_LIB_DIR}" SOURCES worker/main.cpp PRIVATE ksweep_service)
 
-ksweep_copy(python "*.py" "${KSWEEP_LIB_DIR}/python")
+ksweep_copy(python "*.py;py.typed" "${KSWEEP_LIB_DIR}/python")
 file(WRITE "${KSWEEP_LIB_DIR}/python.txt" "${KSWEEP_PYTHON}\n")
 add_subdirectory(sdk)

@@ -42,6 +42,9 @@ struct CompareOptions {
   bool force = false;
 };
 
+/// By the names of the Python package's Request.
+using PlotOptions = std::map<std::string, std::string>;
+
 struct ReplayOptions {
   std::string directory;
   std::string selection;
@@ -63,6 +66,7 @@ int run(const RunOptions& options);
 int show(const std::string& directory);
 int export_run(const ExportOptions& options);
 int compare_runs(const CompareOptions& options);
+int plot(const PlotOptions& options);
 int replay(const ReplayOptions& options);
 int profile(const ProfileOptions& options);
 int doctor(const std::string& device);

@@ -84,6 +84,7 @@ struct Draft {
 }  // namespace
 
 fs::path compile_plugin(const fs::path& source, const Interrupts& interrupts) {
+  require_own_torch();
   Command command = compiler_command(source);
   const std::string key = fmt::format("{}\n{}\n{}", join(command, "\n"),
                                       variable("NVCC_APPEND_FLAGS"), read_file(source));

@@ -101,6 +101,7 @@ int doctor(const std::string& device) {
   Examination examination;
   std::optional<Station> station;
   examination.add("build", true, [] { return recorded_command("summary.txt").at(0); });
+  examination.add("prefix", true, [] { return prefix().string(); });
   examination.add("device", true, [&] {
     const protocol::Target target = locate({.what = "spin"}, interrupts);
     station.emplace(

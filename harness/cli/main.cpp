@@ -130,6 +130,31 @@ Action add_compare(CLI::App& command) {
   return [options] { return compare_runs(*options); };
 }
 
+Action add_plot(CLI::App& command) {
+  auto options = std::make_shared<PlotOptions>();
+  const auto add = [&](const char* flags, const char* key, const char* placeholder,
+                       const char* help) {
+    return command.add_option(flags, (*options)[key], help)->type_name(placeholder);
+  };
+  add("PATH", "path", "", "A run's directory, or a .pth file")->required();
+  add("-o,--output", "output", "FILE", "A .png, .svg, .pdf or .html file")->required();
+  add("--kind", "kind", "KIND",
+      "heat, winner, curves, scatter or roofline; by default, what suits");
+  add("--ratio", "ratio", "A/B", "Map A over B, two values of one axis");
+  add("--difference", "difference", "A/B", "Map A's error minus B's");
+  add("--value", "value", "NAME", "The saved figure to draw, in place of time_ms or error");
+  add("-x", "x", "AXIS", "The axis across");
+  add("-y", "y", "AXIS", "The axis up");
+  add("--panel", "panel", "AXIS", "The axis of the panels");
+  add("--over", "over", "AXIS", "The axis of a ratio, a difference or a winner");
+  add("--select", "select", "NAME=VALUES,...", "Draw only these");
+  command.footer(
+      "Examples:\n  ksweep plot runs/hh --ratio aten/ksweep -o ratio.png\n"
+      "  ksweep plot runs/hh --value peak_bytes -x r -y d --select impl=aten -o memory.pdf\n"
+      "  ksweep plot runs/hh -o report.html");
+  return [options] { return plot(*options); };
+}
+
 template <typename Options>
 void add_case(CLI::App& command, Options& options) {
   add_directory(command, options.directory);
@@ -199,6 +224,7 @@ int dispatch(int argc, char** argv) {
   add("show", "Print a run's table", add_show);
   add("export", "Write a run as .pth, .csv, .json or .md", add_export);
   add("compare", "Judge the arms of a run, or two runs, with intervals", add_compare);
+  add("plot", "Draw maps and curves, or write an HTML report", add_plot);
   add("replay", "Run one case in the foreground, for gdb, compute-sanitizer or Nsight", add_replay);
   add("profile", "Explain one case with a trace, Nsight Compute or Nsight Systems", add_profile);
   add("doctor", "Say what works on this machine, and what to do about the rest", add_doctor);

@@ -18,7 +18,8 @@ namespace fs = std::filesystem;
 
 Command replay_command(const std::string& directory, const Grid& grid, const Case& point,
                        const std::string& device) {
-  Command command{fs::read_symlink("/proc/self/exe"), "replay", directory, "--once"};
+  Command command = own_command();
+  command.insert(command.end(), {"replay", directory, "--once"});
   Case varied = point;
   std::erase_if(varied,
                 [&](const auto& entry) { return grid.find(entry.first)->values.size() == 1; });
@@ -48,7 +49,7 @@ void CounterReader::operator()(Record& record, const std::string& device) {
     const fs::path log = directory_ / fmt::format(".ncu-{}-{}.csv", ::getpid(), device);
     Command command = profiling::ncu_counters(log, JobMaker{*plan_}.make(record.point).cold);
     command[0] = ncu_;
-    command.insert(command.begin(), {"/usr/bin/env", "LC_ALL=C"});
+    command = with_variables(command, {{"LC_ALL", "C"}});
     std::ranges::copy(replay_command(directory_, plan_->grid, record.point, device),
                       std::back_inserter(command));
     // It replays each kernel several times, and its worker has yet to start.

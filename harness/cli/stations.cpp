@@ -32,14 +32,13 @@ std::vector<Cores> share_cores(const Plan& plan, std::int64_t jobs) {
   return deal_cores(physical, jobs, most_threads(plan.grid), current_core());
 }
 
-Launcher pinned(Command command, const Cores& cores, const Interrupts& interrupts) {
+Launcher pinned(const Command& command, const Cores& cores, const Interrupts& interrupts) {
   if (cores.empty()) return launcher_of(command, interrupts);
-  for (const char* const library : {"OMP", "MKL", "OPENBLAS"})
-    command.insert(command.begin(), fmt::format("{}_NUM_THREADS={}", library, cores.size()));
-  // env would take a path with = in it for one more variable.
-  command.insert(command.begin() + 3, {"/bin/sh", "-c", R"(exec "$@")", "sh"});
-  command.insert(command.begin(), "/usr/bin/env");
-  return [launcher = launcher_of(command, interrupts), cores] {
+  const std::string count = std::to_string(cores.size());
+  const Command counted = with_variables(
+      command,
+      {{"OMP_NUM_THREADS", count}, {"MKL_NUM_THREADS", count}, {"OPENBLAS_NUM_THREADS", count}});
+  return [launcher = launcher_of(counted, interrupts), cores] {
     const Pin inherited{cores};
     return launcher();
   };

@@ -13,24 +13,6 @@
 
 namespace ksweep::cli {
 
-namespace fs = std::filesystem;
-
-fs::path prefix() { return fs::read_symlink("/proc/self/exe").parent_path().parent_path(); }
-
-fs::path keeper_program() { return prefix() / "lib/ksweep/ksweep-keeper"; }
-
-Command recorded_command(const std::string& name) {
-  return split(trim(read_file(prefix() / "lib/ksweep" / name)), '\n');
-}
-
-Command cpp_worker() { return {prefix() / "lib/ksweep/ksweep-worker"}; }
-
-Command python_worker(const std::string& interpreter) {
-  // Unbuffered, so that what a scenario printed before it crashed is the evidence.
-  return {interpreter.empty() ? recorded_command("python.txt").at(0) : interpreter, "-u",
-          prefix() / "lib/ksweep/python/ksweep_worker.py"};
-}
-
 Launcher launcher_of(const Command& command, const Interrupts& interrupts) {
   return [&interrupts, command, keeper = keeper_program()] {
     return std::make_unique<WorkerProcess>(keeper, command, interrupts);

@@ -134,6 +134,8 @@ void PthWriter::tensor(ElementType type, const std::vector<std::size_t>& shape,
 
 std::string PthWriter::finish() && {
   archive_.add("archive/data.pkl", pickle_ + op::stop);
+  // torch.load ignores it. It tells our files in torch-householder's layout from that project's.
+  archive_.add("archive/ksweep", "");
   archive_.add("archive/byteorder", "little");
   archive_.add("archive/version", "3\n");
   return std::move(archive_).finish();

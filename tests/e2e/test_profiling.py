@@ -150,7 +150,7 @@ def test_the_real_ncu_takes_our_flags_and_we_read_its_output(ksweep):
     report = shlex.split(ksweep("profile", "run", "--with", "ncu", "--dry-run").stdout)
     counters = subprocess.check_output([BUILD / "tests/print_counters", "log"], text=True).split()
     assert "unrecognised option" in ncu("--no-such-flag", "true").stdout
-    for flags in (report[1 : report.index("replay") - 1], counters[1:]):
+    for flags in (report[1 : report.index("--export") + 2], counters[1:]):
         result = ncu(*flags, "true")
         assert "option" not in result.stdout + result.stderr
 

@@ -1,10 +1,38 @@
-"""Where the compiled half of ksweep is."""
+"""Where the compiled half of ksweep is, and how to start it."""
 
 from __future__ import annotations
 
+import importlib.util
+import os
+import sys
 from pathlib import Path
+
+PACKAGE = Path(__file__).resolve().parent
+#: A wheel has the prefix inside the package. Elsewhere the package is in lib/ksweep/python.
+IN_A_WHEEL = (PACKAGE / "_prefix").is_dir()
+
+
+class Error(Exception):
+    """Bad input, or a machine that cannot do what was asked. The message says what to do."""
 
 
 def prefix() -> Path:
-    """The directory that holds bin/ksweep. The package lies in its lib/ksweep/python."""
-    return Path(__file__).resolve().parents[4]
+    return PACKAGE / "_prefix" if IN_A_WHEEL else PACKAGE.parents[3]
+
+
+def program() -> str:
+    return str(prefix() / "bin/ksweep")
+
+
+def environment() -> dict[str, str]:
+    """A wheel may have been built elsewhere, so it is told of this Python and its torch."""
+    if not IN_A_WHEEL:
+        return dict(os.environ)
+    torch = importlib.util.find_spec("torch")
+    root = Path(torch.origin).parent if torch and torch.origin else PACKAGE.parent / "torch"
+    return {**os.environ, "KSWEEP_PYTHON": sys.executable, "KSWEEP_TORCH": str(root)}
+
+
+def main() -> None:
+    """The `ksweep` command of a wheel."""
+    os.execve(program(), [program(), *sys.argv[1:]], environment())

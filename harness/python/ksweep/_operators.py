@@ -15,7 +15,7 @@ def load_operators() -> None:
 
     if hasattr(torch.ops.ksweep, "householder_product"):
         return
-    built_with = (prefix() / "lib/ksweep/torch.txt").read_text().strip()
+    built_with = (prefix() / "lib/ksweep/torch.txt").read_text().splitlines()[0]
     # Merely loading code for another libtorch can crash.
     if built_with != torch.__version__:
         raise ImportError(

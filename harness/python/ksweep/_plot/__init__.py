@@ -1,0 +1,1 @@
+"""`ksweep plot`. It is no part of the public interface."""

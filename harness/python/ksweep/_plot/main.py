@@ -1,0 +1,97 @@
+"""Chooses the figures, and writes the file."""
+
+from __future__ import annotations
+
+import io
+import os
+import sys
+import warnings
+from dataclasses import replace
+from pathlib import Path
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from ksweep._home import Error
+from ksweep._plot import curves, maps, style, view
+from ksweep._plot.report import add_evidence, make_report
+from ksweep._plot.view import Dataset, Request
+from ksweep._results import load
+
+KINDS = {
+    "heat": maps.heat_map,
+    "winner": maps.winner_map,
+    "curves": curves.curves,
+    "scatter": curves.scatter,
+    "roofline": curves.roofline,
+}
+
+
+def draw(data: Dataset, request: Request) -> Figure:
+    drawn = view.numbered(data) == "draw" or data.sizes.get("case", 0) > 24
+    if request.difference:
+        return maps.difference_map(data, request)
+    if request.ratio:
+        return (curves.scatter if drawn or request.kind == "scatter" else maps.ratio_map)(
+            data, request
+        )
+    usual = "heat" if request.y or len(set(view.sizes(data)) - {"threads"}) > 1 else "curves"
+    return KINDS[request.kind or ("scatter" if drawn else usual)](data, request)
+
+
+def report_requests(data: Dataset, request: Request) -> list[Request]:
+    """What was asked for, or else each figure that suits the run."""
+    if request.kind or request.ratio or request.difference or request.value:
+        return [request]
+    requests = [request]
+    compared = request.over or data.attrs.get("settings", {}).get("compare") or "impl"
+    if compared in view.varying(data):
+        baseline, *others = view.values_of(data, compared)
+        requests += [
+            replace(request, ratio=f"{arm}/{baseline}", over=compared) for arm in others[:4]
+        ]
+        if len(view.sizes(data)) > 1:
+            requests.append(replace(request, kind="winner", over=compared))
+    return requests + [replace(request, kind="roofline")] * curves.has_counts(data)
+
+
+def render(request: Request, extension: str) -> bytes:
+    data = load(request.path)
+    if extension != "html":
+        file = io.BytesIO()
+        draw(view.select(data, request.select), request).savefig(file, format=extension)
+        return file.getvalue()
+    data = view.select(add_evidence(data, Path(request.path)), request.select)
+    figures, remarks = [], []
+    for each in report_requests(data, request):
+        try:
+            figures.append(draw(data, each))
+        except Error as error:
+            if request != Request(request.path, request.output, select=request.select):
+                raise
+            remarks.append(f"A figure is left out: {error}.")
+    return make_report(data, figures, remarks).encode()
+
+
+def plot(request: Request) -> None:
+    output = Path(request.output)
+    extension = view.require("extension", output.suffix.lower(), [".png", ".svg", ".pdf", ".html"])
+    if request.kind:
+        view.require("kind of plot", request.kind, KINDS)
+    maps_a_pair = bool(request.ratio) + bool(request.difference)
+    if maps_a_pair + (request.kind not in ("", "heat", "scatter")) > 1:
+        raise Error("--ratio, --difference and --kind each choose the figure; give one of them")
+    with matplotlib.rc_context(style.SETTINGS), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Of empty panels, and of glyphs that the font lacks.
+        content = render(request, extension[1:])
+    draft = output.with_name(f".{output.name}.{os.getpid()}.tmp")
+    try:
+        draft.write_bytes(content)
+        draft.replace(output)
+    except OSError as error:
+        if draft.exists():
+            draft.unlink()
+        raise Error(
+            f"cannot write {output}: {error.strerror}; it needs a writable directory"
+        ) from None
+    print(f"Saved {output}", file=sys.stderr)

@@ -1,0 +1,127 @@
+"""One HTML file that needs no network and runs no script."""
+
+from __future__ import annotations
+
+import base64
+import csv
+import io
+import math
+import tempfile
+from collections.abc import Iterable, Iterator
+from html import escape
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from ksweep._plot import style, view
+from ksweep._plot.view import Dataset
+from ksweep._results import export
+
+MOST_ROWS = 10_000
+HEAD = """<!DOCTYPE html>
+<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<meta http-equiv="Content-Security-Policy"
+ content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<style>
+body { font: 15px system-ui, sans-serif; margin: 2em auto; max-width: 75em; padding: 0 1em }
+img { display: block; max-width: 100%; margin: 1.5em 0 }
+div { max-height: 32em; overflow: auto }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+th { position: sticky; top: 0; background: #eee }
+th, td { border-bottom: 1px solid #ddd; padding: .2em .7em; text-align: left }
+</style>"""
+
+
+def _table(titles: Iterable[str], rows: list[list[str]]) -> str:
+    def line(cells: Iterable[str], tag: str) -> str:
+        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>\n"
+
+    body = line(titles, "th") + "".join(line(row, "td") for row in rows[:MOST_ROWS])
+    rest = (
+        f"<p>And {len(rows) - MOST_ROWS:,} more, which an export has.</p>"
+        if len(rows) > MOST_ROWS
+        else ""
+    )
+    return f"<div><table>{body}</table></div>{rest}" if rows else "<p>None.</p>"
+
+
+def _image(figure: Figure) -> str:
+    file = io.BytesIO()
+    figure.savefig(file, format="png", dpi=110)
+    encoded = base64.b64encode(file.getvalue()).decode()
+    return f'<img alt="{escape(figure.get_suptitle())}" src="data:image/png;base64,{encoded}">'
+
+
+def _cell(name: str, row: dict[str, Any]) -> str:
+    value = row[name]
+    if not isinstance(value, float):
+        return view.text(value)
+    if math.isnan(value):
+        return ""
+    if name == "time_ms":  # A third digit only where the spread is under 2%.
+        return style.time_text(value, 3 if row.get("spread_ms", math.nan) < 0.02 * value else 2)
+    return style.units_of(name)(float(f"{value:.2g}"))
+
+
+def _evidence(path: Path) -> list[str]:
+    """For each case in the grid's order. Only a run's journal has it."""
+    if not path.is_dir():
+        return []
+    with tempfile.TemporaryDirectory() as folder:
+        export(path, Path(folder, "cases.csv"))
+        with Path(folder, "cases.csv").open(newline="", encoding="utf-8", errors="replace") as file:
+            return [row["evidence"].removeprefix("'") for row in csv.DictReader(file)]
+
+
+def add_evidence(data: Dataset, path: Path) -> Dataset:
+    texts = _evidence(path) or [""] * data.outcome.size
+    flat = data.outcome.values.ravel().copy()
+    flat[:] = texts
+    return data.assign(evidence=(data.outcome.dims, flat.reshape(data.outcome.shape)))
+
+
+def _facts(prefix: str, tree: Any) -> Iterator[list[str]]:
+    if isinstance(tree, dict):
+        for key, value in tree.items():
+            yield from _facts(f"{prefix} {key}".strip(), value)
+    elif tree not in ("", [], None):
+        yield [prefix, view.text(tree)]
+
+
+def make_report(data: Dataset, figures: list[Figure], remarks: list[str]) -> str:
+    frame = data.to_dataframe(data.outcome.dims).reset_index()
+    frame = frame[frame.outcome != "skipped"]
+    axes = [*view.varying(data), *(name for name in data.coords if name not in data.dims)]
+    usual = ["time_ms", "spread_ms", "samples", "flops_per_s", "bytes_per_s", "peak_bytes", "error"]
+    flags = ["method", "checked", "steady", "throttled"]
+    columns = ["outcome", *(n for n in usual + flags if n in frame and frame[n].notna().any())]
+
+    def table(rows: Any, names: list[str]) -> str:
+        cells = [
+            [view.text(r[a]) for a in axes] + [_cell(n, r) for n in names]
+            for r in rows.to_dict("records")
+        ]
+        return _table([*axes, *(name.removesuffix("_ms") for name in names)], cells)
+
+    failures = frame[~frame.outcome.isin(["ok", "pending"])]
+    counts = ", ".join(
+        f"{count:,} {outcome}" for outcome, count in frame.outcome.value_counts().items()
+    )
+    title = escape(data.attrs["scenario"])
+    return "\n".join(
+        [
+            f"{HEAD}<title>{title}</title></head><body><h1>{title}</h1><p>{counts}</p>",
+            *map(_image, figures),
+            *(f"<p>{escape(remark)}</p>" for remark in remarks),
+            "<h2>Failures</h2>",
+            table(
+                failures, [name for name in ("outcome", "inferred", "evidence") if name in frame]
+            ),
+            "<h2>Cases</h2>",
+            table(frame, columns),
+            "<h2>Provenance</h2>",
+            _table(["what", "value"], list(_facts("", data.attrs))),
+            "</body></html>\n",
+        ]
+    )

@@ -1,0 +1,20 @@
+"""Starts `ksweep plot`. Running this file puts the `ksweep` package beside it on sys.path."""
+
+import json
+import sys
+
+from ksweep import Error
+
+if __name__ == "__main__":
+    try:
+        from ksweep._plot.main import plot
+        from ksweep._plot.view import Request
+
+        plot(Request(**json.loads(sys.argv[1])))
+    except ModuleNotFoundError as missing:
+        remedy = f"{sys.executable} -m pip install matplotlib xarray pandas"
+        print(f"ksweep: plotting needs {missing.name}; run {remedy}", file=sys.stderr)
+        sys.exit(2)
+    except Error as error:
+        print(f"ksweep: {error}", file=sys.stderr)
+        sys.exit(2)
