@@ -4,6 +4,8 @@ project(ksweep VERSION 0.1.0 LANGUAGES CXX)
 option(KSWEEP_CUDA "Build for NVIDIA GPUs if the CUDA Toolkit and PyTorch allow it" ON)
 option(KSWEEP_TESTS "Define the tests and benchmarks; build them with --target tests" ON)
 
+option(KSWEEP_FUZZ "Link the parsers with libFuzzer, which needs Clang" OFF)
+
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()

@@ -13,7 +13,7 @@ else
   TORCH := .venv/installed
 endif
 
-.PHONY: all configure tests test demo bench lint format offline-deps gpu-check clean
+.PHONY: all configure tests test demo bench fuzz lint format offline-deps gpu-check clean
 
 all: configure
 	@cmake --build '$(BUILD)' --parallel $(JOBS)
@@ -45,6 +45,10 @@ bench: all
 	@cmake --build '$(BUILD)' --parallel $(JOBS) --target benchmarks
 	@cmake/set-up peer '$(BUILD)' '$(PYTHON)'
 	@'$(PYTHON)' tests/bench/bench.py '$(BUILD)' $(ONLY)
+
+SECONDS_EACH ?= 600
+fuzz: $(TORCH)
+	@tests/fuzz/run '$(abspath $(BUILD))' '$(PYTHON)' $(SECONDS_EACH) $(JOBS) $(ONLY)
 
 lint format: configure
 	@cmake/set-up tools '$(BUILD)' '$(PYTHON)'

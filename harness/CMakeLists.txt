@@ -16,7 +16,8 @@ ksweep_library(ksweep_plan
           plan/delimited.cpp
           plan/descriptors.cpp plan/distributions.cpp plan/evaluate.cpp plan/expression.cpp
           plan/fuzzer.cpp plan/grid.cpp plan/layout.cpp plan/plan.cpp plan/pruner.cpp
-          plan/requests.cpp plan/scenario_rules.cpp plan/settings.cpp plan/spec.cpp plan/values.cpp
+          plan/requests.cpp plan/scenario_rules.cpp plan/settings.cpp
+          plan/shards.cpp plan/spec.cpp plan/values.cpp
   PUBLIC ksweep_protocol PRIVATE fmt::fmt tomlplusplus::tomlplusplus)
 
 ksweep_library(ksweep_sampling
@@ -49,7 +50,7 @@ ksweep_program(ksweep-keeper "${KSWEEP_LIB_DIR}" SOURCES supervisor/keeper_main.
 ksweep_library(ksweep_cli
   SOURCES cli/catalog.cpp cli/compile.cpp cli/console.cpp cli/doctor.cpp cli/export.cpp
           cli/list.cpp cli/nsight.cpp cli/profile.cpp cli/programs.cpp cli/compare.cpp cli/installation.cpp cli/plot.cpp
-          cli/stations.cpp
+          cli/slurm.cpp cli/stations.cpp cli/submit.cpp
           cli/progress.cpp cli/replay.cpp cli/run.cpp cli/run_spec.cpp cli/show.cpp cli/workers.cpp
   PUBLIC ksweep_supervisor PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
 ksweep_program(ksweep "${PROJECT_BINARY_DIR}/bin" SOURCES cli/main.cpp

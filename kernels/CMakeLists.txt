@@ -18,8 +18,12 @@ ksweep_library(ksweep_kernels
   PUBLIC ksweep::torch PRIVATE ksweep_cpu_kernels)
 # at::parallel_for is a template, and runs on one thread unless it is compiled with OpenMP. The
 # runtime is the one that libtorch has loaded.
-find_package(OpenMP REQUIRED COMPONENTS CXX)
-target_link_libraries(ksweep_kernels PRIVATE OpenMP::OpenMP_CXX)
+find_package(OpenMP COMPONENTS CXX)
+if(OpenMP_CXX_FOUND)
+  target_link_libraries(ksweep_kernels PRIVATE OpenMP::OpenMP_CXX)
+else()
+  message(WARNING "This compiler has no OpenMP, so the fused CPU kernels will use one thread.")
+endif()
 
 if(KSWEEP_HAS_CUDA)
   # These see pointers, sizes and a stream. ptxas warns if a register spills.

@@ -15,17 +15,50 @@ function(ksweep_test name registration)
   endif()
 endfunction()
 
-ksweep_library(fake_workers SOURCES support/fake_workers.cpp PUBLIC ksweep_supervisor)
+set(sanitizers -fsanitize=address,undefined,bounds -fno-sanitize-recover=all)
+
+# A twin of libraries that see neither PyTorch nor CUDA, under the sanitizers.
+function(ksweep_sanitized name)
+  foreach(library IN LISTS ARGN)
+    get_target_property(folder ${library} SOURCE_DIR)
+    get_target_property(own ${library} SOURCES)
+    list(TRANSFORM own PREPEND "${folder}/")
+    list(APPEND sources ${own})
+  endforeach()
+  ksweep_library(${name} SOURCES ${sources}
+    PUBLIC fmt::fmt nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus ${CMAKE_DL_LIBS})
+  target_include_directories(${name} PUBLIC "${PROJECT_SOURCE_DIR}/harness/core/include")
+  target_compile_options(${name} PUBLIC ${sanitizers} PRIVATE -O0)
+  target_link_options(${name} PUBLIC ${sanitizers})
+  # Or clang-tidy would read each file twice.
+  set_target_properties(${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+endfunction()
+
+set(parsers ksweep_core ksweep_protocol ksweep_plan ksweep_sampling ksweep_results ksweep_compare
+            ksweep_monitoring)
+if(KSWEEP_FUZZ)
+  ksweep_sanitized(fuzzed ${parsers})
+  target_compile_options(fuzzed PUBLIC -fsanitize=fuzzer-no-link)
+  ksweep_program(fuzz_parsers "${here}" SOURCES fuzz/parsers.cpp PRIVATE fuzzed)
+  target_link_options(fuzz_parsers PRIVATE -fsanitize=fuzzer)
+  return()
+endif()
+ksweep_library(fuzz_parsers SOURCES fuzz/parsers.cpp PRIVATE ksweep_compare nlohmann_json::nlohmann_json)
+target_compile_options(fuzz_parsers PRIVATE -O0)
+add_dependencies(tests fuzz_parsers) # So that it is at least compiled and linted everywhere.
+
+ksweep_sanitized(sanitized ${parsers} ksweep_supervisor ksweep_device)
+ksweep_library(fake_workers SOURCES support/fake_workers.cpp PRIVATE sanitized)
+target_sources(sanitized PRIVATE ../harness/cli/progress.cpp)
 ksweep_test(unit_tests discover
   SOURCES unit/case_file_test.cpp unit/compare_test.cpp unit/expression_test.cpp unit/journal_test.cpp
           unit/machine_test.cpp unit/plan_test.cpp unit/profile_test.cpp unit/protocol_test.cpp
-          unit/prune_test.cpp unit/report_test.cpp unit/sampling_test.cpp unit/sweep_test.cpp
-  PRIVATE fake_workers ksweep_cli ksweep_device)
+          unit/property_test.cpp unit/prune_test.cpp unit/report_test.cpp unit/sampling_test.cpp unit/sweep_test.cpp
+  PRIVATE fake_workers sanitized)
 add_library(meta_kernels OBJECT support/meta_kernels.cpp)
 target_link_libraries(meta_kernels PRIVATE ksweep::torch)
 ksweep_test(kernel_tests whole SOURCES unit/householder_test.cpp
   PRIVATE ksweep_kernels meta_kernels)
-set(sanitizers -fsanitize=address,undefined,bounds -fno-sanitize-recover=all)
 ksweep_test(fused_tests discover SOURCES unit/fused_test.cpp support/host_block.cpp PRIVATE)
 target_include_directories(fused_tests PRIVATE "${PROJECT_SOURCE_DIR}")
 target_compile_options(fused_tests PRIVATE ${sanitizers} -Wno-psabi)
@@ -34,7 +67,7 @@ ksweep_test(worker_tests whole SOURCES unit/check_test.cpp unit/scenario_test.cp
   PRIVATE ksweep_service ksweep_scenarios meta_kernels)
 
 ksweep_module(faults "${here}" SOURCES support/faults.cpp PRIVATE ksweep_sdk)
-ksweep_program(prune_replay "${here}" SOURCES support/prune_replay.cpp PRIVATE fake_workers)
+ksweep_program(prune_replay "${here}" SOURCES support/prune_replay.cpp PRIVATE fake_workers sanitized)
 ksweep_program(print_draws "${here}" SOURCES support/print_draws.cpp PRIVATE ksweep_plan)
 ksweep_program(print_counters "${here}" SOURCES support/print_counters.cpp
   PRIVATE ksweep_monitoring)

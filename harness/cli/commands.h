@@ -21,7 +21,15 @@ struct RunOptions {
   std::vector<std::string> environments;
   std::string retry;
   std::string jobs = "1";
+  std::string shard = "0/1";
   bool dry_run = false;
+};
+
+struct SubmitOptions {
+  RunOptions run;
+  std::vector<std::string> run_arguments;  ///< The same, as words.
+  std::string shards;
+  std::vector<std::string> sbatch;
 };
 
 struct ExportOptions {
@@ -63,6 +71,7 @@ struct ProfileOptions {
 
 int list(const std::string& what);
 int run(const RunOptions& options);
+int submit(const SubmitOptions& options);
 int show(const std::string& directory);
 int export_run(const ExportOptions& options);
 int compare_runs(const CompareOptions& options);

@@ -37,14 +37,17 @@ void tell(std::string_view line) { write_all(STDERR_FILENO, fmt::format("{}\n", 
 
 bool is_terminal(int descriptor) { return ::isatty(descriptor) == 1 && variable("TERM") != "dumb"; }
 
-std::optional<Results> find_run(const std::filesystem::path& directory, Samples samples) {
+JournalContents find_run(const std::filesystem::path& directory, Samples samples) {
   JournalContents contents = read_journals(directory, samples);
   for (const std::string& warning : contents.warnings) tell("warning: " + warning);
-  return std::move(contents.results);
+  return contents;
 }
 
 Results load_run(const std::filesystem::path& directory, Samples samples) {
-  if (auto results = find_run(directory, samples)) return *std::move(results);
+  JournalContents contents = find_run(directory, samples);
+  if (const std::string missing = missing_shards(contents); !missing.empty())
+    tell("warning: " + missing);
+  if (contents.results) return *std::move(contents.results);
   throw InputError(fmt::format("{} holds no journal; give the directory that `ksweep run -o` wrote",
                                directory.string()));
 }

@@ -18,9 +18,9 @@ bool is_terminal(int descriptor);
 /// An environment variable; empty if it is unset.
 std::string_view variable(const char* name);
 
-/// The run in a directory, if there is one, after warning of any damage.
-std::optional<Results> find_run(const std::filesystem::path& directory, Samples samples);
-/// Throws InputError if there is none.
+/// The journals of a directory, after warning of any damage.
+JournalContents find_run(const std::filesystem::path& directory, Samples samples);
+/// It also warns of missing shards. Throws InputError if there is no run.
 Results load_run(const std::filesystem::path& directory, Samples samples = Samples::drop);
 
 }  // namespace ksweep::cli

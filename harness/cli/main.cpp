@@ -21,8 +21,8 @@ Action add_list(CLI::App& command) {
   return [what] { return list(*what); };
 }
 
-Action add_run(CLI::App& command) {
-  auto options = std::make_shared<RunOptions>();
+/// Those that `run` and `submit` share.
+void add_sweep_options(CLI::App& command, const std::shared_ptr<RunOptions>& options) {
   command.add_option("WHAT", options->what,
                      "A name from `ksweep list`, aten::OP, FILE.py:FUNCTION, FILE.cpp, FILE.cu, "
                      "PLUGIN.so or SPEC.toml");
@@ -69,6 +69,38 @@ Action add_run(CLI::App& command) {
       ->type_name("N");
   command.add_option("--retry", options->retry, "Run cases with these outcomes again")
       ->type_name("OUTCOME,...");
+}
+
+Action add_submit(CLI::App& command) {
+  auto options = std::make_shared<SubmitOptions>();
+  add_sweep_options(command, {options, &options->run});
+  const std::vector<CLI::Option*> forwarded = command.get_options();
+  command.add_option("--shards", options->shards, "The tasks of the job array")
+      ->type_name("N")
+      ->required();
+  command.add_option("--sbatch", options->sbatch, "An option for sbatch")
+      ->type_name("OPTION")
+      ->allow_extra_args(false);
+  command.add_flag("--dry-run", options->run.dry_run, "Print the script and submit nothing");
+  command.footer(
+      "Example:\n  ksweep submit householder-full -o runs/full --shards 16 --sbatch=--gres=gpu:1");
+  return [options, forwarded] {
+    for (const CLI::Option* const option : forwarded) {
+      for (const std::string& value : option->results()) {
+        if (!value.empty())
+          options->run_arguments.push_back(
+              option->nonpositional() ? option->get_name() + "=" + value : value);
+      }
+    }
+    return submit(*options);
+  };
+}
+
+Action add_run(CLI::App& command) {
+  auto options = std::make_shared<RunOptions>();
+  add_sweep_options(command, options);
+  command.add_option("--shard", options->shard, "Run only part I of N, counting from 0")
+      ->type_name("I/N");
   command.add_flag("--dry-run", options->dry_run, "Count the cases and run nothing");
   command.footer(
       "Examples:\n"
@@ -221,6 +253,7 @@ int dispatch(int argc, char** argv) {
   };
   add("list", "List scenarios and specs, or the axes of one", add_list);
   add("run", "Sweep a scenario, or resume a sweep", add_run);
+  add("submit", "Sweep on a Slurm cluster, as a job array", add_submit);
   add("show", "Print a run's table", add_show);
   add("export", "Write a run as .pth, .csv, .json or .md", add_export);
   add("compare", "Judge the arms of a run, or two runs, with intervals", add_compare);
@@ -251,7 +284,8 @@ int dispatch(int argc, char** argv) {
 }  // namespace ksweep::cli
 
 int main(int argc, char** argv) {
-  // A closed pipe must not end a sweep.
+  // A closed pipe must not end a sweep, and a file past its size limit is an error to report.
+  std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGPIPE, SIG_IGN);
   try {
     return ksweep::cli::dispatch(argc, argv);

@@ -29,44 +29,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::size_t max_arms = 16;
-
-std::set<Outcome> parse_retry(const std::string& text) {
-  const std::vector<std::string> known{"wrong", "oom", "timeout", "crash", "error"};
-  std::set<Outcome> outcomes;
-  if (text.empty()) return outcomes;
-  for (const std::string& name : split(text, ',')) {
-    const auto outcome = parse_outcome(name);
-    if (!outcome || std::ranges::count(known, name) == 0) {
-      throw InputError(unknown_name("outcome to retry", name, known));
-    }
-    outcomes.insert(*outcome);
-  }
-  return outcomes;
-}
-
-void refuse_if_different(const fs::path& directory, std::string_view what,
-                         const std::vector<std::string>& found) {
-  if (found.empty()) return;
-  throw InputError(
-      fmt::format("{} holds a run {}: {}. Only the same sweep resumes; give -o another directory",
-                  directory.string(), what, join(found, "; ")));
-}
-
-/// The run that this one continues, less the records to be retried.
-std::optional<Results> find_earlier(const fs::path& directory, const Plan& plan,
-                                    const std::set<Outcome>& retry) {
-  std::optional<Results> earlier = find_run(directory, Samples::drop);
-  if (earlier) {
-    refuse_if_different(directory, "of another spec", differences(earlier->header.plan, plan));
-    const auto is_retried = [&](const auto& entry) { return retry.contains(entry.second.outcome); };
-    std::erase_if(earlier->records, is_retried);
-    for (auto& [index, replicates] : earlier->replicates) std::erase_if(replicates, is_retried);
-  }
-  return earlier;
-}
-
-void dry_run(const Plan& plan, const std::optional<Results>& earlier) {
+void dry_run(const Plan& plan, const Shard& shard, const std::optional<Results>& earlier) {
   Table table{.heading = {plan.scenario}, .columns = {{"axis"}, {"values"}}};
   for (const Dimension& axis : plan.grid.dimensions()) {
     table.rows.push_back({{axis.name, abbreviate(axis.values)}});
@@ -75,9 +38,16 @@ void dry_run(const Plan& plan, const std::optional<Results>& earlier) {
     const Case first = plan.grid.expand({{plan.grid.draws().axis, 0}});
     table.heading.push_back("The first is " + to_text(first));
   }
-  const std::size_t live = plan.grid.by_shape().size();
-  const std::size_t done = earlier ? earlier->records.size() : 0;
-  table.footer = {fmt::format("{} to run, {} skipped{}", counted(live - done, "case"),
+  const std::vector<Cell> cells = make_cells(plan);
+  std::size_t live = 0;
+  for (const Cell& cell : cells) live += cell.size();
+  std::size_t own = 0;
+  std::size_t done = 0;
+  for (const Cell& cell : take_shard(plan.grid, cells, shard)) {
+    own += cell.size();
+    for (const std::size_t index : cell) done += earlier ? earlier->records.count(index) : 0;
+  }
+  table.footer = {fmt::format("{} to run, {} skipped{}", counted(own - done, "case"),
                               with_commas(plan.grid.size() - live),
                               earlier ? ", " + with_commas(done) + " already finished" : "")};
   print(table);
@@ -91,10 +61,11 @@ std::size_t progress_columns() {
 
 using Stations = std::vector<std::unique_ptr<Station>>;
 
-Header make_header(const Plan& plan, const Station& station) {
+Header make_header(const Plan& plan, const Shard& shard, const Station& station) {
   Header header{.plan = plan,
                 .provenance = station.provenance(),
-                .created = fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr)))};
+                .created = fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr))),
+                .shard = shard};
   const Provenance own = own_provenance();
   header.provenance.insert(own.begin(), own.end());
   if (!plan.definition.environments.empty()) header.environments = station.environments();
@@ -146,23 +117,6 @@ void sweep(Results results, const std::vector<Cell>& cells, Stations stations,
   clear();
 }
 
-Plan make_plan(const Spec& spec, const ScenarioInfo& scenario) {
-  Plan plan{.scenario = scenario.name,
-            .definition = spec.definition,
-            .grid = make_grid(spec, scenario),
-            .settings = spec.settings};
-  if (const std::string& axis = plan.settings.compare; !axis.empty()) {
-    require_arms(plan.grid, "--compare", axis);
-    if (const std::size_t arms = plan.grid.find(axis)->values.size(); arms > max_arms) {
-      throw InputError(
-          fmt::format("--compare {} has {} arms, each of which needs a process, past the limit of "
-                      "{}; split the run",
-                      axis, arms, max_arms));
-    }
-  }
-  return plan;
-}
-
 Results save_tensors(const RunDirectory& directory) {
   // From the journal, so that the file never holds what a resumed run would not.
   JournalContents contents = read_journals(directory.path(), Samples::drop);
@@ -193,40 +147,38 @@ void print_report(const Results& results, const RunDirectory& directory) {
 
 int run(const RunOptions& options) {
   const Interrupts interrupts;
-  const std::set<Outcome> retry = parse_retry(options.retry);
-  Spec spec = make_spec(options);
-  Subject subject = find_subject(spec, interrupts);
-  const std::int64_t jobs = parse_count("--jobs", options.jobs, 1, 1024);
-  const Plan plan = make_plan(spec, subject.info);
-  subject.target.calls = JobMaker{plan}.rehearse();
+  const auto [plan, target, retry, jobs, shard] = plan_run(options, interrupts);
   if (options.dry_run) {
     std::error_code absent;
     const bool exists = fs::is_directory(options.output, absent);
-    dry_run(plan, exists ? find_earlier(options.output, plan, retry) : std::nullopt);
+    dry_run(plan, shard, exists ? find_earlier(options.output, plan, retry) : std::nullopt);
     return 0;
   }
   if (options.output.empty()) {
     throw InputError("run needs a directory for its results; add -o runs/NAME");
   }
 
-  const RunDirectory directory{options.output};
+  const RunDirectory directory{options.output, shard};
+  // Looked for first, since another shard may write both while the journals are being read.
+  const bool had_tensors = fs::exists(directory.tensors());
   std::optional<Results> earlier = find_earlier(directory.path(), plan, retry);
-  if (!earlier && fs::exists(directory.tensors())) {
+  if (!earlier && had_tensors) {
     throw InputError(
         fmt::format("{} has no journal beside it and would be overwritten; move it, or give -o "
                     "another directory",
                     directory.tensors().string()));
   }
-  Stations stations = open_stations(plan, subject.target, jobs, directory.path(), interrupts);
-  const Header header = make_header(plan, *stations.at(0));
+  Stations stations = open_stations(plan, target, jobs, directory.path(), interrupts);
+  const Header header = make_header(plan, shard, *stations.at(0));
   if (earlier)
     refuse_if_different(directory.path(), "from another build or device",
                         differences_of_build(earlier->header, header));
   JournalWriter journal{directory.journal(), header};
   Results known = earlier ? *std::move(earlier) : Results{.header = header};
   known.header = header;  // For this time's --timeout.
+  const std::vector<Cell> cells = take_shard(plan.grid, make_cells(plan), shard);
   try {
-    sweep(std::move(known), make_cells(plan), std::move(stations), journal, interrupts);
+    sweep(std::move(known), cells, std::move(stations), journal, interrupts);
   } catch (const Interrupted&) {
     tell(fmt::format("Interrupted with {}. Saved {}; the same command resumes.",
                      save_tensors(directory).counts().text(), directory.tensors().string()));
@@ -240,8 +192,19 @@ int run(const RunOptions& options) {
     throw;
   }
   const Results results = save_tensors(directory);
-  print_report(results, directory);
-  return results.counts().any_fault() ? 1 : 0;
+  if (shard.count == 1) {
+    print_report(results, directory);
+  } else {
+    print(fmt::format("Shard {}/{} is finished. The run has {}.\n", shard.index, shard.count,
+                      results.counts().text()));
+  }
+  const auto failed = [&results](std::size_t index) {
+    return results.records.contains(index) && is_fault(results.records.at(index).outcome);
+  };
+  return std::ranges::any_of(cells,
+                             [&](const Cell& cell) { return std::ranges::any_of(cell, failed); })
+             ? 1
+             : 0;
 }
 
 }  // namespace ksweep::cli

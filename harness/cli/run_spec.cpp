@@ -6,9 +6,11 @@
 #include <algorithm>
 
 #include "harness/cli/catalog.h"
+#include "harness/cli/console.h"
 #include "harness/cli/programs.h"
 #include "harness/core/errors.h"
 #include "harness/core/text.h"
+#include "harness/plan/requests.h"
 
 namespace ksweep::cli {
 namespace {
@@ -38,8 +40,6 @@ void add_environment(Definition& definition, const std::string& flag) {
   definition.environments.emplace_back(name, find_interpreter(flag.substr(equals + 1)));
 }
 
-}  // namespace
-
 Spec make_spec(const RunOptions& options) {
   if (options.what.empty() && options.statements.empty()) {
     throw InputError("run needs something to time: a name from `ksweep list`, a file, or --stmt");
@@ -66,6 +66,72 @@ Spec make_spec(const RunOptions& options) {
   if (settings.compare.empty() && options.environments.size() > 1) settings.compare = "env";
   if (settings.replicates == 0) settings.replicates = settings.compare.empty() ? 1 : 5;
   return spec;
+}
+
+constexpr std::size_t max_arms = 16;
+
+std::set<Outcome> parse_retry(const std::string& text) {
+  const std::vector<std::string> known{"wrong", "oom", "timeout", "crash", "error"};
+  std::set<Outcome> outcomes;
+  if (text.empty()) return outcomes;
+  for (const std::string& name : split(text, ',')) {
+    const auto outcome = parse_outcome(name);
+    if (!outcome || std::ranges::count(known, name) == 0) {
+      throw InputError(unknown_name("outcome to retry", name, known));
+    }
+    outcomes.insert(*outcome);
+  }
+  return outcomes;
+}
+
+Plan make_plan(const Spec& spec, const ScenarioInfo& scenario) {
+  Plan plan{.scenario = scenario.name,
+            .definition = spec.definition,
+            .grid = make_grid(spec, scenario),
+            .settings = spec.settings};
+  if (const std::string& axis = plan.settings.compare; !axis.empty()) {
+    require_arms(plan.grid, "--compare", axis);
+    if (const std::size_t arms = plan.grid.find(axis)->values.size(); arms > max_arms) {
+      throw InputError(
+          fmt::format("--compare {} has {} arms, each of which needs a process, past the limit of "
+                      "{}; split the run",
+                      axis, arms, max_arms));
+    }
+  }
+  return plan;
+}
+
+}  // namespace
+
+PlannedRun plan_run(const RunOptions& options, const Interrupts& interrupts) {
+  std::set<Outcome> retry = parse_retry(options.retry);
+  const std::int64_t jobs = parse_count("--jobs", options.jobs, 1, 1024);
+  const Shard shard = parse_shard(options.shard);
+  Spec spec = make_spec(options);
+  Subject subject = find_subject(spec, interrupts);
+  Plan plan = make_plan(spec, subject.info);
+  subject.target.calls = JobMaker{plan}.rehearse();
+  return {std::move(plan), std::move(subject.target), std::move(retry), jobs, shard};
+}
+
+void refuse_if_different(const fs::path& directory, std::string_view what,
+                         const std::vector<std::string>& found) {
+  if (found.empty()) return;
+  throw InputError(
+      fmt::format("{} holds a run {}: {}. Only the same sweep resumes; give -o another directory",
+                  directory.string(), what, join(found, "; ")));
+}
+
+std::optional<Results> find_earlier(const fs::path& directory, const Plan& plan,
+                                    const std::set<Outcome>& retry) {
+  std::optional<Results> earlier = find_run(directory, Samples::drop).results;
+  if (earlier) {
+    refuse_if_different(directory, "of another spec", differences(earlier->header.plan, plan));
+    const auto is_retried = [&](const auto& entry) { return retry.contains(entry.second.outcome); };
+    std::erase_if(earlier->records, is_retried);
+    for (auto& [index, replicates] : earlier->replicates) std::erase_if(replicates, is_retried);
+  }
+  return earlier;
 }
 
 }  // namespace ksweep::cli

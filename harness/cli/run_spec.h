@@ -1,11 +1,29 @@
 #pragma once
 
 #include "harness/cli/commands.h"
-#include "harness/plan/spec.h"
+#include "harness/protocol/messages.h"
+#include "harness/results/journal.h"
+#include "harness/supervisor/interrupts.h"
 
 namespace ksweep::cli {
 
-/// The spec that WHAT names, overridden by the flags.
-Spec make_spec(const RunOptions& options);
+struct PlannedRun {
+  Plan plan;
+  protocol::Target target;
+  std::set<Outcome> retry;
+  std::int64_t jobs = 1;
+  Shard shard;
+};
+
+/// The spec that WHAT names, overridden by the flags and checked against its scenario.
+PlannedRun plan_run(const RunOptions& options, const Interrupts& interrupts);
+
+/// Throws InputError if anything was `found` to differ from the run in the directory.
+void refuse_if_different(const std::filesystem::path& directory, std::string_view what,
+                         const std::vector<std::string>& found);
+
+/// The run that this one continues, less the records to be retried.
+std::optional<Results> find_earlier(const std::filesystem::path& directory, const Plan& plan,
+                                    const std::set<Outcome>& retry);
 
 }  // namespace ksweep::cli

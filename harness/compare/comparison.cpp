@@ -14,7 +14,7 @@
 namespace ksweep::compare {
 namespace {
 
-/// The chance of any false verdict in a whole comparison.
+/// The share of the changes found that may be false; and where there is none, the chance of any.
 constexpr double family_alpha = 0.05;
 
 double log_of(double nanoseconds) { return std::log(std::max(nanoseconds, 1e-3)); }
@@ -73,9 +73,18 @@ void settle_untimed(Pair& pair) {
   pair.note = first_line((after == Outcome::ok ? pair.before : pair.after).evidence, 120);
 }
 
-void settle(Pair& pair, const std::string& obstacle, double effect) {
-  pair.verdict = obstacle.empty() ? judge(pair.ratio, effect) : Verdict::unjudged;
-  if (!obstacle.empty()) pair.note = obstacle;
+/// `estimates` has one for each pair. Those already marked as not judged only get their interval.
+void settle(Comparison& comparison, const std::vector<Estimate>& estimates, double alpha) {
+  alpha = corrected_alpha(estimates, alpha);
+  for (std::size_t i = 0; i < estimates.size(); ++i) {
+    Pair& pair = comparison.pairs[i];
+    pair.ratio = interval(estimates[i], alpha);
+    if (!is_timed(pair)) {
+      settle_untimed(pair);
+    } else if (pair.verdict != Verdict::unjudged) {
+      pair.verdict = judge(pair.ratio, comparison.effect);
+    }
+  }
 }
 
 /// Arms that differ only along these must be given the very same tensors.
@@ -188,28 +197,26 @@ Comparison over_axis(const Results& results, const std::string& axis, const Opti
                                 .before = results.at(first),
                                 .after = results.at(index)});
   }
-  // Bonferroni's correction, for every pair and for every time that the run looked at them.
   const bool interleaved = settings.compare == axis;
-  const double alpha =
-      family_alpha /
-      static_cast<double>(comparison.pairs.size() * (interleaved ? looks(settings).size() : 1));
+  std::vector<Estimate> estimates;
   for (Pair& pair : comparison.pairs) {
-    if (!is_timed(pair)) {
-      settle_untimed(pair);
-      continue;
-    }
+    Estimate& estimate = estimates.emplace_back();
+    if (!is_timed(pair)) continue;
     const auto before = timings_of(results, grid.first_along({axis}, pair.index), options);
     std::vector<double> logs;
     for (const auto& [replicate, timing] : timings_of(results, pair.index, options)) {
       if (before.contains(replicate))
         logs.push_back(log_ratio(*before.at(replicate), *timing, interleaved));
     }
-    pair.ratio = paired_ratio(logs, alpha);
-    pair.note = difference_of_inputs(pair, promises_inputs(axis));
-    std::string obstacle = promises_inputs(axis) ? pair.note : "";
-    if (methods_differ(pair) && axis != "cache") obstacle = methods_text(pair);
-    settle(pair, options.force ? "" : obstacle, options.effect);
+    estimate = paired(logs);
+    const bool unlike = methods_differ(pair) && axis != "cache";
+    pair.note = unlike ? methods_text(pair) : difference_of_inputs(pair, promises_inputs(axis));
+    if (!options.force && !pair.note.empty() && (unlike || promises_inputs(axis)))
+      pair.verdict = Verdict::unjudged;
   }
+  // Each time that the run looked at its verdicts was a chance to stop on a false one.
+  settle(comparison, estimates,
+         family_alpha / static_cast<double>(interleaved ? looks(settings).size() : 1));
   if (!interleaved)
     comparison.warnings.push_back(
         fmt::format("the arms were not interleaved; `run --compare {}` does that", axis));
@@ -231,7 +238,7 @@ Comparison across_runs(const Results& before, const Results& after, const Option
                     "axes and --seed",
                     join(before.grid().names(), ","), join(after.grid().names(), ",")));
   }
-  const double alpha = family_alpha / static_cast<double>(baselines.size());
+  std::vector<Estimate> estimates;
   for (const std::size_t index : after.grid().by_shape()) {
     Pair& pair =
         comparison.pairs.emplace_back(Pair{.point = after.grid().expand(after.grid().at(index)),
@@ -239,14 +246,11 @@ Comparison across_runs(const Results& before, const Results& after, const Option
                                            .index = index,
                                            .after = after.at(index)});
     if (baselines.contains(index)) pair.before = before.at(baselines.at(index));
-    if (!is_timed(pair)) {
-      settle_untimed(pair);
-      continue;
-    }
-    pair.ratio = unpaired_ratio(log_times(before, baselines.at(index), options),
-                                log_times(after, index, options), alpha);
-    settle(pair, "", options.effect);
+    estimates.push_back(is_timed(pair) ? unpaired(log_times(before, baselines.at(index), options),
+                                                  log_times(after, index, options))
+                                       : Estimate{});
   }
+  settle(comparison, estimates, family_alpha);
   for (const auto& [key, index] : unmatched) {
     comparison.pairs.push_back({.point = before.grid().expand(before.grid().at(index)),
                                 .arm = "new",

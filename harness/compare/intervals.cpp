@@ -27,56 +27,71 @@ double incomplete_beta(double x, double a, double b) {
                   log_gamma(b));
 }
 
-struct Mean {
-  double value;
-  double variance;  ///< Of the mean.
-  double freedom;
-};
-
-Mean mean_of(std::span<const double> values) {
-  const auto count = static_cast<double>(values.size());
-  const double mean = std::accumulate(values.begin(), values.end(), 0.0) / count;
-  double squares = 0;
-  for (const double value : values) squares += (value - mean) * (value - mean);
-  return {mean, squares / (count - 1) / count, count - 1};
+/// The chance that Student's distribution lies further from zero than t.
+double tail(double t, double freedom) {
+  return incomplete_beta(freedom / (freedom + (t * t)), freedom / 2, 0.5);
 }
 
-Ratio around(const Mean& mean, std::size_t replicates, double alpha) {
-  Ratio ratio{.value = std::exp(mean.value), .replicates = replicates};
-  if (replicates < 2 || !std::isfinite(mean.variance)) return ratio;
-  const double reach =
-      mean.variance > 0 ? student_t(alpha, mean.freedom) * std::sqrt(mean.variance) : 0;
-  ratio.low = std::exp(mean.value - reach);
-  ratio.high = std::exp(mean.value + reach);
-  return ratio;
-}
-
-}  // namespace
-
-double student_t(double alpha, double freedom) {
+double critical_t(double alpha, double freedom) {
   double low = 1e-6;
   double high = 1e12;
   for (int step = 0; step < 50; ++step) {
     const double t = std::sqrt(low * high);
-    (incomplete_beta(freedom / (freedom + (t * t)), freedom / 2, 0.5) > alpha ? low : high) = t;
+    (tail(t, freedom) > alpha ? low : high) = t;
   }
   return high;
 }
 
-Ratio paired_ratio(std::span<const double> log_ratios, double alpha) {
-  return around(mean_of(log_ratios), log_ratios.size(), alpha);
+double p_value(const Estimate& estimate) {
+  if (!std::isfinite(estimate.variance) || estimate.mean == 0) return 1;
+  return estimate.variance > 0
+             ? tail(estimate.mean / std::sqrt(estimate.variance), estimate.freedom)
+             : 0;
 }
 
-Ratio unpaired_ratio(std::span<const double> old_logs, std::span<const double> new_logs,
-                     double alpha) {
-  const Mean a = mean_of(old_logs);
-  const Mean b = mean_of(new_logs);
+}  // namespace
+
+Estimate paired(std::span<const double> log_ratios) {
+  if (log_ratios.empty()) return {};
+  const auto count = static_cast<double>(log_ratios.size());
+  const double mean = std::accumulate(log_ratios.begin(), log_ratios.end(), 0.0) / count;
+  double squares = 0;
+  for (const double value : log_ratios) squares += (value - mean) * (value - mean);
+  return {mean, count > 1 ? squares / (count - 1) / count : not_a_number, count - 1,
+          log_ratios.size()};
+}
+
+Estimate unpaired(std::span<const double> old_logs, std::span<const double> new_logs) {
+  const Estimate a = paired(old_logs);
+  const Estimate b = paired(new_logs);
   const double variance = a.variance + b.variance;
   const double freedom =
       variance * variance /
       ((a.variance * a.variance / a.freedom) + (b.variance * b.variance / b.freedom));
-  return around({b.value - a.value, variance, freedom}, std::min(old_logs.size(), new_logs.size()),
-                alpha);
+  return {b.mean - a.mean, variance, freedom, std::min(a.replicates, b.replicates)};
+}
+
+double corrected_alpha(std::span<const Estimate> family, double alpha) {
+  std::vector<double> chances(family.size());
+  std::ranges::transform(family, chances.begin(), p_value);
+  std::ranges::sort(chances);
+  const auto level = [&](std::size_t found) {
+    return alpha * static_cast<double>(found) / static_cast<double>(family.size());
+  };
+  std::size_t found = family.size();
+  while (found > 1 && chances[found - 1] > level(found)) --found;
+  return level(found);
+}
+
+Ratio interval(const Estimate& estimate, double alpha) {
+  Ratio ratio{.value = std::exp(estimate.mean), .replicates = estimate.replicates};
+  if (!std::isfinite(estimate.variance)) return ratio;
+  const double reach = estimate.variance > 0
+                           ? critical_t(alpha, estimate.freedom) * std::sqrt(estimate.variance)
+                           : 0;
+  ratio.low = std::exp(estimate.mean - reach);
+  ratio.high = std::exp(estimate.mean + reach);
+  return ratio;
 }
 
 }  // namespace ksweep

@@ -6,10 +6,24 @@
 
 namespace ksweep {
 
-/// The t that Student's distribution exceeds, on either side, with probability `alpha`.
-double student_t(double alpha, double freedom);
+/// The logarithm of new over old.
+struct Estimate {
+  double mean = not_a_number;
+  double variance = not_a_number;  ///< Of the mean. NaN with fewer than two replicates on a side.
+  double freedom = 0;
+  std::size_t replicates = 0;
+};
 
-/// New over old. The interval is NaN with fewer than two replicates on a side.
+/// For a one-sample t-test on the replicates' log ratios.
+Estimate paired(std::span<const double> log_ratios);
+/// For Welch's test on the replicates' log times.
+Estimate unpaired(std::span<const double> old_logs, std::span<const double> new_logs);
+
+/// The alpha for each of a family of tests that keeps its share of false discoveries to `alpha`
+/// (Benjamini and Hochberg 1995), and so does for their intervals (Benjamini and Yekutieli 2005).
+/// Where nothing has changed it is Bonferroni's.
+double corrected_alpha(std::span<const Estimate> family, double alpha);
+
 struct Ratio {
   double value = not_a_number;
   double low = not_a_number;
@@ -17,10 +31,6 @@ struct Ratio {
   std::size_t replicates = 0;
 };
 
-/// A one-sample t interval on the replicates' log ratios.
-Ratio paired_ratio(std::span<const double> log_ratios, double alpha);
-/// Welch's interval on the replicates' log times.
-Ratio unpaired_ratio(std::span<const double> old_logs, std::span<const double> new_logs,
-                     double alpha);
+Ratio interval(const Estimate& estimate, double alpha);
 
 }  // namespace ksweep

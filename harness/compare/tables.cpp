@@ -173,8 +173,8 @@ std::vector<std::string> totals(const Comparison& comparison, const Pairs& pairs
     if (lines.size() < 20) lines.push_back(fmt::format("In {}: {}", with_commas(count), note));
   }
   lines.push_back(
-      fmt::format("A ratio is a time over the baseline's. All intervals hold together with 95% "
-                  "confidence, and a change under {:g}% counts as none.",
+      fmt::format("A ratio is a time over the baseline's, with its 95% interval corrected for the "
+                  "number of cases. A change under {:g}% counts as none.",
                   100 * comparison.effect));
   return lines;
 }

@@ -11,17 +11,19 @@
 
 #include "harness/core/descriptor.h"
 #include "harness/core/errors.h"
+#include "harness/core/units.h"
 
 namespace ksweep {
 
-std::optional<std::string> try_read_file(const std::filesystem::path& path) {
+std::optional<std::string> try_read_file(const std::filesystem::path& path,
+                                         std::size_t most_bytes) {
   const Descriptor file{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
   if (!file) return std::nullopt;
   std::string bytes;
   std::array<char, 16384> block{};
   while (true) {
     const ssize_t count = ::read(file.get(), block.data(), block.size());
-    if (count == 0) return bytes;
+    if (count == 0 || bytes.size() > most_bytes) return bytes;
     if (count > 0) {
       bytes.append(block.data(), static_cast<std::size_t>(count));
     } else if (errno != EINTR) {
@@ -30,10 +32,18 @@ std::optional<std::string> try_read_file(const std::filesystem::path& path) {
   }
 }
 
-std::string read_file(const std::filesystem::path& path) {
-  if (auto bytes = try_read_file(path)) return *std::move(bytes);
+std::string read_file(const std::filesystem::path& path, std::size_t most_bytes) {
+  if (auto bytes = try_read_file(path, most_bytes)) return *std::move(bytes);
   throw InputError(fmt::format("cannot read {}: {}. Check the path and its permissions",
                                path.string(), last_error()));
+}
+
+std::string read_input_file(const std::filesystem::path& path) {
+  constexpr std::size_t most_bytes = std::size_t{16} << 20U;
+  std::string bytes = read_file(path, most_bytes);
+  if (bytes.size() <= most_bytes) return bytes;
+  throw InputError(fmt::format("{} is past the limit of {}; check the path, or split the run",
+                               path.string(), format_bytes(most_bytes)));
 }
 
 void replace_file(const std::filesystem::path& path, std::string_view bytes) {

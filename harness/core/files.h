@@ -7,10 +7,15 @@
 
 namespace ksweep {
 
-/// Empty, with errno set, if the file cannot be read.
-std::optional<std::string> try_read_file(const std::filesystem::path& path);
+/// Empty, with errno set, if the file cannot be read. It stops soon after `most_bytes`.
+std::optional<std::string> try_read_file(const std::filesystem::path& path,
+                                         std::size_t most_bytes = std::string::npos);
 /// Throws InputError if the file cannot be read.
-std::string read_file(const std::filesystem::path& path);
+std::string read_file(const std::filesystem::path& path,
+                      std::size_t most_bytes = std::string::npos);
+
+/// The same for a file that a person wrote, which may hold at most 16 MiB.
+std::string read_input_file(const std::filesystem::path& path);
 
 /// Readers see the old file or the whole new one, even after a crash.
 void replace_file(const std::filesystem::path& path, std::string_view bytes);

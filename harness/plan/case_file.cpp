@@ -153,6 +153,10 @@ class CaseReader {
   }
 
   void add_row(const DelimitedRow& row, std::size_t width) {
+    if (draws_.rows.size() == max_axis_values) {
+      throw InputError(fmt::format("the cases pass the limit of {}; split the file",
+                                   with_commas(max_axis_values)));
+    }
     if (row.cells.size() > width) {
       throw InputError(
           fmt::format("this row has {} and the header {}; look for a stray separator, as in 1,024",

@@ -63,7 +63,7 @@ Draws make_draws(const Spec& spec, const ScenarioInfo& scenario) {
     throw InputError("--fuzz and --cases each choose the cases; give one of them");
   }
   if (!spec.case_file.empty()) {
-    draws = parse_case_file(read_file(spec.case_file), spec.case_file, scenario);
+    draws = parse_case_file(read_input_file(spec.case_file), spec.case_file, scenario);
   } else if (spec.draws) {
     if (spec.fuzzer.empty()) {
       throw InputError(scenario.name + " has no fuzzer; declare [fuzzer.parameters] in a spec");

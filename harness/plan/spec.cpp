@@ -194,7 +194,7 @@ Spec parse_spec(std::string_view toml, const std::string& name) {
 }
 
 Spec read_spec(const std::filesystem::path& path) {
-  Spec spec = parse_spec(read_file(path), path);
+  Spec spec = parse_spec(read_input_file(path), path);
   if (!spec.definition.file().empty()) {
     spec.definition.what = path.parent_path() / spec.definition.what;
   }

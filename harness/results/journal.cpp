@@ -69,6 +69,7 @@ Header read_header(const fs::path& path, std::string_view line) {
 }
 
 void adopt_header(JournalContents& contents, const fs::path& path, Header header) {
+  contents.shards.insert(header.shard);
   if (!contents.results) {
     contents.results.emplace(Results{.header = std::move(header)});
     return;
@@ -81,12 +82,19 @@ void adopt_header(JournalContents& contents, const fs::path& path, Header header
   }
 }
 
-void adopt_record(Results& results, std::string_view line, Samples samples) {
+/// Within a journal the last line is the latest, whatever the clock said. `own` has its cases.
+void adopt_record(Results& results, std::string_view line, Samples samples,
+                  std::vector<bool>& own) {
   const auto payload = unframe(line);
   if (!payload) throw FormatError("its checksum does not match");
   Record record = decoding([&] { return decode_record(parse_json(*payload)); });
   const auto index = results.grid().index_of(record.point);
   if (!index) throw FormatError("its case is not in the grid");
+  own.resize(results.grid().size());
+  for (const Record* const known : results.replicates_of(*index)) {
+    if (!own[*index] && known->replicate == record.replicate && known->ended > record.ended) return;
+  }
+  own[*index] = true;
   record.point = results.grid().at(*index);
   if (samples == Samples::drop) drop_samples(record);
   results.add(*index, std::move(record));
@@ -100,13 +108,14 @@ bool is_torn(std::string_view last_line) {
 void read_journal(JournalContents& contents, const fs::path& path, Samples samples) {
   std::ifstream file{path, std::ios::binary};
   std::string line;
+  std::vector<bool> own;
   for (std::size_t number = 1; std::getline(file, line); ++number) {
     if (file.eof() && is_torn(line)) return;
     if (number == 1) {
       adopt_header(contents, path, read_header(path, line));
     } else if (contents.results && !trim(line).empty()) {
       try {
-        adopt_record(*contents.results, line, samples);
+        adopt_record(*contents.results, line, samples, own);
       } catch (const FormatError& error) {
         contents.warnings.push_back(
             fmt::format("{}:{} is damaged ({}) and is left out; resuming runs its case again",
@@ -136,6 +145,19 @@ JournalContents read_journals(const fs::path& directory, Samples samples) {
   for (const fs::path& path : journals_in(directory)) read_journal(contents, path, samples);
   if (contents.results) contents.results->merge();
   return contents;
+}
+
+std::string missing_shards(const JournalContents& contents) {
+  std::vector<std::string> missing;
+  const std::int64_t count =
+      contents.shards.empty() ? 1 : std::ranges::max(contents.shards, {}, &Shard::count).count;
+  for (std::int64_t index = 0; count > 1 && index < std::min(count, max_shards); ++index) {
+    if (!contents.shards.contains({index, count})) missing.push_back(std::to_string(index));
+  }
+  if (missing.empty() || contents.results->counts()[Outcome::pending] == 0) return "";
+  return fmt::format(fmt::runtime(missing.size() == 1 ? "shard {} of {} has no journal"
+                                                      : "shards {} of {} have no journal"),
+                     first_line(join(missing, ", "), 400), count);
 }
 
 JournalWriter::JournalWriter(fs::path path, const Header& header)

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -16,10 +17,14 @@ enum class Samples : std::uint8_t { drop, keep };
 struct JournalContents {
   std::optional<Results> results;     ///< Empty if no journal has a header.
   std::vector<std::string> warnings;  ///< One for each damaged line.
+  std::set<Shard> shards;
 };
 
-/// Reads every journal*.jsonl of a directory. A case's last record is the one that counts.
+/// Reads every journal*.jsonl of a directory. A case's latest record is the one that counts.
 JournalContents read_journals(const std::filesystem::path& directory, Samples samples);
+
+/// "shards 1, 3 of 4 have no journal"; empty if none is missing, or no case is.
+std::string missing_shards(const JournalContents& contents);
 
 /// Appends to a journal. The caller holds the directory's lock.
 class JournalWriter {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "harness/core/record.h"
-#include "harness/plan/plan.h"
+#include "harness/plan/shards.h"
 
 namespace ksweep {
 
@@ -19,6 +19,7 @@ struct Header {
   Provenance provenance;
   std::string created;                             ///< UTC, in ISO 8601.
   std::map<std::string, Provenance> environments;  ///< Those of --env that work.
+  Shard shard;                                     ///< Of its own journal.
 };
 
 /// A run, finished or not.

@@ -13,7 +13,9 @@ namespace ksweep {
 
 namespace fs = std::filesystem;
 
-RunDirectory::RunDirectory(fs::path path) : path_(std::move(path)) {
+RunDirectory::RunDirectory(fs::path path, const Shard& shard)
+    : path_(std::move(path)),
+      suffix_(shard.count == 1 ? "" : fmt::format("-{}-of-{}", shard.index, shard.count)) {
   const auto unwritable = [this](const std::string& reason) {
     return InputError(
         fmt::format("cannot write to '{}': {}. Give -o a directory that you can write",

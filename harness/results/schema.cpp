@@ -1,5 +1,8 @@
 #include "harness/results/schema.h"
 
+#include <algorithm>
+#include <set>
+
 #include "harness/results/figures.h"
 
 namespace ksweep {
@@ -25,6 +28,28 @@ std::vector<Dimension> decode_dimensions(const Json& json) {
                           .monotone = entry.at("monotone")});
   }
   return dimensions;
+}
+
+/// A checksum shows that a line is as it was written, and not that ksweep wrote it.
+void check_shapes(const std::vector<Dimension>& axes, const Draws& draws) {
+  std::set<std::string> names;
+  const auto is_sound = [&](const Dimension& axis) {
+    const auto is_row = [&](const Value& value) {
+      const auto* const row = std::get_if<std::int64_t>(&value);
+      return row != nullptr && *row >= 0 && *row < std::ssize(draws.rows);
+    };
+    return names.insert(axis.name).second && !axis.values.empty() &&
+           std::set(axis.values.begin(), axis.values.end()).size() == axis.values.size() &&
+           (axis.name != draws.axis || std::ranges::all_of(axis.values, is_row));
+  };
+  const bool sound =
+      std::ranges::all_of(axes, is_sound) &&
+      (draws.columns.empty() || names.contains(draws.axis)) &&
+      std::ranges::all_of(draws.rows,
+                          [&](const auto& row) { return row.size() == draws.columns.size(); }) &&
+      std::ranges::all_of(draws.columns,
+                          [&](const std::string& name) { return names.insert(name).second; });
+  if (!sound) throw FormatError("its axes and draws do not fit together");
 }
 
 Json encode_definition(const Definition& definition) {
@@ -158,21 +183,25 @@ Json encode_header(const Header& header) {
           {"draws", encode_draws(plan.grid.draws())},
           {"settings", encode_settings(plan.settings)},
           {"provenance", header.provenance},
-          {"environments", header.environments}};
+          {"environments", header.environments},
+          {"shard", {header.shard.index, header.shard.count}}};
 }
 
 Header decode_header(const Json& json) {
+  std::vector<Dimension> axes = decode_dimensions(json.at("axes"));
+  Draws draws = decode_draws(json.at("draws"));
+  check_shapes(axes, draws);
   std::vector<Exclusion> exclusions;
   for (const Json& entry : json.at("exclusions")) exclusions.push_back(decode_dimensions(entry));
   return {.plan = {.scenario = json.at("scenario"),
                    .definition = decode_definition(json.at("definition")),
-                   .grid = Grid{decode_dimensions(json.at("axes")),
-                                decode_constraints(json.at("constraints")), std::move(exclusions),
-                                decode_draws(json.at("draws"))},
+                   .grid = Grid{std::move(axes), decode_constraints(json.at("constraints")),
+                                std::move(exclusions), std::move(draws)},
                    .settings = decode_settings(json.at("settings"))},
           .provenance = json.at("provenance"),
           .created = json.at("created"),
-          .environments = json.at("environments")};
+          .environments = json.at("environments"),
+          .shard = {json.at("shard").at(0), json.at("shard").at(1)}};
 }
 
 Json encode_record(const Record& record) {

@@ -1,6 +1,7 @@
 #include "harness/supervisor/worker_process.h"
 
 #include <poll.h>
+#include <sys/wait.h>
 
 #include <algorithm>
 #include <array>
@@ -83,7 +84,11 @@ protocol::Failure WorkerProcess::kill(Outcome outcome, const std::string& summar
 protocol::Failure WorkerProcess::bury() {
   const std::optional<int> status = process_.end();
   process_.read_output();
-  // A scheduler signals every process of a job. The worker's death by it is not the case's fault.
+  // A scheduler signals every process of a job, in any order. That is not the case's fault.
+  if (status && WIFSIGNALED(*status) && WTERMSIG(*status) == SIGTERM) {
+    pollfd ours{interrupts_->descriptor(), POLLIN, 0};
+    ::poll(&ours, 1, 3000);
+  }
   interrupts_->check();
   return classify({.wait_status = status,
                    .oom_killer_acted = Host{}.oom_kills() > oom_kills_,

@@ -9,6 +9,7 @@ import tempfile
 import time
 
 from running import CELLS, PEER, PEER_SETUP, main, report, sweep
+from scale import jobs, scale, timed
 from verdicts import itself, needle, slowdowns
 
 DTYPES = ("float32", "float64")
@@ -149,6 +150,29 @@ def efficiency(build):
     )
 
 
+def plot(build):
+    if not (sweep_file := os.environ.get("KSWEEP_P100_SWEEP")):
+        print("Plotting is not measured: KSWEEP_P100_SWEEP names no benchmark_fwdbwd.pth.\n")
+        return True
+    with tempfile.TemporaryDirectory() as folder:
+        flags = ["--ratio", "aten/ksweep", "-o", f"{folder}/ratio.png"]
+        seconds, _ = timed(build / "bin/ksweep", "plot", sweep_file, *flags)
+    return report(f"The P100 sweep's ratio map takes {seconds:.1f} s", "under 10", seconds < 10)
+
+
 if __name__ == "__main__":
     kernel = (householder, utilisation, threads, accuracy, memory)
-    main(*kernel, overhead, empty, agreement, statement, efficiency, itself, slowdowns, needle)
+    main(
+        *kernel,
+        overhead,
+        empty,
+        agreement,
+        statement,
+        efficiency,
+        itself,
+        slowdowns,
+        needle,
+        scale,
+        jobs,
+        plot,
+    )

@@ -40,9 +40,13 @@ def log_medians(ksweep):
     return {key: np.log(times) for key, times in found.items()}
 
 
-def assert_interval(found, test, alpha):
-    interval = np.exp(test.confidence_interval(1 - alpha))
-    assert [float(found["low"]), float(found["high"])] == pytest.approx(interval, rel=1e-9)
+def assert_intervals(suite, test_of):
+    points = [dict(part.split("=") for part in case.get("name").split(",")[:2]) for case in suite]
+    tests = [test_of(int(point["n"]), point.get("slow")) for point in points]
+    found = (stats.false_discovery_control([test.pvalue for test in tests]) <= 0.05).sum()
+    for ours, test in zip(properties(suite), tests, strict=True):
+        interval = np.exp(test.confidence_interval(1 - 0.05 * max(found, 1) / len(tests)))
+        assert [float(ours["low"]), float(ours["high"])] == pytest.approx(interval, rel=1e-9)
 
 
 @pytest.mark.parametrize("replicates", [2, 5, 40])
@@ -50,17 +54,17 @@ def test_intervals_are_scipys(ksweep, replicates):
     flags = ("--replicates", replicates)
     instant(ksweep, *flags, n="1..3", slow="1,1.5")
     old = log_medians(ksweep)
-    for n, found in enumerate(properties(junit(ksweep, "run", "--over", "slow")), 1):
-        assert_interval(found, stats.ttest_rel(old[n, 1.5], old[n, 1]), 0.05 / 3)
+    suite = junit(ksweep, "run", "--over", "slow")
+    assert_intervals(suite, lambda n, _: stats.ttest_rel(old[n, 1.5], old[n, 1]))
 
     ksweep.output = ksweep.directory / "new"
     instant(ksweep, "--replicates", "3", slow="1,1.5", n="1..3")
     new = log_medians(ksweep)
-    suite = junit(ksweep, "run", "new")
-    for case, found in zip(suite, properties(suite), strict=True):
-        point = dict(part.split("=") for part in case.get("name").split(",")[:2])
-        key = int(point["n"]), float(point["slow"])
-        assert_interval(found, stats.ttest_ind(new[key], old[key], equal_var=False), 0.05 / 6)
+
+    def welch(n, slow):
+        return stats.ttest_ind(new[n, float(slow)], old[n, float(slow)], equal_var=False)
+
+    assert_intervals(junit(ksweep, "run", "new"), welch)
 
 
 def test_the_gate(ksweep):

@@ -106,7 +106,8 @@ def _load_file(path: Path) -> xarray.Dataset:
     try:
         if "format" in keys and saved["format"] > FORMAT:
             raise Error(
-                f"{path} has format {saved['format']}, but this ksweep reads up to {FORMAT}; upgrade it"
+                f"{path} has format {saved['format']}, but this ksweep reads up to {FORMAT}; "
+                "upgrade it"
             )
         if "header" in keys:
             return _from_householder_layout(

@@ -20,6 +20,7 @@ from ksweep._plot.view import Dataset, Request, Sides
 #: For the cells in which the first side failed, the second, or both. None is on a colour scale.
 FILLS = {(0,): "#F0E442", (1,): "#7FCEB9", (0, 1): "#C4C4C4"}
 FAULT_FILL = "#F2B8D8"
+SKIPPED: dict[str, Any] = {"facecolor": "white", "edgecolor": "#CCCCCC", "hatch": "////"}
 
 
 @dataclass
@@ -81,7 +82,8 @@ def _mark_failures(
         rows, columns = numpy.array(places).T
         texts = [style.outcome_text(outcome, inferred) for _, outcome, inferred in state]
         if texts == ["skipped"] * len(names):
-            page.legend["skipped"] = Patch(facecolor="white", edgecolor="#999999")
+            panel.patch.set(**SKIPPED)  # It shows wherever nothing is drawn over it.
+            page.legend["skipped"] = Patch(**SKIPPED)
             continue
         if len(names) == 1:
             label, fill = (
@@ -103,7 +105,7 @@ def _mark_failures(
 
 def _label_axis(axis: Any, data: Dataset, name: str) -> None:
     labels = [view.short(value, 24) for value in data[name].values] if name else []
-    step = math.ceil(len(labels) / 16) or 1
+    step = math.ceil(len(labels) / (8 if name and data[name].dtype.kind in "if" else 24)) or 1
     turn = 90 if axis.axis_name == "x" and sum(map(len, labels[::step])) > 24 else 0
     axis.set_ticks(range(0, len(labels), step), labels[::step], fontsize=8, rotation=turn)
     axis.set_label_text(name)
@@ -209,7 +211,8 @@ def difference_map(data: Dataset, request: Request) -> Figure:
     # Linear around zero, and logarithmic past the smaller differences.
     threshold = 10.0 ** math.floor(math.log10(numpy.median(seen)))
     norm = SymLogNorm(threshold, vmin=-seen.max(), vmax=seen.max())
-    title = f"{style.TITLES.get(name, name)} of {view.short(sides.names[0])} minus that of {view.short(sides.names[1])}"
+    first, second = map(view.short, sides.names)
+    title = f"{style.TITLES.get(name, name)} of {first} minus that of {second}"
     layer = Layer(
         values, dict(zip(sides.names, sides.data)), "RdBu", norm, style.units_of(name), title
     )

@@ -21,6 +21,7 @@ MARKS = {"oom": "x", "timeout": "o", "wrong": "*", "crash": "v", "error": "^", "
 SETTINGS = {
     "text.parse_math": False,  # Users' labels stay text.
     "font.size": 9,
+    "hatch.linewidth": 0.5,
     "axes.titlesize": 9,
     "savefig.dpi": 130,
     "axes.formatter.use_mathtext": False,
@@ -48,7 +49,7 @@ def count_text(number: float) -> str:
 
 
 def ratio_text(ratio: float) -> str:
-    return f"{float(f'{ratio:.3g}'):g}x" if ratio >= 0.1 else f"1/{float(f'{1 / ratio:.3g}'):g}x"
+    return f"{float(f'{ratio:.3g}'):g}x" if ratio > 0.11 else f"1/{float(f'{1 / ratio:.3g}'):g}x"
 
 
 def units_of(name: str) -> Callable[[float], str]:

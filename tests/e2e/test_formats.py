@@ -1,0 +1,68 @@
+"""Files of every released format open whole, and .pth holds whatever a run can."""
+
+import json
+import random
+import shutil
+import zlib
+
+import ksweep as package
+import pytest
+import torch
+from product import INSTANT, ROOT
+
+FIXTURES = sorted((ROOT / "tests/fixtures").glob("format-*/*"))
+
+
+def assert_within(old, new):
+    """Later releases may add keys, but change none."""
+    if isinstance(old, dict):
+        for key in old:
+            assert_within(old[key], new[key])
+    elif isinstance(old, torch.Tensor):
+        torch.testing.assert_close(new, old, rtol=0, atol=0, equal_nan=True)
+    else:
+        assert new == old
+
+
+@pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_a_stored_run_opens_whole(ksweep, fixture):
+    shutil.copytree(fixture, ksweep.output)
+    stored = torch.load(fixture / "results.pth")
+    assert_within({**stored, "format": 1}, {**torch.load(ksweep.export("now.pth")), "format": 1})
+    assert "damaged" not in ksweep("show", "run").stderr
+    for path in (ksweep.output, fixture / "results.pth"):
+        assert set(package.load(path).data_vars) >= set(stored["tensors"])
+
+
+def test_there_are_fixtures():
+    assert {path.parent.name for path in FIXTURES} == {"format-1"}
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_values_reach_the_pth_exactly(ksweep, seed):
+    dice = random.Random(seed)
+    kinds = (
+        lambda: dice.choice((1, -1)) * dice.getrandbits(dice.randint(1, 63)),
+        lambda: dice.uniform(-1, 1) * 10.0 ** dice.randint(-300, 300),
+        lambda: "t" + "".join(dice.choices("é\"'\\=😀 \t", k=dice.randint(0, 300))) + "t",
+    )
+    coords = {
+        name: list({dice.choice(kinds)() for _ in range(dice.randint(1, 4))})
+        for name in "abcd"[: dice.randint(1, 4)]
+    }
+    axes = {name: ",".join(map(str, values)) for name, values in coords.items()}
+    ksweep.run("--stmt=a, b, c, d", "--env", f"e={INSTANT}", **axes)
+
+    header, *records = ksweep.journal()
+    errors = [dice.choice((kinds[1](), "inf", "-inf", None, 5e-324, -0.0)) for _ in records]
+    with (ksweep.output / "journal.jsonl").open("w") as file:
+        for record in (header, *(r | {"error": e} for r, e in zip(records, errors, strict=True))):
+            text = json.dumps(record)
+            print(f'{{"crc32":"{zlib.crc32(text.encode()):08x}","record":{text}}}', file=file)
+    saved = torch.load(ksweep.export("again.pth"), weights_only=True)
+    assert {name: saved["coords"][name] for name in coords} == coords
+    for record, error in zip(records, errors, strict=True):
+        cell = tuple(saved["coords"][dim].index(record["case"][dim]) for dim in saved["dims"])
+        assert repr(saved["tensors"]["error"][cell].item()) == repr(
+            float("nan" if error is None else error)
+        )

@@ -1,0 +1,98 @@
+// libFuzzer's entry to our parsers; $KSWEEP_FUZZ names one. Input may be refused, but any other
+// exception, a hang or a sanitizer's report is a fault.
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "harness/compare/junit.h"
+#include "harness/compare/tables.h"
+#include "harness/core/errors.h"
+#include "harness/core/json.h"
+#include "harness/core/text.h"
+#include "harness/plan/case_file.h"
+#include "harness/plan/data_scenarios.h"
+#include "harness/plan/requests.h"
+#include "harness/plan/scenario_rules.h"
+#include "harness/plan/shards.h"
+#include "harness/results/exports.h"
+#include "harness/results/report.h"
+#include "harness/results/schema.h"
+#include "harness/results/trace_report.h"
+#include "profiling/nsight/counters.h"
+
+namespace {
+
+using namespace ksweep;
+
+/// With the ranges, units, expressions and fuzzers in it.
+void spec(std::string_view text) {
+  Spec spec = parse_spec(text, "spec");
+  spec.case_file.clear();
+  if (spec.draws) spec.draws = 2;
+  const bool is_operator = spec.definition.kind() == Definition::Kind::operation;
+  const ScenarioInfo info = is_operator ? describe_operation(spec.definition, spec.fuzzer)
+                                        : describe_statements(spec.definition);
+  const Plan plan{
+      .definition = spec.definition, .grid = make_grid(spec, info), .settings = spec.settings};
+  if (plan.grid.size() > 300) return;
+  for (const Cell& cell : take_shard(plan.grid, make_cells(plan), {0, 3})) {
+    protocol::decode_request(protocol::encode(JobMaker{plan}.make(plan.grid.at(cell[0])).request));
+  }
+}
+
+void cases(std::string_view text) {
+  const std::vector<Axis> axes{
+      size_axis("m", {1}), size_axis("k", {}), dtype_axis(), {.name = "scale"}};
+  parse_case_file(text, "cases", complete_scenario({.name = "s", .axes = axes}));
+}
+
+/// A journal's lines without their checksums, which no mutation would get past.
+void journal(std::string_view text) {
+  const std::vector<std::string> lines = split(trim(text), '\n');
+  Results results{.header = decoding([&] { return decode_header(parse_json(lines[0])); })};
+  if (results.grid().size() > 300) return;
+  for (std::size_t i = 1; i < lines.size(); ++i) {
+    Record record = decoding([&] { return decode_record(parse_json(lines[i])); });
+    if (const auto index = results.grid().index_of(record.point)) {
+      record.point = results.grid().at(*index);
+      results.add(*index, record);
+    }
+  }
+  results.merge();
+  render_markdown(make_report(results));
+  for (const auto encode : {to_pth, to_csv, to_json}) encode(results);
+  const compare::Comparison comparison =
+      compare::over_axis(results, results.header.plan.settings.compare, {});
+  make_tables(comparison, {});
+  to_junit(comparison, 0.03);
+}
+
+/// From a worker, or from Nsight Compute.
+void replies(std::string_view text) {
+  profiling::parse_counters(std::string{text});
+  const protocol::Reply reply = protocol::decode_reply(text);
+  if (const auto* const trace = std::get_if<profiling::Trace>(&reply)) {
+    make_trace_table(*trace);
+    to_trace_events(*trace, "");
+  } else if (const auto* const catalog = std::get_if<protocol::Catalog>(&reply)) {
+    for (const ScenarioInfo& info : catalog->scenarios) complete_scenario(info);
+  }
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  static const auto parser = std::map<std::string, void (*)(std::string_view)>{
+      {"spec", spec},
+      {"cases", cases},
+      {"journal", journal},
+      {"replies", replies}}.at(std::getenv("KSWEEP_FUZZ"));
+  try {
+    parser({reinterpret_cast<const char*>(data), size});
+  } catch (const InputError&) {
+    return 0;
+  } catch (const FormatError&) {
+    return 0;
+  }
+  return 0;
+}
