@@ -38,7 +38,7 @@ set(parsers ksweep_core ksweep_protocol ksweep_plan ksweep_sampling ksweep_resul
             ksweep_monitoring)
 if(KSWEEP_FUZZ)
   ksweep_sanitized(fuzzed ${parsers})
-  target_compile_options(fuzzed PUBLIC -fsanitize=fuzzer-no-link)
+  target_compile_options(fuzzed PUBLIC -fsanitize=fuzzer-no-link -O1)
   ksweep_program(fuzz_parsers "${here}" SOURCES fuzz/parsers.cpp PRIVATE fuzzed)
   target_link_options(fuzz_parsers PRIVATE -fsanitize=fuzzer)
   return()

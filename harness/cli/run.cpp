@@ -74,7 +74,7 @@ Header make_header(const Plan& plan, const Shard& shard, const Station& station)
 }
 
 /// Runs what is left of the cells into the journal. The workers end with it.
-void sweep(Results results, const std::vector<Cell>& cells, Stations stations,
+void sweep(Results& results, const std::vector<Cell>& cells, Stations stations,
            JournalWriter& journal, const Interrupts& interrupts) {
   const Plan& plan = results.header.plan;
   std::optional<Progress> progress;
@@ -117,8 +117,8 @@ void sweep(Results results, const std::vector<Cell>& cells, Stations stations,
   clear();
 }
 
+/// From the journals, which other shards add to, and which a failed write may have cut short.
 Results save_tensors(const RunDirectory& directory) {
-  // From the journal, so that the file never holds what a resumed run would not.
   JournalContents contents = read_journals(directory.path(), Samples::drop);
   if (!contents.results) throw MachineError(directory.journal().string() + " has been deleted");
   replace_file(directory.tensors(), to_pth(*contents.results));
@@ -174,11 +174,11 @@ int run(const RunOptions& options) {
     refuse_if_different(directory.path(), "from another build or device",
                         differences_of_build(earlier->header, header));
   JournalWriter journal{directory.journal(), header};
-  Results known = earlier ? *std::move(earlier) : Results{.header = header};
-  known.header = header;  // For this time's --timeout.
+  Results results = earlier ? *std::move(earlier) : Results{.header = header};
+  Header stored = std::exchange(results.header, header);  // For this time's --timeout.
   const std::vector<Cell> cells = take_shard(plan.grid, make_cells(plan), shard);
   try {
-    sweep(std::move(known), cells, std::move(stations), journal, interrupts);
+    sweep(results, cells, std::move(stations), journal, interrupts);
   } catch (const Interrupted&) {
     tell(fmt::format("Interrupted with {}. Saved {}; the same command resumes.",
                      save_tensors(directory).counts().text(), directory.tensors().string()));
@@ -191,10 +191,14 @@ int run(const RunOptions& options) {
     }
     throw;
   }
-  const Results results = save_tensors(directory);
   if (shard.count == 1) {
+    results.header = std::move(stored);
+    results.merge();
+    replace_file(directory.tensors(), to_pth(results));
     print_report(results, directory);
   } else {
+    results.records.clear();
+    results = save_tensors(directory);
     print(fmt::format("Shard {}/{} is finished. The run has {}.\n", shard.index, shard.count,
                       results.counts().text()));
   }

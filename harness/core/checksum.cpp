@@ -3,27 +3,36 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <utility>
 
 namespace ksweep {
 namespace {
 
-constexpr auto crc_table = [] {
-  std::array<std::uint32_t, 256> table{};
-  for (std::uint32_t byte = 0; byte < table.size(); ++byte) {
+/// Table k gives the effect of a byte that k more follow, so that eight are taken at a time.
+constexpr auto crc_tables = [] {
+  std::array<std::array<std::uint32_t, 256>, 8> tables{};
+  for (std::uint32_t byte = 0; byte < 256; ++byte) {
     std::uint32_t rest = byte;
-    for (int bit = 0; bit < 8; ++bit) rest = (rest >> 1U) ^ ((rest & 1U) * 0xEDB88320U);
-    table.at(byte) = rest;
+    for (auto& table : tables) {
+      for (int bit = 0; bit < 8; ++bit) rest = (rest >> 1U) ^ ((rest & 1U) * 0xEDB88320U);
+      table.at(byte) = rest;
+    }
   }
-  return table;
+  return tables;
 }();
 
 }  // namespace
 
 std::uint32_t crc32(std::string_view bytes) {
   std::uint32_t rest = ~0U;
-  for (const char byte : bytes) {
-    rest = (rest >> 8U) ^ crc_table.at((rest ^ static_cast<unsigned char>(byte)) & 0xFFU);
+  for (; bytes.size() >= 8; bytes.remove_prefix(8)) {
+    const std::uint64_t before = std::exchange(rest, 0);
+    for (std::size_t i = 0; i < 8; ++i)
+      rest ^=
+          crc_tables[7 - i][((before >> (8 * i)) ^ static_cast<unsigned char>(bytes[i])) & 0xFFU];
   }
+  for (const char byte : bytes)
+    rest = (rest >> 8U) ^ crc_tables[0][(rest ^ static_cast<unsigned char>(byte)) & 0xFFU];
   return ~rest;
 }
 

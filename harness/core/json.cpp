@@ -12,11 +12,21 @@ std::string dump(const Json& json) {
 }
 
 Json parse_json(std::string_view text) {
-  const auto limit_depth = [](int depth, Json::parse_event_t /*event*/, Json& /*parsed*/) {
-    if (depth > 32) throw FormatError("JSON nested more than 32 deep");
-    return true;
-  };
-  return decoding([&] { return Json::parse(text, limit_depth); });
+  // Looked at beforehand, since the parser is far slower with a callback.
+  int depth = 0;
+  bool quoted = false;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const char letter = text[i];
+    if (letter == '"') quoted = !quoted;
+    if (quoted) {
+      i += letter == '\\' ? 1 : 0;
+    } else if (letter == ']' || letter == '}') {
+      --depth;
+    } else if ((letter == '[' || letter == '{') && ++depth > 32) {
+      throw FormatError("JSON nested more than 32 deep");
+    }
+  }
+  return decoding([&] { return Json::parse(text); });
 }
 
 Json encode_real(double number) {

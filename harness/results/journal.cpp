@@ -82,12 +82,25 @@ void adopt_header(JournalContents& contents, const fs::path& path, Header header
   }
 }
 
+/// The raw samples end a record as ksweep writes it, and parsing them is most of the cost of one.
+std::string without_samples(std::string_view payload) {
+  const std::size_t start = payload.rfind(R"(,"samples_ns":[)");
+  const bool ends_so = start != std::string_view::npos && payload.ends_with("]}}") &&
+                       std::ranges::count(payload.substr(start), '"') == 4;
+  return ends_so
+             ? std::string{payload.substr(0, start)} + R"(,"samples_ns":[],"host_samples_ns":[]}})"
+             : std::string{payload};
+}
+
 /// Within a journal the last line is the latest, whatever the clock said. `own` has its cases.
 void adopt_record(Results& results, std::string_view line, Samples samples,
                   std::vector<bool>& own) {
   const auto payload = unframe(line);
   if (!payload) throw FormatError("its checksum does not match");
-  Record record = decoding([&] { return decode_record(parse_json(*payload)); });
+  Record record = decoding([&] {
+    return decode_record(
+        parse_json(samples == Samples::drop ? without_samples(*payload) : std::string{*payload}));
+  });
   const auto index = results.grid().index_of(record.point);
   if (!index) throw FormatError("its case is not in the grid");
   own.resize(results.grid().size());

@@ -25,7 +25,9 @@ void write_tensors(PthWriter& file, const Results& results, const std::vector<Fi
   std::vector<double> outcomes(cases);
   std::vector<std::vector<double>> columns(saved.size(), outcomes);
   for (std::size_t index = 0; index < cases; ++index) {
-    const Record record = results.at(index);
+    const auto found = results.records.find(index);
+    const Record absent = found == results.records.end() ? results.at(index) : Record{};
+    const Record& record = found == results.records.end() ? absent : found->second;
     outcomes[index] = static_cast<double>(record.outcome);
     for (std::size_t i = 0; i < columns.size(); ++i) columns[i][index] = saved[i].read(record);
   }

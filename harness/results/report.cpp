@@ -257,7 +257,13 @@ Table make_report(const Results& results) {
   const Grid& grid = results.grid();
   Table table{.heading = heading(results), .footer = footer(results)};
   std::vector<Field> fields = case_fields(grid);
-  std::ranges::move(result_fields(results), std::back_inserter(fields));
+  for (Field& field : result_fields(results)) {
+    // In a large run, the cells of columns that never show would be most of the memory.
+    const auto is_filled = [&field](const auto& entry) {
+      return !field.text(entry.second, {}).empty();
+    };
+    if (std::ranges::any_of(results.records, is_filled)) fields.push_back(std::move(field));
+  }
   for (const Field& field : fields) table.columns.push_back(field.column);
   for (const std::size_t index : grid.by_shape()) {
     const auto found = results.records.find(index);
@@ -265,6 +271,7 @@ Table make_report(const Results& results) {
     const Record& record = found->second;
     const Case point = grid.expand(record.point);
     Table::Row& row = table.rows.emplace_back(Table::Row{.tone = tone(record)});
+    row.cells.reserve(fields.size());
     for (const Field& field : fields) row.cells.push_back(field.text(record, point));
   }
   return table;

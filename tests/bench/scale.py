@@ -20,7 +20,7 @@ def timed(*command):
 
 def steps(build, cases):
     ksweep, worker = build / "bin/ksweep", build / "tests/instant_worker"
-    axes = f"-a b=1..10 -a d=1..100 -a r=1..{cases // 1000} --budget 20ms".split()
+    axes = f"-a b=1..10 -a d=1..100 -a r=1..{cases // 1000} --samples 20".split()
     with tempfile.TemporaryDirectory() as folder:
         run = [ksweep, "run", "--stmt", "b, d, r", "--env", f"e={worker}", *axes, "-o", folder]
         commands = {"resume": run, "export": [ksweep, "export", folder, "-o", f"{folder}/e.pth"]}

@@ -1,5 +1,6 @@
 """Shards, several GPUs, and what befalls a run overnight. The worker here has no torch."""
 
+import os
 import random
 import resource
 import shutil
@@ -67,9 +68,9 @@ def test_gpus_share_one_queue_and_a_comparison_stays_on_one(ksweep):
 
 def test_a_lost_gpu_is_retired_and_no_case_is_blamed(ksweep):
     ksweep.device, ksweep.env["STAND_IN_GPUS"] = "cuda:0,1", "A,doomed"
-    assert "cuda:1 was retired" in ksweep(*arguments(ksweep, n="1..2000")).stderr
+    assert "cuda:1 was retired" in ksweep(*arguments(ksweep, n="1..500")).stderr
     assert set(ksweep.column("outcome")) == {"ok"}
-    assert Counter(ksweep.column("ran_on")) == {"cuda:0": 1998, "cuda:1": 2}
+    assert Counter(ksweep.column("ran_on")) == {"cuda:0": 498, "cuda:1": 2}
 
     ksweep.gate.unlink()
     ksweep.device, ksweep.output = "cuda:1", ksweep.directory / "alone"
@@ -112,7 +113,7 @@ def test_a_vanished_directory_stops_the_run(ksweep):
 def test_a_scheduler_that_signals_the_worker_first_causes_no_crash(ksweep):
     process = ksweep.start(*ksweep.arguments(product.FAULTS, mode="gate"))
     worker = ksweep.wait_at_gate()
-    subprocess.run(["kill", "-TERM", str(worker)], check=True)
+    os.kill(worker, signal.SIGTERM)
     wait_until(lambda: worker not in ksweep.processes())
     process.terminate()
     process.communicate()

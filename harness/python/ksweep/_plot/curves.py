@@ -89,6 +89,15 @@ def _dress(
         style.label_ticks(getattr(panel, f"{which}axis"), units)
 
 
+def _make_room(page: style.Page, marks: dict[str, Any]) -> None:
+    """So that no mark of a failure could be read as a time."""
+    panel = page.panels[0]
+    if marks:
+        low, high = panel.get_ylim()
+        logarithmic = panel.get_yscale() == "log"
+        panel.set_ylim(low, high * (high / low) ** 0.25 if logarithmic else high + (high - low) / 4)
+
+
 def _spread(part: Dataset, name: str) -> Any:
     known = name == "time_ms" and "spread_ms" in part
     return numpy.minimum(part.spread_ms.values / 2, part.time_ms.values * 0.9) if known else None
@@ -118,7 +127,7 @@ def curves(data: Dataset, request: Request) -> Figure:
     ticks = data[x].values[:: math.ceil(data.sizes[x] / 7)]
     page.panels[0].set_xticks(ticks, [view.text(tick) for tick in ticks])
     page.panels[0].set_xticks([], minor=True)
-    page.panels[0].margins(y=0.15 if marks else 0.05)
+    _make_room(page, marks)
     return page.finish(
         f"{style.TITLES.get(name, name)} against {x}", data, _spread_note(data, name)
     )
@@ -206,7 +215,8 @@ def scatter(data: Dataset, request: Request) -> Figure:
     page = _page(data, request, [axis], draw)
     page.legend |= marks
     _dress(page, "x", label, size, style.count_text)
-    _dress(page, "y", title, data.shown, units)
+    _dress(page, "y", title, [1, 10] if request.ratio else data.shown, units)
+    _make_room(page, marks)
     return page.finish(f"{title} against size", data, note)
 
 

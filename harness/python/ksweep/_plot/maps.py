@@ -33,7 +33,7 @@ class Layer:
     norm: Any
     units: Callable[[float], str] | None = None  # Of the colour bar, if there is one.
     label: str = ""
-    doubtful: Any = None  # Cells that get a dot.
+    doubtful: Any = None  # Cells that get a diamond.
 
 
 def choose_axes(data: Dataset, request: Request) -> tuple[str, str]:
@@ -139,7 +139,7 @@ def draw_layer(layer: Layer, request: Request) -> style.Page:
         if layer.doubtful is not None:
             rows, columns = numpy.nonzero(_grid(layer.doubtful, where, x, y))
             (dots,) = panel.plot(
-                columns, rows, ".", color="white", markeredgecolor="black", markeredgewidth=0.5
+                columns, rows, "D", color="white", markeredgecolor="black", markersize=4
             )
             page.legend |= {"within the spread of the next": dots} if len(rows) else {}
         if values.shape[1] <= 6 and values.shape[0] <= 12:

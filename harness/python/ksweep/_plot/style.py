@@ -79,7 +79,7 @@ def mark_style(outcome: str, inferred: bool, colour: str = "black") -> dict[str,
         "linestyle": "",
         "markerfacecolor": "none" if outcome == "timeout" else colour,
         "markeredgecolor": colour,
-        "markersize": 2.5 if inferred else 5.5,
+        "markersize": 3.3 if inferred else 6,
         "markeredgewidth": 0.6 if inferred else 1,
     }
 
@@ -109,6 +109,8 @@ class Page:
         )
         if self.legend:
             columns = max(1, min(len(self.legend), width // (max(map(len, self.legend)) + 6)))
+            rows = math.ceil(len(self.legend) / columns)
+            self.figure.set_figheight(self.figure.get_figheight() + 0.19 * (rows - 1))
             self.figure.legend(
                 list(self.legend.values()),
                 list(self.legend),
@@ -122,6 +124,15 @@ class Page:
 def make_page(titles: list[str], width: float, height: float) -> Page:
     """Panels of that many inches, with the same axes."""
     columns = len(titles) if len(titles) <= 3 else math.ceil(math.sqrt(len(titles)))
+    # Where two axes make the panels, a row has one value of the outer.
+    inner = len({title.rpartition(", ")[2] for title in titles})
+    if (
+        1 < inner <= 6
+        and len(titles) % inner == 0
+        and len(titles) <= 6 * inner
+        and "," in titles[0]
+    ):
+        columns = inner
     rows = math.ceil(len(titles) / columns)
     grow = 1.5 if len(titles) == 1 else 1
     size = (max(6.5, grow * width * columns + 1.6), grow * height * rows + 1.5)
