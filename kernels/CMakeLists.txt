@@ -20,7 +20,9 @@ ksweep_library(ksweep_kernels
 # runtime is the one that libtorch has loaded.
 find_package(OpenMP COMPONENTS CXX)
 if(OpenMP_CXX_FOUND)
-  target_link_libraries(ksweep_kernels PRIVATE OpenMP::OpenMP_CXX)
+  separate_arguments(openmp UNIX_COMMAND "${OpenMP_CXX_FLAGS}")
+  set_property(SOURCE householder/fused_cpu.cpp PROPERTY COMPILE_OPTIONS ${openmp})
+  target_link_libraries(ksweep_kernels PRIVATE ${openmp})
 else()
   message(WARNING "This compiler has no OpenMP, so the fused CPU kernels will use one thread.")
 endif()

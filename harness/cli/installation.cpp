@@ -72,7 +72,7 @@ void require_own_torch() {
 
 Command cpp_worker() {
   require_own_torch();
-  const Command worker{prefix() / "lib/ksweep/ksweep-worker"};
+  Command worker{prefix() / "lib/ksweep/ksweep-worker"};
   if (!in_a_wheel()) return worker;
   // For this worker alone: another environment's torch must not find these libraries.
   std::vector<std::string> directories{torch_root() / "lib"};

@@ -134,7 +134,8 @@ void add_extremes(std::vector<Table>& tables, const Comparison& comparison, cons
     if (!some.empty()) tables.emplace_back(pivot(comparison, some, {}, labels)).heading = {heading};
   };
   for (auto [arm, timed] : timed_by_arm(pairs)) {
-    std::ranges::stable_sort(timed, {}, [](const Pair* pair) { return pair->ratio.value; });
+    std::ranges::sort(timed, {},
+                      [](const Pair* pair) { return std::pair{pair->ratio.value, pair->index}; });
     const auto count = static_cast<std::ptrdiff_t>(std::min(extremes, (timed.size() + 1) / 2));
     add(fmt::format("The {} lowest ratios of {}", count, first_line(arm, 40)),
         {timed.begin(), timed.begin() + count});
@@ -190,7 +191,7 @@ std::string ratio_text(const Ratio& ratio) {
                             : magnitude - std::floor(std::log10((ratio.high - ratio.low) / 2)) + 1;
   const int decimals = static_cast<int>(
       std::max(0.0, std::clamp(wanted, magnitude == 0 ? 3.0 : 2.0, 4.0) - 1 - magnitude));
-  const std::string value = fmt::format("{:.{}f}x", ratio.value, decimals);
+  std::string value = fmt::format("{:.{}f}x", ratio.value, decimals);
   if (std::isnan(ratio.low)) return value;
   if (ratio.high > 1e3 * ratio.value) return value + " [any]";
   // Rounded outwards, so that it never looks tighter than it is.

@@ -13,7 +13,7 @@ struct Layout {
 };
 
 /// A table for each value of `threads`, then the totals.
-std::vector<Table> make_tables(const Comparison& comparison, const Layout& layout);
+std::vector<Table> make_tables(const Comparison& comparison, const Layout& given);
 
 /// "1.10x [1.08, 1.12]", with the digits that the interval justifies.
 std::string ratio_text(const Ratio& ratio);

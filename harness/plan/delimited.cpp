@@ -1,5 +1,6 @@
 #include "harness/plan/delimited.h"
 
+#include <array>
 #include <bit>
 #include <utility>
 
@@ -43,8 +44,8 @@ bool is_utf8(std::string_view bytes) {
   for (std::size_t i = 0; i < bytes.size();) {
     const int length = std::countl_one(static_cast<unsigned char>(bytes[i++]));
     if (length == 1 || length > 4) return false;
-    for (int k = 1; k < length; ++k) {
-      if (i == bytes.size() || (byte_at(bytes, i++) & 0xC0U) != 0x80U) return false;
+    for (int k = 1; k < length; ++k, ++i) {
+      if (i == bytes.size() || (byte_at(bytes, i) & 0xC0U) != 0x80U) return false;
     }
   }
   return true;
@@ -65,7 +66,9 @@ std::string decode(std::string_view bytes) {
 bool take_quoted(std::string_view& text, std::string& cell, std::size_t& line) {
   std::string content;
   for (std::size_t i = 1; i < text.size(); ++i) {
-    if (text[i] == '"' && (++i == text.size() || text[i] != '"')) {
+    const bool is_quote = text[i] == '"';
+    if (is_quote) ++i;
+    if (is_quote && (i == text.size() || text[i] != '"')) {
       for (const char letter : content) line += letter == '\n' ? 1 : 0;
       cell = std::move(content);
       text.remove_prefix(i);
@@ -99,9 +102,13 @@ std::vector<std::string> take_row(std::string_view& text, char delimiter, std::s
 
 std::string normalise_text(std::string_view bytes) {
   const std::string decoded = decode(bytes);
-  constexpr std::pair<std::string_view, std::string_view> replacements[]{
-      // NOLINT(*-c-arrays)
-      {"\r\n", "\n"}, {"\r", "\n"}, {"\uFEFF", ""}, {"\u200B", ""}, {"\u00A0", " "}, {"\x1A", ""}};
+  constexpr auto replacements =
+      std::to_array<std::pair<std::string_view, std::string_view>>({{"\r\n", "\n"},
+                                                                    {"\r", "\n"},
+                                                                    {"\uFEFF", ""},
+                                                                    {"\u200B", ""},
+                                                                    {"\u00A0", " "},
+                                                                    {"\x1A", ""}});
   std::string text;
   for (std::string_view rest = decoded; !rest.empty();) {
     std::pair change{rest.substr(0, 1), rest.substr(0, 1)};

@@ -189,6 +189,7 @@ std::vector<std::string> heading(const Results& results) {
     }
   }
   std::vector<std::string> versions;
+  versions.reserve(header.environments.size());
   for (const auto& [name, facts] : header.environments)
     versions.push_back(fmt::format("{} ({})", fact(facts, "torch"), first_line(name, 40)));
   std::vector lines{

@@ -60,7 +60,7 @@ Summary summarise(const Trace& trace) {
     busy_until = std::max(busy_until.value_or(0), event.start_ns + event.duration_ns);
   }
   for (auto& entry : totals) summary.totals.push_back(std::move(entry.second));
-  std::ranges::stable_sort(summary.totals, std::greater{}, &Total::time_ns);
+  std::ranges::sort(summary.totals, std::greater{}, &Total::time_ns);
   return summary;
 }
 

@@ -8,7 +8,6 @@
 namespace ksweep {
 namespace {
 
-using protocol::Measure;
 using protocol::Timings;
 
 /// Work that keeps the host this long waits for the GPU, or has more launches than a queue holds.

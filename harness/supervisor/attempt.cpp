@@ -12,11 +12,11 @@
 
 namespace ksweep {
 
-Attempt::Attempt(Lease& lease, Job job, const Settings& settings, const Monitor& monitor)
+Attempt::Attempt(Lease& lease, Job job, const Settings& settings, Monitor monitor)
     : lease_(&lease),
       job_(std::move(job)),
       settings_(&settings),
-      monitor_(monitor),
+      monitor_(std::move(monitor)),
       record_{.point = job_.point, .outcome = Outcome::ok, .timeout = settings.timeout} {}
 
 template <typename Answer>

@@ -21,7 +21,7 @@ struct Ceiling {
 /// remaining steps do nothing.
 class Attempt {
  public:
-  Attempt(Lease& lease, Job job, const Settings& settings, const Monitor& monitor = {});
+  Attempt(Lease& lease, Job job, const Settings& settings, Monitor monitor = {});
 
   /// Prepares the case and makes its first call.
   void start();

@@ -27,10 +27,11 @@ Case CellRunner::arm_of(std::size_t index) const {
 std::vector<CellRunner::Group> CellRunner::groups_of(const Cell& cell) const {
   std::vector<Group> groups = group_along(plan_->grid, {plan_->settings.compare}, cell);
   // Those that held a cell back before go first, which spares the others a second timing.
-  std::ranges::stable_partition(groups, [this](const Group& group) {
-    return std::ranges::any_of(group, [this](std::size_t index) {
-      return !laggards_.empty() && laggards_.contains(arm_of(index));
-    });
+  const auto lags = [this](std::size_t index) {
+    return !laggards_.empty() && laggards_.contains(arm_of(index));
+  };
+  std::ranges::sort(groups, {}, [&](const Group& group) {
+    return std::pair{std::ranges::none_of(group, lags), group[0]};
   });
   return groups;
 }

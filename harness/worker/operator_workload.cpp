@@ -49,10 +49,11 @@ class BoundCall {
     handle_.callBoxed(stack);
     Tensors outputs;
     for (c10::IValue& result : stack) {
-      if (result.isTensor() && result.toTensor().defined())
-        outputs.push_back(std::move(result).toTensor());
-      if (result.isTensorList())
+      if (result.isTensorList()) {
         std::ranges::move(result.toTensorVector(), std::back_inserter(outputs));
+      } else if (result.isTensor() && result.toTensor().defined()) {
+        outputs.push_back(std::move(result).toTensor());
+      }
     }
     return outputs;
   }

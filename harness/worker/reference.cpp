@@ -97,6 +97,16 @@ Findings compare_all(const Tensors& actual, const Tensors& expected, const Submi
   return findings;
 }
 
+/// Widens each answer's slack to take in how far it has `moved`.
+void allow_for(Tensors& slack, const Tensors& moved, const Tensors& expected) {
+  for (std::size_t i = 0; i < expected.size() && moved.size() == expected.size(); ++i) {
+    if (!expected[i].defined() || moved[i].sizes() != expected[i].sizes()) continue;
+    const at::Tensor change =
+        distances(dense(moved[i].detach()), dense(expected[i].detach())).nan_to_num_(0, 0);
+    slack[i] = slack[i].defined() ? slack[i].maximum(change) : change;
+  }
+}
+
 /// How far each answer moves when the inputs move by a quarter of the tolerance. Both signs of a
 /// direction are tried, so an input near a kink, as of relu, is sure to cross it.
 Tensors sensitivity(const Submission& submission, const Workload& workload, const Tensors& expected,
@@ -115,13 +125,7 @@ Tensors sensitivity(const Submission& submission, const Workload& workload, cons
                 : at::Tensor{});
     }
     for (int side = 0; side < 2; ++side) {
-      const Tensors moved = consult(workload, submission, factors);
-      for (std::size_t i = 0; i < expected.size() && moved.size() == expected.size(); ++i) {
-        if (!expected[i].defined() || moved[i].sizes() != expected[i].sizes()) continue;
-        const at::Tensor change =
-            distances(dense(moved[i].detach()), dense(expected[i].detach())).nan_to_num_(0, 0);
-        slack[i] = slack[i].defined() ? slack[i].maximum(change) : change;
-      }
+      allow_for(slack, consult(workload, submission, factors), expected);
       for (const at::Tensor& factor : factors) {
         if (factor.defined()) factor.neg_().add_(2);
       }

@@ -73,7 +73,11 @@ def test_pip_from_git_and_from_a_wheel(ksweep, monkeypatch):
 
     # The same flags as the build's, or the cache would miss.
     cache = (BUILD / "CMakeCache.txt").read_text()
-    same = re.findall(r"^((?:CMAKE_COMPILE_WARNING_AS_ERROR|KSWEEP_CUDA):.*)", cache, re.MULTILINE)
+    same = re.findall(
+        r"^((?:CMAKE_COMPILE_WARNING_AS_ERROR|CMAKE_CXX_COMPILER|KSWEEP_CUDA):.*)",
+        cache,
+        re.MULTILINE,
+    )
     env = os.environ | {"CMAKE_ARGS": " ".join(f"-D{entry}" for entry in same)}
     git, wheel = ksweep.directory / "from git", ksweep.directory / "wheel"
     environment_with_torch(git)

@@ -32,6 +32,7 @@ def test_it_runs_and_is_checked(ksweep, command):
     name = command[1].rpartition("/")[2]
     if name == "outside_kernel.py" and not importlib.util.find_spec("torch_householder"):
         pytest.skip("torch-householder is not installed")
+    ksweep.env["KSWEEP_PYTHON"] = sys.executable
     (ksweep.directory / "scenarios").symlink_to(ROOT / "scenarios")
     if "--fuzz" in command:
         command[command.index("--fuzz") + 1] = "2"

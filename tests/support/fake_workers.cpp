@@ -17,7 +17,8 @@ class FakeWorker final : public Worker {
 
   Response call(const protocol::Request& request, Nanos limit) override {
     elapsed_ = 20us;
-    protocol::Reply reply = std::visit([this](const auto& held) { return serve(held); }, request);
+    protocol::Reply reply =
+        std::visit([this](const auto& held) { return this->serve(held); }, request);
     all_->now += elapsed_;
     if (elapsed_ > limit) return {.reply = failure(Outcome::timeout), .elapsed = limit};
     return {.reply = std::move(reply), .elapsed = elapsed_};

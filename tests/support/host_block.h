@@ -34,7 +34,7 @@ struct Schedule {
 };
 
 /// Throws std::logic_error if threads wait for one that never comes.
-void run_block(unsigned block, unsigned threads, const Schedule& schedule,
+void run_block(unsigned index, unsigned threads, const Schedule& schedule,
                const std::function<void()>& kernel);
 
 }  // namespace ksweep::testing

@@ -48,13 +48,13 @@ class Reflections {
   void forward() {
     // All at once, which is far cheaper than the lower triangles alone.
     __builtin_memset(address(p_.z, 0, 0), 0, count_ * p_.r * p_.r * sizeof(T));
-    for_blocks([this]<int columns>(Index j) { forward_block<columns>(j); });
+    for_blocks([this]<int columns>(Index j) { this->template forward_block<columns>(j); });
   }
 
   void backward() {
     clear(dv_, p_.r * pitch_);
     clear(dtau_, p_.r);
-    for_blocks([this]<int columns>(Index j) { backward_block<columns>(j); });
+    for_blocks([this]<int columns>(Index j) { this->template backward_block<columns>(j); });
     for (Index n = 0; n < length_; ++n) {
       for (Index i = 0; i < p_.r; ++i)
         put(p_.dvectors, n, i, below_diagonal(dv_[(i * pitch_) + n], n, i, 0));

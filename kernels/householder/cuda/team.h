@@ -99,26 +99,29 @@ class Team {
   /// Applies reflectors 0 to j to each working column j, and keeps their dot products with it.
   template <Direction direction>
   __device__ void reflect(T* dots) {
-    const int lanes = layout_.lanes;
-    const int lane = rank_ % lanes;
-    const int groups = layout_.team / lanes;
+    const int groups = layout_.team / layout_.lanes;
     for (int first = 0; first < r_; first += groups) {
-      const int j = first + (rank_ / lanes);
       const int steps = first + groups < r_ ? first + groups : r_;
       for (int step = 0; step < steps; ++step) {
-        const int i = direction == Direction::forward ? steps - 1 - step : step;
-        const bool busy = matrix_ < p_.b && j < r_ && i <= j;
-        const int start = busy ? (i / lanes * lanes) + lane : d_;
-        T dot = 0;
-        for (int row = start; row < d_; row += lanes) dot += v(row, i) * work(row, j);
-        for (int distance = lanes / 2; distance > 0; distance /= 2)
-          dot += __shfl_xor_sync(0xFFFFFFFFU, dot, distance);
-        if (!busy) continue;
-        if (lane == 0) square(dots, i, j) = dot;
-        const T scale = tau_[i] * dot;
-        for (int row = start; row < d_; row += lanes) work(row, j) -= scale * v(row, i);
+        reflect_column(direction == Direction::forward ? steps - 1 - step : step,
+                       first + (rank_ / layout_.lanes), dots);
       }
     }
+  }
+
+  __device__ void reflect_column(int i, int j, T* dots) {
+    const int lanes = layout_.lanes;
+    const int lane = rank_ % lanes;
+    const bool busy = matrix_ < p_.b && j < r_ && i <= j;
+    const int start = busy ? (i / lanes * lanes) + lane : d_;
+    T dot = 0;
+    for (int row = start; row < d_; row += lanes) dot += v(row, i) * work(row, j);
+    for (int distance = lanes / 2; distance > 0; distance /= 2)
+      dot += __shfl_xor_sync(0xFFFFFFFFU, dot, distance);
+    if (!busy) return;
+    if (lane == 0) square(dots, i, j) = dot;
+    const T scale = tau_[i] * dot;
+    for (int row = start; row < d_; row += lanes) work(row, j) -= scale * v(row, i);
   }
 
   [[nodiscard]] __device__ T gradient(int row, int i) const {
