@@ -165,6 +165,11 @@ class CaseReader {
     std::vector<Value>& values = draws_.rows.emplace_back();
     for (const auto& [column, axis] : columns_) {
       const std::string cell = column < row.cells.size() ? row.cells[column] : "";
+      if (axis == nullptr && &row == &table_->rows.back() &&
+          (lower(cell) == "total" || lower(cell) == "sum")) {
+        throw InputError(fmt::format(
+            "the last row is labelled '{}', and looks like no case; remove it or rename it", cell));
+      }
       values.push_back(axis == nullptr ? Value{cell} : parse_cell(*axis, cell));
     }
   }

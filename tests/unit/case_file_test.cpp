@@ -56,6 +56,7 @@ TEST(CaseFile, NamesTheLineAndTheCauseOfADoubt) {
       {"m,out_rows\n1,2\nTotal,2\n", "c.csv:3: axis m: 'Total' is not a size"},
       {"m,outrows\n1,2\n", "c.csv:1: unknown column 'outrows'; did you mean 'out_rows'?"},
       {"m,M\n1,2\n", "has m twice"},
+      {"name,m\na,1\nTotal,1\n", "c.csv:3: the last row is labelled 'Total'"},
       {"m,out_rows\n1.28E+03,2\n", "may have rounded"},
       {"5,6\nm,out_rows\n1,2\n", "c.csv:1: this row of numbers is above the header"},
       {"m,dtype\n1,half\n", "c.csv:2: unknown dtype"},
