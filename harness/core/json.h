@@ -10,6 +10,21 @@
 #include "harness/core/outcome.h"
 #include "harness/core/record.h"
 
+/// The library would cast any number, which for one like 1e30 is undefined.
+template <>
+struct nlohmann::adl_serializer<std::int64_t> {
+  template <typename Json>
+  static void from_json(const Json& json, std::int64_t& number) {
+    if (!json.is_number_integer()) throw ksweep::FormatError("expected a whole number");
+    nlohmann::from_json(json, number);
+  }
+
+  template <typename Json>
+  static void to_json(Json& json, std::int64_t number) {
+    nlohmann::to_json(json, number);
+  }
+};
+
 namespace ksweep {
 
 using Json = nlohmann::ordered_json;

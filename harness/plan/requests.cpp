@@ -51,7 +51,8 @@ std::int64_t item_bytes(const std::string& dtype) {
 }
 
 std::string why_uncheckable(const std::string& name) {
-  std::string base = name.substr(0, name.find('.')).substr(name.rfind(':') + 1);
+  std::string base = name.substr(0, name.find('.'));
+  base.erase(0, base.rfind(':') + 1);
   if (base.starts_with('_')) base.erase(0, 1);
   if (base.starts_with("linalg_")) base.erase(0, 7);
   if (base == "eig" || base == "eigh" || base == "eigvals" || base == "svd") {

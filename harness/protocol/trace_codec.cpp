@@ -36,7 +36,7 @@ Trace decode_trace(const Json& json) {
   Trace trace{.status = static_cast<Trace::Status>(within(json.at("status"), 2)),
               .reason = json.at("reason")};
   for (const Json& event : json.at("events")) {
-    trace.events.push_back({.name = json.at("names").at(event.at(0).get<std::size_t>()),
+    trace.events.push_back({.name = json.at("names").at(within(event.at(0), latest)),
                             .kind = static_cast<Trace::Kind>(within(event.at(1), 2)),
                             .start_ns = within(event.at(2), 2 * latest),
                             .duration_ns = within(event.at(3), latest),

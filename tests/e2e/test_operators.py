@@ -75,6 +75,7 @@ def test_a_mismatch_lists_the_schemas_that_would_fit(ksweep, worker):
         "  aten::add.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor"
     ]
     assert "did you mean 'aten::softmax'?" in refusal("aten::sofmax", "randn(4), 0")
+    assert "unknown operator" in refusal("aten::a.b:c", "randn(4)")
     assert not ksweep.output.exists()
 
 

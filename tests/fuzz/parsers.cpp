@@ -30,6 +30,7 @@ void spec(std::string_view text) {
   spec.case_file.clear();
   if (spec.draws) spec.draws = 2;
   const bool is_operator = spec.definition.kind() == Definition::Kind::operation;
+  if (!is_operator && spec.definition.statements.empty()) return;  // The rest need a worker.
   const ScenarioInfo info = is_operator ? describe_operation(spec.definition, spec.fuzzer)
                                         : describe_statements(spec.definition);
   const Plan plan{

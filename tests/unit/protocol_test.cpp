@@ -13,7 +13,9 @@ TEST(Protocol, KeepsTheTypesOfAxisValues) {
 
 TEST(Protocol, RejectsAnythingButAWholeReply) {
   for (const std::string& line :
-       {std::string{}, std::string{"[]"}, std::string{R"({"type":"timings"})"},
+       {std::string{}, std::string{"[]"},
+        std::string{R"({"type":"ready","provenance":{},"method":"","shortest_sample_ns":1e30})"},
+        std::string{R"({"type":"timings"})"},
         std::string{R"({"type":"timings","elapsed_ns":[null],"host_ns":[1]})"},
         std::string{R"({"type":"failure","outcome":"ok","evidence":"","fatal":false})"},
         std::string(100'000, '[')}) {
