@@ -13,6 +13,10 @@ else
   TORCH := .venv/installed
 endif
 
+PYTEST = env KSWEEP_BUILD='$(abspath $(BUILD))' '$(TOOLS)/bin/python' -m pytest \
+  --numprocesses $(JOBS) --maxprocesses 4
+SIMULATED_GPU_COMMAND := $(BUILD)/tests/simulated-gpu
+
 .PHONY: all configure tests test demo bench fuzz lint format offline-deps gpu-check clean
 
 all: configure
@@ -32,8 +36,9 @@ tests: all
 
 test: tests
 	@ctest --test-dir '$(BUILD)' --output-on-failure --parallel $(JOBS)
-	@KSWEEP_BUILD='$(abspath $(BUILD))' '$(TOOLS)/bin/python' -m pytest \
-	  --numprocesses $(JOBS) --maxprocesses 4
+	@$(PYTEST) --ignore tests/gpu
+	@if [ -x '$(SIMULATED_GPU_COMMAND)' ]; then \
+	  '$(SIMULATED_GPU_COMMAND)' $(PYTEST) tests/gpu tests/e2e/test_operator.py; fi
 
 demo: all
 	@rm -rf '$(BUILD)/demo'

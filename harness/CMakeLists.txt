@@ -18,10 +18,11 @@ ksweep_library(ksweep_plan
           plan/fuzzer.cpp plan/grid.cpp plan/layout.cpp plan/plan.cpp plan/pruner.cpp
           plan/requests.cpp plan/scenario_rules.cpp plan/settings.cpp
           plan/shards.cpp plan/spec.cpp plan/values.cpp
-  PUBLIC ksweep_protocol PRIVATE fmt::fmt tomlplusplus::tomlplusplus)
+  PUBLIC ksweep_protocol ksweep_monitoring PRIVATE fmt::fmt tomlplusplus::tomlplusplus)
 
 ksweep_library(ksweep_sampling
-  SOURCES sampling/probe.cpp sampling/sampler.cpp sampling/statistics.cpp
+  SOURCES sampling/busy_time.cpp sampling/method_rules.cpp sampling/probe.cpp
+          sampling/sampler.cpp sampling/statistics.cpp
   PUBLIC ksweep_protocol)
 
 ksweep_library(ksweep_results
@@ -50,6 +51,7 @@ ksweep_program(ksweep-keeper "${KSWEEP_LIB_DIR}" SOURCES supervisor/keeper_main.
 ksweep_library(ksweep_cli
   SOURCES cli/catalog.cpp cli/compile.cpp cli/console.cpp cli/doctor.cpp cli/export.cpp
           cli/list.cpp cli/nsight.cpp cli/profile.cpp cli/programs.cpp cli/compare.cpp cli/installation.cpp cli/plot.cpp
+          cli/gpu_targets.cpp cli/login_checks.cpp cli/metric_list.cpp cli/sbatch_options.cpp
           cli/slurm.cpp cli/stations.cpp cli/submit.cpp
           cli/progress.cpp cli/replay.cpp cli/run.cpp cli/run_spec.cpp cli/show.cpp cli/workers.cpp
   PUBLIC ksweep_supervisor PRIVATE fmt::fmt nlohmann_json::nlohmann_json)

@@ -55,6 +55,11 @@ ksweep_test(unit_tests discover
           unit/machine_test.cpp unit/plan_test.cpp unit/profile_test.cpp unit/protocol_test.cpp
           unit/property_test.cpp unit/prune_test.cpp unit/report_test.cpp unit/sampling_test.cpp unit/sweep_test.cpp
   PRIVATE fake_workers sanitized)
+ksweep_test(cli_tests discover SOURCES unit/counter_reader_test.cpp
+  PRIVATE ksweep_cli nlohmann_json::nlohmann_json)
+target_compile_definitions(cli_tests
+  PRIVATE STAND_IN_NSIGHT="${CMAKE_CURRENT_SOURCE_DIR}/support/stand_in_nsight")
+add_dependencies(cli_tests ksweep-keeper)
 add_library(meta_kernels OBJECT support/meta_kernels.cpp)
 target_link_libraries(meta_kernels PRIVATE ksweep::torch)
 ksweep_test(kernel_tests whole SOURCES unit/householder_test.cpp
@@ -75,13 +80,15 @@ add_dependencies(tests faults prune_replay print_draws print_counters)
 ksweep_program(instant_worker "${here}" SOURCES support/instant_worker.cpp PRIVATE ksweep_protocol)
 
 if(KSWEEP_HAS_CUDA)
-  ksweep_module(stand_in_nvml "${here}" SOURCES support/stand_in_nvml.cpp)
-  ksweep_test(cuda_tests discover
-    SOURCES unit/cuda_device_test.cpp unit/cupti_test.cpp unit/gpu_timing_test.cpp
-            support/stand_in_cuda.cpp
-    PRIVATE ksweep_cuda_device ksweep_timing ksweep_supervisor)
-  target_compile_definitions(cuda_tests PRIVATE STAND_IN_NVML="$<TARGET_FILE:stand_in_nvml>")
-  add_dependencies(cuda_tests stand_in_nvml)
+  add_subdirectory(simulated_gpu)
+  # The simulation comes first, so that only the texts of errors are the real runtime's.
+  ksweep_test(cuda_tests discover SOURCES unit/cuda_device_test.cpp unit/gpu_timing_test.cpp
+    PRIVATE simulated_gpu ksweep_cuda_device ksweep_cuda_kernels ksweep_timing ksweep_supervisor
+            "${KSWEEP_CUDART_LIBRARY}")
+  ksweep_test(cupti_tests discover SOURCES unit/cupti_test.cpp PRIVATE ksweep_profiling)
+  ksweep_module(gpu_work "${here}" SOURCES support/gpu_work.cpp
+    PRIVATE ksweep_sdk ksweep_cuda_kernels ksweep::torch_cuda)
+  target_include_directories(gpu_work PRIVATE "${PROJECT_SOURCE_DIR}")
   ksweep_module(nvtx_recorder "${here}" SOURCES support/nvtx_recorder.cpp PRIVATE CUDA::toolkit)
   # What a CPU-only build links instead, so that it is compiled and linted here too.
   ksweep_library(no_cuda
@@ -94,6 +101,6 @@ ksweep_program(google_mm "${here}" SOURCES bench/google_mm.cpp
   PRIVATE ksweep::torch benchmark::benchmark)
 add_custom_target(benchmarks DEPENDS google_mm faults instant_worker)
 if(KSWEEP_HAS_CUDA)
-  add_dependencies(benchmarks nvtx_recorder)
+  add_dependencies(benchmarks nvtx_recorder gpu_work)
 endif()
 add_dependencies(tests benchmarks)

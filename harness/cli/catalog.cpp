@@ -71,15 +71,15 @@ ScenarioInfo adopt_operator_scenario(Spec& spec, const fs::path& path) {
 /// By the first environment in which the file loads.
 protocol::Catalog read_catalog(const Definition& definition, const protocol::Target& target,
                                const Interrupts& interrupts) {
-  std::string refusal;
+  std::vector<protocol::Failure> failures;
   for (const std::string& environment : definition.environment_names()) {
     const protocol::Reply reply = launcher_of(worker_command(definition, environment), interrupts)()
                                       ->call(protocol::Describe{target}, start_limit)
                                       .reply;
     if (const auto* const catalog = std::get_if<protocol::Catalog>(&reply)) return *catalog;
-    if (refusal.empty()) refusal = std::get<protocol::Failure>(reply).evidence;
+    failures.push_back(std::get<protocol::Failure>(reply));
   }
-  throw InputError(refusal);
+  throw LoadError(failures.at(0));
 }
 
 ScenarioInfo choose_scenario(const protocol::Catalog& catalog, const std::string& file,

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "harness/cli/workers.h"
+#include "harness/core/errors.h"
 #include "harness/plan/spec.h"
 
 /// Finds what WHAT names.
@@ -14,6 +15,17 @@ namespace ksweep::cli {
 struct Subject {
   ScenarioInfo info;
   protocol::Target target;
+};
+
+/// No worker could describe a user's file. The message is the first one's evidence.
+class LoadError : public InputError {
+ public:
+  explicit LoadError(const protocol::Failure& failure)
+      : InputError(failure.evidence), crashed_(failure.outcome == Outcome::crash) {}
+  [[nodiscard]] bool crashed() const noexcept { return crashed_; }
+
+ private:
+  bool crashed_;
 };
 
 /// Their summaries, by name.

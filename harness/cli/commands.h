@@ -13,6 +13,7 @@ struct RunOptions {
   std::string output;
   std::vector<std::string> axes;
   std::map<std::string, std::string> settings;  ///< Those given, by SettingKey name.
+  std::vector<std::string> counter;
   std::string args;
   std::string setup;
   std::vector<std::string> statements;

@@ -3,11 +3,13 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <sstream>
 
 #include "harness/cli/console.h"
+#include "harness/cli/gpu_targets.h"
 #include "harness/cli/programs.h"
 #include "harness/core/checksum.h"
 #include "harness/core/errors.h"
@@ -26,7 +28,13 @@ fs::path cache_directory() {
   throw MachineError("there is nowhere to keep compiled scenarios; set HOME or XDG_CACHE_HOME");
 }
 
-Command compiler_command(const fs::path& source) {
+struct Recipe {
+  Command command;
+  /// The GPUs to compile for: the first of these that has all of the file's instructions.
+  std::vector<Command> targets;
+};
+
+Recipe recipe_for(const fs::path& source) {
   const bool is_cuda = source.extension() == ".cu";
   Command command = recorded_command(is_cuda ? "compile-cu.txt" : "compile-cpp.txt");
   if (command.at(0).empty()) {
@@ -36,8 +44,15 @@ Command compiler_command(const fs::path& source) {
   }
   command.insert(command.begin() + 1, {source, "-I" + (prefix() / "include").string()});
   std::istringstream extra{std::string{variable("KSWEEP_COMPILE_FLAGS")}};
+  const Command ours = extract_targets(command);
   for (std::string word; extra >> word;) command.push_back(word);
-  return command;
+  const Command users = extract_targets(command);
+  if (!is_cuda) return {command, {Command{}}};
+  Recipe recipe{command, {users.empty() ? ours : users}};
+  const Command spares = users.empty() ? recorded_command("spare-targets.txt") : Command{};
+  std::ranges::move(narrower_targets(recipe.targets[0], spares),
+                    std::back_inserter(recipe.targets));
+  return recipe;
 }
 
 /// The files that a Makefile rule from -MMD depends on.
@@ -81,13 +96,35 @@ struct Draft {
   fs::path rule;
 };
 
+void compile(const fs::path& source, const Recipe& recipe, const Draft& draft,
+             const Interrupts& interrupts) {
+  tell("Compiling " + source.string());
+  for (const Command& targets : recipe.targets) {
+    if (&targets != recipe.targets.data())
+      tell("Not every GPU has its instructions. Compiling it again with only " +
+           join(targets, " "));
+    Command command = recipe.command;
+    std::ranges::copy(targets, std::back_inserter(command));
+    command.insert(command.end(), {"-MMD", "-MF", draft.rule, "-o", draft.plugin});
+    const Finished run = run_program(command, interrupts, {.aloud = true});
+    if (run.status == 0) return;
+    // As in ptxas's "Instruction 'wgmma.fence' not supported on .target 'sm_80'".
+    if (run.output.find(" .target ") == std::string::npos)
+      throw InputError(source.string() + " did not compile; the compiler's messages are above");
+  }
+  throw InputError(source.string() +
+                   " did not compile, since it has instructions that its targets lack; name its "
+                   "GPU, as in KSWEEP_COMPILE_FLAGS=-arch=sm_100a");
+}
+
 }  // namespace
 
 fs::path compile_plugin(const fs::path& source, const Interrupts& interrupts) {
   require_own_torch();
-  Command command = compiler_command(source);
-  const std::string key = fmt::format("{}\n{}\n{}", join(command, "\n"),
-                                      variable("NVCC_APPEND_FLAGS"), read_file(source));
+  const Recipe recipe = recipe_for(source);
+  const std::string key =
+      fmt::format("{}\n{}\n{}\n{}", join(recipe.command, "\n"), join(recipe.targets[0], "\n"),
+                  variable("NVCC_APPEND_FLAGS"), read_file(source));
   const fs::path directory = cache_directory() / fingerprint_text(key);
   const fs::path listing = directory / "dependencies.txt";
   // Each set of headers has its own file, so a running sweep's plugin is never replaced.
@@ -104,12 +141,8 @@ fs::path compile_plugin(const fs::path& source, const Interrupts& interrupts) {
     throw MachineError(fmt::format("cannot write {}: {}. Set XDG_CACHE_HOME", directory.string(),
                                    error.message()));
   }
-  tell("Compiling " + source.string());
   const Draft draft{directory};
-  command.insert(command.end(), {"-MMD", "-MF", draft.rule, "-o", draft.plugin});
-  if (run_program(command, interrupts, {.aloud = true}).status != 0) {
-    throw InputError(source.string() + " did not compile; the compiler's messages are above");
-  }
+  compile(source, recipe, draft, interrupts);
   std::vector<std::string> files = dependencies(read_file(draft.rule));
   for (std::string& file : files) file = fs::absolute(file);
   const fs::path plugin = plugin_for(files);

@@ -9,6 +9,14 @@
 #include "harness/core/errors.h"
 
 namespace ksweep::cli {
+namespace {
+
+InputError no_journal(const std::filesystem::path& directory) {
+  return InputError{fmt::format(
+      "{} holds no journal; give the directory that `ksweep run -o` wrote", directory.string())};
+}
+
+}  // namespace
 
 std::string_view variable(const char* name) {
   const char* const value = std::getenv(name);
@@ -48,8 +56,12 @@ Results load_run(const std::filesystem::path& directory, Samples samples) {
   if (const std::string missing = missing_shards(contents); !missing.empty())
     tell("warning: " + missing);
   if (contents.results) return *std::move(contents.results);
-  throw InputError(fmt::format("{} holds no journal; give the directory that `ksweep run -o` wrote",
-                               directory.string()));
+  throw no_journal(directory);
+}
+
+Header load_header(const std::filesystem::path& directory) {
+  if (std::optional<Header> header = read_first_header(directory)) return *std::move(header);
+  throw no_journal(directory);
 }
 
 }  // namespace ksweep::cli

@@ -22,5 +22,7 @@ std::string_view variable(const char* name);
 JournalContents find_run(const std::filesystem::path& directory, Samples samples);
 /// It also warns of missing shards. Throws InputError if there is no run.
 Results load_run(const std::filesystem::path& directory, Samples samples = Samples::drop);
+/// The same without any record, at a cost that does not grow as the run goes on.
+Header load_header(const std::filesystem::path& directory);
 
 }  // namespace ksweep::cli

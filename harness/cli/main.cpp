@@ -65,6 +65,11 @@ void add_sweep_options(CLI::App& command, const std::shared_ptr<RunOptions>& opt
           ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
     }
   }
+  command.add_option("--counter")
+      ->description("One more metric of Nsight Compute; may be repeated, and implies --counters")
+      ->type_name("NAME")
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+      ->each([options](const std::string& name) { options->counter.push_back(name); });
   command.add_option("--jobs", options->jobs, "CPU workers side by side, each on its own cores")
       ->type_name("N");
   command.add_option("--retry", options->retry, "Run cases with these outcomes again")
@@ -78,7 +83,7 @@ Action add_submit(CLI::App& command) {
   command.add_option("--shards", options->shards, "The tasks of the job array")
       ->type_name("N")
       ->required();
-  command.add_option("--sbatch", options->sbatch, "An option for sbatch")
+  command.add_option("--sbatch", options->sbatch, "An option for sbatch, or several")
       ->type_name("OPTION")
       ->allow_extra_args(false);
   command.add_flag("--dry-run", options->run.dry_run, "Print the script and submit nothing");

@@ -34,7 +34,7 @@ int print_trace(const Header& header, const Job& job, const ProfileOptions& opti
   Table table = make_trace_table(trace);
   table.heading = {first_line(title, 200) + " " + describe_device(lease.ready().provenance)};
   print(table);
-  replace_file(report, to_trace_events(trace, title));
+  replace_file(report, to_trace_events(trace, table.heading[0]));
   tell(fmt::format("Saved {}, which ui.perfetto.dev opens", report.string()));
   return 0;
 }
@@ -61,7 +61,7 @@ int profile(const ProfileOptions& options) {
       {"trace", ".json"}, {"ncu", ".ncu-rep"}, {"nsys", ".nsys-rep"}};
   if (!extensions.contains(options.tool))
     throw InputError(unknown_name("profiler", options.tool, {"trace", "ncu", "nsys"}));
-  const Header header = load_run(options.directory).header;
+  const Header header = load_header(options.directory);
   const Job job = JobMaker{header.plan}.make(select_case(header.plan.grid, options.selection));
   const std::string& extension = extensions.at(options.tool);
   fs::path report = options.output;
@@ -75,8 +75,8 @@ int profile(const ProfileOptions& options) {
       throw InputError("--dry-run prints an Nsight command; add --with ncu or --with nsys");
     return print_trace(header, job, options, report);
   }
-  Command command = options.tool == "ncu" ? profiling::ncu_report(report, job.cold)
-                                          : profiling::nsys_report(report);
+  Command command =
+      options.tool == "ncu" ? profiling::ncu_report(report) : profiling::nsys_report(report);
   std::ranges::copy(replay_command(options.directory, header.plan.grid, job.point, options.device),
                     std::back_inserter(command));
   if (options.dry_run) {

@@ -22,7 +22,9 @@ void print_case(Header header, const Record& record) {
 }  // namespace
 
 int replay(const ReplayOptions& options) {
-  const Results results = load_run(options.directory);
+  // A profiler runs `--once` for each pass of each case, so it must not read every case's record.
+  const Results results = options.once ? Results{.header = load_header(options.directory)}
+                                       : load_run(options.directory);
   Header header = results.header;
   const Job job = JobMaker{header.plan}.make(select_case(header.plan.grid, options.selection));
   const protocol::Target target = locate(header.plan.definition, Interrupts{});

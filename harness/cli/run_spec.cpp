@@ -40,34 +40,6 @@ void add_environment(Definition& definition, const std::string& flag) {
   definition.environments.emplace_back(name, find_interpreter(flag.substr(equals + 1)));
 }
 
-Spec make_spec(const RunOptions& options) {
-  if (options.what.empty() && options.statements.empty()) {
-    throw InputError("run needs something to time: a name from `ksweep list`, a file, or --stmt");
-  }
-  Spec spec = options.what.empty() ? Spec{} : find_spec(options.what);
-  if (!options.args.empty()) spec.definition.args = options.args;
-  if (!options.setup.empty()) spec.definition.setup = options.setup;
-  if (!options.statements.empty()) spec.definition.statements = options.statements;
-  if (options.fuzz) {
-    spec.draws = parse_draw_count("--fuzz", *options.fuzz);
-    spec.case_file.clear();
-  }
-  if (!options.cases.empty()) {
-    spec.case_file = options.cases;
-    if (!options.fuzz) spec.draws.reset();
-  }
-  for (const std::string& flag : options.environments) add_environment(spec.definition, flag);
-  apply_axis_flags(spec, options.axes);
-  for (const SettingKey& key : setting_keys()) {
-    const auto given = options.settings.find(key.name);
-    if (given != options.settings.end()) key.assign(spec.settings, "--" + key.name, given->second);
-  }
-  Settings& settings = spec.settings;
-  if (settings.compare.empty() && options.environments.size() > 1) settings.compare = "env";
-  if (settings.replicates == 0) settings.replicates = settings.compare.empty() ? 1 : 5;
-  return spec;
-}
-
 constexpr std::size_t max_arms = 16;
 
 std::set<Outcome> parse_retry(const std::string& text) {
@@ -103,9 +75,41 @@ Plan make_plan(const Spec& spec, const ScenarioInfo& scenario) {
 
 }  // namespace
 
+Spec make_spec(const RunOptions& options) {
+  if (options.what.empty() && options.statements.empty()) {
+    throw InputError("run needs something to time: a name from `ksweep list`, a file, or --stmt");
+  }
+  Spec spec = options.what.empty() ? Spec{} : find_spec(options.what);
+  if (!options.args.empty()) spec.definition.args = options.args;
+  if (!options.setup.empty()) spec.definition.setup = options.setup;
+  if (!options.statements.empty()) spec.definition.statements = options.statements;
+  if (options.fuzz) {
+    spec.draws = parse_draw_count("--fuzz", *options.fuzz);
+    spec.case_file.clear();
+  }
+  if (!options.cases.empty()) {
+    spec.case_file = options.cases;
+    if (!options.fuzz) spec.draws.reset();
+  }
+  for (const std::string& flag : options.environments) add_environment(spec.definition, flag);
+  apply_axis_flags(spec, options.axes);
+  for (const SettingKey& key : setting_keys()) {
+    const auto given = options.settings.find(key.name);
+    if (given != options.settings.end()) key.assign(spec.settings, "--" + key.name, given->second);
+  }
+  Settings& settings = spec.settings;
+  if (!options.counter.empty()) settings.counter = parse_metrics("--counter", options.counter);
+  if (!settings.counter.empty()) settings.counters = true;
+  if (settings.compare.empty() && options.environments.size() > 1) settings.compare = "env";
+  if (settings.replicates == 0) settings.replicates = settings.compare.empty() ? 1 : 5;
+  return spec;
+}
+
+std::int64_t parse_jobs(const std::string& text) { return parse_count("--jobs", text, 1, 1024); }
+
 PlannedRun plan_run(const RunOptions& options, const Interrupts& interrupts) {
   std::set<Outcome> retry = parse_retry(options.retry);
-  const std::int64_t jobs = parse_count("--jobs", options.jobs, 1, 1024);
+  const std::int64_t jobs = parse_jobs(options.jobs);
   const Shard shard = parse_shard(options.shard);
   Spec spec = make_spec(options);
   Subject subject = find_subject(spec, interrupts);

@@ -15,7 +15,11 @@ struct PlannedRun {
   Shard shard;
 };
 
-/// The spec that WHAT names, overridden by the flags and checked against its scenario.
+/// The spec that WHAT names, overridden by the flags. It loads no scenario.
+Spec make_spec(const RunOptions& options);
+std::int64_t parse_jobs(const std::string& text);
+
+/// That spec, checked against its scenario.
 PlannedRun plan_run(const RunOptions& options, const Interrupts& interrupts);
 
 /// Throws InputError if anything was `found` to differ from the run in the directory.

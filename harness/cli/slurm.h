@@ -1,6 +1,7 @@
 #pragma once
 
 #include "harness/cli/installation.h"
+#include "harness/cli/sbatch_options.h"
 
 namespace ksweep::cli {
 
@@ -9,12 +10,18 @@ struct Submission {
   std::filesystem::path working_directory;
   std::filesystem::path output;  ///< Absolute.
   std::int64_t shards = 1;
-  std::vector<std::string> options;  ///< The user's, for sbatch.
+  SbatchOptions options;  ///< The user's.
+  CpuRequest cpus;
+};
+
+struct Script {
+  std::string text;
+  Command flags;  ///< For sbatch's command line, since no line of the text could hold them.
 };
 
 /// A task for each shard. Run again, by a requeue or by hand, a task resumes.
-std::string array_script(const Submission& submission);
+Script array_script(const Submission& submission);
 /// Writes results.pth, however the tasks ended.
-std::string export_script(const Submission& submission);
+Script export_script(const Submission& submission);
 
 }  // namespace ksweep::cli

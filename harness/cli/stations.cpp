@@ -15,11 +15,6 @@
 namespace ksweep::cli {
 namespace {
 
-std::int64_t most_threads(const Grid& grid) {
-  const Dimension* const threads = grid.find("threads");
-  return threads == nullptr ? 1 : std::get<std::int64_t>(std::ranges::max(threads->values));
-}
-
 /// A set for each job. It is empty where a lone worker may go wherever the scheduler puts it.
 std::vector<Cores> share_cores(const Plan& plan, std::int64_t jobs) {
   const Cores physical = Host{}.physical_cores(allowed_cores());
@@ -85,9 +80,9 @@ void require_a_fit(const Station& station, const Settings& settings, std::int64_
         "--jobs is for the CPU, and a GPU takes one case at a time; pass --device cpu, or cuda:all "
         "in its place");
   }
-  if (!station.is_gpu() && (settings.counters || settings.method == Method::graph)) {
+  if (!station.is_gpu() && (settings.counters || settings.method >= Method::graph)) {
     throw InputError(fmt::format("{} needs a GPU, and this run is on the CPU; leave it out",
-                                 settings.counters ? "--counters" : "--method graph"));
+                                 settings.counters ? "--counters" : "--method " + method_setting(settings.method)));
   }
 }
 

@@ -109,7 +109,7 @@ Case without(Case point, const std::string& axis) {
 
 Comparison begin(const Results& results, const std::string& left_out, const Options& options) {
   Comparison comparison{
-      .title = results.header.plan.scenario + " " + describe_device(results.header.provenance),
+      .title = results.header.plan.scenario + " " + describe_device(results.header.provenance) + describe_caches(results.header),
       .fuzzed = results.grid().draws().axis == "draw",
       .effect = options.effect};
   for (const Dimension& axis : results.grid().dimensions()) {

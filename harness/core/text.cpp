@@ -102,9 +102,13 @@ std::string counted(std::size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", with_commas(count), noun, count == 1 ? "" : "s");
 }
 
+std::string nearest_name(std::string_view given, const std::vector<std::string>& known) {
+  return given.empty() ? "" : nearest(lower(given), known);
+}
+
 std::string unknown_name(std::string_view what, std::string_view given,
                          const std::vector<std::string>& known) {
-  const std::string guess = given.empty() ? "" : nearest(lower(given), known);
+  const std::string guess = nearest_name(given, known);
   if (known.size() > 40) {
     return fmt::format(
         "unknown {} '{}'; {}", what, first_line(given, 80),

@@ -20,6 +20,8 @@ std::string first_line(std::string_view text, std::size_t limit);
 std::string counted(std::size_t count, std::string_view noun);
 std::string with_commas(std::size_t count);
 
+/// Empty when none is near enough to be a likely slip.
+std::string nearest_name(std::string_view given, const std::vector<std::string>& known);
 /// "unknown WHAT 'GIVEN'; did you mean ...? Choose from ...".
 std::string unknown_name(std::string_view what, std::string_view given,
                          const std::vector<std::string>& known);

@@ -25,8 +25,13 @@ class TensorMemory {
   virtual void reset_peak() = 0;
   /// Returns the peak. Nothing of the count is left to slow later allocations.
   virtual std::int64_t stop_counting() = 0;
-  /// Gives cached memory back, so that the next case starts as this one did.
-  virtual void release() = 0;
+  /// Notes the peak, and the blocks that are in use.
+  virtual void take_inventory() {}
+  /// Whether an allocation has failed since the count began, even if something caught that.
+  [[nodiscard]] virtual bool has_refused() const { return false; }
+  /// Gives cached memory back, so that the next case starts as this one did. Returns the noted
+  /// peak, less the noted blocks that are still in use, such as a library's workspace.
+  virtual std::optional<std::int64_t> release() = 0;
 };
 
 struct Backend {

@@ -11,7 +11,7 @@ namespace ksweep {
 struct Sample {
   double elapsed_ns = 0;  ///< On the device's timer.
   double host_ns = 0;     ///< What the calling thread spent making the calls.
-  double stray_ns = 0;    ///< From the end of the sample until the whole device was seen idle.
+  double stray_ns = 0;    ///< From the end of the sample until every stream was idle.
   bool gave_way = false;  ///< The work began before all of it was queued.
 };
 
@@ -34,8 +34,10 @@ class Device {
   [[nodiscard]] virtual Provenance facts() const = 0;
 
   /// Times `iterations` calls, and none of the work that was queued before them.
-  /// With a `hold`, a blocking kernel keeps them waiting for that long.
+  /// With a `hold`, a blocking kernel keeps them waiting for that long, on every stream.
   virtual Sample time(const Loop& loop, std::int64_t iterations, Nanos hold) = 0;
+  /// Waits for all queued work, then leaves a mark in a trace, and waits for that.
+  virtual void mark() = 0;
   /// Evicts a workload's data from the last level of cache.
   virtual void flush_cache() = 0;
   /// Tells a profiler around this process to record, or to stop.

@@ -177,6 +177,11 @@ void require_arms(const Grid& grid, const std::string& what, const std::string& 
   }
 }
 
+std::int64_t most_threads(const Grid& grid) {
+  const Dimension* const threads = grid.find("threads");
+  return threads == nullptr ? 1 : std::get<std::int64_t>(std::ranges::max(threads->values));
+}
+
 std::string environment_of(const Case& point) {
   const Value* const name = find_value(point, "env");
   return name == nullptr ? "" : to_text(*name);

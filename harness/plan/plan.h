@@ -23,6 +23,9 @@ Grid make_grid(const Spec& spec, const ScenarioInfo& scenario);
 /// Throws InputError unless `axis` has several values to compare. `what` is the flag that named it.
 void require_arms(const Grid& grid, const std::string& what, const std::string& axis);
 
+/// The largest value of the axis `threads`.
+std::int64_t most_threads(const Grid& grid);
+
 /// Empty in a run without environments.
 std::string environment_of(const Case& point);
 

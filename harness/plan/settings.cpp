@@ -8,6 +8,7 @@
 
 #include "harness/core/errors.h"
 #include "harness/core/text.h"
+#include "profiling/nsight/metrics.h"
 
 namespace ksweep {
 namespace {
@@ -42,6 +43,16 @@ std::vector<std::string> split_devices(const std::string& devices) {
   return split(devices == "cuda:all" ? "cuda:0" : devices, ',');
 }
 
+std::vector<std::string> parse_metrics(Text what, std::vector<std::string> names) {
+  for (const std::string& name : names) {
+    if (const std::string flaw = profiling::flaw_of(name); !flaw.empty())
+      throw InputError(fmt::format("{} '{}' {}", what, first_line(name, 200), flaw));
+    if (std::ranges::count(names, name) > 1)
+      throw InputError(fmt::format("{} '{}' is repeated; give each metric once", what, name));
+  }
+  return names;
+}
+
 std::vector<std::int64_t> looks(const Settings& settings) {
   std::vector<std::int64_t> counts{settings.replicates};
   while (!settings.compare.empty() && counts.back() > 1 &&
@@ -56,10 +67,10 @@ std::string method_setting(Method method) {
 }
 
 Method parse_method(Text what, Text text) {
-  for (const Method method : {Method::blocked, Method::events, Method::graph}) {
+  for (const Method method : {Method::blocked, Method::events, Method::graph, Method::cupti}) {
     if (text == method_setting(method)) return method;
   }
-  throw InputError(fmt::format("{} '{}' must be auto, events or graph", what, text));
+  throw InputError(fmt::format("{} '{}' must be auto, events, graph or cupti", what, text));
 }
 
 const std::vector<SettingKey>& setting_keys() {
@@ -87,7 +98,7 @@ const std::vector<SettingKey>& setting_keys() {
       {"effect", "PERCENT", "The least change that a comparison calls one (default 2%)",
        [](Settings& to, Text what, Text text) { to.effect = parse_percent(what, text); }},
       {"method", "METHOD",
-       "On a GPU: auto (default) hides launches where it can; or events, or graph",
+       "On a GPU: auto (default) hides launches where it can; or events, graph or cupti",
        [](Settings& to, Text what, Text text) { to.method = parse_method(what, text); }},
       {"trace", "", "Also record each case's kernels, or on the CPU its operators, untimed",
        [](Settings& to, Text what, Text text) { to.trace = parse_switch(what, text); }},

@@ -24,8 +24,9 @@ struct Settings {
   Method method = Method::blocked;  ///< The best that a GPU may use.
   bool trace = false;
   bool counters = false;
-  std::string compare;          ///< The axis whose arms are interleaved, if any.
-  std::int64_t replicates = 1;  ///< In a Spec, zero until it is given or defaulted.
+  std::vector<std::string> counter;  ///< Metrics of Nsight Compute, beside those of `counters`.
+  std::string compare;               ///< The axis whose arms are interleaved, if any.
+  std::int64_t replicates = 1;       ///< In a Spec, zero until it is given or defaulted.
   std::int64_t max_replicates = 20;
   double effect = 0.02;  ///< The least change that is of interest.
 };
@@ -49,6 +50,8 @@ const std::vector<SettingKey>& setting_keys();
 std::string parse_device(std::string_view what, std::string_view text);
 /// The devices of a list that `parse_device` has read. For "cuda:all", only the first GPU.
 std::vector<std::string> split_devices(const std::string& devices);
+/// The names for `Settings::counter`, once each is seen to have the form of a metric.
+std::vector<std::string> parse_metrics(std::string_view what, std::vector<std::string> names);
 Method parse_method(std::string_view what, std::string_view text);
 /// As `parse_method` reads it.
 std::string method_setting(Method method);

@@ -45,6 +45,8 @@ class SpecReader {
         *texts.at(key) = scalar(key, *node);
       } else if (key == "stmt") {
         spec.definition.statements = scalars(key, *node);
+      } else if (key == "counter") {
+        spec.settings.counter = parse_metrics(origin(*node) + key, scalars(key, *node));
       } else if (key == "fuzz") {
         spec.draws = parse_draw_count(origin(*node) + key, scalar(key, *node));
       } else if (key == "fuzzer") {
@@ -164,9 +166,9 @@ class SpecReader {
   }
 
   [[nodiscard]] const SettingKey& setting(const std::string& key, const toml::node& node) const {
-    std::vector<std::string> known{"scenario", "description", "axes",   "exclude",
-                                   "args",     "flops",       "bytes",  "stmt",
-                                   "setup",    "fuzz",        "fuzzer", "cases"};
+    std::vector<std::string> known{"scenario", "description", "axes",   "exclude", "args",
+                                   "flops",    "bytes",       "stmt",   "setup",   "fuzz",
+                                   "fuzzer",   "cases",       "counter"};
     for (const SettingKey& candidate : setting_keys()) {
       if (candidate.name == key) return candidate;
       known.push_back(candidate.name);

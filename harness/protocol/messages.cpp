@@ -108,7 +108,8 @@ Measure decode_measure(const Json& json) {
           .samples = json.at("samples"),
           .method = static_cast<Method>(method - method_names.begin()),
           .hold = Nanos{json.at("hold_ns").get<std::int64_t>()},
-          .cold = json.at("cold")};
+          .cold = json.at("cold"),
+ .inventory = json.value("inventory", false)};
 }
 
 struct Encoder {
@@ -142,7 +143,7 @@ struct Encoder {
             {"samples", measure.samples},
             {"method", name_of(measure.method)},
             {"hold_ns", measure.hold.count()},
-            {"cold", measure.cold}};
+            {"cold", measure.cold}, {"inventory", measure.inventory}};
   }
 
   Json operator()(const Profile& profile) const {
@@ -181,7 +182,11 @@ struct Encoder {
     }
     return {{"type", "catalog"}, {"scenarios", scenarios}};
   }
-  Json operator()(const Done& /*done*/) const { return {{"type", "done"}}; }
+  Json operator()(const Done& done) const {
+    Json json{{"type", "done"}};
+    if (done.peak_bytes) json["peak_bytes"] = *done.peak_bytes;
+    return json;
+  }
   Json operator()(const Prepared& prepared) const {
     return {{"type", "prepared"},
             {"per_call", prepared.per_call},
@@ -196,7 +201,8 @@ struct Encoder {
             {"peak_bytes", encode_optional(timings.peak_bytes)},
             {"untimed_ns", timings.untimed_ns},
             {"stray_ns", timings.stray_ns},
-            {"gave_way", timings.gave_way}};
+            {"gave_way", timings.gave_way},
+{"trace", timings.trace ? encode_trace(*timings.trace) : Json()}};
   }
   Json operator()(const Verdict& verdict) const {
     return {{"type", "verdict"},        {"checked", verdict.checked},
@@ -227,7 +233,7 @@ Reply to_reply(const Json& json) {
                  .shortest_sample = Nanos{json.at("shortest_sample_ns").get<std::int64_t>()}};
   }
   if (type == "catalog") return decode_catalog(json);
-  if (type == "done") return Done{};
+  if (type == "done") return Done{decode_optional<std::int64_t>(json, "peak_bytes")};
   if (type == "trace") return decode_trace(json);
   if (type == "prepared") {
     return Prepared{.per_call = json.at("per_call"),
@@ -236,12 +242,14 @@ Reply to_reply(const Json& json) {
                     .inputs = decode_digest(json.at("inputs"))};
   }
   if (type == "timings") {
+    const Json& trace = json.at("trace");
     return Timings{.elapsed_ns = json.at("elapsed_ns"),
                    .host_ns = json.at("host_ns"),
                    .peak_bytes = decode_optional<std::int64_t>(json, "peak_bytes"),
                    .untimed_ns = json.at("untimed_ns"),
                    .stray_ns = json.at("stray_ns"),
-                   .gave_way = json.at("gave_way")};
+                   .gave_way = json.at("gave_way"),
+.trace = trace.is_null() ? std::nullopt : std::optional{decode_trace(trace)}};
   }
   if (type == "verdict") {
     return Verdict{.checked = json.at("checked"),
@@ -277,7 +285,8 @@ bool answers(const Reply& reply, const Request& request) {
   if (const auto* const measure = std::get_if<Measure>(&request)) {
     const auto* const timings = std::get_if<Timings>(&reply);
     return timings != nullptr && holds_times(timings->elapsed_ns, measure->samples) &&
-           holds_times(timings->host_ns, measure->samples);
+           holds_times(timings->host_ns, measure->samples) &&
+ timings->trace.has_value() == (measure->method == Method::cupti);
   }
   if (std::holds_alternative<Hello>(request)) return std::holds_alternative<Ready>(reply);
   if (std::holds_alternative<Describe>(request)) return std::holds_alternative<Catalog>(reply);

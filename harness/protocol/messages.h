@@ -71,6 +71,8 @@ struct Measure {
   Method method = Method::events;
   Nanos hold{};       ///< How long the blocking kernel lasts.
   bool cold = false;  ///< Flush the cache before each call.
+  /// Note which blocks of GPU memory are in use afterwards, for the peak that Done reports.
+  bool inventory = false;
 };
 
 /// Compare the case's answers with its reference. Answered by Verdict.
@@ -100,7 +102,7 @@ struct Failure {
   Outcome outcome = Outcome::error;  ///< From a worker: `error`, `oom` or `skipped`.
   std::string evidence;
   bool fatal = false;        ///< The worker cannot serve another case.
-  bool device_full = false;  ///< Almost no memory is left on the GPU.
+  bool device_full = false;  ///< Little is left on the GPU, or this case was refused some.
 };
 
 struct Ready {
@@ -114,7 +116,10 @@ struct Catalog {
   std::vector<ScenarioInfo> scenarios;
 };
 
-struct Done {};
+struct Done {
+  /// That of the last Measure with `inventory`, less the blocks that have outlived the case.
+  std::optional<std::int64_t> peak_bytes;
+};
 
 struct Prepared {
   /// Untimed work comes between calls, so each is timed by itself.
@@ -131,6 +136,9 @@ struct Timings {
   double untimed_ns = 0;  ///< What resetting and making inputs took, over all the samples.
   double stray_ns = 0;    ///< The least that other streams ran on after a sample.
   bool gave_way = false;  ///< A blocking kernel ended before its sample was queued.
+  /// Under Method::cupti, where `elapsed_ns` is the host's. Its first kernel is a mark, as is every
+  /// other on that stream, and each timed stretch lies between two of the later ones.
+  std::optional<profiling::Trace> trace;
 };
 
 struct Verdict {

@@ -1,10 +1,12 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "harness/core/text.h"
 #include "harness/results/exports.h"
 #include "harness/results/figures.h"
+#include "harness/results/report.h"
 
 namespace ksweep {
 namespace {
@@ -37,7 +39,7 @@ std::string row(const Record& record, const Grid& grid, const std::vector<Figure
   cells.push_back(record.inferred_from ? text_cell(to_text(*record.inferred_from)) : "");
   cells.push_back(text_cell(record.stage));
   cells.push_back(text_cell(first_line(record.evidence, 1000)));
-  return join(cells, ",") + "\n";
+  return join(cells, ",");
 }
 
 }  // namespace
@@ -50,11 +52,17 @@ std::string to_csv(const Results& results) {
   titles.emplace_back("outcome");
   for (const Figure& figure : saved) titles.push_back(figure.name);
   titles.insert(titles.end(), {"remarks", "inferred_from", "stage", "evidence"});
+  // CSV has no other place for it. A scenario's own column of that name keeps the name.
+  std::string ending = "\n";
+  if (ran_on_gpu(results.header)) {
+    titles.emplace_back(std::ranges::count(titles, "device_name") == 0 ? "device_name" : "ksweep:device_name");
+    ending = "," + text_cell(fact(results.header.provenance, "device_name")) + "\n";
+  }
   for (std::string& title : titles) title = text_cell(title);
 
   std::string csv = join(titles, ",") + "\n";
   for (std::size_t index = 0; index < results.grid().size(); ++index) {
-    csv += row(results.at(index), results.grid(), saved);
+    csv += row(results.at(index), results.grid(), saved) + ending;
   }
   return csv;
 }

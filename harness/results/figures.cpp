@@ -65,7 +65,7 @@ void add_profile_figures(std::vector<Figure>& all, const Results& results) {
     }
   }
   if (settings.counters) {
-    for (const profiling::Counter& counter : profiling::counters)
+    for (const profiling::Counter& counter : profiling::counters_with(settings.counter))
       all.push_back(named_figure(counter.figure));
   }
 }

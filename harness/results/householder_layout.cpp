@@ -10,6 +10,7 @@
 #include "harness/results/exports.h"
 #include "harness/results/figures.h"
 #include "harness/results/pth_writer.h"
+#include "harness/results/report.h"
 
 namespace ksweep {
 namespace {
@@ -109,6 +110,10 @@ std::string to_householder_pth(const Results& results) {
     file.tensor(ElementType::float32, shape, series.errors);
   }
   file.end_tuple();
+  if (ran_on_gpu(results.header)) {
+    file.text("device_name");
+    file.text(fact(results.header.provenance, "device_name"));
+  }
   file.end_dict();
   return std::move(file).finish();
 }

@@ -118,6 +118,11 @@ bool is_torn(std::string_view last_line) {
   return !unframe(last_line) && line_start.starts_with(last_line.substr(0, line_start.size()));
 }
 
+InputError unreadable(const fs::path& path) {
+  return InputError{
+      fmt::format("cannot read {}: {}. Check its permissions", path.string(), last_error())};
+}
+
 void read_journal(JournalContents& contents, const fs::path& path, Samples samples) {
   std::ifstream file{path, std::ios::binary};
   std::string line;
@@ -136,10 +141,7 @@ void read_journal(JournalContents& contents, const fs::path& path, Samples sampl
       }
     }
   }
-  if (!file.eof()) {
-    throw InputError(
-        fmt::format("cannot read {}: {}. Check its permissions", path.string(), last_error()));
-  }
+  if (!file.eof()) throw unreadable(path);
 }
 
 /// The text after the last newline, and where it starts.
@@ -158,6 +160,16 @@ JournalContents read_journals(const fs::path& directory, Samples samples) {
   for (const fs::path& path : journals_in(directory)) read_journal(contents, path, samples);
   if (contents.results) contents.results->merge();
   return contents;
+}
+
+std::optional<Header> read_first_header(const fs::path& directory) {
+  for (const fs::path& path : journals_in(directory)) {
+    std::ifstream file{path, std::ios::binary};
+    std::string line;
+    if (!std::getline(file, line) && !file.eof()) throw unreadable(path);
+    if (!file.eof() || !is_torn(line)) return read_header(path, line);
+  }
+  return std::nullopt;
 }
 
 std::string missing_shards(const JournalContents& contents) {

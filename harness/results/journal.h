@@ -23,6 +23,9 @@ struct JournalContents {
 /// Reads every journal*.jsonl of a directory. A case's latest record is the one that counts.
 JournalContents read_journals(const std::filesystem::path& directory, Samples samples);
 
+/// The header that `read_journals` would give, for which no record is read.
+std::optional<Header> read_first_header(const std::filesystem::path& directory);
+
 /// "shards 1, 3 of 4 have no journal"; empty if none is missing, or no case is.
 std::string missing_shards(const JournalContents& contents);
 

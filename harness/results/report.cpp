@@ -8,6 +8,7 @@
 
 #include "harness/core/text.h"
 #include "harness/results/figures.h"
+#include "profiling/nsight/counters.h"
 
 namespace ksweep {
 namespace {
@@ -110,11 +111,12 @@ std::string percent(double share) {
   return fmt::format("{:.{}f}%", 100 * share, share < 0.0995 ? 1 : 0);
 }
 
-std::vector<Field> profile_fields() {
-  const auto field = [](const char* title, const char* name, std::string (*text)(double)) {
+std::vector<Field> profile_fields(const Settings& settings) {
+  const auto field = [](const std::string& title, const std::string& name,
+                        std::string (*text)(double)) {
     return number_field(title, [name](const Record& record) { return metric(record, name); }, text);
   };
-  return {
+  std::vector<Field> fields{
       field("launches", "trace_launches", [](double count) { return fmt::format("{}", count); }),
       {{"top kernel", left},
        [](const Record& record, const Case&) {
@@ -123,6 +125,14 @@ std::vector<Field> profile_fields() {
       field("DRAM", "ncu_dram_bytes",
             [](double bytes) { return format_bytes(std::llround(bytes)); }),
       field("occupancy", "ncu_occupancy", percent)};
+  for (const std::string& name : settings.counter) {
+    const std::string figure = profiling::figure_of(name);
+    fields.push_back(field(figure, figure, [](double value) {
+      return value == std::round(value) ? fmt::format("{:.0f}", value)
+                                        : fmt::format("{:.4g}", value);
+    }));
+  }
+  return fields;
 }
 
 std::vector<std::string> methods_in(const Results& results) {
@@ -168,7 +178,7 @@ std::vector<Field> result_fields(const Results& results) {
         [name](const Record& record) { return metric(record, name); },
         [](double value) { return fmt::format("{:.4g}", value); }));
   }
-  std::ranges::move(profile_fields(), std::back_inserter(fields));
+  std::ranges::move(profile_fields(results.header.plan.settings), std::back_inserter(fields));
   if (methods_in(results).size() > 1) {
     fields.push_back(
         timing_field("method", [](const Measurement& timing) { return timing.method; }));
@@ -197,6 +207,7 @@ std::vector<std::string> heading(const Results& results) {
                   versions.size() > 1 ? join(versions, ", ") : fact(header.provenance, "torch"))};
   if (const auto methods = methods_in(results); methods.size() == 1)
     lines[0] += ", timed by " + methods[0];
+  lines[0] += describe_caches(header);
   if (!fixed.empty()) lines.push_back(join(fixed, " "));
   return lines;
 }
@@ -231,6 +242,9 @@ std::vector<std::string> footer(const Results& results) {
       "throttled: power, heat or a low clock held the GPU back in some samples, which are kept.");
   add(shared, "on a shared GPU: another process had a context on it.");
   add(brief, "steady, but sampled for under 200 ms, which can miss a slow warm-up.");
+  if (fact(results.header.provenance, "holds_every_stream") == "false") {
+    lines.emplace_back("The driver is older than CUDA 12.5, so brief work on other streams may be missing from a time.");
+  }
   if (timed > 0) lines.emplace_back("time is the median call; spread is the interquartile range.");
   return lines;
 }
@@ -252,6 +266,22 @@ std::string describe_device(const Provenance& provenance) {
   const std::string name = fact(provenance, "device_name");
   return device == "cpu" ? fmt::format("on the CPU ({})", name)
                          : fmt::format("on {} ({})", name, device);
+}
+
+bool ran_on_gpu(const Header& header) { return fact(header.provenance, "device").starts_with("cuda"); }
+
+std::string describe_caches(const Header& header) {
+  if (!ran_on_gpu(header)) return "";
+  const Grid& grid = header.plan.grid;
+  std::vector<Value> states{"warm"};
+  if (const Dimension* const axis = grid.find("cache")) states = axis->values;
+  const Draws& draws = grid.draws();
+  if (const auto column = std::ranges::find(draws.columns, "cache"); column != draws.columns.end()) {
+    states.clear();
+    for (const std::vector<Value>& row : draws.rows) states.push_back(row.at(column - draws.columns.begin()));
+  }
+  const std::set<Value> distinct{states.begin(), states.end()};
+  return fmt::format(", {} caches", distinct.size() > 1 ? "warm and cold" : to_text(states.at(0)));
 }
 
 Table make_report(const Results& results) {

@@ -13,5 +13,8 @@ int justified_digits(const Measurement& timing);
 
 /// "on NAME (cuda:0)", or "on the CPU (NAME)".
 std::string describe_device(const Provenance& provenance);
+bool ran_on_gpu(const Header& header);
+/// ", warm caches", to end a heading with. Empty on the CPU.
+std::string describe_caches(const Header& header);
 
 }  // namespace ksweep

@@ -32,6 +32,12 @@ std::string text_or_unset(const std::optional<std::int64_t>& number, std::string
   return number ? fmt::format("{}{}", *number, unit) : "unset";
 }
 
+/// Their order changes no figure.
+std::string metrics_text(std::vector<std::string> metrics) {
+  std::ranges::sort(metrics);
+  return metrics.empty() ? "unset" : join(metrics, ",");
+}
+
 void compare_grids(Differences& found, const Grid& stored, const Grid& wanted) {
   found.compare("the order of axes", join(stored.names(), ","), join(wanted.names(), ","));
   for (const Dimension& before : stored.dimensions()) {
@@ -120,6 +126,7 @@ std::vector<std::string> differences(const Plan& stored, const Plan& wanted) {
                 fmt::format("{:g}%", 100 * after.effect));
   found.compare("--trace", to_text(before.trace), to_text(after.trace));
   found.compare("--counters", to_text(before.counters), to_text(after.counters));
+  found.compare("--counter", metrics_text(before.counter), metrics_text(after.counter));
   found.compare("--isolate", to_text(before.isolate), to_text(after.isolate));
   found.compare("--prune", to_text(before.prune), to_text(after.prune));
   return found.lines();

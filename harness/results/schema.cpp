@@ -87,21 +87,23 @@ Draws decode_draws(const Json& json) {
 }
 
 Json encode_settings(const Settings& settings) {
-  return {{"device", settings.device},
-          {"timeout_ns", settings.timeout.count()},
-          {"budget_ns", settings.budget.count()},
-          {"samples", encode_optional(settings.samples)},
-          {"memory_limit_bytes", encode_optional(settings.memory_limit_bytes)},
-          {"seed", settings.seed},
-          {"isolate", settings.isolate},
-          {"prune", settings.prune},
-          {"method", method_setting(settings.method)},
-          {"trace", settings.trace},
-          {"counters", settings.counters},
-          {"compare", settings.compare},
-          {"replicates", settings.replicates},
-          {"max_replicates", settings.max_replicates},
-          {"effect", settings.effect}};
+  Json json{{"device", settings.device},
+            {"timeout_ns", settings.timeout.count()},
+            {"budget_ns", settings.budget.count()},
+            {"samples", encode_optional(settings.samples)},
+            {"memory_limit_bytes", encode_optional(settings.memory_limit_bytes)},
+            {"seed", settings.seed},
+            {"isolate", settings.isolate},
+            {"prune", settings.prune},
+            {"method", method_setting(settings.method)},
+            {"trace", settings.trace},
+            {"counters", settings.counters},
+            {"compare", settings.compare},
+            {"replicates", settings.replicates},
+            {"max_replicates", settings.max_replicates},
+            {"effect", settings.effect}};
+  if (!settings.counter.empty()) json["counter"] = settings.counter;
+  return json;
 }
 
 Settings decode_settings(const Json& json) {
@@ -116,6 +118,7 @@ Settings decode_settings(const Json& json) {
           .method = parse_method("method", json.at("method").get<std::string>()),
           .trace = json.at("trace"),
           .counters = json.at("counters"),
+          .counter = json.value("counter", std::vector<std::string>{}),
           .compare = json.at("compare"),
           .replicates = json.at("replicates"),
           .max_replicates = json.at("max_replicates"),

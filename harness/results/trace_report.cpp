@@ -1,9 +1,11 @@
 #include "harness/results/trace_report.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>
+#include <span>
 
 #include "harness/core/json.h"
 #include "harness/core/text.h"
@@ -18,6 +20,7 @@ struct Total {
   bool is_copy = false;
   std::size_t count = 0;
   double time_ns = 0;
+  Trace::Launch launch;
 };
 
 struct Summary {
@@ -43,13 +46,17 @@ std::vector<Trace::Event> outermost_in_order(std::vector<Trace::Event> events) {
   return kept;
 }
 
-Summary summarise(const Trace& trace) {
+enum class Grouping : std::uint8_t { by_name, by_name_and_launch };
+
+Summary summarise(const Trace& trace, Grouping grouping) {
   Summary summary;
-  std::map<std::string, Total> totals;
+  std::map<std::pair<std::string, Trace::Launch>, Total> totals;
   std::optional<std::int64_t> busy_until;
   for (const Trace::Event& event : outermost_in_order(trace.events)) {
     const bool is_copy = event.kind == Trace::Kind::copy;
-    Total& total = totals.try_emplace(event.name, Total{event.name, is_copy}).first->second;
+    const Trace::Launch launch = grouping == Grouping::by_name ? Trace::Launch{} : event.launch;
+    const Total none{.name = event.name, .is_copy = is_copy, .launch = launch};
+    Total& total = totals.try_emplace({event.name, launch}, none).first->second;
     ++total.count;
     total.time_ns += static_cast<double>(event.duration_ns);
     ++(is_copy ? summary.copies : summary.launches);
@@ -62,6 +69,18 @@ Summary summarise(const Trace& trace) {
   for (auto& entry : totals) summary.totals.push_back(std::move(entry.second));
   std::ranges::sort(summary.totals, std::greater{}, &Total::time_ns);
   return summary;
+}
+
+/// "128", or "128x4" where a later extent is not 1.
+std::string extents_text(const std::array<std::int64_t, 3>& extents) {
+  const std::size_t count = extents[2] != 1 ? 3 : (extents[1] != 1 ? 2 : 1);
+  return fmt::format("{}", fmt::join(std::span{extents}.first(count), "x"));
+}
+
+std::vector<std::string> launch_cells(const Trace::Launch& launch) {
+  if (launch == Trace::Launch{}) return std::vector<std::string>(4);
+  return {extents_text(launch.grid), extents_text(launch.block), std::to_string(launch.registers),
+          format_bytes(launch.shared_bytes)};
 }
 
 std::string shortfall(const Trace& trace) {
@@ -79,7 +98,7 @@ void add_trace(Record& record, const Trace& trace) {
     record.remarks.push_back(shortfall(trace));
     return;
   }
-  const Summary summary = summarise(trace);
+  const Summary summary = summarise(trace, Grouping::by_name);
   const std::array values{static_cast<double>(summary.launches), summary.kernel_ns / 1e6,
                           summary.idle_ns / 1e6, static_cast<double>(summary.copies),
                           summary.copy_bytes};
@@ -97,7 +116,12 @@ Table make_trace_table(const Trace& trace) {
   Table table{
       .columns = {
           {"time", right}, {"share", right}, {"calls", right}, {"each", right}, {"name", left}}};
-  const Summary summary = summarise(trace);
+  const Summary summary = summarise(trace, Grouping::by_name_and_launch);
+  const bool has_kernels = std::ranges::count(trace.events, Trace::Kind::kernel, &Trace::Event::kind) > 0;
+  if (has_kernels) {
+    table.columns.insert(table.columns.end() - 1,
+                         {{"grid", right}, {"block", right}, {"registers", right}, {"shared", right}});
+  }
   double all_ns = 0;
   for (const Total& total : summary.totals) all_ns += total.time_ns;
   for (const Total& total : summary.totals) {
@@ -106,6 +130,8 @@ Table make_trace_table(const Trace& trace) {
                            with_commas(total.count),
                            format_time(total.time_ns / static_cast<double>(total.count), 3),
                            first_line(total.name, 160)}});
+    std::vector<std::string>& cells = table.rows.back().cells;
+    if (has_kernels) std::ranges::move(launch_cells(total.launch), std::inserter(cells, cells.end() - 1));
   }
   if (trace.status != Trace::Status::complete) {
     table.footer.push_back(shortfall(trace));
@@ -144,6 +170,10 @@ std::string to_trace_events(const Trace& trace, const std::string& title) {
              {"ts", static_cast<double>(event.start_ns - first->start_ns) / 1e3},
              {"dur", static_cast<double>(event.duration_ns) / 1e3}});
     if (event.kind == Trace::Kind::copy) entry["args"] = {{"bytes", event.bytes}};
+    if (const Trace::Launch& launch = event.launch; event.kind == Trace::Kind::kernel) {
+      entry["args"] = {{"grid", launch.grid}, {"block", launch.block},
+                       {"registers per thread", launch.registers}, {"shared memory", launch.shared_bytes}};
+    }
   }
   return dump({{"displayTimeUnit", "ns"}, {"traceEvents", events}}) + "\n";
 }

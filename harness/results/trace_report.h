@@ -19,7 +19,7 @@ std::string top_kernel_figure(std::size_t rank);
 /// A trace that is not complete gives a note and no figure, since every count would be too low.
 void add_trace(Record& record, const profiling::Trace& trace);
 
-/// A row for each kernel or copy by name, the longest first.
+/// A row for each kernel or copy, by name and launch, the longest first.
 Table make_trace_table(const profiling::Trace& trace);
 
 /// The Trace Event format, which Perfetto and chrome://tracing open.

@@ -2,109 +2,154 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "harness/sampling/statistics.h"
 
 namespace ksweep {
 namespace {
 
-using protocol::Timings;
+using namespace std::chrono_literals;
 
 /// Work that keeps the host this long waits for the GPU, or has more launches than a queue holds.
-/// It also marks the calls that are too slow to repeat freely.
 constexpr double slow_ns = 5e6;
-/// No kernel is this short, even in a graph.
-constexpr double least_kernel_ns = 300;
+
+struct CaseFailed {};
 
 class Prober {
  public:
-  Prober(const Ask& ask, bool per_call) : ask_(&ask), per_call_(per_call) {}
+  Prober(const Ask& ask, const ProbeOptions& options) : ask_(&ask), options_(options) {
+    fit_.host_ns = std::numeric_limits<double>::infinity();
+    fit_.costs.holds_every_stream = options.holds_every_stream;
+  }
 
-  std::optional<Fit> run(Method best, Nanos time_left) {
-    auto plain = (*ask_)({});
-    if (!plain) return std::nullopt;
-    fit_.peak_bytes = plain->peak_bytes;
-    const double call_ns = plain->elapsed_ns.at(0) + plain->stray_ns;
-    if (6 * call_ns > static_cast<double>(time_left.count()) && plain->stray_ns < call_ns / 100) {
-      fit_.slow_sample = plain;
-      return settle(Method::events, best > Method::events
-                                        ? "the timeout leaves no room to try another method"
-                                        : "");
-    }
-    if (call_ns < slow_ns) {
-      calls_ = std::min<std::int64_t>(most_calls(Method::blocked, plain->host_ns.at(0)), 20);
-      samples_ = 3;
-      plain = (*ask_)({.iterations = calls_, .samples = samples_});
-    }
-    if (!plain) return std::nullopt;
-    const auto empty =
-        (*ask_)({.iterations = 0, .samples = 5, .method = Method::blocked, .hold = hold_for(0, 1)});
-    if (!empty) return std::nullopt;
-    fit_.host_ns = median(plain->host_ns) / static_cast<double>(calls_);
-
-    const double usual_stray = readings() * ((2 * empty->stray_ns) + 10e3);
-    if (plain->stray_ns > usual_stray + (0.02 * median(plain->elapsed_ns))) {
-      return settle(Method::synchronized, "it leaves work on another stream");
-    }
-    if (best <= Method::events) return settle(Method::events, "");
-    if (best == Method::graph && !per_call_) return try_gate(Method::graph, *empty);
-    if (fit_.host_ns > slow_ns)
-      return settle(Method::events, "a call keeps the host for over 5 ms");
-    if (best == Method::graph) fit_.obstacle = "a graph cannot have untimed work between calls";
-    return try_gate(Method::blocked, *empty);
+  Fit run() {
+    // The second call can be a one-off too, in which torch.compile records its graph.
+    const bool slow_host = persists([this](int /*tries*/) {
+      plain_ = take({.inventory = true});
+      fit_.peak_bytes = plain_.timings.peak_bytes;
+      return fit_.host_ns > slow_ns;
+    });
+    fit_.costs.plain = read_empty(Method::events);
+    if (options_.best <= Method::events) return ungated("");
+    if (!has_room()) return ungated("the timeout leaves no room to try another method");
+    if (options_.best == Method::graph && !options_.per_call) return gated(Method::graph, "");
+    if (slow_host) return ungated("a call keeps the host for over 5 ms");
+    return gated(Method::blocked, options_.best == Method::graph
+                                      ? "a graph cannot have untimed work between calls"
+                                      : "");
   }
 
  private:
-  [[nodiscard]] double readings() const { return per_call_ ? static_cast<double>(calls_) : 1; }
+  Fit gated(Method method, const std::string& obstacle) {
+    fit_.costs.gated = read_empty(Method::blocked);
+    if (const protocol::Measure several = batch(); several.iterations * several.samples > 1)
+      plain_ = take(several);
+    if (!options_.holds_every_stream && strays()) return ungated("");
+    Reading reading;
+    std::optional<Ceiling> objection;
+    const bool refuted = persists([&](int tries) {
+      protocol::Measure request = batch();
+      const double calls = options_.per_call ? 1 : static_cast<double>(request.iterations);
+      request.method = method;
+      request.hold = hold_for(std::min(fit_.host_ns * calls, slow_ns), tries);
+      reading = take(request);
+      objection = objection_to(reading, fit_.costs);
+      return objection.has_value();
+    });
+    if (refuted && objection->method == Method::synchronized) return settle(*objection, plain_);
+    if (refuted) return ungated(objection->reason);
+    if (persists_in_plain([&] { return escapes_gate(plain_, reading, fit_.costs); }))
+      return ungated("some of its work runs where the blocking kernel cannot hold it back");
+    return settle({method, obstacle}, reading);
+  }
 
-  Fit settle(Method method, std::string obstacle) {
-    fit_.method = method;
-    fit_.obstacle = std::move(obstacle);
+  Fit ungated(const std::string& obstacle) {
+    return settle(strays() ? *objection_to(plain_, fit_.costs) : Ceiling{Method::events, obstacle},
+                  plain_);
+  }
+
+  bool strays() {
+    return persists_in_plain([this] { return objection_to(plain_, fit_.costs).has_value(); });
+  }
+
+  Fit settle(const Ceiling& choice, Reading reading) {
+    fit_.method = choice.method;
+    fit_.obstacle = choice.reason;
+    fit_.out_of_time = !has_room();
+    if (reading.request.iterations * reading.request.samples > 1) return fit_;
+    if (choice.method == Method::synchronized)
+      reading.timings.elapsed_ns.at(0) += reading.timings.stray_ns;
+    reading.request.method = choice.method;
+    fit_.sample = std::move(reading);
     return fit_;
   }
 
-  std::optional<Fit> try_gate(Method method, const Timings& empty) {
-    const auto calls = static_cast<double>(calls_);
-    for (int strikes = 0; strikes < 3; ++strikes) {
-      const auto gated = (*ask_)(
-          {.iterations = calls_,
-           .samples = samples_,
-           .method = method,
-           .hold = hold_for(std::min(fit_.host_ns * calls / readings(), slow_ns), strikes)});
-      if (!gated) return std::nullopt;
-      if (gated->gave_way) continue;
-      // Behind a blocking kernel, work that only the host does would read as nothing at all.
-      const double work = median(gated->elapsed_ns) - (readings() * median(empty.elapsed_ns));
-      if (work < least_kernel_ns * calls) {
-        return settle(Method::events, "it gives the GPU nothing to do, so this is the host's time");
-      }
-      return settle(method, fit_.obstacle);
+  /// Whether a finding comes three times in a row, or twice once the budget is spent. `finds` takes
+  /// a reading, given the number of those before it.
+  bool persists(const std::function<bool(int)>& finds) {
+    for (int tries = 0; finds(tries);) {
+      const int enough = spent_ < std::max<Nanos>(options_.budget, 20ms) ? 3 : 2;
+      if (++tries >= enough || !has_room()) return true;
     }
-    return settle(Method::events, "it waits for the GPU or fills the launch queue");
+    return false;
+  }
+
+  /// The same for what `plain_` shows, starting from the reading that is there.
+  bool persists_in_plain(const std::function<bool()>& shows) {
+    return persists([&](int tries) {
+      if (tries > 0) plain_ = take(batch());
+      return shows();
+    });
+  }
+
+  [[nodiscard]] bool has_room() const { return 2 * call_cost_ < options_.time_left - spent_; }
+
+  /// Samples of about a millisecond: three, if they fit a tenth of the budget.
+  [[nodiscard]] protocol::Measure batch() const {
+    const std::int64_t calls =
+        std::clamp<std::int64_t>(1ms / call_cost_, 1, std::min<std::int64_t>(20, most_calls(Method::blocked, fit_.host_ns)));
+    const bool three = 3 * calls * call_cost_ <= std::max<Nanos>(options_.budget / 10, 3ms);
+    return {.iterations = calls, .samples = three ? 3 : 1};
+  }
+
+  Reading ask(const protocol::Measure& request) {
+    std::optional<Reading> reading = (*ask_)(request);
+    if (!reading) throw CaseFailed{};
+    spent_ += reading->wall;
+    return *std::move(reading);
+  }
+
+  Reading take(const protocol::Measure& request) {
+    Reading reading = ask(request);
+    call_cost_ = std::clamp(reading.wall / (request.iterations * request.samples), 1ns, call_cost_);
+    if (request.method != Method::graph)
+      fit_.host_ns = std::min(fit_.host_ns, reading.host_ns_per_call());
+    return reading;
+  }
+
+  EmptyReading read_empty(Method method) {
+    const protocol::Timings timings =
+        ask({.iterations = 0, .samples = 5, .method = method, .hold = hold_for(0, 0)}).timings;
+    return {median(timings.elapsed_ns), timings.stray_ns};
   }
 
   const Ask* ask_;
-  bool per_call_;
-  std::int64_t calls_ = 1;
-  std::int64_t samples_ = 1;
+  ProbeOptions options_;
+  Nanos spent_{};
+  Nanos call_cost_ = Nanos::max();  ///< The least so far, untimed work included.
+  Reading plain_;                   ///< The latest by plain events.
   Fit fit_;
 };
 
 }  // namespace
 
 std::optional<Fit> probe(const Ask& ask, const ProbeOptions& options) {
-  return Prober{ask, options.per_call}.run(options.best, options.time_left);
-}
-
-std::int64_t most_calls(Method method, double host_ns) {
-  if (!is_gated(method)) return 100'000'000;
-  // A launch costs the host at least 2 us, and a stream queues about 1,000.
-  const double queueing_ns = method == Method::graph ? 10e6 : 1e6;
-  return static_cast<std::int64_t>(std::max(1.0, queueing_ns / std::max(host_ns, 2e3)));
-}
-
-Nanos hold_for(double host_ns, int strikes) {
-  return Nanos{std::llround(std::ldexp((2 * host_ns) + 200e3, strikes))};
+  try {
+    return Prober{ask, options}.run();
+  } catch (const CaseFailed&) {
+    return std::nullopt;
+  }
 }
 
 }  // namespace ksweep

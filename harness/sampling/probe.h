@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "harness/protocol/messages.h"
+#include "harness/sampling/method_rules.h"
 
 namespace ksweep {
 
@@ -14,27 +14,27 @@ struct Fit {
   std::string obstacle;  ///< To a better one.
   double host_ns = 0;    ///< What queueing one call takes.
   std::optional<std::int64_t> peak_bytes;
-  /// Of a call so slow that the timeout has no room to waste it.
-  std::optional<protocol::Timings> slow_sample;
+  TimerCosts costs;
+  /// The last reading by that method, if it was of a single call. It need not go to waste.
+  std::optional<Reading> sample;
+  bool out_of_time = false;  ///< The timeout has no room for another call.
 };
 
 struct ProbeOptions {
   Method best = Method::blocked;
   bool per_call = false;
+  bool holds_every_stream = true;
+  Nanos budget = std::chrono::milliseconds{500};
   Nanos time_left = std::chrono::hours{1};
 };
 
 /// Takes samples. It gives nothing once the case has failed.
-using Ask = std::function<std::optional<protocol::Timings>(const protocol::Measure&)>;
+using Ask = std::function<std::optional<Reading>(const protocol::Measure&)>;
 
 /// Tries the work, after its first call, under methods up to `best`. Empty if the case failed.
+///
+/// A method is given up only when several readings in a row speak against it. Work that is too slow
+/// for the budget is called twice if none does.
 std::optional<Fit> probe(const Ask& ask, const ProbeOptions& options);
-
-/// The calls that one sample may hold without filling the launch queue, or making a huge graph.
-std::int64_t most_calls(Method method, double host_ns);
-
-/// How long a blocking kernel must hold for the host to queue that much work. Each `strike`, a
-/// time that it gave way too soon, doubles it.
-Nanos hold_for(double host_ns, int strikes);
 
 }  // namespace ksweep

@@ -8,6 +8,8 @@
 #include "harness/plan/distributions.h"
 #include "harness/plan/scenario_rules.h"
 #include "harness/results/figures.h"
+#include "harness/results/results.h"
+#include "harness/sampling/busy_time.h"
 #include "harness/sampling/statistics.h"
 
 namespace ksweep {
@@ -45,26 +47,53 @@ void Attempt::start() {
   first_ = ask<protocol::Timings>("first call", protocol::Measure{}, time_left()).value_or(first_);
 }
 
-std::optional<protocol::Timings> Attempt::measure(const protocol::Measure& request) {
+std::optional<Reading> Attempt::measure(const protocol::Measure& request) {
+  const Nanos before = record_.wall;
   auto timings = ask<protocol::Timings>("sampling", request, time_left());
+  if (timings) {
+    const bool one_by_one = per_call_ || request.cold;
+    return Reading{request, *std::move(timings), record_.wall - before,
+                   one_by_one ? static_cast<double>(request.iterations) : 1};
+  }
   // The work has run without capture, so capture is the cause.
-  if (!timings && request.method == Method::graph && record_.outcome != Outcome::timeout) {
+  if (request.method == Method::graph && record_.outcome != Outcome::timeout) {
     setback_ = {Method::blocked,
                 "it cannot be captured (" + first_line(record_.evidence, 120) + ")"};
     lease_->retire();
   }
-  return timings;
+  return std::nullopt;
 }
 
 void Attempt::fit(const Ceiling& ceiling) {
   if (!is_alive() || !lease_->is_gpu()) return;
-  const auto found =
-      probe([this](const protocol::Measure& request) { return measure(request); },
-            {.best = ceiling.method, .per_call = per_call_, .time_left = time_left()});
+  if (ceiling.method == Method::cupti) {
+    start_cupti();
+    return;
+  }
+  const auto found = probe(
+      [this](const protocol::Measure& request) { return measure(request); },
+      {.best = ceiling.method,
+       .per_call = per_call_,
+       .holds_every_stream = fact(lease_->ready().provenance, "holds_every_stream") != "false",
+       .budget = settings_->budget,
+       .time_left = time_left()});
   if (!found) return;
   fit_ = *found;
   if (fit_.obstacle.empty()) fit_.obstacle = ceiling.reason;
   lower(ceiling);
+}
+
+/// A process's first trace can take seconds, which are no part of a case's budget or its timeout.
+void Attempt::start_cupti() {
+  fit_.method = Method::cupti;
+  const Nanos before = record_.wall;
+  const auto timings = ask<protocol::Timings>(
+      "sampling", protocol::Measure{.iterations = 0, .method = Method::cupti}, start_limit);
+  record_.wall = before;
+  if (timings && timings->trace->status == profiling::Trace::Status::unavailable) {
+    throw MachineError("--method cupti cannot trace: " + timings->trace->reason +
+                       ". Or choose another --method");
+  }
 }
 
 void Attempt::lower(const Ceiling& ceiling) {
@@ -80,10 +109,11 @@ void Attempt::begin_sampling() {
                                   .shortest_sample = lease_->ready().shortest_sample,
                                   .most_iterations = most_calls(fit_.method, fit_.host_ns),
                                   .takes_turns = !settings_->compare.empty()});
-  if (fit_.slow_sample && !job_.cold) {
-    sampler_->add({}, *fit_.slow_sample, Nanos{std::llround(fit_.slow_sample->elapsed_ns.at(0))},
-                  monitor_.clocks());
-  }
+  // In a comparison it would be a round that the other arms had no part in.
+  const std::optional<Reading>& tried = fit_.sample;
+  if (tried && tried->request.method == fit_.method && !job_.cold &&
+      (settings_->compare.empty() || fit_.out_of_time))
+    sampler_->add(tried->request, tried->timings, tried->wall, monitor_.clocks());
 }
 
 bool Attempt::sample() {
@@ -106,17 +136,46 @@ bool Attempt::request_samples() {
   request->method = fit_.method;
   request->cold = job_.cold;
   request->hold = hold_for(fit_.host_ns * (per_call_ || job_.cold ? 1 : calls), strikes_);
-  const Nanos before = record_.wall;
-  const auto timings = measure(*request);
-  if (!timings) return false;
-  if (timings->gave_way) {
+  request->inventory = fit_.method == Method::cupti && !fit_.peak_bytes;
+  std::optional<Reading> reading = measure(*request);
+  if (reading && accept(*reading)) {
+    if (request->inventory) fit_.peak_bytes = reading->timings.peak_bytes;
+    fit_.host_ns = reading->host_ns_per_call();
+    sampler_->add(*request, reading->timings, reading->wall, monitor_.clocks());
+  }
+  return is_alive();
+}
+
+bool Attempt::accept(Reading& reading) {
+  if (fit_.method == Method::cupti) return accept_traced(reading);
+  const auto objection = lease_->is_gpu() ? objection_to(reading, fit_.costs) : std::nullopt;
+  if (!objection) return true;
+  if (reading.timings.gave_way) {
     // Such samples hold some of the host's time. A longer hold cures a busy host, but not a wait.
     if (++strikes_ > 5) setback_ = {Method::events, "some of its calls wait for the GPU"};
-    return is_alive();
+  } else if (++rejections_ >= 3) {
+    setback_ = objection;
   }
-  fit_.host_ns = median(timings->host_ns) / calls;
-  sampler_->add(*request, *timings, record_.wall - before, monitor_.clocks());
-  return true;
+  return false;
+}
+
+bool Attempt::accept_traced(Reading& reading) {
+  const std::string flaw = read_busy_times(reading.request, per_call_ || job_.cold, reading.timings);
+  const bool idle = flaw.empty() && std::ranges::max(reading.timings.elapsed_ns) == 0;
+  if (flaw.empty() && !idle) {
+    rejections_ = 0;
+    return true;
+  }
+  invalid_samples_ += idle ? 0 : reading.request.samples;
+  if (++rejections_ < 3) return false;
+  if (idle) {
+    fail("sampling", {.outcome = Outcome::skipped,
+                      .evidence = "it gives the GPU nothing to do; time it by another --method"});
+  } else {
+    fail("sampling", {.evidence = "three traces in a row were incomplete (" + flaw +
+                                  "); time it by another --method"});
+  }
+  return false;
 }
 
 void Attempt::end_sampling() {
@@ -129,6 +188,10 @@ void Attempt::end_sampling() {
   timing.peak_bytes = fit_.peak_bytes ? fit_.peak_bytes : first_.peak_bytes;
   timing.other_processes = monitor_.strangers();
   if (!fit_.obstacle.empty()) record_.remarks.push_back(fit_.obstacle);
+  if (invalid_samples_ > 0) {
+    record_.remarks.push_back(counted(invalid_samples_, "sample") +
+                              " lacked some of CUPTI's records, and did not count");
+  }
 }
 
 void Attempt::check() {
@@ -177,6 +240,9 @@ Record Attempt::finish() && {
     lease_->retire();
     // This is where a corrupted heap tends to show.
     if (record_.outcome == Outcome::ok && is_fault(failure->outcome)) fail("release", *failure);
+  } else if (const auto peak = std::get<protocol::Done>(response.reply).peak_bytes;
+             peak && record_.measurement) {
+    record_.measurement->peak_bytes = peak;
   }
   return std::move(record_);
 }
@@ -242,7 +308,7 @@ bool rehearse_case(Lease& lease, const Job& job, const Settings& settings) {
 std::optional<Method> method_of(const Record& record) {
   const Measurement* const timing = valid_timing(record);
   if (timing == nullptr) return std::nullopt;
-  for (const Method method : {Method::synchronized, Method::blocked, Method::graph}) {
+  for (const Method method : {Method::synchronized, Method::blocked, Method::graph, Method::cupti}) {
     if (timing->method.find(name_of(method)) != std::string::npos) return method;
   }
   return Method::events;

@@ -11,12 +11,6 @@ namespace ksweep {
 /// The check comes after the timeout's clock has stopped, and gets at most this long.
 inline constexpr Nanos check_limit = std::chrono::seconds{10};
 
-/// The best method that a case may use.
-struct Ceiling {
-  Method method = Method::blocked;
-  std::string reason;  ///< Why it is not a better one.
-};
-
 /// One try at a case, in steps, so that several can take turns. Once the case has failed, the
 /// remaining steps do nothing.
 class Attempt {
@@ -44,7 +38,11 @@ class Attempt {
   [[nodiscard]] Nanos time_left() const { return settings_->timeout - record_.wall; }
   template <typename Answer>
   std::optional<Answer> ask(const char* stage, const protocol::Request& request, Nanos limit);
-  std::optional<protocol::Timings> measure(const protocol::Measure& request);
+  std::optional<Reading> measure(const protocol::Measure& request);
+  void start_cupti();
+  /// Whether its samples count. If not they are taken again, until that has happened too often.
+  bool accept(Reading& reading);
+  bool accept_traced(Reading& reading);
   bool request_samples();
   void begin_sampling();
   void end_sampling();
@@ -60,7 +58,9 @@ class Attempt {
   protocol::Timings first_;
   Fit fit_;
   std::optional<Sampler> sampler_;
-  int strikes_ = 0;
+  int strikes_ = 0;     ///< Times that the blocking kernel gave way.
+  int rejections_ = 0;  ///< Readings that were void for another reason.
+  std::int64_t invalid_samples_ = 0;
   std::optional<Ceiling> setback_;
 };
 

@@ -139,6 +139,10 @@ Record CellRunner::confirm(const Record& failure, const Ceiling& ceiling, bool c
 
 std::vector<Record> CellRunner::attempt(const std::vector<Case>& points, const Ceiling& ceiling,
                                         std::uint64_t seed) {
+  for (const Case& point : points) {
+    if (points.size() > 1 && !station_->takes_one_process()) lease_for(point).revive();
+  }
+  if (points.size() > 1 && station_->takes_one_process()) return attempt_apart(points, ceiling);
   std::vector<Entrant> entrants;
   std::vector<bool> primed;
   for (const Case& point : points) {
@@ -151,6 +155,18 @@ std::vector<Record> CellRunner::attempt(const std::vector<Case>& points, const C
   for (std::size_t i = 0; i < records.size(); ++i) {
     records[i].conclusive = ledger_->with_pruner(
         [&](const Pruner& pruner) { return pruner.is_conclusive(records[i], primed[i]); });
+  }
+  return records;
+}
+
+std::vector<Record> CellRunner::attempt_apart(const std::vector<Case>& points,
+                                              const Ceiling& ceiling) {
+  std::vector<Record> records;
+  for (const Case& point : points) {
+    Record& record = records.emplace_back(attempt({point}, ceiling, 0).at(0));
+    if (!record.measurement) continue;
+    record.measurement->rounds_ns.clear();
+    record.remarks.emplace_back("not interleaved, since the GPU takes one process at a time");
   }
   return records;
 }
@@ -168,16 +184,23 @@ bool CellRunner::prime(const Case& point) {
   return true;
 }
 
+profiling::Trace CellRunner::trace(const Case& point) {
+  try {
+    Lease& tracer = station_->lease(environment_of(point), Station::tracing_seat);
+    profiling::Trace trace = profile_case(tracer, jobs_.make(point), plan_->settings.timeout);
+    if (plan_->settings.isolate) tracer.retire();
+    return trace;
+  } catch (const WorkerUnavailable& error) {  // The case has its time all the same.
+    return {.status = profiling::Trace::Status::unavailable, .reason = first_line(error.what(), 200)};
+  }
+}
+
 /// Only the first replicate is explained.
 void CellRunner::explain(Record& record) {
   const Settings& settings = plan_->settings;
   if (record.outcome != Outcome::ok || record.replicate > 0) return;
-  station_->peaks().add_to(record, plan_->grid.expand(record.point), lease_for(record.point));
-  if (settings.trace) {
-    Lease& tracer = station_->lease(environment_of(record.point), Station::tracing_seat);
-    add_trace(record, profile_case(tracer, jobs_.make(record.point), settings.timeout));
-    if (settings.isolate) tracer.retire();
-  }
+  station_->peaks().add_to(record, plan_->grid.expand(record.point), lease_for(record.point), settings.method);
+  if (settings.trace) add_trace(record, trace(record.point));
   if (settings.counters) station_->count(record);
 }
 

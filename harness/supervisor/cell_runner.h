@@ -33,8 +33,11 @@ class CellRunner {
                                        std::int64_t replicate);
   std::vector<Record> attempt(const std::vector<Case>& points, const Ceiling& ceiling,
                               std::uint64_t seed);
+  /// One after another, where they cannot take turns.
+  std::vector<Record> attempt_apart(const std::vector<Case>& points, const Ceiling& ceiling);
   Record confirm(const Record& failure, const Ceiling& ceiling, bool crowded);
   bool prime(const Case& point);
+  profiling::Trace trace(const Case& point);
   void explain(Record& record);
 
   Ledger* ledger_;

@@ -9,8 +9,8 @@
 
 namespace ksweep {
 
-Lease::Lease(Launcher launcher, protocol::Hello hello)
-    : launcher_(std::move(launcher)), hello_(std::move(hello)), ready_(start()) {
+Lease::Lease(Launcher launcher, protocol::Hello hello, GpuSharing* sharing)
+    : launcher_(std::move(launcher)), hello_(std::move(hello)), sharing_(sharing), ready_(start()) {
   // `auto` is decided once. If the GPU is lost later, no replacement may settle for the CPU.
   if (const auto device = ready_.provenance.find("device"); device != ready_.provenance.end()) {
     hello_.device = device->second;
@@ -18,6 +18,18 @@ Lease::Lease(Launcher launcher, protocol::Hello hello)
 }
 
 protocol::Ready Lease::start() {
+  if (sharing_ != nullptr && sharing_->one_at_a_time) sharing_->retire_idle();
+  try {
+    return launch();
+  } catch (const WorkerUnavailable&) {
+    if (sharing_ == nullptr || !sharing_->retire_idle()) throw;
+  }
+  protocol::Ready ready = launch();
+  sharing_->one_at_a_time = true;
+  return ready;
+}
+
+protocol::Ready Lease::launch() {
   constexpr int tries = 3;
   for (int attempt = 1;; ++attempt) {
     worker_ = launcher_();
@@ -46,6 +58,7 @@ void Lease::revive() {
 Response Lease::call(const protocol::Request& request, Nanos limit) {
   revive();
   used_ = true;
+  holds_case_ = !std::holds_alternative<protocol::Release>(request);
   Response response = worker_->call(request, limit);
   if (auto* const failure = std::get_if<protocol::Failure>(&response.reply)) {
     const bool reported = failure->outcome == Outcome::error || failure->outcome == Outcome::oom;
@@ -62,7 +75,7 @@ void Lease::release(Nanos limit) {
 
 void Lease::retire() {
   worker_.reset();
-  used_ = false;
+  used_ = holds_case_ = false;
   ++generation_;
 }
 

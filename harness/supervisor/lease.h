@@ -17,11 +17,20 @@ class WorkerUnavailable : public MachineError {
   using MachineError::MachineError;
 };
 
+/// The workers of one GPU, which may take only one process: in EXCLUSIVE_PROCESS mode, or for want
+/// of memory for another context.
+struct GpuSharing {
+  /// Ends the workers that hold no case. False if there was none.
+  std::function<bool()> retire_idle;
+  /// A worker has started only after that.
+  bool one_at_a_time = false;
+};
+
 /// Keeps one worker on a device, starting a new one whenever the last has been retired.
 class Lease {
  public:
   /// Starts the first worker. This, `call` and `revive` throw WorkerUnavailable if none will start.
-  Lease(Launcher launcher, protocol::Hello hello);
+  Lease(Launcher launcher, protocol::Hello hello, GpuSharing* sharing = nullptr);
 
   /// What the first worker said. Later ones must be of the same build, on the same device.
   [[nodiscard]] const protocol::Ready& ready() const { return ready_; }
@@ -34,6 +43,7 @@ class Lease {
   void retire();
   [[nodiscard]] bool is_gpu() const { return ready_.method == "cuda_events"; }
   [[nodiscard]] bool is_running() const { return worker_ != nullptr; }
+  [[nodiscard]] bool is_idle() const { return is_running() && !holds_case_; }
 
   /// Whether the next case would be the first of its process.
   [[nodiscard]] bool is_fresh() const { return !used_; }
@@ -42,12 +52,15 @@ class Lease {
 
  private:
   protocol::Ready start();
+  protocol::Ready launch();
 
   Launcher launcher_;
   protocol::Hello hello_;
+  GpuSharing* sharing_;
   std::unique_ptr<Worker> worker_;
   protocol::Ready ready_;
   bool used_ = false;
+  bool holds_case_ = false;
   std::size_t generation_ = 1;
 };
 

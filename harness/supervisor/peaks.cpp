@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "harness/sampling/busy_time.h"
+
 namespace ksweep {
 namespace {
 
@@ -21,16 +23,17 @@ Case flops_key(const Case& parameters) {
 Case bytes_key(const Case& parameters) { return conditions(parameters, {"env", "threads"}); }
 
 /// The shortest of a few calls; empty if the device cannot make them.
-std::optional<double> best_time_ns(Lease& lease, Case point, Call call) {
+std::optional<double> best_time_ns(Lease& lease, Method method, Case point, Call call) {
   point.emplace_back("peak", true);  // So that a profiler's user can tell it from a case.
   std::optional<double> best;
   const protocol::Prepare prepare{.point = std::move(point), .call = std::move(call)};
   if (std::holds_alternative<protocol::Prepared>(lease.call(prepare, limit).reply)) {
     // Several calls to a sample hide a GPU's launch.
     const protocol::Measure request{
-        .warmup = 1, .iterations = lease.is_gpu() ? 4 : 1, .samples = 4};
-    const protocol::Reply reply = lease.call(request, limit).reply;
-    if (const auto* const timings = std::get_if<protocol::Timings>(&reply)) {
+        .warmup = 1, .iterations = lease.is_gpu() ? 4 : 1, .samples = 4, .method = method};
+    protocol::Reply reply = lease.call(request, limit).reply;
+    auto* const timings = std::get_if<protocol::Timings>(&reply);
+    if (timings != nullptr && (!timings->trace || read_busy_times(request, false, *timings).empty())) {
       best = std::max(
           1.0, std::ranges::min(timings->elapsed_ns) / static_cast<double>(request.iterations));
     }
@@ -39,14 +42,14 @@ std::optional<double> best_time_ns(Lease& lease, Case point, Call call) {
   return best;
 }
 
-std::optional<double> measure_flops(Lease& lease, const Case& point) {
+std::optional<double> measure_flops(Lease& lease, Method method, const Case& point) {
   const Value* const dtype = find_value(point, "dtype");
   const double per_product = dtype != nullptr && to_text(*dtype).starts_with("complex") ? 8 : 2;
   std::optional<double> best;
   for (std::int64_t n = 128; n <= 8192; n *= 2) {
     const Datum matrix{TensorSpec{.sizes = {n, n}}};
     const auto time =
-        best_time_ns(lease, point, {.name = "aten::mm", .arguments = {matrix, matrix}});
+        best_time_ns(lease, method, point, {.name = "aten::mm", .arguments = {matrix, matrix}});
     if (!time) break;
     best = std::max(best.value_or(0), per_product * static_cast<double>(n * n * n) / *time * 1e9);
     if (*time > 4e6) break;
@@ -54,10 +57,10 @@ std::optional<double> measure_flops(Lease& lease, const Case& point) {
   return best;
 }
 
-std::optional<double> measure_bytes(Lease& lease, const Case& point) {
+std::optional<double> measure_bytes(Lease& lease, Method method, const Case& point) {
   const std::int64_t bytes = std::int64_t{1} << (lease.is_gpu() ? 30 : 28);  // Past any cache.
   const Datum vector{TensorSpec{.sizes = {bytes / 4}, .fill = "full", .low = 1}};
-  const auto time = best_time_ns(lease, point, {.name = "aten::sum", .arguments = {vector}});
+  const auto time = best_time_ns(lease, method, point, {.name = "aten::sum", .arguments = {vector}});
   if (!time) return std::nullopt;
   return static_cast<double>(bytes) / *time * 1e9;
 }
@@ -69,9 +72,10 @@ void Peaks::observe(const Record& record, const Case& parameters) {
   if (record.peak_bytes_per_s) bytes_.emplace(bytes_key(parameters), record.peak_bytes_per_s);
 }
 
-void Peaks::add_to(Record& record, const Case& parameters, Lease& lease) {
-  const auto find = [&lease](auto& known, const Case& key, const auto& measure) {
-    if (!known.contains(key)) known[key] = measure(lease, key);
+void Peaks::add_to(Record& record, const Case& parameters, Lease& lease, Method best) {
+  const Method method = best == Method::cupti ? best : Method::events;
+  const auto find = [&](auto& known, const Case& key, const auto& measure) {
+    if (!known.contains(key)) known[key] = measure(lease, method, key);
     return known.at(key);
   };
   if (record.flops) record.peak_flops_per_s = find(flops_, flops_key(parameters), measure_flops);

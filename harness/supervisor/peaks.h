@@ -12,8 +12,8 @@ class Peaks {
  public:
   /// Keeps the peaks of an earlier record, so that a resumed run has one scale.
   void observe(const Record& record, const Case& parameters);
-  /// Gives a timed record the peaks for the counts that it has.
-  void add_to(Record& record, const Case& parameters, Lease& lease);
+  /// Gives a timed record the peaks for the counts that it has. `best` is the run's --method.
+  void add_to(Record& record, const Case& parameters, Lease& lease, Method best);
 
  private:
   std::map<Case, std::optional<double>> flops_;

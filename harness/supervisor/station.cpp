@@ -39,11 +39,26 @@ std::string Station::enter(const std::string& environment) {
 Lease& Station::lease(const std::string& environment, int seat) {
   const auto launcher = std::ranges::find(equipment_.launchers, environment,
                                           &std::pair<std::string, Launcher>::first);
-  return leases_.try_emplace({environment, seat}, launcher->second, equipment_.hello).first->second;
+  return leases_.try_emplace({environment, seat}, launcher->second, equipment_.hello, &sharing_).first->second;
 }
 
 void Station::retire() {
   for (auto& [seat, lease] : leases_) lease.retire();
+}
+
+bool Station::retire_idle() {
+  bool any = false;
+  for (auto& [seat, lease] : leases_) {
+    if (!lease.is_gpu() || !lease.is_idle()) continue;
+    lease.retire();
+    any = true;
+  }
+  return any;
+}
+
+void Station::count(Record& record) {
+  retire();
+  equipment_.count(record, device());
 }
 
 Monitor Station::monitor() const {

@@ -32,6 +32,8 @@ class Station {
   /// Each seat of each environment is a process of its own, started when it is first needed.
   Lease& lease(const std::string& environment = "", int seat = 0);
   void retire();
+  /// Whether the GPU has turned out to take only one of our processes.
+  [[nodiscard]] bool takes_one_process() const { return sharing_.one_at_a_time; }
 
   [[nodiscard]] const std::string& device() const { return equipment_.hello.device; }
   [[nodiscard]] bool is_gpu() const { return leases_.begin()->second.is_gpu(); }
@@ -47,13 +49,16 @@ class Station {
   [[nodiscard]] const std::string& blind_spot() const { return blind_spot_; }
   [[nodiscard]] Monitor monitor() const;
   Peaks& peaks() { return peaks_; }
-  void count(Record& record) const { equipment_.count(record, device()); }
+  /// The workers end first, since Nsight Compute's process needs the GPU too.
+  void count(Record& record);
 
  private:
   /// The refusal, or nothing.
   std::string enter(const std::string& environment);
+  bool retire_idle();
 
   Equipment equipment_;
+  GpuSharing sharing_{[this] { return retire_idle(); }};
   std::map<std::pair<std::string, int>, Lease> leases_;
   Provenance provenance_;
   std::map<std::string, Provenance> environments_;

@@ -18,7 +18,9 @@ class Examination final : public Trial {
         random_(options.seed, "check", at::device(options.device).dtype(at::kDouble)),
         inputs_(pristine.inputs),
         leaves_(timed.fresh ? timed.fresh({}) : timed.inputs) {
+    wait_for(options.device);
     if (timed.reset) timed.reset();
+    wait_for(options.device);
     if (timed.fresh) {
       inputs_.clear();
       for (const at::Tensor& leaf : leaves_) inputs_.push_back(leaf.detach().clone());
@@ -31,7 +33,7 @@ class Examination final : public Trial {
     }
     if (options.differentiates) require_gradients(leaves_);
     const Tensors arguments = arguments_for(timed, leaves_);
-    attached_ = timed.run(arguments);
+    attached_ = run_to_completion(options.device, [&] { return timed.run(arguments); });
     if (attached_.empty() && timed.in_place) attached_ = arguments;
     for (const at::Tensor& output : attached_) {
       if (!output.defined())
@@ -46,7 +48,7 @@ class Examination final : public Trial {
   at::Tensor normal(at::IntArrayRef shape) override { return random_.normal(shape); }
 
   Tensors gradients(const Tensors& output_gradients) override {
-    return input_gradients(attached_, leaves_, output_gradients);
+    return run_to_completion(options_.device, [&] { return input_gradients(attached_, leaves_, output_gradients); });
   }
 
   void expect_close(std::string_view what, const at::Tensor& actual, const at::Tensor& expected,
@@ -55,7 +57,7 @@ class Examination final : public Trial {
   }
 
   void consult_reference(const Workload& pristine) {
-    submission_ = {.inputs = inputs_, .outputs = outputs_, .tf32 = options_.tf32};
+    submission_ = {.inputs = inputs_, .outputs = outputs_, .tf32 = options_.tf32, .device = options_.device};
     // Ours first, so that its graph is freed before the reference builds one.
     if (differentiates()) {
       submission_.seeds = random_gradients(outputs_, random_);

@@ -31,11 +31,13 @@ protocol::Failure describe(const std::exception_ptr& thrown) {
 
 }  // namespace
 
-protocol::Failure classify(const std::exception_ptr& thrown, Device* device) {
+protocol::Failure classify(const std::exception_ptr& thrown, const Backend& backend) {
   protocol::Failure failure = describe(thrown);
   failure.evidence.resize(std::min(failure.evidence.size(), longest_evidence));
-  failure.fatal = device != nullptr && !device->is_healthy();
-  failure.device_full = device != nullptr && device->is_nearly_full();
+  if (!backend.device) return failure;
+  failure.fatal = !backend.device->is_healthy();
+  failure.device_full =
+      !failure.fatal && (backend.device->is_nearly_full() || backend.memory->has_refused());
   return failure;
 }
 

@@ -2,12 +2,12 @@
 
 #include <exception>
 
-#include "harness/device/device.h"
+#include "harness/device/backend.h"
 #include "harness/protocol/messages.h"
 
 namespace ksweep {
 
-/// What an exception means for the case and for this worker. `device` is null before Hello.
-protocol::Failure classify(const std::exception_ptr& thrown, Device* device);
+/// What an exception means for the case and for this worker. `backend` is empty before Hello.
+protocol::Failure classify(const std::exception_ptr& thrown, const Backend& backend);
 
 }  // namespace ksweep

@@ -22,6 +22,11 @@ void set_switches(const CaseParams& params) {
   // float32 means float32 unless asked, whatever the environment says. On the CPU this setting
   // would let oneDNN round as well.
   const bool tf32 = params.flag_or("tf32", false) && params.device().is_cuda();
+#if TORCH_VERSION_MAJOR * 100 + TORCH_VERSION_MINOR >= 211
+  // Switched off, cuDNN would inherit these.
+  for (const auto backend : {at::Float32Backend::GENERIC, at::Float32Backend::CUDA})
+    context.setFloat32Precision(backend, at::Float32Op::ALL, at::Float32Precision::NONE);
+#endif
   context.setAllowTF32CuBLAS(tf32);
   context.setAllowTF32CuDNN(tf32);
   context.setFloat32MatmulPrecision(tf32 ? "high" : "highest");

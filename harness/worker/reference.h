@@ -14,6 +14,7 @@ struct Submission {
   Tensors seeds;  ///< The outputs' gradients; empty in a forward pass.
   Tensors gradients;
   bool tf32 = false;
+  at::Device device = at::kCPU;
 };
 
 Findings judge(const Submission& submission, const Workload& workload);

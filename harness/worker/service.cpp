@@ -20,6 +20,7 @@ using profiling::Range;
 class Service::Handlers {
  public:
   [[nodiscard]] Device* device() const { return backend_.device.get(); }
+  [[nodiscard]] const Backend& backend() const { return backend_; }
 
   protocol::Reply operator()(const protocol::Describe& request) const {
     protocol::Catalog catalog;
@@ -79,7 +80,9 @@ class Service::Handlers {
       take_samples(*device(), work, warmup);
     }
     const Range range{std::exchange(counting_, false) ? "first_call" : "measure"};
-    protocol::Timings timings = take_samples(*device(), work, request);
+    const auto take = request.method == Method::cupti ? take_traced_samples : take_samples;
+    protocol::Timings timings = take(*device(), work, request);
+    if (request.inventory) backend_.memory->take_inventory();
     if (counts) timings.peak_bytes = backend_.memory->stop_counting();
     return timings;
   }
@@ -110,9 +113,9 @@ class Service::Handlers {
 
   protocol::Reply operator()(const protocol::Release& /*request*/) {
     drop_case();
-    if (backend_.memory) backend_.memory->release();
+    const protocol::Done done{backend_.memory ? backend_.memory->release() : std::nullopt};
     case_range_.reset();
-    return protocol::Done{};
+    return done;
   }
 
   protocol::Reply operator()(const protocol::Exit& request) const {
@@ -165,7 +168,7 @@ protocol::Reply Service::handle(const protocol::Request& request) {
   try {
     return std::visit(*handlers_, request);
   } catch (...) {
-    return classify(std::current_exception(), handlers_->device());
+    return classify(std::current_exception(), handlers_->backend());
   }
 }
 

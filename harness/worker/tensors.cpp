@@ -1,5 +1,6 @@
 #include "harness/worker/tensors.h"
 
+#include <ATen/DeviceAccelerator.h>
 #include <ATen/Context.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/complex.h>
@@ -112,6 +113,10 @@ InputDigest digest_of(const std::vector<at::Tensor>& tensors) {
     }
   }
   return {fingerprint_text(layouts), fingerprint_text(values)};
+}
+
+void wait_for(at::Device device) {
+  if (device.is_cuda()) at::accelerator::synchronizeDevice(device.index());
 }
 
 at::Tensor dense(const at::Tensor& tensor) {

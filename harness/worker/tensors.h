@@ -21,6 +21,18 @@ at::Tensor widened_copy(const at::Tensor& tensor);
 
 InputDigest digest_of(const std::vector<at::Tensor>& tensors);
 
+/// Waits for every stream of a GPU. Code under test may read and write on any of them.
+void wait_for(at::Device device);
+
+/// Calls `action` after all earlier work has ended, and returns once its own has.
+template <typename Action>
+Tensors run_to_completion(at::Device device, const Action& action) {
+  wait_for(device);
+  Tensors results = action();
+  wait_for(device);
+  return results;
+}
+
 at::Tensor dense(const at::Tensor& tensor);
 bool is_inexact(const at::Tensor& tensor);
 

@@ -3,21 +3,39 @@
 #include <algorithm>
 #include <chrono>
 
+#include "profiling/cupti/tracer.h"
 #include "profiling/nvtx/range.h"
 
 namespace ksweep {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
+double nanoseconds_since(Clock::time_point start) {
+  return std::chrono::duration<double, std::nano>{Clock::now() - start}.count();
+}
+
+Sample time_stretch(Device& device, const Loop& loop, std::int64_t calls,
+                    const protocol::Measure& request) {
+  if (request.method != Method::cupti)
+    return device.time(loop, calls, is_gated(request.method) ? request.hold : Nanos{});
+  device.mark();
+  const Clock::time_point start = Clock::now();
+  loop(calls);
+  const double host_ns = nanoseconds_since(start);
+  device.mark();
+  return {.elapsed_ns = nanoseconds_since(start), .host_ns = host_ns};
+}
+
 Sample time_calls(Device& device, const TimedWork& work, const protocol::Measure& request) {
   const profiling::Range range{"sample"};
-  const Nanos hold = is_gated(request.method) ? request.hold : Nanos{};
   if (request.iterations == 0 || !(work.before_call || request.cold)) {
-    return device.time(work.loop, request.iterations, hold);
+    return time_stretch(device, work.loop, request.iterations, request);
   }
   Sample total;
   for (std::int64_t i = 0; i < request.iterations; ++i) {
     set_stage(device, work, request.cold);
-    const Sample one = device.time(work.loop, 1, hold);
+    const Sample one = time_stretch(device, work.loop, 1, request);
     total.elapsed_ns += one.elapsed_ns;
     total.host_ns += one.host_ns;
     total.stray_ns += one.stray_ns;
@@ -37,7 +55,7 @@ void set_stage(Device& device, const TimedWork& work, bool cold) {
 protocol::Timings take_samples(Device& device, const TimedWork& work,
                                const protocol::Measure& request) {
   protocol::Timings timings;
-  const auto start = std::chrono::steady_clock::now();
+  const Clock::time_point start = Clock::now();
   double timed_ns = 0;
   for (std::int64_t i = 0; i < request.samples; ++i) {
     const Sample sample = time_calls(device, work, request);
@@ -48,8 +66,20 @@ protocol::Timings take_samples(Device& device, const TimedWork& work,
     timings.gave_way = timings.gave_way || sample.gave_way;
     timed_ns += timings.elapsed_ns.back();
   }
-  const std::chrono::duration<double, std::nano> wall = std::chrono::steady_clock::now() - start;
-  if (work.before_call || request.cold) timings.untimed_ns = std::max(0.0, wall.count() - timed_ns);
+  if (work.before_call || request.cold) timings.untimed_ns = std::max(0.0, nanoseconds_since(start) - timed_ns);
+  return timings;
+}
+
+protocol::Timings take_traced_samples(Device& device, const TimedWork& work,
+                                      const protocol::Measure& request) {
+  // These stand if CUPTI is unavailable, and the work is never called.
+  const std::vector<double> zeros(request.samples);
+  protocol::Timings timings{.elapsed_ns = zeros, .host_ns = zeros};
+  profiling::Trace trace = profiling::trace_gpu([&] {
+    device.mark();  // So that one comes first, even before untimed work.
+    timings = take_samples(device, work, request);
+  });
+  timings.trace = std::move(trace);
   return timings;
 }
 

@@ -17,6 +17,10 @@ struct TimedWork {
 protocol::Timings take_samples(Device& device, const TimedWork& work,
                                const protocol::Measure& request);
 
+/// The same for Method::cupti, with the trace.
+protocol::Timings take_traced_samples(Device& device, const TimedWork& work,
+                                      const protocol::Measure& request);
+
 /// Does all that comes before a single call, and waits for it.
 void set_stage(Device& device, const TimedWork& work, bool cold);
 

@@ -60,10 +60,20 @@ void RecordReader::read(std::span<std::uint8_t> buffer) {
          CUPTI_SUCCESS) {
     if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) {
       const auto& kernel = *reinterpret_cast<const CUpti_ActivityKernel9*>(record);
-      add(kernel, {.name = demangle(kernel.name)});
+      add(kernel, {.name = demangle(kernel.name),
+                   .launch = {.grid = {kernel.gridX, kernel.gridY, kernel.gridZ},
+                              .block = {kernel.blockX, kernel.blockY, kernel.blockZ},
+                              .registers = kernel.registersPerThread,
+                              .shared_bytes = std::int64_t{kernel.staticSharedMemory} +
+                                              kernel.dynamicSharedMemory}});
     } else if (record->kind == CUPTI_ACTIVITY_KIND_MEMCPY) {
       const auto& copy = *reinterpret_cast<const CUpti_ActivityMemcpy5*>(record);
       add(copy, {.name = copy_name(copy.copyKind),
+                 .kind = Trace::Kind::copy,
+                 .bytes = static_cast<std::int64_t>(copy.bytes)});
+    } else if (record->kind == CUPTI_ACTIVITY_KIND_MEMCPY2) {
+      const auto& copy = *reinterpret_cast<const CUpti_ActivityMemcpyPtoP4*>(record);
+      add(copy, {.name = "Memcpy PtoP",
                  .kind = Trace::Kind::copy,
                  .bytes = static_cast<std::int64_t>(copy.bytes)});
     } else if (record->kind == CUPTI_ACTIVITY_KIND_MEMSET) {

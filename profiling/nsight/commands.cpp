@@ -5,16 +5,12 @@
 namespace ksweep::profiling {
 namespace {
 
-Words ncu(bool cold, const Words& rest) {
-  Words words{"ncu",
-              "--target-processes",
-              "all",
-              "--profile-from-start",
-              "off",
-              "--clock-control",
-              "none",
-              "--cache-control",
-              cold ? "all" : "none"};
+/// Each pass runs the program anew, which warms or flushes the caches as the timing did. Replaying
+/// a kernel alone would show later passes what ncu's own saving and restoring had left in them.
+Words ncu(const Words& rest) {
+  Words words{"ncu",         "--target-processes", "all",  "--profile-from-start",
+              "off",         "--clock-control",    "none", "--replay-mode",
+              "application", "--cache-control",    "none"};
   words.insert(words.end(), rest.begin(), rest.end());
   return words;
 }
@@ -28,15 +24,15 @@ std::string literal(const std::string& path) {
 
 }  // namespace
 
-Words ncu_report(const std::string& report, bool cold) {
-  return ncu(cold, {"--nvtx", "--set", "full", "--force-overwrite", "--export", literal(report)});
+Words ncu_report(const std::string& report) {
+  return ncu({"--nvtx", "--set", "full", "--force-overwrite", "--export", literal(report)});
 }
 
-Words ncu_counters(const std::string& log, bool cold) {
-  std::string metrics = duration_metric;
-  for (const Counter& counter : counters) metrics += std::string{","} + counter.metric;
-  return ncu(cold, {"--metrics", metrics, "--csv", "--page", "raw", "--print-units", "base",
-                    "--log-file", literal(log)});
+Words ncu_counters(const std::string& log, const std::set<std::string>& metrics) {
+  std::string list = duration_metric;
+  for (const std::string& metric : metrics) list += metric == duration_metric ? "" : "," + metric;
+  return ncu({"--metrics", list, "--csv", "--page", "raw", "--print-units", "base", "--log-file",
+              literal(log)});
 }
 
 Words nsys_report(const std::string& report) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -9,10 +10,10 @@ namespace ksweep::profiling {
 
 using Words = std::vector<std::string>;
 
-/// Every section, into the report file. With `cold`, caches are flushed before each kernel.
-Words ncu_report(const std::string& report, bool cold);
-/// The metrics that `parse_counters` reads, as CSV in the file `log`.
-Words ncu_counters(const std::string& log, bool cold);
+/// Every section, into the report file.
+Words ncu_report(const std::string& report);
+/// These metrics and each kernel's time, as CSV for `parse_counters` in the file `log`.
+Words ncu_counters(const std::string& log, const std::set<std::string>& metrics);
 Words nsys_report(const std::string& report);
 
 }  // namespace ksweep::profiling

@@ -1,34 +1,36 @@
 #pragma once
 
-#include <array>
 #include <map>
 #include <string>
+#include <vector>
 
 namespace ksweep::profiling {
 
+/// A figure of the results, and the metric of Nsight Compute that it comes from.
 struct Counter {
-  const char* figure;
-  const char* metric;  ///< One that every chip since Turing has.
-  bool is_share;       ///< A percentage of each kernel's peak, not a count.
+  std::string figure;
+  std::string metric;
+  double divisor = 1;  ///< 100 where a percentage is saved as a share of 1.
 };
 
 inline constexpr const char* duration_metric = "gpu__time_duration.sum";
-inline constexpr std::array<Counter, 4> counters{{
-    {"ncu_dram_bytes", "dram__bytes.sum", false},
-    {"ncu_occupancy", "sm__warps_active.avg.pct_of_peak_sustained_active", true},
-    {"ncu_sm_throughput", "sm__throughput.avg.pct_of_peak_sustained_elapsed", true},
-    {"ncu_memory_throughput", "gpu__compute_memory_throughput.avg.pct_of_peak_sustained_elapsed",
-     true},
-}};
+
+/// The figure of a metric that the user named.
+std::string figure_of(const std::string& metric);
+/// Those of every run with --counters, then one for each of these metrics.
+std::vector<Counter> counters_with(const std::vector<std::string>& metrics);
 
 struct Counts {
-  /// Counts are summed over the kernels. Shares run from 0 to 1, weighted by the kernels' times.
-  std::map<std::string, double> figures;
-  std::string obstacle;  ///< Why any is missing, with the remedy.
-  bool denied = false;   ///< Another case would fare no better.
+  std::map<std::string, double> figures;  ///< Each over all the kernels, as `combination_of` says.
+  std::string obstacle;                   ///< Why any is missing, with the remedy.
+  bool denied = false;                    ///< Another case would fare no better.
+  bool failed = false;                    ///< ncu reported an error, which is the obstacle.
+  /// The metrics that ncu named in its errors. It may measure the others without them.
+  std::vector<std::string> refused;
 };
 
 /// Reads what ncu logs with `--csv --page raw --print-units base` in the C locale.
-Counts parse_counters(const std::string& log);
+Counts parse_counters(const std::string& log,
+                      const std::vector<Counter>& counters = counters_with({}));
 
 }  // namespace ksweep::profiling

@@ -16,6 +16,7 @@ constexpr int sm_clock = 1;
 constexpr int memory_clock = 2;
 /// Power cap, hardware slowdown, software and hardware thermal slowdown, and power brake.
 constexpr unsigned long long throttle_reasons = 0x4U | 0x8U | 0x20U | 0x40U | 0x80U;
+constexpr unsigned long long clocks_set_by_user = 0x2U;
 
 void require(int result, const std::string& doing) {
   if (result != 0)
@@ -60,13 +61,15 @@ std::optional<Clocks> Nvml::clocks() const {
   Clocks clocks;
   if (call("nvmlDeviceGetClockInfo", device_, sm_clock, &clocks.sm_mhz) != 0) return std::nullopt;
   call("nvmlDeviceGetClockInfo", device_, memory_clock, &clocks.memory_mhz);
-  unsigned highest = 0;
-  call("nvmlDeviceGetMaxClockInfo", device_, sm_clock, &highest);
+  unsigned usual = 0;
+  if (call("nvmlDeviceGetDefaultApplicationsClock", device_, sm_clock, &usual) != 0)
+    call("nvmlDeviceGetMaxClockInfo", device_, sm_clock, &usual);
   unsigned long long reasons = 0;
   if (call("nvmlDeviceGetCurrentClocksEventReasons", device_, &reasons) != 0) {
     call("nvmlDeviceGetCurrentClocksThrottleReasons", device_, &reasons);
   }
-  clocks.throttled = (reasons & throttle_reasons) != 0 || 4 * clocks.sm_mhz < 3 * highest;
+  const bool low = 4 * clocks.sm_mhz < 3 * usual && (reasons & clocks_set_by_user) == 0;
+  clocks.throttled = (reasons & throttle_reasons) != 0 || low;
   return clocks;
 }
 

@@ -10,7 +10,8 @@ namespace ksweep::profiling {
 struct Clocks {
   unsigned sm_mhz = 0;
   unsigned memory_mhz = 0;
-  /// Held back by power or heat, or under three quarters of its highest clock.
+  /// Held back by power or heat, or under three quarters of its default clock without
+  /// having been set to that.
   bool throttled = false;
 };
 

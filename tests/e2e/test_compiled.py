@@ -1,5 +1,6 @@
 """A user's own C++ and CUDA."""
 
+import re
 import subprocess
 
 import pytest
@@ -105,3 +106,67 @@ def test_a_plugin_for_another_libtorch_is_refused(ksweep):
 def test_the_cuda_example_compiles_and_loads(ksweep, project):
     ksweep.run(ROOT / "scenarios/examples/saxpy.cu")
     assert {(c["outcome"], c["evidence"]) for c in ksweep.cases()} == {("skipped", "needs a GPU")}
+
+
+WGMMA = 'asm volatile("wgmma.fence.sync.aligned;");'
+TCGEN05 = 'asm volatile("tcgen05.fence::before_thread_sync;");'
+GUARDED = f"#ifdef __CUDA_ARCH_FEAT_SM90_ALL\n{WGMMA}\n#endif"
+needs_default_targets = pytest.mark.skipif(
+    "architectures 80-real 90." not in (BUILD / "lib/ksweep/summary.txt").read_text(),
+    reason="this build is not the one for a machine without a GPU",
+)
+
+
+def write_kernel(project, body):
+    """With no header of PyTorch's it compiles quickly, and is no plugin."""
+    (project / "kernel.cu").write_text(f"__global__ void kernel() {{\n{body}\n}}\n")
+    return project / "kernel.cu"
+
+
+def targets_in(library):
+    """Those of the machine code, from the options that ptxas records, and those of other PTX."""
+    code = library.read_bytes().decode("latin-1")
+    machine = set(re.findall(r"-arch sm_(\d+a?)", code))
+    return machine, set(re.findall(r"\.target sm_(\d+a?)", code)) - machine
+
+
+@needs_default_targets
+@pytest.mark.parametrize(
+    ("body", "flags", "expected"),
+    [
+        (GUARDED, "", ({"80", "90a"}, {"90"})),
+        (WGMMA, "", ({"90a"}, set())),
+        (TCGEN05, "", ({"100a"}, set())),
+        ("", "-gencode arch=compute_86,code=sm_86", ({"86"}, set())),
+        (WGMMA, "-arch=sm_90a", ({"90a"}, set())),
+    ],
+    ids=["guarded", "wgmma", "tcgen05", "gencode", "arch"],
+)
+def test_a_kernel_is_compiled_for_the_gpus_that_can_run_it(ksweep, project, body, flags, expected):
+    ksweep.env["KSWEEP_COMPILE_FLAGS"] = f"--no-compress {flags}"
+    assert "is not a ksweep plugin" in ksweep.run(write_kernel(project, body), status=2).stderr
+    (library,) = ksweep.directory.glob("a cache/**/*.so")
+    assert targets_in(library) == expected
+
+
+@needs_default_targets
+def test_a_target_that_the_user_chose_is_never_replaced(ksweep, project):
+    ksweep.env["KSWEEP_COMPILE_FLAGS"] = "-arch sm_80"
+    stderr = ksweep.run(write_kernel(project, WGMMA), status=2).stderr
+    assert "its targets lack" in stderr and "again" not in stderr
+
+
+@needs_default_targets
+def test_find_package_offers_the_same_architectures(project):
+    write_kernel(project, GUARDED)
+    (project / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.24)\nproject(mine CUDA)\n"
+        "find_package(ksweep REQUIRED)\nksweep_add_scenario(mine kernel.cu)\n"
+        "set_property(TARGET mine PROPERTY CUDA_ARCHITECTURES ${ksweep_CUDA_ARCHITECTURES})\n"
+    )
+    nvcc = (BUILD / "lib/ksweep/compile-cu.txt").read_text().splitlines()[0]
+    flags = [f"-DCMAKE_PREFIX_PATH={BUILD}", f"-DCMAKE_CUDA_COMPILER={nvcc}"]
+    flags += ["-DCMAKE_CUDA_FLAGS=--no-compress"]
+    subprocess.run(["cmake", "-S", project, "-B", project / "build", *flags], check=True)
+    subprocess.run(["cmake", "--build", project / "build"], check=True)
+    assert targets_in(project / "build/mine.so") == ({"80", "90a"}, {"90"})

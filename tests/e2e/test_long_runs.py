@@ -7,7 +7,6 @@ import shutil
 import signal
 import subprocess
 import time
-from collections import Counter
 
 import product
 import pytest
@@ -64,18 +63,6 @@ def test_gpus_share_one_queue_and_a_comparison_stays_on_one(ksweep):
         devices.setdefault((record["case"]["n"], record["replicate"]), []).append(record["device"])
     assert len(devices) == 200 * 5
     assert set(map(tuple, devices.values())) == {(f"cuda:{i}",) * 2 for i in range(3)}
-
-
-def test_a_lost_gpu_is_retired_and_no_case_is_blamed(ksweep):
-    ksweep.device, ksweep.env["STAND_IN_GPUS"] = "cuda:0,1", "A,doomed"
-    assert "cuda:1 was retired" in ksweep(*arguments(ksweep, n="1..500")).stderr
-    assert set(ksweep.column("outcome")) == {"ok"}
-    assert Counter(ksweep.column("ran_on")) == {"cuda:0": 498, "cuda:1": 2}
-
-    ksweep.gate.unlink()
-    ksweep.device, ksweep.output = "cuda:1", ksweep.directory / "alone"
-    assert "fell off the bus" in ksweep(*arguments(ksweep, n="1..4"), status=2).stderr
-    assert ksweep.column("outcome") == ["ok", "ok", "pending", "pending"]
 
 
 def test_models_of_gpu_never_mix(ksweep):

@@ -70,6 +70,58 @@ def test_nsight_wraps_one_call_of_one_case(ksweep):
     assert {names[0] for names in nestings(log)} == {"@stmt stmt=_1_ 2_ threads=1"}
 
 
+def test_every_pass_of_ncu_prepares_the_cache_as_the_timing_did(ksweep):
+    ksweep.run("spin", us=1, cache="cold,warm")
+    for cache in ("cold", "warm"):
+        words = ("profile", "run", "--case", f"cache={cache}", "--with", "ncu", "--dry-run")
+        assert "--replay-mode application --cache-control none" in ksweep(*words).stdout
+
+
+def test_one_call_of_a_case_reads_no_record(ksweep):
+    ksweep.run("spin", us=1)
+    with (ksweep.output / "journal.jsonl").open("a") as journal:
+        journal.write("damage\n")
+    (ksweep.output / "journal-0-of-2.jsonl").write_text('{"crc32":"12')  # A shard just starting.
+    assert "damaged" in ksweep("replay", "run").stderr
+    assert ksweep("replay", "run", "--once").stderr == ""
+    assert "damaged" not in ksweep("profile", "run").stderr
+    assert "no journal" in ksweep.refusal("replay", ".", "--once")
+
+
+@pytest.mark.parametrize(
+    ("names", "rule"),
+    [
+        (["a__b.sum,a__c.sum"], "by itself"),
+        (["regex:dram.*"], "by itself"),
+        (["dram__bytes"], "--metrics dram__bytes`"),
+        (["dram__bytes.per_second"], "needs a suffix"),
+        (["occupancy"], "UNIT__NAME.SUFFIX"),
+        (["launch__grid_size.sum"], "write launch__grid_size"),
+        (["a__b.sum", "a__b.sum"], "once"),
+    ],
+)
+def test_a_malformed_counter_is_refused(ksweep, names, rule):
+    (ksweep.directory / "s.toml").write_text(f'scenario = "spin"\ncounter = {names}')
+    for words, start in (
+        (["spin", *(f"--counter={name}" for name in names)], "--counter"),
+        (["s.toml"], "s.toml:2: counter"),
+    ):
+        refusal = ksweep.refusal("run", *words, "--dry-run")
+        assert f"{start} '{names[0]}' " in refusal and rule in refusal
+
+
+def test_a_counter_is_a_setting_that_implies_the_others(ksweep):
+    ksweep.run("spin", us=1)
+    (ksweep.directory / "s.toml").write_text('scenario = "spin"\ncounter = "a__b.sum"')
+    again = ksweep.arguments("s.toml", us=1)
+    changes = "--counters was false, now true; --counter was unset, now "
+    assert changes + "a__b.sum." in ksweep.refusal(*again)
+    flags = ["--counter", "a__c.sum", "--counter", "inst_executed"]
+    assert changes + "a__c.sum,inst_executed." in ksweep.refusal(*again, *flags)
+    script = ksweep("submit", "spin", *flags, "-o", "new", "--shards", "1", "--dry-run").stdout
+    assert "--counter=a__c.sum --counter=inst_executed" in script
+
+
 def test_a_trace_becomes_tensors_and_a_file(ksweep, worker):
     flags = ("--args", "randn(n, n), randn(n, n)", "--trace", *worker)
     assert "aten::mm" in ksweep.run("aten::mm", *flags, n=64, pass_="fwd,bwd").stdout

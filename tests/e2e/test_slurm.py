@@ -34,6 +34,56 @@ def test_the_script_survives_any_path_and_statement(ksweep):
     assert "one option" in ksweep.refusal("submit", *flags, "--sbatch=-x\nreboot")
 
 
+def directives(ksweep, *words):
+    script = ksweep("submit", *words, "-o", "run", "--shards", "1", "--dry-run").stdout
+    return re.findall(r"^#SBATCH (.*)", script, re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    ("flag", "expected"),
+    [
+        ("--gres=gpu:1 --time=8:00:00", ["--gres=gpu:1", "--time=8:00:00"]),
+        ("-p gpu  --comment=a - b -t 5", ["-p gpu", '--comment="a - b"', "-t 5"]),
+        ("--comment='a --b' --hold", ['--comment="a --b"', "--hold"]),
+    ],
+)
+def test_one_flag_may_hold_several_options(ksweep, flag, expected):
+    assert directives(ksweep, "spin", f"--sbatch={flag}")[-len(expected) :] == expected
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("", ["--cpus-per-task=3"]),
+        ("--device cuda:0,1", ["--cpus-per-task=5"]),
+        ("--device cuda:all --sbatch=--gres=gpu:h100:4", ["--cpus-per-task=9"]),
+        ("--jobs 3 -a threads=1,4", ["--cpus-per-task=13", "--threads-per-core=1"]),
+        ("--jobs 3 --sbatch=--hint=multithread", ["--cpus-per-task=4"]),
+        ("--jobs 3 --sbatch=--cpus-per-gpu=2", ["--cpus-per-gpu=2"]),
+        ("--sbatch=-c8", []),
+    ],
+)
+def test_tasks_ask_for_the_cpus_that_they_use(ksweep, flags, expected):
+    found = directives(ksweep, "spin", *flags.split())
+    assert [line for line in found if line.startswith(("--cpus", "--threads"))] == expected
+
+
+def test_a_file_that_needs_a_gpu_to_load_is_left_to_the_tasks(ksweep):
+    file = ksweep.directory / "k.py"
+    words = ["submit", file, "-a", "threads=4", "-o", "run", "--shards", "2", "--dry-run"]
+    assert "no file" in ksweep.refusal(*words)
+    for text, error in (("def f(:", "SyntaxError"), ("import no_such", "ModuleNotFoundError")):
+        file.write_text(text)
+        assert error in ksweep(*words, status=2).stderr
+
+    file.write_text("import torch\nX = torch.ones(1, device='cuda')\ndef f(): pass")
+    ksweep.env["CUDA_VISIBLE_DEVICES"] = ""
+    result = ksweep(*words)
+    assert "left to the tasks" in result.stderr and "--cpus-per-task=6" in result.stdout
+    assert "--budget" in ksweep.refusal(*words, "--budget", "soon")
+    assert "cannot load" in ksweep(*words, "--device", "cpu", status=2).stderr
+
+
 @pytest.fixture
 def slurm(ksweep):
     """Gives a function that runs a command inside the cluster's own network."""
@@ -95,3 +145,20 @@ def test_a_cancelled_task_resumes_when_it_is_submitted_again(ksweep, slurm):
     assert "resuming after 1" in (ksweep.output / "shard-0.log").read_text()
     journals = ksweep.output.glob("journal-*.jsonl")
     assert [len(journal.read_text().splitlines()) for journal in journals] == [3, 3]
+
+
+@pytest.mark.parametrize(
+    ("name", "log"),
+    [("100%j 'a\"", "shard-0.log"), ("two\n%lines", "shard-0.log"), (AWKWARD, "slurm.log")],
+    ids=["percent", "newline", "backslash"],
+)
+def test_a_task_fits_a_small_node_and_slurms_own_lines_are_kept(ksweep, slurm, name, log):
+    ksweep.output = ksweep.directory / name
+    words = ksweep.arguments(FAULTS, mode="gate", threads=8)[1:]
+    array = re.search(r"Job (\d+) runs", slurm(KSWEEP, "submit", *words, "--shards", "1"))[1]
+    assert "--cpus-per-task=2\n" in (ksweep.output / "shards.sbatch").read_text()
+    ksweep.wait_at_gate()
+    slurm("scancel", array)
+    wait_until(lambda: not slurm("squeue", "--noheader"))
+    assert "CANCELLED" in (ksweep.output / log).read_text()
+    assert "1 case" in (ksweep.output / "shard-0.log").read_text()

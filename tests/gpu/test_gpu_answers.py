@@ -4,7 +4,7 @@ import sys
 
 import pytest
 import torch
-from product import ROOT
+from product import IS_SIMULATED, ROOT
 
 
 def test_auto_takes_the_gpu(ksweep):
@@ -13,28 +13,32 @@ def test_auto_takes_the_gpu(ksweep):
     assert set(ksweep.column("method")) == {"cuda_blocked"}
 
 
+def test_the_householder_sweep_is_right(ksweep):
+    impls = "ksweep,fused,wy,aten,matrix_exp"
+    ksweep.run("householder", impl=impls, pass_="fwd,bwd,fwd_bwd", b="1,8", d="16,200", r="4,16")
+    found = [(c["outcome"], c["checked"], c["method"][:5]) for c in ksweep.cases()]
+    assert found == [("ok", True, "cuda_")] * 120
+
+
 def test_every_householder_impl_is_right(ksweep):
-    ksweep.run(
-        "householder",
-        impl="ksweep,wy,sequential,aten,matrix_exp",
-        pass_="fwd,bwd,fwd_bwd",
-        dtype="float32,float64",
-        b="1,16",
-        d="70,300",
-        r="1,70",
-    )
+    # The host runs each thread of our kernels in turn.
+    sizes = {"b": 2, "d": 70} if IS_SIMULATED else {"b": "1,16", "d": "70,300"}
+    impls = "ksweep,wy,sequential,aten,matrix_exp"
+    axes = {"pass_": "fwd,bwd,fwd_bwd", "dtype": "float32,float64", "r": "1,70"}
+    ksweep.run("householder", impl=impls, **axes, **sizes)
     assert {(case["outcome"], case["checked"]) for case in ksweep.cases()} == {("ok", True)}
 
 
 def test_the_fused_kernels_are_one_launch_each_and_can_be_captured(ksweep):
-    axes = {"b": "1,300", "d": "4,33,64,4096", "r": "1,4,33", "dtype": "float32,float64"}
+    batch = 3 if IS_SIMULATED else 300
+    axes = {"b": f"1,{batch}", "d": "4,33,64,4096", "r": "1,4,33", "dtype": "float32,float64"}
     ksweep.run("householder", "--method", "graph", "--trace", impl="fused", pass_="fwd_bwd", **axes)
     cases = [case for case in ksweep.cases() if case["outcome"] != "skipped"]
     assert {(c["outcome"], c["checked"], c["method"]) for c in cases} == {
         ("ok", True, "cuda_graph")
     }
     assert not any(case["case"]["d"] * case["case"]["r"] > 10**5 for case in cases)
-    for number, selection in enumerate(("b=1,d=4,r=1", "b=300,d=64,r=33")):
+    for number, selection in enumerate(("b=1,d=4,r=1", f"b={batch},d=64,r=33")):
         ksweep("profile", "run", "--case", f"{selection},dtype=float32", "-o", f"{number}.json")
         assert (ksweep.directory / f"{number}.json").read_text().count("fused_householder") == 2
 
@@ -44,7 +48,7 @@ def test_the_cuda_example_is_right(ksweep):
     assert {(case["outcome"], case["checked"]) for case in ksweep.cases()} == {("ok", True)}
 
 
-def test_tf32_is_an_axis_in_both_workers(ksweep):
+def test_tf32_is_an_axis_in_both_workers(ksweep, hardware):
     if torch.cuda.get_device_capability()[0] < 8:
         pytest.skip("this GPU has no TF32")
     for flags in ([], ["--env", f"ours={sys.executable}"]):
@@ -52,3 +56,18 @@ def test_tf32_is_an_axis_in_both_workers(ksweep):
         ksweep.run("matmul", *flags, m=512, k=512, n=512, tf32="on,off")
         rounded, exact = ksweep.column("error")
         assert rounded > 30 * exact
+
+
+def test_tf32_off_holds_whatever_the_file_has_set(ksweep):
+    if not hasattr(torch.backends, "fp32_precision"):
+        pytest.skip("this PyTorch has only the older switches")
+    (ksweep.directory / "rounding.py").write_text(
+        "import torch, ksweep\n"
+        "from torch.backends import cuda, cudnn\n"
+        "torch.backends.fp32_precision = cudnn.fp32_precision = 'tf32'\n"
+        "def f():\n"
+        "    on = sum(b.fp32_precision == 'tf32' for b in (cuda.matmul, cudnn.conv, cudnn.rnn))\n"
+        "    return ksweep.Workload(int, metrics={'on': on})\n"
+    )
+    ksweep.run("rounding.py", tf32="off,on")
+    assert ksweep.column("on") == [0, 3]

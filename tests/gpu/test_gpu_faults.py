@@ -1,4 +1,7 @@
-"""A real lack of memory and a real illegal access, each followed by a healthy case."""
+"""Memory, illegal accesses, and GPUs that are lost or will not be shared."""
+
+import sys
+
 
 
 def test_the_memory_limit_caps_the_device(ksweep, faults):
@@ -11,3 +14,52 @@ def test_no_fault_of_the_device_reaches_the_next_case(ksweep, faults):
     ksweep.run(faults, mode="device_oom,pass,illegal_access,stdin", status=1)
     assert ksweep.column("outcome") == ["oom", "ok", "error", "ok"]
     assert "illegal" in ksweep.column("evidence")[2].lower()
+
+
+def test_failures_that_hide_their_cause_get_the_right_outcome(ksweep, gpu_work):
+    ksweep.run(gpu_work, mode="no_workspace,no_engine,refused_launch,current", status=1)
+    assert ksweep.column("outcome") == ["oom", "error", "error", "ok"]
+
+
+def test_neither_a_capture_nor_a_flush_takes_from_the_limit(ksweep, gpu_work):
+    flags = ("--memory-limit", "300MiB", "--method", "graph")
+    table = ksweep.run(gpu_work, *flags, mode="192_mib", cache="cold,warm").stdout
+    assert ksweep.column("method") == ["cuda_graph_cold", "cuda_graph"], table
+    assert ksweep.column("peak_bytes") == [192 * 2**20 + 1024] * 2
+    assert "warm and cold caches" in table
+
+
+def test_peak_memory_does_not_depend_on_the_cases_before(ksweep, worker):
+    arguments = "randn(16), randn(16, 16), randn(16, n - n + 16)"
+    ksweep.run("aten::addmm", "--args", arguments, *worker, n="1,2")
+    assert ksweep.column("peak_bytes") == [512 + 3 * 1024] * 2
+
+
+def test_a_gpu_for_one_process_is_traced_and_compared(ksweep, simulate):
+    simulate(exclusive=1)
+    ksweep.run("spin", "--trace", "--compare", "us", "--replicates", "1", us="50,100")
+    assert ksweep.column("trace_launches") == [1, 1]
+    assert all("not interleaved" in remarks[0] for remarks in ksweep.column("remarks"))
+    assert ksweep.column("other_processes") == [0, 0]
+
+
+def test_environments_take_turns_where_one_context_fills_the_gpu(ksweep, simulate):
+    simulate(room_for_contexts=1)
+    environments = [f"--env={name}={sys.executable}" for name in "ab"]
+    ksweep.run("aten::neg", "--args", "randn(9)", *environments, "--replicates", "1")
+    assert ksweep.column("outcome") == ["ok", "ok"]
+
+
+def test_a_lost_gpu_is_retired_and_no_case_is_blamed(ksweep, simulate):
+    simulate(gpus=2, lost=ksweep.directory / "lost-")
+    setup = "x = torch.ones(9, device=device)\nif device.index == 1: open('lost-1', 'w')"
+    ksweep.device = "cuda:0,1"
+    result = ksweep.run("--stmt=x + n", "--setup", setup, n="1..6")
+    assert "cuda:1 was retired" in result.stderr
+    assert (ksweep.column("outcome"), ksweep.column("ran_on")) == (["ok"] * 6, ["cuda:0"] * 6)
+
+    (ksweep.directory / "lost-1").unlink()
+    ksweep.device, setup = "cuda:1", setup.replace("device.index == 1", "n == 3")
+    result = ksweep.again().run("--stmt=x + n", "--setup", setup, n="1..4", status=2)
+    assert "busy or unavailable" in result.stderr
+    assert ksweep.column("outcome") == ["ok", "ok", "pending", "pending"]

@@ -9,7 +9,13 @@
 #include <stdexcept>
 #include <vector>
 
+// Null in a program without AddressSanitizer.
+#pragma weak __sanitizer_start_switch_fiber
+#pragma weak __sanitizer_finish_switch_fiber
+
 namespace {
+
+bool is_sanitized() { return &__sanitizer_start_switch_fiber != nullptr; }
 
 enum class State : std::uint8_t { running, at_barrier, at_shuffle, finished };
 
@@ -42,6 +48,10 @@ Block& block() {
 // AddressSanitizer must be told of every change of stack. Its wrapper of swapcontext would clear
 // the stack's redzones each time, so the two halves are called by themselves.
 void switch_to(ucontext_t& from, const ucontext_t& to, const void* stack, std::size_t bytes) {
+  if (!is_sanitized()) {
+    ::swapcontext(&from, &to);
+    return;
+  }
   void* fake_stack = nullptr;
   volatile bool back = false;
   ::getcontext(&from);
@@ -61,8 +71,10 @@ void wait(State state) {
 }
 
 void begin_thread() {
-  __sanitizer_finish_switch_fiber(nullptr, &block().scheduler_stack,
-                                  &block().scheduler_stack_bytes);
+  if (is_sanitized()) {
+    __sanitizer_finish_switch_fiber(nullptr, &block().scheduler_stack,
+                                    &block().scheduler_stack_bytes);
+  }
   (*block().kernel)();
   wait(State::finished);
 }

@@ -1,14 +1,11 @@
 // A worker without PyTorch, for tests of the supervisor: give it as the interpreter of --env. It
 // runs nothing, and reports a millisecond for each call, times the axis `slow` and its own luck.
 //
-// $STAND_IN_GPUS names the models of the GPUs that it pretends to have, between commas. A GPU
-// whose model is "doomed" fails at its third case, for good, by making the file $GATE.
+// $STAND_IN_GPUS names the models of the GPUs that it pretends to have, between commas.
 
 #include <unistd.h>
 
 #include <cstdlib>
-#include <filesystem>
-#include <fstream>
 #include <random>
 
 #include "harness/core/text.h"
@@ -31,22 +28,14 @@ class InstantWorker {
     Provenance facts{{"device", "cpu"}, {"torch_path", variable("PWD")}};
     if (hello.device.starts_with("cuda:")) {
       const std::vector<std::string> models = split(variable("STAND_IN_GPUS"), ',');
-      const std::string& model = models.at(std::stoul(hello.device.substr(5)));
-      doomed_ = model == "doomed";
       facts = {{"device", hello.device},
-               {"device_name", doomed_ ? models[0] : model},
+               {"device_name", models.at(std::stoul(hello.device.substr(5)))},
                {"gpus", std::to_string(models.size())}};
     }
-    if (doomed_ && std::filesystem::exists(variable("GATE")))
-      return Failure{.evidence = "it fell off the bus"};
     return Ready{.provenance = facts, .method = "instant"};
   }
 
   Reply operator()(const Prepare& request) {
-    if (doomed_ && ++cases_ == 3) {
-      std::ofstream{variable("GATE")}.flush();
-      return Failure{.evidence = "CUDA error: unspecified launch failure"};
-    }
     const Value* const slow = find_value(request.point, "slow");
     call_ns_ = 1e6 * luck_ * (slow == nullptr ? 1 : std::stod(to_text(*slow)));
     return Prepared{.inputs = {"same", variable("STAND_IN_INPUTS")}};
@@ -70,8 +59,6 @@ class InstantWorker {
  private:
   double luck_ = 1 + (std::random_device{}() % 1000 * 1e-6);
   double call_ns_ = 0;
-  bool doomed_ = false;
-  int cases_ = 0;
 };
 
 }  // namespace

@@ -9,7 +9,9 @@
 int main(int argc, char** argv) {
   using namespace ksweep::profiling;
   if (argc > 1) {
-    for (const std::string& word : ncu_counters(argv[1], false)) std::cout << word << '\n';
+    std::set<std::string> metrics;
+    for (const Counter& counter : counters_with({})) metrics.insert(counter.metric);
+    for (const std::string& word : ncu_counters(argv[1], metrics)) std::cout << word << '\n';
     return 0;
   }
   const Counts counts = parse_counters({std::istreambuf_iterator<char>{std::cin}, {}});

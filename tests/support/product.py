@@ -14,6 +14,7 @@ FAULTS = f"{BUILD}/tests/faults.so:faults"
 PYTHON_FAULTS = f"{ROOT}/tests/support/faults.py:faults"
 INSTANT = BUILD / "tests/instant_worker"
 HAS_CUDA = "for CUDA" in (BUILD / "lib/ksweep/summary.txt").read_text()
+IS_SIMULATED = "SIMULATED_GPU_ID" in os.environ
 
 
 def wait_until(condition):
@@ -50,6 +51,11 @@ class Product:
         for name, values in axes.items():
             words += ["-a", f"{name.rstrip('_')}={values}"]
         return [*words, *flags]
+
+    def again(self):
+        """The same, with a new directory for the next run."""
+        self.output = self.output.with_name(self.output.name + "_")
+        return self
 
     def run(self, what, *flags, status=0, **axes):
         return self(*self.arguments(what, *flags, **axes), status=status)

@@ -1,22 +1,31 @@
-// Whole sweeps through the real probe, sampler, timed loop and CUDA timer, over the stand-in GPU.
+// Whole sweeps through the real probe, sampler, timed loop and CUDA timer, on the simulated GPU.
 
 #include <gmock/gmock.h>
-
-#include <cstdlib>
 
 #include "harness/device/cuda/cuda_device.h"
 #include "harness/results/report.h"
 #include "harness/supervisor/sweep.h"
 #include "harness/worker/timing.h"
-#include "tests/support/stand_in_cuda.h"
+#include "tests/simulated_gpu/machine.h"
+#include "tests/support/expectations.h"
+#include "tests/support/simulated_test.h"
 
 namespace ksweep::testing {
 namespace {
 
 using namespace std::chrono_literals;
+using simulated::clock::spend;
 using ::testing::Contains;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+
+simulated::Settings& gpu() { return simulated::settings(); }
+
+cudaStream_t& current() {
+  static cudaStream_t stream = nullptr;
+  return stream;
+}
 
 /// One call, given the number of calls before it.
 using Call = std::function<void(int)>;
@@ -24,15 +33,15 @@ using Call = std::function<void(int)>;
 struct Kernel {
   Call call;
   std::function<void()> reset;
-  bool captures = true;
 };
 
-class StandInWorker final : public Worker {
+/// A worker without PyTorch.
+class KernelWorker final : public Worker {
  public:
-  explicit StandInWorker(const std::map<std::string, Kernel>& kernels) : kernels_(&kernels) {}
+  explicit KernelWorker(const std::map<std::string, Kernel>& kernels) : kernels_(&kernels) {}
 
   Response call(const protocol::Request& request, Nanos /*limit*/) override {
-    const Nanos before = gpu().now();
+    const Nanos before{simulated::clock::now()};
     protocol::Reply reply = protocol::Done{};
     if (std::holds_alternative<protocol::Hello>(request)) {
       reply = protocol::Ready{device_.facts(), device_.method(), device_.shortest_sample()};
@@ -45,47 +54,62 @@ class StandInWorker final : public Worker {
     } else if (std::holds_alternative<protocol::Check>(request)) {
       reply = protocol::Verdict{};
     }
-    return {.reply = reply, .elapsed = gpu().now() - before + 20us};
+    return {.reply = reply, .elapsed = Nanos{simulated::clock::now()} - before + 20us};
   }
 
  private:
   protocol::Reply serve(const protocol::Measure& request) {
-    if (request.method == Method::graph && !kernel_.captures)
-      return protocol::Failure{.evidence = "error 900"};
-    const Loop loop = [this](std::int64_t calls) {
-      for (std::int64_t i = 0; i < calls; ++i) kernel_.call(calls_++);
-    };
-    const Loop replay = [&loop](std::int64_t calls) {
-      gpu().replaying = true;
-      loop(calls);
-      gpu().replaying = false;
-    };
-    return take_samples(device_, {request.method == Method::graph ? replay : loop, kernel_.reset},
-                        request);
+    const TimedWork work{[this](std::int64_t calls) {
+                           for (std::int64_t i = 0; i < calls; ++i) kernel_.call(calls_++);
+                         },
+                         kernel_.reset};
+    if (request.method == Method::cupti) return take_traced_samples(device_, work, request);
+    if (request.method != Method::graph) return take_samples(device_, work, request);
+    cudaGraph_t graph = nullptr;
+    cudaStreamBeginCapture(current(), cudaStreamCaptureModeGlobal);
+    work.loop(request.iterations);
+    if (cudaStreamEndCapture(current(), &graph) != cudaSuccess)
+      return protocol::Failure{.evidence = cudaGetErrorName(cudaGetLastError())};
+    const std::unique_ptr<CUgraph_st> owner{graph};
+    return take_samples(device_, {[graph](std::int64_t) { simulated::replay(current(), graph->work); }}, request);
   }
 
   const std::map<std::string, Kernel>* kernels_;
-  CudaDevice device_{0, [] { return nullptr; }, [] { return gpu().now(); }};
+  CudaDevice device_{0, current};
   Kernel kernel_;
   int calls_ = 0;
 };
 
 Call takes(double microseconds, int launches = 1) {
   return [=](int) {
-    for (int i = 0; i < launches; ++i) gpu().launch(nullptr, microseconds);
+    for (int i = 0; i < launches; ++i) launch(current(), microseconds);
+  };
+}
+
+/// `side_us` on another stream, which the current one waits for but not the other way round.
+Call joins_unforked(double side_us, double own_us) {
+  cudaEvent_t done = nullptr;
+  cudaEventCreateWithFlags(&done, cudaEventDisableTiming);
+  return [=, side = side_stream()](int) {
+    launch(side, side_us);
+    cudaEventRecord(done, side);
+    cudaStreamWaitEvent(current(), done);
+    launch(current(), own_us);
   };
 }
 
 Call waits_when(bool (*condition)(int)) {
   return [condition](int earlier) {
-    gpu().launch(nullptr, 100);
+    launch(current(), 100);
     if (condition(earlier)) cudaDeviceSynchronize();
   };
 }
 
-class GpuTiming : public ::testing::Test {
+std::string table_of(const Results& results) { return render_text(make_report(results), Colour::off); }
+
+class GpuTiming : public SimulatedTest {
  protected:
-  GpuTiming() { gpu() = {}; }
+  GpuTiming() { cudaStreamCreate(&current()); }
 
   /// The last record of each case. The impls run in the order of their names.
   Results sweep(const std::map<std::string, Kernel>& kernels, std::vector<Dimension> axes = {}) {
@@ -93,8 +117,9 @@ class GpuTiming : public ::testing::Test {
     for (const auto& entry : kernels) impls.values.emplace_back(entry.first);
     Results results{.header = {.plan = {.grid = Grid{axes}, .settings = settings}},
                     .records = finished};
-    const Launcher launcher = [&] { return std::make_unique<StandInWorker>(kernels); };
-    Station station{{.launchers = {{"", launcher}}, .nvml_library = nvml}};
+    const Launcher launcher = [&] { return std::make_unique<KernelWorker>(kernels); };
+    Station station{{.launchers = {{"", launcher}}, .nvml_library = simulated::machine::own_file("libnvidia-ml.so.1")}};
+    results.header.provenance = station.provenance();
     run_sweep(results, make_cells(results.header.plan), {&station},
               {[this](const Record&, bool replaces) { repeats += replaces ? 1 : 0; }});
     return results;
@@ -104,12 +129,11 @@ class GpuTiming : public ::testing::Test {
 
   Settings settings;
   std::map<std::size_t, Record> finished;
-  std::string nvml = "absent.so";
   int repeats = 0;
 };
 
 TEST_F(GpuTiming, KeepsAShortKernelApartFromItsLongLaunch) {
-  gpu().launch_us = 50;
+  gpu().launch_ns = 50'000;
   const Measurement timing = *time({takes(5)}).measurement;
   EXPECT_EQ(timing.method, "cuda_blocked");
   EXPECT_NEAR(timing.median_ns, 5'000, 150);
@@ -120,10 +144,13 @@ TEST_F(GpuTiming, KeepsAShortKernelApartFromItsLongLaunch) {
 }
 
 TEST_F(GpuTiming, LeavesTheFlushAndTheResetOutOfTheTime) {
-  gpu().memset_us = 5000;
+  std::size_t fills = 0;  // The cache is warm unless one has come since the reset.
   const Kernel kernel{
-      .call = [](int) { gpu().launch(nullptr, std::exchange(gpu().flushed, false) ? 1000 : 400); },
-      .reset = [] { gpu().launch(nullptr, 3000); }};
+      .call = [&](int) { launch(current(), simulated::process().bytes_filled >= fills + (100U << 20U) ? 1000 : 400); },
+      .reset = [&] {
+        launch(current(), 3000);
+        fills = simulated::process().bytes_filled;
+      }};
   const Results results = sweep({{"only", kernel}}, {{"cache", {"cold", "warm"}}});
   EXPECT_NEAR(results.at(0).measurement->median_ns, 1e6, 3e3);
   EXPECT_NEAR(results.at(1).measurement->median_ns, 4e5, 3e3);
@@ -144,7 +171,7 @@ TEST_F(GpuTiming, WorkThatWaitsFinishesAndIsLabelled) {
 }
 
 TEST_F(GpuTiming, WorkThatFillsTheQueueIsNotBlockedButCanBeAGraph) {
-  gpu().launch_us = 3;
+  gpu().launch_ns = 3000;
   EXPECT_EQ(time({takes(1, 900)}).measurement->method, "cuda_blocked");
   EXPECT_EQ(time({takes(1, 1500)}).measurement->method, "cuda_events");
   settings.method = Method::graph;
@@ -155,18 +182,123 @@ TEST_F(GpuTiming, WorkThatFillsTheQueueIsNotBlockedButCanBeAGraph) {
 
 TEST_F(GpuTiming, WorkOnTheHostAloneNeverReadsAsNothing) {
   for (const double host_us : {0.1, 30.0, 2000.0}) {
-    const Record record = time({[host_us](int) { gpu().host_us += host_us; }});
+    const Record record = time({[host_us](int) { spend(std::llround(host_us * 1e3)); }});
     EXPECT_NEAR(record.measurement->median_ns, host_us * 1e3, host_us * 10);
     EXPECT_THAT(record.remarks, ElementsAre(HasSubstr("the host's time")));
   }
 }
 
 TEST_F(GpuTiming, CountsWorkLeftOnAnotherStream) {
-  int side = 0;
-  const Record record =
-      time({[&side](int) { gpu().launch(reinterpret_cast<cudaStream_t>(&side), 300); }});
+  for (const std::int64_t context_events : {1, 0}) {
+    gpu().context_events = context_events;
+    for (const int from_call : {0, 500}) {
+      const Record record = time({[from_call, side = side_stream()](int earlier) {
+        launch(current(), 5);
+        if (earlier >= from_call) launch(side, 300);
+      }});
+      if (context_events == 0 && from_call > 0) continue;
+      EXPECT_EQ(record.measurement->method, "cuda_synchronized");
+      if (from_call == 0) {
+        EXPECT_NEAR(record.measurement->median_ns, 300'000, 6'000);
+      }
+    }
+  }
+}
+
+TEST_F(GpuTiming, FindsWorkOnAnotherStreamThatEndsBeforeTheHostDoes) {
+  const Record record = time({[side = side_stream()](int) {
+    launch(side, 20);
+    spend(60'000);
+    launch(current(), 2);
+  }});
   EXPECT_EQ(record.measurement->method, "cuda_synchronized");
-  EXPECT_NEAR(record.measurement->median_ns, 300'000, 6'000);
+}
+
+TEST_F(GpuTiming, CountsWorkThatIsJoinedButNotForked) {
+  for (const std::int64_t launch_ns : {1'000, 5'000, 50'000}) {
+    for (const double side_us : {8.0, 50.0, 4000.0}) {
+      gpu().launch_ns = launch_ns;
+      const Record record = time({joins_unforked(side_us, 5)});
+      EXPECT_EQ(record.measurement->method, "cuda_blocked");
+      EXPECT_GE(record.measurement->median_ns, side_us * 1e3) << launch_ns;
+      EXPECT_LE(record.measurement->median_ns, (side_us + 5.1) * 1e3) << launch_ns;
+    }
+  }
+}
+
+TEST_F(GpuTiming, AnOldDriverFindsSuchWorkByItsTimeAndSaysWhatItCanMiss) {
+  gpu().context_events = 0;
+  const Record record = time({joins_unforked(50, 5)});
+  EXPECT_GE(record.measurement->median_ns, 50'000);
+  EXPECT_THAT(record.remarks, ElementsAre(HasSubstr("cannot hold it back")));
+  EXPECT_THAT(table_of(sweep({{"a", {takes(5)}}})), HasSubstr("older than CUDA 12.5"));
+}
+
+TEST_F(GpuTiming, NoSingleCallDecidesTheMethod) {
+  settings.budget = 20ms;
+  const std::vector<std::function<void()>> mishaps{
+      [] { spend(300'000'000); }, [] { spend(3'000'000); }, cudaDeviceSynchronize,
+      [side = side_stream()] { launch(side, 2000); }};
+  for (const std::function<void()>& mishap : mishaps) {
+    for (const int at : {1, 2, 3, 10, 30, 70, 100, 130, 500}) {
+      const Record record = time({[&](int earlier) {
+        spend(50'000);
+        if (earlier == at) mishap();
+        launch(current(), 5);
+      }});
+      EXPECT_EQ(record.measurement->method, "cuda_blocked") << at;
+      EXPECT_NEAR(record.measurement->median_ns, 5'000, 150) << at;
+    }
+  }
+}
+
+TEST_F(GpuTiming, TryingACaseOutRespectsItsBudget) {
+  for (const Nanos reset : {Nanos{100ms}, Nanos{600ms}}) {
+    const Record record = time({takes(100), [reset] { spend(reset.count()); }});
+    EXPECT_EQ(record.measurement->method, "cuda_blocked_per_call");
+    EXPECT_NEAR(record.measurement->median_ns, 100'000, 1'000);
+    EXPECT_LT(record.wall, 550ms + (3 * reset));
+  }
+  settings.budget = 20ms;
+  EXPECT_LT(time({takes(4000)}).wall, 20ms + (3 * 4ms));
+}
+
+TEST_F(GpuTiming, CuptiTimesTheBusyGpuOnEveryStream) {
+  settings.method = Method::cupti;
+  const auto overlapping = [side = side_stream()](int) {
+    launch(side, 100);
+    launch(current(), 100);
+    cudaDeviceSynchronize();
+    spend(500'000);
+    launch(side, 20);
+    cudaDeviceSynchronize();
+  };
+  const Results results = sweep({{"a", {overlapping}}, {"b", {takes(7), [] { launch(current(), 900); }}}},
+                                {{"cache", {"warm", "cold"}}});
+  for (const auto& [index, record] : results.records) {
+    EXPECT_EQ(record.measurement->median_ns, index % 2 == 0 ? 125'000 : 7'000);
+    EXPECT_TRUE(record.measurement->settled);
+    EXPECT_LT(record.wall, 300ms);
+    EXPECT_THAT(record.remarks, IsEmpty());
+  }
+  EXPECT_EQ(results.at(0).measurement->method, "cuda_cupti");
+  EXPECT_EQ(results.at(1).measurement->method, "cuda_cupti_per_call");
+  EXPECT_EQ(results.at(2).measurement->method, "cuda_cupti_cold");
+  EXPECT_EQ(time({[](int) { spend(1000); }}).outcome, Outcome::skipped);
+}
+
+TEST_F(GpuTiming, CuptiNeverCountsASampleWithRecordsMissing) {
+  settings.method = Method::cupti;
+  gpu().lossy_traces = 3;  // The first is of no call.
+  const Record mended = time({takes(10, 2)});
+  EXPECT_EQ(mended.measurement->min_ns, 20'000);
+  EXPECT_THAT(mended.remarks, ElementsAre(HasSubstr("did not count")));
+  gpu().lossy_traces = 100;
+  const Record lost = time({takes(10, 2)});
+  EXPECT_EQ(lost.outcome, Outcome::error);
+  EXPECT_THAT(lost.evidence, HasSubstr("CUPTI dropped 1 records"));
+  gpu().cupti_rival = 1;
+  EXPECT_THAT(refusal<MachineError>([&] { time({takes(5)}); }), HasSubstr("another tool"));
 }
 
 TEST_F(GpuTiming, TheImplsOfACellShareOneMethod) {
@@ -201,10 +333,10 @@ TEST_F(GpuTiming, ResumingMendsACellThatWasLeftWithTwoMethods) {
 
 TEST_F(GpuTiming, ACellThatCannotBeCapturedIsBlockedInstead) {
   settings.method = Method::graph;
-  const Results results = sweep({{"a", {takes(5)}}, {"b", {.call = takes(5), .captures = false}}});
+  const Results results = sweep({{"a", {takes(5)}}, {"b", {[](int) { launch(nullptr, 5); }}}});
   EXPECT_EQ(results.at(0).measurement->method, "cuda_blocked");
   EXPECT_EQ(results.at(1).measurement->method, "cuda_blocked");
-  EXPECT_THAT(results.at(1).remarks, Contains(HasSubstr("cannot be captured (error 900)")));
+  EXPECT_THAT(results.at(1).remarks, Contains(HasSubstr("cannot be captured (cudaErrorStreamCapture")));
 }
 
 TEST_F(GpuTiming, ASlowCaseIsNotProbedIntoATimeout) {
@@ -214,21 +346,27 @@ TEST_F(GpuTiming, ASlowCaseIsNotProbedIntoATimeout) {
 }
 
 TEST_F(GpuTiming, KeepsAndFlagsTheSamplesOfAThrottledOrSharedGpu) {
-  nvml = STAND_IN_NVML;
-  ::setenv("STAND_IN_GPU", "2000 0 1", 1);
   const Measurement healthy = *time({takes(100)}).measurement;
   EXPECT_EQ(healthy.throttled + healthy.other_processes, 0);
-  EXPECT_EQ(healthy.sm_clock_mhz, 2000);
+  EXPECT_EQ(healthy.sm_clock_mhz, 1500);
 
-  for (const char* const state : {"1160 0 3", "1990 64 3"}) {
-    ::setenv("STAND_IN_GPU", state, 1);
+  gpu().other_processes = 2;
+  for (const auto& [mhz, reasons] : {std::pair{1100, 0}, {1490, 0x40}, {1100, 0x42}}) {
+    gpu().sm_mhz = mhz;
+    gpu().clock_reasons = reasons;
     const Results results = sweep({{"only", {takes(100)}}});
     const Measurement timing = *results.at(0).measurement;
     EXPECT_EQ(timing.count, healthy.count);
     EXPECT_EQ(timing.throttled, timing.count);
     EXPECT_EQ(timing.other_processes, 2);
-    EXPECT_THAT(render_text(make_report(results), Colour::off), HasSubstr("throttled, shared GPU"));
+    EXPECT_THAT(table_of(results), HasSubstr("throttled, shared GPU"));
   }
+}
+
+TEST_F(GpuTiming, ClocksThatAUserLockedLowAreNotThrottled) {
+  gpu().sm_mhz = 600;
+  gpu().clock_reasons = 0x2;
+  EXPECT_EQ(time({takes(100)}).measurement->throttled, 0);
 }
 
 }  // namespace

@@ -59,6 +59,33 @@ TEST(Counters, SumCountsAndWeighSharesByTime) {
   EXPECT_THAT(counts.obstacle, HasSubstr("no value"));
 }
 
+TEST(Counters, AreCombinedAsTheirNamesDemand) {
+  // In a kernel of 3 ns and one of 1 ns, each metric is 8 and 4.
+  for (const auto& [metric, expected] :
+       std::map<std::string, double>{{"a__b.sum", 12},
+                                     {"A.Triage.a__b.sum", 12},
+                                     {"a__b.sum.peak_sustained_elapsed", 12},
+                                     {"inst_executed", 12},
+                                     {"a__b.max", 8},
+                                     {"launch__grid_size", 8},
+                                     {"a__b.min", 4},
+                                     {"launch__occupancy_limit_registers", 4},
+                                     {"a__b.avg", 7},
+                                     {"a__b.pct", 7},
+                                     {"a__b.max_rate", 7},
+                                     {"a__b.sum.per_second", 7},
+                                     {"a__b.sum.peak_sustained", 7},
+                                     {"a__b.max.pct_of_peak_sustained_active", 7}}) {
+    const std::string start =
+        R"("ID","gpu__time_duration.sum",")" + metric + "\"\n\"\"\n" + R"("0","3","8")" + "\n";
+    const auto figures = [&](const char* row) {
+      return profiling::parse_counters(start + row, {{"figure", metric}}).figures;
+    };
+    EXPECT_EQ(figures(R"("1","1","4")").at("figure"), expected) << metric;
+    EXPECT_THAT(figures(R"("1","1","n/a")"), IsEmpty()) << metric;
+  }
+}
+
 TEST(Counters, AreNeverZeroForWantOfAccess) {
   const profiling::Counts denied =
       profiling::parse_counters("==ERROR== ERR_NVGPUCTRPERM - no permission");

@@ -98,7 +98,10 @@ class CpuMemory final : public TensorMemory {
   void start_counting() override { CountingAllocator::instance().install(); }
   void reset_peak() override { CountingAllocator::instance().reset_peak(); }
   std::int64_t stop_counting() override { return CountingAllocator::instance().uninstall(); }
-  void release() override { stop_counting(); }
+  std::optional<std::int64_t> release() override {
+ stop_counting();
+ return std::nullopt;
+}
 
  private:
   std::optional<std::int64_t> spare_bytes_;

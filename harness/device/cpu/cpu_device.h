@@ -30,6 +30,7 @@ class CpuDevice : public Device {
     for (std::size_t i = 0; i < ballast_.size(); i += 64) ++ballast_[i];
   }
 
+  void mark() override {}
   void set_profiling(bool /*on*/) override {}
   void synchronize() override {}
   bool is_healthy() noexcept override { return true; }

@@ -21,6 +21,18 @@ void check(cudaError_t error, const char* doing) {
   throw MachineError(fmt::format("CUDA error while {}: {}", doing, describe(error)));
 }
 
+void check(CUresult error, const char* doing) { check(static_cast<cudaError_t>(error), doing); }
+
+/// Null if the driver lacks it. The driver's own library is not linked, since a machine without a
+/// GPU has none.
+template <typename Function>
+Function* from_driver(const char* name) {
+  void* found = nullptr;
+  if (cudaGetDriverEntryPointByVersion(name, &found, 12050, cudaEnableDefault) != cudaSuccess)
+    cudaGetLastError();
+  return reinterpret_cast<Function*>(found);
+}
+
 std::string version_text(cudaError_t (*query)(int*)) {
   int version = 0;
   if (query(&version) != cudaSuccess || version == 0) return "none";
@@ -65,9 +77,8 @@ CudaSurvey count_gpus() {
                                   describe(error == cudaSuccess ? cudaErrorNoDevice : error))};
 }
 
-CudaDevice::CudaDevice(int index, std::function<cudaStream_t()> current_stream,
-                       Nanos (*host_clock)())
-    : index_(index), current_stream_(std::move(current_stream)), host_clock_(host_clock) {
+CudaDevice::CudaDevice(int index, std::function<cudaStream_t()> current_stream)
+    : index_(index), current_stream_(std::move(current_stream)) {
   check(cudaSetDevice(index), "selecting the GPU");
   check(cudaGetDeviceProperties(&properties_, index), "reading the GPU's properties");
   const cudaError_t launched = kernels::launch_spin(nullptr, 0);
@@ -79,15 +90,28 @@ CudaDevice::CudaDevice(int index, std::function<cudaStream_t()> current_stream,
   }
   check(launched, "launching a first kernel");
   check(cudaDeviceSynchronize(), "running a first kernel");
-  start_ = make_event();
-  stop_ = make_event();
-  idle_ = make_event();
+  start_ = make_event(cudaEventDefault);
+  stop_ = make_event(cudaEventDefault);
+  idle_ = make_event(cudaEventDefault);
+  link_ = make_event(cudaEventDisableTiming);
+  whole_ = find_whole_context();
 }
 
-CudaDevice::Event CudaDevice::make_event() {
+CudaDevice::Event CudaDevice::make_event(unsigned flags) {
   cudaEvent_t event = nullptr;
-  check(cudaEventCreate(&event), "creating a timing event");
+  check(cudaEventCreateWithFlags(&event, flags), "creating an event");
   return Event{event};
+}
+
+std::optional<CudaDevice::WholeContext> CudaDevice::find_whole_context() const {
+  WholeContext whole{.wait = from_driver<decltype(cuCtxWaitEvent)>("cuCtxWaitEvent"),
+                     .record = from_driver<decltype(cuCtxRecordEvent)>("cuCtxRecordEvent")};
+  const auto current = from_driver<decltype(cuCtxGetCurrent)>("cuCtxGetCurrent");
+  const bool works = whole.wait != nullptr && whole.record != nullptr &&
+                     current(&whole.context) == CUDA_SUCCESS &&
+                     whole.record(whole.context, link_.get()) == CUDA_SUCCESS &&
+                     whole.wait(whole.context, link_.get()) == CUDA_SUCCESS;
+  return works ? std::optional{whole} : std::nullopt;
 }
 
 std::string CudaDevice::name() const { return fmt::format("cuda:{}", index_); }
@@ -105,25 +129,48 @@ Provenance CudaDevice::facts() const {
           {"gpus", std::to_string(count_gpus().usable)},
           {"compute_capability", fmt::format("{}.{}", properties_.major, properties_.minor)},
           {"device_memory_bytes", std::to_string(total_bytes())},
+          {"holds_every_stream", whole_ ? "true" : "false"},
           {"cuda", version_text(cudaRuntimeGetVersion)},
           {"driver_cuda", version_text(cudaDriverGetVersion)}};
 }
 
 // The blocking kernel waits for a time and not for a flag, so no work can deadlock behind it.
+void CudaDevice::hold_every_stream(cudaStream_t stream, Nanos hold) {
+  check(kernels::launch_spin(stream, hold.count()), "blocking the stream");
+  if (!whole_) return;
+  check(cudaEventRecord(link_.get(), stream), "blocking the other streams");
+  check(whole_->wait(whole_->context, link_.get()), "blocking the other streams");
+}
+
+void CudaDevice::join_every_stream(cudaStream_t stream) {
+  if (!whole_) {
+    synchronize();
+    return;
+  }
+  check(whole_->record(whole_->context, link_.get()), "waiting for the other streams");
+  check(cudaStreamWaitEvent(stream, link_.get()), "waiting for the other streams");
+}
+
 Sample CudaDevice::time(const Loop& loop, std::int64_t iterations, Nanos hold) {
+  using Clock = std::chrono::steady_clock;
   synchronize();
   cudaStream_t stream = current_stream_();
-  if (hold > Nanos{}) check(kernels::launch_spin(stream, hold.count()), "blocking the stream");
+  const auto has_begun = [&] {
+    const bool begun = hold > Nanos{} && cudaEventQuery(start_.get()) == cudaSuccess;
+    cudaGetLastError();  // "Not ready" is no failure.
+    return begun;
+  };
+  if (hold > Nanos{}) hold_every_stream(stream, hold);
   check(cudaEventRecord(start_.get(), stream), "recording the start of a sample");
-  const Nanos began = host_clock_();
+  const Clock::time_point began = Clock::now();
   loop(iterations);
-  const std::chrono::duration<double, std::nano> host = host_clock_() - began;
+  const std::chrono::duration<double, std::nano> host = Clock::now() - began;
   check(cudaEventRecord(stop_.get(), stream), "recording the end of a sample");
   check(cudaGetLastError(), "launching the case's kernels");
-  const bool gave_way = hold > Nanos{} && cudaEventQuery(start_.get()) == cudaSuccess;
-  cudaGetLastError();  // "Not ready" is no failure.
-  synchronize();
+  bool gave_way = !whole_ && has_begun();
+  join_every_stream(stream);
   check(cudaEventRecord(idle_.get(), stream), "recording the end of all work");
+  if (whole_) gave_way = has_begun();
   synchronize();
   if (current_stream_() != stream) {
     throw MachineError("the workload left another stream current, where the timer cannot see it");
@@ -132,6 +179,17 @@ Sample CudaDevice::time(const Loop& loop, std::int64_t iterations, Nanos hold) {
           .host_ns = host.count(),
           .stray_ns = nanoseconds_between(stop_.get(), idle_.get()),
           .gave_way = gave_way};
+}
+
+void CudaDevice::mark() {
+  synchronize();
+  if (!marks_) {
+    cudaStream_t stream = nullptr;
+    check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream");
+    marks_.reset(stream);
+  }
+  check(kernels::launch_spin(marks_.get(), 0), "marking a sample");
+  synchronize();
 }
 
 // Twice the cache's size, since it does not always evict its oldest line.

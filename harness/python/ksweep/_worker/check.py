@@ -20,7 +20,7 @@ from ksweep._worker.passes import (
 )
 from ksweep._worker.protocol import Message, real
 from ksweep._worker.reference import Judge, Submission, answers_in, input_gradients
-from ksweep._worker.tensors import is_inexact, map_tensors, tensors_in
+from ksweep._worker.tensors import is_inexact, map_tensors, tensors_in, wait_for_gpu
 
 
 def verdict(findings: Findings, error: float = math.nan, note: str = "") -> Message:
@@ -89,6 +89,7 @@ class Hearing:
         if timed.reset is not None:
             timed.reset()
         inputs = inputs_of(timed)
+        wait_for_gpu()
         if callable(timed.inputs):
             originals = map_tensors(lambda tensor: tensor.detach().clone(), inputs)
         else:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import gc
 import os
 import re
 import resource
@@ -14,6 +15,7 @@ from typing import Any, NamedTuple, Union
 
 import torch
 
+from ksweep._worker.driver import Driver
 from ksweep._worker.protocol import Message, Refusal
 
 Loop = Callable[[int], object]
@@ -23,7 +25,7 @@ MIB = 2**20
 class Sample(NamedTuple):
     elapsed_ns: float  # On the device's timer.
     host_ns: float
-    stray_ns: float = 0  # From the end of the sample until the whole device was seen idle.
+    stray_ns: float = 0  # From the end of the sample until every stream was idle.
     gave_way: bool = False  # The work began before all of it was queued.
 
 
@@ -67,6 +69,9 @@ class Cpu:
     def capture(self, loop: Loop, calls: int) -> Loop:
         raise Refusal("only a GPU has graphs")
 
+    def mark(self) -> None:
+        raise Refusal("only a GPU is traced by CUPTI")
+
     def set_profiling(self, on: bool) -> None:
         """Nsight has nothing to start on the CPU."""
 
@@ -96,8 +101,11 @@ class Cpu:
     def peak_bytes(self) -> int | None:
         return None
 
-    def release(self) -> None:
-        """Nothing is cached."""
+    def take_inventory(self) -> None:
+        """See begin_case."""
+
+    def release(self) -> Message:
+        return {}
 
     def condition(self) -> Message:
         return {"fatal": False, "device_full": False}
@@ -112,12 +120,16 @@ class Cuda:
         torch.cuda.set_device(index)
         properties = torch.cuda.get_device_properties(index)
         self._total_bytes: int = properties.total_memory
-        self._baseline = 0
+        self._baseline = self._refusals = 0
+        self._inventory: tuple[int, set[tuple[int, int]]] | None = None
         self._cache_bytes: int = getattr(properties, "L2_cache_size", 128 * MIB)
         self._ballast: Any = None
+        self._driver = Driver()
+        self._marks: Any = None
         # For all work and not only for capture, since backward runs on the stream of its forward.
+        # A kernel on stream 0 then makes a capture fail, which would otherwise leave it out.
         if graphs:
-            torch.cuda.set_stream(torch.cuda.Stream())
+            torch.cuda.set_stream(self._driver.blocking_stream())
         self._start, self._stop, self._idle = (torch.cuda.Event(enable_timing=True) for _ in "123")
         self.facts = {
             "device_name": properties.name,
@@ -125,6 +137,7 @@ class Cuda:
             "gpus": str(torch.cuda.device_count()),
             "compute_capability": f"{properties.major}.{properties.minor}",
             "device_memory_bytes": str(self._total_bytes),
+            "holds_every_stream": str(self._driver.holds_every_stream).lower(),
             "cuda": str(torch.version.cuda),
         }
 
@@ -134,14 +147,17 @@ class Cuda:
         stream = torch.cuda.current_stream()
         if hold_ns:
             torch.cuda._sleep(int(2.5 * hold_ns))  # Cycles. A slower clock only holds for longer.
+            self._driver.hold_every_stream(stream)
         self._start.record(stream)
         start = clock()
         loop(calls)
         host = clock() - start
         self._stop.record(stream)
-        gave_way = hold_ns > 0 and self._start.query()
-        self.synchronize()
+        on_device = self._driver.holds_every_stream
+        begun = hold_ns > 0 and not on_device and self._start.query()
+        self._driver.join_every_stream(stream)
         self._idle.record(stream)
+        gave_way = begun or (hold_ns > 0 and on_device and self._start.query())
         # torch looks for errors after its own launches, and so finds one of the work's that was
         # refused, which would otherwise be timed as a very fast kernel.
         torch.cuda._sleep(0)
@@ -152,13 +168,22 @@ class Cuda:
         elapsed, stray = self._start.elapsed_time(self._stop), self._stop.elapsed_time(self._idle)
         return Sample(elapsed * 1e6, host, stray * 1e6, gave_way)
 
+    def mark(self) -> None:
+        self.synchronize()
+        self._marks = self._marks or self._driver.blocking_stream()
+        with torch.cuda.stream(self._marks):
+            torch.cuda._sleep(0)
+        self.synchronize()
+
     def flush_cache(self) -> None:
         if self._ballast is None:
-            self._ballast = torch.empty(2 * self._cache_bytes, dtype=torch.uint8, device=self.name)
-        self._ballast.zero_()
+            self._ballast = self._driver.allocate(2 * self._cache_bytes)
+        self._driver.clear(self._ballast, 2 * self._cache_bytes)
 
     def capture(self, loop: Loop, calls: int) -> Loop:
         """If this raises, the stream is left capturing, and the worker must be replaced."""
+        gc.collect()  # A graph has a pool of its own, and cannot free any once it has begun.
+        torch.cuda.empty_cache()
         # Destroying a graph in the middle of its capture can end the process.
         graph = self._draft = torch.cuda.CUDAGraph()
         graph.capture_begin()
@@ -185,15 +210,25 @@ class Cuda:
 
     def begin_case(self) -> None:
         self._baseline = torch.cuda.memory_allocated()
+        self._refusals = _count_refusals()
 
     def reset_peak(self) -> None:
         torch.cuda.reset_peak_memory_stats()
 
     def peak_bytes(self) -> int | None:
-        return int(torch.cuda.max_memory_allocated()) - self._baseline
+        return max(int(torch.cuda.max_memory_allocated()) - self._baseline, 0)
 
-    def release(self) -> None:
+    def take_inventory(self) -> None:
+        if torch.cuda.get_allocator_backend() == "native":
+            self._inventory = (torch.cuda.max_memory_allocated(), _blocks_in_use())
+
+    def release(self) -> Message:
+        """The noted peak, less the noted blocks that are still in use, such as a workspace."""
         torch.cuda.empty_cache()
+        if self._inventory is None:
+            return {}
+        (peak, blocks), self._inventory = self._inventory, None
+        return {"peak_bytes": peak - sum(size for _, size in blocks & _blocks_in_use())}
 
     def condition(self) -> Message:
         """After a failure: whether the context is lost, and whether the GPU is nearly full."""
@@ -202,7 +237,19 @@ class Cuda:
             free, total = torch.cuda.mem_get_info()
         except RuntimeError:
             return {"fatal": True, "device_full": False}
-        return {"fatal": False, "device_full": free < max(total // 50, 256 * MIB)}
+        full = free < max(total // 50, 256 * MIB) or _count_refusals() > self._refusals
+        return {"fatal": False, "device_full": full}
+
+
+def _count_refusals() -> int:
+    return int(torch.cuda.memory_stats_as_nested_dict().get("num_ooms", 0))
+
+
+def _blocks_in_use() -> set[tuple[int, int]]:
+    device = torch.cuda.current_device()
+    segments = (s for s in torch.cuda.memory_snapshot() if s["device"] == device)
+    blocks = (block for segment in segments for block in segment["blocks"])
+    return {(b["address"], b["size"]) for b in blocks if b["state"] == "active_allocated"}
 
 
 Device = Union[Cpu, Cuda]

@@ -11,7 +11,7 @@ import torch
 
 from ksweep._scenario import Skip, Workload
 from ksweep._worker.devices import Loop
-from ksweep._worker.tensors import Tensor, is_inexact, map_tensors, strided_copy, tensors_in
+from ksweep._worker.tensors import Tensor, is_inexact, map_tensors, strided_copy, tensors_in, wait_for_gpu
 
 
 @dataclass
@@ -40,7 +40,9 @@ def call(steps: list[Callable[..., Any]], inputs: tuple[Any, ...], in_place: boo
     arguments = map_tensors(strided_copy, inputs) if in_place else inputs
     output: Any = arguments
     for step in steps:
+        wait_for_gpu()
         output = step(*arguments)
+        wait_for_gpu()
         output = tensors_in(arguments) if output is None and in_place else output
         arguments = output if type(output) is tuple else () if output is None else (output,)
     return output

@@ -20,6 +20,7 @@ from ksweep._worker.tensors import (
     leaves,
     map_tensors,
     tensors_in,
+    wait_for_gpu,
     widened_copy,
 )
 
@@ -55,7 +56,9 @@ def input_gradients(outputs: list[Any], inputs: Any, seeds: list[Any]) -> list[T
     roots = roots_of(outputs)
     given = [s.to(o.dtype) for o, s in zip(outputs, seeds) if any(o is root for root in roots)]
     wanting = [tensor for tensor in tensors_in(inputs) if tensor.requires_grad]
+    wait_for_gpu()
     found = iter(torch.autograd.grad(roots, wanting, given, allow_unused=True) if wanting else ())
+    wait_for_gpu()
 
     def gradient(tensor: Tensor) -> Tensor:
         result = next(found)

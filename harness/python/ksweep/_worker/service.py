@@ -22,9 +22,9 @@ from ksweep._worker.fingerprints import describe_inputs, describe_torch
 from ksweep._worker.operators import find_overload, operator_workload
 from ksweep._worker.passes import TimedWork, make_timed_work
 from ksweep._worker.protocol import PACKAGE, VERSION, Message, Refusal, failure, users_traceback
-from ksweep._worker.switches import Switches, seed_everything, set_tf32
+from ksweep._worker.switches import Switches, forget_compilations, seed_everything, set_tf32
 from ksweep._worker.tensors import tensors_in
-from ksweep._worker.timing import set_stage, take_samples
+from ksweep._worker.timing import set_stage, take_samples, take_traced_samples
 from ksweep._worker.tracing import Range, make_trace, trace
 
 
@@ -154,8 +154,12 @@ class LiveCase:
         if request["warmup"]:
             with Range("warmup"):
                 take_samples(self.device, work, request | {"samples": request["warmup"]}, first)
+        take = take_traced_samples if request["method"] == "cupti" else take_samples
         with Range("first_call" if first else "measure"):
-            return take_samples(self.device, work, request, first)
+            timings = take(self.device, work, request, first)
+        if request.get("inventory"):
+            self.device.take_inventory()
+        return timings
 
     def profile(self, request: Message) -> Message:
         def call() -> None:
@@ -227,9 +231,9 @@ class Service:
                 self.case = LiveCase(self.session, request)
             return self.case.summary()
         if kind == "release":
+            forget_compilations()
             gc.collect()
-            self.session.device.release()
-            return {"type": "done"}
+            return {"type": "done"} | self.session.device.release()
         if self.case is None:
             raise Refusal("no case is prepared")
         if kind == "check":

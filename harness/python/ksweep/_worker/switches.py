@@ -11,6 +11,10 @@ from ksweep._worker.protocol import Message
 
 
 def set_tf32(matmul: bool, cudnn: bool) -> None:
+    # Switched off, cuDNN and oneDNN would inherit these.
+    for backend in (torch.backends, torch.backends.cudnn):
+        if hasattr(backend, "fp32_precision"):
+            backend.fp32_precision = "none"
     # This also undoes "medium", and leaves the older and the newer interface in agreement.
     torch.set_float32_matmul_precision("highest")
     torch.backends.cuda.matmul.allow_tf32 = matmul
@@ -52,11 +56,14 @@ class Switches:
         set_tf32(on_gpu and matmul, on_gpu and cudnn)
         torch.set_default_dtype(self._dtype)
         torch.set_grad_enabled(self.grad)
-        # After a few shapes, torch.compile would stop compiling a function and run it eagerly.
-        if (dynamo := sys.modules.get("torch._dynamo")) is not None:
-            dynamo.reset()
         if torch.are_deterministic_algorithms_enabled() != self._deterministic:
             torch.use_deterministic_algorithms(self._deterministic)
+
+
+def forget_compilations() -> None:
+    """After a few shapes, torch.compile would stop compiling a function and run it eagerly."""
+    if (dynamo := sys.modules.get("torch._dynamo")) is not None:
+        dynamo.reset()
 
 
 def tf32_is_on() -> bool:

@@ -77,6 +77,12 @@ def map_tensors(function: Callable[[Tensor], Tensor], tree: Any) -> Any:
     return tree
 
 
+def wait_for_gpu() -> None:
+    """For every stream. Code under test may read and write on any of them."""
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+
+
 def is_inexact(tensor: Tensor) -> bool:
     return bool(tensor.is_floating_point() or tensor.is_complex())
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import gc
 import time
 
-from ksweep._worker.devices import Device, Sample
+from ksweep._worker.devices import Device, Loop, Sample
 from ksweep._worker.passes import TimedWork
 from ksweep._worker.protocol import Message
-from ksweep._worker.tracing import Range
+from ksweep._worker.tracing import Range, trace
 
 
 def set_stage(device: Device, work: TimedWork, cold: bool) -> None:
@@ -20,15 +20,26 @@ def set_stage(device: Device, work: TimedWork, cold: bool) -> None:
     device.synchronize()
 
 
+def _time_stretch(device: Device, loop: Loop, calls: int, request: Message) -> Sample:
+    if request["method"] != "cupti":
+        gated = request["method"] in ("blocked", "graph")
+        return device.time(loop, calls, request["hold_ns"] if gated else 0)
+    device.mark()
+    start = time.perf_counter_ns()
+    loop(calls)
+    host = time.perf_counter_ns() - start
+    device.mark()
+    return Sample(time.perf_counter_ns() - start, host)
+
+
 def _time_calls(device: Device, work: TimedWork, request: Message) -> Sample:
     calls = request["iterations"]
-    hold_ns = request["hold_ns"] if request["method"] in ("blocked", "graph") else 0
     if calls == 0 or not (work.before_call or request["cold"]):
-        return device.time(work.loop, calls, hold_ns)
+        return _time_stretch(device, work.loop, calls, request)
     singles = []
     for _ in range(calls):
         set_stage(device, work, request["cold"])
-        singles.append(device.time(work.loop, 1, hold_ns))
+        singles.append(_time_stretch(device, work.loop, 1, request))
     elapsed, host, stray, gave_way = map(sum, zip(*singles))
     return Sample(elapsed, host, stray, bool(gave_way))
 
@@ -56,4 +67,16 @@ def take_samples(device: Device, work: TimedWork, request: Message, first: bool)
         "untimed_ns": max(untimed, 0) if work.before_call or request["cold"] else 0,
         "stray_ns": min((sample.stray_ns for sample in samples), default=0),
         "gave_way": any(sample.gave_way for sample in samples),
+        "trace": None,
     }
+
+
+def take_traced_samples(device: Device, work: TimedWork, request: Message, first: bool) -> Message:
+    timings: Message = {}
+
+    def sample() -> None:
+        device.mark()  # So that one comes first, even before untimed work.
+        timings.update(take_samples(device, work, request, first))
+
+    records = trace(sample, on_gpu=True)
+    return timings | {"trace": records}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -38,10 +39,16 @@ class Range:
         self.end()
 
 
+def _launch(facts: Message) -> tuple[object, ...]:
+    grid, block = (tuple(facts.get(key, (0, 0, 0))) for key in ("grid", "block"))
+    return grid, block, facts.get("registers per thread", 0), facts.get("shared memory", 0)
+
+
 def make_trace(events: list[Message], status: int = COMPLETE, reason: str = "") -> Message:
     if len(events) > MOST_EVENTS:
         status, reason = INCOMPLETE, f"a trace holds at most {MOST_EVENTS:,} events"
     names: dict[str, int] = {}
+    launches: dict[tuple[object, ...], int] = {}
     origin = min((event["ts"] for event in events), default=0)
     rows = [
         [
@@ -51,10 +58,12 @@ def make_trace(events: list[Message], status: int = COMPLETE, reason: str = "") 
             round(event["dur"] * 1e3),
             int(event["tid"]),
             event.get("args", {}).get("bytes", 0),
+            launches.setdefault(_launch(event.get("args", {})), len(launches)),
         ]
         for event in events[:MOST_EVENTS]
     ]
-    return {"type": "trace", "status": status, "reason": reason, "names": [*names], "events": rows}
+    tables = {"names": [*names], "launches": [*launches], "events": rows}
+    return {"type": "trace", "status": status, "reason": reason} | tables
 
 
 def read_operators(events: list[Message]) -> Message:
@@ -81,7 +90,10 @@ def read_kernels(events: list[Message]) -> Message:
 def trace(work: Callable[[], None], on_gpu: bool) -> Message:
     kinds = torch.profiler.ProfilerActivity
     with torch.profiler.profile(activities=[kinds.CUDA if on_gpu else kinds.CPU]) as profiler:
+        # It drops what the GPU's clock, which is not quite the host's, places outside its window.
+        time.sleep(0.002)
         work()
+        time.sleep(0.002)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "trace.json")
         profiler.export_chrome_trace(str(path))

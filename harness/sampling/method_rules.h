@@ -1,0 +1,56 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "harness/protocol/messages.h"
+
+/// What a reading shows about the method that took it. The rules hold from a case's trial to its
+/// last sample.
+namespace ksweep {
+
+/// The best method that a case may use.
+struct Ceiling {
+  Method method = Method::blocked;
+  std::string reason;  ///< Why it is not a better one.
+};
+
+/// A request for samples, and what came of it.
+struct Reading {
+  protocol::Measure request;
+  protocol::Timings timings;
+  Nanos wall{};  ///< All that it cost.
+  /// How often the timer was read in each sample: for each call, if untimed work lies between them.
+  double stretches = 1;
+
+  [[nodiscard]] double host_ns_per_call() const;
+};
+
+/// What the timer reads with nothing between its events.
+struct EmptyReading {
+  double elapsed_ns = 0;
+  double stray_ns = 0;
+};
+
+struct TimerCosts {
+  EmptyReading plain;
+  EmptyReading gated;
+  /// The blocking kernel holds every stream back, and the GPU itself sees when they are all idle.
+  bool holds_every_stream = true;
+};
+
+/// The lesser method that this reading calls for, if it shows that its own does not suit the work.
+std::optional<Ceiling> objection_to(const Reading& reading, const TimerCosts& costs);
+
+/// Whether the GPU, with nothing to hold it back, went on after the host for longer than all the
+/// work took behind a blocking kernel. Some of the work then escapes the latter.
+bool escapes_gate(const Reading& plain, const Reading& gated, const TimerCosts& costs);
+
+/// The calls that one sample may hold without filling the launch queue, or making a huge graph.
+std::int64_t most_calls(Method method, double host_ns);
+
+/// How long a blocking kernel must hold for the host to queue that much work. Each `strike`, a
+/// time that it gave way too soon, doubles it.
+Nanos hold_for(double host_ns, int strikes);
+
+}  // namespace ksweep

@@ -1,0 +1,87 @@
+// The driver's calls that PyTorch and the workers make. Its error codes are the runtime's.
+
+#include <cuda.h>
+#include <dlfcn.h>
+
+#include <algorithm>
+
+#include "tests/simulated_gpu/gpu.h"
+#include "tests/simulated_gpu/settings.h"
+
+using namespace ksweep::simulated;
+
+namespace {
+
+/// The driver leaves nothing for cudaGetLastError.
+template <typename Call>
+CUresult through_runtime(const Call& call) {
+  const auto held = lock();
+  const cudaError_t before = thread().last_error;
+  const cudaError_t error = call();
+  thread().last_error = before;
+  return static_cast<CUresult>(error);
+}
+
+template <typename Action>
+CUresult on_whole_context(const Action& action) {
+  if (settings().context_events == 0) return CUDA_ERROR_NOT_SUPPORTED;
+  return through_runtime([&] {
+    if (process().capture != nullptr) return spoil_capture(cudaErrorStreamCaptureUnsupported);
+    action();
+    return enter();
+  });
+}
+
+}  // namespace
+
+cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function,
+                                             unsigned /*version*/, unsigned long long /*flags*/,
+                                             cudaDriverEntryPointQueryResult* status) {
+  // PyTorch looks up dozens that it never calls, and insists on finding them.
+  constexpr auto unsupported = +[] { return CUDA_ERROR_NOT_SUPPORTED; };
+  *function = ::dlsym(RTLD_DEFAULT, name);
+  if (*function == nullptr) *function = reinterpret_cast<void*>(unsupported);
+  if (status != nullptr) *status = cudaDriverEntryPointSuccess;
+  return cudaSuccess;
+}
+
+CUresult cuGetErrorName(CUresult error, const char** name) {
+  *name = error == CUDA_ERROR_OUT_OF_MEMORY ? "CUDA_ERROR_OUT_OF_MEMORY" : "CUDA_ERROR_SIMULATED";
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorString(CUresult error, const char** text) { return cuGetErrorName(error, text); }
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice gpu, unsigned* flags, int* active) {
+  const auto held = lock();
+  *flags = 0;
+  *active = process().contexts.at(gpu).open ? 1 : 0;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetCurrent(CUcontext* current) {
+  *current = &context();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxWaitEvent(CUcontext whole, CUevent event) {
+  return on_whole_context([&] { whole->held_until = std::max(whole->held_until, event->at); });
+}
+
+CUresult cuCtxRecordEvent(CUcontext whole, CUevent event) {
+  return on_whole_context([&] { event->at = whole->idle_at; });
+}
+
+CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
+  return through_runtime([&] { return cudaStreamCreateWithFlags(stream, flags); });
+}
+
+CUresult cuMemAlloc(CUdeviceptr* address, std::size_t bytes) {
+  return through_runtime([&] { return cudaMalloc(reinterpret_cast<void**>(address), bytes); });
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr address, unsigned char value, std::size_t bytes,
+                         CUstream stream) {
+  return through_runtime(
+      [&] { return cudaMemsetAsync(reinterpret_cast<void*>(address), value, bytes, stream); });
+}
