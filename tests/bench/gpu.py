@@ -3,19 +3,52 @@
 import importlib.util
 import statistics
 
+import torch
 from running import CELLS, PEER, PEER_SETUP, main, report, sweep
 
 
 def spin(build):
-    (case,), _ = sweep(build, "spin", "--trace", device="cuda", us=100)
-    ratio = case["time_ms"] / case["trace_kernel_ms"]
-    figure = f"A 100 us kernel reads {case['time_ms'] * 1e3:.2f} us, {ratio:.3f} of CUPTI's time"
-    return report(figure, "within 2%", abs(ratio - 1) <= 0.02)
+    met = []
+    for method in ("auto", "graph", "cupti"):
+        (case,), _ = sweep(build, "spin", "--trace", "--method", method, device="cuda", us=100)
+        ratio = case["time_ms"] / case["trace_kernel_ms"]
+        figure = f"By {case['method']}, a 100 us kernel reads {ratio:.3f} of its time in a trace"
+        met.append(report(figure, "within 2%", abs(ratio - 1) <= 0.02))
+    return all(met)
+
+
+def streams(build):
+    modes = ("current", "forked", "joined", "stream_0", "unjoined")
+    met = []
+    for method in ("auto", "graph", "cupti"):
+        work = build / "tests/gpu_work.so"
+        cases, _ = sweep(build, work, "--method", method, device="cuda", mode=",".join(modes))
+        ratios = [case["time_ms"] / cases[0]["time_ms"] for case in cases[1:]]
+        each = ", ".join(f"{m} {r:.3f}" for m, r in zip(modes[1:], ratios, strict=True))
+        figure = f"With --method {method}, a kernel elsewhere over one on the timed stream: {each}"
+        met.append(report(figure, "0.95 to 1.25", min(ratios) >= 0.95 and max(ratios) <= 1.25))
+    return all(met)
+
+
+def cupti(build):
+    x = torch.eye(512, device="cuda") * 3
+    torch.matrix_exp(x)
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        for _ in range(20):
+            torch.matrix_exp(x)
+        torch.cuda.synchronize()
+    on_gpu = [e for e in profile.events() if e.device_type == torch.autograd.DeviceType.CUDA]
+    theirs_ms = sum(event.time_range.elapsed_us() for event in on_gpu) / 20e3
+    setup = "x = torch.eye(512, device=device) * 3"
+    flags = ("--setup", setup, "--method", "cupti")
+    (case,), _ = sweep(build, "--stmt=torch.matrix_exp(x)", *flags, device="cuda")
+    ratio = case["time_ms"] / theirs_ms
+    figure = f"matrix_exp by cuda_cupti, over its kernels and copies in torch.profiler: {ratio:.3f}"
+    return report(figure, "within 5%", abs(ratio - 1) <= 0.05)
 
 
 def do_bench(build):
     """Triton flushes the cache before each call, so ours is the cold case."""
-    import torch
     from triton.testing import do_bench
 
     a, b = (torch.randn(2048, 2048, device="cuda") for _ in "ab")
@@ -49,4 +82,5 @@ def householder(build):
 
 
 if __name__ == "__main__":
-    main(spin, do_bench, householder)
+    print(f"On the {torch.cuda.get_device_name()}\n")
+    main(spin, streams, cupti, do_bench, householder)

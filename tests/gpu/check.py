@@ -1,6 +1,7 @@
 """`make gpu-check`: check.py BUILD [STAGE...] runs what needs hardware and writes one report.
 
-Without names it runs the stages that have not passed on this source. It needs no network.
+Without names it runs the stages that have not passed on this source and GPU. It needs no
+network.
 """
 
 import hashlib
@@ -14,15 +15,17 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 OFFLINE = ROOT / ".offline"
-STAGE_LIMIT_S = 480
+STAGE_LIMIT_S, TOTAL_LIMIT_S = 480, 1500  # On 16 cores.
 
 
 def stages(build):
+    """The commands of each stage. Those that no simulation can stand for come first."""
     ksweep, cores = build / "bin/ksweep", str(min(len(os.sched_getaffinity(0)), 16))
     configure = ["cmake", "-S", ROOT, "-B", build, f"-DKSWEEP_PYTHON={sys.executable}"]
     if OFFLINE.exists():
         configure += [f"-DCMAKE_PREFIX_PATH={OFFLINE}/usr", f"-DKSWEEP_DOWNLOAD_DIR={OFFLINE}"]
-    pytest = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider"]
+    pytest = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "-rs"]
+    bench = [sys.executable, "tests/bench/gpu.py", build]
     sample = build / "gpu-check/sample"
     sanitizer = [
         "compute-sanitizer",
@@ -36,8 +39,9 @@ def stages(build):
     return {
         "build": [configure, ["cmake", "--build", build, "-j", cores, "-t", "all", "benchmarks"]],
         "doctor": [[ksweep, "doctor", "--device", "cuda"]],
-        "answers": [[*pytest, "tests/gpu/test_gpu_answers.py", "tests/e2e/test_operator.py"]],
+        "accuracy": [[*bench, "spin", "streams", "cupti", "do_bench"]],
         "timing": [[*pytest, "tests/gpu/test_gpu_timing.py"]],
+        "answers": [[*pytest, "tests/gpu/test_gpu_answers.py", "tests/e2e/test_operator.py"]],
         "faults": [[*pytest, "tests/gpu/test_gpu_faults.py"]],
         "sanitizer": [
             ["rm", "-rf", sample],
@@ -48,7 +52,8 @@ def stages(build):
                 for case in ("d=5,r=5", "d=70,r=33")
             ),
         ],
-        "bench": [[sys.executable, "tests/bench/gpu.py", build]],
+        "counters": [[*pytest, "tests/gpu/test_gpu_nsight.py"]],
+        "bench": [[*bench, "householder"]],
     }
 
 
@@ -58,12 +63,12 @@ def source_digest():
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
 
 
-def run_stage(commands, build, log):
+def run_stage(commands, build, log, seconds):
     """Whether every command succeeded in time. Their output goes to the log."""
     paths = [OFFLINE / "python", os.environ.get("PYTHONPATH", "")]
     env = os.environ | {"KSWEEP_BUILD": str(build), "KSWEEP_REQUIRE_GPU": "1"}
     env |= {"PYTHONPATH": os.pathsep.join(map(str, paths)), "PYTHONUNBUFFERED": "1"}
-    deadline = time.monotonic() + STAGE_LIMIT_S * max(1, 16 / len(os.sched_getaffinity(0)))
+    deadline = time.monotonic() + seconds
     with log.open("w") as file:
         for command in commands:
             if not shutil.which(command[0]):
@@ -71,13 +76,22 @@ def run_stage(commands, build, log):
                 return False
             limit = ["timeout", str(max(1, round(deadline - time.monotonic())))]
             output = {"stdout": file, "stderr": subprocess.STDOUT}
-            if subprocess.run([*limit, *command], cwd=ROOT, env=env, **output).returncode != 0:
+            status = subprocess.run([*limit, *command], cwd=ROOT, env=env, **output).returncode
+            if status == 124:
+                print(f"\nStopped after {seconds:.0f} s", file=file)
+            if status != 0:
                 return False
     return True
 
 
-def write_report(folder, names, state):
-    lines = ["# GPU check", "", "| Stage | Result | Seconds |", "|---|---|--:|"]
+def name_of_gpu():
+    """Asked in another process, so that this one holds no context."""
+    question = [sys.executable, "-c", "import torch; print(torch.cuda.get_device_name())"]
+    return subprocess.run(question, capture_output=True, text=True).stdout.strip() or "no GPU"
+
+
+def write_report(folder, gpu, names, state):
+    lines = [f"# GPU check: {gpu}", "", "| Stage | Result | Seconds |", "|---|---|--:|"]
     for name in names:
         result = state.get(name, {"result": "not run", "seconds": ""})
         lines.append(f"| {name} | {result['result']} | {result['seconds']} |")
@@ -89,9 +103,13 @@ def write_report(folder, names, state):
 
 
 def main(build, wanted):
-    known, digest, folder = stages(build), source_digest(), build / "gpu-check"
+    known, folder = stages(build), build / "gpu-check"
     if unknown := set(wanted) - set(known):
         sys.exit(f"unknown stage {unknown.pop()}; choose from {', '.join(known)}")
+    slowness = max(1, 16 / len(os.sched_getaffinity(0)))
+    deadline = time.monotonic() + TOTAL_LIMIT_S * slowness
+    gpu = name_of_gpu()
+    digest = f"{source_digest()} on {gpu}"
     folder.mkdir(parents=True, exist_ok=True)
     saved = folder / "state.json"
     state = json.loads(saved.read_text()) if saved.exists() else {}
@@ -103,11 +121,17 @@ def main(build, wanted):
     failed = False
     for name in due:
         start = time.monotonic()
-        result = "passed" if run_stage(known[name], build, folder / f"{name}.log") else "FAILED"
+        seconds = min(STAGE_LIMIT_S * slowness, deadline - start)
+        if seconds < 10:
+            print(f"No time is left for {name}. The same command goes on from there.")
+            failed = True
+            break
+        log = folder / f"{name}.log"
+        result = "passed" if run_stage(known[name], build, log, seconds) else "FAILED"
         state[name] = {"result": result, "seconds": round(time.monotonic() - start)}
         state[name]["source"] = digest
         saved.write_text(json.dumps(state))
-        write_report(folder, known, state)
+        write_report(folder, gpu, known, state)
         print(f"{name}: {result} in {state[name]['seconds']} s", flush=True)
         failed |= result != "passed"
         if failed and name == "build":

@@ -1,7 +1,6 @@
 """Each timing method and each profiler, in both workers."""
 
 import json
-import shutil
 
 import pytest
 
@@ -126,21 +125,3 @@ def test_a_trace_counts_the_kernels_of_backward_too(ksweep, worker):
     ksweep.run("aten::exp", "--args", "randn(999)", "--trace", *worker, pass_="fwd,bwd,fwd_bwd")
     assert ksweep.column("trace_launches") == [1, 1, 2], ksweep.column("remarks")
     assert "exp" in ksweep.column("trace_top1")[0]
-
-
-@pytest.mark.skipif(not shutil.which("ncu"), reason="Nsight Compute is not installed")
-def test_counters_see_the_traffic_of_one_call(ksweep, worker, hardware):
-    ksweep.run("aten::neg", "--args", f"randn({2**28})", "--counters", *worker)
-    (case,) = ksweep.cases()
-    if "denies access" in "".join(case["remarks"]):
-        pytest.skip("the driver denies access to the counters")
-    assert case["ncu_dram_bytes"] == pytest.approx(2**31, rel=0.1), case["remarks"]
-    ksweep("profile", "run", "--with", "ncu")
-    assert (ksweep.output / "case-0.ncu-rep").stat().st_size > 0
-
-
-@pytest.mark.skipif(not shutil.which("nsys"), reason="Nsight Systems is not installed")
-def test_nsys_keeps_its_report(ksweep, hardware):
-    ksweep.run("spin", us=100)
-    ksweep("profile", "run", "--with", "nsys")
-    assert (ksweep.output / "case-0.nsys-rep").stat().st_size > 0
