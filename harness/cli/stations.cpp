@@ -81,8 +81,9 @@ void require_a_fit(const Station& station, const Settings& settings, std::int64_
         "in its place");
   }
   if (!station.is_gpu() && (settings.counters || settings.method >= Method::graph)) {
-    throw InputError(fmt::format("{} needs a GPU, and this run is on the CPU; leave it out",
-                                 settings.counters ? "--counters" : "--method " + method_setting(settings.method)));
+    throw InputError(fmt::format(
+        "{} needs a GPU, and this run is on the CPU; leave it out",
+        settings.counters ? "--counters" : "--method " + method_setting(settings.method)));
   }
 }
 

@@ -108,10 +108,11 @@ Case without(Case point, const std::string& axis) {
 }
 
 Comparison begin(const Results& results, const std::string& left_out, const Options& options) {
-  Comparison comparison{
-      .title = results.header.plan.scenario + " " + describe_device(results.header.provenance) + describe_caches(results.header),
-      .fuzzed = results.grid().draws().axis == "draw",
-      .effect = options.effect};
+  Comparison comparison{.title = results.header.plan.scenario + " " +
+                                 describe_device(results.header.provenance) +
+                                 describe_caches(results.header),
+                        .fuzzed = results.grid().draws().axis == "draw",
+                        .effect = options.effect};
   for (const Dimension& axis : results.grid().dimensions()) {
     if (axis.name == left_out) continue;
     if (axis.values.size() > 1) {

@@ -23,6 +23,8 @@ constexpr std::string_view name_of(Method method) {
 }
 
 /// Whether a blocking kernel goes ahead of the work.
-constexpr bool is_gated(Method method) { return method == Method::blocked || method == Method::graph; }
+constexpr bool is_gated(Method method) {
+  return method == Method::blocked || method == Method::graph;
+}
 
 }  // namespace ksweep

@@ -109,7 +109,7 @@ Measure decode_measure(const Json& json) {
           .method = static_cast<Method>(method - method_names.begin()),
           .hold = Nanos{json.at("hold_ns").get<std::int64_t>()},
           .cold = json.at("cold"),
- .inventory = json.value("inventory", false)};
+          .inventory = json.value("inventory", false)};
 }
 
 struct Encoder {
@@ -143,7 +143,8 @@ struct Encoder {
             {"samples", measure.samples},
             {"method", name_of(measure.method)},
             {"hold_ns", measure.hold.count()},
-            {"cold", measure.cold}, {"inventory", measure.inventory}};
+            {"cold", measure.cold},
+            {"inventory", measure.inventory}};
   }
 
   Json operator()(const Profile& profile) const {
@@ -202,7 +203,7 @@ struct Encoder {
             {"untimed_ns", timings.untimed_ns},
             {"stray_ns", timings.stray_ns},
             {"gave_way", timings.gave_way},
-{"trace", timings.trace ? encode_trace(*timings.trace) : Json()}};
+            {"trace", timings.trace ? encode_trace(*timings.trace) : Json()}};
   }
   Json operator()(const Verdict& verdict) const {
     return {{"type", "verdict"},        {"checked", verdict.checked},
@@ -249,7 +250,7 @@ Reply to_reply(const Json& json) {
                    .untimed_ns = json.at("untimed_ns"),
                    .stray_ns = json.at("stray_ns"),
                    .gave_way = json.at("gave_way"),
-.trace = trace.is_null() ? std::nullopt : std::optional{decode_trace(trace)}};
+                   .trace = trace.is_null() ? std::nullopt : std::optional{decode_trace(trace)}};
   }
   if (type == "verdict") {
     return Verdict{.checked = json.at("checked"),
@@ -286,7 +287,7 @@ bool answers(const Reply& reply, const Request& request) {
     const auto* const timings = std::get_if<Timings>(&reply);
     return timings != nullptr && holds_times(timings->elapsed_ns, measure->samples) &&
            holds_times(timings->host_ns, measure->samples) &&
- timings->trace.has_value() == (measure->method == Method::cupti);
+           timings->trace.has_value() == (measure->method == Method::cupti);
   }
   if (std::holds_alternative<Hello>(request)) return std::holds_alternative<Ready>(reply);
   if (std::holds_alternative<Describe>(request)) return std::holds_alternative<Catalog>(reply);

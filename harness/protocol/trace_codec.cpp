@@ -23,8 +23,9 @@ Json encode_trace(Trace trace) {
     events.push_back({name_numbers[event.name], static_cast<int>(event.kind), event.start_ns,
                       event.duration_ns, event.lane, event.bytes, launch_numbers[launch]});
   }
-  return {{"type", "trace"}, {"status", static_cast<int>(trace.status)}, {"reason", trace.reason},
-          {"names", names},  {"launches", launches}, {"events", events}};
+  return {{"type", "trace"},        {"status", static_cast<int>(trace.status)},
+          {"reason", trace.reason}, {"names", names},
+          {"launches", launches},   {"events", events}};
 }
 
 Trace decode_trace(const Json& json) {
@@ -44,7 +45,7 @@ Trace decode_trace(const Json& json) {
                             .duration_ns = within(event.at(3), latest),
                             .lane = event.at(4),
                             .bytes = event.at(5),
- .launch = {launch.at(0), launch.at(1), launch.at(2), launch.at(3)}});
+                            .launch = {launch.at(0), launch.at(1), launch.at(2), launch.at(3)}});
   }
   return trace;
 }

@@ -55,7 +55,8 @@ std::string to_csv(const Results& results) {
   // CSV has no other place for it. A scenario's own column of that name keeps the name.
   std::string ending = "\n";
   if (ran_on_gpu(results.header)) {
-    titles.emplace_back(std::ranges::count(titles, "device_name") == 0 ? "device_name" : "ksweep:device_name");
+    titles.emplace_back(std::ranges::count(titles, "device_name") == 0 ? "device_name"
+                                                                       : "ksweep:device_name");
     ending = "," + text_cell(fact(results.header.provenance, "device_name")) + "\n";
   }
   for (std::string& title : titles) title = text_cell(title);

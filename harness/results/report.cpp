@@ -243,7 +243,9 @@ std::vector<std::string> footer(const Results& results) {
   add(shared, "on a shared GPU: another process had a context on it.");
   add(brief, "steady, but sampled for under 200 ms, which can miss a slow warm-up.");
   if (fact(results.header.provenance, "holds_every_stream") == "false") {
-    lines.emplace_back("The driver is older than CUDA 12.5, so brief work on other streams may be missing from a time.");
+    lines.emplace_back(
+        "The driver is older than CUDA 12.5, so brief work on other streams may be missing from a "
+        "time.");
   }
   if (timed > 0) lines.emplace_back("time is the median call; spread is the interquartile range.");
   return lines;
@@ -268,7 +270,9 @@ std::string describe_device(const Provenance& provenance) {
                          : fmt::format("on {} ({})", name, device);
 }
 
-bool ran_on_gpu(const Header& header) { return fact(header.provenance, "device").starts_with("cuda"); }
+bool ran_on_gpu(const Header& header) {
+  return fact(header.provenance, "device").starts_with("cuda");
+}
 
 std::string describe_caches(const Header& header) {
   if (!ran_on_gpu(header)) return "";
@@ -276,9 +280,11 @@ std::string describe_caches(const Header& header) {
   std::vector<Value> states{"warm"};
   if (const Dimension* const axis = grid.find("cache")) states = axis->values;
   const Draws& draws = grid.draws();
-  if (const auto column = std::ranges::find(draws.columns, "cache"); column != draws.columns.end()) {
+  if (const auto column = std::ranges::find(draws.columns, "cache");
+      column != draws.columns.end()) {
     states.clear();
-    for (const std::vector<Value>& row : draws.rows) states.push_back(row.at(column - draws.columns.begin()));
+    for (const std::vector<Value>& row : draws.rows)
+      states.push_back(row.at(column - draws.columns.begin()));
   }
   const std::set<Value> distinct{states.begin(), states.end()};
   return fmt::format(", {} caches", distinct.size() > 1 ? "warm and cold" : to_text(states.at(0)));

@@ -117,10 +117,12 @@ Table make_trace_table(const Trace& trace) {
       .columns = {
           {"time", right}, {"share", right}, {"calls", right}, {"each", right}, {"name", left}}};
   const Summary summary = summarise(trace, Grouping::by_name_and_launch);
-  const bool has_kernels = std::ranges::count(trace.events, Trace::Kind::kernel, &Trace::Event::kind) > 0;
+  const bool has_kernels =
+      std::ranges::count(trace.events, Trace::Kind::kernel, &Trace::Event::kind) > 0;
   if (has_kernels) {
-    table.columns.insert(table.columns.end() - 1,
-                         {{"grid", right}, {"block", right}, {"registers", right}, {"shared", right}});
+    table.columns.insert(
+        table.columns.end() - 1,
+        {{"grid", right}, {"block", right}, {"registers", right}, {"shared", right}});
   }
   double all_ns = 0;
   for (const Total& total : summary.totals) all_ns += total.time_ns;
@@ -131,7 +133,8 @@ Table make_trace_table(const Trace& trace) {
                            format_time(total.time_ns / static_cast<double>(total.count), 3),
                            first_line(total.name, 160)}});
     std::vector<std::string>& cells = table.rows.back().cells;
-    if (has_kernels) std::ranges::move(launch_cells(total.launch), std::inserter(cells, cells.end() - 1));
+    if (has_kernels)
+      std::ranges::move(launch_cells(total.launch), std::inserter(cells, cells.end() - 1));
   }
   if (trace.status != Trace::Status::complete) {
     table.footer.push_back(shortfall(trace));
@@ -171,8 +174,10 @@ std::string to_trace_events(const Trace& trace, const std::string& title) {
              {"dur", static_cast<double>(event.duration_ns) / 1e3}});
     if (event.kind == Trace::Kind::copy) entry["args"] = {{"bytes", event.bytes}};
     if (const Trace::Launch& launch = event.launch; event.kind == Trace::Kind::kernel) {
-      entry["args"] = {{"grid", launch.grid}, {"block", launch.block},
-                       {"registers per thread", launch.registers}, {"shared memory", launch.shared_bytes}};
+      entry["args"] = {{"grid", launch.grid},
+                       {"block", launch.block},
+                       {"registers per thread", launch.registers},
+                       {"shared memory", launch.shared_bytes}};
     }
   }
   return dump({{"displayTimeUnit", "ns"}, {"traceEvents", events}}) + "\n";

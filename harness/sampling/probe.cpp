@@ -107,8 +107,8 @@ class Prober {
 
   /// Samples of about a millisecond: three, if they fit a tenth of the budget.
   [[nodiscard]] protocol::Measure batch() const {
-    const std::int64_t calls =
-        std::clamp<std::int64_t>(1ms / call_cost_, 1, std::min<std::int64_t>(20, most_calls(Method::blocked, fit_.host_ns)));
+    const std::int64_t calls = std::clamp<std::int64_t>(
+        1ms / call_cost_, 1, std::min<std::int64_t>(20, most_calls(Method::blocked, fit_.host_ns)));
     const bool three = 3 * calls * call_cost_ <= std::max<Nanos>(options_.budget / 10, 3ms);
     return {.iterations = calls, .samples = three ? 3 : 1};
   }

@@ -81,8 +81,9 @@ void Sampler::add(const protocol::Measure& request, const protocol::Timings& tim
   sample_cost_ns_ = nanoseconds(wall) / static_cast<double>(request.samples + request.warmup);
   // Starting and reading a trace can cost more than its samples, however few they are.
   if (request.method == Method::cupti) {
-    sample_cost_ns_ = std::reduce(timings.elapsed_ns.begin(), timings.elapsed_ns.end(), timings.untimed_ns) /
-                      static_cast<double>(request.samples);
+    sample_cost_ns_ =
+        std::reduce(timings.elapsed_ns.begin(), timings.elapsed_ns.end(), timings.untimed_ns) /
+        static_cast<double>(request.samples);
   }
   // One slow reading can end calibration too soon, so every later request is held to it too.
   // Untimed work counts as length, or a slow reset would be repeated a thousand times a sample.

@@ -160,7 +160,8 @@ bool Attempt::accept(Reading& reading) {
 }
 
 bool Attempt::accept_traced(Reading& reading) {
-  const std::string flaw = read_busy_times(reading.request, per_call_ || job_.cold, reading.timings);
+  const std::string flaw =
+      read_busy_times(reading.request, per_call_ || job_.cold, reading.timings);
   const bool idle = flaw.empty() && std::ranges::max(reading.timings.elapsed_ns) == 0;
   if (flaw.empty() && !idle) {
     rejections_ = 0;
@@ -308,7 +309,8 @@ bool rehearse_case(Lease& lease, const Job& job, const Settings& settings) {
 std::optional<Method> method_of(const Record& record) {
   const Measurement* const timing = valid_timing(record);
   if (timing == nullptr) return std::nullopt;
-  for (const Method method : {Method::synchronized, Method::blocked, Method::graph, Method::cupti}) {
+  for (const Method method :
+       {Method::synchronized, Method::blocked, Method::graph, Method::cupti}) {
     if (timing->method.find(name_of(method)) != std::string::npos) return method;
   }
   return Method::events;

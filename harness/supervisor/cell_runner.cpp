@@ -191,7 +191,8 @@ profiling::Trace CellRunner::trace(const Case& point) {
     if (plan_->settings.isolate) tracer.retire();
     return trace;
   } catch (const WorkerUnavailable& error) {  // The case has its time all the same.
-    return {.status = profiling::Trace::Status::unavailable, .reason = first_line(error.what(), 200)};
+    return {.status = profiling::Trace::Status::unavailable,
+            .reason = first_line(error.what(), 200)};
   }
 }
 
@@ -199,7 +200,8 @@ profiling::Trace CellRunner::trace(const Case& point) {
 void CellRunner::explain(Record& record) {
   const Settings& settings = plan_->settings;
   if (record.outcome != Outcome::ok || record.replicate > 0) return;
-  station_->peaks().add_to(record, plan_->grid.expand(record.point), lease_for(record.point), settings.method);
+  station_->peaks().add_to(record, plan_->grid.expand(record.point), lease_for(record.point),
+                           settings.method);
   if (settings.trace) add_trace(record, trace(record.point));
   if (settings.counters) station_->count(record);
 }

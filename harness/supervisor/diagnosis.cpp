@@ -53,10 +53,11 @@ protocol::Failure diagnose(protocol::Failure failure) {
                   contains_any(summary, {"CUDA error", "CUDA driver error", "_STATUS_", "CUFFT_"});
   if (names_out_of_memory(summary)) {
     failure.outcome = Outcome::oom;
-  } else if (failure.device_full && contains_any(summary, {"CUSOLVER_STATUS_INTERNAL_ERROR",
-                                                           "CUDNN_STATUS_INTERNAL_ERROR",
- // PyTorch passes over each convolution that lacks its workspace.
- "unable to find an engine", "Unable to find a valid cuDNN algorithm"})) {
+  } else if (failure.device_full &&
+             contains_any(summary,
+                          {"CUSOLVER_STATUS_INTERNAL_ERROR", "CUDNN_STATUS_INTERNAL_ERROR",
+                           // PyTorch passes over each convolution that lacks its workspace.
+                           "unable to find an engine", "Unable to find a valid cuDNN algorithm"})) {
     failure.outcome = Outcome::oom;
     message.insert(0, "with too little memory on the device: ");
   }

@@ -33,7 +33,8 @@ std::optional<double> best_time_ns(Lease& lease, Method method, Case point, Call
         .warmup = 1, .iterations = lease.is_gpu() ? 4 : 1, .samples = 4, .method = method};
     protocol::Reply reply = lease.call(request, limit).reply;
     auto* const timings = std::get_if<protocol::Timings>(&reply);
-    if (timings != nullptr && (!timings->trace || read_busy_times(request, false, *timings).empty())) {
+    if (timings != nullptr &&
+        (!timings->trace || read_busy_times(request, false, *timings).empty())) {
       best = std::max(
           1.0, std::ranges::min(timings->elapsed_ns) / static_cast<double>(request.iterations));
     }
@@ -60,7 +61,8 @@ std::optional<double> measure_flops(Lease& lease, Method method, const Case& poi
 std::optional<double> measure_bytes(Lease& lease, Method method, const Case& point) {
   const std::int64_t bytes = std::int64_t{1} << (lease.is_gpu() ? 30 : 28);  // Past any cache.
   const Datum vector{TensorSpec{.sizes = {bytes / 4}, .fill = "full", .low = 1}};
-  const auto time = best_time_ns(lease, method, point, {.name = "aten::sum", .arguments = {vector}});
+  const auto time =
+      best_time_ns(lease, method, point, {.name = "aten::sum", .arguments = {vector}});
   if (!time) return std::nullopt;
   return static_cast<double>(bytes) / *time * 1e9;
 }

@@ -39,7 +39,8 @@ std::string Station::enter(const std::string& environment) {
 Lease& Station::lease(const std::string& environment, int seat) {
   const auto launcher = std::ranges::find(equipment_.launchers, environment,
                                           &std::pair<std::string, Launcher>::first);
-  return leases_.try_emplace({environment, seat}, launcher->second, equipment_.hello, &sharing_).first->second;
+  return leases_.try_emplace({environment, seat}, launcher->second, equipment_.hello, &sharing_)
+      .first->second;
 }
 
 void Station::retire() {

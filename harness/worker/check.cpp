@@ -48,7 +48,8 @@ class Examination final : public Trial {
   at::Tensor normal(at::IntArrayRef shape) override { return random_.normal(shape); }
 
   Tensors gradients(const Tensors& output_gradients) override {
-    return run_to_completion(options_.device, [&] { return input_gradients(attached_, leaves_, output_gradients); });
+    return run_to_completion(options_.device,
+                             [&] { return input_gradients(attached_, leaves_, output_gradients); });
   }
 
   void expect_close(std::string_view what, const at::Tensor& actual, const at::Tensor& expected,
@@ -57,7 +58,8 @@ class Examination final : public Trial {
   }
 
   void consult_reference(const Workload& pristine) {
-    submission_ = {.inputs = inputs_, .outputs = outputs_, .tf32 = options_.tf32, .device = options_.device};
+    submission_ = {
+        .inputs = inputs_, .outputs = outputs_, .tf32 = options_.tf32, .device = options_.device};
     // Ours first, so that its graph is freed before the reference builds one.
     if (differentiates()) {
       submission_.seeds = random_gradients(outputs_, random_);

@@ -29,14 +29,17 @@ Tensors consult(const Workload& workload, const Submission& submission,
   }
   if (!submission.seeds.empty()) require_gradients(wide);
   const Tensors arguments = arguments_for(workload, wide);
-  Tensors outputs = run_to_completion(submission.device, [&] { return workload.reference(arguments); });
+  Tensors outputs =
+      run_to_completion(submission.device, [&] { return workload.reference(arguments); });
   if (outputs.empty() && workload.in_place) outputs = arguments;
   const bool comparable =
       std::ranges::equal(outputs, submission.outputs, [](const at::Tensor& a, const at::Tensor& b) {
         return a.sizes() == b.sizes() && is_inexact(a) == is_inexact(b);
       });
   if (submission.seeds.empty() || !comparable) return outputs;
-  return joined(outputs, run_to_completion(submission.device, [&] { return input_gradients(outputs, wide, submission.seeds); }));
+  return joined(outputs, run_to_completion(submission.device, [&] {
+                  return input_gradients(outputs, wide, submission.seeds);
+                }));
 }
 
 /// Without the scenario's word, guesses the longest sum from the sizes: a reduction's is the ratio

@@ -1,7 +1,7 @@
 #include "harness/worker/tensors.h"
 
-#include <ATen/DeviceAccelerator.h>
 #include <ATen/Context.h>
+#include <ATen/DeviceAccelerator.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/complex.h>
 #include <ATen/ops/empty.h>

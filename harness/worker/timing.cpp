@@ -66,7 +66,8 @@ protocol::Timings take_samples(Device& device, const TimedWork& work,
     timings.gave_way = timings.gave_way || sample.gave_way;
     timed_ns += timings.elapsed_ns.back();
   }
-  if (work.before_call || request.cold) timings.untimed_ns = std::max(0.0, nanoseconds_since(start) - timed_ns);
+  if (work.before_call || request.cold)
+    timings.untimed_ns = std::max(0.0, nanoseconds_since(start) - timed_ns);
   return timings;
 }
 

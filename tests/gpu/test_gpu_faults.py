@@ -3,7 +3,6 @@
 import sys
 
 
-
 def test_the_memory_limit_caps_the_device(ksweep, faults):
     ksweep.run(faults, "--memory-limit", "1GiB", n=f"1024,{2**29}", mode="pass,stdin")
     assert ksweep.column("outcome") == ["ok", "ok", "oom", "oom"]

@@ -17,7 +17,8 @@ std::vector<int> visible_gpus() {
   std::vector<int> numbers;
   const char* const list = std::getenv("CUDA_VISIBLE_DEVICES");
   if (list == nullptr) {
-    while (std::ssize(numbers) < settings().gpus) numbers.push_back(static_cast<int>(numbers.size()));
+    while (std::ssize(numbers) < settings().gpus)
+      numbers.push_back(static_cast<int>(numbers.size()));
     return numbers;
   }
   std::istringstream text{list};

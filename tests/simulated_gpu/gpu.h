@@ -38,7 +38,8 @@ struct CUgraph_st {
   unsigned long long id = 0;
   cudaStreamCaptureMode mode = cudaStreamCaptureModeGlobal;
   bool invalidated = false;
-  std::vector<cudaStream_t> streams;  ///< The one that began the capture, then those forked from it.
+  std::vector<cudaStream_t>
+      streams;  ///< The one that began the capture, then those forked from it.
   std::vector<ksweep::simulated::Work> work;
 };
 

@@ -23,7 +23,8 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t handle, cudaStreamCaptureMode mo
   CUstream_st& stream = stream_of(handle);
   if (&stream == &context().legacy) return fail(cudaErrorStreamCaptureUnsupported);
   if (process().capture != nullptr) return fail(cudaErrorIllegalState);
-  process().capture = stream.capture = new CUgraph_st{.id = ++id, .mode = mode, .streams = {&stream}};
+  process().capture = stream.capture =
+      new CUgraph_st{.id = ++id, .mode = mode, .streams = {&stream}};
   return cudaSuccess;
 }
 
@@ -42,7 +43,8 @@ cudaError_t cudaStreamIsCapturing(cudaStream_t handle, cudaStreamCaptureStatus* 
   const CUgraph_st* const capture = stream_of(handle).capture;
   *status = cudaStreamCaptureStatusNone;
   if (capture != nullptr)
-    *status = capture->invalidated ? cudaStreamCaptureStatusInvalidated : cudaStreamCaptureStatusActive;
+    *status =
+        capture->invalidated ? cudaStreamCaptureStatusInvalidated : cudaStreamCaptureStatusActive;
   return cudaSuccess;
 }
 

@@ -25,7 +25,8 @@
 
 namespace ksweep::kernels::cuda {
 
-double shared[(227 << 10) / sizeof(double)];  // NOLINT(modernize-avoid-c-arrays): as they declare it.
+double
+    shared[(227 << 10) / sizeof(double)];  // NOLINT(modernize-avoid-c-arrays): as they declare it.
 
 #include "our_kernels.inc"
 

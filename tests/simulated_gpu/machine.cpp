@@ -20,7 +20,8 @@ bool lock(int request, int gpu, int slot) {
   static const int file = ::open(own_file("contexts").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
   const char* const command = std::getenv("SIMULATED_GPU_ID");
   const off_t id = command == nullptr ? ::getpid() : std::strtol(command, nullptr, 10);
-  struct flock byte{.l_type = F_WRLCK, .l_start = (((id * slots) + gpu) * slots) + slot, .l_len = 1};
+  struct flock byte{
+      .l_type = F_WRLCK, .l_start = (((id * slots) + gpu) * slots) + slot, .l_len = 1};
   return ::fcntl(file, request, &byte) == 0 && (request == F_SETLK || byte.l_type == F_UNLCK);
 }
 

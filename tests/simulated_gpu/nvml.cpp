@@ -88,7 +88,9 @@ int nvmlDeviceGetComputeRunningProcesses_v3(Handle gpu, unsigned* count, void* /
 }
 
 // PyTorch insists on finding these before it reports a lack of memory.
-int nvmlDeviceGetComputeRunningProcesses(Handle /*gpu*/, unsigned* count) { return answer(count, 0); }
+int nvmlDeviceGetComputeRunningProcesses(Handle /*gpu*/, unsigned* count) {
+  return answer(count, 0);
+}
 int nvmlDeviceGetNvLinkRemoteDeviceType() { return not_supported; }
 int nvmlDeviceGetNvLinkRemotePciInfo_v2() { return not_supported; }
 int nvmlDeviceGetGpuFabricInfoV() { return not_supported; }

@@ -191,7 +191,8 @@ class WithValues final : public c10::OperatorKernel {
       const Values results = call->compute();
       call->deliver(results, targets);
       for (std::size_t i = 0; i < count; ++i) {
-        if (!results[i].isTensor() && !results[i].isList()) torch::jit::peek(*stack, i, count) = results[i];
+        if (!results[i].isTensor() && !results[i].isList())
+          torch::jit::peek(*stack, i, count) = results[i];
       }
     } catch (const c10::Error& error) {
       // Within another operator the inputs may be unwritten, and the outputs will be replaced.
@@ -203,7 +204,8 @@ class WithValues final : public c10::OperatorKernel {
  private:
   static void in_stream_order(bool captured, const std::function<void()>& effect) {
     if (captured) {
-      submit(c10::cuda::getCurrentCUDAStream(), {.kind = Work::Kind::bookkeeping, .effect = effect});
+      submit(c10::cuda::getCurrentCUDAStream(),
+             {.kind = Work::Kind::bookkeeping, .effect = effect});
     } else {
       effect();
     }
@@ -235,9 +237,15 @@ void on_the_cpu_alone(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
 }
 
 bool computes(const c10::OperatorHandle& op, const std::string& name) {
-  static const std::set<std::string> right_already{
-      "empty", "empty_strided",       "resize_",   "set_", "record_stream",
-      "zero_", "_local_scalar_dense", "is_set_to", "_efficientzerotensor"};
+  static const std::set<std::string> right_already{"empty",
+                                                   "empty_strided",
+                                                   "resize_",
+                                                   "set_",
+                                                   "record_stream",
+                                                   "zero_",
+                                                   "_local_scalar_dense",
+                                                   "is_set_to",
+                                                   "_efficientzerotensor"};
   const auto& returns = op.schema().returns();
   const bool is_view = !returns.empty() && returns[0].alias_info() && !is_written(returns[0]);
   // copy_ has one kernel for every device, which launches for a GPU.
@@ -247,9 +255,9 @@ bool computes(const c10::OperatorHandle& op, const std::string& name) {
 }
 
 bool wrap_every_operator() {
-  const std::set<std::string> reading_back{
-      "nonzero",  "masked_select", "_unique",        "_unique2", "unique_dim", "unique_consecutive",
-      "bincount", "linalg_eig",    "_linalg_eigvals"};
+  const std::set<std::string> reading_back{"nonzero",  "masked_select", "_unique",
+                                           "_unique2", "unique_dim",    "unique_consecutive",
+                                           "bincount", "linalg_eig",    "_linalg_eigvals"};
   struct : c10::WarningHandler {
     void process(const c10::Warning& /*warning*/) override {}
   } silence;  // It would warn that kernels are being replaced.

@@ -10,22 +10,21 @@ namespace {
 
 Settings read(const char* words) {
   Settings read;
-  const std::map<std::string, std::int64_t*> numbers{
-      {"gpus", &read.gpus},
-      {"memory_mib", &read.memory_mib},
-      {"driver", &read.driver},
-      {"context_events", &read.context_events},
-      {"kernel_images", &read.kernel_images},
-      {"launch_ns", &read.launch_ns},
-      {"latency_ns", &read.latency_ns},
-      {"gap_ns", &read.gap_ns},
-      {"sm_mhz", &read.sm_mhz},
-      {"clock_reasons", &read.clock_reasons},
-      {"other_processes", &read.other_processes},
-      {"exclusive", &read.exclusive},
-      {"room_for_contexts", &read.room_for_contexts},
-      {"cupti_rival", &read.cupti_rival},
-      {"lossy_traces", &read.lossy_traces}};
+  const std::map<std::string, std::int64_t*> numbers{{"gpus", &read.gpus},
+                                                     {"memory_mib", &read.memory_mib},
+                                                     {"driver", &read.driver},
+                                                     {"context_events", &read.context_events},
+                                                     {"kernel_images", &read.kernel_images},
+                                                     {"launch_ns", &read.launch_ns},
+                                                     {"latency_ns", &read.latency_ns},
+                                                     {"gap_ns", &read.gap_ns},
+                                                     {"sm_mhz", &read.sm_mhz},
+                                                     {"clock_reasons", &read.clock_reasons},
+                                                     {"other_processes", &read.other_processes},
+                                                     {"exclusive", &read.exclusive},
+                                                     {"room_for_contexts", &read.room_for_contexts},
+                                                     {"cupti_rival", &read.cupti_rival},
+                                                     {"lossy_traces", &read.lossy_traces}};
   std::istringstream text{words == nullptr ? "" : words};
   for (std::string word; text >> word;) {
     std::istringstream parts{word};

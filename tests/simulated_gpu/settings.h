@@ -10,7 +10,7 @@ namespace ksweep::simulated {
 struct Settings {
   std::int64_t gpus = 1;
   std::int64_t memory_mib = 80 << 10;
-  std::int64_t driver = 13000;     ///< The CUDA version that it supports; 0 if there is none.
+  std::int64_t driver = 13000;      ///< The CUDA version that it supports; 0 if there is none.
   std::int64_t context_events = 1;  ///< 0 for a driver without cuCtxWaitEvent.
   std::int64_t kernel_images = 1;   ///< 0 if the build has no code for this GPU.
 
@@ -24,7 +24,7 @@ struct Settings {
   std::int64_t exclusive = 0;        ///< 1 for EXCLUSIVE_PROCESS mode.
   std::int64_t room_for_contexts = 32;
 
-  std::int64_t cupti_rival = 0;  ///< 1 if another tool has subscribed.
+  std::int64_t cupti_rival = 0;   ///< 1 if another tool has subscribed.
   std::int64_t lossy_traces = 0;  ///< So many traces lose the record of their third kernel.
 
   std::string lost;  ///< GPU n has fallen off the bus once the file with this name and n exists.

@@ -39,11 +39,25 @@ const std::map<std::string, std::function<void()>>& modes() {
       {"current", [] { spin(getCurrentCUDAStream()); }},
       {"stream_0", [] { spin(nullptr); }},
       {"unjoined", [] { spin(side()); }},
-      {"joined", [] { spin(side()); order(side(), getCurrentCUDAStream()); }},
-      {"forked", [] { order(getCurrentCUDAStream(), side()); spin(side()); order(side(), getCurrentCUDAStream()); }},
-      {"waits", [] { spin(getCurrentCUDAStream()); getCurrentCUDAStream().synchronize(); }},
+      {"joined",
+       [] {
+         spin(side());
+         order(side(), getCurrentCUDAStream());
+       }},
+      {"forked",
+       [] {
+         order(getCurrentCUDAStream(), side());
+         spin(side());
+         order(side(), getCurrentCUDAStream());
+       }},
+      {"waits",
+       [] {
+         spin(getCurrentCUDAStream());
+         getCurrentCUDAStream().synchronize();
+       }},
       {"192_mib", [] { allocate(192); }},
-      {"refused_launch", [] { cudaLaunchKernel(reinterpret_cast<void*>(spin), {0}, {0}, nullptr, 0, nullptr); }},
+      {"refused_launch",
+       [] { cudaLaunchKernel(reinterpret_cast<void*>(spin), {0}, {0}, nullptr, 0, nullptr); }},
       {"no_engine", find_no_engine},
       {"no_workspace", [] {
          try {
@@ -56,18 +70,21 @@ const std::map<std::string, std::function<void()>>& modes() {
 }
 
 ksweep::Workload prepare(const ksweep::Params& params, ksweep::Inputs& inputs) {
-  return {.run = [act = modes().at(params.text("mode"))](const Tensors& in) {
-            at::Tensor doubled = in[0].mul(2);
-            act();
-            return doubled;
-          },
+  return {.run =
+              [act = modes().at(params.text("mode"))](const Tensors& in) {
+                at::Tensor doubled = in[0].mul(2);
+                act();
+                return doubled;
+              },
           .inputs = {inputs.normal({64})},
-          .reference = [](const Tensors& in) {
-            TORCH_CHECK(side().query(), "the check began before the work had ended");
-            return in[0].add(in[0]);
-          }};
+          .reference =
+              [](const Tensors& in) {
+                TORCH_CHECK(side().query(), "the check began before the work had ended");
+                return in[0].add(in[0]);
+              }};
 }
 
 }  // namespace
 
-KSWEEP_SCENARIOS(ksweep::Scenario{.name = "gpu_work", .axes = {{.name = "mode"}}, .prepare = prepare})
+KSWEEP_SCENARIOS(ksweep::Scenario{
+    .name = "gpu_work", .axes = {{.name = "mode"}}, .prepare = prepare})

@@ -68,7 +68,9 @@ TEST_F(CudaDeviceTest, ARefusedLaunchIsAnErrorNotAFastKernel) {
 TEST_F(CudaDeviceTest, AKernelFaultSurfacesInItsOwnSampleAndSticks) {
   {
     CudaDevice device = open();
-    const Loop faulting = [](std::int64_t) { simulated::process().fault = cudaErrorIllegalAddress; };
+    const Loop faulting = [](std::int64_t) {
+      simulated::process().fault = cudaErrorIllegalAddress;
+    };
     EXPECT_THAT(refusal<MachineError>([&] { device.time(faulting, 1, {}); }),
                 HasSubstr("cudaErrorIllegalAddress"));
     EXPECT_FALSE(device.is_healthy());

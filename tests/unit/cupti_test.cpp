@@ -36,9 +36,18 @@ struct StandInCupti {
     call(CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000);
     if (!recorded) return;
     emit(CUpti_ActivityKernel10{.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
-                                .registersPerThread = 40, .start = start,
+                                .registersPerThread = 40,
+                                .start = start,
                                 .end = end,
-                                .streamId = 7, .gridX = 6, .gridY = 5, .gridZ = 4, .blockX = 3, .blockY = 2, .blockZ = 1, .staticSharedMemory = 100, .dynamicSharedMemory = 28,
+                                .streamId = 7,
+                                .gridX = 6,
+                                .gridY = 5,
+                                .gridZ = 4,
+                                .blockX = 3,
+                                .blockY = 2,
+                                .blockZ = 1,
+                                .staticSharedMemory = 100,
+                                .dynamicSharedMemory = 28,
                                 .correlationId = correlation,
                                 .name = name});
   }
@@ -128,11 +137,12 @@ TEST_F(Cupti, ReadsKernelsAndCopiesByDemangledName) {
   EXPECT_EQ(trace.status, complete);
   const Trace::Launch launch{{6, 5, 4}, {3, 2, 1}, 40, 128};
   const Trace::Launch none;
-  EXPECT_THAT(trace.events, ElementsAre(FieldsAre("void axpy<float>(float*)", Trace::Kind::kernel,
-                                                  100, 250, 7, 0, launch),
-                                        FieldsAre("f", Trace::Kind::kernel, 400, 100, 7, 0, launch),
-                                        FieldsAre("Memcpy DtoH", Trace::Kind::copy, 600, 10, 9, 64, none),
-                                        FieldsAre("Memset", Trace::Kind::copy, 700, 1, 0, 8, none)));
+  EXPECT_THAT(trace.events,
+              ElementsAre(FieldsAre("void axpy<float>(float*)", Trace::Kind::kernel, 100, 250, 7, 0,
+                                    launch),
+                          FieldsAre("f", Trace::Kind::kernel, 400, 100, 7, 0, launch),
+                          FieldsAre("Memcpy DtoH", Trace::Kind::copy, 600, 10, 9, 64, none),
+                          FieldsAre("Memset", Trace::Kind::copy, 700, 1, 0, 8, none)));
 }
 
 TEST_F(Cupti, NeverLosesRecordsInSilence) {

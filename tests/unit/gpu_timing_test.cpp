@@ -71,7 +71,8 @@ class KernelWorker final : public Worker {
     if (cudaStreamEndCapture(current(), &graph) != cudaSuccess)
       return protocol::Failure{.evidence = cudaGetErrorName(cudaGetLastError())};
     const std::unique_ptr<CUgraph_st> owner{graph};
-    return take_samples(device_, {[graph](std::int64_t) { simulated::replay(current(), graph->work); }}, request);
+    return take_samples(
+        device_, {[graph](std::int64_t) { simulated::replay(current(), graph->work); }}, request);
   }
 
   const std::map<std::string, Kernel>* kernels_;
@@ -105,7 +106,9 @@ Call waits_when(bool (*condition)(int)) {
   };
 }
 
-std::string table_of(const Results& results) { return render_text(make_report(results), Colour::off); }
+std::string table_of(const Results& results) {
+  return render_text(make_report(results), Colour::off);
+}
 
 class GpuTiming : public SimulatedTest {
  protected:
@@ -118,7 +121,8 @@ class GpuTiming : public SimulatedTest {
     Results results{.header = {.plan = {.grid = Grid{axes}, .settings = settings}},
                     .records = finished};
     const Launcher launcher = [&] { return std::make_unique<KernelWorker>(kernels); };
-    Station station{{.launchers = {{"", launcher}}, .nvml_library = simulated::machine::own_file("libnvidia-ml.so.1")}};
+    Station station{{.launchers = {{"", launcher}},
+                     .nvml_library = simulated::machine::own_file("libnvidia-ml.so.1")}};
     results.header.provenance = station.provenance();
     run_sweep(results, make_cells(results.header.plan), {&station},
               {[this](const Record&, bool replaces) { repeats += replaces ? 1 : 0; }});
@@ -146,11 +150,16 @@ TEST_F(GpuTiming, KeepsAShortKernelApartFromItsLongLaunch) {
 TEST_F(GpuTiming, LeavesTheFlushAndTheResetOutOfTheTime) {
   std::size_t fills = 0;  // The cache is warm unless one has come since the reset.
   const Kernel kernel{
-      .call = [&](int) { launch(current(), simulated::process().bytes_filled >= fills + (100U << 20U) ? 1000 : 400); },
-      .reset = [&] {
-        launch(current(), 3000);
-        fills = simulated::process().bytes_filled;
-      }};
+      .call =
+          [&](int) {
+            launch(current(),
+                   simulated::process().bytes_filled >= fills + (100U << 20U) ? 1000 : 400);
+          },
+      .reset =
+          [&] {
+            launch(current(), 3000);
+            fills = simulated::process().bytes_filled;
+          }};
   const Results results = sweep({{"only", kernel}}, {{"cache", {"cold", "warm"}}});
   EXPECT_NEAR(results.at(0).measurement->median_ns, 1e6, 3e3);
   EXPECT_NEAR(results.at(1).measurement->median_ns, 4e5, 3e3);
@@ -236,9 +245,9 @@ TEST_F(GpuTiming, AnOldDriverFindsSuchWorkByItsTimeAndSaysWhatItCanMiss) {
 
 TEST_F(GpuTiming, NoSingleCallDecidesTheMethod) {
   settings.budget = 20ms;
-  const std::vector<std::function<void()>> mishaps{
-      [] { spend(300'000'000); }, [] { spend(3'000'000); }, cudaDeviceSynchronize,
-      [side = side_stream()] { launch(side, 2000); }};
+  const std::vector<std::function<void()>> mishaps{[] { spend(300'000'000); },
+                                                   [] { spend(3'000'000); }, cudaDeviceSynchronize,
+                                                   [side = side_stream()] { launch(side, 2000); }};
   for (const std::function<void()>& mishap : mishaps) {
     for (const int at : {1, 2, 3, 10, 30, 70, 100, 130, 500}) {
       const Record record = time({[&](int earlier) {
@@ -273,8 +282,9 @@ TEST_F(GpuTiming, CuptiTimesTheBusyGpuOnEveryStream) {
     launch(side, 20);
     cudaDeviceSynchronize();
   };
-  const Results results = sweep({{"a", {overlapping}}, {"b", {takes(7), [] { launch(current(), 900); }}}},
-                                {{"cache", {"warm", "cold"}}});
+  const Results results =
+      sweep({{"a", {overlapping}}, {"b", {takes(7), [] { launch(current(), 900); }}}},
+            {{"cache", {"warm", "cold"}}});
   for (const auto& [index, record] : results.records) {
     EXPECT_EQ(record.measurement->median_ns, index % 2 == 0 ? 125'000 : 7'000);
     EXPECT_TRUE(record.measurement->settled);
@@ -336,7 +346,8 @@ TEST_F(GpuTiming, ACellThatCannotBeCapturedIsBlockedInstead) {
   const Results results = sweep({{"a", {takes(5)}}, {"b", {[](int) { launch(nullptr, 5); }}}});
   EXPECT_EQ(results.at(0).measurement->method, "cuda_blocked");
   EXPECT_EQ(results.at(1).measurement->method, "cuda_blocked");
-  EXPECT_THAT(results.at(1).remarks, Contains(HasSubstr("cannot be captured (cudaErrorStreamCapture")));
+  EXPECT_THAT(results.at(1).remarks,
+              Contains(HasSubstr("cannot be captured (cudaErrorStreamCapture")));
 }
 
 TEST_F(GpuTiming, ASlowCaseIsNotProbedIntoATimeout) {

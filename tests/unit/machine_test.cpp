@@ -49,7 +49,8 @@ TEST(Diagnosis, KnowsEveryFormOfOutOfMemory) {
 
 TEST(Diagnosis, TakesAnInternalErrorForOomOnlyOnAFullDevice) {
   for (const char* const message :
-       {"CUSOLVER_STATUS_INTERNAL_ERROR", "CUDNN_STATUS_INTERNAL_ERROR", "GET was unable to find an engine to execute this computation"}) {
+       {"CUSOLVER_STATUS_INTERNAL_ERROR", "CUDNN_STATUS_INTERNAL_ERROR",
+        "GET was unable to find an engine to execute this computation"}) {
     EXPECT_EQ(diagnose({.evidence = message}).outcome, Outcome::error);
     EXPECT_EQ(diagnose({.evidence = message, .device_full = true}).outcome, Outcome::oom);
   }

@@ -99,9 +99,9 @@ class CpuMemory final : public TensorMemory {
   void reset_peak() override { CountingAllocator::instance().reset_peak(); }
   std::int64_t stop_counting() override { return CountingAllocator::instance().uninstall(); }
   std::optional<std::int64_t> release() override {
- stop_counting();
- return std::nullopt;
-}
+    stop_counting();
+    return std::nullopt;
+  }
 
  private:
   std::optional<std::int64_t> spare_bytes_;

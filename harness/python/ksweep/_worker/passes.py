@@ -11,7 +11,14 @@ import torch
 
 from ksweep._scenario import Skip, Workload
 from ksweep._worker.devices import Loop
-from ksweep._worker.tensors import Tensor, is_inexact, map_tensors, strided_copy, tensors_in, wait_for_gpu
+from ksweep._worker.tensors import (
+    Tensor,
+    is_inexact,
+    map_tensors,
+    strided_copy,
+    tensors_in,
+    wait_for_gpu,
+)
 
 
 @dataclass
