@@ -12,6 +12,7 @@ struct Sample {
   double elapsed_ns = 0;  ///< On the device's timer.
   double host_ns = 0;     ///< What the calling thread spent making the calls.
   double stray_ns = 0;    ///< From the end of the sample until every stream was idle.
+  double overrun_ns = 0;  ///< As much of that as the host's own delays cannot explain.
   bool gave_way = false;  ///< The work began before all of it was queued.
 };
 

@@ -134,7 +134,7 @@ struct Timings {
   std::vector<double> host_ns;
   std::optional<std::int64_t> peak_bytes;  ///< On the CPU, only for a case's first Measure.
   double untimed_ns = 0;  ///< What resetting and making inputs took, over all the samples.
-  double stray_ns = 0;    ///< The least that other streams ran on after a sample.
+  double stray_ns = 0;    ///< How long other streams ran on after the median sample.
   bool gave_way = false;  ///< A blocking kernel ended before its sample was queued.
   /// Under Method::cupti, where `elapsed_ns` is the host's. Its first kernel is a mark, as is every
   /// other on that stream, and each timed stretch lies between two of the later ones.

@@ -26,8 +26,7 @@ class Prober {
   Fit run() {
     // The second call can be a one-off too, in which torch.compile records its graph.
     const bool slow_host = persists([this](int /*tries*/) {
-      plain_ = take({.inventory = true});
-      fit_.peak_bytes = plain_.timings.peak_bytes;
+      plain_ = take({});
       return fit_.host_ns > slow_ns;
     });
     fit_.costs.plain = read_empty(Method::events);
@@ -78,8 +77,11 @@ class Prober {
     fit_.obstacle = choice.reason;
     fit_.out_of_time = !has_room();
     if (reading.request.iterations * reading.request.samples > 1) return fit_;
-    if (choice.method == Method::synchronized)
+    if (choice.method == Method::synchronized) {
+      // The sum lacks some microseconds of the host's, which only slow work can spare.
+      if (call_cost_ < 10ms) return fit_;
       reading.timings.elapsed_ns.at(0) += reading.timings.stray_ns;
+    }
     reading.request.method = choice.method;
     fit_.sample = std::move(reading);
     return fit_;
@@ -120,8 +122,10 @@ class Prober {
     return *std::move(reading);
   }
 
-  Reading take(const protocol::Measure& request) {
+  Reading take(protocol::Measure request) {
+    request.inventory = request.method != Method::graph;
     Reading reading = ask(request);
+    if (request.inventory) fit_.peak_bytes = reading.timings.peak_bytes;
     call_cost_ = std::clamp(reading.wall / (request.iterations * request.samples), 1ns, call_cost_);
     if (request.method != Method::graph)
       fit_.host_ns = std::min(fit_.host_ns, reading.host_ns_per_call());

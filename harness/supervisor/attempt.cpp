@@ -136,7 +136,8 @@ bool Attempt::request_samples() {
   request->method = fit_.method;
   request->cold = job_.cold;
   request->hold = hold_for(fit_.host_ns * (per_call_ || job_.cold ? 1 : calls), strikes_);
-  request->inventory = fit_.method == Method::cupti && !fit_.peak_bytes;
+  // An earlier call may have recorded a graph, with a workspace of its own.
+  request->inventory = lease_->is_gpu() && fit_.method != Method::graph && sampler_->rounds() < 2;
   std::optional<Reading> reading = measure(*request);
   if (reading && accept(*reading)) {
     if (request->inventory) fit_.peak_bytes = reading->timings.peak_bytes;

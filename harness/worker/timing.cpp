@@ -39,6 +39,7 @@ Sample time_calls(Device& device, const TimedWork& work, const protocol::Measure
     total.elapsed_ns += one.elapsed_ns;
     total.host_ns += one.host_ns;
     total.stray_ns += one.stray_ns;
+    total.overrun_ns += one.overrun_ns;
     total.gave_way = total.gave_way || one.gave_way;
   }
   return total;
@@ -57,15 +58,18 @@ protocol::Timings take_samples(Device& device, const TimedWork& work,
   protocol::Timings timings;
   const Clock::time_point start = Clock::now();
   double timed_ns = 0;
+  std::vector<double> overruns_ns;
   for (std::int64_t i = 0; i < request.samples; ++i) {
     const Sample sample = time_calls(device, work, request);
     timings.elapsed_ns.push_back(sample.elapsed_ns +
                                  (request.method == Method::synchronized ? sample.stray_ns : 0));
     timings.host_ns.push_back(sample.host_ns);
-    timings.stray_ns = i == 0 ? sample.stray_ns : std::min(timings.stray_ns, sample.stray_ns);
+    overruns_ns.push_back(sample.overrun_ns);
     timings.gave_way = timings.gave_way || sample.gave_way;
     timed_ns += timings.elapsed_ns.back();
   }
+  std::ranges::sort(overruns_ns);
+  if (!overruns_ns.empty()) timings.stray_ns = overruns_ns[(overruns_ns.size() - 1) / 2];
   if (work.before_call || request.cold)
     timings.untimed_ns = std::max(0.0, nanoseconds_since(start) - timed_ns);
   return timings;

@@ -115,7 +115,7 @@ def test_every_table_and_file_names_the_gpu(ksweep, simulate):
         ksweep.export(name)
     ksweep.export("b.pth", "--layout", "torch-householder")
     ksweep("plot", "run", "-o", "a.html")
-    files = [*ksweep.directory.glob("*.*"), *ksweep.output.glob("*.*")]
+    files = [*ksweep.directory.glob("*.*"), *ksweep.output.glob("?*.*")]
     assert len(files) == 11
     assert [file.name for file in files if b"simulated" not in file.read_bytes()] == []
     assert all("simulated" in text.splitlines()[0] for text in texts)

@@ -37,7 +37,8 @@ Blocks& pinned_blocks() {
 
 const Block* block_around(const Blocks& blocks, const void* pointer) {
   auto found = blocks.upper_bound(static_cast<const char*>(pointer));
-  if (found-- == blocks.begin()) return nullptr;
+  if (found == blocks.begin()) return nullptr;
+  --found;
   return pointer < found->first + found->second.bytes ? &found->second : nullptr;
 }
 

@@ -156,17 +156,21 @@ TEST(Passes, ForwardRecordsNoGraphEvenForWeights) {
 
 TEST(Failure, KeepsTheKindOfAnExceptionAndAsksTheDevice) {
   const auto thrown = std::make_exception_ptr(c10::OutOfMemoryError{{"f", "f.cpp", 1}, "No room."});
-  CpuDevice sound;
-  const protocol::Failure failure = classify(thrown, &sound);
+  Backend backend = open_cpu("", 0, std::nullopt);
+  const protocol::Failure failure = classify(thrown, backend);
   EXPECT_EQ(failure.outcome, Outcome::oom);
   EXPECT_EQ(failure.evidence, "No room.");
   EXPECT_FALSE(failure.fatal || failure.device_full);
 
   struct Troubled final : CpuDevice {
-    bool is_healthy() noexcept override { return false; }
+    bool is_healthy() noexcept override { return healthy; }
     bool is_nearly_full() noexcept override { return true; }
-  } troubled;
-  EXPECT_TRUE(classify(thrown, &troubled).fatal && classify(thrown, &troubled).device_full);
+    bool healthy = true;
+  };
+  backend.device = std::make_unique<Troubled>();
+  EXPECT_TRUE(classify(thrown, backend).device_full);
+  dynamic_cast<Troubled&>(*backend.device).healthy = false;
+  EXPECT_TRUE(classify(thrown, backend).fatal);
 }
 
 }  // namespace

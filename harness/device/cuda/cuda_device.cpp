@@ -161,6 +161,7 @@ Sample CudaDevice::time(const Loop& loop, std::int64_t iterations, Nanos hold) {
     return begun;
   };
   if (hold > Nanos{}) hold_every_stream(stream, hold);
+  const Clock::time_point first_queued = Clock::now();
   check(cudaEventRecord(start_.get(), stream), "recording the start of a sample");
   const Clock::time_point began = Clock::now();
   loop(iterations);
@@ -168,16 +169,26 @@ Sample CudaDevice::time(const Loop& loop, std::int64_t iterations, Nanos hold) {
   check(cudaEventRecord(stop_.get(), stream), "recording the end of a sample");
   check(cudaGetLastError(), "launching the case's kernels");
   bool gave_way = !whole_ && has_begun();
+  Clock::time_point last_queued = Clock::now();
   join_every_stream(stream);
   check(cudaEventRecord(idle_.get(), stream), "recording the end of all work");
-  if (whole_) gave_way = has_begun();
+  if (whole_) {  // Otherwise the host has waited for the other streams.
+    last_queued = Clock::now();
+    gave_way = has_begun();
+  }
   synchronize();
   if (current_stream_() != stream) {
     throw MachineError("the workload left another stream current, where the timer cannot see it");
   }
-  return {.elapsed_ns = nanoseconds_between(start_.get(), stop_.get()),
+  const double elapsed_ns = nanoseconds_between(start_.get(), stop_.get());
+  const double stray_ns = nanoseconds_between(stop_.get(), idle_.get());
+  // An idle GPU reaches each event when the host does, however late that is.
+  const std::chrono::duration<double, std::nano> queueing = last_queued - first_queued;
+  const double lag_ns = hold > Nanos{} ? stray_ns : elapsed_ns + stray_ns - queueing.count();
+  return {.elapsed_ns = elapsed_ns,
           .host_ns = host.count(),
-          .stray_ns = nanoseconds_between(stop_.get(), idle_.get()),
+          .stray_ns = stray_ns,
+          .overrun_ns = std::max(0.0, std::min(stray_ns, lag_ns)),
           .gave_way = gave_way};
 }
 

@@ -26,6 +26,7 @@ class Sample(NamedTuple):
     elapsed_ns: float  # On the device's timer.
     host_ns: float
     stray_ns: float = 0  # From the end of the sample until every stream was idle.
+    overrun_ns: float = 0  # As much of that as the host's own delays cannot explain.
     gave_way: bool = False  # The work began before all of it was queued.
 
 
@@ -148,6 +149,7 @@ class Cuda:
         if hold_ns:
             torch.cuda._sleep(int(2.5 * hold_ns))  # Cycles. A slower clock only holds for longer.
             self._driver.hold_every_stream(stream)
+        first_queued = clock()
         self._start.record(stream)
         start = clock()
         loop(calls)
@@ -155,8 +157,10 @@ class Cuda:
         self._stop.record(stream)
         on_device = self._driver.holds_every_stream
         begun = hold_ns > 0 and not on_device and self._start.query()
+        stop_queued = clock()
         self._driver.join_every_stream(stream)
         self._idle.record(stream)
+        queueing = (clock() if on_device else stop_queued) - first_queued
         gave_way = begun or (hold_ns > 0 and on_device and self._start.query())
         # torch looks for errors after its own launches, and so finds one of the work's that was
         # refused, which would otherwise be timed as a very fast kernel.
@@ -165,8 +169,11 @@ class Cuda:
         if torch.cuda.current_stream() != stream:
             torch.cuda.set_stream(stream)
             raise Refusal("the workload left another stream current, where the timer cannot see it")
-        elapsed, stray = self._start.elapsed_time(self._stop), self._stop.elapsed_time(self._idle)
-        return Sample(elapsed * 1e6, host, stray * 1e6, gave_way)
+        elapsed = self._start.elapsed_time(self._stop) * 1e6
+        stray = self._stop.elapsed_time(self._idle) * 1e6
+        # An idle GPU reaches each event when the host does, however late that is.
+        lag = stray if hold_ns else elapsed + stray - queueing
+        return Sample(elapsed, host, stray, max(0, min(stray, lag)), gave_way)
 
     def mark(self) -> None:
         self.synchronize()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import statistics
 import time
 
 from ksweep._worker.devices import Device, Loop, Sample
@@ -40,8 +41,8 @@ def _time_calls(device: Device, work: TimedWork, request: Message) -> Sample:
     for _ in range(calls):
         set_stage(device, work, request["cold"])
         singles.append(_time_stretch(device, work.loop, 1, request))
-    elapsed, host, stray, gave_way = map(sum, zip(*singles))
-    return Sample(elapsed, host, stray, bool(gave_way))
+    elapsed, host, stray, overrun, gave_way = map(sum, zip(*singles))
+    return Sample(elapsed, host, stray, overrun, bool(gave_way))
 
 
 def take_samples(device: Device, work: TimedWork, request: Message, first: bool) -> Message:
@@ -65,7 +66,7 @@ def take_samples(device: Device, work: TimedWork, request: Message, first: bool)
         "host_ns": [sample.host_ns for sample in samples],
         "peak_bytes": device.peak_bytes(),
         "untimed_ns": max(untimed, 0) if work.before_call or request["cold"] else 0,
-        "stray_ns": min((sample.stray_ns for sample in samples), default=0),
+        "stray_ns": statistics.median_low([sample.overrun_ns for sample in samples] or [0]),
         "gave_way": any(sample.gave_way for sample in samples),
         "trace": None,
     }
