@@ -77,7 +77,7 @@ def test_a_compiled_function_may_record_its_graph_in_its_second_call(ksweep):
     ksweep.run("--stmt=with torch.no_grad(): f(x)", "--setup", setup, "--budget", "20ms")
     (case,) = ksweep.cases()
     assert case["method"] == "cuda_blocked", case["remarks"]
-    assert 2 * 4 * 64 * 64 <= case["peak_bytes"] < 2**20
+    assert 4 * 64 * 64 <= case["peak_bytes"] < 2**20  # The input, and no workspace.
 
 
 def test_cupti_gives_work_that_waits_a_time_without_the_hosts(ksweep):
