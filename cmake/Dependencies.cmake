@@ -41,6 +41,24 @@ ksweep_dependency(nlohmann_json 3.11 nlohmann/json/releases/download/v3.11.3/jso
 ksweep_dependency(tomlplusplus 3.3 marzer/tomlplusplus/archive/refs/tags/v3.4.0.tar.gz
                   8517f65938a4faae9ccf8ebb36631a38c1cadfb5efa85d9a72e15b9e97d25155)
 
+# These have no CMake package. An imported target's include paths are SYSTEM.
+function(ksweep_installed name header)
+  find_path(KSWEEP_${name}_INCLUDE ${header} REQUIRED)
+  add_library(ksweep::${name} INTERFACE IMPORTED GLOBAL)
+  target_include_directories(ksweep::${name} INTERFACE "${KSWEEP_${name}_INCLUDE}")
+  foreach(library ${ARGN})
+    find_library(KSWEEP_${library}_LIBRARY ${library} REQUIRED)
+    target_link_libraries(ksweep::${name} INTERFACE "${KSWEEP_${library}_LIBRARY}")
+  endforeach()
+endfunction()
+
+if(NOT CMAKE_SCRIPT_MODE_FILE)
+  ksweep_installed(minizip minizip/zip.h minizip z)
+  ksweep_installed(csv csv.h csv)
+  ksweep_installed(magic magic.h magic)
+  ksweep_installed(boost_math boost/math/distributions/students_t.hpp)
+endif()
+
 if(KSWEEP_TESTS OR CMAKE_SCRIPT_MODE_FILE)
   set(INSTALL_GTEST OFF)
   ksweep_dependency(GTest 1.12 google/googletest/archive/refs/tags/v1.14.0.tar.gz
