@@ -13,24 +13,75 @@ foreach(option FMT_INSTALL CLI11_INSTALL JSON_Install BENCHMARK_ENABLE_INSTALL)
   set(${option} OFF)
 endforeach()
 
-macro(ksweep_dependency package least_version archive sha256)
+# Further arguments go to FetchContent_Declare.
+macro(ksweep_fetch package url sha256)
   if(CMAKE_SCRIPT_MODE_FILE)
-    get_filename_component(name "${archive}" NAME)
-    file(DOWNLOAD "https://github.com/${archive}" "${KSWEEP_DOWNLOAD_DIR}/${package}/${name}"
+    get_filename_component(name "${url}" NAME)
+    file(DOWNLOAD "${url}" "${KSWEEP_DOWNLOAD_DIR}/${package}/${name}"
          EXPECTED_HASH SHA256=${sha256})
-    set(${package}_FOUND ON)
   else()
-    find_package(${package} ${least_version} CONFIG QUIET)
-  endif()
-  if(NOT ${package}_FOUND)
-    message(STATUS "${package} is not installed; using ${archive}")
+    message(STATUS "${package} is not installed; using ${url}")
     # An archive that is already there, with the right hash, is not downloaded again.
-    FetchContent_Declare(${package} URL "https://github.com/${archive}" URL_HASH SHA256=${sha256}
+    FetchContent_Declare(${package} URL "${url}" URL_HASH SHA256=${sha256}
                          DOWNLOAD_DIR "${KSWEEP_DOWNLOAD_DIR}/${package}"
-                         DOWNLOAD_EXTRACT_TIMESTAMP OFF)
+                         DOWNLOAD_EXTRACT_TIMESTAMP OFF ${ARGN})
     FetchContent_MakeAvailable(${package})
   endif()
 endmacro()
+
+macro(ksweep_dependency package least_version archive sha256)
+  if(NOT CMAKE_SCRIPT_MODE_FILE)
+    find_package(${package} ${least_version} CONFIG QUIET)
+  endif()
+  if(NOT ${package}_FOUND)
+    ksweep_fetch(${package} "https://github.com/${archive}" ${sha256})
+  endif()
+endmacro()
+
+# Defines ksweep::NAME if all of HEADERS and LIBRARIES are installed.
+function(ksweep_find name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "HEADERS;LIBRARIES")
+  set(includes "")
+  set(libraries "")
+  foreach(header IN LISTS arg_HEADERS)
+    string(MAKE_C_IDENTIFIER "KSWEEP_${header}_DIR" variable)
+    find_path(${variable} ${header})
+    list(APPEND includes "${${variable}}")
+  endforeach()
+  foreach(library IN LISTS arg_LIBRARIES)
+    find_library(KSWEEP_${library}_LIBRARY ${library})
+    list(APPEND libraries "${KSWEEP_${library}_LIBRARY}")
+  endforeach()
+  if("${includes};${libraries}" MATCHES "-NOTFOUND")
+    return()
+  endif()
+  add_library(ksweep::${name} INTERFACE IMPORTED GLOBAL)
+  target_include_directories(ksweep::${name} SYSTEM INTERFACE ${includes})
+  target_link_libraries(ksweep::${name} INTERFACE ${libraries})
+  foreach(library IN LISTS libraries)
+    cmake_path(GET library PARENT_PATH folder)
+    if(NOT SKBUILD AND NOT folder IN_LIST CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES)
+      # RPATH, unlike RUNPATH, also finds the libraries that this one needs, as in .offline.
+      target_link_options(ksweep::${name} INTERFACE "LINKER:--disable-new-dtags")
+    endif()
+  endforeach()
+endfunction()
+
+# For a library with no CMake package. If it is missing, ksweep_build_NAME gets its sources.
+macro(ksweep_plain_dependency package url sha256)
+  if(NOT CMAKE_SCRIPT_MODE_FILE)
+    ksweep_find(${package} ${ARGN})
+  endif()
+  if(NOT TARGET ksweep::${package})
+    # There is no such folder, so the archive's own CMakeLists.txt is not read.
+    ksweep_fetch(${package} "${url}" ${sha256} SOURCE_SUBDIR none)
+    if(NOT CMAKE_SCRIPT_MODE_FILE)
+      enable_language(C)
+      cmake_language(CALL ksweep_build_${package} "${${package}_SOURCE_DIR}")
+    endif()
+  endif()
+endmacro()
+include("${CMAKE_CURRENT_LIST_DIR}/FromSource.cmake")
 
 ksweep_dependency(fmt 9 fmtlib/fmt/archive/10.2.1.tar.gz
                   1250e4cc58bf06ee631567523f48848dc4596133e163f02615c97f78bab6c811)
@@ -41,23 +92,20 @@ ksweep_dependency(nlohmann_json 3.11 nlohmann/json/releases/download/v3.11.3/jso
 ksweep_dependency(tomlplusplus 3.3 marzer/tomlplusplus/archive/refs/tags/v3.4.0.tar.gz
                   8517f65938a4faae9ccf8ebb36631a38c1cadfb5efa85d9a72e15b9e97d25155)
 
-# These have no CMake package. An imported target's include paths are SYSTEM.
-function(ksweep_installed name header)
-  find_path(KSWEEP_${name}_INCLUDE ${header} REQUIRED)
-  add_library(ksweep::${name} INTERFACE IMPORTED GLOBAL)
-  target_include_directories(ksweep::${name} INTERFACE "${KSWEEP_${name}_INCLUDE}")
-  foreach(library ${ARGN})
-    find_library(KSWEEP_${library}_LIBRARY ${library} REQUIRED)
-    target_link_libraries(ksweep::${name} INTERFACE "${KSWEEP_${library}_LIBRARY}")
-  endforeach()
-endfunction()
-
-if(NOT CMAKE_SCRIPT_MODE_FILE)
-  ksweep_installed(minizip minizip/zip.h minizip z)
-  ksweep_installed(csv csv.h csv)
-  ksweep_installed(magic magic.h magic)
-  ksweep_installed(boost_math boost/math/distributions/students_t.hpp)
-endif()
+ksweep_plain_dependency(minizip https://github.com/madler/zlib/archive/refs/tags/v1.3.1.tar.gz
+  17e88863f3600672ab49182f217281b6fc4d3c762bde361935e436a95214d05c
+  HEADERS minizip/zip.h zlib.h LIBRARIES minizip z)
+ksweep_plain_dependency(csv
+  https://downloads.sourceforge.net/project/libcsv/libcsv/libcsv-3.0.3/libcsv-3.0.3.tar.gz
+  d9c0431cb803ceb9896ce74f683e6e5a0954e96ae1d9e4028d6e0f967bebd7e4
+  HEADERS csv.h LIBRARIES csv)
+ksweep_plain_dependency(magic https://astron.com/pub/file/file-5.46.tar.gz
+  c9cc77c7c560c543135edc555af609d5619dbef011997e988ce40a3d75d86088
+  HEADERS magic.h LIBRARIES magic)
+ksweep_plain_dependency(boost_math
+  https://github.com/boostorg/math/archive/refs/tags/boost-1.87.0.tar.gz
+  33bc8bebff5e0f929397b84b52afbe9d0202d7b4ca68dc6516b08acba5edf023
+  HEADERS boost/math/distributions/students_t.hpp)
 
 if(KSWEEP_TESTS OR CMAKE_SCRIPT_MODE_FILE)
   set(INSTALL_GTEST OFF)
