@@ -1,7 +1,7 @@
 # What the supervisor uses. It needs neither PyTorch nor the CUDA Toolkit.
 ksweep_library(ksweep_monitoring
   SOURCES nsight/commands.cpp nsight/counters.cpp nsight/metrics.cpp nvml/nvml.cpp
-  PRIVATE ${CMAKE_DL_LIBS})
+  PRIVATE ksweep::csv ${CMAKE_DL_LIBS})
 
 if(KSWEEP_HAS_CUDA)
   ksweep_library(ksweep_profiling

@@ -26,7 +26,8 @@ function(ksweep_sanitized name)
     list(APPEND sources ${own})
   endforeach()
   ksweep_library(${name} SOURCES ${sources}
-    PUBLIC fmt::fmt nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus ${CMAKE_DL_LIBS})
+    PUBLIC fmt::fmt nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus ksweep::boost_math
+           ksweep::csv ksweep::magic ksweep::minizip ${CMAKE_DL_LIBS})
   target_include_directories(${name} PUBLIC "${PROJECT_SOURCE_DIR}/harness/core/include")
   target_compile_options(${name} PUBLIC ${sanitizers} PRIVATE -O0)
   target_link_options(${name} PUBLIC ${sanitizers})
@@ -34,8 +35,8 @@ function(ksweep_sanitized name)
   set_target_properties(${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 endfunction()
 
-set(parsers ksweep_core ksweep_protocol ksweep_plan ksweep_sampling ksweep_results ksweep_compare
-            ksweep_monitoring)
+set(parsers ksweep_core ksweep_protocol ksweep_expression ksweep_cases ksweep_sampling ksweep_journal
+            ksweep_report ksweep_export ksweep_compare ksweep_monitoring)
 if(KSWEEP_FUZZ)
   ksweep_sanitized(fuzzed ${parsers})
   target_compile_options(fuzzed PUBLIC -fsanitize=fuzzer-no-link -O1)
@@ -43,13 +44,12 @@ if(KSWEEP_FUZZ)
   target_link_options(fuzz_parsers PRIVATE -fsanitize=fuzzer)
   return()
 endif()
-ksweep_library(fuzz_parsers SOURCES fuzz/parsers.cpp PRIVATE ksweep_compare nlohmann_json::nlohmann_json)
+ksweep_library(fuzz_parsers SOURCES fuzz/parsers.cpp PRIVATE ksweep_compare ksweep_export nlohmann_json::nlohmann_json)
 target_compile_options(fuzz_parsers PRIVATE -O0)
 add_dependencies(tests fuzz_parsers) # So that it is at least compiled and linted everywhere.
 
-ksweep_sanitized(sanitized ${parsers} ksweep_supervisor ksweep_device)
+ksweep_sanitized(sanitized ${parsers} ksweep_checking ksweep_process ksweep_sweep)
 ksweep_library(fake_workers SOURCES support/fake_workers.cpp PRIVATE sanitized)
-target_sources(sanitized PRIVATE ../harness/cli/progress.cpp)
 ksweep_test(unit_tests discover
   SOURCES unit/case_file_test.cpp unit/compare_test.cpp unit/expression_test.cpp unit/journal_test.cpp
           unit/machine_test.cpp unit/plan_test.cpp unit/profile_test.cpp unit/protocol_test.cpp
@@ -69,11 +69,17 @@ target_include_directories(fused_tests PRIVATE "${PROJECT_SOURCE_DIR}")
 target_compile_options(fused_tests PRIVATE ${sanitizers} -Wno-psabi)
 target_link_options(fused_tests PRIVATE ${sanitizers})
 ksweep_test(worker_tests whole SOURCES unit/check_test.cpp unit/scenario_test.cpp
-  PRIVATE ksweep_service ksweep_scenarios meta_kernels)
+  PRIVATE ksweep_service ksweep_checking ksweep_scenarios meta_kernels)
+
+ksweep_module(twin "${here}" SOURCES conformance/twin.cpp PRIVATE ksweep_sdk)
+ksweep_test(conformance whole SOURCES conformance/conformance_test.cpp PRIVATE ksweep_sweep)
+target_compile_definitions(conformance PRIVATE CONFORMANCE="${CMAKE_CURRENT_SOURCE_DIR}/conformance")
+add_dependencies(conformance twin)
+set_tests_properties(conformance PROPERTIES ENVIRONMENT CONFORMANCE_DEVICE=cpu)
 
 ksweep_module(faults "${here}" SOURCES support/faults.cpp PRIVATE ksweep_sdk)
 ksweep_program(prune_replay "${here}" SOURCES support/prune_replay.cpp PRIVATE fake_workers sanitized)
-ksweep_program(print_draws "${here}" SOURCES support/print_draws.cpp PRIVATE ksweep_plan)
+ksweep_program(print_draws "${here}" SOURCES support/print_draws.cpp PRIVATE ksweep_cases)
 ksweep_program(print_counters "${here}" SOURCES support/print_counters.cpp
   PRIVATE ksweep_monitoring)
 add_dependencies(tests faults prune_replay print_draws print_counters)
@@ -81,9 +87,11 @@ ksweep_program(instant_worker "${here}" SOURCES support/instant_worker.cpp PRIVA
 
 if(KSWEEP_HAS_CUDA)
   add_subdirectory(simulated_gpu)
+  add_test(NAME conformance_on_the_simulated_gpu COMMAND "${here}/simulated-gpu" "${here}/conformance")
+  set_tests_properties(conformance_on_the_simulated_gpu PROPERTIES ENVIRONMENT CONFORMANCE_DEVICE=cuda)
   # The simulation comes first, so that only the texts of errors are the real runtime's.
   ksweep_test(cuda_tests discover SOURCES unit/cuda_device_test.cpp unit/gpu_timing_test.cpp
-    PRIVATE simulated_gpu ksweep_cuda_device ksweep_cuda_kernels ksweep_timing ksweep_supervisor
+    PRIVATE simulated_gpu ksweep_cuda_device ksweep_cuda_kernels ksweep_timing ksweep_sweep
             "${KSWEEP_CUDART_LIBRARY}")
   ksweep_test(cupti_tests discover SOURCES unit/cupti_test.cpp PRIVATE ksweep_profiling)
   ksweep_module(gpu_work "${here}" SOURCES support/gpu_work.cpp

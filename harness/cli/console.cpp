@@ -3,9 +3,6 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <cerrno>
-#include <cstdlib>
-
 #include "harness/core/errors.h"
 
 namespace ksweep::cli {
@@ -18,17 +15,6 @@ InputError no_journal(const std::filesystem::path& directory) {
 
 }  // namespace
 
-std::string_view variable(const char* name) {
-  const char* const value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
-void print(std::string_view text) {
-  if (!write_all(STDOUT_FILENO, text) && errno != EPIPE) {
-    throw MachineError("cannot write to standard output: " + last_error());
-  }
-}
-
 void print(const Table& table) {
   const bool coloured = is_terminal(STDOUT_FILENO) && variable("NO_COLOR").empty();
   print(render_text(table, coloured ? Colour::on : Colour::off));
@@ -40,10 +26,6 @@ void print(const std::vector<Table>& tables) {
     print(table);
   }
 }
-
-void tell(std::string_view line) { write_all(STDERR_FILENO, fmt::format("{}\n", line)); }
-
-bool is_terminal(int descriptor) { return ::isatty(descriptor) == 1 && variable("TERM") != "dumb"; }
 
 JournalContents find_run(const std::filesystem::path& directory, Samples samples) {
   JournalContents contents = read_journals(directory, samples);

@@ -1,20 +1,19 @@
 #include <fmt/format.h>
 
-#include "harness/cli/catalog.h"
 #include "harness/cli/commands.h"
 #include "harness/cli/console.h"
-#include "harness/cli/nsight.h"
 #include "harness/core/errors.h"
 #include "harness/core/text.h"
-#include "harness/results/report.h"
-#include "harness/supervisor/attempt.h"
-#include "harness/supervisor/explain.h"
-#include "harness/supervisor/station.h"
+#include "harness/loading/catalog.h"
+#include "harness/nsight/nsight.h"
+#include "harness/report/report.h"
+#include "harness/sweep/pool.h"
+#include "harness/sweep/run_cases.h"
 
 namespace ksweep::cli {
 namespace {
 
-class Examination {
+class Checklist {
  public:
   /// A part that is `vital` makes the machine unusable if it fails. `examine` says what it found,
   /// or throws with the remedy.
@@ -47,14 +46,14 @@ Job spin_job(std::int64_t microseconds) {
   return {.point = point, .request = {.point = point}};
 }
 
-std::string judge_timer(Station& station) {
+std::string judge_timer(Pool& pool) {
   std::vector<std::string> readings;
   for (const std::int64_t microseconds : {100, 5000}) {
     const Record record =
-        attempt_case(station.lease(), spin_job(microseconds), {}, {}, station.monitor());
+        run_cases({{&pool.worker(), spin_job(microseconds)}}, {}, {}, pool.monitor()).at(0);
     if (record.outcome != Outcome::ok) throw MachineError(record.evidence);
     // The shortest sample, since other work on the machine only lengthens them.
-    const Measurement& timing = *record.measurement;
+    const Measurement& timing = *record.timing;
     const double known_ns = 1e3 * static_cast<double>(microseconds);
     readings.push_back(
         fmt::format("{} reads {}", format_time(known_ns, 1), format_time(timing.min_ns, 4)));
@@ -68,29 +67,29 @@ std::string judge_timer(Station& station) {
   return join(readings, ", ");
 }
 
-std::string judge_tracer(Station& station) {
-  if (!station.lease().is_gpu()) {
+std::string judge_tracer(Pool& pool) {
+  if (!pool.worker().is_gpu()) {
     throw MachineError(fmt::format("version {}, with no GPU to trace; --trace records operators",
-                                   station.provenance().at("cupti")));
+                                   pool.provenance().at("cupti")));
   }
   const profiling::Trace trace =
-      profile_case(station.lease("", Station::tracing_seat), spin_job(100), start_limit);
+      profile_case(pool.worker("", Pool::tracing_slot), spin_job(100), start_limit);
   if (trace.status != profiling::Trace::Status::complete) throw MachineError(trace.reason);
   if (trace.events.size() != 1)
     throw MachineError("it saw " + counted(trace.events.size(), "kernel") + " in place of one");
-  return fmt::format("version {}; it sees a 100 us kernel as {}", station.provenance().at("cupti"),
+  return fmt::format("version {}; it sees a 100 us kernel as {}", pool.provenance().at("cupti"),
                      format_time(static_cast<double>(trace.events[0].duration_ns), 4));
 }
 
-std::string judge_clocks(const Station& station) {
-  const Monitor monitor = station.monitor();
+std::string judge_clocks(const Pool& pool) {
+  const Monitor monitor = pool.monitor();
   const auto clocks = monitor.clocks();
   if (!clocks)
-    throw MachineError(station.blind_spot().empty() ? "there are no GPU clocks to read"
-                                                    : station.blind_spot());
+    throw MachineError(pool.nvml_error().empty() ? "there are no GPU clocks to read"
+                                                 : pool.nvml_error());
   return fmt::format("SM {} MHz, memory {} MHz{}; other processes on the GPU: {}", clocks->sm_mhz,
                      clocks->memory_mhz, clocks->throttled ? ", throttled" : "",
-                     monitor.strangers());
+                     monitor.other_processes());
 }
 
 }  // namespace
@@ -98,37 +97,36 @@ std::string judge_clocks(const Station& station) {
 int doctor(const std::string& device) {
   const Interrupts interrupts;
   const Settings settings{.device = split_devices(parse_device("--device", device)).at(0)};
-  Examination examination;
-  std::optional<Station> station;
-  examination.add("build", true, [] { return recorded_command("summary.txt").at(0); });
-  examination.add("prefix", true, [] { return prefix().string(); });
-  examination.add("device", true, [&] {
-    const protocol::Target target = locate({.what = "spin"}, interrupts);
-    station.emplace(
-        Equipment{{{"", launcher_of(cpp_worker(), interrupts)}}, make_hello(target, settings)});
-    return "cases run " + describe_device(station->provenance());
+  Checklist checklist;
+  std::optional<Pool> pool;
+  checklist.add("build", true, [] { return recorded_command("summary.txt").at(0); });
+  checklist.add("prefix", true, [] { return prefix().string(); });
+  checklist.add("device", true, [&] {
+    const Definition spin = locate({.what = "spin"}, interrupts);
+    pool.emplace(
+        PoolOptions{{{"", launcher_of(cpp_worker(), interrupts)}}, worker_options(spin, settings)});
+    return "cases run " + describe_device(pool->provenance());
   });
-  if (station) {
-    examination.add("driver", false, [&] {
-      Provenance facts = station->provenance();
-      if (!station->lease().is_gpu()) throw MachineError("no GPU is in use");
+  if (pool) {
+    checklist.add("driver", false, [&] {
+      Provenance facts = pool->provenance();
+      if (!pool->worker().is_gpu()) throw MachineError("no GPU is in use");
       return fmt::format("{} for CUDA {}, with the runtime {}; GPUs that it sees: {}",
                          facts["driver"], facts["driver_cuda"], facts["cuda"], facts["gpus"]);
     });
-    examination.add("timer", true, [&] { return judge_timer(*station); });
-    examination.add("NVML", false, [&] { return judge_clocks(*station); });
-    examination.add("CUPTI", false, [&] { return judge_tracer(*station); });
-    station.reset();
+    checklist.add("timer", true, [&] { return judge_timer(*pool); });
+    checklist.add("NVML", false, [&] { return judge_clocks(*pool); });
+    checklist.add("CUPTI", false, [&] { return judge_tracer(*pool); });
+    pool.reset();
   }
-  examination.add("Python", false, [&] {
-    const Lease lease{launcher_of(python_worker(""), interrupts),
-                      make_hello({.kind = "operator"}, settings)};
-    const Provenance& facts = lease.ready().provenance;
+  checklist.add("Python", false, [&] {
+    const Worker worker{launcher_of(python_worker(""), interrupts), worker_options({}, settings)};
+    const Provenance& facts = worker.ready().provenance;
     return fmt::format("{}, PyTorch {}", facts.at("python"), facts.at("torch"));
   });
   for (const std::string tool : {"ncu", "nsys"})
-    examination.add(tool, false, [&] { return find_nsight(tool).string(); });
-  return examination.conclude();
+    checklist.add(tool, false, [&] { return find_nsight(tool).string(); });
+  return checklist.conclude();
 }
 
 }  // namespace ksweep::cli

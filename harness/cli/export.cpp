@@ -5,8 +5,8 @@
 #include "harness/core/errors.h"
 #include "harness/core/files.h"
 #include "harness/core/text.h"
-#include "harness/results/exports.h"
-#include "harness/results/report.h"
+#include "harness/export/exports.h"
+#include "harness/report/report.h"
 
 namespace ksweep::cli {
 namespace {
@@ -24,7 +24,7 @@ Encoder choose_encoder(const std::string& extension, const ExportOptions& option
   }
   if (extension == ".pth") return to_pth;
   if (extension == ".csv") return to_csv;
-  if (extension == ".json") return to_json;
+  if (extension == ".json") return to_json_text;
   if (extension == ".md") {
     return [](const Results& results) { return render_markdown(make_report(results)); };
   }

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "harness/cli/catalog.h"
+#include "harness/cases/plan.h"
 #include "harness/cli/commands.h"
 #include "harness/cli/console.h"
 #include "harness/core/text.h"
-#include "harness/plan/plan.h"
+#include "harness/loading/catalog.h"
 
 namespace ksweep::cli {
 namespace {
@@ -33,7 +33,7 @@ std::string accepted(const Axis& axis) {
 Table details(const std::string& what) {
   const Interrupts interrupts;
   Spec spec = find_spec(what);
-  const ScenarioInfo info = find_subject(spec, interrupts).info;
+  const ScenarioInfo info = load_scenario(spec, interrupts);
   Table table{.heading = {info.summary.empty() ? info.name : info.name + ": " + info.summary},
               .columns = {{"axis"}, {"default"}, {"accepts"}, {"meaning"}}};
   if (!spec.description.empty()) table.heading.push_back(what + ": " + spec.description);

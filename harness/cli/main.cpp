@@ -3,11 +3,11 @@
 #include <CLI/CLI.hpp>
 #include <csignal>
 
+#include "harness/cases/settings.h"
 #include "harness/cli/commands.h"
 #include "harness/cli/console.h"
 #include "harness/core/errors.h"
 #include "harness/core/text.h"
-#include "harness/plan/settings.h"
 
 namespace ksweep::cli {
 namespace {
@@ -297,7 +297,7 @@ int main(int argc, char** argv) {
   } catch (const ksweep::Interrupted& interrupted) {
     return 128 + interrupted.signal();
   } catch (const std::exception& error) {
-    ksweep::cli::tell(std::string{"ksweep: "} + error.what());
+    ksweep::tell(std::string{"ksweep: "} + error.what());
     return 2;
   }
 }

@@ -1,10 +1,10 @@
 #include <unistd.h>
 
 #include "harness/cli/commands.h"
-#include "harness/cli/installation.h"
 #include "harness/core/errors.h"
 #include "harness/core/json.h"
-#include "harness/supervisor/kept_process.h"
+#include "harness/process/installation.h"
+#include "harness/process/kept_process.h"
 
 namespace ksweep::cli {
 

@@ -1,17 +1,17 @@
 #include <fmt/format.h>
 #include <sys/wait.h>
 
-#include "harness/cli/catalog.h"
 #include "harness/cli/commands.h"
 #include "harness/cli/console.h"
-#include "harness/cli/nsight.h"
-#include "harness/cli/programs.h"
 #include "harness/core/errors.h"
 #include "harness/core/files.h"
 #include "harness/core/text.h"
-#include "harness/results/report.h"
-#include "harness/results/trace_report.h"
-#include "harness/supervisor/explain.h"
+#include "harness/loading/catalog.h"
+#include "harness/nsight/nsight.h"
+#include "harness/process/programs.h"
+#include "harness/report/report.h"
+#include "harness/report/trace_report.h"
+#include "harness/sweep/run_cases.h"
 #include "profiling/nsight/commands.h"
 #include "profiling/nsight/counters.h"
 
@@ -24,15 +24,16 @@ int print_trace(const Header& header, const Job& job, const ProfileOptions& opti
                 const fs::path& report) {
   const Interrupts interrupts;
   const Definition& definition = header.plan.definition;
-  Lease lease{launcher_of(worker_command(definition, environment_of(job.point)), interrupts),
-              make_hello(locate(definition, interrupts), settings_of(header, options.device))};
-  warn_of_changes(header, job.point, lease.ready().provenance);
-  const profiling::Trace trace = profile_case(lease, job, header.plan.settings.timeout);
+  Worker worker{
+      launcher_of(worker_command(definition, environment_of(job.point)), interrupts),
+      worker_options(locate(definition, interrupts), settings_of(header, options.device))};
+  warn_of_changes(header, job.point, worker.ready().provenance);
+  const profiling::Trace trace = profile_case(worker, job, header.plan.settings.timeout);
   if (trace.status == profiling::Trace::Status::unavailable)
     throw MachineError("the trace is unavailable: " + trace.reason);
   const std::string title = header.plan.scenario + " " + to_text(job.point);
   Table table = make_trace_table(trace);
-  table.heading = {first_line(title, 200) + " " + describe_device(lease.ready().provenance)};
+  table.heading = {first_line(title, 200) + " " + describe_device(worker.ready().provenance)};
   print(table);
   replace_file(report, to_trace_events(trace, table.heading[0]));
   tell(fmt::format("Saved {}, which ui.perfetto.dev opens", report.string()));

@@ -1,10 +1,9 @@
-#include "harness/cli/catalog.h"
 #include "harness/cli/commands.h"
 #include "harness/cli/console.h"
-#include "harness/results/report.h"
-#include "harness/supervisor/attempt.h"
-#include "harness/supervisor/explain.h"
-#include "harness/supervisor/foreground.h"
+#include "harness/loading/catalog.h"
+#include "harness/process/foreground.h"
+#include "harness/report/report.h"
+#include "harness/sweep/run_cases.h"
 
 namespace ksweep::cli {
 namespace {
@@ -27,25 +26,26 @@ int replay(const ReplayOptions& options) {
                                        : load_run(options.directory);
   Header header = results.header;
   const Job job = JobMaker{header.plan}.make(select_case(header.plan.grid, options.selection));
-  const protocol::Target target = locate(header.plan.definition, Interrupts{});
+  const Definition definition = locate(header.plan.definition, Interrupts{});
   Settings settings = settings_of(header, options.device);
+  const Record earlier = results.at(*results.grid().index_of(job.point));
   const Method method =
-      method_of(results.at(*results.grid().index_of(job.point))).value_or(settings.method);
+      valid_timing(earlier) == nullptr ? settings.method : earlier.timing->timed_by;
   settings.timeout = std::chrono::years{1};
 
   become_worker(worker_command(header.plan.definition, environment_of(job.point)),
                 [&](const Launcher& launcher) {
-                  Lease lease{launcher, make_hello(target, settings)};
-                  warn_of_changes(header, job.point, lease.ready().provenance);
+                  Worker worker{launcher, worker_options(definition, settings)};
+                  warn_of_changes(header, job.point, worker.ready().provenance);
                   if (options.once) {
                     const profiling::Trace trace =
-                        profile_case(lease, job, settings.timeout, /*outside=*/true);
+                        profile_case(worker, job, settings.timeout, /*outside=*/true);
                     if (!trace.reason.empty()) tell(trace.reason);
                     return trace.reason.empty() ? 0 : 1;
                   }
-                  header.provenance = lease.ready().provenance;
+                  header.provenance = worker.ready().provenance;
                   header.environments.clear();
-                  Record record = attempt_case(lease, job, settings, {.method = method});
+                  Record record = run_cases({{&worker, job}}, settings, {.method = method}).at(0);
                   record.point = job.request.point;
                   print_case(header, record);
                   return is_fault(record.outcome) ? 1 : 0;

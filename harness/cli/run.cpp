@@ -7,22 +7,22 @@
 #include <ctime>
 #include <set>
 
-#include "harness/cli/catalog.h"
+#include "harness/cases/jobs.h"
 #include "harness/cli/commands.h"
 #include "harness/cli/console.h"
-#include "harness/cli/progress.h"
 #include "harness/cli/run_spec.h"
-#include "harness/cli/stations.h"
-#include "harness/cli/workers.h"
 #include "harness/compare/tables.h"
 #include "harness/core/errors.h"
 #include "harness/core/files.h"
 #include "harness/core/text.h"
-#include "harness/plan/requests.h"
-#include "harness/results/exports.h"
-#include "harness/results/report.h"
-#include "harness/results/run_directory.h"
-#include "harness/supervisor/sweep.h"
+#include "harness/export/exports.h"
+#include "harness/journal/run_directory.h"
+#include "harness/loading/catalog.h"
+#include "harness/process/launch.h"
+#include "harness/report/progress.h"
+#include "harness/report/report.h"
+#include "harness/sweep/pools.h"
+#include "harness/sweep/sweep.h"
 
 namespace ksweep::cli {
 namespace {
@@ -59,23 +59,23 @@ std::size_t progress_columns() {
   return ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
-using Stations = std::vector<std::unique_ptr<Station>>;
+using Pools = std::vector<std::unique_ptr<Pool>>;
 
-Header make_header(const Plan& plan, const Shard& shard, const Station& station) {
+Header make_header(const Plan& plan, const Shard& shard, const Pool& pool) {
   Header header{.plan = plan,
-                .provenance = station.provenance(),
+                .provenance = pool.provenance(),
                 .created = fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr))),
                 .shard = shard};
   const Provenance own = own_provenance();
   header.provenance.insert(own.begin(), own.end());
-  if (!plan.definition.environments.empty()) header.environments = station.environments();
+  if (!plan.definition.environments.empty()) header.environments = pool.environments();
   for (auto& [name, facts] : header.environments) facts.insert(own.begin(), own.end());
   return header;
 }
 
 /// Runs what is left of the cells into the journal. The workers end with it.
-void sweep(Results& results, const std::vector<Cell>& cells, Stations stations,
-           JournalWriter& journal, const Interrupts& interrupts) {
+void sweep(Results& results, const std::vector<Cell>& cells, Pools pools, JournalWriter& journal,
+           const Interrupts& interrupts) {
   const Plan& plan = results.header.plan;
   std::optional<Progress> progress;
   std::chrono::steady_clock::time_point start;
@@ -90,7 +90,7 @@ void sweep(Results& results, const std::vector<Cell>& cells, Stations stations,
     if (pass.replicate == 0) {
       tell(fmt::format("{}: {} {}{}{}", plan.scenario, counted(pass.cases, "case"),
                        describe_device(results.header.provenance),
-                       stations.size() > 1 ? fmt::format(", {} at a time", stations.size()) : "",
+                       pools.size() > 1 ? fmt::format(", {} at a time", pools.size()) : "",
                        pass.finished == 0 ? "" : ", resuming after " + with_commas(pass.finished)));
     }
     const std::string label =
@@ -105,9 +105,9 @@ void sweep(Results& results, const std::vector<Cell>& cells, Stations stations,
     clear();
     tell("warning: " + warning);
   };
-  std::vector<Station*> working;
-  std::ranges::transform(stations, std::back_inserter(working),
-                         [](const auto& station) { return station.get(); });
+  std::vector<Pool*> working;
+  std::ranges::transform(pools, std::back_inserter(working),
+                         [](const auto& pool) { return pool.get(); });
   try {
     run_sweep(results, cells, working, observer);
   } catch (...) {
@@ -115,14 +115,6 @@ void sweep(Results& results, const std::vector<Cell>& cells, Stations stations,
     throw;
   }
   clear();
-}
-
-/// From the journals, which other shards add to, and which a failed write may have cut short.
-Results save_tensors(const RunDirectory& directory) {
-  JournalContents contents = read_journals(directory.path(), Samples::drop);
-  if (!contents.results) throw MachineError(directory.journal().string() + " has been deleted");
-  replace_file(directory.tensors(), to_pth(*contents.results));
-  return *std::move(contents.results);
 }
 
 void print_report(const Results& results, const RunDirectory& directory) {
@@ -137,8 +129,10 @@ void print_report(const Results& results, const RunDirectory& directory) {
     }
     print(table);
   } else {
-    print(make_tables(compare::over_axis(results, settings.compare, {.effect = settings.effect}),
-                      {}));
+    const auto comparison =
+        compare::over_axis(results, settings.compare, {.effect = settings.effect});
+    for (const std::string& warning : comparison.warnings) tell("warning: " + warning);
+    print(make_tables(comparison, {}));
   }
   tell("Saved " + directory.tensors().string());
 }
@@ -147,11 +141,11 @@ void print_report(const Results& results, const RunDirectory& directory) {
 
 int run(const RunOptions& options) {
   const Interrupts interrupts;
-  const auto [plan, target, retry, jobs, shard] = plan_run(options, interrupts);
+  const auto [plan, calls, retry, jobs, shard] = plan_run(options, interrupts);
   if (options.dry_run) {
     std::error_code absent;
     const bool exists = fs::is_directory(options.output, absent);
-    dry_run(plan, shard, exists ? find_earlier(options.output, plan, retry) : std::nullopt);
+    dry_run(plan, shard, exists ? find_earlier(options.output, plan, retry).results : std::nullopt);
     return 0;
   }
   if (options.output.empty()) {
@@ -161,44 +155,48 @@ int run(const RunOptions& options) {
   const RunDirectory directory{options.output, shard};
   // Looked for first, since another shard may write both while the journals are being read.
   const bool had_tensors = fs::exists(directory.tensors());
-  std::optional<Results> earlier = find_earlier(directory.path(), plan, retry);
-  if (!earlier && had_tensors) {
+  JournalContents stored = find_earlier(directory.path(), plan, retry);
+  if (!stored.results && had_tensors) {
     throw InputError(
         fmt::format("{} has no journal beside it and would be overwritten; move it, or give -o "
                     "another directory",
                     directory.tensors().string()));
   }
-  Stations stations = open_stations(plan, target, jobs, directory.path(), interrupts);
-  const Header header = make_header(plan, shard, *stations.at(0));
-  if (earlier)
-    refuse_if_different(directory.path(), "from another build or device",
-                        differences_of_build(earlier->header, header));
+  Pools pools = open_pools(plan, calls, jobs, directory.path(), interrupts);
+  const Header header = make_header(plan, shard, *pools.at(0));
+  if (!stored.results) stored.results.emplace(Results{.header = header});
+  refuse_if_different(directory.path(), "from another build or device",
+                      differences_of_build(stored.results->header, header));
   JournalWriter journal{directory.journal(), header};
-  Results results = earlier ? *std::move(earlier) : Results{.header = header};
-  Header stored = std::exchange(results.header, header);  // For this time's --timeout.
+  const Header first_header =
+      std::exchange(stored.results->header, header);  // For this time's --timeout.
+  // The journals are the source of results.pth, and other shards may have added to them.
+  const auto save = [&] {
+    stored.results->header = first_header;
+    stored = read_journals(directory.path(), Samples::drop, std::move(stored));
+    replace_file(directory.tensors(), to_pth(*stored.results));
+  };
+
   const std::vector<Cell> cells = take_shard(plan.grid, make_cells(plan), shard);
   try {
-    sweep(results, cells, std::move(stations), journal, interrupts);
-  } catch (const Interrupted&) {
-    tell(fmt::format("Interrupted with {}. Saved {}; the same command resumes.",
-                     save_tensors(directory).counts().text(), directory.tensors().string()));
-    throw;
-  } catch (const MachineError&) {
+    sweep(*stored.results, cells, std::move(pools), journal, interrupts);
+  } catch (const std::runtime_error& cause) {
     try {
-      save_tensors(directory);
+      save();
+      tell(fmt::format(
+          "{} with {}. Saved {}; the same command resumes.",
+          dynamic_cast<const Interrupted*>(&cause) == nullptr ? "Stopped" : "Interrupted",
+          stored.results->counts().text(), directory.tensors().string()));
     } catch (const std::runtime_error& error) {
       tell(fmt::format("warning: {}", error.what()));
     }
     throw;
   }
+  save();
+  const Results& results = *stored.results;
   if (shard.count == 1) {
-    results.header = std::move(stored);
-    results.merge();
-    replace_file(directory.tensors(), to_pth(results));
     print_report(results, directory);
   } else {
-    results.records.clear();
-    results = save_tensors(directory);
     print(fmt::format("Shard {}/{} is finished. The run has {}.\n", shard.index, shard.count,
                       results.counts().text()));
   }

@@ -5,12 +5,12 @@
 
 #include <algorithm>
 
-#include "harness/cli/catalog.h"
+#include "harness/cases/jobs.h"
 #include "harness/cli/console.h"
-#include "harness/cli/programs.h"
 #include "harness/core/errors.h"
 #include "harness/core/text.h"
-#include "harness/plan/requests.h"
+#include "harness/loading/catalog.h"
+#include "harness/process/programs.h"
 
 namespace ksweep::cli {
 namespace {
@@ -112,10 +112,10 @@ PlannedRun plan_run(const RunOptions& options, const Interrupts& interrupts) {
   const std::int64_t jobs = parse_jobs(options.jobs);
   const Shard shard = parse_shard(options.shard);
   Spec spec = make_spec(options);
-  Subject subject = find_subject(spec, interrupts);
-  Plan plan = make_plan(spec, subject.info);
-  subject.target.calls = JobMaker{plan}.rehearse();
-  return {std::move(plan), std::move(subject.target), std::move(retry), jobs, shard};
+  const ScenarioInfo scenario = load_scenario(spec, interrupts);
+  Plan plan = make_plan(spec, scenario);
+  std::vector<Call> calls = JobMaker{plan}.one_call_of_each();
+  return {std::move(plan), std::move(calls), std::move(retry), jobs, shard};
 }
 
 void refuse_if_different(const fs::path& directory, std::string_view what,
@@ -126,16 +126,18 @@ void refuse_if_different(const fs::path& directory, std::string_view what,
                   directory.string(), what, join(found, "; ")));
 }
 
-std::optional<Results> find_earlier(const fs::path& directory, const Plan& plan,
-                                    const std::set<Outcome>& retry) {
-  std::optional<Results> earlier = find_run(directory, Samples::drop).results;
-  if (earlier) {
+JournalContents find_earlier(const fs::path& directory, const Plan& plan,
+                             const std::set<Outcome>& retry) {
+  JournalContents contents = find_run(directory, Samples::drop);
+  if (!retry.empty())
+    contents.progress.clear();  // Those that are not run again will be read again.
+  if (auto& earlier = contents.results) {
     refuse_if_different(directory, "of another spec", differences(earlier->header.plan, plan));
     const auto is_retried = [&](const auto& entry) { return retry.contains(entry.second.outcome); };
     std::erase_if(earlier->records, is_retried);
     for (auto& [index, replicates] : earlier->replicates) std::erase_if(replicates, is_retried);
   }
-  return earlier;
+  return contents;
 }
 
 }  // namespace ksweep::cli

@@ -1,15 +1,15 @@
 #pragma once
 
 #include "harness/cli/commands.h"
+#include "harness/journal/journal.h"
+#include "harness/process/interrupts.h"
 #include "harness/protocol/messages.h"
-#include "harness/results/journal.h"
-#include "harness/supervisor/interrupts.h"
 
 namespace ksweep::cli {
 
 struct PlannedRun {
   Plan plan;
-  protocol::Target target;
+  std::vector<Call> calls;  ///< One of each operator.
   std::set<Outcome> retry;
   std::int64_t jobs = 1;
   Shard shard;
@@ -27,7 +27,7 @@ void refuse_if_different(const std::filesystem::path& directory, std::string_vie
                          const std::vector<std::string>& found);
 
 /// The run that this one continues, less the records to be retried.
-std::optional<Results> find_earlier(const std::filesystem::path& directory, const Plan& plan,
-                                    const std::set<Outcome>& retry);
+JournalContents find_earlier(const std::filesystem::path& directory, const Plan& plan,
+                             const std::set<Outcome>& retry);
 
 }  // namespace ksweep::cli

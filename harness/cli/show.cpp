@@ -1,6 +1,6 @@
 #include "harness/cli/commands.h"
 #include "harness/cli/console.h"
-#include "harness/results/report.h"
+#include "harness/report/report.h"
 
 namespace ksweep::cli {
 

@@ -2,61 +2,59 @@
 
 #include <numeric>
 
+#include "harness/cases/shards.h"
+#include "harness/cases/values.h"
 #include "harness/cli/commands.h"
 #include "harness/cli/console.h"
-#include "harness/cli/login_checks.h"
-#include "harness/cli/programs.h"
-#include "harness/cli/slurm.h"
+#include "harness/cli/run_spec.h"
+#include "harness/cluster/login_node.h"
+#include "harness/cluster/slurm.h"
 #include "harness/core/errors.h"
 #include "harness/core/files.h"
 #include "harness/core/text.h"
-#include "harness/plan/shards.h"
+#include "harness/process/programs.h"
 
 namespace ksweep::cli {
 namespace {
 
 namespace fs = std::filesystem;
 
-Finished run_sbatch(Command sbatch, const Script& script, const fs::path& file,
-                    const Interrupts& interrupts) {
-  replace_file(file, script.text);
-  std::ranges::copy(script.flags, std::back_inserter(sbatch));
-  sbatch.emplace_back(file);
-  return run_program(sbatch, interrupts);
+std::int64_t threads_asked(const Spec& spec) {
+  const auto given = std::ranges::find(spec.axes, "threads", &AxisText::name);
+  if (given == spec.axes.end()) return 1;
+  return std::get<std::int64_t>(
+      std::ranges::max(parse_values(size_axis("threads", {}), given->values)));
 }
 
-/// The most, up to those wanted, that Slurm would give. It may queue a job that asks for more than
-/// any node has, and leave it pending for good.
-CpuRequest fit_cpus(const fs::path& sbatch, Submission trial, const fs::path& file,
-                    const Interrupts& interrupts) {
-  const CpuRequest wanted = trial.cpus;
-  const auto fits = [&](std::int64_t count) {
-    trial.cpus.count = count;
-    return run_sbatch({sbatch, "--test-only"}, array_script(trial), file, interrupts).status == 0;
-  };
-  if (wanted.count == 0 || fits(wanted.count)) return wanted;
-  std::int64_t most = 0;
-  for (std::int64_t too_many = wanted.count; too_many - most > 1;) {
-    const std::int64_t middle = std::midpoint(most, too_many);
-    (fits(middle) ? most : too_many) = middle;
+/// What a task's need of CPUs depends on.
+struct TaskSize {
+  Settings settings;
+  std::int64_t jobs = 1;
+  std::int64_t threads = 1;
+};
+
+/// Refuses what every task would, so that bad input shows now and not after a night in the queue.
+/// If the scenario's file may need a GPU to load, it warns and leaves the rest to the tasks.
+TaskSize check_before_queueing(const RunOptions& options, const Interrupts& interrupts) {
+  try {
+    const PlannedRun run = plan_run(options, interrupts);
+    if (run.plan.settings.device == "cpu") require_cpu_settings(run.plan.settings);
+    if (std::error_code absent; std::filesystem::is_directory(options.output, absent))
+      find_earlier(options.output, run.plan, {});
+    return {run.plan.settings, run.jobs, most_threads(run.plan.grid)};
+  } catch (const LoadError& error) {
+    const Spec spec = make_spec(options);
+    if (spec.settings.device == "cpu" || !may_want_a_gpu(error)) throw;
+    if (!spec.case_file.empty()) read_input_file(spec.case_file);
+    TaskSize size{spec.settings, parse_jobs(options.jobs), threads_asked(spec)};
+    const std::string exception = exception_in(error.what());
+    tell(fmt::format(
+        "warning: {} does not load here, perhaps for want of a GPU ({}). Checking it, its axes and "
+        "any earlier run in {} is left to the tasks",
+        spec.definition.file(), exception.empty() ? first_line(error.what(), 200) : exception,
+        options.output));
+    return size;
   }
-  if (most == 0) return wanted;  // The obstacle is another, which queueing will name.
-  tell(fmt::format("warning: a task could use {} CPUs, but Slurm offers {}; its threads will share",
-                   wanted.count, most));
-  return {.count = most, .whole_cores = wanted.whole_cores};
-}
-
-/// Returns the job's id.
-std::string queue(Command sbatch, const Script& script, const fs::path& file,
-                  const std::string& remedy, const Interrupts& interrupts) {
-  sbatch.emplace_back("--parsable");
-  const Finished finished = run_sbatch(sbatch, script, file, interrupts);
-  const std::vector<std::string> lines = split(trim(finished.output), '\n');
-  const std::string id = split(lines.back(), ';')[0];
-  if (finished.status != 0 || !parse_integer(id))
-    throw MachineError(
-        fmt::format("sbatch refused {}: {}. {}", file.string(), join(lines, "; "), remedy));
-  return id;
 }
 
 }  // namespace

@@ -7,8 +7,7 @@
 
 #include "harness/core/errors.h"
 #include "harness/core/text.h"
-#include "harness/results/figures.h"
-#include "harness/results/report.h"
+#include "harness/report/report.h"
 #include "harness/sampling/statistics.h"
 
 namespace ksweep::compare {
@@ -51,12 +50,12 @@ bool is_timed(const Pair& pair) {
 }
 
 bool methods_differ(const Pair& pair) {
-  return is_timed(pair) && pair.before.measurement->method != pair.after.measurement->method;
+  return is_timed(pair) && pair.before.timing->method != pair.after.timing->method;
 }
 
 std::string methods_text(const Pair& pair) {
-  return fmt::format("timed by {} and by {}", pair.before.measurement->method,
-                     pair.after.measurement->method);
+  return fmt::format("timed by {} and by {}", pair.before.timing->method,
+                     pair.after.timing->method);
 }
 
 void settle_untimed(Pair& pair) {
@@ -87,6 +86,27 @@ void settle(Comparison& comparison, const std::vector<Estimate>& estimates, doub
   }
 }
 
+/// What may have bent the GPU's times, each once.
+void warn_of_conditions(Comparison& comparison, const Results& results) {
+  const auto warn = [&](bool applies, const std::string& warning) {
+    if (applies && std::ranges::count(comparison.warnings, warning) == 0)
+      comparison.warnings.push_back(warning);
+  };
+  for (const auto& [index, record] : results.records) {
+    const Measurement* const timing = valid_timing(record);
+    if (timing == nullptr) continue;
+    warn(!timing->throttled_samples.empty(),
+         "the GPU was throttled in some samples; `ksweep show` marks the cases");
+    warn(timing->other_processes > 0,
+         "another process was on the GPU; `ksweep show` marks the cases");
+    for (const std::string& remark : record.remarks)
+      warn(remark == not_interleaved || remark == uses_another_gpu, remark);
+  }
+  warn(fact(results.header.provenance, "holds_every_stream") == "false",
+       "the driver is older than CUDA 12.5, so brief work on other streams may be missing from a "
+       "time");
+}
+
 /// Arms that differ only along these must be given the very same tensors.
 bool promises_inputs(const std::string& axis) {
   return std::ranges::count(std::array{"env", "threads", "cache", "mkldnn", "cudnn", "tf32"},
@@ -94,10 +114,10 @@ bool promises_inputs(const std::string& axis) {
 }
 
 std::string difference_of_inputs(const Pair& pair, bool by_value) {
-  if (pair.before.inputs.layout.empty() || pair.after.inputs.layout.empty()) return "";
-  if (pair.before.inputs.layout != pair.after.inputs.layout)
+  if (!pair.before.inputs || !pair.after.inputs) return "";
+  if (pair.before.inputs->layout != pair.after.inputs->layout)
     return "their inputs differ in shape or layout";
-  return by_value && pair.before.inputs.values != pair.after.inputs.values
+  return by_value && pair.before.inputs->values != pair.after.inputs->values
              ? "their inputs differ in value"
              : "";
 }
@@ -108,11 +128,13 @@ Case without(Case point, const std::string& axis) {
 }
 
 Comparison begin(const Results& results, const std::string& left_out, const Options& options) {
-  Comparison comparison{.title = results.header.plan.scenario + " " +
-                                 describe_device(results.header.provenance) +
-                                 describe_caches(results.header),
-                        .fuzzed = results.grid().draws().axis == "draw",
-                        .effect = options.effect};
+  Comparison comparison{
+      .title =
+          results.header.plan.scenario + " " + describe_device(results.header.provenance) +
+          describe_caches(results.header) +
+          (results.header.plan.settings.method == Method::cupti ? ", timed by cuda_cupti" : ""),
+      .fuzzed = results.grid().draws().axis == "draw",
+      .effect = options.effect};
   for (const Dimension& axis : results.grid().dimensions()) {
     if (axis.name == left_out) continue;
     if (axis.values.size() > 1) {
@@ -165,6 +187,8 @@ void require_like_runs(Comparison& comparison, const Results& before, const Resu
   found.emplace_back(
       "the runs were not interleaved, so a change in the machine counts as a change in the code");
   comparison.warnings = found;
+  warn_of_conditions(comparison, before);
+  warn_of_conditions(comparison, after);
 }
 
 }  // namespace
@@ -218,6 +242,7 @@ Comparison over_axis(const Results& results, const std::string& axis, const Opti
   // Each time that the run looked at its verdicts was a chance to stop on a false one.
   settle(comparison, estimates,
          family_alpha / static_cast<double>(interleaved ? looks(settings).size() : 1));
+  warn_of_conditions(comparison, results);
   if (!interleaved)
     comparison.warnings.push_back(
         fmt::format("the arms were not interleaved; `run --compare {}` does that", axis));

@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "harness/compare/intervals.h"
-#include "harness/results/results.h"
+#include "harness/journal/results.h"
 
 /// docs/comparing.md gives the rules.
 namespace ksweep::compare {

@@ -1,52 +1,20 @@
 #include "harness/compare/intervals.h"
 
 #include <algorithm>
+#include <boost/math/distributions/students_t.hpp>
 #include <cmath>
 #include <numeric>
 
 namespace ksweep {
 namespace {
 
-double log_gamma(double x) {
-  int sign = 0;
-  return ::lgamma_r(x, &sign);
-}
-
-/// The regularised incomplete beta function, by its hypergeometric series (DLMF 8.17.8), whose
-/// terms are all positive.
-double incomplete_beta(double x, double a, double b) {
-  if (x > (a + 1) / (a + b + 2)) return 1 - incomplete_beta(1 - x, b, a);
-  double sum = 1;
-  double term = 1;
-  for (int n = 0; term > 1e-17 * sum; ++n) {
-    term *= (a + b + n) / (a + 1 + n) * x;
-    sum += term;
-  }
-  return sum / a *
-         std::exp((a * std::log(x)) + (b * std::log1p(-x)) + log_gamma(a + b) - log_gamma(a) -
-                  log_gamma(b));
-}
-
-/// The chance that Student's distribution lies further from zero than t.
-double tail(double t, double freedom) {
-  return incomplete_beta(freedom / (freedom + (t * t)), freedom / 2, 0.5);
-}
-
-double critical_t(double alpha, double freedom) {
-  double low = 1e-6;
-  double high = 1e12;
-  for (int step = 0; step < 50; ++step) {
-    const double t = std::sqrt(low * high);
-    (tail(t, freedom) > alpha ? low : high) = t;
-  }
-  return high;
-}
+using boost::math::students_t;
 
 double p_value(const Estimate& estimate) {
   if (!std::isfinite(estimate.variance) || estimate.mean == 0) return 1;
-  return estimate.variance > 0
-             ? tail(estimate.mean / std::sqrt(estimate.variance), estimate.freedom)
-             : 0;
+  if (estimate.variance <= 0) return 0;
+  return 2 *
+         cdf(students_t{estimate.freedom}, -std::abs(estimate.mean) / std::sqrt(estimate.variance));
 }
 
 }  // namespace
@@ -86,9 +54,9 @@ double corrected_alpha(std::span<const Estimate> family, double alpha) {
 Ratio interval(const Estimate& estimate, double alpha) {
   Ratio ratio{.value = std::exp(estimate.mean), .replicates = estimate.replicates};
   if (!std::isfinite(estimate.variance)) return ratio;
-  const double reach = estimate.variance > 0
-                           ? critical_t(alpha, estimate.freedom) * std::sqrt(estimate.variance)
-                           : 0;
+  const double reach = estimate.variance > 0 ? -quantile(students_t{estimate.freedom}, alpha / 2) *
+                                                   std::sqrt(estimate.variance)
+                                             : 0;
   ratio.low = std::exp(estimate.mean - reach);
   ratio.high = std::exp(estimate.mean + reach);
   return ratio;

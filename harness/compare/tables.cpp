@@ -7,8 +7,7 @@
 
 #include "harness/core/errors.h"
 #include "harness/core/text.h"
-#include "harness/results/figures.h"
-#include "harness/results/report.h"
+#include "harness/report/report.h"
 
 namespace ksweep::compare {
 namespace {

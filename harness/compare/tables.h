@@ -1,7 +1,7 @@
 #pragma once
 
 #include "harness/compare/comparison.h"
-#include "harness/results/table.h"
+#include "harness/report/table.h"
 
 namespace ksweep::compare {
 

@@ -2,6 +2,7 @@
 
 #include <ksweep/axis.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -40,11 +41,15 @@ struct Datum {
   std::string keyword;  ///< Empty for a positional argument.
 };
 
+inline bool has_tensor(const Datum& datum) {
+  const auto* const list = std::get_if<std::vector<Datum>>(&datum.held);
+  return list == nullptr ? std::holds_alternative<TensorSpec>(datum.held)
+                         : std::ranges::any_of(*list, has_tensor);
+}
+
 struct Call {
   std::string name;  ///< "aten::add" or "aten::add.Tensor".
   std::vector<Datum> arguments;
-  /// Why comparing with float64 would accuse a right answer; empty if it would not.
-  std::string uncheckable;
 };
 
 }  // namespace ksweep

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "harness/core/text.h"
+#include "harness/core/units.h"
 
 namespace ksweep {
 
@@ -19,6 +20,14 @@ std::string to_text(const Value& value) {
     text += ".0";
   }
   return text;
+}
+
+Value spelled_value(std::string_view text) {
+  if (const auto integer = parse_integer(text)) return *integer;
+  if (const auto real = parse_real(text)) return *real;
+  if (text == "true" || text == "True") return true;
+  if (text == "false" || text == "False") return false;
+  return std::string{text};
 }
 
 std::vector<std::string> to_texts(const std::vector<Value>& values) {

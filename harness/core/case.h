@@ -17,6 +17,8 @@ const Value* find_value(const Case& point, std::string_view axis);
 
 /// The spelling that `-a` reads back as the same value.
 std::string to_text(const Value& value);
+/// An integer, a float, a bool or text, by its spelling.
+Value spelled_value(std::string_view text);
 std::vector<std::string> to_texts(const std::vector<Value>& values);
 /// "1,2,4"; the middle of a long list is left out.
 std::string abbreviate(const std::vector<Value>& values);

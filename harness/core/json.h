@@ -1,29 +1,14 @@
 #pragma once
 
-#include <map>
+#include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
+#include <optional>
 #include <string>
 #include <string_view>
 
-#include "harness/core/case.h"
 #include "harness/core/errors.h"
-#include "harness/core/outcome.h"
 #include "harness/core/record.h"
-
-/// The library would cast any number, which for one like 1e30 is undefined.
-template <>
-struct nlohmann::adl_serializer<std::int64_t> {
-  template <typename Json>
-  static void from_json(const Json& json, std::int64_t& number) {
-    if (!json.is_number_integer()) throw ksweep::FormatError("expected a whole number");
-    nlohmann::from_json(json, number);
-  }
-
-  template <typename Json>
-  static void to_json(Json& json, std::int64_t number) {
-    nlohmann::to_json(json, number);
-  }
-};
 
 namespace ksweep {
 
@@ -33,37 +18,6 @@ using Json = nlohmann::ordered_json;
 std::string dump(const Json& json);
 /// Throws FormatError for anything but JSON of moderate depth.
 Json parse_json(std::string_view text);
-
-/// JSON has no NaN or infinity: they become null, "inf" and "-inf".
-Json encode_real(double number);
-double decode_real(const Json& json);
-Json encode_reals(const std::map<std::string, double>& numbers);
-std::map<std::string, double> decode_reals(const Json& json);
-Json encode_value(const Value& value);
-Value decode_value(const Json& json);
-Json encode_values(const std::vector<Value>& values);
-std::vector<Value> decode_values(const Json& json);
-Json encode_case(const Case& point);
-Case decode_case(const Json& json);
-Json encode_constraints(const std::vector<Constraint>& constraints);
-std::vector<Constraint> decode_constraints(const Json& json);
-Outcome decode_outcome(const Json& json);
-
-Json encode_digest(const InputDigest& digest);
-InputDigest decode_digest(const Json& json);
-
-template <typename T>
-Json encode_optional(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
-}
-
-/// Empty for a member that is null or absent.
-template <typename T>
-std::optional<T> decode_optional(const Json& object, const char* key) {
-  const auto found = object.find(key);
-  if (found == object.end() || found->is_null()) return std::nullopt;
-  return found->get<T>();
-}
 
 /// Runs a decoder, turning a missing or mistyped member into FormatError.
 template <typename Decoder>
@@ -75,4 +29,103 @@ auto decoding(const Decoder& decoder) {
   }
 }
 
+void to_json(Json& json, const Constraint& constraint);
+void from_json(const Json& json, Constraint& constraint);
+void to_json(Json& json, const InputDigest& value);
+void from_json(const Json& json, InputDigest& value);
+
+/// A member's key is its name. But a duration's has its unit, and `case` is a keyword of C++.
+template <typename T>
+std::string json_key(std::string_view member) {
+  if (std::is_same_v<T, Nanos>) return std::string{member} + "_ns";
+  return std::string{member == "point" ? "case" : member};
+}
+
 }  // namespace ksweep
+
+#define KSWEEP_WRITE_MEMBER(member) json[json_key<decltype(value.member)>(#member)] = value.member;
+#define KSWEEP_READ_MEMBER(member) \
+  json.at(json_key<decltype(value.member)>(#member)).get_to(value.member);
+/// NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE, for ordered JSON and our keys.
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define KSWEEP_JSON(Type, ...)                                                  \
+  void to_json(Json& json, const Type& value) {                                 \
+    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(KSWEEP_WRITE_MEMBER, __VA_ARGS__)) \
+  }                                                                             \
+  void from_json(const Json& json, Type& value) {                               \
+    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(KSWEEP_READ_MEMBER, __VA_ARGS__))  \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+
+/// The library would cast any number, which for one like 1e30 is undefined.
+template <>
+struct nlohmann::adl_serializer<std::int64_t> {
+  static void to_json(auto& json, std::int64_t number) { nlohmann::to_json(json, number); }
+  static void from_json(const auto& json, std::int64_t& number) {
+    if (!json.is_number_integer()) throw ksweep::FormatError("expected a whole number");
+    nlohmann::from_json(json, number);
+  }
+};
+
+/// JSON has no NaN or infinity: they become null, "inf" and "-inf".
+template <>
+struct nlohmann::adl_serializer<double> {
+  static void to_json(auto& json, double number) {
+    if (std::isfinite(number)) nlohmann::to_json(json, number);
+    if (std::isinf(number)) json = number > 0 ? "inf" : "-inf";
+  }
+  static void from_json(const auto& json, double& number) {
+    if (json.is_string() && (json == "inf" || json == "-inf")) {
+      number = json == "inf" ? INFINITY : -INFINITY;
+    } else if (json.is_null()) {
+      number = ksweep::not_a_number;
+    } else {
+      nlohmann::from_json(json, number);
+    }
+  }
+};
+
+template <>
+struct nlohmann::adl_serializer<ksweep::Nanos> {
+  static void to_json(auto& json, ksweep::Nanos duration) { json = duration.count(); }
+  static void from_json(const auto& json, ksweep::Nanos& duration) {
+    duration = ksweep::Nanos{json.template get<std::int64_t>()};
+  }
+};
+
+template <typename T>
+struct nlohmann::adl_serializer<std::optional<T>> {
+  static void to_json(auto& json, const std::optional<T>& value) {
+    if (value) json = *value;
+  }
+  static void from_json(const auto& json, std::optional<T>& value) {
+    if (!json.is_null()) json.get_to(value.emplace());
+  }
+};
+
+/// Unlike the library's own macro, this refuses an unknown name.
+template <typename Enum>
+  requires std::is_enum_v<Enum> && requires { names_of(Enum{}); }
+struct nlohmann::adl_serializer<Enum> {
+  static void to_json(auto& json, Enum value) {
+    json = names_of(value).at(static_cast<std::size_t>(value));
+  }
+  static void from_json(const auto& json, Enum& value) {
+    const auto names = names_of(Enum{});
+    const auto found = std::ranges::find(names, json.template get<std::string>());
+    if (found == names.end()) throw ksweep::FormatError("unknown name " + ksweep::dump(json));
+    value = static_cast<Enum>(found - names.begin());
+  }
+};
+
+template <>
+struct nlohmann::adl_serializer<ksweep::Value> {
+  static void to_json(ksweep::Json& json, const ksweep::Value& value);
+  static void from_json(const ksweep::Json& json, ksweep::Value& value);
+};
+
+template <>
+struct nlohmann::adl_serializer<ksweep::Case> {
+  static void to_json(ksweep::Json& json, const ksweep::Case& point);
+  static void from_json(const ksweep::Json& json, ksweep::Case& point);
+};

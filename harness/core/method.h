@@ -15,11 +15,12 @@ enum class Method : std::uint8_t {
   cupti,         ///< While the GPU is busy, by CUPTI's records. It never gives way to another.
 };
 
-inline constexpr std::array<std::string_view, 5> method_names{"synchronized", "events", "blocked",
-                                                              "graph", "cupti"};
+constexpr std::array<std::string_view, 5> names_of(Method /*any*/) {
+  return {"synchronized", "events", "blocked", "graph", "cupti"};
+}
 
 constexpr std::string_view name_of(Method method) {
-  return method_names.at(static_cast<std::size_t>(method));
+  return names_of(method).at(static_cast<std::size_t>(method));
 }
 
 /// Whether a blocking kernel goes ahead of the work.

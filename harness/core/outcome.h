@@ -15,6 +15,7 @@ enum class Outcome : std::uint8_t { ok, wrong, oom, timeout, crash, error, skipp
 inline constexpr std::array<std::string_view, 8> outcome_names{
     "ok", "wrong", "oom", "timeout", "crash", "error", "skipped", "pending"};
 
+constexpr auto names_of(Outcome /*any*/) { return outcome_names; }
 std::string to_text(Outcome outcome);
 std::optional<Outcome> parse_outcome(std::string_view name);
 

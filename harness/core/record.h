@@ -19,9 +19,15 @@ inline constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 /// Facts about the build and the machine, by name.
 using Provenance = std::map<std::string, std::string>;
 
+struct MemoryLeft {
+  std::int64_t free_bytes = 0;
+  std::int64_t total_bytes = 0;
+};
+
 /// The timing of one case. Every time is per call.
 struct Measurement {
-  std::string method;
+  std::string method;  ///< As results spell it, such as "cuda_blocked_cold".
+  Method timed_by = Method::events;
   std::int64_t iterations = 0;  ///< Calls in each sample.
   std::int64_t count = 0;       ///< Samples taken.
   double median_ns = not_a_number;
@@ -34,26 +40,31 @@ struct Measurement {
   std::optional<std::int64_t> peak_bytes;
   double sm_clock_mhz = not_a_number;  ///< Medians over the samples, from NVML.
   double memory_clock_mhz = not_a_number;
-  std::int64_t throttled = 0;        ///< Samples taken while the GPU was held back.
   std::int64_t other_processes = 0;  ///< On the same GPU.
   std::int64_t replicates = 1;       ///< The processes whose samples these are.
   std::vector<double> rounds_ns;     ///< In a comparison, the median of each of its turns.
-  std::vector<std::int64_t> throttled_samples;  ///< Their places in `samples_ns`.
+  std::vector<std::int64_t> throttled_samples;  ///< Those taken while the GPU was held back.
   std::vector<double> samples_ns;
   std::vector<double> host_samples_ns;
 };
 
 /// Checksums of a case's input tensors, by which the arms of a comparison are held alike.
 struct InputDigest {
-  std::string layout;  ///< Of their sizes and strides. Empty if they were not looked at.
+  std::string layout;  ///< Of their sizes and strides.
   std::string values;
 };
+
+/// Remarks that a comparison repeats.
+inline constexpr const char* not_interleaved =
+    "not interleaved, since the GPU takes one process at a time";
+inline constexpr const char* uses_another_gpu =
+    "its process also uses another GPU, whose work is not in the time";
 
 /// All that is known of one case, in one replicate.
 struct Record {
   Case point;
   Outcome outcome = Outcome::pending;
-  std::optional<Measurement> measurement;
+  std::optional<Measurement> timing;
   bool checked = false;
   double error = not_a_number;  ///< The scenario's accuracy figure.
   std::optional<double> flops;  ///< In one call, as the scenario counts them.
@@ -75,14 +86,25 @@ struct Record {
   Nanos ended{};    ///< Since 1970.
   std::int64_t replicate = 0;
   std::string device;
-  InputDigest inputs;
+  std::optional<InputDigest> inputs;
 };
+
+/// Null unless the outcome is ok: the time of a wrong answer is never a result.
+inline const Measurement* valid_timing(const Record& record) {
+  return record.outcome == Outcome::ok && record.timing ? &*record.timing : nullptr;
+}
+
+/// A count for each call, such as `record.flops`, as a rate. NaN without a count or a valid time.
+inline double per_second(const std::optional<double>& count, const Record& record) {
+  const Measurement* const timing = valid_timing(record);
+  return timing == nullptr || !count ? not_a_number : *count / (timing->median_ns / 1e6) * 1e3;
+}
 
 /// Raw samples are most of a large run, and few readers need them.
 inline void drop_samples(Record& record) {
-  if (!record.measurement) return;
-  record.measurement->samples_ns = std::vector<double>{};
-  record.measurement->host_samples_ns = std::vector<double>{};
+  if (!record.timing) return;
+  record.timing->samples_ns = std::vector<double>{};
+  record.timing->host_samples_ns = std::vector<double>{};
 }
 
 }  // namespace ksweep

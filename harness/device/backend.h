@@ -4,8 +4,8 @@
 #include <memory>
 #include <optional>
 
-#include "harness/device/choice.h"
 #include "harness/device/device.h"
+#include "harness/protocol/messages.h"
 
 namespace ksweep {
 
@@ -17,8 +17,11 @@ class TensorMemory {
   TensorMemory& operator=(const TensorMemory&) = delete;
   virtual ~TensorMemory() = default;
 
-  /// Caps memory at `bytes`, or at the device's default. Returns the cap, if there is one.
-  virtual std::optional<std::int64_t> limit(std::optional<std::int64_t> bytes) = 0;
+  /// What the process holds now of the memory that `limit` caps.
+  virtual std::int64_t held() = 0;
+  /// Returns the cap, which may be less.
+  virtual std::int64_t limit(std::int64_t bytes) = 0;
+
   /// Counts the tensors that are made from now on.
   virtual void start_counting() = 0;
   /// Forgets the peaks of tensors that no longer live.
@@ -39,14 +42,14 @@ struct Backend {
   std::unique_ptr<TensorMemory> memory;
   /// Records so many calls as a graph, which the returned loop replays once. Only on a GPU.
   std::function<Loop(const Loop&, std::int64_t)> capture;
+  /// On how many GPUs the process has a context.
+  std::int64_t (*count_contexts)() = [] { return std::int64_t{0}; };
 };
 
-/// Without a limit, cases may take `spare_bytes` beyond what the worker holds.
-Backend open_cpu(const std::string& model, std::int64_t cache_bytes,
-                 std::optional<std::int64_t> spare_bytes);
+Backend open_cpu(const std::string& model, std::int64_t cache_bytes);
 
 /// CMake links either the real pair or the one for builds without CUDA.
-CudaSurvey survey_cuda();
+protocol::Gpus survey_cuda();
 /// With `graphs`, a stream that can be captured becomes the current one.
 Backend open_cuda(int index, bool graphs);
 

@@ -9,11 +9,11 @@
 namespace ksweep {
 
 struct Sample {
-  double elapsed_ns = 0;  ///< On the device's timer.
-  double host_ns = 0;     ///< What the calling thread spent making the calls.
-  double stray_ns = 0;    ///< From the end of the sample until every stream was idle.
-  double overrun_ns = 0;  ///< As much of that as the host's own delays cannot explain.
-  bool gave_way = false;  ///< The work began before all of it was queued.
+  double elapsed_ns = 0;       ///< On the device's timer.
+  double host_ns = 0;          ///< What the calling thread spent making the calls.
+  double stray_ns = 0;         ///< From the end of the sample until every stream was idle.
+  double overrun_ns = 0;       ///< As much of that as the host's own delays cannot explain.
+  bool started_early = false;  ///< The work began before all of it was queued.
 };
 
 /// Makes the given number of calls of the work under test.
@@ -47,8 +47,8 @@ class Device {
   virtual void synchronize() = 0;
   /// After a failure: whether this process can still use the device.
   virtual bool is_healthy() noexcept = 0;
-  /// After a failure: whether so little memory is left that it is the likely cause.
-  virtual bool is_nearly_full() noexcept = 0;
+  /// Empty on the CPU, and after a fault.
+  virtual std::optional<MemoryLeft> memory_left() noexcept = 0;
 };
 
 }  // namespace ksweep

@@ -3,7 +3,7 @@
 
 namespace ksweep {
 
-CudaSurvey survey_cuda() {
+protocol::Gpus survey_cuda() {
   return {.usable = 0,
           .obstacle =
               "this ksweep was built for the CPU only. Rebuild it with the CUDA Toolkit's nvcc on "

@@ -1,10 +1,8 @@
 #include "harness/protocol/trace_codec.h"
 
-namespace ksweep::protocol {
+namespace ksweep::profiling {
 
-using profiling::Trace;
-
-Json encode_trace(Trace trace) {
+void to_json(Json& json, Trace trace) {
   if (trace.events.size() > max_trace_events) {
     trace.events.resize(max_trace_events);
     trace.status = Trace::Status::incomplete;
@@ -23,20 +21,22 @@ Json encode_trace(Trace trace) {
     events.push_back({name_numbers[event.name], static_cast<int>(event.kind), event.start_ns,
                       event.duration_ns, event.lane, event.bytes, launch_numbers[launch]});
   }
-  return {{"type", "trace"},        {"status", static_cast<int>(trace.status)},
-          {"reason", trace.reason}, {"names", names},
-          {"launches", launches},   {"events", events}};
+  json = {{"status", static_cast<int>(trace.status)},
+          {"reason", trace.reason},
+          {"names", names},
+          {"launches", launches},
+          {"events", events}};
 }
 
-Trace decode_trace(const Json& json) {
+void from_json(const Json& json, Trace& trace) {
   const auto within = [](const Json& number, std::int64_t most) {
     const auto value = number.get<std::int64_t>();
     if (value < 0 || value > most) throw FormatError("a trace holds the number " + dump(number));
     return value;
   };
   constexpr std::int64_t latest = std::int64_t{1} << 61;  // So that sums cannot overflow.
-  Trace trace{.status = static_cast<Trace::Status>(within(json.at("status"), 2)),
-              .reason = json.at("reason")};
+  trace = {.status = static_cast<Trace::Status>(within(json.at("status"), 2)),
+           .reason = json.at("reason")};
   for (const Json& event : json.at("events")) {
     const Json& launch = json.at("launches").at(within(event.at(6), latest));
     trace.events.push_back({.name = json.at("names").at(within(event.at(0), latest)),
@@ -47,7 +47,6 @@ Trace decode_trace(const Json& json) {
                             .bytes = event.at(5),
                             .launch = {launch.at(0), launch.at(1), launch.at(2), launch.at(3)}});
   }
-  return trace;
 }
 
-}  // namespace ksweep::protocol
+}  // namespace ksweep::profiling

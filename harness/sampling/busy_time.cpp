@@ -1,6 +1,7 @@
 #include "harness/sampling/busy_time.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 namespace ksweep {
@@ -27,12 +28,18 @@ std::vector<double> between_marks(std::vector<Trace::Event> events) {
 
 }  // namespace
 
-std::string read_busy_times(const protocol::Measure& request, bool per_call,
-                            protocol::Timings& timings) {
+bool uses_several_streams(const Trace& trace) {
+  std::set<std::int64_t> lanes;
+  for (const Trace::Event& event : trace.events) lanes.insert(event.lane);
+  return lanes.size() > 2;  // One has the marks.
+}
+
+std::string read_busy_times(const protocol::Measure& request, protocol::Timings& timings) {
   Trace trace = std::exchange(timings.trace, std::nullopt).value();
   if (trace.status != Trace::Status::complete) return trace.reason;
   const std::vector<double> busy = between_marks(std::move(trace.events));
-  const std::int64_t stretches = per_call ? std::max<std::int64_t>(request.iterations, 1) : 1;
+  const std::int64_t stretches =
+      request.one_by_one ? std::max<std::int64_t>(request.iterations, 1) : 1;
   if (std::ssize(busy) != 1 + (2 * stretches * request.samples))
     return "the trace does not show where each sample begins and ends";
   std::size_t next = 1;

@@ -20,25 +20,27 @@ double calls_in(const Reading& reading) { return static_cast<double>(reading.req
 
 double Reading::host_ns_per_call() const { return median(timings.host_ns) / calls_in(*this); }
 
-std::optional<Ceiling> objection_to(const Reading& reading, const TimerCosts& costs) {
+std::optional<MethodLimit> fallback_for(const Reading& reading, const TimerCosts& costs) {
   const Method method = reading.request.method;
   const protocol::Timings& timings = reading.timings;
   if (method == Method::synchronized || method == Method::cupti) return std::nullopt;
-  if (timings.gave_way)
-    return Ceiling{Method::events, "it waits for the GPU or fills the launch queue"};
+  if (timings.started_early)
+    return MethodLimit{Method::events, "it waits for the GPU or fills the launch queue"};
 
   const EmptyReading& empty = is_gated(method) ? costs.gated : costs.plain;
   const double elapsed_ns = median(timings.elapsed_ns);
   // Wherever the host has a part in the stray time, it brings its own jitter.
   const double jitter_ns = is_gated(method) && costs.holds_every_stream ? 3e3 : 10e3;
   const double usual_stray_ns = reading.stretches * ((2 * empty.stray_ns) + jitter_ns);
-  if (timings.stray_ns > usual_stray_ns + (0.02 * elapsed_ns))
-    return Ceiling{Method::synchronized, "it leaves work on another stream"};
+  if (timings.stray_ns >
+      usual_stray_ns + (0.02 * reading.stretches * elapsed_ns / calls_in(reading)))
+    return MethodLimit{Method::synchronized, "it leaves work on another stream"};
 
   // Behind a blocking kernel, work that only the host does would read as nothing at all.
   const double work_ns = elapsed_ns - (reading.stretches * empty.elapsed_ns);
   if (is_gated(method) && work_ns < least_kernel_ns * calls_in(reading))
-    return Ceiling{Method::events, "it gives the GPU nothing to do, so this is the host's time"};
+    return MethodLimit{Method::events,
+                       "it gives the GPU nothing to do, so this is the host's time"};
   return std::nullopt;
 }
 
@@ -59,8 +61,8 @@ std::int64_t most_calls(Method method, double host_ns) {
   return static_cast<std::int64_t>(std::max(1.0, queueing_ns / std::max(host_ns, 2e3)));
 }
 
-Nanos hold_for(double host_ns, int strikes) {
-  return Nanos{std::llround(std::ldexp((2 * host_ns) + 200e3, strikes))};
+Nanos hold_for(double host_ns, int early_starts) {
+  return Nanos{std::llround(std::ldexp((2 * host_ns) + 200e3, early_starts))};
 }
 
 }  // namespace ksweep

@@ -10,7 +10,7 @@
 namespace ksweep {
 
 /// The best method that a case may use.
-struct Ceiling {
+struct MethodLimit {
   Method method = Method::blocked;
   std::string reason;  ///< Why it is not a better one.
 };
@@ -40,7 +40,7 @@ struct TimerCosts {
 };
 
 /// The lesser method that this reading calls for, if it shows that its own does not suit the work.
-std::optional<Ceiling> objection_to(const Reading& reading, const TimerCosts& costs);
+std::optional<MethodLimit> fallback_for(const Reading& reading, const TimerCosts& costs);
 
 /// Whether the GPU, with nothing to hold it back, went on after the host for longer than all the
 /// work took behind a blocking kernel. Some of the work then escapes the latter.
@@ -49,8 +49,8 @@ bool escapes_gate(const Reading& plain, const Reading& gated, const TimerCosts& 
 /// The calls that one sample may hold without filling the launch queue, or making a huge graph.
 std::int64_t most_calls(Method method, double host_ns);
 
-/// How long a blocking kernel must hold for the host to queue that much work. Each `strike`, a
-/// time that it gave way too soon, doubles it.
-Nanos hold_for(double host_ns, int strikes);
+/// How long a blocking kernel must hold for the host to queue that much work. Each time
+/// that it has ended too soon doubles it.
+Nanos hold_for(double host_ns, int early_starts);
 
 }  // namespace ksweep

@@ -19,17 +19,17 @@ struct CaseFailed {};
 class Prober {
  public:
   Prober(const Ask& ask, const ProbeOptions& options) : ask_(&ask), options_(options) {
-    fit_.host_ns = std::numeric_limits<double>::infinity();
-    fit_.costs.holds_every_stream = options.holds_every_stream;
+    choice_.host_ns = std::numeric_limits<double>::infinity();
+    choice_.costs.holds_every_stream = options.holds_every_stream;
   }
 
-  Fit run() {
+  MethodChoice run() {
     // The second call can be a one-off too, in which torch.compile records its graph.
     const bool slow_host = persists([this](int /*tries*/) {
       plain_ = take({});
-      return fit_.host_ns > slow_ns;
+      return choice_.host_ns > slow_ns;
     });
-    fit_.costs.plain = read_empty(Method::events);
+    choice_.costs.plain = read_empty(Method::events);
     if (options_.best <= Method::events) return ungated("");
     if (!has_room()) return ungated("the timeout leaves no room to try another method");
     if (options_.best == Method::graph && !options_.per_call) return gated(Method::graph, "");
@@ -40,51 +40,58 @@ class Prober {
   }
 
  private:
-  Fit gated(Method method, const std::string& obstacle) {
-    fit_.costs.gated = read_empty(Method::blocked);
+  MethodChoice gated(Method method, const std::string& obstacle) {
+    choice_.costs.gated = read_empty(Method::blocked);
     if (const protocol::Measure several = batch(); several.iterations * several.samples > 1)
       plain_ = take(several);
     if (!options_.holds_every_stream && strays()) return ungated("");
     Reading reading;
-    std::optional<Ceiling> objection;
-    const bool refuted = persists([&](int tries) {
-      protocol::Measure request = batch();
-      const double calls = options_.per_call ? 1 : static_cast<double>(request.iterations);
-      request.method = method;
-      request.hold = hold_for(std::min(fit_.host_ns * calls, slow_ns), tries);
-      reading = take(request);
-      objection = objection_to(reading, fit_.costs);
-      return objection.has_value();
-    });
-    if (refuted && objection->method == Method::synchronized) return settle(*objection, plain_);
-    if (refuted) return ungated(objection->reason);
-    if (persists_in_plain([&] { return escapes_gate(plain_, reading, fit_.costs); }))
+    std::optional<MethodLimit> fallback;
+    const auto is_refuted = [&](Method tried) {
+      return persists([&](int tries) {
+        protocol::Measure request = batch();
+        const double calls = options_.per_call ? 1 : static_cast<double>(request.iterations);
+        request.method = tried;
+        request.hold = hold_for(std::min(choice_.host_ns * calls, slow_ns), tries);
+        reading = take(request);
+        fallback = fallback_for(reading, choice_.costs);
+        return fallback.has_value();
+      });
+    };
+    // A capture would not fail for work on a stream that is never joined, but leave it out.
+    const bool uncaptured = method == Method::graph && is_refuted(Method::blocked) &&
+                            fallback->method == Method::synchronized;
+    const bool refuted = uncaptured || is_refuted(method);
+    if (refuted && fallback->method == Method::synchronized) return settle(*fallback, plain_);
+    if (refuted) return ungated(fallback->reason);
+    if (persists_in_plain([&] { return escapes_gate(plain_, reading, choice_.costs); }))
       return ungated("some of its work runs where the blocking kernel cannot hold it back");
     return settle({method, obstacle}, reading);
   }
 
-  Fit ungated(const std::string& obstacle) {
-    return settle(strays() ? *objection_to(plain_, fit_.costs) : Ceiling{Method::events, obstacle},
-                  plain_);
+  MethodChoice ungated(const std::string& obstacle) {
+    return settle(
+        strays() ? *fallback_for(plain_, choice_.costs) : MethodLimit{Method::events, obstacle},
+        plain_);
   }
 
   bool strays() {
-    return persists_in_plain([this] { return objection_to(plain_, fit_.costs).has_value(); });
+    return persists_in_plain([this] { return fallback_for(plain_, choice_.costs).has_value(); });
   }
 
-  Fit settle(const Ceiling& choice, Reading reading) {
-    fit_.method = choice.method;
-    fit_.obstacle = choice.reason;
-    fit_.out_of_time = !has_room();
-    if (reading.request.iterations * reading.request.samples > 1) return fit_;
+  MethodChoice settle(const MethodLimit& choice, Reading reading) {
+    choice_.method = choice.method;
+    choice_.obstacle = choice.reason;
+    choice_.out_of_time = !has_room();
+    if (reading.request.iterations * reading.request.samples > 1) return choice_;
     if (choice.method == Method::synchronized) {
       // The sum lacks some microseconds of the host's, which only slow work can spare.
-      if (call_cost_ < 10ms) return fit_;
+      if (call_cost_ < 10ms) return choice_;
       reading.timings.elapsed_ns.at(0) += reading.timings.stray_ns;
     }
     reading.request.method = choice.method;
-    fit_.sample = std::move(reading);
-    return fit_;
+    choice_.sample = std::move(reading);
+    return choice_;
   }
 
   /// Whether a finding comes three times in a row, or twice once the budget is spent. `finds` takes
@@ -110,7 +117,8 @@ class Prober {
   /// Samples of about a millisecond: three, if they fit a tenth of the budget.
   [[nodiscard]] protocol::Measure batch() const {
     const std::int64_t calls = std::clamp<std::int64_t>(
-        1ms / call_cost_, 1, std::min<std::int64_t>(20, most_calls(Method::blocked, fit_.host_ns)));
+        1ms / call_cost_, 1,
+        std::min<std::int64_t>(20, most_calls(Method::blocked, choice_.host_ns)));
     const bool three = 3 * calls * call_cost_ <= std::max<Nanos>(options_.budget / 10, 3ms);
     return {.iterations = calls, .samples = three ? 3 : 1};
   }
@@ -125,10 +133,10 @@ class Prober {
   Reading take(protocol::Measure request) {
     request.inventory = request.method != Method::graph;
     Reading reading = ask(request);
-    if (request.inventory) fit_.peak_bytes = reading.timings.peak_bytes;
+    if (request.inventory) choice_.peak_bytes = reading.timings.peak_bytes;
     call_cost_ = std::clamp(reading.wall / (request.iterations * request.samples), 1ns, call_cost_);
     if (request.method != Method::graph)
-      fit_.host_ns = std::min(fit_.host_ns, reading.host_ns_per_call());
+      choice_.host_ns = std::min(choice_.host_ns, reading.host_ns_per_call());
     return reading;
   }
 
@@ -143,12 +151,12 @@ class Prober {
   Nanos spent_{};
   Nanos call_cost_ = Nanos::max();  ///< The least so far, untimed work included.
   Reading plain_;                   ///< The latest by plain events.
-  Fit fit_;
+  MethodChoice choice_;
 };
 
 }  // namespace
 
-std::optional<Fit> probe(const Ask& ask, const ProbeOptions& options) {
+std::optional<MethodChoice> probe(const Ask& ask, const ProbeOptions& options) {
   try {
     return Prober{ask, options}.run();
   } catch (const CaseFailed&) {

@@ -9,7 +9,7 @@
 namespace ksweep {
 
 /// The best method that some work allows on a GPU.
-struct Fit {
+struct MethodChoice {
   Method method = Method::events;
   std::string obstacle;  ///< To a better one.
   double host_ns = 0;    ///< What queueing one call takes.
@@ -35,6 +35,6 @@ using Ask = std::function<std::optional<Reading>(const protocol::Measure&)>;
 ///
 /// A method is given up only when several readings in a row speak against it. Work that is too slow
 /// for the budget is called twice if none does.
-std::optional<Fit> probe(const Ask& ask, const ProbeOptions& options);
+std::optional<MethodChoice> probe(const Ask& ask, const ProbeOptions& options);
 
 }  // namespace ksweep

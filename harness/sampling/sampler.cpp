@@ -122,7 +122,6 @@ Measurement Sampler::result() const {
           .settled = is_settled(),
           .sm_clock_mhz = median(sm_clocks),
           .memory_clock_mhz = median(memory_clocks),
-          .throttled = std::ssize(throttled),
           .rounds_ns = policy_.takes_turns ? rounds_ns_ : std::vector<double>{},
           .throttled_samples = throttled,
           .samples_ns = samples_ns_,

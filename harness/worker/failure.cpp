@@ -36,8 +36,8 @@ protocol::Failure classify(const std::exception_ptr& thrown, const Backend& back
   failure.evidence.resize(std::min(failure.evidence.size(), longest_evidence));
   if (!backend.device) return failure;
   failure.fatal = !backend.device->is_healthy();
-  failure.device_full =
-      !failure.fatal && (backend.device->is_nearly_full() || backend.memory->has_refused());
+  failure.gpu_memory = backend.device->memory_left();
+  failure.was_refused_memory = backend.memory->has_refused();
   return failure;
 }
 

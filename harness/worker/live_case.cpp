@@ -4,7 +4,7 @@
 #include <ATen/Parallel.h>
 #include <c10/core/GradMode.h>
 
-#include "harness/worker/check.h"
+#include "harness/worker/deviation.h"
 #include "harness/worker/operator_workload.h"
 #include "harness/worker/tensors.h"
 
@@ -14,7 +14,6 @@ namespace {
 /// Sets every switch, given or not, so that none leaks from the last case.
 void set_switches(const CaseParams& params) {
   const std::int64_t threads = params.size("threads");
-  if (threads > 4096) throw std::invalid_argument("threads must be at most 4096");
   if (threads != at::get_num_threads()) at::set_num_threads(static_cast<int>(threads));
   at::Context& context = at::globalContext();
   context.setUserEnabledMkldnn(params.flag_or("mkldnn", true));
@@ -38,43 +37,42 @@ void set_switches(const CaseParams& params) {
 LiveCase::LiveCase(const Scenario& scenario, const protocol::Prepare& request, at::Device device)
     : scenario_(&scenario), request_(request), params_(request.point, device) {
   set_switches(params_);
-  workload_ = prepare();
+  workload_ = prepare(request);
   if (!workload_.run) throw std::invalid_argument("the scenario's Workload needs a .run");
-  SeededInputs random{request.seed, "gradients", at::device(device).dtype(at::kFloat)};
   // Without a `pass` axis the code runs as it was written, and may do its own backward.
   if (find_value(request.point, "pass") != nullptr)
     c10::GradMode::set_enabled(params_.pass() != "fwd");
-  work_ = make_timed_work(workload_, params_.pass(), random);
+  work_ = make_timed_work(workload_, params_.pass(), request.gradient_seed);
 }
 
-Workload LiveCase::prepare() const {
+Workload LiveCase::prepare(const protocol::Prepare& request) const {
   const c10::AutoGradMode as_at_first{true};
-  at::manual_seed(request_.seed);  // For a scenario that calls at::randn itself.
-  if (request_.call) return operator_workload(*request_.call, params_);
-  SeededInputs inputs{request_.seed, "inputs", at::device(params_.device()).dtype(params_.dtype()),
-                      request_.tensors};
+  at::manual_seed(request.seed);  // For a scenario that calls at::randn itself.
+  if (request.call) return operator_workload(*request.call, params_);
+  SeededInputs inputs{request.seed, "inputs", at::device(params_.device()).dtype(params_.dtype()),
+                      request.tensors};
   return scenario_->prepare(params_, inputs);
 }
 
 protocol::Prepared LiveCase::summary() const {
+  const bool scores = workload_.error || workload_.metrics;
   return {.per_call = static_cast<bool>(work_.before_call),
           .flops = workload_.flops,
           .bytes = workload_.bytes,
-          .inputs = request_.digest ? digest_of(workload_.inputs) : InputDigest{}};
+          .inputs = request_.digest ? std::optional{digest_of(workload_.inputs)} : std::nullopt,
+          .checks = {.reference = static_cast<bool>(workload_.reference),
+                     .own_check = static_cast<bool>(workload_.check),
+                     .scores = scores,
+                     .scores_output = scores,
+                     .tolerance = stated(workload_.tolerance)}};
 }
 
-protocol::Verdict LiveCase::check(const protocol::Check& request) {
-  if (request.appeal && appeal_) return appeal_();
+Answers& LiveCase::answers() {
+  if (answers_) return *answers_;
   work_ = {};
-  if (!workload_.check && !workload_.reference && !workload_.error && !workload_.metrics) return {};
-  Hearing hearing =
-      check_workload(workload_, [this] { return prepare(); },
-                     {.differentiates = params_.pass() != "fwd",
-                      .tf32 = params_.flag_or("tf32", false) && params_.device().is_cuda(),
-                      .seed = request_.seed,
-                      .device = params_.device()});
-  appeal_ = std::move(hearing.appeal);
-  return hearing.verdict;
+  if (request_.call) workload_.run = workload_.reference;
+  return answers_.emplace(workload_, std::bind_front(&LiveCase::prepare, this), params_.device(),
+                          params_.pass() != "fwd");
 }
 
 }  // namespace ksweep

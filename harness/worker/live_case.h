@@ -3,6 +3,7 @@
 #include <ksweep/scenario.h>
 
 #include "harness/protocol/messages.h"
+#include "harness/worker/answers.h"
 #include "harness/worker/case_inputs.h"
 #include "harness/worker/passes.h"
 
@@ -19,17 +20,18 @@ class LiveCase {
   [[nodiscard]] protocol::Prepared summary() const;
   /// Empty after the check, which needs the memory.
   [[nodiscard]] const TimedWork& work() const { return work_; }
-  protocol::Verdict check(const protocol::Check& request = {});
+  /// The first use ends the timing.
+  Answers& answers();
 
  private:
-  [[nodiscard]] Workload prepare() const;
+  [[nodiscard]] Workload prepare(const protocol::Prepare& request) const;
 
   const Scenario* scenario_;
   protocol::Prepare request_;
   CaseParams params_;
   Workload workload_;
   TimedWork work_;
-  std::function<protocol::Verdict()> appeal_;
+  std::optional<Answers> answers_;
 };
 
 }  // namespace ksweep

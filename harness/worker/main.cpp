@@ -33,7 +33,7 @@ int serve() {
 }
 
 int write_manifest(const std::string& plugin, const std::string& path) {
-  const protocol::Reply reply = Service{}.handle(protocol::Describe{.target = {.path = plugin}});
+  const protocol::Reply reply = Service{}.handle(protocol::Describe{.code = plugin});
   if (const auto* const failure = std::get_if<protocol::Failure>(&reply)) {
     throw InputError(failure->evidence);
   }

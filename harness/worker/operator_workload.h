@@ -2,14 +2,14 @@
 
 #include <ksweep/scenario.h>
 
-#include "harness/core/call.h"
+#include "harness/protocol/messages.h"
 
 namespace ksweep {
 
-/// Throws InputError unless some overload fits.
-void require_overload(const Call& call);
+protocol::Overloads list_overloads(const std::string& name);
 
-/// Calls an operator through the dispatcher. Its reference is the same operator in float64.
+/// Calls one overload through the dispatcher. Its `reference` is the same call, which also returns
+/// the results that are numbers, at a cost that must not be timed.
 Workload operator_workload(const Call& call, const Params& params);
 
 }  // namespace ksweep

@@ -1,8 +1,10 @@
 #include "harness/worker/passes.h"
 
-#include <ATen/ops/complex.h>
 #include <ATen/ops/zeros_like.h>
 #include <torch/csrc/autograd/autograd.h>
+#include <torch/csrc/autograd/functions/accumulate_grad.h>
+
+#include <set>
 
 #include "harness/worker/tensors.h"
 
@@ -36,9 +38,7 @@ Tensors differentiate(const Tensors& roots, const Tensors& leaves, const Tensors
 class Stage {
  public:
   Stage(const Workload& workload, bool differentiates)
-      : workload_(&workload), differentiates_(differentiates) {
-    renew();
-  }
+      : workload_(&workload), differentiates_(differentiates) {}
 
   void renew() {
     leaves = arguments = roots = {};  // First, so that two sets never live at once.
@@ -46,13 +46,18 @@ class Stage {
     const Tensors inputs = workload_->fresh ? workload_->fresh({}) : workload_->inputs;
     if (differentiates_) require_gradients(inputs);
     leaves = select(inputs, inputs);
+    if (parameters_) std::ranges::copy(*parameters_, std::back_inserter(leaves));
     arguments = arguments_for(*workload_, inputs);
   }
 
-  [[nodiscard]] Tensors forward() const {
+  Tensors forward() {
     Tensors outputs = workload_->run(arguments);
     if (outputs.empty() && workload_->in_place) outputs = arguments;
-    return roots_of(workload_->loss ? workload_->loss(outputs) : outputs);
+    outputs = roots_of(workload_->loss ? workload_->loss(outputs) : outputs);
+    if (!parameters_)
+      std::ranges::copy(parameters_.emplace(parameters_of(outputs, leaves)),
+                        std::back_inserter(leaves));
+    return outputs;
   }
 
   Tensors leaves;
@@ -63,6 +68,8 @@ class Stage {
  private:
   const Workload* workload_;
   bool differentiates_;
+  std::optional<Tensors>
+      parameters_;  ///< Found in the first forward pass, which is never a sample.
 };
 
 }  // namespace
@@ -79,14 +86,31 @@ void require_gradients(const Tensors& inputs) {
   }
 }
 
-Tensors random_gradients(const Tensors& outputs, Inputs& random) {
+Tensors parameters_of(const Tensors& outputs, const Tensors& inputs) {
+  Tensors found;
+  std::set<torch::autograd::Node*> seen{nullptr};
+  std::vector<torch::autograd::Node*> pending;
+  for (const at::Tensor& output : outputs) pending.push_back(output.grad_fn().get());
+  while (!pending.empty()) {
+    torch::autograd::Node* const node = pending.back();
+    pending.pop_back();
+    if (!seen.insert(node).second) continue;
+    for (const torch::autograd::Edge& edge : node->next_edges())
+      pending.push_back(edge.function.get());
+    const auto* const leaf = dynamic_cast<torch::autograd::AccumulateGrad*>(node);
+    const auto is_leaf = [leaf](const at::Tensor& input) { return input.is_same(leaf->variable); };
+    if (leaf != nullptr && std::ranges::none_of(inputs, is_leaf)) found.push_back(leaf->variable);
+  }
+  return found;
+}
+
+Tensors random_gradients(const Tensors& outputs, std::int64_t seed) {
   Tensors gradients(outputs.size());
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const at::Tensor& output = outputs[i];
     if (!is_inexact(output)) continue;
-    const at::Tensor real = random.normal(output.sizes());
-    gradients[i] = (output.is_complex() ? at::complex(real, random.normal(output.sizes())) : real)
-                       .to(output.device(), output.scalar_type());
+    gradients[i] = make_tensor({.sizes = output.sizes().vec(), .seed = seed++},
+                               output.options().layout(at::kStrided));
     if (output.is_sparse()) gradients[i] = gradients[i].sparse_mask(output.detach().coalesce());
   }
   return gradients;
@@ -98,8 +122,11 @@ Tensors input_gradients(const Tensors& outputs, const Tensors& inputs,
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     if (takes_gradient(outputs[i])) seeds[i] = output_gradients.at(i).to(outputs[i].scalar_type());
   }
-  const Tensors found = differentiate(roots_of(outputs), select(inputs, inputs),
-                                      select(seeds, outputs), /*retain_graph=*/false);
+  const Tensors roots = roots_of(outputs);
+  const Tensors leaves = select(inputs, inputs);
+  const Tensors found =
+      leaves.empty() ? leaves
+                     : differentiate(roots, leaves, select(seeds, outputs), /*retain_graph=*/false);
   Tensors gradients(inputs.size());
   auto next = found.begin();
   for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -110,12 +137,13 @@ Tensors input_gradients(const Tensors& outputs, const Tensors& inputs,
   return gradients;
 }
 
-TimedWork make_timed_work(const Workload& workload, const std::string& pass, Inputs& random) {
+TimedWork make_timed_work(const Workload& workload, const std::string& pass, std::int64_t seed) {
   if (pass != "fwd" && pass != "bwd" && pass != "fwd_bwd") {
     throw std::invalid_argument("pass " + pass + " must be fwd, bwd or fwd_bwd");
   }
   const auto stage = std::make_shared<Stage>(workload, pass != "fwd");
   const bool per_call = workload.reset || workload.fresh || workload.in_place;
+  if (!per_call || pass != "fwd") stage->renew();
   TimedWork work;
   if (per_call) {
     work.before_call = [stage, backward_alone = pass == "bwd"] {
@@ -131,7 +159,7 @@ TimedWork make_timed_work(const Workload& workload, const std::string& pass, Inp
     return work;
   }
   if (pass == "bwd" || !workload.loss) stage->roots = stage->forward();
-  if (!workload.loss) stage->seeds = random_gradients(stage->roots, random);
+  if (!workload.loss) stage->seeds = random_gradients(stage->roots, seed);
   if (pass == "fwd_bwd") stage->roots.clear();
   work.loop = [stage, retain = pass == "bwd"](std::int64_t calls) {
     for (std::int64_t i = 0; i < calls; ++i) {

@@ -7,8 +7,8 @@
 namespace ksweep {
 
 /// The work of "fwd", "bwd" or "fwd_bwd". For "bwd", forward runs outside the loop.
-/// `random` supplies the outputs' gradients where the workload has no loss.
-TimedWork make_timed_work(const Workload& workload, const std::string& pass, Inputs& random);
+/// `seed` gives the outputs' gradients where the workload has no loss.
+TimedWork make_timed_work(const Workload& workload, const std::string& pass, std::int64_t seed);
 
 /// `inputs` themselves, or copies for a workload that writes to them.
 Tensors arguments_for(const Workload& workload, const Tensors& inputs);
@@ -21,7 +21,10 @@ void require_gradients(const Tensors& inputs);
 Tensors input_gradients(const Tensors& outputs, const Tensors& inputs,
                         const Tensors& output_gradients);
 
+/// All else that backward from `outputs` would reach, such as a module's weights.
+Tensors parameters_of(const Tensors& outputs, const Tensors& inputs);
+
 /// Random gradients for the floating-point outputs, undefined for the rest.
-Tensors random_gradients(const Tensors& outputs, Inputs& random);
+Tensors random_gradients(const Tensors& outputs, std::int64_t seed);
 
 }  // namespace ksweep

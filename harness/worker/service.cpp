@@ -19,12 +19,15 @@ using profiling::Range;
 
 class Service::Handlers {
  public:
-  [[nodiscard]] Device* device() const { return backend_.device.get(); }
+  [[nodiscard]] Device& device() const {
+    if (!backend_.device) throw FormatError("a request came before hello");
+    return *backend_.device;
+  }
   [[nodiscard]] const Backend& backend() const { return backend_; }
 
   protocol::Reply operator()(const protocol::Describe& request) const {
     protocol::Catalog catalog;
-    for (const Scenario& scenario : load_plugin(request.target.path)) {
+    for (const Scenario& scenario : load_plugin(request.code)) {
       catalog.scenarios.push_back(describe(scenario));
     }
     return catalog;
@@ -34,37 +37,39 @@ class Service::Handlers {
     if (hello.protocol != protocol::version) {
       throw MachineError("ksweep and its worker are of different releases; rebuild both");
     }
-    const protocol::Target& target = hello.target;
-    for (const Call& call : target.calls) require_overload(call);
-    if (target.kind == "plugin") {
-      const std::vector<Scenario> scenarios = load_plugin(target.path);
-      const auto found = std::ranges::find(scenarios, target.name, &Scenario::name);
+    if (!hello.code.empty()) {
+      const std::vector<Scenario> scenarios = load_plugin(hello.code);
+      const auto found = std::ranges::find(scenarios, hello.scenario, &Scenario::name);
       if (found == scenarios.end())
-        throw InputError(target.path + " has no scenario " + target.name);
+        throw InputError(hello.code + " has no scenario " + hello.scenario);
       scenario_ = *found;
     }
     backend_ = open_backend(hello);
-    Provenance provenance = gather_provenance(*device(), target.path);
-    if (const auto cap = backend_.memory->limit(hello.memory_limit_bytes)) {
-      provenance["memory_limit_bytes"] = std::to_string(*cap);
-    }
-    return protocol::Ready{.provenance = std::move(provenance),
-                           .method = device()->method(),
-                           .shortest_sample = device()->shortest_sample()};
+    return protocol::Ready{.provenance = gather_provenance(device(), hello.code),
+                           .method = device().method(),
+                           .shortest_sample = device().shortest_sample(),
+                           .held_bytes = backend_.memory->held()};
+  }
+
+  protocol::Reply operator()(const protocol::LimitMemory& request) const {
+    return protocol::Cap{backend_.memory->limit(request.bytes)};
+  }
+
+  protocol::Reply operator()(const protocol::Survey& /*request*/) const { return survey_cuda(); }
+
+  protocol::Reply operator()(const protocol::ListOverloads& request) const {
+    return list_overloads(request.name);
   }
 
   protocol::Reply operator()(const protocol::Prepare& request) {
-    if (device() == nullptr) throw FormatError("prepare came before hello");
+    const at::Device place{device().name()};
     drop_case();
-    std::string name =
-        (request.call ? request.call->name : scenario_.name) + " " + to_text(request.point);
-    std::ranges::replace(name, ',', ' ');
-    case_range_.emplace(name);
+    case_range_.emplace(request.label);
     const Range range{"prepare"};
     backend_.memory->start_counting();
     counting_ = true;
-    case_.emplace(scenario_, request, at::Device{device()->name()});
-    device()->synchronize();
+    case_.emplace(scenario_, request, place);
+    device().synchronize();
     return case_->summary();
   }
 
@@ -77,38 +82,41 @@ class Service::Handlers {
       const Range range{"warmup"};
       protocol::Measure warmup = request;
       warmup.samples = request.warmup;
-      take_samples(*device(), work, warmup);
+      take_samples(device(), work, warmup);
     }
     const Range range{std::exchange(counting_, false) ? "first_call" : "measure"};
     const auto take = request.method == Method::cupti ? take_traced_samples : take_samples;
-    protocol::Timings timings = take(*device(), work, request);
+    protocol::Timings timings = take(device(), work, request);
     if (request.inventory) backend_.memory->take_inventory();
     if (counts) timings.peak_bytes = backend_.memory->stop_counting();
+    timings.gpus = backend_.count_contexts();
     return timings;
   }
 
   protocol::Reply operator()(const protocol::Profile& request) {
     const TimedWork& work = timed_work();
-    set_stage(*device(), work, request.cold);
+    set_stage(device(), work, request.cold);
     const auto call = [&] {
       const Range range{"profile"};
       work.loop(1);
-      device()->synchronize();
+      device().synchronize();
     };
     if (!request.outside)
       return on_gpu() ? profiling::trace_gpu(call) : profiling::trace_operators(call);
-    device()->set_profiling(true);
+    device().set_profiling(true);
     call();
-    device()->set_profiling(false);
+    device().set_profiling(false);
     return profiling::Trace{};
   }
 
-  protocol::Reply operator()(const protocol::Check& request) {
-    const Range range{"check"};
+  template <typename Request>
+    requires std::invocable<Answers&, const Request&>
+  protocol::Reply operator()(const Request& request) {
+    if (!check_range_) check_range_.emplace("check");
     graph_ = {};
-    protocol::Verdict verdict = live_case().check(request);
-    device()->synchronize();
-    return verdict;
+    protocol::Reply reply = live_case().answers()(request);
+    device().synchronize();
+    return reply;
   }
 
   protocol::Reply operator()(const protocol::Release& /*request*/) {
@@ -119,7 +127,8 @@ class Service::Handlers {
   }
 
   protocol::Reply operator()(const protocol::Exit& request) const {
-    std::exit(request.status);  // In good order, so that a profiler can write its report.
+    std::exit(static_cast<int>(
+        request.status));  // In good order, so that a profiler can write its report.
   }
 
  private:
@@ -145,15 +154,17 @@ class Service::Handlers {
   }
 
   void drop_case() {
+    check_range_.reset();
     graph_ = {};
     case_.reset();
   }
 
-  [[nodiscard]] bool on_gpu() const { return device()->name() != "cpu"; }
+  [[nodiscard]] bool on_gpu() const { return device().name() != "cpu"; }
 
   Scenario scenario_;
   Backend backend_;
   std::optional<Range> case_range_;
+  std::optional<Range> check_range_;
   std::optional<LiveCase> case_;
   TimedWork graph_;
   std::int64_t graph_calls_ = 0;

@@ -19,13 +19,6 @@
 namespace ksweep {
 namespace {
 
-std::optional<int> find_gpu(const std::string& wanted, bool installed) {
-  if (wanted == "cpu") return std::nullopt;  // Without waking the driver.
-  GpuPresence presence{.installed = installed};
-  if (const char* const list = std::getenv("CUDA_VISIBLE_DEVICES")) presence.visible_devices = list;
-  return choose_gpu(wanted, survey_cuda(), presence);
-}
-
 /// BLAS and LAPACK, or cuBLAS and cuSOLVER, on this thread and on autograd's.
 void load_libraries(at::Device device) {
   const at::Tensor matrix = at::eye(8, at::device(device)).requires_grad_(true);
@@ -43,10 +36,9 @@ std::string torch_directory() {
 }  // namespace
 
 Backend open_backend(const protocol::Hello& hello) {
-  const protocol::Machine& machine = hello.machine;
-  const std::optional<int> gpu = find_gpu(hello.device, machine.gpu_installed);
-  Backend backend = gpu ? open_cuda(*gpu, hello.graphs)
-                        : open_cpu(machine.cpu, machine.cache_bytes, machine.spare_bytes);
+  Backend backend = hello.device == "cpu"
+                        ? open_cpu(hello.cpu, hello.cache_bytes)
+                        : open_cuda(at::Device{hello.device}.index(), hello.graphs);
   at::set_num_threads(1);
   load_libraries(at::Device{backend.device->name()});
   backend.device->synchronize();

@@ -7,7 +7,7 @@
 
 namespace ksweep {
 
-/// Takes the device for "auto", "cpu", "cuda" or "cuda:N", and loads the libraries that cases
+/// Takes the device, and loads the libraries that cases
 /// would otherwise load against their timeout.
 Backend open_backend(const protocol::Hello& hello);
 

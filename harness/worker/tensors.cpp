@@ -59,15 +59,13 @@ at::Tensor make_sparse(const TensorSpec& spec, const at::TensorOptions& options,
 }  // namespace
 
 at::ScalarType parse_dtype(const std::string& name) {
-  // In the order of dtype_names.
-  constexpr std::array types{at::kFloat, at::kDouble, at::kHalf,         at::kBFloat16,
-                             at::kLong,  at::kInt,    at::kShort,        at::kChar,
-                             at::kByte,  at::kBool,   at::kComplexFloat, at::kComplexDouble};
-  static_assert(types.size() == dtype_names.size());
-  const auto* const found = std::ranges::find(dtype_names, name);
-  if (found == dtype_names.end()) throw std::invalid_argument("ksweep has no dtype " + name);
-  return types.at(found - dtype_names.begin());
+  const auto found = c10::getStringToDtypeMap().find(name);
+  if (found == c10::getStringToDtypeMap().end())
+    throw std::invalid_argument("PyTorch has no dtype " + name);
+  return found->second;
 }
+
+std::string dtype_name(at::ScalarType type) { return std::string{c10::getDtypeNames(type).first}; }
 
 at::Tensor make_tensor(const TensorSpec& spec, const at::TensorOptions& options) {
   const at::TensorOptions own =
@@ -91,6 +89,16 @@ at::Tensor strided_copy(const at::Tensor& tensor) {
 at::Tensor widened_copy(const at::Tensor& tensor) {
   const at::ScalarType wide = tensor.is_complex() ? at::kComplexDouble : at::kDouble;
   return tensor.detach().to(is_inexact(tensor) ? wide : tensor.scalar_type(), false, /*copy=*/true);
+}
+
+at::Tensor rearranged(const at::Tensor& tensor) {
+  if (tensor.layout() != at::kStrided) return tensor;
+  if (!tensor.is_contiguous()) return tensor.contiguous();
+  std::vector<std::int64_t> strides;
+  std::int64_t stride = tensor.dim() == 1 ? 2 : 1;
+  for (const std::int64_t size : tensor.sizes())
+    strides.push_back(std::exchange(stride, stride * std::max<std::int64_t>(size, 1)));
+  return at::empty_strided(tensor.sizes(), strides, tensor.options()).copy_(tensor);
 }
 
 InputDigest digest_of(const std::vector<at::Tensor>& tensors) {

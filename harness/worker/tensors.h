@@ -7,8 +7,9 @@
 
 namespace ksweep {
 
-/// Throws for a name that is not in dtype_names.
+/// By any of its names in Python.
 at::ScalarType parse_dtype(const std::string& name);
+std::string dtype_name(at::ScalarType type);
 
 /// `options` has the case's dtype and device. The Python worker makes the very same tensor.
 at::Tensor make_tensor(const TensorSpec& spec, const at::TensorOptions& options);
@@ -18,6 +19,9 @@ at::Tensor strided_copy(const at::Tensor& tensor);
 
 /// A copy in float64, or complex128. Integers stay as they are.
 at::Tensor widened_copy(const at::Tensor& tensor);
+
+/// The same values in another layout.
+at::Tensor rearranged(const at::Tensor& tensor);
 
 InputDigest digest_of(const std::vector<at::Tensor>& tensors);
 

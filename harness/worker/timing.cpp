@@ -29,7 +29,7 @@ Sample time_stretch(Device& device, const Loop& loop, std::int64_t calls,
 
 Sample time_calls(Device& device, const TimedWork& work, const protocol::Measure& request) {
   const profiling::Range range{"sample"};
-  if (request.iterations == 0 || !(work.before_call || request.cold)) {
+  if (request.iterations == 0 || !(work.before_call || request.one_by_one)) {
     return time_stretch(device, work.loop, request.iterations, request);
   }
   Sample total;
@@ -40,7 +40,7 @@ Sample time_calls(Device& device, const TimedWork& work, const protocol::Measure
     total.host_ns += one.host_ns;
     total.stray_ns += one.stray_ns;
     total.overrun_ns += one.overrun_ns;
-    total.gave_way = total.gave_way || one.gave_way;
+    total.started_early = total.started_early || one.started_early;
   }
   return total;
 }
@@ -65,12 +65,12 @@ protocol::Timings take_samples(Device& device, const TimedWork& work,
                                  (request.method == Method::synchronized ? sample.stray_ns : 0));
     timings.host_ns.push_back(sample.host_ns);
     overruns_ns.push_back(sample.overrun_ns);
-    timings.gave_way = timings.gave_way || sample.gave_way;
+    timings.started_early = timings.started_early || sample.started_early;
     timed_ns += timings.elapsed_ns.back();
   }
   std::ranges::sort(overruns_ns);
   if (!overruns_ns.empty()) timings.stray_ns = overruns_ns[(overruns_ns.size() - 1) / 2];
-  if (work.before_call || request.cold)
+  if (work.before_call || request.one_by_one)
     timings.untimed_ns = std::max(0.0, nanoseconds_since(start) - timed_ns);
   return timings;
 }

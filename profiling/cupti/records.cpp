@@ -95,7 +95,7 @@ Trace RecordReader::finish(std::size_t dropped) && {
   const auto found = static_cast<std::size_t>(std::ranges::count_if(
       launches_, [this](std::uint32_t id) { return executed_.contains(id); }));
   if (dropped > 0) {
-    trace_.reason = "CUPTI dropped " + std::to_string(dropped) + " records";
+    trace_.reason = "CUPTI dropped " + std::to_string(dropped) + " of its records";
   } else if (found < launches_.size()) {
     trace_.reason =
         std::to_string(found) + " records for " + std::to_string(launches_.size()) + " launches";

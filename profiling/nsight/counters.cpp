@@ -1,5 +1,7 @@
 #include "profiling/nsight/counters.h"
 
+#include <csv.h>
+
 #include <algorithm>
 #include <cctype>
 #include <charconv>
@@ -17,19 +19,16 @@ using Row = std::vector<std::string>;
 
 constexpr double no_value = std::numeric_limits<double>::quiet_NaN();
 
-/// ncu quotes every cell.
 Row split_cells(const std::string& line) {
-  Row cells(1);
-  bool quoted = false;
-  for (const char letter : line) {
-    if (letter == '"') {
-      quoted = !quoted;
-    } else if (letter == ',' && !quoted) {
-      cells.emplace_back();
-    } else if (letter != '\r') {
-      cells.back() += letter;
-    }
-  }
+  Row cells;
+  const auto add = [](void* text, std::size_t size, void* row) {
+    static_cast<Row*>(row)->emplace_back(std::string_view{static_cast<char*>(text), size});
+  };
+  csv_parser parser{};
+  csv_init(&parser, 0);
+  csv_parse(&parser, line.data(), line.size(), add, nullptr, &cells);
+  csv_fini(&parser, add, nullptr, &cells);
+  csv_free(&parser);
   return cells;
 }
 

@@ -4,20 +4,21 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "harness/cases/case_file.h"
+#include "harness/cases/data_scenarios.h"
+#include "harness/cases/jobs.h"
+#include "harness/cases/scenario_rules.h"
+#include "harness/cases/shards.h"
 #include "harness/compare/junit.h"
 #include "harness/compare/tables.h"
 #include "harness/core/errors.h"
 #include "harness/core/json.h"
 #include "harness/core/text.h"
-#include "harness/plan/case_file.h"
-#include "harness/plan/data_scenarios.h"
-#include "harness/plan/requests.h"
-#include "harness/plan/scenario_rules.h"
-#include "harness/plan/shards.h"
-#include "harness/results/exports.h"
-#include "harness/results/report.h"
-#include "harness/results/schema.h"
-#include "harness/results/trace_report.h"
+#include "harness/export/exports.h"
+#include "harness/expression/overloads.h"
+#include "harness/journal/schema.h"
+#include "harness/report/report.h"
+#include "harness/report/trace_report.h"
 #include "profiling/nsight/counters.h"
 
 namespace {
@@ -61,7 +62,7 @@ void journal(std::string_view text) {
   }
   results.merge();
   render_markdown(make_report(results));
-  for (const auto encode : {to_pth, to_csv, to_json}) encode(results);
+  for (const auto encode : {to_pth, to_csv, to_json_text}) encode(results);
   const compare::Comparison comparison =
       compare::over_axis(results, results.header.plan.settings.compare, {});
   make_tables(comparison, {});
@@ -75,6 +76,8 @@ void replies(std::string_view text) {
   if (const auto* const trace = std::get_if<profiling::Trace>(&reply)) {
     make_trace_table(*trace);
     to_trace_events(*trace, "");
+  } else if (const auto* const known = std::get_if<protocol::Overloads>(&reply)) {
+    bind_overload({"aten::sum", {{TensorSpec{}}, {Value{1}}}}, *known, {});
   } else if (const auto* const catalog = std::get_if<protocol::Catalog>(&reply)) {
     for (const ScenarioInfo& info : catalog->scenarios) complete_scenario(info);
   }

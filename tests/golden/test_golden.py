@@ -28,11 +28,13 @@ def masked(value, varies=False):
     if isinstance(value, dict):
         # Which facts a provenance has depends on the build.
         items = value.items()
-        return {k: masked(v, varies or bool(VARYING.fullmatch(k))) for k, v in items if k != "cupti"}
+        return {
+            k: masked(v, varies or bool(VARYING.fullmatch(k))) for k, v in items if k != "cupti"
+        }
     if isinstance(value, list):
         return [masked(item, varies) for item in (value[:1] if varies else value)]
     if isinstance(value, str) and not varies:
-        return re.sub(r"-?\d+\.\d+(e-?\d+)?", "#", value.partition("\n")[0])
+        return re.sub(r"-?\d+\.\d+(e-?\d+)?|\d+(?= times)", "#", value.partition("\n")[0])
     return type(value).__name__ if varies else value
 
 
@@ -52,6 +54,8 @@ def contents(path):
     if path.suffix == ".jsonl":
         records = (json.loads(line)["record"] for line in path.read_text().splitlines())
         return "".join(json.dumps(masked(record)) + "\n" for record in records)
+    if path.suffix == ".xml":  # The last digits of an interval are the maths library's.
+        return re.sub(r"(\.\d{9})\d+", r"\1", path.read_text())
     return path.read_text()
 
 

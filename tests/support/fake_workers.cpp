@@ -1,6 +1,6 @@
 #include "tests/support/fake_workers.h"
 
-#include "harness/supervisor/sweep.h"
+#include "harness/sweep/sweep.h"
 
 namespace ksweep::testing {
 namespace {
@@ -10,7 +10,7 @@ protocol::Failure failure(Outcome outcome) {
   return {.outcome = outcome, .evidence = "scripted " + to_text(outcome), .fatal = fatal};
 }
 
-class FakeWorker final : public Worker {
+class FakeWorker final : public Connection {
  public:
   explicit FakeWorker(FakeWorkers& all) : all_(&all) {}
   ~FakeWorker() override { let_go(); }
@@ -30,8 +30,8 @@ class FakeWorker final : public Worker {
     number_ = all_->started + 1;
     return all_->greet(++all_->started);
   }
-  static protocol::Reply serve(const protocol::Describe& /*request*/) {
-    return protocol::Catalog{};
+  [[nodiscard]] protocol::Reply serve(const protocol::Survey& /*request*/) const {
+    return protocol::Gpus{all_->gpus};
   }
 
   protocol::Reply serve(const protocol::Prepare& request) {
@@ -40,7 +40,8 @@ class FakeWorker final : public Worker {
     holding_ = true;
     behaviour_ = all_->script(request.point, cases_++);
     busy_ = {};
-    return protocol::Prepared{.per_call = behaviour_.reset > Nanos{}};
+    return protocol::Prepared{.per_call = behaviour_.reset > Nanos{},
+                              .checks = {.reference = true}};
   }
 
   protocol::Reply serve(const protocol::Measure& request) {
@@ -57,10 +58,22 @@ class FakeWorker final : public Worker {
     return timings;
   }
 
-  [[nodiscard]] protocol::Reply serve(const protocol::Check& request) const {
-    const auto& fails = request.appeal ? behaviour_.appeal_fails : behaviour_.check_fails;
+  static protocol::Reply answer(const std::optional<Outcome>& fails) {
     if (fails) return failure(*fails);
-    return protocol::Verdict{.checked = true, .passed = !behaviour_.wrong, .error = 0};
+    return protocol::Answer{.outputs = {{.dtype = "float32"}}};
+  }
+
+  [[nodiscard]] protocol::Reply serve(const protocol::Run& /*request*/) const {
+    return answer(behaviour_.check_fails);
+  }
+
+  [[nodiscard]] protocol::Reply serve(const protocol::RunReference& request) const {
+    return answer(request.source ? behaviour_.recheck_fails : std::nullopt);
+  }
+
+  [[nodiscard]] protocol::Reply serve(const protocol::Compare& request) const {
+    const double worst = behaviour_.wrong && request.actual == "ours" ? 9 : 0;
+    return protocol::Deviations{{{.worst = worst, .any_finite = true}}};
   }
 
   void let_go() { all_->resident -= std::exchange(holding_, false) ? 1 : 0; }
@@ -71,8 +84,10 @@ class FakeWorker final : public Worker {
     return protocol::Done{};
   }
 
-  static protocol::Reply serve(const protocol::Profile& /*request*/) { return profiling::Trace{}; }
-  static protocol::Reply serve(const protocol::Exit& /*request*/) { return protocol::Done{}; }
+  template <typename Other>
+  [[nodiscard]] protocol::Reply serve(const Other& /*request*/) const {
+    return typename Other::Reply{};
+  }
 
   Nanos run(std::int64_t calls) {
     if (calls == 0) return {};
@@ -103,14 +118,14 @@ Behaviour fails(Outcome outcome) { return {.first_call_fails = outcome}; }
 
 std::vector<Record> FakeWorkers::sweep(const Plan& plan,
                                        const std::map<std::size_t, Record>& finished) {
-  Equipment equipment{.hello = {.device = plan.settings.device}};
+  PoolOptions options{.worker = {.hello = {.device = plan.settings.device}}};
   for (const std::string& name : plan.definition.environment_names()) {
-    equipment.launchers.emplace_back(name, [this] { return std::make_unique<FakeWorker>(*this); });
+    options.launchers.emplace_back(name, [this] { return std::make_unique<FakeWorker>(*this); });
   }
-  Station station{equipment};
+  Pool pool{options};
   std::vector<Record> records;
   results.emplace(Results{.header = {.plan = plan}, .records = finished});
-  run_sweep(*results, make_cells(plan), {&station},
+  run_sweep(*results, make_cells(plan), {&pool},
             {[&](const Record& record, bool) { records.push_back(record); }});
   results->merge();
   return records;

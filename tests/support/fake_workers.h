@@ -5,9 +5,9 @@
 #include <optional>
 #include <vector>
 
-#include "harness/plan/plan.h"
-#include "harness/results/results.h"
-#include "harness/supervisor/worker.h"
+#include "harness/cases/plan.h"
+#include "harness/journal/results.h"
+#include "harness/process/connection.h"
 
 namespace ksweep::testing {
 
@@ -21,7 +21,7 @@ struct Behaviour {
   Nanos reset{};  ///< Untimed, before each call.
   std::optional<Outcome> first_call_fails;
   std::optional<Outcome> check_fails;
-  std::optional<Outcome> appeal_fails;
+  std::optional<Outcome> recheck_fails;
   std::optional<Outcome> release_fails;
   bool wrong = false;
 };
@@ -47,6 +47,7 @@ class FakeWorkers {
   };
   /// What the n-th worker's calls are multiplied by, at some time.
   std::function<double(int, Nanos)> slowness = [](int, Nanos) { return 1; };
+  std::int64_t gpus = 0;
   Nanos now{};
   int started = 0;
   int resident = 0;  ///< The cases that are prepared.

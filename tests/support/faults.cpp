@@ -86,7 +86,7 @@ const std::map<std::string, std::function<void()>>& mischief() {
          send_raw(R"({"type":)");
          ::_exit(0);
        }},
-      {"wrong_reply", [] { send_raw("{\"type\":\"done\"}\n"); }},
+      {"wrong_reply", [] { send_raw("{\"type\":\"cap\",\"bytes\":0}\n"); }},
       {"gate", wait_at_gate},
       {"wrong", [] {}},
       {"slow_reference", [] {}},

@@ -72,7 +72,7 @@ MISCHIEF = {
     "daemon": start_daemon,
     "garbage": lambda: os.write(3, b"\x01garbage\n"),
     "half_message": lambda: (os.write(3, b'{"type":'), os._exit(0)),
-    "wrong_reply": lambda: os.write(3, b'{"type":"done"}\n'),
+    "wrong_reply": lambda: os.write(3, b'{"type":"cap","bytes":0}\n'),
     "gate": wait_at_gate,
     "wrong": int,
     "slow_reference": int,

@@ -1,5 +1,6 @@
 // A worker without PyTorch, for tests of the supervisor: give it as the interpreter of --env. It
-// runs nothing, and reports a millisecond for each call, times the axis `slow` and its own luck.
+// runs nothing, and reports a millisecond for each call, times the axis `slow` and up to 0.1% of
+// noise.
 //
 // $STAND_IN_GPUS names the models of the GPUs that it pretends to have, between commas.
 
@@ -24,6 +25,15 @@ std::string variable(const char* name) {
 
 class InstantWorker {
  public:
+  Reply operator()(const Survey& /*request*/) const {
+    const std::string models = variable("STAND_IN_GPUS");
+    return Gpus{models.empty() ? 0 : std::ssize(split(models, ','))};
+  }
+
+  Reply operator()(const ListOverloads& request) const {
+    return Overloads{{request.name + "(Tensor self) -> Tensor"}};
+  }
+
   Reply operator()(const Hello& hello) {
     Provenance facts{{"device", "cpu"}, {"torch_path", variable("PWD")}};
     if (hello.device.starts_with("cuda:")) {
@@ -37,8 +47,10 @@ class InstantWorker {
 
   Reply operator()(const Prepare& request) {
     const Value* const slow = find_value(request.point, "slow");
-    call_ns_ = 1e6 * luck_ * (slow == nullptr ? 1 : std::stod(to_text(*slow)));
-    return Prepared{.inputs = {"same", variable("STAND_IN_INPUTS")}};
+    const double luck = 1 + (static_cast<double>(random_() % 1000) * 1e-6);
+    call_ns_ = 1e6 * luck * (slow == nullptr ? 1 : std::stod(to_text(*slow)));
+    return Prepared{.inputs = InputDigest{"same", variable("STAND_IN_INPUTS")},
+                    .checks = {.own_check = true}};
   }
 
   Reply operator()(const Measure& request) const {
@@ -47,17 +59,15 @@ class InstantWorker {
     return Timings{times, times};
   }
 
-  Reply operator()(const Check& /*request*/) const {
-    return Verdict{.checked = true, .passed = true};
-  }
+  Reply operator()(const Run& /*request*/) const { return Answer{.own_check = {.passed = true}}; }
 
   template <typename Other>
   Reply operator()(const Other& /*request*/) const {
-    return Done{};
+    return typename Other::Reply{};
   }
 
  private:
-  double luck_ = 1 + (std::random_device{}() % 1000 * 1e-6);
+  std::mt19937 random_{std::random_device{}()};
   double call_ns_ = 0;
 };
 

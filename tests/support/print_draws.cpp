@@ -2,9 +2,9 @@
 
 #include <iostream>
 
+#include "harness/cases/spec.h"
 #include "harness/core/case.h"
 #include "harness/core/text.h"
-#include "harness/plan/spec.h"
 
 int main(int argc, char** argv) {
   try {

@@ -1,4 +1,4 @@
-#include "harness/plan/case_file.h"
+#include "harness/cases/case_file.h"
 
 #include "harness/core/errors.h"
 #include "harness/core/text.h"
@@ -43,6 +43,11 @@ TEST(CaseFile, KeepsLabelsInAnyEncoding) {
   EXPECT_EQ(read("\xFF\xFEm\0\t\0x\0\n\0"
                  "7\0\t\0\xE9\0"s),
             "m|x / 7|é");
+  EXPECT_EQ(read("name,m\n5 µs,1\n64×64,2\n"), "name|m / 5 µs|1 / 64×64|2");
+  EXPECT_EQ(read("name,m\n\xD8,1\na\xF1o,2\n"), "name|m / Ø|1 / año|2");
+  EXPECT_EQ(read("name,m\n# " + std::string(1 << 21, 'x') + "\n\xE5,1\n"), "name|m / å|1");
+  EXPECT_EQ(read("name,m\n\"two\nlines\",1\n5\" disk,2\n\"open,3\n\"b\",4\n"),
+            "name|m / two\nlines|1 / 5\" disk|2 / \"open|3 / b|4");
   EXPECT_EQ(read("layer,m,out_rows\n12,1,2\n"), "layer|m|out_rows / 12|1|2");
 }
 
@@ -62,6 +67,7 @@ TEST(CaseFile, NamesTheLineAndTheCauseOfADoubt) {
       {"m,dtype\n1,half\n", "c.csv:2: unknown dtype"},
       {"1,2\n3,4\n", "has no header"},
       {"", "has no header"},
+      {"name,m\n\x93q\x94,1\n", "c.csv is not UTF-8, Latin-1, or UTF-16"},
       {"m,out_rows\n", "no cases beneath"}};
   for (const auto& fault : faults) {
     EXPECT_THAT(refusal<InputError>([&] { read(fault.first); }), HasSubstr(fault.second));

@@ -4,27 +4,35 @@
 #include <c10/core/GradMode.h>
 #include <gmock/gmock.h>
 
+#include "harness/checking/findings.h"
+#include "harness/checking/tolerance.h"
 #include "harness/device/cpu/cpu_device.h"
-#include "harness/worker/comparison.h"
+#include "harness/worker/deviation.h"
 #include "harness/worker/failure.h"
 #include "harness/worker/live_case.h"
+#include "harness/worker/tensors.h"
+#include "tests/support/check_in_process.h"
 
 namespace ksweep {
 namespace {
 
-using enum Comparison::Result;
+using enum Findings::Result;
 using ::testing::HasSubstr;
 
 /// Runs `run` on one random vector a few times, and checks it against `reference`.
-protocol::Verdict judge(const Function& run, const Function& reference,
-                        const std::string& pass = "fwd") {
+Verdict judge(const Function& run, const Function& reference, const std::string& pass = "fwd") {
   const Scenario scenario{.prepare = [&](const Params&, Inputs& inputs) {
     return Workload{.run = run, .inputs = {inputs.normal({100})}, .reference = reference};
   }};
-  LiveCase live{scenario, {.point = {{"threads", 1}, {"pass", pass}}}, at::kCPU};
-  live.work().loop(3);
-  const protocol::Verdict verdict = live.check();
-  return verdict.passed ? verdict : live.check({.appeal = true});
+  return testing::check_in_process(scenario, {.point = {{"threads", 1}, {"pass", pass}}}, 3);
+}
+
+Findings compare(const at::Tensor& actual, const at::Tensor& expected, at::ScalarType precision,
+                 const protocol::StatedTolerance& stated) {
+  const protocol::Allowance allowance{
+      tolerance::relative(tolerance::epsilon({{.dtype = dtype_name(precision)}}), stated)};
+  return ksweep::judge(description(actual), description(expected), allowance,
+                       deviation(actual, expected, allowance, tolerance::underflow()));
 }
 
 at::Tensor doubled(const Tensors& in) { return in[0].mul(2); }
@@ -47,7 +55,7 @@ TEST(Comparison, FindsOneBadElementAmongMillions) {
   for (const double bad : {1.001, double{NAN}, double{INFINITY}}) {
     const at::Tensor actual = expected.to(at::kFloat);
     actual[2][77].fill_(bad);
-    const Comparison comparison = compare(actual, expected, at::kFloat, {});
+    const Findings comparison = compare(actual, expected, at::kFloat, {});
     EXPECT_EQ(comparison.result, differs);
     EXPECT_THAT(comparison.detail, HasSubstr("at [2, 77], expected 1"));
   }
@@ -69,7 +77,7 @@ TEST(Comparison, DoesNotVouchWhereItCouldNotFail) {
 
 TEST(Check, PassesARightAnswerInEveryPass) {
   for (const char* const pass : {"fwd", "bwd", "fwd_bwd"}) {
-    const protocol::Verdict verdict =
+    const Verdict verdict =
         judge([](const Tensors& in) { return in[0].add(in[0]); }, doubled, pass);
     EXPECT_TRUE(verdict.checked && verdict.passed) << verdict.detail;
     EXPECT_EQ(verdict.error, 0);
@@ -78,7 +86,7 @@ TEST(Check, PassesARightAnswerInEveryPass) {
 
 TEST(Check, IsNotFooledByAKernelThatOverwritesItsInput) {
   EXPECT_FALSE(judge([](const Tensors& in) { return in[0].zero_(); }, doubled).passed);
-  const protocol::Verdict verdict = judge([](const Tensors& in) { return in[0].mul_(2); }, doubled);
+  const Verdict verdict = judge([](const Tensors& in) { return in[0].mul_(2); }, doubled);
   EXPECT_TRUE(verdict.passed);
   EXPECT_THAT(verdict.detail, HasSubstr("set in_place"));
 }
@@ -108,7 +116,7 @@ TEST(Check, FailsAWrongGradientBehindARightOutput) {
 
 TEST(Check, AllowsForAReferenceThatAmplifiesRoundingButNoMore) {
   const auto amplified = [](const Tensors& in) { return in[0].mul(1000).sin(); };
-  const protocol::Verdict verdict = judge(amplified, amplified);
+  const Verdict verdict = judge(amplified, amplified);
   EXPECT_TRUE(verdict.checked && verdict.passed) << verdict.detail;
   EXPECT_FALSE(judge([](const Tensors& in) { return in[0].mul(1000.1).sin(); }, amplified).passed);
 }
@@ -142,6 +150,46 @@ TEST(Passes, EachRunsOnlyItsOwnWorkAndNoGradientPilesUp) {
   }
 }
 
+TEST(Passes, BackwardReachesWeightsToo) {
+  int gradients = 0;
+  const Scenario scenario{.prepare = [&](const Params&, Inputs& inputs) {
+    const at::Tensor weight = inputs.normal({4}).requires_grad_(true);
+    weight.register_hook([&](const at::Tensor&) { ++gradients; });
+    return Workload{.run = [weight](const Tensors& in) { return in[0].mul(weight); },
+                    .inputs = {inputs.normal({4})}};
+  }};
+  LiveCase{scenario, {.point = {{"threads", 1}, {"pass", "fwd_bwd"}}}, at::kCPU}.work().loop(3);
+  EXPECT_EQ(gradients, 3);
+}
+
+TEST(Passes, UntimedWorkComesOnceForEachCall) {
+  int resets = 0;
+  const Scenario scenario{.prepare = [&](const Params&, Inputs&) {
+    return Workload{.run = [] {}, .reset = [&] { ++resets; }};
+  }};
+  LiveCase{scenario, {.point = {{"threads", 1}}}, at::kCPU}.work().before_call();
+  EXPECT_EQ(resets, 1);
+}
+
+TEST(Check, CanJudgeTheTimedTensorsOnNewValues) {
+  at::Tensor remembered;
+  const Scenario scenario{.prepare = [&](const Params&, Inputs& inputs) {
+    const auto run = [&](const Tensors& in) {
+      return remembered.defined() ? remembered : remembered = doubled(in);
+    };
+    return Workload{.run = run, .inputs = {inputs.normal({9})}, .reference = doubled};
+  }};
+  protocol::Prepare request{.point = {{"threads", 1}}};
+  LiveCase live{scenario, request, at::kCPU};
+  for (request.seed = 0; request.seed < 2; ++request.seed) {
+    live.answers()(protocol::Run{"ours", request});
+    live.answers()(protocol::RunReference{"expected", "ours"});
+    EXPECT_EQ(
+        live.answers()(protocol::Compare{"ours", "expected", {{}}}).deviations.at(0).worst > 0,
+        request.seed > 0);
+  }
+}
+
 TEST(Passes, ForwardRecordsNoGraphEvenForWeights) {
   at::Tensor output;
   const Scenario scenario{.prepare = [&](const Params&, Inputs& inputs) {
@@ -156,21 +204,18 @@ TEST(Passes, ForwardRecordsNoGraphEvenForWeights) {
 
 TEST(Failure, KeepsTheKindOfAnExceptionAndAsksTheDevice) {
   const auto thrown = std::make_exception_ptr(c10::OutOfMemoryError{{"f", "f.cpp", 1}, "No room."});
-  Backend backend = open_cpu("", 0, std::nullopt);
+  Backend backend = open_cpu("", 0);
   const protocol::Failure failure = classify(thrown, backend);
   EXPECT_EQ(failure.outcome, Outcome::oom);
   EXPECT_EQ(failure.evidence, "No room.");
-  EXPECT_FALSE(failure.fatal || failure.device_full);
+  EXPECT_FALSE(failure.fatal || failure.gpu_memory);
 
   struct Troubled final : CpuDevice {
-    bool is_healthy() noexcept override { return healthy; }
-    bool is_nearly_full() noexcept override { return true; }
-    bool healthy = true;
+    bool is_healthy() noexcept override { return false; }
+    std::optional<MemoryLeft> memory_left() noexcept override { return MemoryLeft{1, 2}; }
   };
   backend.device = std::make_unique<Troubled>();
-  EXPECT_TRUE(classify(thrown, backend).device_full);
-  dynamic_cast<Troubled&>(*backend.device).healthy = false;
-  EXPECT_TRUE(classify(thrown, backend).fatal);
+  EXPECT_TRUE(classify(thrown, backend).fatal && classify(thrown, backend).gpu_memory);
 }
 
 }  // namespace

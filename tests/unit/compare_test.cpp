@@ -75,8 +75,8 @@ TEST(Comparing, AProcessServesAWholeReplicateAndOnlyTheUndecidedGetMore) {
   };
   workers.sweep(two_arms(3));
   EXPECT_THAT(verdicts(workers), ElementsAre(Verdict::same, Verdict::undecided, Verdict::same));
-  EXPECT_EQ(workers.results->at(0).measurement->replicates, 5);
-  EXPECT_EQ(workers.results->at(2).measurement->replicates, 20);
+  EXPECT_EQ(workers.results->at(0).timing->replicates, 5);
+  EXPECT_EQ(workers.results->at(2).timing->replicates, 20);
   EXPECT_EQ(workers.started, 40);
 }
 
@@ -117,7 +117,7 @@ TEST(Comparing, GivesNoVerdictOnOneReplicateOrUnlikeArms) {
   EXPECT_THAT(verdicts(workers), ElementsAre(Verdict::unjudged));
 
   workers.sweep(two_arms(1));
-  workers.results->records.at(1).measurement->method = "other";
+  workers.results->records.at(1).timing->method = "other";
   EXPECT_THAT(verdicts(workers), ElementsAre(Verdict::unjudged));
   EXPECT_THAT(verdicts(compare::over_axis(*workers.results, "impl", {.force = true})),
               ElementsAre(Verdict::slower));

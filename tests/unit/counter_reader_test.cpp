@@ -3,16 +3,16 @@
 
 #include <cstdlib>
 
-#include "harness/cli/console.h"
-#include "harness/cli/metric_list.h"
-#include "harness/cli/nsight.h"
-#include "harness/cli/programs.h"
+#include "harness/core/console.h"
 #include "harness/core/files.h"
-#include "harness/results/exports.h"
-#include "harness/results/report.h"
-#include "harness/results/schema.h"
+#include "harness/export/exports.h"
+#include "harness/journal/schema.h"
+#include "harness/nsight/metric_list.h"
+#include "harness/nsight/nsight.h"
+#include "harness/process/programs.h"
+#include "harness/report/report.h"
 
-namespace ksweep::cli {
+namespace ksweep {
 namespace {
 
 namespace fs = std::filesystem;
@@ -69,7 +69,7 @@ TEST_F(Counting, PutsANamedMetricIntoEveryExport) {
   EXPECT_THAT(results.records.at(0).remarks, IsEmpty());
   const std::string table = render_text(make_report(results), Colour::off);
   EXPECT_THAT(table, HasSubstr(" 1000024"));
-  for (const std::string& text : {table, to_csv(results), to_json(results), to_pth(results)})
+  for (const std::string& text : {table, to_csv(results), to_json_text(results), to_pth(results)})
     EXPECT_THAT(text, HasSubstr("ncu_lts__t_sector_hit_rate.pct"));
   EXPECT_THAT(to_csv(results), HasSubstr(",80,1000024"));
 }
@@ -135,4 +135,4 @@ TEST_F(Counting, StoresItsMetricsOnlyIfThereAreAny) {
 }
 
 }  // namespace
-}  // namespace ksweep::cli
+}  // namespace ksweep

@@ -84,9 +84,8 @@ TEST_F(CudaDeviceTest, DescribesTheChosenGpu) {
   EXPECT_EQ(device.name(), "cuda:1");
   EXPECT_EQ(device.facts().at("device_name"), "simulated GPU");
   EXPECT_EQ(device.facts().at("driver_cuda"), "13.0");
-  EXPECT_FALSE(device.is_nearly_full());
   settings().memory_mib = 1;
-  EXPECT_TRUE(device.is_nearly_full());
+  EXPECT_EQ(device.memory_left()->free_bytes, 1 << 20);
 }
 
 TEST_F(CudaDeviceTest, NamesTheArchitectureThatTheBuildLacks) {

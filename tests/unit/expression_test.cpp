@@ -1,7 +1,7 @@
+#include "harness/cases/data_scenarios.h"
+#include "harness/cases/jobs.h"
 #include "harness/core/errors.h"
-#include "harness/plan/data_scenarios.h"
-#include "harness/plan/descriptors.h"
-#include "harness/plan/requests.h"
+#include "harness/expression/descriptors.h"
 #include "tests/support/expectations.h"
 
 namespace ksweep::testing {
@@ -96,7 +96,8 @@ TEST(Jobs, SeedTensorsByPlaceAndSizeAlone) {
 
 TEST(Jobs, ThatCannotBeMadeAreRefusedBeforehand) {
   const Plan plan = plan_of("args = 'randn(n - 3)'\n[axes]\nn = [4, 2]");
-  EXPECT_THAT(refusal<InputError>([&] { return JobMaker{plan}.rehearse(); }), HasSubstr("n=2"));
+  EXPECT_THAT(refusal<InputError>([&] { return JobMaker{plan}.one_call_of_each(); }),
+              HasSubstr("n=2"));
 }
 
 TEST(Fuzzer, DrawsThatAreStoredNeverChange) {

@@ -3,8 +3,8 @@
 #include <gmock/gmock.h>
 
 #include "harness/device/cuda/cuda_device.h"
-#include "harness/results/report.h"
-#include "harness/supervisor/sweep.h"
+#include "harness/report/report.h"
+#include "harness/sweep/sweep.h"
 #include "harness/worker/timing.h"
 #include "tests/simulated_gpu/machine.h"
 #include "tests/support/expectations.h"
@@ -36,7 +36,7 @@ struct Kernel {
 };
 
 /// A worker without PyTorch.
-class KernelWorker final : public Worker {
+class KernelWorker final : public Connection {
  public:
   explicit KernelWorker(const std::map<std::string, Kernel>& kernels) : kernels_(&kernels) {}
 
@@ -51,8 +51,8 @@ class KernelWorker final : public Worker {
       reply = protocol::Prepared{.per_call = static_cast<bool>(kernel_.reset)};
     } else if (const auto* const measure = std::get_if<protocol::Measure>(&request)) {
       reply = serve(*measure);
-    } else if (std::holds_alternative<protocol::Check>(request)) {
-      reply = protocol::Verdict{};
+    } else if (std::holds_alternative<protocol::Survey>(request)) {
+      reply = count_gpus();
     }
     return {.reply = reply, .elapsed = Nanos{simulated::clock::now()} - before + 20us};
   }
@@ -121,10 +121,11 @@ class GpuTiming : public SimulatedTest {
     Results results{.header = {.plan = {.grid = Grid{axes}, .settings = settings}},
                     .records = finished};
     const Launcher launcher = [&] { return std::make_unique<KernelWorker>(kernels); };
-    Station station{{.launchers = {{"", launcher}},
-                     .nvml_library = simulated::machine::own_file("libnvidia-ml.so.1")}};
-    results.header.provenance = station.provenance();
-    run_sweep(results, make_cells(results.header.plan), {&station},
+    Pool pool{{.launchers = {{"", launcher}},
+               .worker = {.hello = {.device = "cuda"}},
+               .nvml_library = simulated::machine::own_file("libnvidia-ml.so.1")}};
+    results.header.provenance = pool.provenance();
+    run_sweep(results, make_cells(results.header.plan), {&pool},
               {[this](const Record&, bool replaces) { repeats += replaces ? 1 : 0; }});
     return results;
   }
@@ -138,13 +139,13 @@ class GpuTiming : public SimulatedTest {
 
 TEST_F(GpuTiming, KeepsAShortKernelApartFromItsLongLaunch) {
   gpu().launch_ns = 50'000;
-  const Measurement timing = *time({takes(5)}).measurement;
+  const Measurement timing = *time({takes(5)}).timing;
   EXPECT_EQ(timing.method, "cuda_blocked");
   EXPECT_NEAR(timing.median_ns, 5'000, 150);
   EXPECT_NEAR(timing.host_ns, 50'000, 1);
 
   settings.method = Method::events;
-  EXPECT_NEAR(time({takes(5)}).measurement->median_ns, 50'000, 500);
+  EXPECT_NEAR(time({takes(5)}).timing->median_ns, 50'000, 500);
 }
 
 TEST_F(GpuTiming, LeavesTheFlushAndTheResetOutOfTheTime) {
@@ -161,30 +162,30 @@ TEST_F(GpuTiming, LeavesTheFlushAndTheResetOutOfTheTime) {
             fills = simulated::process().bytes_filled;
           }};
   const Results results = sweep({{"only", kernel}}, {{"cache", {"cold", "warm"}}});
-  EXPECT_NEAR(results.at(0).measurement->median_ns, 1e6, 3e3);
-  EXPECT_NEAR(results.at(1).measurement->median_ns, 4e5, 3e3);
-  EXPECT_EQ(results.at(0).measurement->method, "cuda_blocked_cold");
-  EXPECT_EQ(results.at(1).measurement->method, "cuda_blocked_per_call");
+  EXPECT_NEAR(results.at(0).timing->median_ns, 1e6, 3e3);
+  EXPECT_NEAR(results.at(1).timing->median_ns, 4e5, 3e3);
+  EXPECT_EQ(results.at(0).timing->method, "cuda_blocked_cold");
+  EXPECT_EQ(results.at(1).timing->method, "cuda_blocked_per_call");
 }
 
 TEST_F(GpuTiming, WorkThatWaitsFinishesAndIsLabelled) {
-  EXPECT_EQ(time({waits_when([](int earlier) { return earlier == 0; })}).measurement->method,
+  EXPECT_EQ(time({waits_when([](int earlier) { return earlier == 0; })}).timing->method,
             "cuda_blocked");
   for (const auto condition :
        {+[](int) { return true; }, +[](int earlier) { return earlier > 500; }}) {
     const Record record = time({waits_when(condition)});
-    EXPECT_EQ(record.measurement->method, "cuda_events");
+    EXPECT_EQ(record.timing->method, "cuda_events");
     EXPECT_THAT(record.remarks, ElementsAre(HasSubstr("for the GPU")));
-    EXPECT_NEAR(record.measurement->median_ns, 105'000, 6'000);
+    EXPECT_NEAR(record.timing->median_ns, 105'000, 6'000);
   }
 }
 
 TEST_F(GpuTiming, WorkThatFillsTheQueueIsNotBlockedButCanBeAGraph) {
   gpu().launch_ns = 3000;
-  EXPECT_EQ(time({takes(1, 900)}).measurement->method, "cuda_blocked");
-  EXPECT_EQ(time({takes(1, 1500)}).measurement->method, "cuda_events");
+  EXPECT_EQ(time({takes(1, 900)}).timing->method, "cuda_blocked");
+  EXPECT_EQ(time({takes(1, 1500)}).timing->method, "cuda_events");
   settings.method = Method::graph;
-  const Measurement timing = *time({takes(1, 7000)}).measurement;
+  const Measurement timing = *time({takes(1, 7000)}).timing;
   EXPECT_EQ(timing.method, "cuda_graph");
   EXPECT_NEAR(timing.median_ns, 7e6, 1e4);
 }
@@ -192,7 +193,7 @@ TEST_F(GpuTiming, WorkThatFillsTheQueueIsNotBlockedButCanBeAGraph) {
 TEST_F(GpuTiming, WorkOnTheHostAloneNeverReadsAsNothing) {
   for (const double host_us : {0.1, 30.0, 2000.0}) {
     const Record record = time({[host_us](int) { spend(std::llround(host_us * 1e3)); }});
-    EXPECT_NEAR(record.measurement->median_ns, host_us * 1e3, host_us * 10);
+    EXPECT_NEAR(record.timing->median_ns, host_us * 1e3, host_us * 10);
     EXPECT_THAT(record.remarks, ElementsAre(HasSubstr("the host's time")));
   }
 }
@@ -206,21 +207,41 @@ TEST_F(GpuTiming, CountsWorkLeftOnAnotherStream) {
         if (earlier >= from_call) launch(side, 300);
       }});
       if (context_events == 0 && from_call > 0) continue;
-      EXPECT_EQ(record.measurement->method, "cuda_synchronized");
-      if (from_call == 0) {
-        EXPECT_NEAR(record.measurement->median_ns, 300'000, 6'000);
+      EXPECT_EQ(record.timing->method, "cuda_synchronized");
+      if (from_call == 0) {  // Two launches, and then the kernel.
+        EXPECT_NEAR(record.timing->median_ns, 310'000, 6'000);
       }
     }
   }
 }
 
 TEST_F(GpuTiming, FindsWorkOnAnotherStreamThatEndsBeforeTheHostDoes) {
-  const Record record = time({[side = side_stream()](int) {
-    launch(side, 20);
-    spend(60'000);
-    launch(current(), 2);
-  }});
-  EXPECT_EQ(record.measurement->method, "cuda_synchronized");
+  for (const Method method : {Method::blocked, Method::graph}) {
+    settings.method = method;
+    const Record record = time({[side = side_stream()](int) {
+      launch(side, 20);
+      spend(60'000);
+      launch(current(), 2);
+    }});
+    EXPECT_EQ(record.timing->method, "cuda_synchronized");
+  }
+}
+
+TEST_F(GpuTiming, OneCallNeverOverlapsTheNext) {
+  const std::array streams{side_stream(), side_stream(), side_stream(), side_stream()};
+  const auto on_the_next_stream = [&](int earlier) { launch(streams.at(earlier % 4), 200); };
+  const auto hands_over = [&, done = cudaEvent_t{}](int) mutable {
+    if (done == nullptr) cudaEventCreateWithFlags(&done, cudaEventDisableTiming);
+    launch(current(), 185);
+    cudaEventRecord(done, current());
+    cudaStreamWaitEvent(streams[0], done);
+    launch(streams[0], 15);
+  };
+  for (const Method method : {Method::blocked, Method::graph, Method::cupti}) {
+    settings.method = method;
+    for (const Call& call : {Call{on_the_next_stream}, Call{hands_over}})
+      EXPECT_NEAR(time({call}).timing->median_ns, 203'000, 4'000) << name_of(method);
+  }
 }
 
 TEST_F(GpuTiming, CountsWorkThatIsJoinedButNotForked) {
@@ -228,9 +249,9 @@ TEST_F(GpuTiming, CountsWorkThatIsJoinedButNotForked) {
     for (const double side_us : {8.0, 50.0, 4000.0}) {
       gpu().launch_ns = launch_ns;
       const Record record = time({joins_unforked(side_us, 5)});
-      EXPECT_EQ(record.measurement->method, "cuda_blocked");
-      EXPECT_GE(record.measurement->median_ns, side_us * 1e3) << launch_ns;
-      EXPECT_LE(record.measurement->median_ns, (side_us + 5.1) * 1e3) << launch_ns;
+      EXPECT_EQ(record.timing->method, "cuda_blocked");
+      EXPECT_GE(record.timing->median_ns, side_us * 1e3) << launch_ns;
+      EXPECT_LE(record.timing->median_ns, (side_us + 5.1) * 1e3) << launch_ns;
     }
   }
 }
@@ -238,7 +259,7 @@ TEST_F(GpuTiming, CountsWorkThatIsJoinedButNotForked) {
 TEST_F(GpuTiming, AnOldDriverFindsSuchWorkByItsTimeAndSaysWhatItCanMiss) {
   gpu().context_events = 0;
   const Record record = time({joins_unforked(50, 5)});
-  EXPECT_GE(record.measurement->median_ns, 50'000);
+  EXPECT_GE(record.timing->median_ns, 50'000);
   EXPECT_THAT(record.remarks, ElementsAre(HasSubstr("cannot hold it back")));
   EXPECT_THAT(table_of(sweep({{"a", {takes(5)}}})), HasSubstr("older than CUDA 12.5"));
 }
@@ -255,8 +276,8 @@ TEST_F(GpuTiming, NoSingleCallDecidesTheMethod) {
         if (earlier == at) mishap();
         launch(current(), 5);
       }});
-      EXPECT_EQ(record.measurement->method, "cuda_blocked") << at;
-      EXPECT_NEAR(record.measurement->median_ns, 5'000, 150) << at;
+      EXPECT_EQ(record.timing->method, "cuda_blocked") << at;
+      EXPECT_NEAR(record.timing->median_ns, 5'000, 150) << at;
     }
   }
 }
@@ -264,8 +285,8 @@ TEST_F(GpuTiming, NoSingleCallDecidesTheMethod) {
 TEST_F(GpuTiming, TryingACaseOutRespectsItsBudget) {
   for (const Nanos reset : {Nanos{100ms}, Nanos{600ms}}) {
     const Record record = time({takes(100), [reset] { spend(reset.count()); }});
-    EXPECT_EQ(record.measurement->method, "cuda_blocked_per_call");
-    EXPECT_NEAR(record.measurement->median_ns, 100'000, 1'000);
+    EXPECT_EQ(record.timing->method, "cuda_blocked_per_call");
+    EXPECT_NEAR(record.timing->median_ns, 100'000, 1'000);
     EXPECT_LT(record.wall, 550ms + (3 * reset));
   }
   settings.budget = 20ms;
@@ -286,14 +307,14 @@ TEST_F(GpuTiming, CuptiTimesTheBusyGpuOnEveryStream) {
       sweep({{"a", {overlapping}}, {"b", {takes(7), [] { launch(current(), 900); }}}},
             {{"cache", {"warm", "cold"}}});
   for (const auto& [index, record] : results.records) {
-    EXPECT_EQ(record.measurement->median_ns, index % 2 == 0 ? 125'000 : 7'000);
-    EXPECT_TRUE(record.measurement->settled);
+    EXPECT_EQ(record.timing->median_ns, index % 2 == 0 ? 125'000 : 7'000);
+    EXPECT_TRUE(record.timing->settled);
     EXPECT_LT(record.wall, 300ms);
     EXPECT_THAT(record.remarks, IsEmpty());
   }
-  EXPECT_EQ(results.at(0).measurement->method, "cuda_cupti");
-  EXPECT_EQ(results.at(1).measurement->method, "cuda_cupti_per_call");
-  EXPECT_EQ(results.at(2).measurement->method, "cuda_cupti_cold");
+  EXPECT_EQ(results.at(0).timing->method, "cuda_cupti");
+  EXPECT_EQ(results.at(1).timing->method, "cuda_cupti_per_call");
+  EXPECT_EQ(results.at(2).timing->method, "cuda_cupti_cold");
   EXPECT_EQ(time({[](int) { spend(1000); }}).outcome, Outcome::skipped);
 }
 
@@ -301,12 +322,12 @@ TEST_F(GpuTiming, CuptiNeverCountsASampleWithRecordsMissing) {
   settings.method = Method::cupti;
   gpu().lossy_traces = 3;  // The first is of no call.
   const Record mended = time({takes(10, 2)});
-  EXPECT_EQ(mended.measurement->min_ns, 20'000);
+  EXPECT_EQ(mended.timing->min_ns, 20'000);
   EXPECT_THAT(mended.remarks, ElementsAre(HasSubstr("did not count")));
   gpu().lossy_traces = 100;
   const Record lost = time({takes(10, 2)});
   EXPECT_EQ(lost.outcome, Outcome::error);
-  EXPECT_THAT(lost.evidence, HasSubstr("CUPTI dropped 1 records"));
+  EXPECT_THAT(lost.evidence, HasSubstr("CUPTI dropped 1 of its records"));
   gpu().cupti_rival = 1;
   EXPECT_THAT(refusal<MachineError>([&] { time({takes(5)}); }), HasSubstr("another tool"));
 }
@@ -316,7 +337,7 @@ TEST_F(GpuTiming, TheImplsOfACellShareOneMethod) {
                                               {"b", {waits_when([](int) { return true; })}}};
   const Results results = sweep(kernels, {{"n", {1, 2, 3}, true}});
   for (const auto& [index, record] : results.records)
-    EXPECT_EQ(record.measurement->method, "cuda_events");
+    EXPECT_EQ(record.timing->method, "cuda_events");
   EXPECT_THAT(results.at(0).remarks, ElementsAre(HasSubstr("impl=b")));
   EXPECT_EQ(repeats, 1);
 }
@@ -328,7 +349,7 @@ TEST_F(GpuTiming, InterleavedArmsShareOneToo) {
     const Results results =
         sweep({{"a", {takes(5)}}, {"b", {waits_when(condition)}}}, {{"n", {1, 2, 3}, true}});
     for (const auto& [index, record] : results.records)
-      EXPECT_EQ(record.measurement->method, "cuda_events");
+      EXPECT_EQ(record.timing->method, "cuda_events");
   }
   EXPECT_EQ(repeats, 0);
 }
@@ -338,14 +359,14 @@ TEST_F(GpuTiming, ResumingMendsACellThatWasLeftWithTwoMethods) {
   const std::map<std::size_t, Record> mixed{{0, sweep({{"a", {takes(5)}}}).at(0)},
                                             {1, sweep({{"b", waits}}).at(0)}};
   finished = mixed;
-  EXPECT_EQ(sweep({{"a", {takes(5)}}, {"b", waits}}).at(0).measurement->method, "cuda_events");
+  EXPECT_EQ(sweep({{"a", {takes(5)}}, {"b", waits}}).at(0).timing->method, "cuda_events");
 }
 
 TEST_F(GpuTiming, ACellThatCannotBeCapturedIsBlockedInstead) {
   settings.method = Method::graph;
   const Results results = sweep({{"a", {takes(5)}}, {"b", {[](int) { launch(nullptr, 5); }}}});
-  EXPECT_EQ(results.at(0).measurement->method, "cuda_blocked");
-  EXPECT_EQ(results.at(1).measurement->method, "cuda_blocked");
+  EXPECT_EQ(results.at(0).timing->method, "cuda_blocked");
+  EXPECT_EQ(results.at(1).timing->method, "cuda_blocked");
   EXPECT_THAT(results.at(1).remarks,
               Contains(HasSubstr("cannot be captured (cudaErrorStreamCapture")));
 }
@@ -357,8 +378,8 @@ TEST_F(GpuTiming, ASlowCaseIsNotProbedIntoATimeout) {
 }
 
 TEST_F(GpuTiming, KeepsAndFlagsTheSamplesOfAThrottledOrSharedGpu) {
-  const Measurement healthy = *time({takes(100)}).measurement;
-  EXPECT_EQ(healthy.throttled + healthy.other_processes, 0);
+  const Measurement healthy = *time({takes(100)}).timing;
+  EXPECT_EQ(std::ssize(healthy.throttled_samples) + healthy.other_processes, 0);
   EXPECT_EQ(healthy.sm_clock_mhz, 1500);
 
   gpu().other_processes = 2;
@@ -366,9 +387,9 @@ TEST_F(GpuTiming, KeepsAndFlagsTheSamplesOfAThrottledOrSharedGpu) {
     gpu().sm_mhz = mhz;
     gpu().clock_reasons = reasons;
     const Results results = sweep({{"only", {takes(100)}}});
-    const Measurement timing = *results.at(0).measurement;
+    const Measurement timing = *results.at(0).timing;
     EXPECT_EQ(timing.count, healthy.count);
-    EXPECT_EQ(timing.throttled, timing.count);
+    EXPECT_EQ(std::ssize(timing.throttled_samples), timing.count);
     EXPECT_EQ(timing.other_processes, 2);
     EXPECT_THAT(table_of(results), HasSubstr("throttled, shared GPU"));
   }
@@ -377,7 +398,7 @@ TEST_F(GpuTiming, KeepsAndFlagsTheSamplesOfAThrottledOrSharedGpu) {
 TEST_F(GpuTiming, ClocksThatAUserLockedLowAreNotThrottled) {
   gpu().sm_mhz = 600;
   gpu().clock_reasons = 0x2;
-  EXPECT_EQ(time({takes(100)}).measurement->throttled, 0);
+  EXPECT_THAT(time({takes(100)}).timing->throttled_samples, IsEmpty());
 }
 
 }  // namespace

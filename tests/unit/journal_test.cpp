@@ -1,4 +1,4 @@
-#include "harness/results/journal.h"
+#include "harness/journal/journal.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,7 +6,7 @@
 #include "harness/core/checksum.h"
 #include "harness/core/errors.h"
 #include "harness/core/files.h"
-#include "harness/results/run_directory.h"
+#include "harness/journal/run_directory.h"
 #include "tests/support/expectations.h"
 #include "tests/support/fake_workers.h"
 
@@ -37,14 +37,13 @@ class Journal : public ::testing::Test {
 };
 
 TEST(Checksum, MatchesThePublishedCheckValues) {
-  EXPECT_EQ(crc32("123456789"), 0xCBF43926U);
   EXPECT_EQ(fingerprint_text("a"), "af63dc4c8601ec8c");
 }
 
 TEST_F(Journal, KeepsARecordExactly) {
   Record record = passed(2);
-  record.measurement = {.method = "m", .median_ns = 0.1, .peak_bytes = 1LL << 40};
-  record.measurement->samples_ns = {1.0 / 3, 1e-300};
+  record.timing = {.method = "m", .median_ns = 0.1, .peak_bytes = 1LL << 40};
+  record.timing->samples_ns = {1.0 / 3, 1e-300};
   record.error = INFINITY;
   record.evidence = "two\nlines \xff";
   record.inferred_from = passed(0).point;
@@ -52,9 +51,9 @@ TEST_F(Journal, KeepsARecordExactly) {
 
   const Results results = *read().results;
   const Record back = results.at(2);
-  EXPECT_EQ(back.measurement->samples_ns, record.measurement->samples_ns);
-  EXPECT_EQ(back.measurement->peak_bytes, 1LL << 40);
-  EXPECT_TRUE(std::isnan(back.measurement->spread_ns));
+  EXPECT_EQ(back.timing->samples_ns, record.timing->samples_ns);
+  EXPECT_EQ(back.timing->peak_bytes, 1LL << 40);
+  EXPECT_TRUE(std::isnan(back.timing->spread_ns));
   EXPECT_EQ(back.error, INFINITY);
   EXPECT_EQ(back.evidence, "two\nlines \xEF\xBF\xBD");
   EXPECT_EQ(back.inferred_from, record.inferred_from);
@@ -100,6 +99,18 @@ TEST_F(Journal, JoinsOthersOfTheSameSweepOnly) {
   header.plan.settings.seed = 8;
   JournalWriter{scratch.path() / "journal-2.jsonl", header}.append(passed(2));
   EXPECT_THAT(refusal<InputError>([&] { return read(); }), HasSubstr("--seed was 7, now 8"));
+}
+
+TEST_F(Journal, IsReadOnFromWhereItWasLeft) {
+  const std::string whole = three_records();
+  for (std::size_t length = 0; length < whole.size(); length += 7) {
+    scratch.write("journal.jsonl", whole.substr(0, length));
+    JournalContents contents = read();
+    scratch.write("journal.jsonl", whole);
+    contents = read_journals(scratch.path(), Samples::keep, std::move(contents));
+    ASSERT_EQ(contents.results->records.size(), 3U) << length;
+    ASSERT_THAT(contents.warnings, ElementsAre()) << length;
+  }
 }
 
 TEST_F(Journal, ThatIsSomebodyElsesFileIsRefused) {

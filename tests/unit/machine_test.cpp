@@ -2,9 +2,9 @@
 
 #include "harness/core/errors.h"
 #include "harness/core/host.h"
-#include "harness/device/choice.h"
-#include "harness/supervisor/death.h"
-#include "harness/supervisor/diagnosis.h"
+#include "harness/process/death.h"
+#include "harness/process/device_choice.h"
+#include "harness/process/diagnosis.h"
 #include "tests/support/expectations.h"
 
 namespace ksweep::testing {
@@ -51,10 +51,14 @@ TEST(Diagnosis, TakesAnInternalErrorForOomOnlyOnAFullDevice) {
   for (const char* const message :
        {"CUSOLVER_STATUS_INTERNAL_ERROR", "CUDNN_STATUS_INTERNAL_ERROR",
         "GET was unable to find an engine to execute this computation"}) {
-    EXPECT_EQ(diagnose({.evidence = message}).outcome, Outcome::error);
-    EXPECT_EQ(diagnose({.evidence = message, .device_full = true}).outcome, Outcome::oom);
+    EXPECT_EQ(diagnose({.evidence = message, .gpu_memory = {{1 << 30, 1 << 30}}}).outcome,
+              Outcome::error);
+    EXPECT_EQ(diagnose({.evidence = message, .gpu_memory = {{1 << 20, 1 << 30}}}).outcome,
+              Outcome::oom);
+    EXPECT_EQ(diagnose({.evidence = message, .was_refused_memory = true}).outcome, Outcome::oom);
   }
-  EXPECT_EQ(diagnose({.evidence = "bad shape", .device_full = true}).outcome, Outcome::error);
+  EXPECT_EQ(diagnose({.evidence = "bad shape", .was_refused_memory = true}).outcome,
+            Outcome::error);
 }
 
 TEST(Host, HasNoMoreRoomThanItsTightestCgroup) {
@@ -90,19 +94,28 @@ TEST(Host, FindsAGpuWithoutADriver) {
 }
 
 TEST(DeviceChoice, AutoTakesTheCpuOnlyWhereNoGpuIsMeant) {
-  EXPECT_EQ(choose_gpu("auto", {.usable = 2}, {.installed = true}), 0);
-  EXPECT_EQ(choose_gpu("auto", {}, {}), std::nullopt);
-  EXPECT_EQ(choose_gpu("auto", {}, {.installed = true, .visible_devices = ""}), std::nullopt);
-  EXPECT_THAT(refusal<MachineError>(
-                  [] { choose_gpu("auto", {.obstacle = "an old driver"}, {.installed = true}); }),
+  EXPECT_EQ(choose_device("auto", {.usable = 2}, {.installed = true}), "cuda:0");
+  EXPECT_EQ(choose_device("auto", {}, {}), "cpu");
+  EXPECT_EQ(choose_device("auto", {}, {.installed = true, .visible_devices = ""}), "cpu");
+  EXPECT_THAT(refusal<MachineError>([] {
+                choose_device("auto", {.obstacle = "an old driver"}, {.installed = true});
+              }),
               AllOf(HasSubstr("an old driver"), HasSubstr("--device cpu")));
 }
 
+TEST(MemoryLimit, LeavesRoomForACaseAndAdvisesOneThatDoes) {
+  EXPECT_EQ(choose_memory_limit({}, {}, 5), std::nullopt);
+  EXPECT_EQ(choose_memory_limit({}, 1 << 30, 5), (1 << 30) + 5);
+  EXPECT_THAT(refusal<MachineError>([] { choose_memory_limit(32 << 20, {}, 5); }),
+              HasSubstr("at least 33 MiB"));
+  EXPECT_EQ(choose_memory_limit(33 << 20, 1 << 30, 5), 33 << 20);
+}
+
 TEST(DeviceChoice, CudaNeedsThatGpu) {
-  EXPECT_EQ(choose_gpu("cuda:1", {.usable = 2}, {}), 1);
-  EXPECT_THAT(refusal<MachineError>([] { choose_gpu("cuda:2", {.usable = 2}, {}); }),
+  EXPECT_EQ(choose_device("cuda:1", {.usable = 2}, {}), "cuda:1");
+  EXPECT_THAT(refusal<MachineError>([] { choose_device("cuda:2", {.usable = 2}, {}); }),
               HasSubstr("from 0 to 1"));
-  EXPECT_THAT(refusal<MachineError>([] { choose_gpu("cuda", {}, {}); }),
+  EXPECT_THAT(refusal<MachineError>([] { choose_device("cuda", {}, {}); }),
               HasSubstr("no NVIDIA GPU"));
 }
 

@@ -1,12 +1,12 @@
-#include "harness/plan/plan.h"
+#include "harness/cases/plan.h"
 
 #include <random>
 #include <set>
 
+#include "harness/cases/scenario_rules.h"
+#include "harness/cases/values.h"
 #include "harness/core/errors.h"
 #include "harness/core/text.h"
-#include "harness/plan/scenario_rules.h"
-#include "harness/plan/values.h"
 #include "tests/support/expectations.h"
 
 namespace ksweep::testing {

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "harness/results/trace_report.h"
+#include "harness/report/trace_report.h"
 #include "profiling/nsight/counters.h"
 
 namespace ksweep {

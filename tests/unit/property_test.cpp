@@ -6,11 +6,11 @@
 #include <numeric>
 #include <set>
 
+#include "harness/cases/shards.h"
+#include "harness/cases/values.h"
 #include "harness/core/files.h"
-#include "harness/plan/distributions.h"
-#include "harness/plan/shards.h"
-#include "harness/plan/values.h"
-#include "harness/results/journal.h"
+#include "harness/expression/distributions.h"
+#include "harness/journal/journal.h"
 #include "tests/support/expectations.h"
 #include "tests/support/fake_workers.h"
 

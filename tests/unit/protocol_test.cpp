@@ -11,16 +11,33 @@ TEST(Protocol, KeepsTheTypesOfAxisValues) {
   EXPECT_EQ(std::get<Prepare>(decode_request(encode(Prepare{.point = point}))).point, point);
 }
 
-TEST(Protocol, RejectsAnythingButAWholeReply) {
-  for (const std::string& line :
-       {std::string{}, std::string{"[]"},
-        std::string{R"({"type":"ready","provenance":{},"method":"","shortest_sample_ns":1e30})"},
-        std::string{R"({"type":"timings"})"},
-        std::string{R"({"type":"timings","elapsed_ns":[null],"host_ns":[1]})"},
-        std::string{R"({"type":"failure","outcome":"ok","evidence":"","fatal":false})"},
-        std::string(100'000, '[')}) {
-    EXPECT_THROW(decode_reply(line), FormatError) << line.substr(0, 80);
+/// Whether a worker's line would be taken as the reply to one sample.
+bool is_taken(const std::string& line) {
+  try {
+    return answers(decode_reply(line), Measure{});
+  } catch (const FormatError&) {
+    return false;
   }
+}
+
+TEST(Protocol, RejectsASoundReplyWithOneFlaw) {
+  const std::string timings = encode(Timings{{1}, {2}, 3});
+  const std::string failure = encode(Failure{.outcome = Outcome::oom});
+  for (const auto& [sound, part, flaw] : std::vector<std::array<std::string, 3>>{
+           {timings, "[1.0]", "[null]"},
+           {timings, "[1.0]", R"(["inf"])"},
+           {timings, ":3,", ":1e30,"},
+           {timings, "host_ns", "other_ns"},
+           {timings, R"("timings")", R"("times")"},
+           {timings, R"("gpus")",
+            R"("deep":)" + std::string(40, '[') + std::string(40, ']') + R"(,"gpus")"},
+           {failure, "oom", "ok"},
+           {failure, "oom", "crash"},
+           {failure, "oom", "full"}}) {
+    ASSERT_TRUE(is_taken(sound));
+    EXPECT_FALSE(is_taken(std::string{sound}.replace(sound.find(part), part.size(), flaw))) << flaw;
+  }
+  EXPECT_FALSE(is_taken("") || is_taken("[]"));
 }
 
 TEST(Protocol, TimingsMustBeTheOnesAskedFor) {

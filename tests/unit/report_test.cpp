@@ -1,9 +1,9 @@
-#include "harness/results/report.h"
+#include "harness/report/report.h"
 
 #include <gmock/gmock.h>
 
-#include "harness/cli/progress.h"
-#include "harness/results/exports.h"
+#include "harness/export/exports.h"
+#include "harness/report/progress.h"
 #include "tests/support/fake_workers.h"
 
 namespace ksweep::testing {
@@ -45,16 +45,16 @@ TEST(Report, ChoosesUnitsAfterRounding) {
 
 TEST(Report, CallsTheSpreadOfOneSampleUnknown) {
   const Results results =
-      one_case({.outcome = Outcome::ok, .measurement = Measurement{.count = 1, .median_ns = 5e6}});
+      one_case({.outcome = Outcome::ok, .timing = Measurement{.count = 1, .median_ns = 5e6}});
   EXPECT_THAT(render_text(make_report(results), Colour::off),
               AllOf(HasSubstr("5.0 ms  unknown"), HasSubstr("unsteady, unchecked")));
 }
 
 TEST(Report, NeverShowsTheTimeOfAWrongAnswer) {
-  const Results results = one_case(
-      {.outcome = Outcome::wrong, .measurement = Measurement{.count = 1, .median_ns = 77e6}});
+  const Results results =
+      one_case({.outcome = Outcome::wrong, .timing = Measurement{.count = 1, .median_ns = 77e6}});
   for (const std::string& text :
-       {render_text(make_report(results), Colour::off), to_csv(results), to_json(results)}) {
+       {render_text(make_report(results), Colour::off), to_csv(results), to_json_text(results)}) {
     EXPECT_THAT(text, AllOf(HasSubstr("wrong"), Not(HasSubstr("77"))));
   }
 }
@@ -69,7 +69,7 @@ TEST(Report, KeepsAScenariosWordsAsText) {
 }
 
 TEST(Progress, WritesPlainLinesNowAndThenOffATerminal) {
-  cli::Progress progress{12, {}, 0, 0};
+  Progress progress{12, {}, 0, 0};
   EXPECT_EQ(progress.advance({.outcome = Outcome::ok}, 1s), "");
   EXPECT_EQ(progress.advance({.outcome = Outcome::oom}, 20s), "2/12  ETA 1:40  1 ok, 1 oom\n");
   EXPECT_EQ(
@@ -80,10 +80,9 @@ TEST(Progress, WritesPlainLinesNowAndThenOffATerminal) {
 TEST(Progress, RedrawsABarThatFitsTheTerminal) {
   OutcomeCounts resumed;
   resumed.add(Outcome::ok, 4);
-  EXPECT_EQ((cli::Progress{10, resumed, 4, 80}.advance({.outcome = Outcome::ok}, 2s)),
+  EXPECT_EQ((Progress{10, resumed, 4, 80}.advance({.outcome = Outcome::ok}, 2s)),
             "\r\x1b[K[##########..........] 5/10  ETA 0:10  5 ok");
-  EXPECT_EQ((cli::Progress{10, resumed, 4, 6}.advance({.outcome = Outcome::ok}, 2s)),
-            "\r\x1b[K[####");
+  EXPECT_EQ((Progress{10, resumed, 4, 6}.advance({.outcome = Outcome::ok}, 2s)), "\r\x1b[K[####");
 }
 
 }  // namespace

@@ -35,43 +35,43 @@ TEST(Sampling, StoresEverySampleOfAFixedCount) {
   int calls = 0;
   const auto one_to_ten = [&calls](Nanos) { return 100ms * (1 + (calls++ % 10)); };
   const Record record = measure({.call = one_to_ten}, {.samples = 10});
-  ASSERT_EQ(record.measurement->samples_ns.size(), 10U);
-  EXPECT_NEAR(record.measurement->median_ns, 550e6, 100);
-  EXPECT_FALSE(record.measurement->steady);
+  ASSERT_EQ(record.timing->samples_ns.size(), 10U);
+  EXPECT_NEAR(record.timing->median_ns, 550e6, 100);
+  EXPECT_FALSE(record.timing->steady);
 }
 
 TEST(Sampling, StopsSoonAfter200msOnceSteady) {
   const Record record = measure(takes(300us), {.budget = 10s});
-  EXPECT_TRUE(record.measurement->settled);
-  EXPECT_NEAR(record.measurement->median_ns, 300e3, 100);
+  EXPECT_TRUE(record.timing->settled);
+  EXPECT_NEAR(record.timing->median_ns, 300e3, 100);
   EXPECT_THAT(record.wall, ::testing::AllOf(::testing::Ge(200ms), ::testing::Lt(260ms)));
 }
 
 TEST(Sampling, AmortisesTheClockOverShortCalls) {
   for (const Nanos budget : {Nanos{1us}, Nanos{5ms}, Nanos{500ms}}) {
-    EXPECT_NEAR(measure(takes(2ns), {.budget = budget}).measurement->median_ns, 2, 0.01);
+    EXPECT_NEAR(measure(takes(2ns), {.budget = budget}).timing->median_ns, 2, 0.01);
   }
 }
 
 TEST(Sampling, RecalibratesIfAHiccupCutCalibrationShort) {
   int calls = 0;
   const Record record = measure({.call = [&calls](Nanos) { return ++calls == 2 ? 5ms : 10ns; }});
-  EXPECT_NEAR(record.measurement->median_ns, 10, 0.01);
+  EXPECT_NEAR(record.timing->median_ns, 10, 0.01);
 }
 
 TEST(Sampling, AWarmUpIsOutlastedOrFlagged) {
   const Behaviour warming{.call = [](Nanos busy) { return busy < 150ms ? 11ms : 8ms; }};
   for (Nanos budget = 10ms; budget <= 1s; budget += 10ms) {
-    const Measurement timing = *measure(warming, {.budget = budget}).measurement;
+    const Measurement timing = *measure(warming, {.budget = budget}).timing;
     if (timing.settled) {
       EXPECT_NEAR(timing.median_ns, 8e6, 1e3) << format_duration(budget);
     }
   }
-  EXPECT_TRUE(measure(warming).measurement->settled);
+  EXPECT_TRUE(measure(warming).timing->settled);
 }
 
 TEST(Sampling, TheFirstCallIsNeitherASampleNorPartOfTheBudget) {
-  const Measurement timing = *measure({.first_call_extra = 30s}).measurement;
+  const Measurement timing = *measure({.first_call_extra = 30s}).timing;
   EXPECT_NEAR(timing.first_call_ns, 30.001e9, 1e3);
   EXPECT_TRUE(timing.settled);
   EXPECT_THAT(timing.samples_ns, ::testing::Each(::testing::DoubleNear(1e6, 100)));
@@ -80,9 +80,9 @@ TEST(Sampling, TheFirstCallIsNeitherASampleNorPartOfTheBudget) {
 TEST(Sampling, ASlowCaseGetsOneSampleAndNoSpread) {
   const Record record = measure(takes(20s));
   EXPECT_EQ(record.outcome, Outcome::ok);
-  EXPECT_EQ(record.measurement->count, 1);
-  EXPECT_TRUE(std::isnan(record.measurement->spread_ns));
-  EXPECT_FALSE(record.measurement->settled);
+  EXPECT_EQ(record.timing->count, 1);
+  EXPECT_TRUE(std::isnan(record.timing->spread_ns));
+  EXPECT_FALSE(record.timing->settled);
 }
 
 TEST(Sampling, AResetCostsSamplesButStaysOutOfTheResult) {
@@ -90,8 +90,8 @@ TEST(Sampling, AResetCostsSamplesButStaysOutOfTheResult) {
     Behaviour behaviour = takes(1us);
     behaviour.reset = reset;
     const Record record = measure(behaviour);
-    EXPECT_NEAR(record.measurement->median_ns, 1000, 31);
-    EXPECT_EQ(record.measurement->method, "fake_per_call");
+    EXPECT_NEAR(record.timing->median_ns, 1000, 31);
+    EXPECT_EQ(record.timing->method, "fake_per_call");
     EXPECT_LT(record.wall, 550ms + (2 * reset));
   }
 }

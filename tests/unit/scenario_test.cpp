@@ -7,21 +7,23 @@
 #include "kernels/householder/householder.h"
 #include "scenarios/exponential.h"
 #include "scenarios/householder.h"
+#include "tests/support/check_in_process.h"
 
 namespace ksweep::scenarios {
 namespace {
 
 using kernels::blocked_wy;
+using testing::check_in_process;
 
 Case shape(std::int64_t b, std::int64_t d, std::int64_t r, const std::string& dtype = "float32") {
   return {{"threads", 1}, {"pass", "fwd_bwd"}, {"dtype", dtype}, {"b", b}, {"d", d}, {"r", r}};
 }
 
-protocol::Verdict judge(HouseholderKernel kernel, const Case& point) {
+Verdict judge(HouseholderKernel kernel, const Case& point) {
   const Scenario scenario{.prepare = [kernel](const Params& params, Inputs& inputs) {
     return reflect(kernel, params, inputs);
   }};
-  return LiveCase{scenario, {.point = point}, at::kCPU}.check();
+  return check_in_process(scenario, {.point = point});
 }
 
 /// Equal to `tensor`, with its gradient multiplied by `factor`.
@@ -78,7 +80,7 @@ TEST(HouseholderScenario, AccusesNoRightKernelWhateverTheSeed) {
     for (const std::string& impl : scenario.axes.at(0).choices) {
       point.back().second = impl;
       for (std::int64_t seed = 0; seed < 10; ++seed) {
-        const protocol::Verdict verdict = LiveCase{scenario, {point, seed}, at::kCPU}.check();
+        const Verdict verdict = check_in_process(scenario, {point, seed});
         EXPECT_TRUE(verdict.checked && verdict.passed) << to_text(point) << ": " << verdict.detail;
       }
     }
@@ -109,7 +111,7 @@ TEST(OrthogonalityError, SeesEveryBlockAndNan) {
   EXPECT_TRUE(std::isnan(orthogonality_error({q})));
 }
 
-protocol::Verdict judge_scaled(Scenario scenario, const Case& point, double factor) {
+Verdict judge_scaled(Scenario scenario, const Case& point, double factor) {
   scenario.prepare = [prepare = scenario.prepare, factor](const Params& params, Inputs& inputs) {
     Workload workload = prepare(params, inputs);
     workload.run = [run = workload.run, factor](const Tensors& in) {
@@ -117,9 +119,7 @@ protocol::Verdict judge_scaled(Scenario scenario, const Case& point, double fact
     };
     return workload;
   };
-  LiveCase live{scenario, {.point = point}, at::kCPU};
-  live.check();
-  return live.check({.appeal = true});
+  return check_in_process(scenario, {.point = point});
 }
 
 TEST(MatrixExpScenario, CanFailEvenInFloat64) {
@@ -132,14 +132,14 @@ TEST(MatrixExpScenario, AllowsForThePolynomialThatSmallNormsGet) {
   const Scenario scenario = matrix_exp();
   for (const char* const dtype : {"float32", "float64"}) {
     for (std::int64_t seed = 0; seed < 500; ++seed) {
-      EXPECT_EQ(LiveCase(scenario, {shape(1, 2, 1, dtype), seed}, at::kCPU).check().detail, "");
+      EXPECT_EQ(check_in_process(scenario, {shape(1, 2, 1, dtype), seed}).detail, "");
     }
   }
 }
 
 TEST(OperatorScenario, AllowsCancellationButNotTf32) {
   const auto product = [](std::int64_t m, std::int64_t k, std::int64_t seed) {
-    const Call call{.name = "aten::mm",
+    const Call call{.name = "aten::mm.",
                     .arguments = {{TensorSpec{.sizes = {m, k}, .seed = seed}},
                                   {TensorSpec{.sizes = {k, m}, .seed = seed + 1000}}}};
     return Scenario{.prepare = [call](const Params& params, Inputs&) {

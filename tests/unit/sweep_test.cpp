@@ -61,9 +61,9 @@ TEST(Sweep, ACheckThatRunsOutOfRoomLeavesTheCaseUnchecked) {
   EXPECT_TRUE(records[3].checked);
 }
 
-TEST(Sweep, AnAppealThatFailsLeavesTheCaseWrong) {
-  FakeWorkers workers =
-      in_turn({{.appeal_fails = timeout, .wrong = true}, {.appeal_fails = oom, .wrong = true}, {}});
+TEST(Sweep, ARecheckThatFailsLeavesTheCaseWrong) {
+  FakeWorkers workers = in_turn(
+      {{.recheck_fails = timeout, .wrong = true}, {.recheck_fails = oom, .wrong = true}, {}});
   EXPECT_THAT(outcomes(workers.sweep(line_of(3))), ElementsAre(wrong, wrong, ok));
 }
 
@@ -97,9 +97,13 @@ TEST(Sweep, StopsIfTheBuildChangesUnderIt) {
 
 TEST(Sweep, ReplacementsAskForTheDeviceThatAutoChose) {
   FakeWorkers workers = in_turn({fails(crash), {}});
-  workers.greet = [](int) { return protocol::Ready{.provenance = {{"device", "cuda:0"}}}; };
+  workers.gpus = 1;
+  workers.greet = [&](int) {
+    workers.gpus = 0;  // It is lost.
+    return protocol::Ready{};
+  };
   workers.sweep(line_of(2));
-  EXPECT_EQ(workers.greetings.at(0).device, "auto");
+  EXPECT_EQ(workers.greetings.at(0).device, "cuda:0");
   EXPECT_EQ(workers.greetings.at(1).device, "cuda:0");
 }
 

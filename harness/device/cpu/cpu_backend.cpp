@@ -74,22 +74,13 @@ class CountingAllocator final : public c10::Allocator {
 
 class CpuMemory final : public TensorMemory {
  public:
-  explicit CpuMemory(std::optional<std::int64_t> spare_bytes) : spare_bytes_(spare_bytes) {}
-
   // RLIMIT_AS would also count libtorch's code and each thread's untouched arena.
-  std::optional<std::int64_t> limit(std::optional<std::int64_t> bytes) override {
-    const Host host;
-    const std::int64_t least = host.data_bytes() + (std::int64_t{32} << 20);
-    if (bytes && *bytes < least) {
-      throw InputError("--memory-limit " + format_bytes(*bytes) +
-                       " leaves no room for a case; with PyTorch loaded, give at least " +
-                       format_bytes(least));
-    }
-    if (spare_bytes_ && !bytes) bytes = std::max(least, host.data_bytes() + *spare_bytes_);
-    if (!bytes) return std::nullopt;
+  std::int64_t held() override { return Host{}.data_bytes(); }
+
+  std::int64_t limit(std::int64_t bytes) override {
     rlimit cap{};
     ::getrlimit(RLIMIT_DATA, &cap);
-    cap.rlim_cur = std::min(cap.rlim_cur, static_cast<rlim_t>(*bytes));
+    cap.rlim_cur = std::min(cap.rlim_cur, static_cast<rlim_t>(bytes));
     if (::setrlimit(RLIMIT_DATA, &cap) != 0)
       throw MachineError("cannot cap memory: " + last_error());
     return static_cast<std::int64_t>(cap.rlim_cur);
@@ -102,18 +93,14 @@ class CpuMemory final : public TensorMemory {
     stop_counting();
     return std::nullopt;
   }
-
- private:
-  std::optional<std::int64_t> spare_bytes_;
 };
 
 }  // namespace
 
-Backend open_cpu(const std::string& model, std::int64_t cache_bytes,
-                 std::optional<std::int64_t> spare_bytes) {
+Backend open_cpu(const std::string& model, std::int64_t cache_bytes) {
   steady_the_heap();
   return {.device = std::make_unique<CpuDevice>(model, cache_bytes),
-          .memory = std::make_unique<CpuMemory>(spare_bytes)};
+          .memory = std::make_unique<CpuMemory>()};
 }
 
 }  // namespace ksweep

@@ -26,20 +26,20 @@ class CpuDevice : public Device {
 
   // Each line is read and written: a large memset would bypass the cache.
   void flush_cache() override {
-    ballast_.resize(static_cast<std::size_t>(2 * cache_bytes_));
-    for (std::size_t i = 0; i < ballast_.size(); i += 64) ++ballast_[i];
+    flush_buffer_.resize(static_cast<std::size_t>(2 * cache_bytes_));
+    for (std::size_t i = 0; i < flush_buffer_.size(); i += 64) ++flush_buffer_[i];
   }
 
   void mark() override {}
   void set_profiling(bool /*on*/) override {}
   void synchronize() override {}
   bool is_healthy() noexcept override { return true; }
-  bool is_nearly_full() noexcept override { return false; }
+  std::optional<MemoryLeft> memory_left() noexcept override { return std::nullopt; }
 
  private:
   std::string model_;
   std::int64_t cache_bytes_;
-  std::vector<unsigned char> ballast_;
+  std::vector<unsigned char> flush_buffer_;
 };
 
 }  // namespace ksweep

@@ -9,7 +9,6 @@
 #include <map>
 #include <utility>
 
-#include "harness/core/errors.h"
 #include "harness/device/backend.h"
 #include "harness/device/cuda/cuda_device.h"
 
@@ -24,17 +23,13 @@ class CudaMemory final : public TensorMemory {
   CudaMemory(c10::DeviceIndex index, std::int64_t total_bytes)
       : index_(index), total_bytes_(total_bytes) {}
 
-  std::optional<std::int64_t> limit(std::optional<std::int64_t> bytes) override {
-    if (!bytes) return std::nullopt;
+  std::int64_t held() override {
     allocator::emptyCache();
-    const std::int64_t least =
-        allocator::getDeviceStats(index_).reserved_bytes[0].current + (std::int64_t{32} << 20);
-    if (*bytes < least) {
-      throw InputError("--memory-limit " + format_bytes(*bytes) +
-                       " leaves no room for a case; with cuBLAS loaded, give at least " +
-                       format_bytes(least));
-    }
-    const std::int64_t cap = std::min(*bytes, total_bytes_);
+    return allocator::getDeviceStats(index_).reserved_bytes[0].current;
+  }
+
+  std::int64_t limit(std::int64_t bytes) override {
+    const std::int64_t cap = std::min(bytes, total_bytes_);
     allocator::setMemoryFraction(static_cast<double>(cap) / static_cast<double>(total_bytes_),
                                  index_);
     return cap;
@@ -103,10 +98,17 @@ Loop capture(const Loop& loop, std::int64_t calls) {
   return [graph](std::int64_t /*calls*/) { graph->replay(); };
 }
 
+std::int64_t count_contexts() {
+  std::int64_t count = 0;
+  for (c10::DeviceIndex i = 0; i < c10::cuda::device_count(); ++i)
+    count += c10::cuda::hasPrimaryContext(i) ? 1 : 0;
+  return count;
+}
+
 }  // namespace
 
-CudaSurvey survey_cuda() {
-  CudaSurvey survey = count_gpus();
+protocol::Gpus survey_cuda() {
+  protocol::Gpus survey = count_gpus();
   if (survey.usable > 0 && !at::hasCUDA()) {
     return {.obstacle = "PyTorch cannot use it. Check torch.cuda.is_available(), then rebuild"};
   }
@@ -127,7 +129,10 @@ Backend open_cuda(int index, bool graphs) {
     c10::cuda::setCurrentCUDAStream(c10::cuda::getStreamFromExternal(stream, device_index));
   }
   auto memory = std::make_unique<CudaMemory>(device_index, device->total_bytes());
-  return {.device = std::move(device), .memory = std::move(memory), .capture = capture};
+  return {.device = std::move(device),
+          .memory = std::move(memory),
+          .capture = capture,
+          .count_contexts = count_contexts};
 }
 
 }  // namespace ksweep

@@ -58,7 +58,7 @@ double nanoseconds_between(cudaEvent_t first, cudaEvent_t second) {
 
 }  // namespace
 
-CudaSurvey count_gpus() {
+protocol::Gpus count_gpus() {
   int count = 0;  // Left unwritten without a driver.
   const cudaError_t error = cudaGetDeviceCount(&count);
   if (error == cudaSuccess && count > 0) return {.usable = count};
@@ -168,13 +168,13 @@ Sample CudaDevice::time(const Loop& loop, std::int64_t iterations, Nanos hold) {
   const std::chrono::duration<double, std::nano> host = Clock::now() - began;
   check(cudaEventRecord(stop_.get(), stream), "recording the end of a sample");
   check(cudaGetLastError(), "launching the case's kernels");
-  bool gave_way = !whole_ && has_begun();
+  bool started_early = !whole_ && has_begun();
   Clock::time_point last_queued = Clock::now();
   join_every_stream(stream);
   check(cudaEventRecord(idle_.get(), stream), "recording the end of all work");
   if (whole_) {  // Otherwise the host has waited for the other streams.
     last_queued = Clock::now();
-    gave_way = has_begun();
+    started_early = has_begun();
   }
   synchronize();
   if (current_stream_() != stream) {
@@ -189,7 +189,7 @@ Sample CudaDevice::time(const Loop& loop, std::int64_t iterations, Nanos hold) {
           .host_ns = host.count(),
           .stray_ns = stray_ns,
           .overrun_ns = std::max(0.0, std::min(stray_ns, lag_ns)),
-          .gave_way = gave_way};
+          .started_early = started_early};
 }
 
 void CudaDevice::mark() {
@@ -206,12 +206,12 @@ void CudaDevice::mark() {
 // Twice the cache's size, since it does not always evict its oldest line.
 void CudaDevice::flush_cache() {
   const std::size_t bytes = 2 * static_cast<std::size_t>(properties_.l2CacheSize);
-  if (!ballast_) {
+  if (!flush_buffer_) {
     void* memory = nullptr;
     check(cudaMalloc(&memory, bytes), "making room to flush the cache");
-    ballast_.reset(memory);
+    flush_buffer_.reset(memory);
   }
-  check(cudaMemsetAsync(ballast_.get(), 0, bytes, current_stream_()), "flushing the cache");
+  check(cudaMemsetAsync(flush_buffer_.get(), 0, bytes, current_stream_()), "flushing the cache");
 }
 
 void CudaDevice::set_profiling(bool on) {
@@ -229,11 +229,11 @@ bool CudaDevice::is_healthy() noexcept {
   return cudaDeviceSynchronize() == cudaSuccess;
 }
 
-bool CudaDevice::is_nearly_full() noexcept {
+std::optional<MemoryLeft> CudaDevice::memory_left() noexcept {
   std::size_t free = 0;
   std::size_t total = 0;
-  return cudaMemGetInfo(&free, &total) == cudaSuccess &&
-         free < std::max(total / 50, std::size_t{256} << 20U);
+  if (cudaMemGetInfo(&free, &total) != cudaSuccess) return std::nullopt;
+  return MemoryLeft{static_cast<std::int64_t>(free), static_cast<std::int64_t>(total)};
 }
 
 }  // namespace ksweep

@@ -7,13 +7,13 @@
 #include <memory>
 #include <type_traits>
 
-#include "harness/device/choice.h"
 #include "harness/device/device.h"
+#include "harness/protocol/messages.h"
 
 namespace ksweep {
 
 /// Asks the CUDA runtime how many GPUs it can use.
-CudaSurvey count_gpus();
+protocol::Gpus count_gpus();
 
 /// Times work with CUDA events. It knows only CUDA, and nothing of PyTorch.
 class CudaDevice final : public Device {
@@ -33,7 +33,7 @@ class CudaDevice final : public Device {
   void set_profiling(bool on) override;
   void synchronize() override;
   bool is_healthy() noexcept override;
-  bool is_nearly_full() noexcept override;
+  std::optional<MemoryLeft> memory_left() noexcept override;
 
  private:
   struct Destroy {
@@ -66,7 +66,7 @@ class CudaDevice final : public Device {
   Event link_;  ///< Between the timed stream and all the others.
   std::optional<WholeContext> whole_;
   std::unique_ptr<std::remove_pointer_t<cudaStream_t>, Destroy> marks_;
-  std::unique_ptr<void, Destroy> ballast_;
+  std::unique_ptr<void, Destroy> flush_buffer_;
 };
 
 }  // namespace ksweep

@@ -57,6 +57,7 @@ def report_requests(data: Dataset, request: Request) -> list[Request]:
 
 def render(request: Request, extension: str) -> bytes:
     data = load(request.path)
+    data.attrs["names_cache"] = "cache" in data.coords  # A ratio over it drops the axis.
     if extension != "html":
         file = io.BytesIO()
         draw(view.select(data, request.select), request).savefig(file, format=extension)

@@ -102,8 +102,7 @@ class Page:
         fixed = [f"{a}={short(data[a][0])}" for a in data.outcome.dims if data.sizes[a] == 1]
         facts = data.attrs.get("provenance", {})
         device = [facts["device_name"]] if "device_name" in facts else []
-        named = {*data.coords, *data.data_vars}
-        if facts.get("device", "").startswith("cuda") and "cache" not in named:
+        if facts.get("device", "").startswith("cuda") and not data.attrs.get("names_cache"):
             device.append("warm caches")
         lines = [f"{data.attrs['scenario']}: {title}", ", ".join([*fixed, *device]), note]
         width = int(13 * self.figure.get_figwidth())

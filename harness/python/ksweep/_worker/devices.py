@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import gc
-import os
 import re
 import resource
 import time
@@ -27,15 +26,7 @@ class Sample(NamedTuple):
     host_ns: float
     stray_ns: float = 0  # From the end of the sample until every stream was idle.
     overrun_ns: float = 0  # As much of that as the host's own delays cannot explain.
-    gave_way: bool = False  # The work began before all of it was queued.
-
-
-def require_room(limit: int, held: int) -> None:
-    if limit < held + 32 * MIB:
-        raise Refusal(
-            f"--memory-limit {limit / MIB:.0f} MiB leaves no room for a case; with PyTorch "
-            f"loaded, give at least {held // MIB + 33} MiB"
-        )
+    started_early: bool = False  # The work began before all of it was queued.
 
 
 class Cpu:
@@ -43,11 +34,10 @@ class Cpu:
     method = "steady_clock"
     shortest_sample_ns = 100_000
 
-    def __init__(self, machine: Message) -> None:
-        self.facts = {"device_name": machine["cpu"]}
-        self._spare_bytes: int | None = machine["spare_bytes"]
-        self._cache_bytes: int = machine["cache_bytes"]
-        self._ballast: Any = None
+    def __init__(self, hello: Message) -> None:
+        self.facts = {"device_name": hello["cpu"]}
+        self._cache_bytes: int = hello["cache_bytes"]
+        self._flush_buffer: Any = None
         # glibc's mmap and trim thresholds, which would otherwise depend on the cases before.
         with contextlib.suppress(AttributeError):
             libc = ctypes.CDLL(None)
@@ -63,9 +53,9 @@ class Cpu:
 
     def flush_cache(self) -> None:
         """Each line is read and written: a large memset would bypass the cache."""
-        if self._ballast is None:
-            self._ballast = torch.zeros(2 * self._cache_bytes, dtype=torch.uint8, device="cpu")
-        self._ballast.add_(1)
+        if self._flush_buffer is None:
+            self._flush_buffer = torch.zeros(2 * self._cache_bytes, dtype=torch.uint8, device="cpu")
+        self._flush_buffer.add_(1)
 
     def capture(self, loop: Loop, calls: int) -> Loop:
         raise Refusal("only a GPU has graphs")
@@ -76,15 +66,11 @@ class Cpu:
     def set_profiling(self, on: bool) -> None:
         """Nsight has nothing to start on the CPU."""
 
-    def limit(self, limit: int | None) -> int | None:
+    def held_bytes(self) -> int:
         found = re.search(r"VmData:\s*(\d+)", Path("/proc/self/status").read_text())
-        held = int(found[1]) * 1024 if found else 0
-        if limit is not None:
-            require_room(limit, held)
-        elif self._spare_bytes is not None:
-            limit = held + max(self._spare_bytes, 32 * MIB)
-        else:
-            return None
+        return int(found[1]) * 1024 if found else 0
+
+    def limit(self, limit: int) -> int:
         soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
         limit = limit if soft == resource.RLIM_INFINITY else min(limit, soft)
         resource.setrlimit(resource.RLIMIT_DATA, (limit, hard))
@@ -109,7 +95,10 @@ class Cpu:
         return {}
 
     def condition(self) -> Message:
-        return {"fatal": False, "device_full": False}
+        return {}
+
+    def count_contexts(self) -> int:
+        return 0
 
 
 class Cuda:
@@ -124,7 +113,7 @@ class Cuda:
         self._baseline = self._refusals = 0
         self._inventory: tuple[int, set[tuple[int, int]]] | None = None
         self._cache_bytes: int = getattr(properties, "L2_cache_size", 128 * MIB)
-        self._ballast: Any = None
+        self._flush_buffer: Any = None
         self._driver = Driver()
         self._marks: Any = None
         # For all work and not only for capture, since backward runs on the stream of its forward.
@@ -161,7 +150,7 @@ class Cuda:
         self._driver.join_every_stream(stream)
         self._idle.record(stream)
         queueing = (clock() if on_device else stop_queued) - first_queued
-        gave_way = begun or (hold_ns > 0 and on_device and self._start.query())
+        started_early = begun or (hold_ns > 0 and on_device and self._start.query())
         # torch looks for errors after its own launches, and so finds one of the work's that was
         # refused, which would otherwise be timed as a very fast kernel.
         torch.cuda._sleep(0)
@@ -173,7 +162,7 @@ class Cuda:
         stray = self._stop.elapsed_time(self._idle) * 1e6
         # An idle GPU reaches each event when the host does, however late that is.
         lag = stray if hold_ns else elapsed + stray - queueing
-        return Sample(elapsed, host, stray, max(0, min(stray, lag)), gave_way)
+        return Sample(elapsed, host, stray, max(0, min(stray, lag)), started_early)
 
     def mark(self) -> None:
         self.synchronize()
@@ -183,9 +172,9 @@ class Cuda:
         self.synchronize()
 
     def flush_cache(self) -> None:
-        if self._ballast is None:
-            self._ballast = self._driver.allocate(2 * self._cache_bytes)
-        self._driver.clear(self._ballast, 2 * self._cache_bytes)
+        if self._flush_buffer is None:
+            self._flush_buffer = self._driver.allocate(2 * self._cache_bytes)
+        self._driver.clear(self._flush_buffer, 2 * self._cache_bytes)
 
     def capture(self, loop: Loop, calls: int) -> Loop:
         """If this raises, the stream is left capturing, and the worker must be replaced."""
@@ -203,11 +192,11 @@ class Cuda:
     def set_profiling(self, on: bool) -> None:
         (torch.cuda.profiler.start if on else torch.cuda.profiler.stop)()
 
-    def limit(self, limit: int | None) -> int | None:
-        if limit is None:
-            return None
+    def held_bytes(self) -> int:
         torch.cuda.empty_cache()
-        require_room(limit, torch.cuda.memory_reserved())
+        return int(torch.cuda.memory_reserved())
+
+    def limit(self, limit: int) -> int:
         limit = min(limit, self._total_bytes)
         torch.cuda.set_per_process_memory_fraction(limit / self._total_bytes)
         return limit
@@ -238,14 +227,17 @@ class Cuda:
         return {"peak_bytes": peak - sum(size for _, size in blocks & _blocks_in_use())}
 
     def condition(self) -> Message:
-        """After a failure: whether the context is lost, and whether the GPU is nearly full."""
+        """After a failure: whether the context is lost, and what memory is left."""
         try:
             self.synchronize()
             free, total = torch.cuda.mem_get_info()
         except RuntimeError:
-            return {"fatal": True, "device_full": False}
-        full = free < max(total // 50, 256 * MIB) or _count_refusals() > self._refusals
-        return {"fatal": False, "device_full": full}
+            return {"fatal": True}
+        left = {"free_bytes": free, "total_bytes": total}
+        return {"gpu_memory": left, "was_refused_memory": _count_refusals() > self._refusals}
+
+    def count_contexts(self) -> int:
+        return sum(map(torch._C._cuda_hasPrimaryContext, range(torch.cuda.device_count())))
 
 
 def _count_refusals() -> int:
@@ -262,23 +254,12 @@ def _blocks_in_use() -> set[tuple[int, int]]:
 Device = Union[Cpu, Cuda]
 
 
+def survey() -> Message:
+    usable = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    obstacle = f"PyTorch {torch.__version__} cannot use it. Check its CUDA version and the driver"
+    return {"type": "gpus", "usable": usable, "obstacle": obstacle}
+
+
 def open_device(hello: Message) -> Device:
-    """Never settles for the CPU where the user could expect a GPU."""
-    wanted, machine = hello["device"], hello["machine"]
-    if wanted == "cpu":
-        return Cpu(machine)
-    if not torch.cuda.is_available():
-        hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-        if wanted == "auto" and (hidden or not machine["gpu_installed"]):
-            return Cpu(machine)
-        reason = "this machine has no NVIDIA GPU"
-        if machine["gpu_installed"]:
-            reason = (
-                f"this machine has an NVIDIA GPU, but PyTorch {torch.__version__} cannot use it. "
-                "Check its CUDA version, the driver and CUDA_VISIBLE_DEVICES"
-            )
-        raise Refusal(f"--device {wanted}: {reason}. To time the CPU, pass --device cpu")
-    index, count = int(wanted.partition(":")[2] or 0), torch.cuda.device_count()
-    if index >= count:
-        raise Refusal(f"--device {wanted}: choose an index from 0 to {count - 1}")
-    return Cuda(index, hello["graphs"])
+    index = torch.device(hello["device"]).index
+    return Cpu(hello) if index is None else Cuda(index, hello["graphs"])

@@ -36,4 +36,4 @@ def main() -> None:
         reply = handle(request)
         if os.getpid() != worker:  # The scenario forked, and its child came back here.
             os._exit(0)
-        channel.sendall(json.dumps(reply).encode() + b"\n")
+        channel.sendall(json.dumps(reply, ensure_ascii=False).encode(errors="replace") + b"\n")

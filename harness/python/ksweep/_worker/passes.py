@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from itertools import repeat
+from itertools import count, repeat
 from typing import Any
 
 import torch
@@ -15,6 +15,7 @@ from ksweep._worker.tensors import (
     Tensor,
     is_inexact,
     map_tensors,
+    normal_like,
     strided_copy,
     tensors_in,
     wait_for_gpu,
@@ -68,8 +69,8 @@ def roots_of(output: Any) -> list[Tensor]:
     return roots
 
 
-def graph_leaves(roots: list[Tensor]) -> list[Tensor]:
-    """All that `.backward()` would reach, such as a module's parameters."""
+def parameters_of(roots: list[Tensor], inputs: list[Tensor]) -> list[Tensor]:
+    """All else that `.backward()` would reach, such as a module's weights."""
     found, seen = [], set()
     pending = [root.grad_fn for root in roots]
     while pending:
@@ -78,14 +79,32 @@ def graph_leaves(roots: list[Tensor]) -> list[Tensor]:
             seen.add(node)
             pending += [following for following, _ in node.next_functions]
             found += [node.variable] if hasattr(node, "variable") else []
-    return found
+    return [leaf for leaf in found if not any(leaf is tensor for tensor in inputs)]
 
 
-def random_gradient(output: Tensor, generator: Any) -> Tensor:
-    dtype = torch.complex64 if output.is_complex() else torch.float32
-    seed = torch.randn(output.shape, dtype=dtype, device=generator.device, generator=generator)
-    seed = seed.to(output.device, output.dtype)
-    return seed.sparse_mask(output.detach().coalesce()) if output.is_sparse else seed
+def random_gradients(outputs: list[Tensor], seed: int) -> list[Tensor | None]:
+    seeds = count(seed)
+
+    def draw(output: Tensor) -> Tensor:
+        gradient = normal_like(output, output.dtype, next(seeds))
+        return gradient.sparse_mask(output.detach().coalesce()) if output.is_sparse else gradient
+
+    return [draw(output) if is_inexact(output) else None for output in outputs]
+
+
+def input_gradients(outputs: list[Tensor], inputs: list[Tensor], seeds: list[Any]) -> list[Any]:
+    """None for an input that takes no gradient, and zero for one that is unused."""
+    roots, wanting = roots_of(outputs), [tensor for tensor in inputs if tensor.requires_grad]
+    given = [seed.to(output.dtype) for output, seed in zip(outputs, seeds) if output.requires_grad]
+    wait_for_gpu()
+    found = iter(torch.autograd.grad(roots, wanting, given, allow_unused=True) if wanting else ())
+    wait_for_gpu()
+
+    def gradient(tensor: Tensor) -> Tensor:
+        result = next(found)
+        return torch.zeros_like(tensor) if result is None else result
+
+    return [gradient(tensor) if tensor.requires_grad else None for tensor in inputs]
 
 
 class Stage:
@@ -97,8 +116,7 @@ class Stage:
         self.workload, self.earlier, self.run = workload, steps[:index], steps[index]
         self.differentiates = differentiates
         self.parameters: list[Tensor] = []
-        self.seeds: list[Tensor] | None = None
-        self.renew()
+        self.seeds: list[Tensor | None] | None = None
 
     def renew(self) -> None:
         self.arguments: tuple[Any, ...] = ()  # First, so that two sets never live at once.
@@ -148,19 +166,20 @@ class Stage:
             grad(forward(), leaves, seeds, allow_unused=True)
 
 
-def make_timed_work(workload: Workload, case: dict[str, Any], generator: Any) -> TimedWork:
+def make_timed_work(workload: Workload, case: dict[str, Any], seed: int) -> TimedWork:
     pass_ = case.get("pass", "fwd")
     stage = Stage(workload, case.get("phase"), pass_ != "fwd")
     per_call = workload.reset is not None or callable(workload.inputs) or workload.in_place
+    if pass_ != "fwd" or not per_call:
+        stage.renew()
     if pass_ == "fwd":
         return TimedWork(stage.time_forward, stage.renew if per_call else None)
 
     stage.roots = stage.forward()
-    known = {id(leaf) for leaf in stage.leaves}
-    stage.parameters = [leaf for leaf in graph_leaves(stage.roots) if id(leaf) not in known]
+    stage.parameters = parameters_of(stage.roots, stage.leaves)
     stage.leaves += stage.parameters
     if workload.loss is None:
-        stage.seeds = [random_gradient(root, generator) for root in stage.roots]
+        stage.seeds = random_gradients(stage.roots, seed)
     if pass_ == "fwd_bwd":
         stage.roots = []
         return TimedWork(stage.time_both, stage.renew if per_call else None)

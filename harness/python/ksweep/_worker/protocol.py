@@ -9,10 +9,11 @@ from typing import Any
 
 from ksweep._scenario import Skip
 
-VERSION = 1
+VERSION = 2
 PACKAGE = Path(__file__).resolve().parents[1]
 
 Message = dict[str, Any]
+DONE: Message = {"type": "done", "peak_bytes": None}
 
 
 class Refusal(Exception):
@@ -47,7 +48,8 @@ def failure(error: BaseException) -> Message:
     return {
         "type": "failure",
         "outcome": outcome,
-        "evidence": evidence.encode(errors="replace").decode(),
+        "evidence": evidence,
         "fatal": False,
-        "device_full": False,
+        "gpu_memory": None,
+        "was_refused_memory": False,
     }

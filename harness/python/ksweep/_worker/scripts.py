@@ -14,10 +14,10 @@ import torch
 
 from ksweep._scenario import Declaration, Workload
 from ksweep._worker.protocol import Message, Refusal
-from ksweep._worker.tensors import make_tensor
+from ksweep._worker.tensors import dtype_name, make_tensor
 
 Scenario = Callable[..., Any]
-DTYPES = sorted({str(t)[6:] for t in vars(torch).values() if isinstance(t, torch.dtype)})
+DTYPES = sorted({dtype_name(t) for t in vars(torch).values() if isinstance(t, torch.dtype)})
 PASSES = ["fwd", "bwd", "fwd_bwd"]
 
 
@@ -74,7 +74,7 @@ def _defaults(function: Scenario) -> dict[str, list[Any]]:
 
 
 def _describe_axis(name: str, given: list[Any], declared: bool, monotone: bool) -> Message:
-    values = [str(v)[6:] if isinstance(v, torch.dtype) else v for v in given]
+    values = [dtype_name(v) if isinstance(v, torch.dtype) else v for v in given]
     required = any(value is inspect.Parameter.empty for value in values)
     plain = all(type(value) in (int, float, bool, str) for value in values)
     if declared and not plain:

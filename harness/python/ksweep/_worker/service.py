@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import gc
 import math
 import platform
@@ -15,13 +14,21 @@ import torch
 
 from ksweep._scenario import Workload
 from ksweep._worker import scripts, statements
-from ksweep._worker.check import Hearing, verdict
-from ksweep._worker.comparison import Findings
-from ksweep._worker.devices import open_device
+from ksweep._worker.answers import Answers
+from ksweep._worker.devices import open_device, survey
 from ksweep._worker.fingerprints import describe_inputs, describe_torch
-from ksweep._worker.operators import find_overload, operator_workload
+from ksweep._worker.operators import list_overloads, operator_workload
 from ksweep._worker.passes import TimedWork, make_timed_work
-from ksweep._worker.protocol import PACKAGE, VERSION, Message, Refusal, failure, users_traceback
+from ksweep._worker.protocol import (
+    DONE,
+    PACKAGE,
+    VERSION,
+    Message,
+    Refusal,
+    failure,
+    real,
+    users_traceback,
+)
 from ksweep._worker.switches import Switches, forget_compilations, seed_everything, set_tf32
 from ksweep._worker.tensors import tensors_in
 from ksweep._worker.timing import set_stage, take_samples, take_traced_samples
@@ -45,6 +52,22 @@ def _loading(what: str, load: Callable[[], Any]) -> Any:
         raise Refusal(f"cannot load {what}:\n{users_traceback(error)}") from None
 
 
+def _load_script(path: str) -> Any:
+    return _loading(path, lambda: scripts.load(Path(path)))
+
+
+def _checks_of(workload: Workload) -> Message:
+    scores_output = workload.error is not None or callable(workload.metrics)
+    relative = None if workload.tolerance is None else real(float(workload.tolerance))
+    return {
+        "reference": workload.reference is not None,
+        "own_check": workload.check is not None,
+        "scores": True,  # Its calls may yet fill a dictionary of metrics.
+        "scores_output": scores_output,
+        "tolerance": {"growth": 0, "magnitude": 0, "relative": relative},
+    }
+
+
 def _count(number: float | None) -> float | None:
     if number is not None and not 0 <= float(number) < math.inf:
         raise Refusal(f"flops and bytes must be numbers from 0 up, not {number}")
@@ -61,11 +84,9 @@ class Session:
     def __init__(self, hello: Message) -> None:
         if hello["protocol"] != VERSION:
             raise Refusal("ksweep and its worker are of different releases; rebuild it")
-        self.target = target = hello["target"]
-        for call in target["calls"]:
-            find_overload(call)
-        for code in target["statements"]:
-            _loading("the statement", lambda: statements.parse(target["setup"], code))  # noqa: B023
+        self.hello = hello
+        for code in hello["statements"]:
+            _loading("the statement", lambda: statements.parse(hello["setup"], code))  # noqa: B023
         self.device = open_device(hello)
         torch.set_num_threads(1)
         set_tf32(False, False)
@@ -81,13 +102,10 @@ class Session:
                 "method": self.device.method,
             }
         )
-        if target["kind"] == "python":
-            module, digest = _loading(target["path"], lambda: scripts.load(Path(target["path"])))
-            self.provenance["scenario_hash"] = digest
-            self.function = getattr(module, target["name"])
+        if hello["code"]:
+            module, self.provenance["scenario_hash"] = _load_script(hello["code"])
+            self.function = getattr(module, hello["scenario"])
         self.switches = Switches()
-        if (cap := self.device.limit(hello["memory_limit_bytes"])) is not None:
-            self.provenance["memory_limit_bytes"] = str(cap)
         gc.freeze()  # Or each collection between cases would walk all of PyTorch.
 
     def workload(self, request: Message) -> Workload:
@@ -109,12 +127,12 @@ class LiveCase:
         case = request["case"]
         session.switches.apply(case, on_gpu=self.device.name != "cpu")
         self.device.begin_case()
-        self.workload: Workload | None = None
-        self.hearing: Hearing | None = None
-        if session.target["kind"] == "statement" and request["call"] is None:
+        self.workload = Workload()
+        self._answers: Answers | None = None
+        if session.hello["statements"] and request["call"] is None:
             seed_everything(request["seed"])
             device = torch.device(self.device.name)
-            loop, inputs = statements.statement_loop(session.target["setup"], case, device)
+            loop, inputs = statements.statement_loop(session.hello["setup"], case, device)
             self.work = TimedWork(loop)
             tensors = [value for value in inputs.values() if isinstance(value, torch.Tensor)]
         else:
@@ -122,22 +140,19 @@ class LiveCase:
             # Without a `pass` axis the code runs as it was written, and may do its own backward.
             if "pass" in case:
                 torch.set_grad_enabled(case["pass"] != "fwd")
-            self.work = make_timed_work(self.workload, case, self.generator())
+            self.work = make_timed_work(self.workload, case, request["gradient_seed"])
             tensors = tensors_in(self.workload.inputs)
         self.digest = describe_inputs(tensors) if request["digest"] else None
         self.device.synchronize()
-
-    def generator(self) -> Any:
-        """Apart from the inputs' stream, or a gradient would equal an input of its shape."""
-        return torch.Generator(self.device.name).manual_seed(self.request["seed"] ^ 0x5EED5EED)
 
     def summary(self) -> Message:
         return {
             "type": "prepared",
             "inputs": self.digest,
             "per_call": self.work.before_call is not None,
-            "flops": self.workload and _count(self.workload.flops),
-            "bytes": self.workload and _count(self.workload.bytes),
+            "flops": _count(self.workload.flops),
+            "bytes": _count(self.workload.bytes),
+            "checks": _checks_of(self.workload),
         }
 
     def _graph_of(self, request: Message) -> TimedWork:
@@ -157,7 +172,7 @@ class LiveCase:
         take = take_traced_samples if request["method"] == "cupti" else take_samples
         with Range("first_call" if first else "measure"):
             timings = take(self.device, work, request, first)
-        if request.get("inventory"):
+        if request["inventory"]:
             self.device.take_inventory()
         return timings
 
@@ -176,67 +191,83 @@ class LiveCase:
         return make_trace([])
 
     def check(self, request: Message) -> Message:
-        self.work, self.graphs = TimedWork(int), {}  # The check needs the memory.
-        if self.workload is None:
-            return verdict(Findings())
-        if request["appeal"] and self.hearing is not None:
-            self.hearing.appeal()
-        else:
-            prepare = functools.partial(self.session.workload, self.request)
+        if self._answers is None:
+            self.work, self.graphs = TimedWork(int), {}  # The check needs the memory.
             differentiates = _differentiates(self.request["case"])
-            self.hearing = Hearing(self.workload, prepare, differentiates, self.generator())
-        result = self.hearing.verdict()
+            self._answers = Answers(self.workload, self.session.workload, differentiates)
+        reply: Message = getattr(self._answers, request["type"])(request)
         self.device.synchronize()
-        return result
+        return reply
 
 
 class Service:
+    """Each public method but `handle` serves the request of its name. The rest go to the case."""
+
     def __init__(self) -> None:
-        self.session: Session | None = None
-        self.case: LiveCase | None = None
-        self.case_range: Range | None = None
+        self._session: Session | None = None
+        self._case: LiveCase | None = None
+        self._ranges: list[Range] = []  # The case's, and then its check's.
 
     def handle(self, request: Message) -> Message:
         try:
-            return self._dispatch(request)
+            reply: Message = getattr(self, request["type"], self._serve_case)(request)
         except BaseException as error:  # A call of exit() is only its own case's error.
-            return failure(error) | (self.session.device.condition() if self.session else {})
+            return failure(error) | (self._session.device.condition() if self._session else {})
+        return reply
 
-    def _dispatch(self, request: Message) -> Message:
-        kind = request["type"]
-        if kind == "describe":
-            target = request["target"]
-            module, _ = _loading(target["path"], lambda: scripts.load(Path(target["path"])))
-            found = scripts.find_scenarios(module, target["name"])
-            return {"type": "catalog", "scenarios": [scripts.describe(*i) for i in found.items()]}
-        if kind == "hello":
-            self.session = Session(request)
-            return {
-                "type": "ready",
-                "provenance": self.session.provenance,
-                "method": self.session.device.method,
-                "shortest_sample_ns": self.session.device.shortest_sample_ns,
-            }
-        if self.session is None:
-            raise Refusal(f"{kind} came before hello")
-        if kind in ("prepare", "release"):
-            self.case = None
-            if self.case_range is not None:
-                self.case_range.end()
-        if kind == "prepare":
-            name = (request["call"] or self.session.target)["name"] or "stmt"
-            axes = (f"{axis}={value}" for axis, value in request["case"].items())
-            self.case_range = Range(" ".join([name, *axes]))
-            with Range("prepare"):
-                self.case = LiveCase(self.session, request)
-            return self.case.summary()
-        if kind == "release":
-            forget_compilations()
-            gc.collect()
-            return {"type": "done"} | self.session.device.release()
-        if self.case is None:
+    def describe(self, request: Message) -> Message:
+        found = scripts.find_scenarios(_load_script(request["code"])[0], request["scenario"])
+        return {"type": "catalog", "scenarios": [scripts.describe(*item) for item in found.items()]}
+
+    def survey(self, request: Message) -> Message:
+        return survey()
+
+    def hello(self, request: Message) -> Message:
+        session = self._session = Session(request)
+        return {
+            "type": "ready",
+            "provenance": session.provenance,
+            "method": session.device.method,
+            "shortest_sample_ns": session.device.shortest_sample_ns,
+            "held_bytes": session.device.held_bytes(),
+        }
+
+    def limit_memory(self, request: Message) -> Message:
+        return {"type": "cap", "bytes": self._greeted().device.limit(request["bytes"])}
+
+    def list_overloads(self, request: Message) -> Message:
+        return list_overloads(request["name"])
+
+    def prepare(self, request: Message) -> Message:
+        self._drop_case()
+        self._ranges.append(Range(request["label"]))
+        with Range("prepare"):
+            self._case = LiveCase(self._greeted(), request)
+        return self._case.summary()
+
+    def release(self, request: Message) -> Message:
+        self._drop_case()
+        forget_compilations()
+        gc.collect()
+        return DONE | self._greeted().device.release()
+
+    def _serve_case(self, request: Message) -> Message:
+        if self._case is None:
             raise Refusal("no case is prepared")
-        if kind == "check":
-            with Range("check"):
-                return self.case.check(request)
-        return self.case.measure(request) if kind == "measure" else self.case.profile(request)
+        if request["type"] == "measure":
+            return self._case.measure(request)
+        if request["type"] == "profile":
+            return self._case.profile(request)
+        if len(self._ranges) == 1:
+            self._ranges.append(Range("check"))
+        return self._case.check(request)
+
+    def _greeted(self) -> Session:
+        if self._session is None:
+            raise Refusal("a request came before hello")
+        return self._session
+
+    def _drop_case(self) -> None:
+        self._case = None
+        while self._ranges:
+            self._ranges.pop().end()

@@ -44,8 +44,6 @@ class Switches:
         self._deterministic = torch.are_deterministic_algorithms_enabled()
 
     def apply(self, case: Message, on_gpu: bool) -> None:
-        if case["threads"] > 4096:
-            raise ValueError("threads must be at most 4096")
         if case["threads"] != torch.get_num_threads():
             torch.set_num_threads(case["threads"])
         torch.backends.mkldnn.enabled = case.get("mkldnn", self._mkldnn)

@@ -51,6 +51,15 @@ def make_tensor(spec: Message, dtype: Any, device: Any) -> Tensor:
     return tensor.coalesce() if sparsity["coalesced"] else tensor
 
 
+def normal_like(tensor: Tensor, dtype: Any, seed: int) -> Tensor:
+    generator = torch.Generator(tensor.device).manual_seed(seed)
+    return _values({"fill": "randn"}, list(tensor.shape), dtype, generator)
+
+
+def dtype_name(dtype: Any) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
 def leaves(tree: Any) -> list[Any]:
     """Everything inside tuples, lists and dictionaries, the last in the order of their keys."""
     if isinstance(tree, Mapping):
@@ -97,6 +106,18 @@ def widest(tensor: Tensor) -> Any:
 
 def widened_copy(tensor: Tensor) -> Tensor:
     return tensor.detach().to(widest(tensor) if is_inexact(tensor) else tensor.dtype, copy=True)
+
+
+def rearranged(tensor: Tensor) -> Tensor:
+    """The same values in another layout."""
+    if tensor.layout != torch.strided or tensor.dim() == 0:
+        return tensor
+    if not tensor.is_contiguous():
+        return tensor.contiguous()
+    if tensor.dim() == 1:
+        return tensor.new_empty_strided(tensor.shape, (2,)).copy_(tensor)
+    reverse = list(reversed(range(tensor.dim())))
+    return tensor.permute(reverse).contiguous().permute(reverse)
 
 
 def strided_copy(tensor: Tensor) -> Tensor:

@@ -35,14 +35,14 @@ def _time_stretch(device: Device, loop: Loop, calls: int, request: Message) -> S
 
 def _time_calls(device: Device, work: TimedWork, request: Message) -> Sample:
     calls = request["iterations"]
-    if calls == 0 or not (work.before_call or request["cold"]):
+    if calls == 0 or not (work.before_call or request["one_by_one"]):
         return _time_stretch(device, work.loop, calls, request)
     singles = []
     for _ in range(calls):
         set_stage(device, work, request["cold"])
         singles.append(_time_stretch(device, work.loop, 1, request))
-    elapsed, host, stray, overrun, gave_way = map(sum, zip(*singles))
-    return Sample(elapsed, host, stray, overrun, bool(gave_way))
+    elapsed, host, stray, overrun, started_early = map(sum, zip(*singles))
+    return Sample(elapsed, host, stray, overrun, bool(started_early))
 
 
 def take_samples(device: Device, work: TimedWork, request: Message, first: bool) -> Message:
@@ -65,9 +65,10 @@ def take_samples(device: Device, work: TimedWork, request: Message, first: bool)
         "elapsed_ns": elapsed,
         "host_ns": [sample.host_ns for sample in samples],
         "peak_bytes": device.peak_bytes(),
-        "untimed_ns": max(untimed, 0) if work.before_call or request["cold"] else 0,
+        "untimed_ns": max(untimed, 0) if work.before_call or request["one_by_one"] else 0,
         "stray_ns": statistics.median_low([sample.overrun_ns for sample in samples] or [0]),
-        "gave_way": any(sample.gave_way for sample in samples),
+        "started_early": any(sample.started_early for sample in samples),
+        "gpus": device.count_contexts(),
         "trace": None,
     }
 

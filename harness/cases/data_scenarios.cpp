@@ -1,0 +1,69 @@
+#include "harness/cases/data_scenarios.h"
+
+#include <algorithm>
+
+#include "harness/cases/scenario_rules.h"
+#include "harness/cases/values.h"
+#include "harness/core/errors.h"
+#include "harness/expression/descriptors.h"
+
+namespace ksweep {
+namespace {
+
+Axis any_dtype() {
+  return choice_axis("dtype", {dtype_names.begin(), dtype_names.end()}, "type of the inputs");
+}
+
+void add_once(std::vector<Axis>& axes, Axis axis) {
+  if (std::ranges::count(axes, axis.name, &Axis::name) == 0) axes.push_back(std::move(axis));
+}
+
+}  // namespace
+
+ScenarioInfo describe_operation(const Definition& definition, const Fuzzer& fuzzer) {
+  ScenarioInfo info{.name = definition.what, .axes = {pass_axis(), any_dtype()}};
+  if (const std::size_t brace = definition.what.find('{'); brace != std::string::npos) {
+    for (const std::string& name :
+         identifiers_in(definition.what.substr(brace, definition.what.find('}') - brace))) {
+      add_once(info.axes, {.name = name, .help = "the operator"});
+    }
+  }
+  for (const std::string& text : {definition.args, definition.flops, definition.bytes}) {
+    for (Axis& axis : axes_named_in(parse_arguments(text))) {
+      const bool is_tensor = std::ranges::count(fuzzer.tensors, axis.name, &FuzzedTensor::name) > 0;
+      if (!is_tensor && axis.name != "fuzzed" && axis.name != "itemsize")
+        add_once(info.axes, std::move(axis));
+    }
+  }
+  return complete_scenario(std::move(info));
+}
+
+ScenarioInfo describe_statements(const Definition& definition) {
+  Axis statements = choice_axis("stmt", definition.statements);
+  for (const std::string& text : definition.statements) {
+    if (std::ranges::count(statements.defaults, Value{text}) == 0)
+      statements.defaults.emplace_back(text);
+  }
+  ScenarioInfo info = complete_scenario({.name = "stmt", .axes = {std::move(statements)}});
+  std::string code = definition.setup;
+  for (const std::string& text : definition.statements) code += "\n" + text;
+  for (const std::string& name : identifiers_in(code)) {
+    if (is_reserved_name(name) || name == "device" || name == "torch" || name == "pass") continue;
+    Axis axis = name == "dtype" ? any_dtype() : Axis{.name = name};
+    axis.defaults.clear();
+    axis.optional = true;
+    add_once(info.axes, std::move(axis));
+  }
+  return info;
+}
+
+void adopt_defaults(ScenarioInfo& scenario, const std::vector<AxisText>& defaults) {
+  for (const AxisText& text : defaults) {
+    const auto axis = std::ranges::find(scenario.axes, text.name, &Axis::name);
+    if (axis == scenario.axes.end())
+      throw InputError(text.origin + "no argument uses " + text.name);
+    axis->defaults = parse_values(*axis, text.values);
+  }
+}
+
+}  // namespace ksweep

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "harness/cases/draws.h"
+#include "harness/core/case.h"
+
+namespace ksweep {
+
+inline constexpr std::size_t max_cases = 1'000'000;
+inline constexpr std::size_t max_axes = 32;
+
+/// An axis with the values that a sweep gives it.
+struct Dimension {
+  std::string name;
+  std::vector<Value> values;
+  bool monotone = false;
+
+  bool operator==(const Dimension&) const = default;
+};
+
+/// Matches a case whose value lies in each of these lists.
+using Exclusion = std::vector<Dimension>;
+
+/// Every combination of the dimensions' values, numbered in row-major order.
+class Grid {
+ public:
+  /// Throws InputError past max_cases or max_axes.
+  explicit Grid(std::vector<Dimension> dimensions, std::vector<Constraint> constraints = {},
+                std::vector<Exclusion> exclusions = {}, Draws draws = {});
+
+  [[nodiscard]] const std::vector<Dimension>& dimensions() const { return dimensions_; }
+  [[nodiscard]] const std::vector<Constraint>& constraints() const { return constraints_; }
+  [[nodiscard]] const std::vector<Exclusion>& exclusions() const { return exclusions_; }
+  [[nodiscard]] const Draws& draws() const { return draws_; }
+  [[nodiscard]] std::vector<std::string> names() const;
+  /// Null when there is no such dimension.
+  [[nodiscard]] const Dimension* find(std::string_view name) const;
+
+  [[nodiscard]] std::size_t size() const { return size_; }
+  [[nodiscard]] Case at(std::size_t index) const;
+  [[nodiscard]] std::optional<std::size_t> index_of(const Case& point) const;
+  /// The case that has the first value of these axes, and is otherwise the one at `index`.
+  [[nodiscard]] std::size_t first_along(const std::vector<std::string>& axes,
+                                        std::size_t index) const;
+  /// The case, followed by what was drawn or listed for it.
+  [[nodiscard]] Case expand(Case point) const;
+  /// Whether a dimension is a size, or numbers the draws.
+  [[nodiscard]] bool is_shape(const Dimension& dimension) const {
+    return dimension.monotone || dimension.name == draws_.axis;
+  }
+  /// Why a case is skipped; empty if it runs.
+  [[nodiscard]] std::optional<std::string> skip_reason(const Case& point) const;
+
+  /// The cases that run, with those of one shape next to each other.
+  [[nodiscard]] std::vector<std::size_t> by_shape() const;
+  /// The same, but no case comes before one that is smaller along the monotone axes.
+  [[nodiscard]] std::vector<std::size_t> smallest_first() const;
+
+ private:
+  [[nodiscard]] std::size_t position(std::size_t index, std::size_t dimension) const;
+
+  std::vector<Dimension> dimensions_;
+  std::vector<Constraint> constraints_;
+  std::vector<Exclusion> exclusions_;
+  Draws draws_;
+  std::vector<std::map<Value, std::size_t>> positions_;
+  std::vector<std::size_t> strides_;
+  std::size_t size_ = 1;
+};
+
+}  // namespace ksweep

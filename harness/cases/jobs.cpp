@@ -1,0 +1,116 @@
+#include "harness/cases/jobs.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <map>
+
+#include "harness/core/checksum.h"
+#include "harness/core/errors.h"
+#include "harness/expression/descriptors.h"
+#include "harness/expression/layout.h"
+
+namespace ksweep {
+namespace {
+
+/// Seeds each tensor by its place and its sizes, and by nothing else of the case.
+class Seeder {
+ public:
+  explicit Seeder(std::int64_t seed) : seed_(seed) {}
+
+  void seed(TensorSpec& tensor) {
+    tensor.seed = derive_seed(seed_, fmt::format("tensor {} {}", count_++, tensor.sizes));
+  }
+
+  void seed(Datum& datum) {
+    if (auto* const tensor = std::get_if<TensorSpec>(&datum.held)) seed(*tensor);
+    if (auto* const list = std::get_if<std::vector<Datum>>(&datum.held)) {
+      for (Datum& item : *list) seed(item);
+    }
+  }
+
+ private:
+  std::int64_t seed_;
+  int count_ = 0;
+};
+
+std::string operator_name(std::string name, const Case& parameters) {
+  for (const auto& [axis, value] : parameters) {
+    const std::size_t found = name.find("{" + axis + "}");
+    if (found != std::string::npos) name.replace(found, axis.size() + 2, to_text(value));
+  }
+  return name;
+}
+
+/// A dtype's name ends in its bits, unless it is bool.
+std::int64_t item_bytes(const std::string& dtype) {
+  return parse_integer(dtype.substr(std::min(dtype.find_first_of("123456789"), dtype.size())))
+             .value_or(8) /
+         8;
+}
+
+}  // namespace
+
+JobMaker::JobMaker(const Plan& plan)
+    : plan_(&plan), arguments_(parse_arguments(plan.definition.args)) {}
+
+Job JobMaker::make(const Case& point) const {
+  Job job{.point = point,
+          .request = {.point = plan_->grid.expand(point),
+                      .seed = plan_->settings.seed,
+                      .gradient_seed = derive_seed(plan_->settings.seed, "gradients") / 2,
+                      .digest = !plan_->settings.compare.empty()}};
+  const Value* const cache = find_value(job.request.point, "cache");
+  job.cold = cache != nullptr && *cache == Value{"cold"};
+  Seeder seeder{plan_->settings.seed};
+  for (const std::string& name : plan_->grid.draws().tensors) {
+    TensorSpec& tensor = job.request.tensors[name];
+    tensor = lay_out(from_parameters(name, job.request.point));
+    seeder.seed(tensor);
+  }
+  if (plan_->definition.kind() != Definition::Kind::operation) return job;
+  try {
+    add_call(job);
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("the arguments of {}: {}", to_text(point), error.what()));
+  }
+  return job;
+}
+
+void JobMaker::add_call(Job& job) const {
+  const Definition& definition = plan_->definition;
+  Scope scope{.names = {{"fuzzed", {plan_->grid.draws().axis == "draw"}}},
+              .functions = &tensor_functions()};
+  for (const auto& [name, value] : job.request.point) scope.names[name] = {value};
+  for (const auto& [name, tensor] : job.request.tensors) scope.names[name] = {tensor};
+  job.request.tensors.clear();
+
+  Datum arguments = evaluate(arguments_, scope);
+  Seeder{plan_->settings.seed}.seed(arguments);
+  job.request.call = {.name = operator_name(definition.what, job.request.point),
+                      .arguments = std::get<std::vector<Datum>>(std::move(arguments.held))};
+  if (const Value* const dtype = find_value(job.request.point, "dtype")) {
+    scope.names.try_emplace("itemsize", Datum{item_bytes(to_text(*dtype))});
+  }
+  const auto count = [&](const std::string& text, const char* what) -> std::optional<double> {
+    if (text.empty()) return std::nullopt;
+    return as_real(evaluate(parse_expression(text), scope), what);
+  };
+  job.flops = count(definition.flops, "flops");
+  job.bytes = count(definition.bytes, "bytes");
+}
+
+std::vector<Call> JobMaker::one_call_of_each() const {
+  if (plan_->definition.kind() != Definition::Kind::operation) return {};
+  std::map<std::string, Call> first_calls;
+  for (const std::size_t index : plan_->grid.by_shape()) {
+    const Job job = make(plan_->grid.at(index));
+    first_calls.try_emplace(job.request.call->name, *job.request.call);
+  }
+  std::vector<Call> calls;
+  calls.reserve(first_calls.size());
+  for (auto& entry : first_calls) calls.push_back(std::move(entry.second));
+  return calls;
+}
+
+}  // namespace ksweep

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "harness/cases/plan.h"
+#include "harness/expression/expression.h"
+#include "harness/protocol/messages.h"
+
+namespace ksweep {
+
+/// A case, and all that the supervisor can work out about it.
+struct Job {
+  Case point;
+  protocol::Prepare request;
+  std::optional<double> flops;
+  std::optional<double> bytes;
+  bool cold = false;
+};
+
+/// Turns cases of a plan into requests. Descriptors and draws are resolved here, once, so that
+/// every kind of worker gets the same tensors.
+class JobMaker {
+ public:
+  explicit JobMaker(const Plan& plan);
+
+  /// Throws InputError if the case's arguments cannot be evaluated.
+  [[nodiscard]] Job make(const Case& point) const;
+
+  /// Makes every case, so that bad input shows before any runs. Returns a call of each operator,
+  /// to be matched against each worker's schemas.
+  [[nodiscard]] std::vector<Call> one_call_of_each() const;
+
+ private:
+  void add_call(Job& job) const;
+
+  const Plan* plan_;
+  Expression arguments_;
+};
+
+}  // namespace ksweep

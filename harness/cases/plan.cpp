@@ -1,0 +1,215 @@
+#include "harness/cases/plan.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "harness/cases/case_file.h"
+#include "harness/cases/scenario_rules.h"
+#include "harness/cases/values.h"
+#include "harness/core/errors.h"
+#include "harness/core/files.h"
+#include "harness/core/text.h"
+
+namespace ksweep {
+namespace {
+
+const Axis& axis_named(const std::string& name, const ScenarioInfo& scenario) {
+  std::vector<std::string> known;
+  for (const Axis& axis : scenario.axes) {
+    if (axis.name == name) return axis;
+    known.push_back(axis.name);
+  }
+  if (std::ranges::count(setting_keys(), name, &SettingKey::name) > 0) {
+    throw InputError(fmt::format(
+        "{0} is a setting, not an axis; pass --{0}, or put it above [axes] in a spec", name));
+  }
+  throw InputError(unknown_name("axis", name, known));
+}
+
+std::vector<Dimension> resolve(const std::vector<AxisText>& given, const ScenarioInfo& scenario) {
+  std::vector<Dimension> dimensions;
+  for (const AxisText& text : given) {
+    try {
+      const Axis& axis = axis_named(text.name, scenario);
+      dimensions.push_back({.name = axis.name,
+                            .values = parse_values(axis, text.values),
+                            .monotone = axis.monotone});
+    } catch (const InputError& error) {
+      throw InputError(text.origin + error.what());
+    }
+  }
+  return dimensions;
+}
+
+bool supplies(const Draws& draws, const std::string& name) {
+  return std::ranges::count(draws.columns, name) + std::ranges::count(draws.tensors, name) > 0;
+}
+
+/// Holds each drawn value to the rules of its axis.
+void check_drawn(Draws& draws, const ScenarioInfo& scenario) {
+  for (std::size_t column = 0; column < draws.columns.size(); ++column) {
+    const auto axis = std::ranges::find(scenario.axes, draws.columns[column], &Axis::name);
+    if (axis == scenario.axes.end() || axis->kind == Axis::Kind::any) continue;
+    for (std::vector<Value>& row : draws.rows)
+      row[column] = parse_value(*axis, to_text(row[column]));
+  }
+}
+
+Draws make_draws(const Spec& spec, const ScenarioInfo& scenario) {
+  Draws draws;
+  if (spec.draws && !spec.case_file.empty()) {
+    throw InputError("--fuzz and --cases each choose the cases; give one of them");
+  }
+  if (!spec.case_file.empty()) {
+    draws = parse_case_file(read_input_file(spec.case_file), spec.case_file, scenario);
+  } else if (spec.draws) {
+    if (spec.fuzzer.empty()) {
+      throw InputError(scenario.name + " has no fuzzer; declare [fuzzer.parameters] in a spec");
+    }
+    draws = draw_cases(spec.fuzzer, *spec.draws, spec.settings.seed);
+    check_drawn(draws, scenario);
+  }
+  for (const std::string& column : draws.columns) {
+    if (is_reserved_name(column) || std::ranges::count(draws.columns, column) > 1) {
+      throw InputError(fmt::format("the name {} is taken in the results; rename that {}", column,
+                                   spec.draws ? "parameter" : "column"));
+    }
+  }
+  return draws;
+}
+
+/// Draws take the place of a spec's values, but never silently of a flag's.
+std::vector<AxisText> not_drawn(std::vector<AxisText> axes, const Draws& draws) {
+  std::erase_if(axes, [&](const AxisText& axis) {
+    if (supplies(draws, axis.name) && axis.origin.empty()) {
+      throw InputError(fmt::format("{0} comes from {1}; leave out -a {0}", axis.name,
+                                   draws.axis == "draw" ? "the fuzzer" : "the file of cases"));
+    }
+    return supplies(draws, axis.name);
+  });
+  return axes;
+}
+
+void require_a_case(const Grid& grid) {
+  std::optional<std::string> reason;
+  for (std::size_t index = 0; index < grid.size(); ++index) {
+    reason = grid.skip_reason(grid.at(index));
+    if (!reason) return;
+  }
+  throw InputError(fmt::format("every case would be skipped, such as {} ({}); change the axes",
+                               to_text(grid.at(grid.size() - 1)), reason.value_or("")));
+}
+
+/// Splits at the commas that NAME= follows, since a statement may hold others.
+std::vector<std::string> split_selection(std::string_view text) {
+  std::vector<std::string> parts;
+  for (std::size_t start = 0; start <= text.size();) {
+    const std::size_t end = std::min(text.find(',', start), text.size());
+    const std::string piece{text.substr(start, end - start)};
+    const bool open = !parts.empty() &&
+                      std::ranges::count(parts.back(), '(') > std::ranges::count(parts.back(), ')');
+    if (parts.empty() || (!open && piece.find('=') != std::string::npos)) {
+      parts.push_back(piece);
+    } else {
+      parts.back() += "," + piece;
+    }
+    start = end + 1;
+  }
+  return parts;
+}
+
+std::map<std::string, std::string> parse_selection(const Grid& grid, std::string_view text) {
+  std::map<std::string, std::string> chosen;
+  if (trim(text).empty()) return chosen;
+  for (const std::string& part : split_selection(text)) {
+    const std::size_t equals = part.find('=');
+    if (equals == std::string::npos) {
+      throw InputError(fmt::format("--case '{}' must be NAME=VALUE pairs between commas", text));
+    }
+    const std::string name{trim(part.substr(0, equals))};
+    if (grid.find(name) == nullptr) throw InputError(unknown_name("axis", name, grid.names()));
+    if (!chosen.emplace(name, trim(part.substr(equals + 1))).second) {
+      throw InputError(fmt::format("--case gives {} twice; keep one value", name));
+    }
+  }
+  return chosen;
+}
+
+}  // namespace
+
+Grid make_grid(const Spec& spec, const ScenarioInfo& scenario) {
+  Draws draws = make_draws(spec, scenario);
+  std::vector<Dimension> dimensions = resolve(not_drawn(spec.axes, draws), scenario);
+  if (!draws.axis.empty()) {
+    Dimension& numbered = dimensions.emplace_back(Dimension{.name = draws.axis});
+    for (std::int64_t row = 0; row < std::ssize(draws.rows); ++row)
+      numbered.values.emplace_back(row);
+  }
+  if (!spec.definition.environments.empty()) {
+    const std::vector<std::string> names = spec.definition.environment_names();
+    dimensions.push_back({.name = "env", .values = {names.begin(), names.end()}});
+  }
+  for (const Axis& axis : scenario.axes) {
+    if (std::ranges::count(dimensions, axis.name, &Dimension::name) > 0) continue;
+    if (axis.optional || supplies(draws, axis.name)) continue;
+    if (axis.defaults.empty()) {
+      throw InputError(fmt::format("axis {0} has no default; pass -a {0}=VALUES{1}", axis.name,
+                                   spec.fuzzer.defines(axis.name) ? " or --fuzz N" : ""));
+    }
+    dimensions.push_back({.name = axis.name, .values = axis.defaults, .monotone = axis.monotone});
+  }
+  std::vector<Exclusion> exclusions;
+  exclusions.reserve(spec.exclusions.size());
+  for (const auto& exclusion : spec.exclusions) exclusions.push_back(resolve(exclusion, scenario));
+  Grid grid{std::move(dimensions), scenario.constraints, std::move(exclusions), std::move(draws)};
+  require_a_case(grid);
+  return grid;
+}
+
+void require_arms(const Grid& grid, const std::string& what, const std::string& axis) {
+  const Dimension* const arms = grid.find(axis);
+  if (arms == nullptr) throw InputError(what + ": " + unknown_name("axis", axis, grid.names()));
+  if (arms->values.size() < 2) {
+    throw InputError(fmt::format("{} {}: that axis has only the value {}; run with at least two",
+                                 what, axis, to_text(arms->values[0])));
+  }
+}
+
+std::int64_t most_threads(const Grid& grid) {
+  const Dimension* const threads = grid.find("threads");
+  return threads == nullptr ? 1 : std::get<std::int64_t>(std::ranges::max(threads->values));
+}
+
+std::string environment_of(const Case& point) {
+  const Value* const name = find_value(point, "env");
+  return name == nullptr ? "" : to_text(*name);
+}
+
+Case select_case(const Grid& grid, std::string_view text) {
+  const std::map<std::string, std::string> chosen = parse_selection(grid, text);
+  Case point;
+  for (const Dimension& dimension : grid.dimensions()) {
+    const auto given = chosen.find(dimension.name);
+    if (given == chosen.end() && dimension.values.size() > 1) {
+      throw InputError(fmt::format("--case must say which {0}; add {0}=VALUE, one of {1}",
+                                   dimension.name, abbreviate(dimension.values)));
+    }
+    const auto value = std::ranges::find_if(dimension.values, [&](const Value& candidate) {
+      return given == chosen.end() || candidate == spelled_value(given->second) ||
+             to_text(candidate) == given->second;
+    });
+    if (value == dimension.values.end()) {
+      throw InputError(fmt::format("this run has no {}={}; choose one of {}", dimension.name,
+                                   given->second, abbreviate(dimension.values)));
+    }
+    point.emplace_back(dimension.name, *value);
+  }
+  if (const auto reason = grid.skip_reason(point)) {
+    throw InputError(fmt::format("{} is skipped ({}); choose another", to_text(point), *reason));
+  }
+  return point;
+}
+
+}  // namespace ksweep

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "harness/cases/grid.h"
+#include "harness/cases/spec.h"
+
+namespace ksweep {
+
+/// A spec that has been checked against its scenario.
+struct Plan {
+  std::string scenario;
+  Definition definition;
+  Grid grid;
+  Settings settings;
+};
+
+/// The given axes come first, in their order, then `draw` or `case`, then `env`, then the defaulted
+/// ones. Throws InputError.
+Grid make_grid(const Spec& spec, const ScenarioInfo& scenario);
+
+/// Throws InputError unless `axis` has several values to compare. `what` is the flag that named it.
+void require_arms(const Grid& grid, const std::string& what, const std::string& axis);
+
+/// The largest value of the axis `threads`.
+std::int64_t most_threads(const Grid& grid);
+
+/// Empty in a run without environments.
+std::string environment_of(const Case& point);
+
+/// The case that "b=1,d=4" names. Axes with one value may be left out.
+Case select_case(const Grid& grid, std::string_view text);
+
+}  // namespace ksweep

@@ -1,0 +1,100 @@
+#include "harness/cases/scenario_rules.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <set>
+
+#include "harness/cases/values.h"
+#include "harness/core/columns.h"
+#include "harness/core/text.h"
+
+namespace ksweep {
+namespace {
+
+bool is_identifier(const std::string& name) {
+  return !name.empty() && std::ranges::all_of(name, [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '_' || letter >= 0x80;
+  });
+}
+
+void check_axis(const Axis& axis) {
+  if (!is_identifier(axis.name)) {
+    throw InputError(fmt::format("axis '{}' must be named with letters, digits and _", axis.name));
+  }
+  if (is_reserved_name(axis.name)) {
+    throw InputError(fmt::format("axis {} has the name of a result; rename it", axis.name));
+  }
+  if (axis.monotone && axis.kind != Axis::Kind::size) {
+    throw InputError(fmt::format("axis {} is monotone, so it must be a size", axis.name));
+  }
+  if (std::set<Value>{axis.defaults.begin(), axis.defaults.end()}.size() < axis.defaults.size()) {
+    throw InputError(fmt::format("axis {} repeats a default; give each once", axis.name));
+  }
+  for (const Value& value : axis.defaults) parse_value(axis, to_text(value));
+}
+
+void check_scenario(const ScenarioInfo& scenario) {
+  std::set<std::string> names;
+  std::set<std::string> sizes;
+  for (const Axis& axis : scenario.axes) {
+    check_axis(axis);
+    if (!names.insert(axis.name).second) {
+      throw InputError(fmt::format("axis {} is declared twice; remove one", axis.name));
+    }
+    if (axis.kind == Axis::Kind::size) sizes.insert(axis.name);
+  }
+  for (const Constraint& rule : scenario.constraints) {
+    if (!sizes.contains(rule.axis) || !sizes.contains(rule.bound)) {
+      throw InputError(
+          fmt::format("the constraint {} <= {} must name two size axes", rule.axis, rule.bound));
+    }
+  }
+}
+
+}  // namespace
+
+bool is_reserved_name(const std::string& name) {
+  const auto is_named = [&](const Column& column) {
+    return column.reserved && column.name == name;
+  };
+  return std::ranges::any_of(result_columns(), is_named) || name == "draw" || name == "case" ||
+         name == "env" || name.starts_with("trace_") || name.starts_with("ncu_");
+}
+
+ScenarioInfo complete_scenario(ScenarioInfo scenario) {
+  using enum Axis::Kind;
+  const std::vector<Axis> switches{
+      {.name = "threads", .kind = size, .defaults = {1}, .help = "PyTorch's CPU threads"},
+      {.name = "cache",
+       .kind = choice,
+       .choices = {"warm", "cold"},
+       .optional = true,
+       .help = "cold flushes the cache before each call; warm if not given"},
+      {.name = "mkldnn",
+       .kind = flag,
+       .optional = true,
+       .help = "oneDNN on the CPU; on if not given"},
+      {.name = "cudnn", .kind = flag, .optional = true, .help = "cuDNN on a GPU; on if not given"},
+      {.name = "tf32", .kind = flag, .optional = true, .help = "TF32 on a GPU; off if not given"}};
+  for (Axis axis : switches) {
+    // A scenario may choose their defaults, but not their meaning.
+    if (const auto own = std::ranges::find(scenario.axes, axis.name, &Axis::name);
+        own != scenario.axes.end()) {
+      if (!own->defaults.empty()) axis.defaults = own->defaults;
+      axis.optional = axis.defaults.empty();
+      scenario.axes.erase(own);
+    }
+    scenario.axes.push_back(std::move(axis));
+  }
+  try {
+    check_scenario(scenario);
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("scenario {}: {}", scenario.name, error.what()));
+  }
+  return scenario;
+}
+
+}  // namespace ksweep

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "harness/core/method.h"
+#include "harness/core/units.h"
+
+namespace ksweep {
+
+/// How cases are run and measured.
+struct Settings {
+  std::string device = "auto";
+  Nanos timeout = std::chrono::seconds{60};
+  Nanos budget = std::chrono::milliseconds{500};
+  std::optional<std::int64_t> samples;
+  std::optional<std::int64_t> memory_limit_bytes;
+  std::int64_t seed = 0;
+  bool isolate = false;
+  bool prune = false;
+  Method method = Method::blocked;  ///< The best that a GPU may use.
+  bool trace = false;
+  bool counters = false;
+  std::vector<std::string> counter;  ///< Metrics of Nsight Compute, beside those of `counters`.
+  std::string compare;               ///< The axis whose arms are interleaved, if any.
+  std::int64_t replicates = 1;       ///< In a Spec, zero until it is given or defaulted.
+  std::int64_t max_replicates = 20;
+  double effect = 0.02;  ///< The least change that is of interest.
+};
+
+/// After how many replicates a run looks at its verdicts, to go on with the undecided ones. The
+/// last is where it ends.
+std::vector<std::int64_t> looks(const Settings& settings);
+
+/// Throws InputError for those that need a GPU.
+void require_cpu_settings(const Settings& settings);
+
+/// A setting under the one name that it has as a flag and as a key of a spec.
+struct SettingKey {
+  std::string name;
+  std::string placeholder;  ///< Empty for a switch, which reads "true" or "false".
+  std::string help;
+  /// `what` is how errors refer to the setting.
+  void (*assign)(Settings& settings, std::string_view what, std::string_view text);
+};
+
+const std::vector<SettingKey>& setting_keys();
+
+/// `what` is how errors refer to the setting.
+std::string parse_device(std::string_view what, std::string_view text);
+/// The devices of a list that `parse_device` has read. For "cuda:all", only the first GPU.
+std::vector<std::string> split_devices(const std::string& devices);
+/// The names for `Settings::counter`, once each is seen to have the form of a metric.
+std::vector<std::string> parse_metrics(std::string_view what, std::vector<std::string> names);
+Method parse_method(std::string_view what, std::string_view text);
+/// As `parse_method` reads it.
+std::string method_setting(Method method);
+
+}  // namespace ksweep

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "harness/protocol/checks.h"
+
+namespace ksweep {
+
+/// What one comparison shows, or several: the first that differs, or else the last in doubt.
+struct Findings {
+  /// Each outweighs those before it.
+  enum class Result : std::uint8_t { nothing, agrees, undecidable, differs };
+
+  Result result = Result::nothing;
+  std::string detail;
+  double relative_error = 0;  ///< The largest error over the largest expected element.
+
+  /// `what` is the subject of the other's detail.
+  void add(const std::string& what, const Findings& other);
+};
+
+/// `deviation` is what a worker measured under `allowance`.
+Findings judge(const protocol::Description& actual, const protocol::Description& expected,
+               const protocol::Allowance& allowance, const protocol::Deviation& deviation);
+
+/// `epsilon` is that of the outputs.
+Findings judge(const protocol::OwnCheck& check, double epsilon);
+
+}  // namespace ksweep

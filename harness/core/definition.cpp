@@ -1,0 +1,48 @@
+#include "harness/core/definition.h"
+
+#include <algorithm>
+
+#include <array>
+#include <string_view>
+#include <utility>
+
+namespace ksweep {
+namespace {
+
+using enum Definition::Kind;
+
+/// The kind of file that `what` names, and where its path ends.
+std::pair<Definition::Kind, std::size_t> find_file(const std::string& what) {
+  constexpr std::array<std::pair<std::string_view, Definition::Kind>, 5> extensions{
+      {{".py", python}, {".cpp", source}, {".cc", source}, {".cu", source}, {".so", plugin}}};
+  for (const std::size_t end : {what.size(), what.rfind(':')}) {
+    for (const auto& [extension, kind] : extensions) {
+      if (std::string_view{what}.substr(0, end).ends_with(extension)) return {kind, end};
+    }
+  }
+  return {built_in, 0};
+}
+
+}  // namespace
+
+Definition::Kind Definition::kind() const {
+  if (what.empty()) return statement;
+  const Kind of_file = find_file(what).first;
+  return of_file == built_in && what.find("::") != std::string::npos ? operation : of_file;
+}
+
+std::vector<std::string> Definition::environment_names() const {
+  std::vector<std::string> names(std::max<std::size_t>(1, environments.size()));
+  std::ranges::transform(environments, names.begin(),
+                         [](const auto& entry) { return entry.first; });
+  return names;
+}
+
+std::string Definition::file() const { return what.substr(0, find_file(what).second); }
+
+std::string Definition::name_in_file() const {
+  const std::size_t end = find_file(what).second;
+  return end == 0 || end == what.size() ? "" : what.substr(end + 1);
+}
+
+}  // namespace ksweep

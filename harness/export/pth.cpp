@@ -1,0 +1,84 @@
+#include "harness/export/exports.h"
+#include "harness/export/pth_writer.h"
+#include "harness/export/run_columns.h"
+
+namespace ksweep {
+namespace {
+
+using enum Column::Type;
+
+ElementType element_type(Column::Type type) {
+  if (type == outcome) return ElementType::int8;
+  if (type == real) return ElementType::float64;
+  return type == flag ? ElementType::boolean : ElementType::int64;
+}
+
+/// A label is its place in `meta`, or -1 for none.
+double element(const Column& column, const Record& record, const Json& meta) {
+  if (column.type == outcome) return static_cast<double>(record.outcome);
+  const Json value = column.read(record);
+  if (column.type == flag) return value.get<bool>() ? 1 : 0;
+  if (column.type != label) return value.get<double>();
+  const Json& texts = meta["labels"][column.name];
+  return value.is_null() ? -1
+                         : static_cast<double>(std::lower_bound(texts.begin(), texts.end(), value) -
+                                               texts.begin());
+}
+
+Json draws_by_column(const Draws& draws) {
+  Json json = Json::object();
+  for (std::size_t i = 0; i < draws.columns.size(); ++i) {
+    Json& column = json[draws.columns[i]] = Json::array();
+    for (const std::vector<Value>& row : draws.rows) column.push_back(row.at(i));
+  }
+  return json;
+}
+
+void write_tensors(PthWriter& file, const Results& results, const Json& meta) {
+  const std::vector<Column> columns = columns_of(results, label);
+  std::vector tensors(columns.size(), std::vector<double>(results.grid().size()));
+  for (std::size_t index = 0; index < results.grid().size(); ++index) {
+    const auto found = results.records.find(index);
+    const Record absent = found == results.records.end() ? results.at(index) : Record{};
+    const Record& record = found == results.records.end() ? absent : found->second;
+    for (std::size_t i = 0; i < columns.size(); ++i)
+      tensors[i][index] = element(columns[i], record, meta);
+  }
+
+  std::vector<std::size_t> shape;
+  for (const Dimension& axis : results.grid().dimensions()) shape.push_back(axis.values.size());
+  file.begin_dict();
+  for (std::size_t i = 0; i < columns.size(); ++i) {
+    file.text(columns[i].name);
+    file.tensor(element_type(columns[i].type), shape, tensors[i]);
+  }
+  file.end_dict();
+}
+
+}  // namespace
+
+std::string to_pth(const Results& results) {
+  Json coords = Json::object();
+  for (const Dimension& axis : results.grid().dimensions()) coords[axis.name] = axis.values;
+  const Json meta = encode_meta(results);
+
+  PthWriter file;
+  const auto member = [&file](std::string_view name, const Json& value) {
+    file.text(name);
+    // Through text, which mends any bytes that are not UTF-8: Python would reject the whole file.
+    file.json(parse_json(dump(value)));
+  };
+  file.begin_dict();
+  member("format", result_format);
+  member("dims", results.grid().names());
+  member("coords", coords);
+  file.text("tensors");
+  write_tensors(file, results, meta);
+  member("outcomes", outcome_names);
+  member("draws", draws_by_column(results.grid().draws()));
+  member("meta", meta);
+  file.end_dict();
+  return std::move(file).finish();
+}
+
+}  // namespace ksweep

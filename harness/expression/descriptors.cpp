@@ -1,0 +1,127 @@
+#include "harness/expression/descriptors.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "harness/core/errors.h"
+#include "harness/core/text.h"
+#include "harness/expression/layout.h"
+
+namespace ksweep {
+namespace {
+
+const Datum* named(const Arguments& arguments, const std::string& keyword) {
+  const auto found = arguments.named.find(keyword);
+  return found == arguments.named.end() ? nullptr : &found->second;
+}
+
+/// From the positional arguments after the first `skipped`: sizes, or a tensor to be like.
+TensorSpec shaped(const Arguments& arguments, std::size_t skipped) {
+  const std::vector<Datum>& given = arguments.positional;
+  if (given.size() == skipped + 1) {
+    if (const auto* const like = std::get_if<TensorSpec>(&given.back().held)) return *like;
+  }
+  Layout layout;
+  for (std::size_t i = skipped; i < given.size(); ++i) {
+    const std::vector<std::int64_t> sizes = as_integers(given[i], "a tensor's size");
+    layout.sizes.insert(layout.sizes.end(), sizes.begin(), sizes.end());
+  }
+  if (const Datum* const order = named(arguments, "order"))
+    layout.order = as_integers(*order, "order");
+  if (const Datum* const steps = named(arguments, "steps"))
+    layout.steps = as_integers(*steps, "steps");
+  return lay_out(layout);
+}
+
+/// `leading` arguments come before the sizes: the bounds of randint, or the value of full.
+Scope::Function dense(const std::string& fill, std::size_t leading, double constant = 0) {
+  return [=](const Expression& call, const Scope& scope) -> Datum {
+    const Arguments arguments =
+        evaluate_arguments(call, scope, {"dtype", "order", "steps", "requires_grad"});
+    if (arguments.positional.size() < leading) {
+      throw InputError("write randint(LOW, HIGH, SIZE, ...) or full(VALUE, SIZE, ...)");
+    }
+    TensorSpec tensor = shaped(arguments, leading);
+    tensor.fill = fill;
+    tensor.low = leading > 0 ? as_real(arguments.positional[0], "its first argument") : constant;
+    if (fill == "randint") {
+      tensor.high = as_real(arguments.positional[1], "randint's upper bound");
+      tensor.dtype = "int64";
+      if (tensor.high <= tensor.low) throw InputError("randint's LOW must be below its HIGH");
+    }
+    if (const Datum* const dtype = named(arguments, "dtype")) {
+      tensor.dtype = to_text(as_value(*dtype, "dtype"));
+      if (std::ranges::count(dtype_names, tensor.dtype) == 0) {
+        throw InputError(
+            unknown_name("dtype", tensor.dtype, {dtype_names.begin(), dtype_names.end()}));
+      }
+    }
+    if (const Datum* const flag = named(arguments, "requires_grad")) {
+      tensor.differentiable = as_truth(*flag, "requires_grad");
+    }
+    return {std::move(tensor)};
+  };
+}
+
+Datum sparse(const Expression& call, const Scope& scope) {
+  const Arguments arguments = evaluate_arguments(call, scope, {"nnz", "sparse_dim", "coalesced"});
+  TensorSpec tensor{.sizes = shaped(arguments, 0).sizes, .fill = "rand"};
+  const Datum* const nnz = named(arguments, "nnz");
+  if (nnz == nullptr) throw InputError("sparse() needs nnz=, its number of stored elements");
+  Sparsity& sparsity = tensor.sparsity.emplace(
+      Sparsity{.sparse_dim = std::ssize(tensor.sizes), .nnz = as_integer(*nnz, "nnz")});
+  if (const Datum* const count = named(arguments, "sparse_dim")) {
+    sparsity.sparse_dim = as_integer(*count, "sparse_dim");
+  }
+  if (const Datum* const flag = named(arguments, "coalesced")) {
+    sparsity.coalesced = as_truth(*flag, "coalesced");
+  }
+  if (sparsity.nnz < 0 || sparsity.sparse_dim < 1 ||
+      sparsity.sparse_dim > std::ssize(tensor.sizes)) {
+    throw InputError(fmt::format("sparse() needs nnz of 0 or more, and sparse_dim from 1 to {}",
+                                 tensor.sizes.size()));
+  }
+  return {std::move(tensor)};
+}
+
+void collect_axes(const Expression& expression, bool is_size, std::vector<Axis>& axes) {
+  if (expression.kind == Expression::Kind::name) {
+    if (std::ranges::count(dtype_names, expression.text) > 0) return;
+    const auto known = std::ranges::find(axes, expression.text, &Axis::name);
+    Axis& axis = known == axes.end() ? axes.emplace_back(Axis{.name = expression.text}) : *known;
+    if (is_size) axis = size_axis(expression.text, {}, "a tensor's size");
+    return;
+  }
+  const bool makes_tensor =
+      expression.kind == Expression::Kind::call && tensor_functions().contains(expression.text);
+  const std::size_t leading =
+      expression.text == "randint" ? 2 : (expression.text == "full" ? 1 : 0);
+  for (std::size_t i = 0; i < expression.operands.size(); ++i) {
+    const Expression& operand = expression.operands[i];
+    const bool in_sizes = makes_tensor ? operand.keyword.empty() && i >= leading
+                                       : is_size && expression.kind == Expression::Kind::list;
+    collect_axes(operand, in_sizes, axes);
+  }
+}
+
+}  // namespace
+
+const std::map<std::string, Scope::Function>& tensor_functions() {
+  static const std::map<std::string, Scope::Function> functions{{"randn", dense("randn", 0)},
+                                                                {"rand", dense("rand", 0)},
+                                                                {"randint", dense("randint", 2)},
+                                                                {"full", dense("full", 1)},
+                                                                {"ones", dense("full", 0, 1)},
+                                                                {"zeros", dense("full", 0, 0)},
+                                                                {"sparse", sparse}};
+  return functions;
+}
+
+std::vector<Axis> axes_named_in(const Expression& expression) {
+  std::vector<Axis> axes;
+  collect_axes(expression, false, axes);
+  return axes;
+}
+
+}  // namespace ksweep

@@ -1,0 +1,98 @@
+#include "harness/journal/schema.h"
+
+#include <set>
+
+#include "harness/core/columns.h"
+
+namespace ksweep {
+
+KSWEEP_JSON(Dimension, name, values, monotone)
+KSWEEP_JSON(Draws, axis, columns, rows, tensors)
+KSWEEP_JSON(Definition, what, args, flops, bytes, setup, statements, environments)
+KSWEEP_JSON(Settings, device, timeout, budget, samples, memory_limit_bytes, seed, isolate, prune,
+            method, trace, counters, compare, replicates, max_replicates, effect)
+
+namespace {
+
+/// A checksum shows that a line is as it was written, and not that ksweep wrote it.
+void check_shapes(const std::vector<Dimension>& axes, const Draws& draws) {
+  std::set<std::string> names;
+  const auto is_sound = [&](const Dimension& axis) {
+    const auto is_row = [&](const Value& value) {
+      const auto* const row = std::get_if<std::int64_t>(&value);
+      return row != nullptr && *row >= 0 && *row < std::ssize(draws.rows);
+    };
+    return names.insert(axis.name).second && !axis.values.empty() &&
+           std::set(axis.values.begin(), axis.values.end()).size() == axis.values.size() &&
+           (axis.name != draws.axis || std::ranges::all_of(axis.values, is_row));
+  };
+  const bool sound =
+      std::ranges::all_of(axes, is_sound) &&
+      (draws.columns.empty() || names.contains(draws.axis)) &&
+      std::ranges::all_of(draws.rows,
+                          [&](const auto& row) { return row.size() == draws.columns.size(); }) &&
+      std::ranges::all_of(draws.columns,
+                          [&](const std::string& name) { return names.insert(name).second; });
+  if (!sound) throw FormatError("its axes and draws do not fit together");
+}
+
+/// The method is stored as its flag spells it, and `counter` only if there is any.
+Json encode_settings(const Settings& settings) {
+  Json json = settings;
+  json["method"] = method_setting(settings.method);
+  if (!settings.counter.empty()) json["counter"] = settings.counter;
+  return json;
+}
+
+Settings decode_settings(Json json) {
+  json["method"] = parse_method("method", json.at("method").get<std::string>());
+  auto settings = json.get<Settings>();
+  settings.counter = json.value("counter", settings.counter);
+  return settings;
+}
+
+}  // namespace
+
+Json encode_header(const Header& header) {
+  const Plan& plan = header.plan;
+  return {{"format", result_format},
+          {"created", header.created},
+          {"scenario", plan.scenario},
+          {"definition", plan.definition},
+          {"axes", plan.grid.dimensions()},
+          {"constraints", plan.grid.constraints()},
+          {"exclusions", plan.grid.exclusions()},
+          {"draws", plan.grid.draws()},
+          {"settings", encode_settings(plan.settings)},
+          {"provenance", header.provenance},
+          {"environments", header.environments},
+          {"shard", {header.shard.index, header.shard.count}}};
+}
+
+Header decode_header(const Json& json) {
+  auto axes = json.at("axes").get<std::vector<Dimension>>();
+  auto draws = json.at("draws").get<Draws>();
+  check_shapes(axes, draws);
+  return {.plan = {.scenario = json.at("scenario"),
+                   .definition = json.at("definition"),
+                   .grid = Grid{std::move(axes), json.at("constraints"), json.at("exclusions"),
+                                std::move(draws)},
+                   .settings = decode_settings(json.at("settings"))},
+          .provenance = json.at("provenance"),
+          .created = json.at("created"),
+          .environments = json.at("environments"),
+          .shard = {json.at("shard").at(0), json.at("shard").at(1)}};
+}
+
+Record decode_record(const Json& json) {
+  auto record = json.get<Record>();
+  // The format has only the method's spelling.
+  for (const Method method :
+       {Method::synchronized, Method::blocked, Method::graph, Method::cupti}) {
+    if (record.timing && record.timing->method.find(name_of(method)) != std::string::npos)
+      record.timing->timed_by = method;
+  }
+  return record;
+}
+
+}  // namespace ksweep

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "harness/core/json.h"
+#include "harness/journal/results.h"
+
+/// Headers and records as JSON. docs/results.md describes the members.
+namespace ksweep {
+
+Json encode_header(const Header& header);
+Header decode_header(const Json& json);
+Record decode_record(const Json& json);
+
+}  // namespace ksweep

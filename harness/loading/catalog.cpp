@@ -1,0 +1,183 @@
+#include "harness/loading/catalog.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "harness/cases/data_scenarios.h"
+#include "harness/cases/scenario_rules.h"
+#include "harness/core/errors.h"
+#include "harness/core/files.h"
+#include "harness/core/text.h"
+#include "harness/loading/compile.h"
+#include "harness/process/worker.h"
+
+namespace ksweep {
+namespace {
+
+namespace fs = std::filesystem;
+using Kind = Definition::Kind;
+
+fs::path built_in_plugin() { return prefix() / "lib/ksweep/scenarios/built_in.so"; }
+
+std::map<std::string, fs::path> specs_in(const char* folder) {
+  const fs::path directory = prefix() / "share/ksweep" / folder;
+  std::map<std::string, fs::path> files;
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator{directory, error}) {
+    if (entry.path().extension() == ".toml") files.emplace(entry.path().stem(), entry.path());
+  }
+  if (files.empty()) {
+    throw MachineError(fmt::format(
+        "{} is missing or empty; run ksweep from where it was built, or rebuild it with `make`",
+        directory.string()));
+  }
+  return files;
+}
+
+/// From the manifest that the build wrote, so that no worker need start.
+std::vector<ScenarioInfo> compiled_scenarios() {
+  const std::string manifest = read_file(built_in_plugin().replace_extension(".json"));
+  return std::get<protocol::Catalog>(protocol::decode_reply(manifest)).scenarios;
+}
+
+ScenarioInfo describe_built_in(const std::string& name) {
+  for (const ScenarioInfo& info : compiled_scenarios()) {
+    if (info.name == name) return complete_scenario(info);
+  }
+  std::vector<std::string> known;
+  for (const auto& entry : built_in_scenarios()) known.push_back(entry.first);
+  if (built_in_specs().contains(name)) {
+    throw InputError(fmt::format("{} is a spec, and a spec must name a scenario: one of {}", name,
+                                 join(known, ", ")));
+  }
+  for (const auto& entry : built_in_specs()) known.push_back(entry.first);
+  throw InputError(unknown_name("scenario", name, known) + ", or give aten::OP or a file");
+}
+
+ScenarioInfo adopt_operator_scenario(Spec& spec, const fs::path& path) {
+  const Spec base = read_spec(path);
+  auto environments = std::exchange(spec.definition, base.definition).environments;
+  spec.definition.environments = std::move(environments);
+  if (spec.fuzzer.empty()) spec.fuzzer = base.fuzzer;
+  if (!spec.draws && spec.case_file.empty()) spec.draws = base.draws;
+  ScenarioInfo info = describe_operation(base.definition, base.fuzzer);
+  adopt_defaults(info, base.axes);
+  info.name = path.stem();
+  info.summary = base.description;
+  return info;
+}
+
+/// By the first environment in which the file loads.
+protocol::Catalog read_catalog(const Definition& definition, const Interrupts& interrupts) {
+  std::vector<protocol::Failure> failures;
+  for (const std::string& environment : definition.environment_names()) {
+    const protocol::Reply reply =
+        launcher_of(worker_command(definition, environment), interrupts)()
+            ->call(protocol::Describe{definition.code, definition.scenario}, start_limit)
+            .reply;
+    if (const auto* const catalog = std::get_if<protocol::Catalog>(&reply)) return *catalog;
+    failures.push_back(std::get<protocol::Failure>(reply));
+  }
+  throw LoadError(failures.at(0));
+}
+
+ScenarioInfo choose_scenario(const protocol::Catalog& catalog, const std::string& file,
+                             const std::string& name) {
+  const std::vector<ScenarioInfo>& scenarios = catalog.scenarios;
+  std::vector<std::string> known;
+  for (const ScenarioInfo& info : scenarios) {
+    if (info.name == name || (name.empty() && scenarios.size() == 1))
+      return complete_scenario(info);
+    known.push_back(info.name);
+  }
+  if (known.empty()) throw InputError(file + " defines no scenario; docs/writing.md shows how to");
+  if (!name.empty()) throw InputError(file + ": " + unknown_name("scenario", name, known));
+  throw InputError(fmt::format("{0} has several scenarios; write {0}:NAME with one of {1}", file,
+                               join(known, ", ")));
+}
+
+void refuse_misplaced_parts(const Definition& definition) {
+  const Kind kind = definition.kind();
+  if (kind != Kind::statement && !(definition.statements.empty() && definition.setup.empty())) {
+    throw InputError(fmt::format(
+        "--stmt and --setup take the place of a scenario; leave out {}, or them", definition.what));
+  }
+  if (kind != Kind::operation && !(definition.args + definition.flops + definition.bytes).empty()) {
+    throw InputError("args, flops and bytes describe an operator; name one, such as aten::mm");
+  }
+}
+
+}  // namespace
+
+std::map<std::string, std::string> built_in_scenarios() {
+  std::map<std::string, std::string> found;
+  for (const ScenarioInfo& info : compiled_scenarios()) found[info.name] = info.summary;
+  for (const auto& [name, path] : specs_in("aten")) found[name] = read_spec(path).description;
+  return found;
+}
+
+std::map<std::string, fs::path> built_in_specs() { return specs_in("specs"); }
+
+Spec find_spec(const std::string& what) {
+  if (const auto specs = built_in_specs(); specs.contains(what)) return read_spec(specs.at(what));
+  return lower(what).ends_with(".toml") ? read_spec(what) : Spec{.definition = {.what = what}};
+}
+
+Command worker_command(const Definition& definition, const std::string& environment) {
+  for (const auto& [name, python] : definition.environments) {
+    if (name == environment) return python_worker(python);
+  }
+  return definition.kind() == Kind::python || definition.kind() == Kind::statement
+             ? python_worker("")
+             : cpp_worker();
+}
+
+Definition locate(Definition definition, const Interrupts& interrupts) {
+  const Kind kind = definition.kind();
+  definition.code = definition.file();
+  definition.scenario = kind == Kind::statement ? "stmt" : definition.name_in_file();
+  if (std::error_code absent;
+      !definition.code.empty() && !fs::is_regular_file(definition.code, absent))
+    throw InputError(fmt::format("there is no file {}; check the path", definition.code));
+  if (kind == Kind::python || kind == Kind::statement || kind == Kind::operation) return definition;
+  if (!definition.environments.empty()) {
+    throw InputError(
+        definition.what +
+        " is C++, and runs only in the PyTorch that ksweep was built with; leave out --env");
+  }
+  if (kind == Kind::source) definition.code = compile_plugin(definition.code, interrupts);
+  if (kind == Kind::built_in) {
+    definition.code = built_in_plugin();
+    definition.scenario = definition.what;
+  }
+  return definition;
+}
+
+ScenarioInfo load_scenario(Spec& spec, const Interrupts& interrupts) {
+  Definition& definition = spec.definition;
+  refuse_misplaced_parts(definition);
+  ScenarioInfo info;
+  if (const std::string file = definition.file(); !file.empty()) {
+    const std::string path = fs::absolute(file).lexically_normal();
+    definition.what.replace(0, file.size(), path);
+    definition = locate(definition, interrupts);
+    info = choose_scenario(read_catalog(definition, interrupts), file, definition.scenario);
+    definition.scenario = info.name;
+    definition.what = path + ":" + info.name;
+    return info;
+  }
+  if (definition.kind() == Kind::statement) {
+    info = describe_statements(definition);
+  } else if (definition.kind() == Kind::operation) {
+    info = describe_operation(definition, spec.fuzzer);
+  } else if (const auto files = specs_in("aten"); files.contains(definition.what)) {
+    info = adopt_operator_scenario(spec, files.at(definition.what));
+  } else {
+    info = describe_built_in(definition.what);
+  }
+  definition = locate(definition, interrupts);
+  return info;
+}
+
+}  // namespace ksweep

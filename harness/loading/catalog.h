@@ -1,0 +1,41 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include "harness/cases/spec.h"
+#include "harness/core/errors.h"
+#include "harness/process/launch.h"
+
+/// Finds what WHAT names.
+namespace ksweep {
+
+/// No worker could describe a user's file. The message is the first one's evidence.
+class LoadError : public InputError {
+ public:
+  explicit LoadError(const protocol::Failure& failure)
+      : InputError(failure.evidence), crashed_(failure.outcome == Outcome::crash) {}
+  [[nodiscard]] bool crashed() const noexcept { return crashed_; }
+
+ private:
+  bool crashed_;
+};
+
+/// Their summaries, by name.
+std::map<std::string, std::string> built_in_scenarios();
+std::map<std::string, std::filesystem::path> built_in_specs();
+
+/// The spec that WHAT names, or an empty one for the scenario that it names.
+Spec find_spec(const std::string& what);
+
+/// Only a user's file needs a worker to describe it. It completes the spec: the code is located,
+/// paths become absolute, and a built-in operator scenario gives way to its operator, arguments and
+/// fuzzer.
+ScenarioInfo load_scenario(Spec& spec, const Interrupts& interrupts);
+
+/// Adds what a worker loads, compiling it if need be.
+Definition locate(Definition definition, const Interrupts& interrupts);
+Command worker_command(const Definition& definition, const std::string& environment);
+
+}  // namespace ksweep

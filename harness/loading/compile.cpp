@@ -1,0 +1,154 @@
+#include "harness/loading/compile.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <sstream>
+
+#include "harness/core/checksum.h"
+#include "harness/core/console.h"
+#include "harness/core/errors.h"
+#include "harness/core/files.h"
+#include "harness/core/text.h"
+#include "harness/loading/gpu_targets.h"
+#include "harness/process/programs.h"
+
+namespace ksweep {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path cache_directory() {
+  if (!variable("XDG_CACHE_HOME").empty())
+    return fs::path{variable("XDG_CACHE_HOME")} / "ksweep/plugins";
+  if (!variable("HOME").empty()) return fs::path{variable("HOME")} / ".cache/ksweep/plugins";
+  throw MachineError("there is nowhere to keep compiled scenarios; set HOME or XDG_CACHE_HOME");
+}
+
+struct Recipe {
+  Command command;
+  /// The GPUs to compile for: the first of these that has all of the file's instructions.
+  std::vector<Command> targets;
+};
+
+Recipe recipe_for(const fs::path& source) {
+  const bool is_cuda = source.extension() == ".cu";
+  Command command = recorded_command(is_cuda ? "compile-cu.txt" : "compile-cpp.txt");
+  if (command.at(0).empty()) {
+    throw MachineError(fmt::format(
+        "{} needs CUDA, but this ksweep was built for the CPU only; rebuild it with nvcc on PATH",
+        source.string()));
+  }
+  command.insert(command.begin() + 1, {source, "-I" + (prefix() / "include").string()});
+  std::istringstream extra{std::string{variable("KSWEEP_COMPILE_FLAGS")}};
+  const Command ours = extract_targets(command);
+  for (std::string word; extra >> word;) command.push_back(word);
+  const Command users = extract_targets(command);
+  if (!is_cuda) return {command, {Command{}}};
+  Recipe recipe{command, {users.empty() ? ours : users}};
+  const Command spares = users.empty() ? recorded_command("spare-targets.txt") : Command{};
+  std::ranges::move(narrower_targets(recipe.targets[0], spares),
+                    std::back_inserter(recipe.targets));
+  return recipe;
+}
+
+/// The files that a Makefile rule from -MMD depends on.
+std::vector<std::string> dependencies(const std::string& rule) {
+  std::vector<std::string> files(1);
+  for (std::size_t i = std::min(rule.find(": "), rule.size()) + 1; i < rule.size(); ++i) {
+    const bool escaped = (rule[i] == '\\' || rule[i] == '$') && i + 1 < rule.size();
+    const char letter = rule[escaped ? ++i : i];
+    if (letter != '\n' && (escaped || letter != ' ')) {
+      files.back() += letter;
+    } else if (!files.back().empty()) {
+      files.emplace_back();
+    }
+  }
+  std::erase(files, "");
+  return files;
+}
+
+/// Changes whenever the contents of any of the files do.
+std::string stamp(const std::vector<std::string>& files) {
+  std::string digests;
+  for (const std::string& file : files)
+    digests += fingerprint_text(try_read_file(file).value_or(""));
+  return fingerprint_text(digests);
+}
+
+/// Files of one compilation, under names that no other process uses.
+struct Draft {
+  explicit Draft(const fs::path& directory)
+      : plugin(directory / fmt::format("draft-{}.so", ::getpid())),
+        rule(fs::path{plugin}.replace_extension(".d")) {}
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+  ~Draft() {
+    std::error_code gone;
+    fs::remove(plugin, gone);
+    fs::remove(rule, gone);
+  }
+
+  fs::path plugin;
+  fs::path rule;
+};
+
+void compile(const fs::path& source, const Recipe& recipe, const Draft& draft,
+             const Interrupts& interrupts) {
+  tell("Compiling " + source.string());
+  for (const Command& targets : recipe.targets) {
+    if (&targets != recipe.targets.data())
+      tell("Not every GPU has its instructions. Compiling it again with only " +
+           join(targets, " "));
+    Command command = recipe.command;
+    std::ranges::copy(targets, std::back_inserter(command));
+    command.insert(command.end(), {"-MMD", "-MF", draft.rule, "-o", draft.plugin});
+    const Finished run = run_program(command, interrupts, {.aloud = true});
+    if (run.status == 0) return;
+    // As in ptxas's "Instruction 'wgmma.fence' not supported on .target 'sm_80'".
+    if (run.output.find(" .target ") == std::string::npos)
+      throw InputError(source.string() + " did not compile; the compiler's messages are above");
+  }
+  throw InputError(source.string() +
+                   " did not compile, since it has instructions that its targets lack; name its "
+                   "GPU, as in KSWEEP_COMPILE_FLAGS=-arch=sm_100a");
+}
+
+}  // namespace
+
+fs::path compile_plugin(const fs::path& source, const Interrupts& interrupts) {
+  require_own_torch();
+  const Recipe recipe = recipe_for(source);
+  const std::string key =
+      fmt::format("{}\n{}\n{}\n{}", join(recipe.command, "\n"), join(recipe.targets[0], "\n"),
+                  variable("NVCC_APPEND_FLAGS"), read_file(source));
+  const fs::path directory = cache_directory() / fingerprint_text(key);
+  const fs::path listing = directory / "dependencies.txt";
+  // Each set of headers has its own file, so a running sweep's plugin is never replaced.
+  const auto plugin_for = [&](const std::vector<std::string>& files) {
+    return directory / (stamp(files) + ".so");
+  };
+  if (const auto known = try_read_file(listing)) {
+    if (fs::path cached = plugin_for(split(*known, '\n')); fs::exists(cached)) return cached;
+  }
+
+  std::error_code error;
+  fs::create_directories(directory, error);
+  if (error) {
+    throw MachineError(fmt::format("cannot write {}: {}. Set XDG_CACHE_HOME", directory.string(),
+                                   error.message()));
+  }
+  const Draft draft{directory};
+  compile(source, recipe, draft, interrupts);
+  std::vector<std::string> files = dependencies(read_file(draft.rule));
+  for (std::string& file : files) file = fs::absolute(file);
+  const fs::path plugin = plugin_for(files);
+  fs::rename(draft.plugin, plugin);
+  replace_file(listing, join(files, "\n"));
+  return plugin;
+}
+
+}  // namespace ksweep

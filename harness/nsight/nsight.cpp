@@ -1,0 +1,102 @@
+#include "harness/nsight/nsight.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "harness/core/console.h"
+#include "harness/core/errors.h"
+#include "harness/core/files.h"
+#include "harness/core/text.h"
+#include "harness/nsight/metric_list.h"
+#include "harness/process/programs.h"
+#include "profiling/nsight/commands.h"
+
+namespace ksweep {
+
+namespace fs = std::filesystem;
+
+namespace {
+
+/// Each pass starts a worker and prepares the case. A throughput takes about eight passes, and a
+/// count about one.
+Nanos time_limit(const Settings& settings) {
+  const std::int64_t passes = 20 + (8 * std::ssize(settings.counter));
+  const Nanos each = settings.timeout + std::chrono::minutes{1};
+  return start_limit + (passes * std::min(each, Nanos{std::chrono::years{1}} / passes));
+}
+
+}  // namespace
+
+Command replay_command(const std::string& directory, const Grid& grid, const Case& point,
+                       const std::string& device) {
+  Command command = own_command();
+  command.insert(command.end(), {"replay", directory, "--once"});
+  Case varied = point;
+  std::erase_if(varied,
+                [&](const auto& entry) { return grid.find(entry.first)->values.size() == 1; });
+  if (!varied.empty()) command.push_back("--case=" + to_text(varied));
+  if (!device.empty()) command.push_back("--device=" + device);
+  return command;
+}
+
+fs::path find_nsight(const std::string& tool) {
+  for (const fs::path& name : {fs::path{tool}, fs::path{variable("CUDA_HOME")} / "bin" / tool,
+                               "/usr/local/cuda/bin" / fs::path{tool}}) {
+    if (const auto found = find_program(name)) return *found;
+  }
+  throw MachineError(fmt::format("{} was not found; install NVIDIA Nsight {} and put it on PATH",
+                                 tool, tool == "ncu" ? "Compute" : "Systems"));
+}
+
+CounterReader::CounterReader(const Plan& plan, fs::path directory, const Interrupts& interrupts)
+    : plan_(&plan),
+      directory_(std::move(directory)),
+      interrupts_(&interrupts),
+      ncu_(find_nsight("ncu")),
+      host_(own_provenance().at("host")),
+      counters_(profiling::counters_with(plan.settings.counter)) {
+  for (const profiling::Counter& counter : counters_) metrics_.insert(counter.metric);
+  const MetricList list{
+      ncu_, scratch("metrics.txt"), {metrics_.begin(), metrics_.end()}, interrupts};
+  for (const std::string& metric : plan.settings.counter) list.require(metric);
+  std::erase_if(metrics_, [&](const std::string& metric) { return list.lacks(metric); });
+}
+
+fs::path CounterReader::scratch(const std::string& name) const {
+  // Shards on several nodes share the directory, and may have the same process id.
+  return directory_ / fmt::format(".ncu-{}-{}-{}", host_, ::getpid(), name);
+}
+
+profiling::Counts CounterReader::measure(const Case& point, const std::string& device) const {
+  const fs::path log = scratch(device + ".csv");
+  Command command = profiling::ncu_counters(log, metrics_);
+  command[0] = ncu_;
+  command = with_variables(command, {{"LC_ALL", "C"}});
+  std::ranges::copy(replay_command(directory_, plan_->grid, point, device),
+                    std::back_inserter(command));
+  const Finished run = run_program(command, *interrupts_, {.limit = time_limit(plan_->settings)});
+  profiling::Counts counts =
+      profiling::parse_counters(try_read_file(log).value_or("") + run.output, counters_);
+  std::error_code gone;
+  fs::remove(log, gone);
+  if (run.status != 0 && !counts.failed)
+    return {.obstacle = "ncu failed or ran past the time limit"};
+  return counts;
+}
+
+void CounterReader::operator()(Record& record, const std::string& device) {
+  profiling::Counts counts{.obstacle = denial_};
+  const auto was_refused = [&](const std::string& metric) {
+    return std::ranges::count(counts.refused, metric) > 0;
+  };
+  for (bool again = denial_.empty(); again; again = std::erase_if(metrics_, was_refused) > 0)
+    counts = measure(record.point, device);
+  if (counts.denied) denial_ = counts.obstacle;
+  record.profile.merge(counts.figures);
+  if (!counts.obstacle.empty())
+    record.remarks.push_back("counters unavailable: " + counts.obstacle);
+}
+
+}  // namespace ksweep

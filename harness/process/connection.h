@@ -1,0 +1,26 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "harness/protocol/messages.h"
+
+namespace ksweep {
+
+using protocol::Response;
+
+/// The way to one process that serves requests. Destroying it ends whatever it started.
+class Connection {
+ public:
+  Connection() = default;
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+  virtual ~Connection() = default;
+
+  /// May throw Interrupted.
+  virtual Response call(const protocol::Request& request, Nanos limit) = 0;
+};
+
+using Launcher = std::function<std::unique_ptr<Connection>()>;
+
+}  // namespace ksweep

@@ -1,0 +1,73 @@
+#include "harness/process/diagnosis.h"
+
+#include <algorithm>
+#include <initializer_list>
+
+namespace ksweep {
+namespace {
+
+bool contains_any(std::string_view message, std::initializer_list<std::string_view> phrases) {
+  return std::ranges::any_of(phrases, [&](std::string_view phrase) {
+    return message.find(phrase) != std::string_view::npos;
+  });
+}
+
+bool is_short_of_memory(const protocol::Failure& failure) {
+  const std::optional<MemoryLeft>& left = failure.gpu_memory;
+  return failure.was_refused_memory ||
+         (left && left->free_bytes < std::max<std::int64_t>(left->total_bytes / 50, 256 << 20));
+}
+
+}  // namespace
+
+bool names_out_of_memory(std::string_view message) {
+  return contains_any(message, {
+                                   "CUDA out of memory",
+                                   "CUDA error: out of memory",
+                                   "cudaErrorMemoryAllocation",
+                                   "CUDA_ERROR_OUT_OF_MEMORY",
+                                   "CUBLAS_STATUS_ALLOC_FAILED",
+                                   "CUSOLVER_STATUS_ALLOC_FAILED",
+                                   "CUSPARSE_STATUS_ALLOC_FAILED",
+                                   "CUDNN_STATUS_ALLOC_FAILED",
+                                   "_DEVICE_ALLOCATION_FAILED",
+                                   "_HOST_ALLOCATION_FAILED",
+                                   "CUFFT_ALLOC_FAILED",
+                                   "DefaultCPUAllocator: can't allocate memory",
+                                   "DefaultCPUAllocator: not enough memory",
+                                   "Storage size calculation overflowed",
+                                   "numel: integer multiplication overflow",
+                                   "std::bad_alloc",
+                                   "std::bad_array_new_length",
+                                   "MemoryError",
+                                   "libgomp: Out of memory",
+                                   "cannot allocate memory for thread-local data",
+                               });
+}
+
+protocol::Failure diagnose(protocol::Failure failure) {
+  std::string& message = failure.evidence;
+  if (failure.outcome == Outcome::skipped) return failure;
+  // PyTorch starts this message with the assertion that failed, which pushes the news off a table.
+  if (const std::size_t news = message.find("DefaultCPUAllocator"); news < message.find('\n')) {
+    message.erase(0, news);
+  }
+  // The rest may be a traceback, which quotes the user's own source.
+  const std::string_view summary = std::string_view{message}.substr(0, message.find("\nTraceback"));
+  // After one of these a handle or the context may be broken in ways that no query shows.
+  failure.fatal = failure.fatal ||
+                  contains_any(summary, {"CUDA error", "CUDA driver error", "_STATUS_", "CUFFT_"});
+  if (names_out_of_memory(summary)) {
+    failure.outcome = Outcome::oom;
+  } else if (is_short_of_memory(failure) &&
+             contains_any(summary,
+                          {"CUSOLVER_STATUS_INTERNAL_ERROR", "CUDNN_STATUS_INTERNAL_ERROR",
+                           // PyTorch passes over each convolution that lacks its workspace.
+                           "unable to find an engine", "Unable to find a valid cuDNN algorithm"})) {
+    failure.outcome = Outcome::oom;
+    message.insert(0, "with too little memory on the device: ");
+  }
+  return failure;
+}
+
+}  // namespace ksweep

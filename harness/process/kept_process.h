@@ -1,0 +1,48 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "harness/core/descriptor.h"
+#include "harness/protocol/channel.h"
+
+namespace ksweep {
+
+/// The command as exec wants it. It points into `command`.
+std::vector<char*> argument_vector(std::vector<std::string>& command);
+
+/// A program running under a keeper, with no input. Destroying it ends all its descendants.
+class KeptProcess {
+ public:
+  KeptProcess(const std::filesystem::path& keeper, const std::vector<std::string>& command);
+  KeptProcess(const KeptProcess&) = delete;
+  KeptProcess& operator=(const KeptProcess&) = delete;
+  ~KeptProcess() { end(); }
+
+  protocol::Channel& channel() { return channel_; }
+  /// Readable when the program has printed something.
+  [[nodiscard]] int output_descriptor() const { return output_pipe_.get(); }
+  /// Readable when the program has gone.
+  [[nodiscard]] int death_descriptor() const { return control_.get(); }
+
+  /// Returns what has been printed since, and keeps the end of it all.
+  std::string read_output();
+  [[nodiscard]] const std::string& output() const { return output_; }
+  void clear_output() { output_.clear(); }
+
+  /// Kills the program if it lives. Returns its wait status, if the keeper gave one.
+  std::optional<int> end() noexcept;
+
+ private:
+  protocol::Channel channel_{Descriptor{}};
+  Descriptor control_;
+  Descriptor output_pipe_;
+  std::string output_;
+  pid_t keeper_ = -1;
+};
+
+}  // namespace ksweep

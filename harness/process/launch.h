@@ -1,0 +1,26 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "harness/cases/settings.h"
+#include "harness/journal/results.h"
+#include "harness/process/installation.h"
+#include "harness/process/interrupts.h"
+#include "harness/process/worker.h"
+
+/// How to start and greet workers.
+namespace ksweep {
+
+Launcher launcher_of(const Command& command, const Interrupts& interrupts);
+
+WorkerOptions worker_options(const Definition& definition, const Settings& settings);
+/// What the supervisor adds to a worker's provenance.
+Provenance own_provenance();
+
+/// For running a case of a run again: on the run's device, unless `device` names another.
+Settings settings_of(const Header& header, const std::string& device);
+void warn_of_changes(const Header& header, const Case& point, Provenance workers);
+
+}  // namespace ksweep

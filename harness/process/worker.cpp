@@ -1,0 +1,135 @@
+#include "harness/process/worker.h"
+
+#include <fmt/format.h>
+
+#include "harness/core/errors.h"
+#include "harness/core/text.h"
+#include "harness/expression/overloads.h"
+#include "harness/journal/results.h"
+#include "harness/process/diagnosis.h"
+
+namespace ksweep {
+
+namespace {
+
+/// The process died or hung as it started, which another may not.
+class StartFailed : public WorkerUnavailable {
+  using WorkerUnavailable::WorkerUnavailable;
+};
+
+}  // namespace
+
+Worker::Worker(Launcher launcher, WorkerOptions options, GpuSharing* sharing)
+    : launcher_(std::move(launcher)),
+      options_(std::move(options)),
+      sharing_(sharing),
+      ready_(start()) {}
+
+template <typename Request>
+Request::Reply Worker::ask(const Request& request) {
+  protocol::Reply reply = connection_->call(request, start_limit).reply;
+  if (auto* const answer = std::get_if<typename Request::Reply>(&reply)) return std::move(*answer);
+  connection_.reset();
+  const auto& failure = std::get<protocol::Failure>(reply);
+  // The worker's own refusal says what is wrong, and would only be repeated.
+  if (failure.outcome == Outcome::error) throw WorkerUnavailable(failure.evidence);
+  throw StartFailed(failure.evidence);
+}
+
+protocol::Ready Worker::start() {
+  if (sharing_ != nullptr && sharing_->one_at_a_time) sharing_->stop_idle();
+  try {
+    return launch();
+  } catch (const WorkerUnavailable&) {
+    if (sharing_ == nullptr || !sharing_->stop_idle()) throw;
+  }
+  protocol::Ready ready = launch();
+  sharing_->one_at_a_time = true;
+  return ready;
+}
+
+protocol::Ready Worker::launch() {
+  constexpr int tries = 3;
+  for (int attempt = 1;; ++attempt) {
+    connection_ = launcher_();
+    try {
+      return greet();
+    } catch (const StartFailed& failure) {
+      if (attempt == tries)
+        throw WorkerUnavailable(
+            fmt::format("a worker failed to start {} times: {}", tries, failure.what()));
+    }
+  }
+}
+
+protocol::Ready Worker::greet() {
+  // It is decided once. If the GPU is lost later, no replacement may settle for the CPU.
+  std::string& device = options_.hello.device;
+  if (device != "cpu" && generation_ == 1)
+    device = choose_device(device, ask(protocol::Survey{}), options_.gpus);
+  protocol::Ready ready = ask(options_.hello);
+  const auto spare = device == "cpu" ? options_.spare_bytes : std::nullopt;
+  if (const auto limit = choose_memory_limit(options_.memory_limit_bytes, spare, ready.held_bytes))
+    ready.provenance["memory_limit_bytes"] =
+        std::to_string(ask(protocol::LimitMemory{*limit}).bytes);
+  return ready;
+}
+
+void Worker::ensure_started() {
+  if (connection_) return;
+  if (const auto found = differences(ready_.provenance, start().provenance); !found.empty()) {
+    throw MachineError(
+        fmt::format("the build changed during the run ({}); restore it to resume, or start anew",
+                    join(found, "; ")));
+  }
+}
+
+Call Worker::bind(const Call& call, const std::string& dtype) {
+  const std::string name = call.name.substr(0, call.name.find('.'));
+  ensure_started();
+  if (!overloads_.contains(name)) overloads_[name] = ask(protocol::ListOverloads{name});
+  return bind_overload(call, overloads_.at(name), {options_.hello.device, dtype});
+}
+
+Response Worker::prepare(protocol::Prepare& request, Nanos limit) {
+  request.label = request.call ? request.call->name : options_.hello.scenario;
+  for (const auto& [axis, value] : request.point)
+    request.label += " " + axis + "=" + to_text(value);
+  const Value* const threads = find_value(request.point, "threads");
+  const Value* const dtype = find_value(request.point, "dtype");
+  try {
+    if (threads != nullptr && *threads > Value{4096})
+      throw InputError("threads must be at most 4096");
+    if (request.call)
+      request.call = bind(*request.call, dtype == nullptr ? "float32" : to_text(*dtype));
+  } catch (const InputError& error) {
+    return {protocol::Failure{.evidence = error.what()}};
+  }
+  return call(request, limit);
+}
+
+Response Worker::call(const protocol::Request& request, Nanos limit) {
+  ensure_started();
+  used_ = true;
+  holds_case_ = !std::holds_alternative<protocol::Release>(request);
+  Response response = connection_->call(request, limit);
+  if (auto* const failure = std::get_if<protocol::Failure>(&response.reply)) {
+    const bool reported = failure->outcome == Outcome::error || failure->outcome == Outcome::oom;
+    if (reported) *failure = diagnose(std::move(*failure));
+    if (failure->fatal) stop();
+  }
+  return response;
+}
+
+void Worker::release(Nanos limit) {
+  if (used_ && std::holds_alternative<protocol::Failure>(call(protocol::Release{}, limit).reply))
+    stop();
+}
+
+void Worker::stop() {
+  connection_.reset();
+  used_ = holds_case_ = false;
+  ++generation_;
+}
+
+}  // namespace ksweep

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "harness/core/errors.h"
+#include "harness/process/connection.h"
+#include "harness/process/device_choice.h"
+
+namespace ksweep {
+
+/// Starting includes loading libtorch, cuBLAS and cuSOLVER, perhaps from a slow network disk.
+inline constexpr Nanos start_limit = std::chrono::minutes{5};
+
+/// No worker will start. If one did before, its device is likely lost.
+class WorkerUnavailable : public MachineError {
+ public:
+  using MachineError::MachineError;
+};
+
+/// The workers of one GPU, which may take only one process: in EXCLUSIVE_PROCESS mode, or for want
+/// of memory for another context.
+struct GpuSharing {
+  /// Ends the workers that hold no case. False if there was none.
+  std::function<bool()> stop_idle;
+  /// A worker has started only after that.
+  bool one_at_a_time = false;
+};
+
+struct WorkerOptions {
+  protocol::Hello hello;  ///< Its device may also be "auto" or "cuda".
+  GpuPresence gpus;
+  std::optional<std::int64_t> memory_limit_bytes;
+  std::optional<std::int64_t> spare_bytes;  ///< What a case may take on the CPU without that.
+};
+
+/// A worker on one device. Whenever its process has been stopped, the next request starts another.
+class Worker {
+ public:
+  /// Starts the first worker. This, `call` and `ensure_started` throw WorkerUnavailable if none
+  /// will start.
+  Worker(Launcher launcher, WorkerOptions options, GpuSharing* sharing = nullptr);
+
+  /// What the first worker said. Later ones must be of the same build, on the same device.
+  [[nodiscard]] const protocol::Ready& ready() const { return ready_; }
+  /// Chooses an operator's overload among those of this worker's PyTorch. Throws InputError.
+  Call bind(const Call& call, const std::string& dtype = "float32");
+  /// Completes the request, with its overload and its label, and sends it.
+  Response prepare(protocol::Prepare& request, Nanos limit);
+  /// A fatal failure stops the process.
+  Response call(const protocol::Request& request, Nanos limit);
+  /// Starts a worker now, unless one is running.
+  void ensure_started();
+  /// Frees the case, or else stops the process.
+  void release(Nanos limit);
+  void stop();
+  [[nodiscard]] bool is_gpu() const { return ready_.method == "cuda_events"; }
+  [[nodiscard]] bool is_running() const { return connection_ != nullptr; }
+  [[nodiscard]] bool is_idle() const { return is_running() && !holds_case_; }
+
+  /// Whether the next case would be the first of its process.
+  [[nodiscard]] bool is_fresh() const { return !used_; }
+  /// Differs from every earlier value once the process has been stopped.
+  [[nodiscard]] std::size_t generation() const { return generation_; }
+
+ private:
+  protocol::Ready start();
+  protocol::Ready launch();
+  protocol::Ready greet();
+  template <typename Request>
+  Request::Reply ask(const Request& request);
+
+  Launcher launcher_;
+  WorkerOptions options_;
+  GpuSharing* sharing_;
+  std::unique_ptr<Connection> connection_;
+  protocol::Ready ready_;
+  std::map<std::string, protocol::Overloads> overloads_;
+  bool used_ = false;
+  bool holds_case_ = false;
+  std::size_t generation_ = 1;
+};
+
+}  // namespace ksweep

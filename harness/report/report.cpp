@@ -1,0 +1,321 @@
+#include "harness/report/report.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "harness/core/columns.h"
+#include "harness/core/text.h"
+#include "profiling/nsight/counters.h"
+
+namespace ksweep {
+namespace {
+
+using enum Table::Align;
+
+constexpr std::size_t longest_cell = 100;
+
+std::string spread_text(const Measurement& timing) {
+  const double percent = 100 * timing.spread_ns / timing.median_ns;
+  if (!std::isfinite(percent)) return "unknown";
+  return percent < 0.1 ? "<0.1%" : fmt::format("{:.{}f}%", percent, percent < 10 ? 1 : 0);
+}
+
+/// The sizes alone, since a case is only ever inferred from its own series.
+std::string cause_text(const Case& cause, const Grid& grid) {
+  Case sizes;
+  for (const Dimension& axis : grid.dimensions()) {
+    const Value* const value = find_value(cause, axis.name);
+    if (axis.monotone && value != nullptr) sizes.emplace_back(axis.name, *value);
+  }
+  return "inferred from " + to_text(sizes);
+}
+
+std::string note(const Record& record, const Grid& grid) {
+  if (record.inferred_from) return cause_text(*record.inferred_from, grid);
+  std::vector<std::string> parts;
+  if (const Measurement* const timing = valid_timing(record)) {
+    if (!timing->throttled_samples.empty()) parts.emplace_back("throttled");
+    if (timing->other_processes > 0) parts.emplace_back("shared GPU");
+    if (!timing->steady) parts.emplace_back("unsteady");
+    if (!record.checked) parts.emplace_back("unchecked");
+  }
+  for (const std::string& remark : record.remarks)
+    parts.push_back(first_line(remark, 2 * longest_cell));
+  if (!record.evidence.empty()) {
+    parts.push_back((record.stage.empty() ? "" : record.stage + ": ") +
+                    first_line(record.evidence, longest_cell));
+  }
+  return join(parts, ", ");
+}
+
+Table::Tone tone(const Record& record) {
+  if (is_fault(record.outcome)) return Table::Tone::fault;
+  if (record.inferred_from || record.outcome == Outcome::skipped) return Table::Tone::quiet;
+  return record.outcome == Outcome::ok ? Table::Tone::plain : Table::Tone::warning;
+}
+
+/// A column of the table, and how to fill it from a record and its expanded case.
+struct Field {
+  Table::Column column;
+  std::function<std::string(const Record&, const Case&)> text;
+};
+
+/// Shapes come first, so that the rows that one would compare stand together.
+std::vector<Field> case_fields(const Grid& grid) {
+  std::vector<Field> fields;
+  const auto add = [&fields](const std::string& name, const Value& example) {
+    fields.push_back({{name, std::holds_alternative<std::string>(example) ? left : right},
+                      [name](const Record&, const Case& point) {
+                        return first_line(to_text(*find_value(point, name)), longest_cell);
+                      }});
+  };
+  for (const bool shapes : {true, false}) {
+    for (const Dimension& axis : grid.dimensions()) {
+      if (grid.is_shape(axis) == shapes && axis.values.size() > 1) add(axis.name, axis.values[0]);
+    }
+    const Draws& draws = grid.draws();
+    for (std::size_t i = 0; shapes && i < draws.columns.size(); ++i) {
+      add(draws.columns[i], draws.rows.at(0).at(i));
+    }
+  }
+  return fields;
+}
+
+Field timing_field(const std::string& title, std::string (*text)(const Measurement&)) {
+  return {{title, right}, [text](const Record& record, const Case&) {
+            const Measurement* const timing = valid_timing(record);
+            return timing == nullptr ? "" : text(*timing);
+          }};
+}
+
+/// The table's form of a column of the exports.
+Field number_field(const std::string& title, const Column& column, std::string (*text)(double)) {
+  return {{title, right}, [column, text](const Record& record, const Case&) {
+            const auto number = column.read(record).get<double>();
+            return std::isnan(number) ? "" : text(number);
+          }};
+}
+
+/// A rate is known to no more digits than its time.
+Field rate_field(const std::string& title, std::optional<double> Record::* count) {
+  return {{title, right}, [count](const Record& record, const Case&) {
+            const double rate = per_second(record.*count, record);
+            if (!std::isfinite(rate)) return std::string{};
+            return format_rate(rate, std::min(3, justified_digits(*valid_timing(record))));
+          }};
+}
+
+const Column& column_named(std::string_view name) {
+  return *std::ranges::find(result_columns(), name, &Column::name);
+}
+
+std::string percent(double share) {
+  return fmt::format("{:.{}f}%", 100 * share, share < 0.0995 ? 1 : 0);
+}
+
+std::vector<Field> profile_fields(const Settings& settings) {
+  const auto field = [](const std::string& title, const std::string& name,
+                        std::string (*text)(double)) {
+    return number_field(title, number_column(name, &Record::profile), text);
+  };
+  std::vector<Field> fields{
+      field("launches", "trace_launches", [](double count) { return fmt::format("{}", count); }),
+      {{"top kernel", left},
+       [](const Record& record, const Case&) {
+         return record.top_kernels.empty() ? "" : first_line(record.top_kernels[0], 40);
+       }},
+      field("DRAM", "ncu_dram_bytes",
+            [](double bytes) { return format_bytes(std::llround(bytes)); }),
+      field("occupancy", "ncu_occupancy", percent)};
+  for (const std::string& name : settings.counter) {
+    const std::string figure = profiling::figure_of(name);
+    fields.push_back(field(figure, figure, [](double value) {
+      return value == std::round(value) ? fmt::format("{:.0f}", value)
+                                        : fmt::format("{:.4g}", value);
+    }));
+  }
+  return fields;
+}
+
+std::vector<std::string> methods_in(const Results& results) {
+  std::set<std::string> methods;
+  for (const auto& [index, record] : results.records) {
+    if (const Measurement* const timing = valid_timing(record)) methods.insert(timing->method);
+  }
+  return {methods.begin(), methods.end()};
+}
+
+std::vector<Field> result_fields(const Results& results) {
+  std::vector<Field> fields{
+      {{"outcome", left},
+       [](const Record& record, const Case&) { return to_text(record.outcome); }},
+      timing_field("time",
+                   [](const Measurement& timing) {
+                     return format_time(timing.median_ns, justified_digits(timing));
+                   }),
+      timing_field("spread", spread_text),
+      timing_field("host",
+                   [](const Measurement& timing) {
+                     return timing.method.starts_with("cuda") ? format_time(timing.host_ns, 2) : "";
+                   }),
+      timing_field("samples",
+                   [](const Measurement& timing) { return std::to_string(timing.count); }),
+      timing_field("replicates",
+                   [](const Measurement& timing) {
+                     return timing.replicates > 1 ? std::to_string(timing.replicates) : "";
+                   }),
+      rate_field("FLOP/s", &Record::flops),
+      number_field("of peak", column_named("flops_share"), percent),
+      rate_field("bytes/s", &Record::bytes),
+      number_field("of peak", column_named("bytes_share"), percent),
+      timing_field("peak memory",
+                   [](const Measurement& timing) {
+                     return timing.peak_bytes ? format_bytes(*timing.peak_bytes) : "";
+                   }),
+      number_field("error", column_named("error"),
+                   [](double error) { return fmt::format("{:.1e}", error); })};
+  for (const std::string& name : results.metric_names()) {
+    fields.push_back(number_field(first_line(name, longest_cell),
+                                  number_column(name, &Record::metrics),
+                                  [](double value) { return fmt::format("{:.4g}", value); }));
+  }
+  std::ranges::move(profile_fields(results.header.plan.settings), std::back_inserter(fields));
+  if (methods_in(results).size() > 1) {
+    fields.push_back(
+        timing_field("method", [](const Measurement& timing) { return timing.method; }));
+    fields.back().column.align = left;
+  }
+  fields.push_back({{"note", left}, [&results](const Record& record, const Case&) {
+                      return note(record, results.grid());
+                    }});
+  return fields;
+}
+
+std::vector<std::string> heading(const Results& results) {
+  const Header& header = results.header;
+  std::vector<std::string> fixed;
+  for (const Dimension& axis : header.plan.grid.dimensions()) {
+    if (axis.values.size() == 1) {
+      fixed.push_back(axis.name + "=" + first_line(to_text(axis.values[0]), longest_cell));
+    }
+  }
+  std::vector<std::string> versions;
+  versions.reserve(header.environments.size());
+  for (const auto& [name, facts] : header.environments)
+    versions.push_back(fmt::format("{} ({})", fact(facts, "torch"), first_line(name, 40)));
+  std::vector lines{
+      fmt::format("{} {}, PyTorch {}", header.plan.scenario, describe_device(header.provenance),
+                  versions.size() > 1 ? join(versions, ", ") : fact(header.provenance, "torch"))};
+  if (const auto methods = methods_in(results); methods.size() == 1)
+    lines[0] += ", timed by " + methods[0];
+  lines[0] += describe_caches(header);
+  if (!fixed.empty()) lines.push_back(join(fixed, " "));
+  return lines;
+}
+
+std::vector<std::string> footer(const Results& results) {
+  std::size_t timed = 0;
+  std::size_t unsteady = 0;
+  std::size_t brief = 0;
+  std::size_t unchecked = 0;
+  std::size_t inferred = 0;
+  std::size_t throttled = 0;
+  std::size_t shared = 0;
+  for (const auto& [index, record] : results.records) {
+    inferred += record.inferred_from ? 1 : 0;
+    const Measurement* const timing = valid_timing(record);
+    if (timing == nullptr) continue;
+    ++timed;
+    throttled += timing->throttled_samples.empty() ? 0 : 1;
+    shared += timing->other_processes > 0 ? 1 : 0;
+    unsteady += timing->steady ? 0 : 1;
+    brief += timing->steady && !timing->settled ? 1 : 0;
+    unchecked += record.checked ? 0 : 1;
+  }
+  std::vector lines{counted(results.grid().size(), "case") + ": " + results.counts().text()};
+  const auto add = [&lines](std::size_t count, std::string_view text) {
+    if (count > 0) lines.push_back(fmt::format("{} {}", with_commas(count), text));
+  };
+  add(inferred, "inferred from a smaller case, and not run.");
+  add(unchecked, "unchecked: timed, but never compared with a reference.");
+  add(unsteady, "unsteady: too few, too scattered or drifting samples. Try a larger --budget.");
+  add(throttled,
+      "throttled: power, heat or a low clock held the GPU back in some samples, which are kept.");
+  add(shared, "on a shared GPU: another process had a context on it.");
+  add(brief, "steady, but sampled for under 200 ms, which can miss a slow warm-up.");
+  if (fact(results.header.provenance, "holds_every_stream") == "false") {
+    lines.emplace_back(
+        "The driver is older than CUDA 12.5, so brief work on other streams may be missing from a "
+        "time.");
+  }
+  if (timed > 0) lines.emplace_back("time is the median call; spread is the interquartile range.");
+  return lines;
+}
+
+}  // namespace
+
+int justified_digits(const Measurement& timing) {
+  if (std::isnan(timing.spread_ns) || timing.median_ns <= 0) return 2;
+  // A handful of samples can agree by luck.
+  const double most = timing.count < 10 ? 3 : 4;
+  // The last digit is the one in which half of the spread begins.
+  const double digits =
+      std::floor(std::log10(timing.median_ns)) - std::floor(std::log10(timing.spread_ns / 2)) + 1;
+  return static_cast<int>(std::clamp(digits, 2.0, most));
+}
+
+std::string describe_device(const Provenance& provenance) {
+  const std::string device = fact(provenance, "device");
+  const std::string name = fact(provenance, "device_name");
+  return device == "cpu" ? fmt::format("on the CPU ({})", name)
+                         : fmt::format("on {} ({})", name, device);
+}
+
+bool ran_on_gpu(const Header& header) {
+  return fact(header.provenance, "device").starts_with("cuda");
+}
+
+std::string describe_caches(const Header& header) {
+  if (!ran_on_gpu(header)) return "";
+  const Grid& grid = header.plan.grid;
+  std::vector<Value> states{"warm"};
+  if (const Dimension* const axis = grid.find("cache")) states = axis->values;
+  const Draws& draws = grid.draws();
+  if (const auto column = std::ranges::find(draws.columns, "cache");
+      column != draws.columns.end()) {
+    states.clear();
+    for (const std::vector<Value>& row : draws.rows)
+      states.push_back(row.at(column - draws.columns.begin()));
+  }
+  const std::set<Value> distinct{states.begin(), states.end()};
+  return fmt::format(", {} caches", distinct.size() > 1 ? "warm and cold" : to_text(states.at(0)));
+}
+
+Table make_report(const Results& results) {
+  const Grid& grid = results.grid();
+  Table table{.heading = heading(results), .footer = footer(results)};
+  std::vector<Field> fields = case_fields(grid);
+  for (Field& field : result_fields(results)) {
+    // In a large run, the cells of columns that never show would be most of the memory.
+    const auto is_filled = [&field](const auto& entry) {
+      return !field.text(entry.second, {}).empty();
+    };
+    if (std::ranges::any_of(results.records, is_filled)) fields.push_back(std::move(field));
+  }
+  for (const Field& field : fields) table.columns.push_back(field.column);
+  for (const std::size_t index : grid.by_shape()) {
+    const auto found = results.records.find(index);
+    if (found == results.records.end()) continue;
+    const Record& record = found->second;
+    const Case point = grid.expand(record.point);
+    Table::Row& row = table.rows.emplace_back(Table::Row{.tone = tone(record)});
+    row.cells.reserve(fields.size());
+    for (const Field& field : fields) row.cells.push_back(field.text(record, point));
+  }
+  return table;
+}
+
+}  // namespace ksweep

@@ -1,0 +1,261 @@
+#include "harness/sweep/attempt.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "harness/cases/scenario_rules.h"
+#include "harness/checking/check.h"
+#include "harness/core/text.h"
+#include "harness/journal/results.h"
+#include "harness/sampling/busy_time.h"
+#include "harness/sampling/statistics.h"
+
+namespace ksweep {
+
+Attempt::Attempt(Worker& worker, Job job, const Settings& settings, Monitor monitor)
+    : worker_(&worker),
+      job_(std::move(job)),
+      settings_(&settings),
+      monitor_(std::move(monitor)),
+      record_{.point = job_.point, .outcome = Outcome::ok, .timeout = settings.timeout} {}
+
+template <typename Answer>
+std::optional<Answer> Attempt::expect(const char* stage, Response response) {
+  record_.wall += response.elapsed;
+  if (auto* const answer = std::get_if<Answer>(&response.reply)) return std::move(*answer);
+  fail(stage, std::get<protocol::Failure>(response.reply));
+  return std::nullopt;
+}
+
+void Attempt::fail(const char* stage, const protocol::Failure& failure) {
+  record_.outcome = failure.outcome;
+  record_.stage = failure.outcome == Outcome::skipped ? "" : stage;
+  record_.evidence = failure.evidence;
+}
+
+void Attempt::prepare() {
+  const auto prepared =
+      expect<protocol::Prepared>("prepare", worker_->prepare(job_.request, time_left()));
+  if (!prepared) return;
+  prepared_ = *prepared;
+  record_.inputs = prepared->inputs;
+  record_.flops = prepared->flops ? prepared->flops : job_.flops;
+  record_.bytes = prepared->bytes ? prepared->bytes : job_.bytes;
+}
+
+void Attempt::make_first_call() {
+  if (!is_alive()) return;
+  first_ = expect<protocol::Timings>("first call", worker_->call(protocol::Measure{}, time_left()))
+               .value_or(first_);
+}
+
+// Calls that leave work on other streams would overlap, and each would read less than its kernels.
+bool Attempt::is_one_by_one() const {
+  return prepared_.per_call || job_.cold || choice_.method == Method::synchronized ||
+         several_streams_;
+}
+
+std::optional<Reading> Attempt::measure(protocol::Measure request) {
+  const Nanos before = record_.wall;
+  request.one_by_one = request.one_by_one || prepared_.per_call;
+  if (auto timings = expect<protocol::Timings>("sampling", worker_->call(request, time_left()))) {
+    return Reading{request, *std::move(timings), record_.wall - before,
+                   request.one_by_one ? static_cast<double>(request.iterations) : 1};
+  }
+  // The work has run without capture, so capture is the cause.
+  if (request.method == Method::graph && record_.outcome != Outcome::timeout) {
+    fallback_ = {Method::blocked,
+                 "it cannot be captured (" + first_line(record_.evidence, 120) + ")"};
+    worker_->stop();
+  }
+  return std::nullopt;
+}
+
+void Attempt::choose_method(const MethodLimit& limit) {
+  if (!is_alive() || !worker_->is_gpu()) return;
+  if (limit.method == Method::cupti) {
+    start_cupti();
+    return;
+  }
+  const auto found = probe(
+      [this](const protocol::Measure& request) { return measure(request); },
+      {.best = limit.method,
+       .per_call = prepared_.per_call,
+       .holds_every_stream = fact(worker_->ready().provenance, "holds_every_stream") != "false",
+       .budget = settings_->budget,
+       .time_left = time_left()});
+  if (!found) return;
+  choice_ = *found;
+  if (choice_.obstacle.empty()) choice_.obstacle = limit.reason;
+  limit_method(limit);
+}
+
+/// A process's first trace can take seconds, which are no part of a case's budget or its timeout.
+void Attempt::start_cupti() {
+  choice_.method = Method::cupti;
+  const Nanos before = record_.wall;
+  const auto timings = expect<protocol::Timings>(
+      "sampling",
+      worker_->call(protocol::Measure{.iterations = 0, .method = Method::cupti}, start_limit));
+  record_.wall = before;
+  if (timings && timings->trace->status == profiling::Trace::Status::unavailable) {
+    throw MachineError("--method cupti cannot trace: " + timings->trace->reason +
+                       ". Or choose another --method");
+  }
+}
+
+void Attempt::limit_method(const MethodLimit& limit) {
+  if (choice_.method <= limit.method) return;
+  choice_.method = limit.method;
+  choice_.obstacle = limit.reason;
+}
+
+void Attempt::begin_sampling() {
+  // The budget is soft and the timeout hard, so the one must not run a sound case into the other.
+  sampler_.emplace(SamplingPolicy{.budget = std::min(settings_->budget, time_left() / 2),
+                                  .samples = settings_->samples,
+                                  .shortest_sample = worker_->ready().shortest_sample,
+                                  .most_iterations = most_calls(choice_.method, choice_.host_ns),
+                                  .takes_turns = !settings_->compare.empty()});
+  // In a comparison it would be a round that the other arms had no part in.
+  const std::optional<Reading>& tried = choice_.sample;
+  if (tried && tried->request.method == choice_.method && !job_.cold &&
+      (settings_->compare.empty() || choice_.out_of_time))
+    sampler_->add(tried->request, tried->timings, tried->wall, monitor_.clocks());
+}
+
+bool Attempt::sample() {
+  if (!is_alive() || record_.timing) return false;
+  if (!sampler_) begin_sampling();
+  // Calibration is no round, or the arms' rounds would not line up.
+  for (const std::size_t before = sampler_->rounds(); sampler_->rounds() == before;) {
+    if (!request_samples()) return false;
+  }
+  return true;
+}
+
+bool Attempt::request_samples() {
+  auto request = sampler_->next();
+  if (!request) {
+    end_sampling();
+    return false;
+  }
+  const auto calls = static_cast<double>(request->iterations);
+  request->method = choice_.method;
+  request->cold = job_.cold;
+  request->one_by_one = is_one_by_one();
+  request->hold = hold_for(choice_.host_ns * (is_one_by_one() ? 1 : calls), early_starts_);
+  // An earlier call may have recorded a graph, with a workspace of its own.
+  request->inventory =
+      worker_->is_gpu() && choice_.method != Method::graph && sampler_->rounds() < 2;
+  std::optional<Reading> reading = measure(*request);
+  if (reading && accept(*reading)) {
+    if (request->inventory) choice_.peak_bytes = reading->timings.peak_bytes;
+    choice_.host_ns = reading->host_ns_per_call();
+    sampler_->add(*request, reading->timings, reading->wall, monitor_.clocks());
+  }
+  return is_alive();
+}
+
+bool Attempt::accept(Reading& reading) {
+  if (choice_.method == Method::cupti) return accept_traced(reading);
+  const auto fallback = worker_->is_gpu() ? fallback_for(reading, choice_.costs) : std::nullopt;
+  if (!fallback) return true;
+  if (reading.timings.started_early) {
+    // Such samples hold some of the host's time. A longer hold cures a busy host, but not a wait.
+    if (++early_starts_ > 5) fallback_ = {Method::events, "some of its calls wait for the GPU"};
+  } else if (++rejections_ >= 3) {
+    fallback_ = fallback;
+  }
+  return false;
+}
+
+bool Attempt::accept_traced(Reading& reading) {
+  several_streams_ = several_streams_ || uses_several_streams(*reading.timings.trace);
+  if (several_streams_ && !reading.request.one_by_one && reading.request.iterations > 1)
+    return false;
+  const std::string flaw = read_busy_times(reading.request, reading.timings);
+  const bool idle = flaw.empty() && std::ranges::max(reading.timings.elapsed_ns) == 0;
+  if (flaw.empty() && !idle) {
+    rejections_ = 0;
+    return true;
+  }
+  invalid_samples_ += idle ? 0 : reading.request.samples;
+  if (++rejections_ < 3) return false;
+  if (idle) {
+    fail("sampling", {.outcome = Outcome::skipped,
+                      .evidence = "it gives the GPU nothing to do; time it by another --method"});
+  } else {
+    fail("sampling", {.evidence = "three traces in a row were incomplete (" + flaw +
+                                  "); time it by another --method"});
+  }
+  return false;
+}
+
+void Attempt::end_sampling() {
+  Measurement& timing = record_.timing.emplace(sampler_->result());
+  timing.method = fmt::format(
+      "{}{}",
+      worker_->is_gpu() ? "cuda_" + std::string{name_of(choice_.method)} : worker_->ready().method,
+      job_.cold ? "_cold" : (prepared_.per_call ? "_per_call" : ""));
+  timing.timed_by = choice_.method;
+  timing.first_call_ns = std::max(first_.elapsed_ns.at(0), first_.host_ns.at(0));
+  timing.peak_bytes = choice_.peak_bytes ? choice_.peak_bytes : first_.peak_bytes;
+  timing.other_processes = monitor_.other_processes();
+  if (!choice_.obstacle.empty()) record_.remarks.push_back(choice_.obstacle);
+  if (first_.gpus > 1) record_.remarks.emplace_back(uses_another_gpu);
+  if (invalid_samples_ > 0) {
+    record_.remarks.push_back(counted(invalid_samples_, "sample") +
+                              " lacked some of CUPTI's records, and did not count");
+  }
+}
+
+void Attempt::check() {
+  if (!is_alive()) return;
+  const Exchange exchange = [this](const protocol::Request& request, Nanos limit) {
+    Response response = worker_->call(request, limit);
+    record_.wall += response.elapsed;
+    return response;
+  };
+  const auto result =
+      check_case(job_.request, prepared_, exchange, std::min(settings_->timeout, check_limit));
+  if (const auto* const failure = std::get_if<protocol::Failure>(&result)) {
+    fail("check", *failure);
+    if (is_fault(failure->outcome)) return;
+    // A reference that is too large or too slow says nothing against the case.
+    record_.evidence =
+        to_text(std::exchange(record_.outcome, Outcome::ok)) + ": " + record_.evidence;
+    return;
+  }
+  const auto& verdict = std::get<Verdict>(result);
+  record_.outcome = verdict.passed ? Outcome::ok : Outcome::wrong;
+  record_.checked = verdict.checked;
+  record_.error = verdict.error;
+  record_.evidence = verdict.detail;
+  for (const auto& [name, value] : verdict.metrics) {
+    if (!is_reserved_name(name) && find_value(job_.request.point, name) == nullptr) continue;
+    fail("check",
+         {.evidence = "metric " + name + " has the name of an axis or a result; rename it"});
+    return;
+  }
+  record_.metrics = verdict.metrics;
+}
+
+Record Attempt::release() && {
+  if (worker_->is_fresh()) return std::move(record_);
+  const Response response = worker_->call(protocol::Release{}, check_limit);
+  record_.wall += response.elapsed;
+  if (const auto* const failure = std::get_if<protocol::Failure>(&response.reply)) {
+    worker_->stop();
+    // This is where a corrupted heap tends to show.
+    if (record_.outcome == Outcome::ok && is_fault(failure->outcome)) fail("release", *failure);
+  } else if (const auto peak = std::get<protocol::Done>(response.reply).peak_bytes;
+             peak && record_.timing) {
+    record_.timing->peak_bytes = peak;
+  }
+  if (first_.gpus > 1) worker_->stop();  // Or the next case would be taken to use that GPU too.
+  return std::move(record_);
+}
+
+}  // namespace ksweep

@@ -1,0 +1,69 @@
+#pragma once
+
+#include "harness/cases/jobs.h"
+#include "harness/process/worker.h"
+#include "harness/sampling/probe.h"
+#include "harness/sampling/sampler.h"
+#include "harness/sweep/monitor.h"
+
+namespace ksweep {
+
+/// The check comes after the timeout's clock has stopped, and gets at most this long.
+inline constexpr Nanos check_limit = std::chrono::seconds{10};
+
+/// One try at a case, in steps, so that several can take turns. Once the case has failed, the
+/// remaining steps do nothing.
+class Attempt {
+ public:
+  Attempt(Worker& worker, Job job, const Settings& settings, Monitor monitor = {});
+
+  void prepare();
+  /// It may compile or load something, and is never a sample.
+  void make_first_call();
+  /// Finds the best method that the work allows, up to `limit`.
+  void choose_method(const MethodLimit& limit);
+  /// Holds it to a method that another arm needs.
+  void limit_method(const MethodLimit& limit);
+  /// Takes one more round of samples. False when there is nothing more to take.
+  bool sample();
+  void check();
+  Record release() &&;
+
+  [[nodiscard]] bool is_alive() const { return record_.outcome == Outcome::ok && !fallback_; }
+  [[nodiscard]] Method method() const { return choice_.method; }
+  /// Set if the method turned out not to suit the work. The attempt is then void.
+  [[nodiscard]] const std::optional<MethodLimit>& fallback() const { return fallback_; }
+
+ private:
+  [[nodiscard]] Nanos time_left() const { return settings_->timeout - record_.wall; }
+  template <typename Answer>
+  std::optional<Answer> expect(const char* stage, Response response);
+  /// Whether each call is timed by itself.
+  [[nodiscard]] bool is_one_by_one() const;
+  std::optional<Reading> measure(protocol::Measure request);
+  void start_cupti();
+  /// Whether its samples count. If not they are taken again, until that has happened too often.
+  bool accept(Reading& reading);
+  bool accept_traced(Reading& reading);
+  bool request_samples();
+  void begin_sampling();
+  void end_sampling();
+  void fail(const char* stage, const protocol::Failure& failure);
+
+  Worker* worker_;
+  Job job_;
+  const Settings* settings_;
+  Monitor monitor_;
+  Record record_;
+  protocol::Prepared prepared_;
+  bool several_streams_ = false;  ///< As CUPTI saw.
+  protocol::Timings first_;
+  MethodChoice choice_;
+  std::optional<Sampler> sampler_;
+  int early_starts_ = 0;  ///< Times that the blocking kernel ended too soon.
+  int rejections_ = 0;    ///< Readings that were void for another reason.
+  std::int64_t invalid_samples_ = 0;
+  std::optional<MethodLimit> fallback_;
+};
+
+}  // namespace ksweep

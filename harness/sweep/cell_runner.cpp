@@ -1,0 +1,210 @@
+#include "harness/sweep/cell_runner.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "harness/core/text.h"
+#include "harness/report/trace_report.h"
+#include "harness/sweep/run_cases.h"
+
+namespace ksweep {
+
+CellRunner::CellRunner(Recorder& recorder, Pool& pool)
+    : recorder_(&recorder),
+      pool_(&pool),
+      plan_(&recorder.plan()),
+      arm_axes_(arm_axes(*plan_)),
+      jobs_(*plan_) {}
+
+Case CellRunner::arm_of(std::size_t index) const {
+  Case point = plan_->grid.at(index);
+  std::erase_if(
+      point, [this](const auto& entry) { return std::ranges::count(arm_axes_, entry.first) == 0; });
+  return point;
+}
+
+std::vector<CellRunner::Group> CellRunner::groups_of(const Cell& cell) const {
+  std::vector<Group> groups = group_along(plan_->grid, {plan_->settings.compare}, cell);
+  // Those that held a cell back before go first, which spares the others a second timing.
+  const auto limits = [this](std::size_t index) {
+    return !limiting_arms_.empty() && limiting_arms_.contains(arm_of(index));
+  };
+  std::ranges::sort(groups, {}, [&](const Group& group) {
+    return std::pair{std::ranges::none_of(group, limits), group[0]};
+  });
+  return groups;
+}
+
+void CellRunner::run(const Cell& cell, std::int64_t replicate) {
+  MethodLimit limit{.method = plan_->settings.method};
+  std::map<std::size_t, std::optional<Method>> methods;  // Empty for a case that has failed.
+  const auto observe = [&](std::size_t index, const Record& record) {
+    std::optional<Method>& method = methods[index];
+    method =
+        valid_timing(record) == nullptr ? std::nullopt : std::optional{record.timing->timed_by};
+    if (!method || *method >= limit.method || !pool_->is_gpu()) return;
+    limit = {*method, "timed as " + first_line(to_text(arm_of(index)), 60) + " must be"};
+    limiting_arms_.insert(arm_of(index));
+  };
+  for (const std::size_t index : cell) {
+    if (const auto known = recorder_->find(index, replicate)) observe(index, *known);
+  }
+  const auto is_due = [&](const Group& group) {
+    return std::ranges::any_of(group, [&](std::size_t index) {
+      return !methods.contains(index) || methods[index] > limit.method;
+    });
+  };
+  const std::vector<Group> groups = groups_of(cell);
+  for (auto next = std::ranges::find_if(groups, is_due); next != groups.end();
+       next = std::ranges::find_if(groups, is_due)) {
+    Group living = *next;
+    std::erase_if(living,
+                  [&](std::size_t index) { return methods.contains(index) && !methods[index]; });
+    for (auto& [index, record] : decide(living, limit, replicate)) {
+      record.replicate = replicate;
+      explain(record);
+      observe(index, record);
+      recorder_->commit(index, std::move(record));
+    }
+  }
+}
+
+Worker& CellRunner::worker_for(const Case& point) {
+  const Dimension* const arms = plan_->grid.find(plan_->settings.compare);
+  if (arms == nullptr || arms->name == "env") return pool_->worker(environment_of(point));
+  const auto slot =
+      std::ranges::find(arms->values, *find_value(point, arms->name)) - arms->values.begin();
+  return pool_->worker(environment_of(point), static_cast<int>(slot));
+}
+
+std::optional<Record> CellRunner::without_running(const Case& point) {
+  if (const std::string environment = environment_of(point);
+      !pool_->environments().contains(environment)) {
+    return Record{.point = point,
+                  .outcome = Outcome::error,
+                  .stage = "start",
+                  .evidence = pool_->refusals().at(environment)};
+  }
+  return recorder_->with_pruner([&](const Pruner& pruner) { return pruner.infer(point); });
+}
+
+std::map<std::size_t, Record> CellRunner::decide(const Group& group, const MethodLimit& limit,
+                                                 std::int64_t replicate) {
+  std::map<std::size_t, Record> records;
+  std::vector<Case> points;
+  std::vector<bool> reused;
+  for (const std::size_t index : group) {
+    const Case point = plan_->grid.at(index);
+    if (auto known = without_running(point)) {
+      records[index] = *std::move(known);
+      continue;
+    }
+    Worker& worker = worker_for(point);
+    if (plan_->settings.isolate && !worker.is_fresh()) worker.stop();
+    points.push_back(point);
+    reused.push_back(!worker.is_fresh());
+  }
+  std::vector<Record> tried = attempt(points, limit, (group[0] << 16U) + replicate);
+  for (std::size_t i = 0; i < tried.size(); ++i) {
+    Record& record = tried[i];
+    // An earlier case may have leaked, fragmented or corrupted this worker's memory, and the other
+    // arms have taken some.
+    const bool crowded = points.size() > 1 && record.outcome == Outcome::oom;
+    if (crowded ||
+        (reused[i] && (record.outcome == Outcome::oom || record.outcome == Outcome::crash))) {
+      record = confirm(record, limit, crowded);
+    }
+    // A GPU that takes no new worker was lost, which is not the fault of the case that met it.
+    if (pool_->device() != "cpu" && record.outcome != Outcome::ok)
+      worker_for(record.point).ensure_started();
+    record.device = pool_->device();
+    const std::size_t index = *plan_->grid.index_of(record.point);
+    records[index] = std::move(record);
+  }
+  return records;
+}
+
+Record CellRunner::confirm(const Record& failure, const MethodLimit& limit, bool crowded) {
+  if (failure.outcome == Outcome::oom) pool_->stop();
+  worker_for(failure.point).stop();
+  Record second = attempt({failure.point}, limit, 0).at(0);
+  second.wall += failure.wall;
+  if (second.outcome == Outcome::ok && second.evidence.empty()) {
+    second.evidence = fmt::format(
+        fmt::runtime(crowded ? "timed alone, after {} beside the other arms: {}"
+                             : "passed in a fresh worker, after {} in a reused one: {}"),
+        to_text(failure.outcome), first_line(failure.evidence, 200));
+  }
+  return second;
+}
+
+std::vector<Record> CellRunner::attempt(const std::vector<Case>& points, const MethodLimit& limit,
+                                        std::uint64_t seed) {
+  for (const Case& point : points) {
+    if (points.size() > 1 && !pool_->takes_one_process()) worker_for(point).ensure_started();
+  }
+  if (points.size() > 1 && pool_->takes_one_process()) return attempt_apart(points, limit);
+  std::vector<Arm> arms;
+  std::vector<bool> primed;
+  for (const Case& point : points) {
+    // Under --isolate every case pays for start-up alike, and the pruner sees how much.
+    primed.push_back(plan_->settings.isolate || prime(point));
+    arms.push_back({&worker_for(point), jobs_.make(point)});
+  }
+  std::vector<Record> records = run_cases(arms, plan_->settings, limit, pool_->monitor(), seed);
+  for (std::size_t i = 0; i < records.size(); ++i) {
+    records[i].conclusive = recorder_->with_pruner(
+        [&](const Pruner& pruner) { return pruner.is_conclusive(records[i], primed[i]); });
+  }
+  return records;
+}
+
+std::vector<Record> CellRunner::attempt_apart(const std::vector<Case>& points,
+                                              const MethodLimit& limit) {
+  std::vector<Record> records;
+  for (const Case& point : points) {
+    Record& record = records.emplace_back(attempt({point}, limit, 0).at(0));
+    if (!record.timing) continue;
+    record.timing->rounds_ns.clear();
+    record.remarks.emplace_back(not_interleaved);
+  }
+  return records;
+}
+
+/// Whether the worker has paid the one-off costs of this case's series.
+bool CellRunner::prime(const Case& point) {
+  const std::optional<Case> primer =
+      recorder_->with_pruner([&](const Pruner& pruner) { return pruner.primer(point); });
+  if (!primer) return false;
+  Worker& worker = worker_for(point);
+  std::size_t& generation = primed_in_[*primer];
+  if (generation == worker.generation()) return true;
+  if (!warm_up_case(worker, jobs_.make(*primer), plan_->settings)) return false;
+  generation = worker.generation();
+  return true;
+}
+
+profiling::Trace CellRunner::trace(const Case& point) {
+  try {
+    Worker& tracer = pool_->worker(environment_of(point), Pool::tracing_slot);
+    profiling::Trace trace = profile_case(tracer, jobs_.make(point), plan_->settings.timeout);
+    if (plan_->settings.isolate) tracer.stop();
+    return trace;
+  } catch (const WorkerUnavailable& error) {  // The case has its time all the same.
+    return {.status = profiling::Trace::Status::unavailable,
+            .reason = first_line(error.what(), 200)};
+  }
+}
+
+/// Only the first replicate is explained.
+void CellRunner::explain(Record& record) {
+  const Settings& settings = plan_->settings;
+  if (record.outcome != Outcome::ok || record.replicate > 0) return;
+  pool_->peaks().add_to(record, plan_->grid.expand(record.point), worker_for(record.point),
+                        settings.method);
+  if (settings.trace) add_trace(record, trace(record.point));
+  if (settings.counters) pool_->count(record);
+}
+
+}  // namespace ksweep

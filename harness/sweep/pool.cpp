@@ -1,0 +1,79 @@
+#include "harness/sweep/pool.h"
+
+#include <algorithm>
+
+#include "harness/core/errors.h"
+
+namespace ksweep {
+
+Pool::Pool(PoolOptions options) : options_(std::move(options)) {
+  for (const auto& [environment, launcher] : options_.launchers) {
+    if (std::string refusal = enter(environment); !refusal.empty())
+      refusals_[environment] = std::move(refusal);
+  }
+  if (environments_.empty()) throw MachineError(refusals_.at(options_.launchers.at(0).first));
+  // An operator that only some environments lack is an error of those cases alone.
+  options_.calls.clear();
+  for (const auto& [environment, refusal] : refusals_) enter(environment);
+
+  if (!is_gpu()) return;
+  try {
+    nvml_.emplace(provenance_["device_uuid"], options_.nvml_library);
+    provenance_["driver"] = nvml_->driver_version();
+  } catch (const std::runtime_error& error) {
+    nvml_error_ = error.what();
+  }
+}
+
+std::string Pool::enter(const std::string& environment) {
+  try {
+    for (const Call& call : options_.calls) worker(environment).bind(call);
+    const Provenance& facts = environments_[environment] = worker(environment).ready().provenance;
+    if (provenance_.empty()) provenance_ = facts;
+    if (facts.contains("device")) options_.worker.hello.device = facts.at("device");
+    return "";
+  } catch (const InputError& error) {
+    return error.what();
+  } catch (const MachineError& error) {
+    return error.what();
+  }
+}
+
+Worker& Pool::worker(const std::string& environment, int slot) {
+  const auto launcher =
+      std::ranges::find(options_.launchers, environment, &std::pair<std::string, Launcher>::first);
+  return workers_.try_emplace({environment, slot}, launcher->second, options_.worker, &sharing_)
+      .first->second;
+}
+
+void Pool::stop() {
+  for (auto& [slot, worker] : workers_) worker.stop();
+}
+
+bool Pool::stop_idle() {
+  bool any = false;
+  for (auto& [slot, worker] : workers_) {
+    if (!worker.is_gpu() || !worker.is_idle()) continue;
+    worker.stop();
+    any = true;
+  }
+  return any;
+}
+
+void Pool::count(Record& record) {
+  stop();
+  options_.count(record, device());
+}
+
+Monitor Pool::monitor() const {
+  if (!nvml_) return {};
+  return {.clocks = [this] { return nvml_->clocks(); },
+          .other_processes =
+              [this] {
+                const auto ours = std::ranges::count_if(
+                    workers_, [](const auto& entry) { return entry.second.is_running(); });
+                return std::max<std::int64_t>(0, nvml_->processes().value_or(0) - ours);
+              }};
+}
+
+}  // namespace ksweep

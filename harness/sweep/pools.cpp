@@ -1,0 +1,137 @@
+#include "harness/sweep/pools.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "harness/core/console.h"
+#include "harness/core/cores.h"
+#include "harness/core/errors.h"
+#include "harness/core/host.h"
+#include "harness/core/text.h"
+#include "harness/nsight/nsight.h"
+#include "harness/report/report.h"
+
+namespace ksweep {
+namespace {
+
+/// A set for each job. It is empty where a lone worker may go wherever the scheduler puts it.
+std::vector<Cores> share_cores(const Plan& plan, std::int64_t jobs) {
+  const Cores physical = Host{}.physical_cores(allowed_cores());
+  if (jobs > std::ssize(physical)) {
+    throw InputError(
+        fmt::format("--jobs {} needs a physical core each, and this process may use {}; lower it",
+                    jobs, physical.size()));
+  }
+  if (jobs == 1 && plan.settings.replicates == 1 && plan.settings.compare.empty()) return {{}};
+  return deal_cores(physical, jobs, most_threads(plan.grid), current_core());
+}
+
+Launcher pinned(const Command& command, const Cores& cores, const Interrupts& interrupts) {
+  if (cores.empty()) return launcher_of(command, interrupts);
+  const std::string count = std::to_string(cores.size());
+  const Command counted = with_variables(
+      command,
+      {{"OMP_NUM_THREADS", count}, {"MKL_NUM_THREADS", count}, {"OPENBLAS_NUM_THREADS", count}});
+  return [launcher = launcher_of(counted, interrupts), cores] {
+    const Pin inherited{cores};
+    return launcher();
+  };
+}
+
+void warn_of_environments(const Pool& pool) {
+  std::map<std::string, std::string> owners;
+  for (const auto& [name, facts] : pool.environments()) {
+    if (name.empty()) continue;
+    if (facts.contains("torch_leak")) {
+      throw InputError(fmt::format(
+          "environment {} imports the torch at {}, from {} and not from its own prefix; {}", name,
+          fact(facts, "torch_path"), facts.at("torch_leak"),
+          facts.at("torch_leak") == "PYTHONPATH"
+              ? "unset that"
+              : "set PYTHONNOUSERSITE=1, and install torch there"));
+    }
+    if (const auto [owner, added] = owners.emplace(fact(facts, "torch_path"), name); !added) {
+      tell(fmt::format("warning: the environments {} and {} import the same torch, at {}",
+                       owner->second, name, owner->first));
+    }
+  }
+  for (const auto& [name, refusal] : pool.refusals())
+    tell(fmt::format("warning: environment {}: {}", name, first_line(refusal, 300)));
+}
+
+/// Such cases run, but their times could be taken for something that they are not.
+void warn_of_idle_axes(const Grid& grid, const std::string& device, const Cores& cores) {
+  for (const char* const name : {"cudnn", "tf32", "mkldnn"}) {
+    if (grid.find(name) != nullptr && (device == "cpu") != (name == std::string_view{"mkldnn"})) {
+      tell(fmt::format("warning: the axis {} has no effect on tensors on {}", name, device));
+    }
+  }
+  if (const std::size_t count = (cores.empty() ? allowed_cores() : cores).size();
+      most_threads(grid) > static_cast<std::int64_t>(count)) {
+    tell(fmt::format("warning: threads={} will share {}", most_threads(grid),
+                     counted(count, "core")));
+  }
+}
+
+void require_a_fit(const Pool& pool, const Settings& settings, std::int64_t jobs) {
+  if (pool.device() != "cpu" && jobs > 1) {
+    throw InputError(
+        "--jobs is for the CPU, and a GPU takes one case at a time; pass --device cpu, or cuda:all "
+        "in its place");
+  }
+  if (!pool.is_gpu()) require_cpu_settings(settings);
+}
+
+}  // namespace
+
+std::vector<std::unique_ptr<Pool>> open_pools(const Plan& plan, const std::vector<Call>& calls,
+                                              std::int64_t jobs,
+                                              const std::filesystem::path& directory,
+                                              const Interrupts& interrupts) {
+  std::vector<std::unique_ptr<Pool>> pools;
+  const auto open = [&](const std::string& device, const Cores& cores) {
+    PoolOptions options{.worker = worker_options(plan.definition, plan.settings), .calls = calls};
+    options.worker.hello.device = device;
+    if (auto& spare = options.worker.spare_bytes) *spare /= jobs;
+    for (const std::string& environment : plan.definition.environment_names()) {
+      options.launchers.emplace_back(
+          environment, pinned(worker_command(plan.definition, environment), cores, interrupts));
+    }
+    if (plan.settings.counters) options.count = CounterReader{plan, directory, interrupts};
+    pools.push_back(std::make_unique<Pool>(std::move(options)));
+  };
+
+  std::vector<std::string> devices = split_devices(plan.settings.device);
+  // A GPU's worker is not pinned: autograd and the driver have threads of their own.
+  const bool on_cpu =
+      devices[0] == "cpu" || (devices[0] == "auto" && (jobs > 1 || !Host{}.has_nvidia_gpu()));
+  const std::vector<Cores> shares = on_cpu ? share_cores(plan, jobs) : std::vector<Cores>(1);
+  open(devices[0], shares[0]);
+  const Pool& first = *pools[0];
+  require_a_fit(first, plan.settings, jobs);
+  warn_of_environments(first);
+  warn_of_idle_axes(plan.grid, first.device(), shares[0]);
+  if (!first.nvml_error().empty())
+    tell("warning: clocks and throttling go unseen: " + first.nvml_error());
+
+  for (std::size_t job = 1; job < shares.size(); ++job) open("cpu", shares[job]);
+  for (std::int64_t i = 1;
+       plan.settings.device == "cuda:all" && i < parse_integer(fact(first.provenance(), "gpus"));
+       ++i) {
+    devices.push_back(fmt::format("cuda:{}", i));
+  }
+  for (std::size_t i = 1; i < devices.size(); ++i) {
+    open(devices[i], {});
+    if (const std::string model = fact(pools.back()->provenance(), "device_name");
+        model != fact(first.provenance(), "device_name")) {
+      throw InputError(
+          fmt::format("{} is a {} and {} a {}, whose times cannot share a tensor; give --device "
+                      "the GPUs of one model",
+                      first.device(), fact(first.provenance(), "device_name"), devices[i], model));
+    }
+  }
+  return pools;
+}
+
+}  // namespace ksweep

@@ -1,0 +1,35 @@
+#include "harness/sweep/recorder.h"
+
+#include <algorithm>
+
+namespace ksweep {
+
+Recorder::Recorder(Results& results, Sink sink)
+    : results_(&results), sink_(std::move(sink)), pruner_(results.grid(), plan().settings.timeout) {
+  if (!plan().settings.prune) return;
+  for (const std::size_t index : results.grid().smallest_first()) {
+    if (const auto record = find(index, 0)) pruner_.observe(*record);
+  }
+}
+
+std::optional<Record> Recorder::find(std::size_t index, std::int64_t replicate) const {
+  const std::scoped_lock lock{mutex_};
+  const Record* found = nullptr;
+  for (const Record* const record : results_->replicates_of(index)) {
+    if (record->outcome != Outcome::ok) return *record;
+    if (record->replicate == replicate) found = record;
+  }
+  return found == nullptr ? std::nullopt : std::optional{*found};
+}
+
+void Recorder::commit(std::size_t index, Record record) {
+  const std::scoped_lock lock{mutex_};
+  record.ended = std::chrono::system_clock::now().time_since_epoch();
+  const std::vector<const Record*> known = results_->replicates_of(index);
+  sink_(record, std::ranges::count(known, record.replicate, &Record::replicate) > 0);
+  if (plan().settings.prune && record.replicate == 0) pruner_.observe(record);
+  drop_samples(record);
+  results_->add(index, std::move(record));
+}
+
+}  // namespace ksweep

@@ -1,0 +1,63 @@
+#include "harness/sweep/run_cases.h"
+
+#include "harness/core/text.h"
+#include "harness/expression/distributions.h"
+
+namespace ksweep {
+
+std::vector<Record> run_cases(const std::vector<Arm>& arms, const Settings& settings,
+                              MethodLimit limit, const Monitor& monitor, std::uint64_t seed) {
+  std::vector<Attempt> attempts;
+  attempts.reserve(arms.size());
+  for (const Arm& arm : arms) attempts.emplace_back(*arm.worker, arm.job, settings, monitor);
+  Random random{seed};
+  std::optional<MethodLimit> fallback;  // Set once the method turns out not to suit an arm.
+  const auto in_turn = [&](const std::function<void(Attempt&)>& step) {
+    for (const std::int64_t index : random.permutation(attempts.size())) {
+      if (fallback) return;
+      step(attempts[index]);
+      fallback = attempts[index].fallback();
+    }
+  };
+
+  in_turn([&](Attempt& attempt) {
+    attempt.prepare();
+    attempt.make_first_call();
+    attempt.choose_method(limit);
+    if (attempt.is_alive() && attempt.method() < limit.method)
+      limit = {attempt.method(), "timed as another arm must be"};
+  });
+  in_turn([&](Attempt& attempt) { attempt.limit_method(limit); });
+  for (bool sampling = true; std::exchange(sampling, false);)
+    in_turn([&](Attempt& attempt) { sampling = attempt.sample() || sampling; });
+  in_turn(&Attempt::check);
+
+  std::vector<Record> records;
+  records.reserve(attempts.size());
+  for (Attempt& attempt : attempts) records.push_back(std::move(attempt).release());
+  return fallback ? run_cases(arms, settings, *fallback, monitor, seed) : records;
+}
+
+bool warm_up_case(Worker& worker, const Job& job, const Settings& settings) {
+  Attempt attempt{worker, job, settings};
+  attempt.prepare();
+  attempt.make_first_call();
+  return std::move(attempt).release().outcome == Outcome::ok && !worker.is_fresh();
+}
+
+profiling::Trace profile_case(Worker& worker, Job job, Nanos limit, bool outside) {
+  using namespace protocol;
+  Reply reply = worker.prepare(job.request, limit).reply;
+  // The second call is the first whose allocations and kernels are those of every later one.
+  for (const Request& request :
+       std::initializer_list<Request>{Measure{}, Measure{}, Profile{job.cold, outside}}) {
+    if (!std::holds_alternative<Failure>(reply)) reply = worker.call(request, limit).reply;
+  }
+  worker.release(limit);
+  const auto* const failure = std::get_if<Failure>(&reply);
+  if (failure == nullptr) return std::get<profiling::Trace>(std::move(reply));
+  return {.status = profiling::Trace::Status::unavailable,
+          .reason = to_text(failure->outcome) + ": " + first_line(failure->evidence, 200)};
+}
+
+}  // namespace ksweep

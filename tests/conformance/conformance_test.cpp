@@ -1,0 +1,106 @@
+// Both workers must give what conformance.tsv says, and the same accuracy figures. Each runs every
+// row in one process, on $CONFORMANCE_DEVICE.
+
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "harness/core/console.h"
+#include "harness/core/files.h"
+#include "harness/core/text.h"
+#include "harness/loading/catalog.h"
+#include "harness/sweep/run_cases.h"
+
+namespace ksweep {
+namespace {
+
+struct Row {
+  std::string what, args, dtypes, passes, devices, outcome, checked, remark;
+};
+
+std::vector<Row> rows_for(const std::string& device) {
+  std::vector<Row> rows;
+  for (const std::string& line : split(read_file(CONFORMANCE "/conformance.tsv"), '\n')) {
+    std::vector<std::string> c = split(line, '\t');
+    c.resize(8);
+    if (c[4] == "any" || c[4] == device)
+      rows.push_back({c[0], c[1], c[2], c[3], c[4], c[5], c[6], c[7]});
+  }
+  return rows;
+}
+
+/// One kind of worker, with its version of the scenario `twin`.
+class Side {
+ public:
+  Side(const std::string& twin, const Settings& settings, const Interrupts& interrupts)
+      : spec_{.definition = {.what = twin}, .settings = settings},
+        twin_(load_scenario(spec_, interrupts)),
+        worker_(launcher_of(worker_command(spec_.definition, ""), interrupts),
+                worker_options(spec_.definition, settings)),
+        interrupts_(&interrupts) {}
+
+  std::vector<Record> run(const Row& row) {
+    Spec spec = spec_;
+    ScenarioInfo scenario = twin_;
+    spec.axes = {{"dtype", row.dtypes}, {"pass", row.passes}, {"mode", row.args}};
+    if (row.what != "twin") {
+      spec.definition = {.what = "aten::" + row.what, .args = row.args};
+      scenario = load_scenario(spec, *interrupts_);
+      spec.axes.pop_back();
+      if (std::ranges::count(scenario.axes, "n", &Axis::name) > 0) spec.axes.push_back({"n", "16"});
+    }
+    const Plan plan{scenario.name, spec.definition, make_grid(spec, scenario), spec.settings};
+    std::vector<Record> records;
+    records.reserve(plan.grid.size());
+    for (std::size_t i = 0; i < plan.grid.size(); ++i) {
+      records.push_back(run_cases({{&worker_, JobMaker{plan}.make(plan.grid.at(i))}}, plan.settings,
+                                  {Method::events})
+                            .at(0));
+    }
+    return records;
+  }
+
+ private:
+  Spec spec_;
+  ScenarioInfo twin_;
+  Worker worker_;
+  const Interrupts* interrupts_;
+};
+
+void expect_row(const Row& row, const Record& record, const char* worker) {
+  SCOPED_TRACE(std::string{worker} + " " + to_text(record.point) + ": " +
+               first_line(record.evidence, 200));
+  EXPECT_EQ(to_text(record.outcome), row.outcome);
+  EXPECT_EQ(to_text(record.checked), row.checked);
+  EXPECT_TRUE(row.remark.empty() ? record.evidence.empty()
+                                 : record.evidence.find(row.remark) != std::string::npos);
+}
+
+TEST(Conformance, BothWorkersGiveEveryRow) {
+  const Interrupts interrupts;
+  const Settings settings{.device = std::string{variable("CONFORMANCE_DEVICE")},
+                          .budget = std::chrono::milliseconds{1},
+                          .samples = 1};
+  Side cpp{prefix() / "tests/twin.so", settings, interrupts};
+  Side python{CONFORMANCE "/twin.py", settings, interrupts};
+  int rounded = 0;
+  for (const Row& row : rows_for(settings.device)) {
+    SCOPED_TRACE(row.what + "(" + row.args + ")");
+    const std::vector<Record> ours = cpp.run(row);
+    const std::vector<Record> theirs = python.run(row);
+    for (std::size_t i = 0; i < ours.size(); ++i) {
+      expect_row(row, ours[i], "C++");
+      expect_row(row, theirs[i], "Python");
+      // Equal rounding errors mean equal inputs, output gradients and references.
+      if (const double error = ours[i].error;
+          row.what != "twin" && error > 1e-12 && std::isfinite(error)) {
+        EXPECT_NEAR(theirs[i].error, error, 1e-3 * error) << to_text(ours[i].point);
+        ++rounded;
+      }
+    }
+  }
+  EXPECT_GT(rounded, 150);
+}
+
+}  // namespace
+}  // namespace ksweep
