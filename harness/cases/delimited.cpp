@@ -60,6 +60,7 @@ std::optional<std::pair<Cells, std::size_t>> first_row(std::string_view text, ch
   std::size_t length = 0;
   while (!row.second && length < text.size() && csv_error(&parser) == CSV_SUCCESS) {
     const std::size_t line = text.find('\n', length) + 1 - length;
+    csv_set_blk_size(&parser, length + line);  // It would grow a long cell 128 bytes at a time.
     csv_parse(&parser, &text[length], line, add_cell, end_row, &row);
     length += line;
   }

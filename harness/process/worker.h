@@ -74,11 +74,11 @@ class Worker {
   WorkerOptions options_;
   GpuSharing* sharing_;
   std::unique_ptr<Connection> connection_;
-  protocol::Ready ready_;
   std::map<std::string, protocol::Overloads> overloads_;
   bool used_ = false;
   bool holds_case_ = false;
   std::size_t generation_ = 1;
+  protocol::Ready ready_;  ///< Last, since starting uses the members above.
 };
 
 }  // namespace ksweep

@@ -52,8 +52,8 @@ KSWEEP_JSON(Ready, provenance, method, shortest_sample, held_bytes)
 KSWEEP_JSON(Cap, bytes)
 KSWEEP_JSON(Overloads, schemas, dtypes, operators)
 KSWEEP_JSON(Prepared, per_call, flops, bytes, inputs, checks)
-KSWEEP_JSON(Timings, elapsed_ns, host_ns, peak_bytes, untimed_ns, stray_ns, started_early, gpus,
-            trace)
+KSWEEP_JSON(Timings, elapsed_ns, host_ns, peak_bytes, untimed_ns, stray_ns, overrun_ns,
+            started_early, gpus, trace)
 KSWEEP_JSON(Answer, inputs, outputs, tf32, inputs_changed, own_check)
 KSWEEP_JSON(Gradients, of_inputs, parameters)
 KSWEEP_JSON(Deviations, deviations)
@@ -121,6 +121,7 @@ bool holds_times(const std::vector<double>& times, std::int64_t count) {
 bool fits(const Timings& timings, const Measure& request) {
   return holds_times(timings.elapsed_ns, request.samples) &&
          holds_times(timings.host_ns, request.samples) &&
+         (timings.stray_ns.empty() || holds_times(timings.stray_ns, request.samples)) &&
          timings.trace.has_value() == (request.method == Method::cupti);
 }
 

@@ -73,8 +73,11 @@ struct Timings {
   std::vector<double> elapsed_ns;  ///< For each whole sample, on the device's timer.
   std::vector<double> host_ns;
   std::optional<std::int64_t> peak_bytes;  ///< On the CPU, only for a case's first Measure.
-  double untimed_ns = 0;       ///< What resetting and making inputs took, over all the samples.
-  double stray_ns = 0;         ///< How long other streams ran on after the median sample.
+  double untimed_ns = 0;  ///< What resetting and making inputs took, over all the samples.
+  /// On a GPU, how long other streams ran on after each sample, and as much of that as the host's
+  /// own delays cannot explain.
+  std::vector<double> stray_ns;
+  std::vector<double> overrun_ns;
   bool started_early = false;  ///< A blocking kernel ended before its sample was queued.
   std::int64_t gpus = 0;       ///< On which the process has a context.
   /// Under Method::cupti, where `elapsed_ns` is the host's. Its first kernel is a mark, as is every

@@ -20,6 +20,16 @@ double calls_in(const Reading& reading) { return static_cast<double>(reading.req
 
 double Reading::host_ns_per_call() const { return median(timings.host_ns) / calls_in(*this); }
 
+double Reading::overrun_ns() const { return median(timings.overrun_ns); }
+
+void Reading::count_as(Method method) {
+  request.method = method;
+  for (std::size_t i = 0; method == Method::synchronized && i < timings.stray_ns.size(); ++i) {
+    timings.elapsed_ns[i] += timings.stray_ns[i];
+    timings.untimed_ns = std::max(0.0, timings.untimed_ns - timings.stray_ns[i]);
+  }
+}
+
 std::optional<MethodLimit> fallback_for(const Reading& reading, const TimerCosts& costs) {
   const Method method = reading.request.method;
   const protocol::Timings& timings = reading.timings;
@@ -32,7 +42,7 @@ std::optional<MethodLimit> fallback_for(const Reading& reading, const TimerCosts
   // Wherever the host has a part in the stray time, it brings its own jitter.
   const double jitter_ns = is_gated(method) && costs.holds_every_stream ? 3e3 : 10e3;
   const double usual_stray_ns = reading.stretches * ((2 * empty.stray_ns) + jitter_ns);
-  if (timings.stray_ns >
+  if (reading.overrun_ns() >
       usual_stray_ns + (0.02 * reading.stretches * elapsed_ns / calls_in(reading)))
     return MethodLimit{Method::synchronized, "it leaves work on another stream"};
 
@@ -48,7 +58,7 @@ bool escapes_gate(const Reading& plain, const Reading& gated, const TimerCosts& 
   const protocol::Timings& timings = plain.timings;
   double lag_ns = std::numeric_limits<double>::infinity();
   for (std::size_t i = 0; i < timings.elapsed_ns.size(); ++i)
-    lag_ns = std::min(lag_ns, timings.elapsed_ns[i] + timings.stray_ns - timings.host_ns[i]);
+    lag_ns = std::min(lag_ns, timings.elapsed_ns[i] + plain.overrun_ns() - timings.host_ns[i]);
   lag_ns -= plain.stretches * (costs.plain.elapsed_ns + costs.plain.stray_ns + launch_latency_ns);
   // The allowance is for clocks that move, and for the gaps that a graph closes.
   return lag_ns / calls_in(plain) > 1.25 * median(gated.timings.elapsed_ns) / calls_in(gated);

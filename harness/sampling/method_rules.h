@@ -24,6 +24,10 @@ struct Reading {
   double stretches = 1;
 
   [[nodiscard]] double host_ns_per_call() const;
+  /// How long other streams ran on after the median sample.
+  [[nodiscard]] double overrun_ns() const;
+  /// Makes its samples those of that method, which for `synchronized` end with the last stream.
+  void count_as(Method method);
 };
 
 /// What the timer reads with nothing between its events.

@@ -84,12 +84,7 @@ class Prober {
     choice_.obstacle = choice.reason;
     choice_.out_of_time = !has_room();
     if (reading.request.iterations * reading.request.samples > 1) return choice_;
-    if (choice.method == Method::synchronized) {
-      // The sum lacks some microseconds of the host's, which only slow work can spare.
-      if (call_cost_ < 10ms) return choice_;
-      reading.timings.elapsed_ns.at(0) += reading.timings.stray_ns;
-    }
-    reading.request.method = choice.method;
+    reading.count_as(choice.method);
     choice_.sample = std::move(reading);
     return choice_;
   }
@@ -141,9 +136,9 @@ class Prober {
   }
 
   EmptyReading read_empty(Method method) {
-    const protocol::Timings timings =
-        ask({.iterations = 0, .samples = 5, .method = method, .hold = hold_for(0, 0)}).timings;
-    return {median(timings.elapsed_ns), timings.stray_ns};
+    const Reading reading =
+        ask({.iterations = 0, .samples = 5, .method = method, .hold = hold_for(0, 0)});
+    return {median(reading.timings.elapsed_ns), reading.overrun_ns()};
   }
 
   const Ask* ask_;

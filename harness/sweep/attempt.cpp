@@ -151,6 +151,7 @@ bool Attempt::request_samples() {
       worker_->is_gpu() && choice_.method != Method::graph && sampler_->rounds() < 2;
   std::optional<Reading> reading = measure(*request);
   if (reading && accept(*reading)) {
+    reading->count_as(choice_.method);
     if (request->inventory) choice_.peak_bytes = reading->timings.peak_bytes;
     choice_.host_ns = reading->host_ns_per_call();
     sampler_->add(*request, reading->timings, reading->wall, monitor_.clocks());

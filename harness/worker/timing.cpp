@@ -58,18 +58,17 @@ protocol::Timings take_samples(Device& device, const TimedWork& work,
   protocol::Timings timings;
   const Clock::time_point start = Clock::now();
   double timed_ns = 0;
-  std::vector<double> overruns_ns;
   for (std::int64_t i = 0; i < request.samples; ++i) {
     const Sample sample = time_calls(device, work, request);
-    timings.elapsed_ns.push_back(sample.elapsed_ns +
-                                 (request.method == Method::synchronized ? sample.stray_ns : 0));
+    timings.elapsed_ns.push_back(sample.elapsed_ns);
     timings.host_ns.push_back(sample.host_ns);
-    overruns_ns.push_back(sample.overrun_ns);
+    if (device.name() != "cpu") {
+      timings.stray_ns.push_back(sample.stray_ns);
+      timings.overrun_ns.push_back(sample.overrun_ns);
+    }
     timings.started_early = timings.started_early || sample.started_early;
     timed_ns += timings.elapsed_ns.back();
   }
-  std::ranges::sort(overruns_ns);
-  if (!overruns_ns.empty()) timings.stray_ns = overruns_ns[(overruns_ns.size() - 1) / 2];
   if (work.before_call || request.one_by_one)
     timings.untimed_ns = std::max(0.0, nanoseconds_since(start) - timed_ns);
   return timings;

@@ -1,21 +1,25 @@
 """What the supervisor costs on large sweeps, over a worker that does nothing."""
 
-import os
 import statistics
 import subprocess
+import sys
 import tempfile
-import time
 
 from running import report, sweep
+
+# A child's ru_maxrss starts at its parent's, so the parent is a new, small process.
+TIMED = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+"""
 
 
 def timed(*command):
     """Seconds, and the peak MiB of the process."""
-    start = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, command
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
+    printed = subprocess.check_output([sys.executable, "-S", "-c", TIMED, *command])
+    return tuple(map(float, printed.split()))
 
 
 def steps(build, cases):

@@ -1,5 +1,6 @@
 // Both workers must give what conformance.tsv says, and the same accuracy figures. Each runs every
-// row in one process, on $CONFORMANCE_DEVICE.
+// row in one process, on $CONFORMANCE_DEVICE. A row is for the CPU alone where the simulated GPU
+// has no right values for it, or where its outcome depends on the device's random numbers.
 
 #include <gmock/gmock.h>
 

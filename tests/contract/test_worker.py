@@ -10,14 +10,12 @@ import pytest
 from product import BUILD, ROOT
 
 WORKERS = {
-    "cpp": ([BUILD / "lib/ksweep/ksweep-worker"], "plugin", BUILD / "tests/faults.so"),
+    "cpp": ([BUILD / "lib/ksweep/ksweep-worker"], BUILD / "tests/faults.so"),
     "python": (
         [sys.executable, BUILD / "lib/ksweep/python/ksweep_worker.py"],
-        "python",
         ROOT / "tests/support/faults.py",
     ),
 }
-MACHINE = {"cpu": "a CPU", "cache_bytes": 2**20, "gpu_installed": False, "spare_bytes": 2**31}
 
 
 def tensor(*sizes):
@@ -26,12 +24,17 @@ def tensor(*sizes):
 
 
 def call(name, *values):
-    arguments = [{"keyword": "", "value": value} for value in values]
-    return {"name": name, "arguments": arguments, "uncheckable": ""}
+    return {"name": name, "arguments": [{"keyword": "", "value": value} for value in values]}
+
+
+def case(mode="pass", call=None, digest=False, seed=0):
+    point = {"mode": mode, "n": 8, "figure": "sum", "threads": 1}
+    fields = {"gradient_seed": 1, "tensors": {}, "call": call, "digest": digest, "label": "a case"}
+    return {"case": point, "seed": seed} | fields
 
 
 class Worker:
-    def __init__(self, command, kind, path):
+    def __init__(self, command, path):
         ours, theirs = socket.socketpair()
         self.process = subprocess.Popen(
             command, preexec_fn=lambda: os.dup2(theirs.fileno(), 3), close_fds=False
@@ -39,28 +42,48 @@ class Worker:
         theirs.close()
         self.file = ours.makefile("rw")
         ours.close()
-        self.target = {"kind": kind, "path": str(path), "name": "faults"}
-        self.target |= {"setup": "", "statements": [], "calls": []}
+        self.code = str(path)
 
     def ask(self, kind, **fields):
         print(json.dumps({"type": kind, **fields}), file=self.file, flush=True)
         return json.loads(self.file.readline() or "null")
 
-    def hello(self, protocol=1, machine=MACHINE, device="cpu", **target):
-        fields = {"protocol": protocol, "machine": machine, "memory_limit_bytes": None}
-        fields["graphs"] = False
-        return self.ask("hello", target=self.target | target, device=device, **fields)
+    def hello(self, **changes):
+        fields = {
+            "protocol": 2,
+            "code": self.code,
+            "scenario": "faults",
+            "setup": "",
+            "statements": [],
+        }
+        fields |= {"device": "cpu", "cpu": "a CPU", "cache_bytes": 2**20, "graphs": False}
+        return self.ask("hello", **fields | changes)
 
-    def prepare(self, mode="pass", call=None, digest=False):
-        case = {"mode": mode, "n": 8, "figure": "sum", "threads": 1}
-        return self.ask("prepare", case=case, seed=0, tensors={}, call=call, digest=digest)
+    def prepare(self, *arguments, **options):
+        return self.ask("prepare", **case(*arguments, **options))
 
     def measure(self, samples=1, method="events", cold=False):
-        fields = {"method": method, "hold_ns": 0, "cold": cold}
+        fields = {
+            "method": method,
+            "hold_ns": 0,
+            "cold": cold,
+            "one_by_one": cold,
+            "inventory": False,
+        }
         return self.ask("measure", warmup=1, iterations=2, samples=samples, **fields)
 
-    def check(self, appeal=False):
-        return self.ask("check", appeal=appeal)
+    def run(self, name, source):
+        return self.ask("run", name=name, source=source, own_check=False, underflow={})
+
+    def reference(self, name, inputs_of, nudge=0):
+        fields = {"widen": True, "rearrange": False, "nudge_seed": 0, "source": None, "seed": 0}
+        return self.ask("run_reference", name=name, inputs_of=inputs_of, nudge=nudge, **fields)
+
+    def compare(self, actual, expected):
+        allowances = [{"relative": 1, "magnitude": 0, "slack_weight": 1}]
+        return self.ask("compare", actual=actual, expected=expected, allowances=allowances)[
+            "deviations"
+        ][0]
 
 
 @pytest.fixture(params=WORKERS)
@@ -73,16 +96,18 @@ def worker(request):
 
 
 def test_a_case_from_describe_to_release(worker):
-    catalog = worker.ask("describe", target=worker.target | {"name": ""})
-    faults, empty = catalog["scenarios"]
+    faults, empty = worker.ask("describe", code=worker.code, scenario="")["scenarios"]
     assert (faults["name"], empty["name"]) == ("faults", "empty")
     assert [axis["name"] for axis in faults["axes"] if axis["monotone"]] == ["n"]
+
     ready = worker.hello()
     assert (ready["type"], ready["method"]) == ("ready", "steady_clock")
     assert ready["provenance"]["device_name"] == "a CPU"
     assert {"torch", "torch_path", "scenario_hash", "worker_hash"} <= set(ready["provenance"])
-    unknown = dict.fromkeys(["flops", "bytes", "inputs"])
-    assert worker.prepare() == {"type": "prepared", "per_call": False} | unknown
+
+    prepared = worker.prepare()
+    assert (prepared["per_call"], prepared["flops"], prepared["inputs"]) == (False, None, None)
+    assert (prepared["checks"]["reference"], prepared["checks"]["own_check"]) == (True, False)
     worker.measure()
     later = worker.measure(samples=5)
     assert (len(later["elapsed_ns"]), len(later["host_ns"])) == (5, 5)
@@ -91,37 +116,54 @@ def test_a_case_from_describe_to_release(worker):
     assert worker.measure(method="graph")["evidence"] == "only a GPU has graphs"
     assert "aten::mul" in worker.ask("profile", cold=False, outside=False)["names"]
     assert worker.ask("profile", cold=False, outside=True)["events"] == []
-    verdict = worker.check()
-    assert (verdict["checked"], verdict["passed"], verdict["metrics"]) == (True, True, {})
-    assert worker.ask("release") == {"type": "done"}
+    assert worker.run("ours", case())["outputs"] == [{"sizes": [8], "dtype": "float32", "text": ""}]
+    assert worker.reference("expected", "ours")["outputs"][0]["dtype"] == "float64"
+    assert worker.compare("ours", "expected")["worst"] == 0
+    assert worker.ask("score", name="ours")["has_error"]
+    assert worker.ask("release") == {"type": "done", "peak_bytes": None}
+
+
+def test_answers_on_new_values_are_kept_side_by_side(worker):
+    worker.hello()
+    worker.prepare()
+    assert not worker.run("old", case())["inputs_changed"]
+    assert worker.run("new", case(seed=1))["inputs_changed"]
+    for name in ("old", "new"):
+        worker.reference("expected", name)
+        assert [worker.compare(one, "expected")["worst"] > 0 for one in ("old", "new")] == [
+            name != "old",
+            name != "new",
+        ]
+    worker.reference("moved", "new", nudge=0.5)
+    worker.ask("add_slack", expected="expected", moved="moved")
+    found = worker.compare("moved", "expected")
+    assert (
+        found["largest_error"] == pytest.approx(found["largest"] / 2) and found["median_slack"] > 0
+    )
 
 
 def test_failures_are_replies_and_the_worker_serves_on(worker):
     assert worker.measure()["type"] == "failure"
     assert worker.hello(protocol=0)["type"] == "failure"
-    worker.hello()
+    limit = worker.hello()["held_bytes"] + 2**31
+    assert worker.ask("limit_memory", bytes=limit)["bytes"] == limit
     for mode, outcome in (("throw", "error"), ("new_oom", "oom")):
         worker.prepare(mode)
         failure = worker.measure()
         assert (failure["outcome"], failure["fatal"]) == (outcome, False)
         worker.ask("release")
-    worker.prepare("wrong")
-    assert not worker.check()["passed"]
-    assert not worker.check(appeal=True)["passed"]
 
 
-def test_auto_never_settles_for_the_cpu_beside_a_gpu(worker):
-    reply = worker.hello(device="auto", machine=MACHINE | {"gpu_installed": True})
-    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
-        pytest.skip("the GPUs are hidden on purpose")
-    assert "--device cpu" in reply.get("evidence", "") or reply["method"] == "cuda_events"
+def test_a_survey_says_why_there_is_no_gpu(worker):
+    gpus = worker.ask("survey")
+    assert gpus["usable"] > 0 or gpus["obstacle"]
 
 
 def test_a_digest_tells_values_from_layouts(worker):
-    worker.hello(kind="operator", path="")
+    worker.hello(code="")
     sparse = {"sparsity": {"sparse_dim": 1, "nnz": 2, "coalesced": False}}
     plain, again, reseeded, transposed, *sparse = (
-        worker.prepare(call=call("aten::neg", tensor(3, 4) | change), digest=True)["inputs"]
+        worker.prepare(call=call("aten::neg.", tensor(3, 4) | change), digest=True)["inputs"]
         for change in ({}, {}, {"seed": 2}, {"strides": [1, 3]}, sparse, sparse | {"seed": 2})
     )
     assert plain == again
@@ -131,13 +173,11 @@ def test_a_digest_tells_values_from_layouts(worker):
 
 
 def test_operators_are_data(worker):
-    refusal = worker.hello(kind="operator", path="", calls=[call("aten::mm", tensor(2, 2), 3)])
-    assert "aten::mm does not take (Tensor, 3)" in refusal["evidence"]
-    assert "\n  aten::mm(Tensor self, Tensor mat2) -> Tensor" in refusal["evidence"]
-    worker.hello(kind="operator", path="")
-    for name, per_call in (("aten::mul", False), ("aten::mul_", True)):
+    worker.hello(code="")
+    known = worker.ask("list_overloads", name="aten::mm")
+    assert "aten::mm(Tensor self, Tensor mat2) -> Tensor" in known["schemas"]
+    assert {"half", "float16"} <= set(known["dtypes"])
+    assert "aten::mm" in worker.ask("list_overloads", name="aten::mmm")["operators"]
+    for name, per_call in (("aten::mul.Scalar", False), ("aten::mul_.Scalar", True)):
         assert worker.prepare(call=call(name, tensor(3), 1.1))["per_call"] == per_call
         assert (worker.measure()["untimed_ns"] > 0) == per_call
-        verdict = worker.check()
-        assert (verdict["checked"], verdict["passed"]) == (True, True)
-        assert 0 < verdict["error"] < 1e-6

@@ -45,6 +45,7 @@ def assert_intervals(suite, test_of):
     tests = [test_of(int(point["n"]), point.get("slow")) for point in points]
     found = (stats.false_discovery_control([test.pvalue for test in tests]) <= 0.05).sum()
     for ours, test in zip(properties(suite), tests, strict=True):
+        assert abs(test.statistic) < 1e9  # Without variance, any quantile would do.
         interval = np.exp(test.confidence_interval(1 - 0.05 * max(found, 1) / len(tests)))
         assert [float(ours["low"]), float(ours["high"])] == pytest.approx(interval, rel=1e-9)
 
@@ -153,6 +154,21 @@ def test_a_broken_environment_or_a_missing_operator_loses_no_other_arm(ksweep):
     assert environments["plain"]["torch_path"] == os.path.realpath(torch.__path__[0])
     digests = {str(r["inputs"]) for r in ksweep.journal()[1:] if r["outcome"] == "ok"}
     assert len(digests) == 1 and digests != {"None"}
+
+
+@pytest.mark.skipif(
+    "KSWEEP_OLD_TORCH" not in os.environ, reason="KSWEEP_OLD_TORCH names no environment"
+)
+def test_an_older_pytorch_is_compared_on_the_same_inputs(ksweep):
+    flags = ("--env", f"old={os.environ['KSWEEP_OLD_TORCH']}", "--env", f"new={sys.executable}")
+    arguments = ("--args", "randn(9, n, order=[1, 0]), dim=[0]", "--trace", *QUICK)
+    stdout = ksweep.run("aten::sum", *flags, *arguments, n=64, pass_="fwd,fwd_bwd").stdout
+    assert "2 comparisons" in stdout and "not judged" not in stdout
+    assert [(c["outcome"], c["checked"], c["trace_launches"] > 0) for c in ksweep.cases()] == [
+        ("ok", True, True)
+    ] * 4
+    environments = torch.load(ksweep.output / "results.pth")["meta"]["environments"]
+    assert torch.__version__ > environments["old"]["torch"]
 
 
 def test_a_torch_from_outside_the_environment_is_refused(ksweep):

@@ -24,6 +24,7 @@ def test_examples(ksweep, page):
     """A block that starts with a file name in a comment is saved; the rest are run, in order."""
     (ksweep.directory / "scenarios").symlink_to(ROOT / "scenarios")
     ksweep.env["XDG_CACHE_HOME"] = str(ksweep.directory / "cache")
+    ksweep.env["TRITON_INTERPRET"] = "1"
     for language, text in blocks(page):
         if name := re.match(r"(?:#|//) ([\w-]+\.\w+)\n", text):
             (ksweep.directory / name[1]).write_text(text)

@@ -59,6 +59,7 @@ REFUSALS = {
     "run aten::abs --args 'randn(n' -o out": "expected a comma or ')'",
     "run aten::abs --args 'randn(n)' -o out": "pass -a n=VALUES",
     "run --stmt x -a y=1 -o out": "unknown axis 'y'",
+    "submit matmul --method cupti --device cpu --shards 2 --dry-run -o out": "needs a GPU",
     "shwo old": "did you mean 'show'?",
     "show old": "holds no journal",
     "show absent": "cannot read absent",

@@ -1,6 +1,7 @@
 """What profilers see, and what ksweep makes of it."""
 
 import json
+import re
 import shlex
 import shutil
 import subprocess
@@ -188,7 +189,9 @@ def test_doctor_reports_every_part(ksweep):
     lines = ksweep.start("doctor", "--device", "cpu").communicate()[0].splitlines()
     rows = {line.split()[0]: line for line in lines if line}
     assert {"build", "device", "driver", "timer", "NVML", "CUPTI", "ncu", "nsys"} <= set(rows)
-    assert " reads " in rows["timer"]
+    # A busy machine can lengthen the wait, but no sound timer reads less.
+    number, unit = re.search(r"100 us reads ([\d.]+) (\w+)", rows["timer"]).groups()
+    assert float(number) * {"us": 1, "ms": 1e3}[unit] >= 100
     assert Path(sys.executable).name in rows["Python"]
     assert "FAILS" in ksweep("doctor", "--device", "cuda:127", status=2).stdout
 

@@ -130,6 +130,14 @@ def test_labels_keep_their_types_and_stay_text(ksweep):
     assert labels == ["'=1+1", 'é"x', "2.0", "true", "-1099511627776"]
 
 
+def test_a_metric_keeps_a_name_that_one_of_our_columns_has(ksweep):
+    source = "import ksweep\ndef f(): return ksweep.Workload(int, metrics={'samples_ms': 7})"
+    (ksweep.directory / "mine.py").write_text(source)
+    ksweep.run("mine.py", "--samples", "3")
+    (case,) = ksweep.cases()
+    assert (case["samples_ms"], len(case["ksweep:samples_ms"])) == (7, 3)
+
+
 def test_inputs_follow_the_seed_and_the_shape_alone(ksweep):
     ksweep.run(FAULTS, n="5,6", mode="pass,stdin", dtype="float32,float64")
     sums = ksweep.column("error")

@@ -1,6 +1,7 @@
 """Each timing method and each profiler, in both workers."""
 
 import json
+import re
 
 import pytest
 
@@ -8,6 +9,11 @@ import pytest
 def test_doctor_finds_the_timer_and_cupti_sound(ksweep):
     states = dict(line.split()[:2] for line in ksweep("doctor").stdout.splitlines() if line)
     assert (states["timer"], states["CUPTI"], states["NVML"]) == ("ok", "ok", "ok")
+
+
+def test_doctor_fails_a_timer_that_reads_too_much(ksweep, simulate):
+    simulate(gap_ns=10_000)
+    assert re.search(r"timer +FAILS +100 us reads 11\d", ksweep("doctor", status=2).stdout)
 
 
 @pytest.mark.parametrize("method", ["auto", "events", "graph", "cupti"])
@@ -55,6 +61,34 @@ def test_python_sees_no_other_stream_where_there_is_none(ksweep):
     statements = ("--stmt=x.softmax(0)", "--stmt=x.softmax(0).softmax(0)")
     ksweep.run(*statements, "--setup", "x = torch.ones(n, device=device)", n="1..20")
     assert set(ksweep.column("method")) == {"cuda_blocked"}
+
+
+def test_work_on_a_second_gpu_is_said_to_be_left_out(ksweep, simulate):
+    simulate(gpus=2)
+    ksweep.device = "cuda:1"
+    ksweep.run(
+        "--stmt=torch.ones(9, device=f'cuda:{n % 2}'); torch.ones(9, device=device)", n="1,2,3"
+    )
+    assert [any("another GPU" in r for r in remarks) for remarks in ksweep.column("remarks")] == [
+        False,
+        True,
+        False,
+    ]
+
+
+def test_a_comparison_repeats_what_may_have_bent_its_times(ksweep, simulate):
+    simulate(clock_reasons=4, other_processes=1, context_events=0)
+    flags = ("--compare", "us", "--replicates", "1", "--method", "cupti")
+    result = ksweep.run("spin", *flags, us="50,100")
+    ksweep("compare", "run", "-o", "a.md")
+    for text in (result.stdout + result.stderr, (ksweep.directory / "a.md").read_text()):
+        assert all(word in text for word in ("cupti", "throttled", "another process", "12.5")), text
+
+
+def test_a_plot_of_cold_over_warm_claims_neither(ksweep):
+    ksweep.run("matmul", m="2,4", k=2, n=2, cache="warm,cold")
+    ksweep("plot", "run", "--ratio", "cold/warm", "-o", "a.svg")
+    assert "warm caches" not in (ksweep.directory / "a.svg").read_text()
 
 
 def test_work_on_the_host_alone_never_reads_as_nothing(ksweep):

@@ -152,7 +152,7 @@ TEST_F(Cupti, NeverLosesRecordsInSilence) {
   EXPECT_EQ(missing.status, incomplete);
   EXPECT_EQ(missing.reason, "47 records for 50 launches");
   EXPECT_EQ(trace_gpu([] { cupti().launch("k", 0, 0); }).status, incomplete);
-  EXPECT_EQ(trace_gpu([] { cupti().dropped = 2; }).reason, "CUPTI dropped 2 records");
+  EXPECT_EQ(trace_gpu([] { cupti().dropped = 2; }).reason, "CUPTI dropped 2 of its records");
   EXPECT_EQ(trace_gpu([] {}).status, unavailable);
   EXPECT_EQ(
       trace_gpu([] { cupti().call(CUPTI_RUNTIME_TRACE_CBID_cudaDeviceSynchronize_v3020); }).status,

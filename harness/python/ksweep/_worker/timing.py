@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import statistics
 import time
 
 from ksweep._worker.devices import Device, Loop, Sample
@@ -57,8 +56,8 @@ def take_samples(device: Device, work: TimedWork, request: Message, first: bool)
                 samples.append(_time_calls(device, work, request))
         finally:
             gc.enable()
-    drains = request["method"] == "synchronized"
-    elapsed = [sample.elapsed_ns + drains * sample.stray_ns for sample in samples]
+    elapsed = [sample.elapsed_ns for sample in samples]
+    on_gpu = samples if device.name != "cpu" else []
     untimed = time.perf_counter_ns() - start - sum(elapsed)
     return {
         "type": "timings",
@@ -66,7 +65,8 @@ def take_samples(device: Device, work: TimedWork, request: Message, first: bool)
         "host_ns": [sample.host_ns for sample in samples],
         "peak_bytes": device.peak_bytes(),
         "untimed_ns": max(untimed, 0) if work.before_call or request["one_by_one"] else 0,
-        "stray_ns": statistics.median_low([sample.overrun_ns for sample in samples] or [0]),
+        "stray_ns": [sample.stray_ns for sample in on_gpu],
+        "overrun_ns": [sample.overrun_ns for sample in on_gpu],
         "started_early": any(sample.started_early for sample in samples),
         "gpus": device.count_contexts(),
         "trace": None,
