@@ -39,8 +39,10 @@ std::optional<MethodLimit> fallback_for(const Reading& reading, const TimerCosts
 
   const EmptyReading& empty = is_gated(method) ? costs.gated : costs.plain;
   const double elapsed_ns = median(timings.elapsed_ns);
-  // Wherever the host has a part in the stray time, it brings its own jitter.
-  const double jitter_ns = is_gated(method) && costs.holds_every_stream ? 3e3 : 10e3;
+  // Wherever the host has a part in the stray time, it brings its own jitter: most of all under an
+  // old driver, where it must wake from a wait before it can record the last event.
+  double jitter_ns = is_gated(method) ? 3e3 : 10e3;
+  if (!costs.holds_every_stream) jitter_ns = 40e3;
   const double usual_stray_ns = reading.stretches * ((2 * empty.stray_ns) + jitter_ns);
   if (reading.overrun_ns() >
       usual_stray_ns + (0.02 * reading.stretches * elapsed_ns / calls_in(reading)))
