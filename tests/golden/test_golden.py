@@ -1,7 +1,8 @@
 """What users and their programs see, word for word.
 
-Each `NAME.txt` is a transcript: commands, each followed by its exit status and all that it printed or
-wrote. KSWEEP_UPDATE_GOLDEN=1 runs the commands and rewrites the rest; read the diff before keeping it.
+Each `NAME.txt` is a transcript: commands, each followed by its exit status and all that it printed
+or wrote. KSWEEP_UPDATE_GOLDEN=1 runs the commands and rewrites the rest; read the diff before
+keeping it.
 """
 
 import json

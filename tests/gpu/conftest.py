@@ -1,4 +1,4 @@
-"""What needs a GPU, real or simulated. Without one these skip, or fail under KSWEEP_REQUIRE_GPU=1."""
+"""These need a GPU, real or simulated. They skip without one, unless KSWEEP_REQUIRE_GPU=1."""
 
 import os
 

@@ -1,6 +1,6 @@
 """Writes the parts of the simulated GPU that follow from other files.
 
-generate.py libraries OUTPUT TORCH_LIB CUDA_INCLUDE: what PyTorch calls in cuBLAS, cuSOLVER and CUPTI
+generate.py libraries OUTPUT TORCH_LIB CUDA_INCLUDE: PyTorch's calls of cuBLAS, cuSOLVER and CUPTI
 generate.py kernels OUTPUT FILE.cu...: their __global__ functions, without the launches around them
 """
 

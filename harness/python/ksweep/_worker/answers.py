@@ -106,7 +106,8 @@ class Answers:
         else:
             answer.originals = passes.inputs_of(self._source)
         changed = _restore(answer.inputs, answer.originals)
-        reply = self._call(passes.steps_of(timed), answer) | {"inputs_changed": changed}
+        reply = self._call(passes.steps_of(timed), answer)
+        reply["inputs_changed"] = changed
         if request["own_check"] and self._source.check is not None:
             try:
                 result = self._source.check(answer.output, *answer.originals)
