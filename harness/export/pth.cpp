@@ -20,9 +20,9 @@ double element(const Column& column, const Record& record, const Json& meta) {
   if (column.type == flag) return value.get<bool>() ? 1 : 0;
   if (column.type != label) return value.get<double>();
   const Json& texts = meta["labels"][column.name];
-  return value.is_null() ? -1
-                         : static_cast<double>(std::lower_bound(texts.begin(), texts.end(), value) -
-                                               texts.begin());
+  if (value.is_null()) return -1;
+  const auto& sorted = texts.get_ref<const Json::array_t&>();
+  return static_cast<double>(std::ranges::lower_bound(sorted, value, std::less{}) - sorted.begin());
 }
 
 Json draws_by_column(const Draws& draws) {

@@ -11,7 +11,7 @@ using profiling::Trace;
 
 /// The busy time from each mark to the next, and after the last.
 std::vector<double> between_marks(std::vector<Trace::Event> events) {
-  std::ranges::stable_sort(events, {}, &Trace::Event::start_ns);
+  std::ranges::sort(events, {}, &Trace::Event::start_ns);
   std::vector<double> busy;
   std::int64_t busy_until = 0;
   for (const Trace::Event& event : events) {

@@ -64,7 +64,9 @@ void wait_until(Nanoseconds time) {
   const Nanoseconds duration = std::max<Nanoseconds>(0, time - now());
   spend(duration);
   // The kernel's shortest sleep is far longer than most waits, so they are saved up.
-  if (pauses > 0 || (unslept += duration) < second / 1000) return;
+  if (pauses > 0) return;
+  unslept += duration;
+  if (unslept < second / 1000) return;
   const Pause unseen;
   const timespec owed = spell(unslept.exchange(0));
   ::syscall(SYS_nanosleep, &owed, nullptr);

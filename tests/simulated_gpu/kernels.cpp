@@ -25,8 +25,8 @@
 
 namespace ksweep::kernels::cuda {
 
-double
-    shared[(227 << 10) / sizeof(double)];  // NOLINT(modernize-avoid-c-arrays): as they declare it.
+// NOLINTNEXTLINE(modernize-avoid-c-arrays): as the kernels declare it.
+double shared[(227 << 10) / sizeof(double)];
 
 #include "our_kernels.inc"
 

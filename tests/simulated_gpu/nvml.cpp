@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "tests/simulated_gpu/machine.h"
 #include "tests/simulated_gpu/settings.h"
@@ -46,7 +47,7 @@ int nvmlDeviceGetCount_v2(unsigned* count) { return answer(count, settings().gpu
 
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, Handle* gpu) {
   *gpu = index;
-  return index < settings().gpus ? 0 : not_found;
+  return std::cmp_less(index, settings().gpus) ? 0 : not_found;
 }
 
 int nvmlDeviceGetHandleByUUID(const char* uuid, Handle* gpu) {
@@ -82,7 +83,7 @@ int nvmlDeviceGetCurrentClocksEventReasons(Handle /*gpu*/, unsigned long long* r
 int nvmlDeviceGetComputeRunningProcesses_v3(Handle gpu, unsigned* count, void* /*list*/) {
   const std::int64_t found =
       machine::count_contexts(static_cast<int>(gpu)) + settings().other_processes;
-  const bool fits = *count >= found;
+  const bool fits = std::cmp_greater_equal(*count, found);
   answer(count, found + (fits ? 0 : 5));
   return fits ? 0 : insufficient_size;
 }
