@@ -1,13 +1,11 @@
 #include "harness/cases/case_file.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <cctype>
 
 #include "harness/cases/delimited.h"
 #include "harness/cases/values.h"
 #include "harness/core/errors.h"
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/core/units.h"
 
@@ -61,19 +59,19 @@ bool has_doubtful_separator(const std::string& cell) {
 }
 
 Value parse_cell(const Axis& axis, const std::string& cell) {
-  if (cell.empty()) throw InputError(fmt::format("{} is empty; give it a value", axis.name));
+  if (cell.empty()) throw InputError("{} is empty; give it a value", axis.name);
   const std::size_t point = cell.find('.');
   const bool thousands = axis.kind == Axis::Kind::size && point != std::string::npos &&
                          cell.size() - point == 4 && parse_real(cell);
   if (has_doubtful_separator(cell) || thousands) {
-    throw InputError(fmt::format(
+    throw InputError(
         "{} is '{}', whose separator could mark thousands or decimals; write it like 1024 or 1.5",
-        axis.name, cell));
+        axis.name, cell);
   }
   if (axis.kind == Axis::Kind::size && lower(cell).find('e') != std::string::npos &&
       parse_real(cell)) {
-    throw InputError(fmt::format(
-        "{} is '{}', which a spreadsheet may have rounded; write all its digits", axis.name, cell));
+    throw InputError("{} is '{}', which a spreadsheet may have rounded; write all its digits",
+                     axis.name, cell);
   }
   for (const std::string& choice : axis.choices) {
     if (lower(choice) == lower(cell)) return choice;
@@ -124,8 +122,8 @@ class CaseReader {
     if (title.empty()) return;  // A spreadsheet's margin, or pandas' index.
     const Axis* const axis = axis_titled(title, *scenario_);
     const std::string name = axis == nullptr ? lower(title) : axis->name;
-    if (std::ranges::count(draws_.columns, name) > 0) {
-      throw InputError(fmt::format("the header has {} twice; remove one", name));
+    if (contains(draws_.columns, name)) {
+      throw InputError("the header has {} twice; remove one", name);
     }
     if (axis == nullptr) require_a_label(title, column);
     draws_.columns.push_back(name);
@@ -154,21 +152,20 @@ class CaseReader {
 
   void add_row(const DelimitedRow& row, std::size_t width) {
     if (draws_.rows.size() == max_axis_values) {
-      throw InputError(fmt::format("the cases pass the limit of {}; split the file",
-                                   with_commas(max_axis_values)));
+      throw InputError("the cases pass the limit of {}; split the file",
+                       with_commas(max_axis_values));
     }
     if (row.cells.size() > width) {
-      throw InputError(
-          fmt::format("this row has {} and the header {}; look for a stray separator, as in 1,024",
-                      counted(row.cells.size(), "cell"), width));
+      throw InputError("this row has {} and the header {}; look for a stray separator, as in 1,024",
+                       counted(row.cells.size(), "cell"), width);
     }
     std::vector<Value>& values = draws_.rows.emplace_back();
     for (const auto& [column, axis] : columns_) {
       const std::string cell = column < row.cells.size() ? row.cells[column] : "";
       if (axis == nullptr && &row == &table_->rows.back() &&
           (lower(cell) == "total" || lower(cell) == "sum")) {
-        throw InputError(fmt::format(
-            "the last row is labelled '{}', and looks like no case; remove it or rename it", cell));
+        throw InputError(
+            "the last row is labelled '{}', and looks like no case; remove it or rename it", cell);
       }
       values.push_back(axis == nullptr ? Value{cell} : parse_cell(*axis, cell));
     }
@@ -188,17 +185,14 @@ Draws parse_case_file(std::string_view bytes, const std::string& name,
   if (bytes.starts_with("PK\x03\x04")) throw InputError(name + " is a workbook; save it as CSV");
   const Table table = find_table(normalise_text(bytes, name), scenario);
   if (table.axes_named == 0) {
-    std::vector<std::string> names;
-    names.reserve(scenario.axes.size());
-    for (const Axis& axis : scenario.axes) names.push_back(axis.name);
-    throw InputError(fmt::format("{} has no header; start it with a row of names from {}", name,
-                                 join(names, ", ")));
+    throw InputError("{} has no header; start it with a row of names from {}", name,
+                     join(map_each(scenario.axes, &Axis::name), ", "));
   }
   CaseReader reader{table, scenario};
   try {
     return reader.read();
   } catch (const InputError& error) {
-    throw InputError(fmt::format("{}:{}: {}", name, reader.line(), error.what()));
+    throw InputError("{}:{}: {}", name, reader.line(), error.what());
   }
 }
 

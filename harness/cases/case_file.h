@@ -2,7 +2,6 @@
 
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "harness/cases/draws.h"
 #include "harness/core/case.h"

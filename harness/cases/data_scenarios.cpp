@@ -5,6 +5,7 @@
 #include "harness/cases/scenario_rules.h"
 #include "harness/cases/values.h"
 #include "harness/core/errors.h"
+#include "harness/core/ranges.h"
 #include "harness/expression/descriptors.h"
 
 namespace ksweep {
@@ -15,7 +16,7 @@ Axis any_dtype() {
 }
 
 void add_once(std::vector<Axis>& axes, Axis axis) {
-  if (std::ranges::count(axes, axis.name, &Axis::name) == 0) axes.push_back(std::move(axis));
+  if (!contains(axes, axis.name, &Axis::name)) axes.push_back(std::move(axis));
 }
 
 }  // namespace
@@ -30,7 +31,7 @@ ScenarioInfo describe_operation(const Definition& definition, const Fuzzer& fuzz
   }
   for (const std::string& text : {definition.args, definition.flops, definition.bytes}) {
     for (Axis& axis : axes_named_in(parse_arguments(text))) {
-      const bool is_tensor = std::ranges::count(fuzzer.tensors, axis.name, &FuzzedTensor::name) > 0;
+      const bool is_tensor = contains(fuzzer.tensors, axis.name, &FuzzedTensor::name);
       if (!is_tensor && axis.name != "fuzzed" && axis.name != "itemsize")
         add_once(info.axes, std::move(axis));
     }
@@ -41,8 +42,7 @@ ScenarioInfo describe_operation(const Definition& definition, const Fuzzer& fuzz
 ScenarioInfo describe_statements(const Definition& definition) {
   Axis statements = choice_axis("stmt", definition.statements);
   for (const std::string& text : definition.statements) {
-    if (std::ranges::count(statements.defaults, Value{text}) == 0)
-      statements.defaults.emplace_back(text);
+    if (!contains(statements.defaults, Value{text})) statements.defaults.emplace_back(text);
   }
   ScenarioInfo info = complete_scenario({.name = "stmt", .axes = {std::move(statements)}});
   std::string code = definition.setup;

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <numeric>
-#include <optional>
 
 #include "harness/core/checksum.h"
 #include "harness/core/errors.h"
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/expression/distributions.h"
 #include "harness/expression/layout.h"
@@ -33,11 +33,11 @@ class Sampler {
     }
     const auto [worst, count] = *std::ranges::max_element(
         rejections, [](const auto& a, const auto& b) { return a.second < b.second; });
-    throw InputError(fmt::format(
+    throw InputError(
         "{}no draw met the constraints in {} tries, of which {} ({}) refused {}; relax it, or "
         "narrow "
         "the parameters",
-        worst->origin, with_commas(most_tries), worst->name, worst->text, with_commas(count)));
+        worst->origin, with_commas(most_tries), worst->name, worst->text, with_commas(count));
   }
 
  private:
@@ -48,7 +48,7 @@ class Sampler {
       if (!parsed_.contains(&formula)) parsed_.emplace(&formula, parse_expression(formula.text));
       return convert(evaluate(parsed_.at(&formula), scope_), "its value");
     } catch (const InputError& error) {
-      throw InputError(fmt::format("{}{}: {}", formula.origin, formula.name, error.what()));
+      throw InputError("{}{}: {}", formula.origin, formula.name, error.what());
     }
   }
 
@@ -101,7 +101,7 @@ class Sampler {
     }
     try {
       const Case parameters = to_parameters(tensor.name, layout);
-      drawn_.insert(drawn_.end(), parameters.begin(), parameters.end());
+      append(drawn_, parameters);
     } catch (const InputError& error) {
       throw InputError(sizes.origin + error.what());
     }
@@ -126,8 +126,7 @@ class Sampler {
 }  // namespace
 
 bool Fuzzer::defines(const std::string& name) const {
-  return std::ranges::count(parameters, name, &Formula::name) > 0 ||
-         std::ranges::count(tensors, name, &FuzzedTensor::name) > 0;
+  return contains(parameters, name, &Formula::name) || contains(tensors, name, &FuzzedTensor::name);
 }
 
 Draws draw_cases(const Fuzzer& fuzzer, std::int64_t count, std::int64_t seed) {

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "harness/core/errors.h"
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 
 namespace ksweep {
@@ -13,8 +14,8 @@ namespace {
 
 void check_limits(const std::vector<Dimension>& dimensions) {
   if (dimensions.size() > max_axes) {
-    throw InputError(fmt::format("the grid has {} axes, past the limit of {}; merge some",
-                                 dimensions.size(), max_axes));
+    throw InputError("the grid has {} axes, past the limit of {}; merge some", dimensions.size(),
+                     max_axes);
   }
   double cases = 1;
   std::vector<std::string> factors;
@@ -25,9 +26,9 @@ void check_limits(const std::vector<Dimension>& dimensions) {
     }
   }
   if (cases > static_cast<double>(max_cases)) {
-    throw InputError(fmt::format(
+    throw InputError(
         "the grid has {:.0f} cases ({}), past the limit of {}; use larger steps or several runs",
-        cases, join(factors, " x "), with_commas(max_cases)));
+        cases, join(factors, " x "), with_commas(max_cases));
   }
 }
 
@@ -38,18 +39,11 @@ bool matches(const Exclusion& exclusion, const Case& point) {
   });
 }
 
-template <typename Key>
-std::vector<std::size_t> sorted_by(const std::vector<std::size_t>& indices, const Key& key) {
-  std::vector<std::pair<decltype(key(0)), std::size_t>> keyed;
-  keyed.reserve(indices.size());
-  for (std::size_t rank = 0; rank < indices.size(); ++rank) {
-    keyed.emplace_back(key(indices[rank]), rank);
-  }
-  std::ranges::sort(keyed);
-  std::vector<std::size_t> sorted;
-  sorted.reserve(indices.size());
-  for (const auto& entry : keyed) sorted.push_back(indices[entry.second]);
-  return sorted;
+/// A stable sort, which finds each key once.
+std::vector<std::size_t> sorted_by(const std::vector<std::size_t>& indices, const auto& key) {
+  auto keyed = map_each(indices, [&](std::size_t index) { return std::pair{key(index), index}; });
+  std::ranges::stable_sort(keyed, {}, [](const auto& entry) { return entry.first; });
+  return map_each(keyed, [](const auto& entry) { return entry.second; });
 }
 
 }  // namespace
@@ -72,12 +66,7 @@ Grid::Grid(std::vector<Dimension> dimensions, std::vector<Constraint> constraint
   }
 }
 
-std::vector<std::string> Grid::names() const {
-  std::vector<std::string> names;
-  names.reserve(dimensions_.size());
-  for (const Dimension& dimension : dimensions_) names.push_back(dimension.name);
-  return names;
-}
+std::vector<std::string> Grid::names() const { return map_each(dimensions_, &Dimension::name); }
 
 const Dimension* Grid::find(std::string_view name) const {
   const auto found = std::ranges::find(dimensions_, name, &Dimension::name);
@@ -112,8 +101,7 @@ std::optional<std::size_t> Grid::index_of(const Case& point) const {
 
 std::size_t Grid::first_along(const std::vector<std::string>& axes, std::size_t index) const {
   for (std::size_t i = 0; i < dimensions_.size(); ++i) {
-    if (std::ranges::count(axes, dimensions_[i].name) > 0)
-      index -= position(index, i) * strides_[i];
+    if (contains(axes, dimensions_[i].name)) index -= position(index, i) * strides_[i];
   }
   return index;
 }

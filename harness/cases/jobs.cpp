@@ -7,6 +7,7 @@
 
 #include "harness/core/checksum.h"
 #include "harness/core/errors.h"
+#include "harness/core/ranges.h"
 #include "harness/expression/descriptors.h"
 #include "harness/expression/layout.h"
 
@@ -72,7 +73,7 @@ Job JobMaker::make(const Case& point) const {
   try {
     add_call(job);
   } catch (const InputError& error) {
-    throw InputError(fmt::format("the arguments of {}: {}", to_text(point), error.what()));
+    throw InputError("the arguments of {}: {}", to_text(point), error.what());
   }
   return job;
 }
@@ -107,10 +108,7 @@ std::vector<Call> JobMaker::one_call_of_each() const {
     const Job job = make(plan_->grid.at(index));
     first_calls.try_emplace(job.request.call->name, *job.request.call);
   }
-  std::vector<Call> calls;
-  calls.reserve(first_calls.size());
-  for (auto& entry : first_calls) calls.push_back(std::move(entry.second));
-  return calls;
+  return map_each(first_calls, [](const auto& entry) { return entry.second; });
 }
 
 }  // namespace ksweep

@@ -1,7 +1,5 @@
 #include "harness/cases/plan.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <map>
 
@@ -10,6 +8,7 @@
 #include "harness/cases/values.h"
 #include "harness/core/errors.h"
 #include "harness/core/files.h"
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 
 namespace ksweep {
@@ -21,9 +20,9 @@ const Axis& axis_named(const std::string& name, const ScenarioInfo& scenario) {
     if (axis.name == name) return axis;
     known.push_back(axis.name);
   }
-  if (std::ranges::count(setting_keys(), name, &SettingKey::name) > 0) {
-    throw InputError(fmt::format(
-        "{0} is a setting, not an axis; pass --{0}, or put it above [axes] in a spec", name));
+  if (contains(setting_keys(), name, &SettingKey::name)) {
+    throw InputError("{0} is a setting, not an axis; pass --{0}, or put it above [axes] in a spec",
+                     name);
   }
   throw InputError(unknown_name("axis", name, known));
 }
@@ -73,8 +72,8 @@ Draws make_draws(const Spec& spec, const ScenarioInfo& scenario) {
   }
   for (const std::string& column : draws.columns) {
     if (is_reserved_name(column) || std::ranges::count(draws.columns, column) > 1) {
-      throw InputError(fmt::format("the name {} is taken in the results; rename that {}", column,
-                                   spec.draws ? "parameter" : "column"));
+      throw InputError("the name {} is taken in the results; rename that {}", column,
+                       spec.draws ? "parameter" : "column");
     }
   }
   return draws;
@@ -84,8 +83,8 @@ Draws make_draws(const Spec& spec, const ScenarioInfo& scenario) {
 std::vector<AxisText> not_drawn(std::vector<AxisText> axes, const Draws& draws) {
   std::erase_if(axes, [&](const AxisText& axis) {
     if (supplies(draws, axis.name) && axis.origin.empty()) {
-      throw InputError(fmt::format("{0} comes from {1}; leave out -a {0}", axis.name,
-                                   draws.axis == "draw" ? "the fuzzer" : "the file of cases"));
+      throw InputError("{0} comes from {1}; leave out -a {0}", axis.name,
+                       draws.axis == "draw" ? "the fuzzer" : "the file of cases");
     }
     return supplies(draws, axis.name);
   });
@@ -98,8 +97,8 @@ void require_a_case(const Grid& grid) {
     reason = grid.skip_reason(grid.at(index));
     if (!reason) return;
   }
-  throw InputError(fmt::format("every case would be skipped, such as {} ({}); change the axes",
-                               to_text(grid.at(grid.size() - 1)), reason.value_or("")));
+  throw InputError("every case would be skipped, such as {} ({}); change the axes",
+                   to_text(grid.at(grid.size() - 1)), reason.value_or(""));
 }
 
 /// Splits at the commas that NAME= follows, since a statement may hold others.
@@ -126,12 +125,12 @@ std::map<std::string, std::string> parse_selection(const Grid& grid, std::string
   for (const std::string& part : split_selection(text)) {
     const std::size_t equals = part.find('=');
     if (equals == std::string::npos) {
-      throw InputError(fmt::format("--case '{}' must be NAME=VALUE pairs between commas", text));
+      throw InputError("--case '{}' must be NAME=VALUE pairs between commas", text);
     }
     const std::string name{trim(part.substr(0, equals))};
     if (grid.find(name) == nullptr) throw InputError(unknown_name("axis", name, grid.names()));
     if (!chosen.emplace(name, trim(part.substr(equals + 1))).second) {
-      throw InputError(fmt::format("--case gives {} twice; keep one value", name));
+      throw InputError("--case gives {} twice; keep one value", name);
     }
   }
   return chosen;
@@ -152,17 +151,16 @@ Grid make_grid(const Spec& spec, const ScenarioInfo& scenario) {
     dimensions.push_back({.name = "env", .values = {names.begin(), names.end()}});
   }
   for (const Axis& axis : scenario.axes) {
-    if (std::ranges::count(dimensions, axis.name, &Dimension::name) > 0) continue;
+    if (contains(dimensions, axis.name, &Dimension::name)) continue;
     if (axis.optional || supplies(draws, axis.name)) continue;
     if (axis.defaults.empty()) {
-      throw InputError(fmt::format("axis {0} has no default; pass -a {0}=VALUES{1}", axis.name,
-                                   spec.fuzzer.defines(axis.name) ? " or --fuzz N" : ""));
+      throw InputError("axis {0} has no default; pass -a {0}=VALUES{1}", axis.name,
+                       spec.fuzzer.defines(axis.name) ? " or --fuzz N" : "");
     }
     dimensions.push_back({.name = axis.name, .values = axis.defaults, .monotone = axis.monotone});
   }
-  std::vector<Exclusion> exclusions;
-  exclusions.reserve(spec.exclusions.size());
-  for (const auto& exclusion : spec.exclusions) exclusions.push_back(resolve(exclusion, scenario));
+  std::vector<Exclusion> exclusions =
+      map_each(spec.exclusions, [&](const auto& axes) { return resolve(axes, scenario); });
   Grid grid{std::move(dimensions), scenario.constraints, std::move(exclusions), std::move(draws)};
   require_a_case(grid);
   return grid;
@@ -172,8 +170,8 @@ void require_arms(const Grid& grid, const std::string& what, const std::string& 
   const Dimension* const arms = grid.find(axis);
   if (arms == nullptr) throw InputError(what + ": " + unknown_name("axis", axis, grid.names()));
   if (arms->values.size() < 2) {
-    throw InputError(fmt::format("{} {}: that axis has only the value {}; run with at least two",
-                                 what, axis, to_text(arms->values[0])));
+    throw InputError("{} {}: that axis has only the value {}; run with at least two", what, axis,
+                     to_text(arms->values[0]));
   }
 }
 
@@ -193,21 +191,21 @@ Case select_case(const Grid& grid, std::string_view text) {
   for (const Dimension& dimension : grid.dimensions()) {
     const auto given = chosen.find(dimension.name);
     if (given == chosen.end() && dimension.values.size() > 1) {
-      throw InputError(fmt::format("--case must say which {0}; add {0}=VALUE, one of {1}",
-                                   dimension.name, abbreviate(dimension.values)));
+      throw InputError("--case must say which {0}; add {0}=VALUE, one of {1}", dimension.name,
+                       abbreviate(dimension.values));
     }
     const auto value = std::ranges::find_if(dimension.values, [&](const Value& candidate) {
       return given == chosen.end() || candidate == spelled_value(given->second) ||
              to_text(candidate) == given->second;
     });
     if (value == dimension.values.end()) {
-      throw InputError(fmt::format("this run has no {}={}; choose one of {}", dimension.name,
-                                   given->second, abbreviate(dimension.values)));
+      throw InputError("this run has no {}={}; choose one of {}", dimension.name, given->second,
+                       abbreviate(dimension.values));
     }
     point.emplace_back(dimension.name, *value);
   }
   if (const auto reason = grid.skip_reason(point)) {
-    throw InputError(fmt::format("{} is skipped ({}); choose another", to_text(point), *reason));
+    throw InputError("{} is skipped ({}); choose another", to_text(point), *reason);
   }
   return point;
 }

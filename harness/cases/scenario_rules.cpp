@@ -1,9 +1,6 @@
 #include "harness/cases/scenario_rules.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <array>
 #include <cctype>
 #include <set>
 
@@ -22,16 +19,16 @@ bool is_identifier(const std::string& name) {
 
 void check_axis(const Axis& axis) {
   if (!is_identifier(axis.name)) {
-    throw InputError(fmt::format("axis '{}' must be named with letters, digits and _", axis.name));
+    throw InputError("axis '{}' must be named with letters, digits and _", axis.name);
   }
   if (is_reserved_name(axis.name)) {
-    throw InputError(fmt::format("axis {} has the name of a result; rename it", axis.name));
+    throw InputError("axis {} has the name of a result; rename it", axis.name);
   }
   if (axis.monotone && axis.kind != Axis::Kind::size) {
-    throw InputError(fmt::format("axis {} is monotone, so it must be a size", axis.name));
+    throw InputError("axis {} is monotone, so it must be a size", axis.name);
   }
   if (std::set<Value>{axis.defaults.begin(), axis.defaults.end()}.size() < axis.defaults.size()) {
-    throw InputError(fmt::format("axis {} repeats a default; give each once", axis.name));
+    throw InputError("axis {} repeats a default; give each once", axis.name);
   }
   for (const Value& value : axis.defaults) parse_value(axis, to_text(value));
 }
@@ -42,14 +39,13 @@ void check_scenario(const ScenarioInfo& scenario) {
   for (const Axis& axis : scenario.axes) {
     check_axis(axis);
     if (!names.insert(axis.name).second) {
-      throw InputError(fmt::format("axis {} is declared twice; remove one", axis.name));
+      throw InputError("axis {} is declared twice; remove one", axis.name);
     }
     if (axis.kind == Axis::Kind::size) sizes.insert(axis.name);
   }
   for (const Constraint& rule : scenario.constraints) {
     if (!sizes.contains(rule.axis) || !sizes.contains(rule.bound)) {
-      throw InputError(
-          fmt::format("the constraint {} <= {} must name two size axes", rule.axis, rule.bound));
+      throw InputError("the constraint {} <= {} must name two size axes", rule.axis, rule.bound);
     }
   }
 }
@@ -92,7 +88,7 @@ ScenarioInfo complete_scenario(ScenarioInfo scenario) {
   try {
     check_scenario(scenario);
   } catch (const InputError& error) {
-    throw InputError(fmt::format("scenario {}: {}", scenario.name, error.what()));
+    throw InputError("scenario {}: {}", scenario.name, error.what());
   }
   return scenario;
 }

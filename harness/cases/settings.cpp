@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <limits>
-
 #include <algorithm>
 
 #include "harness/core/errors.h"
@@ -15,9 +13,14 @@ namespace {
 
 using Text = std::string_view;
 
+template <auto member, auto parse, std::int64_t... bounds>
+void read(Settings& settings, Text what, Text text) {
+  settings.*member = parse(what, text, bounds...);
+}
+
 bool parse_switch(Text what, Text text) {
   if (text == "true" || text == "false") return text == "true";
-  throw InputError(fmt::format("{} '{}' must be true or false", what, text));
+  throw InputError("{} '{}' must be true or false", what, text);
 }
 
 }  // namespace
@@ -29,12 +32,11 @@ std::string parse_device(Text what, Text text) {
   for (const std::string& part : split(text, ',')) {
     const auto index = parse_integer(part.substr(part.starts_with("cuda:") ? 5 : 0));
     if (!text.starts_with("cuda:") || !index || *index < 0 || *index >= 128) {
-      throw InputError(
-          fmt::format("{} '{}' must be auto, cpu, cuda, cuda:N,... or cuda:all", what, text));
+      throw InputError("{} '{}' must be auto, cpu, cuda, cuda:N,... or cuda:all", what, text);
     }
     devices.push_back(fmt::format("cuda:{}", *index));
     if (std::ranges::count(devices, devices.back()) > 1)
-      throw InputError(fmt::format("{} '{}' repeats a GPU; give each once", what, text));
+      throw InputError("{} '{}' repeats a GPU; give each once", what, text);
   }
   return join(devices, ",");
 }
@@ -46,9 +48,9 @@ std::vector<std::string> split_devices(const std::string& devices) {
 std::vector<std::string> parse_metrics(Text what, std::vector<std::string> names) {
   for (const std::string& name : names) {
     if (const std::string flaw = profiling::flaw_of(name); !flaw.empty())
-      throw InputError(fmt::format("{} '{}' {}", what, first_line(name, 200), flaw));
+      throw InputError("{} '{}' {}", what, first_line(name, 200), flaw);
     if (std::ranges::count(names, name) > 1)
-      throw InputError(fmt::format("{} '{}' is repeated; give each metric once", what, name));
+      throw InputError("{} '{}' is repeated; give each metric once", what, name);
   }
   return names;
 }
@@ -64,9 +66,9 @@ std::vector<std::int64_t> looks(const Settings& settings) {
 
 void require_cpu_settings(const Settings& settings) {
   if (!settings.counters && settings.method < Method::graph) return;
-  throw InputError(fmt::format(
+  throw InputError(
       "{} needs a GPU, and this run is on the CPU; leave it out",
-      settings.counters ? "--counters" : "--method " + method_setting(settings.method)));
+      settings.counters ? "--counters" : "--method " + method_setting(settings.method));
 }
 
 std::string method_setting(Method method) {
@@ -77,50 +79,41 @@ Method parse_method(Text what, Text text) {
   for (const Method method : {Method::blocked, Method::events, Method::graph, Method::cupti}) {
     if (text == method_setting(method)) return method;
   }
-  throw InputError(fmt::format("{} '{}' must be auto, events, graph or cupti", what, text));
+  throw InputError("{} '{}' must be auto, events, graph or cupti", what, text);
 }
 
 const std::vector<SettingKey>& setting_keys() {
   static const std::vector<SettingKey> keys{
       {"device", "DEVICE", "auto (default), cpu, cuda, cuda:N,... or cuda:all",
-       [](Settings& to, Text what, Text text) { to.device = parse_device(what, text); }},
+       read<&Settings::device, parse_device>},
       {"timeout", "TIME", "Hard limit on preparing and timing one case (default 60s)",
-       [](Settings& to, Text what, Text text) { to.timeout = parse_duration(what, text); }},
+       read<&Settings::timeout, parse_duration>},
       {"budget", "TIME", "Sampling time for each case (default 500ms)",
-       [](Settings& to, Text what, Text text) { to.budget = parse_duration(what, text); }},
+       read<&Settings::budget, parse_duration>},
       {"samples", "N", "Take exactly N samples, whatever the budget",
-       [](Settings& to, Text what, Text text) {
-         to.samples = parse_count(what, text, 1, 100'000);
-       }},
+       read<&Settings::samples, parse_count, 1, 100'000>},
       {"compare", "AXIS", "Interleave this axis's values and judge each against the first",
        [](Settings& to, Text /*what*/, Text text) { to.compare = text; }},
       {"replicates", "N", "Run every case in N fresh processes (default 1, or 5 in a comparison)",
-       [](Settings& to, Text what, Text text) {
-         to.replicates = parse_count(what, text, 1, 1000);
-       }},
+       read<&Settings::replicates, parse_count, 1, 1000>},
       {"max-replicates", "N", "The most that an undecided comparison gets (default 20)",
-       [](Settings& to, Text what, Text text) {
-         to.max_replicates = parse_count(what, text, 1, 1000);
-       }},
+       read<&Settings::max_replicates, parse_count, 1, 1000>},
       {"effect", "PERCENT", "The least change that a comparison calls one (default 2%)",
-       [](Settings& to, Text what, Text text) { to.effect = parse_percent(what, text); }},
+       read<&Settings::effect, parse_percent>},
       {"method", "METHOD",
        "On a GPU: auto (default) hides launches where it can; or events, graph or cupti",
-       [](Settings& to, Text what, Text text) { to.method = parse_method(what, text); }},
+       read<&Settings::method, parse_method>},
       {"trace", "", "Also record each case's kernels, or on the CPU its operators, untimed",
-       [](Settings& to, Text what, Text text) { to.trace = parse_switch(what, text); }},
+       read<&Settings::trace, parse_switch>},
       {"counters", "", "Also read each case's hardware counters with Nsight Compute, untimed",
-       [](Settings& to, Text what, Text text) { to.counters = parse_switch(what, text); }},
+       read<&Settings::counters, parse_switch>},
       {"memory-limit", "SIZE", "Cap on a worker's host or device memory, such as 2GiB",
-       [](Settings& to, Text what, Text text) { to.memory_limit_bytes = parse_bytes(what, text); }},
+       read<&Settings::memory_limit_bytes, parse_bytes>},
       {"seed", "N", "Seed of the inputs (default 0)",
-       [](Settings& to, Text what, Text text) {
-         to.seed = parse_count(what, text, 0, std::numeric_limits<std::int64_t>::max());
-       }},
-      {"isolate", "", "Give each case its own process",
-       [](Settings& to, Text what, Text text) { to.isolate = parse_switch(what, text); }},
+       read<&Settings::seed, parse_count, 0, INT64_MAX>},
+      {"isolate", "", "Give each case its own process", read<&Settings::isolate, parse_switch>},
       {"prune", "", "Infer oom or timeout for cases at least as large as one that had it",
-       [](Settings& to, Text what, Text text) { to.prune = parse_switch(what, text); }},
+       read<&Settings::prune, parse_switch>},
   };
   return keys;
 }

@@ -49,7 +49,6 @@ struct SettingKey {
 
 const std::vector<SettingKey>& setting_keys();
 
-/// `what` is how errors refer to the setting.
 std::string parse_device(std::string_view what, std::string_view text);
 /// The devices of a list that `parse_device` has read. For "cuda:all", only the first GPU.
 std::vector<std::string> split_devices(const std::string& devices);

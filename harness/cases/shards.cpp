@@ -1,7 +1,5 @@
 #include "harness/cases/shards.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <set>
 
@@ -16,9 +14,8 @@ Shard parse_shard(std::string_view text) {
   const auto count = parts.size() == 2 ? parse_integer(parts[1]) : std::nullopt;
   if (index && count && *index >= 0 && *index < *count && *count <= max_shards)
     return {*index, *count};
-  throw InputError(
-      fmt::format("--shard '{}' must be I/N, with I from 0 to N - 1 and N up to {}, such as 0/8",
-                  text, with_commas(max_shards)));
+  throw InputError("--shard '{}' must be I/N, with I from 0 to N - 1 and N up to {}, such as 0/8",
+                   text, with_commas(max_shards));
 }
 
 double estimated_cost(const Grid& grid, std::size_t index) {

@@ -12,6 +12,7 @@
 #include "harness/core/case.h"
 #include "harness/core/errors.h"
 #include "harness/core/files.h"
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 
 namespace ksweep {
@@ -76,8 +77,7 @@ class SpecReader {
     if (const auto* const integer = node.as_integer()) return to_text(integer->get());
     if (const auto* const real = node.as_floating_point()) return to_text(real->get());
     if (const auto* const flag = node.as_boolean()) return to_text(flag->get());
-    throw InputError(
-        fmt::format("{}a value of {} must be text, a number, true or false", origin(node), key));
+    throw InputError("{}a value of {} must be text, a number, true or false", origin(node), key);
   }
 
   /// One value, or an array of them.
@@ -85,15 +85,13 @@ class SpecReader {
                                                  const toml::node& node) const {
     const toml::array* const list = node.as_array();
     if (list == nullptr) return {scalar(key, node)};
-    std::vector<std::string> items;
-    for (const toml::node& item : *list) items.push_back(scalar(key, item));
-    return items;
+    return map_each(*list, [&](const toml::node& item) { return scalar(key, item); });
   }
 
   [[nodiscard]] std::vector<Entry> entries(std::string_view heading, const toml::node& node) const {
     if (const toml::table* const table = node.as_table()) return in_file_order(*table);
-    throw InputError(fmt::format("{}expected a table; write {} and then lines of NAME = VALUE",
-                                 origin(node), heading));
+    throw InputError("{}expected a table; write {} and then lines of NAME = VALUE", origin(node),
+                     heading);
   }
 
   [[nodiscard]] std::vector<AxisText> axes(std::string_view heading, const toml::node& node) const {
@@ -118,14 +116,14 @@ class SpecReader {
   [[nodiscard]] FuzzedTensor tensor(const std::string& name, const toml::node& node) const {
     FuzzedTensor result{.name = name};
     for (Formula& part : formulas("[fuzzer.tensors." + name + "]", node)) {
-      if (std::ranges::count(tensor_parts, part.name) == 0) {
+      if (!contains(tensor_parts, part.name)) {
         throw InputError(part.origin + unknown_name("key", part.name, tensor_parts));
       }
       const std::string key = std::exchange(part.name, name + "." + part.name);
       result.parts.emplace(key, std::move(part));
     }
     if (!result.parts.contains("sizes")) {
-      throw InputError(fmt::format("{}tensor {} needs sizes = [...]", origin(node), name));
+      throw InputError("{}tensor {} needs sizes = [...]", origin(node), name);
     }
     return result;
   }
@@ -188,10 +186,10 @@ Spec parse_spec(std::string_view toml, const std::string& name) {
   try {
     return SpecReader{name}.read(toml::parse(toml, name));
   } catch (const toml::parse_error& error) {
-    throw InputError(fmt::format(
+    throw InputError(
         "{}:{}: not valid TOML: {}. A spec is UTF-8, and its text, ranges and units go in straight "
         "quotes: \"1..64:x2\"",
-        name, error.source().begin.line, error.description()));
+        name, error.source().begin.line, error.description());
   }
 }
 
@@ -213,14 +211,13 @@ void apply_axis_flags(Spec& spec, const std::vector<std::string>& flags) {
   for (const std::string& flag : flags) {
     const std::size_t equals = flag.find('=');
     if (equals == std::string::npos) {
-      throw InputError(
-          fmt::format("-a '{}' has no values; write NAME=VALUES, such as -a n=1..64:x2", flag));
+      throw InputError("-a '{}' has no values; write NAME=VALUES, such as -a n=1..64:x2", flag);
     }
     AxisText axis{.name = std::string{trim(flag.substr(0, equals))},
                   .values = flag.substr(equals + 1)};
     if (!seen.insert(axis.name).second) {
-      throw InputError(fmt::format(
-          "axis {} is given twice; put all its values in one -a, between commas", axis.name));
+      throw InputError("axis {} is given twice; put all its values in one -a, between commas",
+                       axis.name);
     }
     const auto given = std::ranges::find(spec.axes, axis.name, &AxisText::name);
     (given == spec.axes.end() ? spec.axes.emplace_back() : *given) = std::move(axis);

@@ -7,6 +7,7 @@
 
 #include "harness/core/case.h"
 #include "harness/core/errors.h"
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/core/units.h"
 
@@ -21,7 +22,7 @@ struct Range {
 };
 
 [[noreturn]] void refuse(const Axis& axis, std::string_view item, std::string_view reason) {
-  throw InputError(fmt::format("axis {}: '{}' {}", axis.name, first_line(item, 80), reason));
+  throw InputError("axis {}: '{}' {}", axis.name, first_line(item, 80), reason);
 }
 
 Range parse_range(const Axis& axis, std::string_view item) {
@@ -74,7 +75,7 @@ std::vector<Value> parse_item(const Axis& axis, const std::string& item) {
 
 Value parse_value(const Axis& axis, const std::string& text) {
   if (axis.kind == Axis::Kind::choice) {
-    if (std::ranges::count(axis.choices, text) > 0) return text;
+    if (contains(axis.choices, text)) return text;
     throw InputError(unknown_name(axis.name, text, axis.choices));
   }
   if (axis.kind == Axis::Kind::flag) {
@@ -93,7 +94,7 @@ Value parse_value(const Axis& axis, const std::string& text) {
 
 std::vector<Value> parse_values(const Axis& axis, std::string_view text) {
   // A statement may hold commas of its own.
-  if (std::ranges::count(axis.choices, text) > 0) return {std::string{text}};
+  if (contains(axis.choices, text)) return {std::string{text}};
   std::vector<Value> values;
   std::set<Value> seen;
   for (const std::string& item : split(text, ',')) {

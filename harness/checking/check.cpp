@@ -8,6 +8,7 @@
 #include "harness/checking/findings.h"
 #include "harness/checking/tolerance.h"
 #include "harness/core/checksum.h"
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 
 namespace ksweep {
@@ -30,13 +31,13 @@ struct Kept {
   /// Its outputs, then its gradients, with nothing for an input that takes none.
   [[nodiscard]] std::vector<std::optional<Description>> parts() const {
     std::vector<std::optional<Description>> all{answer.outputs.begin(), answer.outputs.end()};
-    if (gradients) std::ranges::copy(gradients->of_inputs, std::back_inserter(all));
+    if (gradients) append(all, gradients->of_inputs);
     return all;
   }
 };
 
 Descriptions joined(Descriptions first, const Descriptions& second) {
-  std::ranges::copy(second, std::back_inserter(first));
+  append(first, second);
   return first;
 }
 

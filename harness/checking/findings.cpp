@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "harness/checking/tolerance.h"
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 
 namespace ksweep {
@@ -47,7 +48,7 @@ Findings judge(const Description& actual, const Description& expected,
   if (actual.sizes != expected.sizes)
     return {differs, fmt::format("has shape {}, expected {}", actual.sizes, expected.sizes),
             INFINITY};
-  if (std::ranges::count(actual.sizes, 0) > 0) return {agrees};
+  if (contains(actual.sizes, 0)) return {agrees};
 
   const double error =
       deviation.largest_error == 0 ? 0 : deviation.largest_error / deviation.largest;

@@ -8,6 +8,7 @@
 #include "harness/compare/tables.h"
 #include "harness/core/errors.h"
 #include "harness/core/files.h"
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 
 namespace ksweep::cli {
@@ -34,8 +35,8 @@ Comparison make_comparison(const CompareOptions& options, std::optional<double> 
     return compare::across_runs(first, load_run(options.directories[1]), rules);
   }
   if (options.axis.empty() && settings.compare.empty()) {
-    throw InputError(fmt::format("compare needs a second run, or --over with one of {}",
-                                 join(first.grid().names(), ", ")));
+    throw InputError("compare needs a second run, or --over with one of {}",
+                     join(first.grid().names(), ", "));
   }
   return compare::over_axis(first, options.axis.empty() ? settings.compare : options.axis, rules);
 }
@@ -76,8 +77,8 @@ int compare_runs(const CompareOptions& options) {
   if (options.fail_slower) allowed = parse_percent("--fail-slower", *options.fail_slower);
   for (const std::string& path : options.outputs) {
     if (extension_of(path) != ".md" && extension_of(path) != ".xml") {
-      throw InputError(fmt::format("-o {}: {}", path,
-                                   unknown_name("extension", extension_of(path), {".md", ".xml"})));
+      throw InputError("-o {}: {}", path,
+                       unknown_name("extension", extension_of(path), {".md", ".xml"}));
     }
   }
   const Comparison comparison = make_comparison(options, allowed);
@@ -92,11 +93,10 @@ int compare_runs(const CompareOptions& options) {
   // A reader of the pull request never sees stderr.
   for (const std::string& warning : comparison.warnings)
     tables.back().footer.push_back("Warning: " + warning + ".");
-  std::vector<std::string> markdown;
-  std::ranges::transform(tables, std::back_inserter(markdown), render_markdown);
+
   for (const std::string& path : options.outputs) {
     replace_file(path, extension_of(path) == ".md"
-                           ? join(markdown, "\n")
+                           ? join(map_each(tables, render_markdown), "\n")
                            : to_junit(comparison, allowed.value_or(comparison.effect)));
   }
   return allowed ? gate(comparison, *allowed) : 0;

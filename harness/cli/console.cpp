@@ -1,6 +1,5 @@
 #include "harness/cli/console.h"
 
-#include <fmt/format.h>
 #include <unistd.h>
 
 #include "harness/core/errors.h"
@@ -9,8 +8,8 @@ namespace ksweep::cli {
 namespace {
 
 InputError no_journal(const std::filesystem::path& directory) {
-  return InputError{fmt::format(
-      "{} holds no journal; give the directory that `ksweep run -o` wrote", directory.string())};
+  return InputError{"{} holds no journal; give the directory that `ksweep run -o` wrote",
+                    directory.string()};
 }
 
 }  // namespace

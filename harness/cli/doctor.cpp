@@ -69,8 +69,8 @@ std::string judge_timer(Pool& pool) {
 
 std::string judge_tracer(Pool& pool) {
   if (!pool.worker().is_gpu()) {
-    throw MachineError(fmt::format("version {}, with no GPU to trace; --trace records operators",
-                                   pool.provenance().at("cupti")));
+    throw MachineError("version {}, with no GPU to trace; --trace records operators",
+                       pool.provenance().at("cupti"));
   }
   const profiling::Trace trace =
       profile_case(pool.worker("", Pool::tracing_slot), spin_job(100), start_limit);

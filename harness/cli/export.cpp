@@ -16,8 +16,8 @@ using Encoder = std::string (*)(const Results&);
 Encoder choose_encoder(const std::string& extension, const ExportOptions& options) {
   if (options.layout == "torch-householder") {
     if (extension == ".pth") return to_householder_pth;
-    throw InputError(fmt::format("--layout torch-householder writes a .pth file, not {}; change -o",
-                                 options.output));
+    throw InputError("--layout torch-householder writes a .pth file, not {}; change -o",
+                     options.output);
   }
   if (options.layout != "ksweep") {
     throw InputError(unknown_name("layout", options.layout, {"ksweep", "torch-householder"}));
@@ -28,9 +28,8 @@ Encoder choose_encoder(const std::string& extension, const ExportOptions& option
   if (extension == ".md") {
     return [](const Results& results) { return render_markdown(make_report(results)); };
   }
-  throw InputError(
-      fmt::format("-o {}: {}", options.output,
-                  unknown_name("extension", extension, {".pth", ".csv", ".json", ".md"})));
+  throw InputError("-o {}: {}", options.output,
+                   unknown_name("extension", extension, {".pth", ".csv", ".json", ".md"}));
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "harness/cases/plan.h"
 #include "harness/cli/commands.h"
 #include "harness/cli/console.h"
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/loading/catalog.h"
 
@@ -54,9 +55,8 @@ Table details(const std::string& what) {
     table.footer.push_back(fmt::format("Skipped unless {} <= {}.", rule.axis, rule.bound));
   }
   for (const std::vector<AxisText>& exclusion : spec.exclusions) {
-    std::vector<std::string> parts;
-    parts.reserve(exclusion.size());
-    for (const AxisText& axis : exclusion) parts.push_back(axis.name + "=" + axis.values);
+    const auto parts =
+        map_each(exclusion, [](auto& axis) { return axis.name + "=" + axis.values; });
     table.footer.push_back(fmt::format("Skipped if {}.", join(parts, " and ")));
   }
   return table;

@@ -1,4 +1,3 @@
-#include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
 #include <csignal>
@@ -14,6 +13,22 @@ namespace {
 
 using Action = std::function<int()>;
 
+/// An option that takes one value each time that it is given.
+CLI::Option* add(CLI::App& command, const char* flags, const char* placeholder, auto& target,
+                 const char* help) {
+  return command.add_option(flags, target, help)->type_name(placeholder)->allow_extra_args(false);
+}
+
+/// Not bound to the vector, for which CLI11 would take a value such as [a, b] apart.
+void add_verbatim(CLI::App& command, const char* flag, const char* placeholder,
+                  std::vector<std::string>& values, const char* help) {
+  command.add_option(flag)
+      ->description(help)
+      ->type_name(placeholder)
+      ->take_all()
+      ->each([&values](const std::string& value) { values.push_back(value); });
+}
+
 Action add_list(CLI::App& command) {
   auto what = std::make_shared<std::string>();
   command.add_option("NAME", *what, "A scenario, a spec or a file");
@@ -26,31 +41,18 @@ void add_sweep_options(CLI::App& command, const std::shared_ptr<RunOptions>& opt
   command.add_option("WHAT", options->what,
                      "A name from `ksweep list`, aten::OP, FILE.py:FUNCTION, FILE.cpp, FILE.cu, "
                      "PLUGIN.so or SPEC.toml");
-  command.add_option("-o,--output", options->output, "Where results go; the same command resumes")
-      ->type_name("DIR");
-  command.add_option("-a,--axis", options->axes, "An axis's values: 7,96 or 1..64:x2 or 8..64:+8")
-      ->type_name("NAME=VALUES")
-      ->allow_extra_args(false);
-  command
-      .add_option("--args", options->args, "An operator's arguments: 'randn(m, k), randn(k, n)'")
-      ->type_name("ARGUMENTS");
-  // Not bound to the vector, for which CLI11 would take a statement such as [a, b] apart.
-  command.add_option("--stmt")
-      ->description("A Python statement to time, in place of WHAT")
-      ->type_name("CODE")
-      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
-      ->each([options](const std::string& code) { options->statements.push_back(code); });
-  command.add_option("--setup", options->setup, "Untimed Python that runs before the statements")
-      ->type_name("CODE");
-  command.add_option("--fuzz", options->fuzz, "Draw N cases from the scenario's fuzzer")
-      ->type_name("N");
-  command.add_option("--cases", options->cases, "Run the combinations listed in a CSV file")
-      ->type_name("FILE");
-  command
-      .add_option("--env", options->environments,
-                  "Run in this Python's PyTorch; several are compared")
-      ->type_name("NAME=PYTHON")
-      ->allow_extra_args(false);
+  add(command, "-o,--output", "DIR", options->output, "Where results go; the same command resumes");
+  add(command, "-a,--axis", "NAME=VALUES", options->axes,
+      "An axis's values: 7,96 or 1..64:x2 or 8..64:+8");
+  add(command, "--args", "ARGUMENTS", options->args,
+      "An operator's arguments: 'randn(m, k), randn(k, n)'");
+  add_verbatim(command, "--stmt", "CODE", options->statements,
+               "A Python statement to time, in place of WHAT");
+  add(command, "--setup", "CODE", options->setup, "Untimed Python that runs before the statements");
+  add(command, "--fuzz", "N", options->fuzz, "Draw N cases from the scenario's fuzzer");
+  add(command, "--cases", "FILE", options->cases, "Run the combinations listed in a CSV file");
+  add(command, "--env", "NAME=PYTHON", options->environments,
+      "Run in this Python's PyTorch; several are compared");
   for (const SettingKey& key : setting_keys()) {
     const auto set = [options, name = key.name](const std::string& text) {
       options->settings[name] = text;
@@ -62,30 +64,21 @@ void add_sweep_options(CLI::App& command, const std::shared_ptr<RunOptions>& opt
     } else {
       command.add_option_function<std::string>("--" + key.name, set, key.help)
           ->type_name(key.placeholder)
-          ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+          ->take_last();
     }
   }
-  command.add_option("--counter")
-      ->description("One more metric of Nsight Compute; may be repeated, and implies --counters")
-      ->type_name("NAME")
-      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
-      ->each([options](const std::string& name) { options->counter.push_back(name); });
-  command.add_option("--jobs", options->jobs, "CPU workers side by side, each on its own cores")
-      ->type_name("N");
-  command.add_option("--retry", options->retry, "Run cases with these outcomes again")
-      ->type_name("OUTCOME,...");
+  add_verbatim(command, "--counter", "NAME", options->counter,
+               "One more metric of Nsight Compute; may be repeated, and implies --counters");
+  add(command, "--jobs", "N", options->jobs, "CPU workers side by side, each on its own cores");
+  add(command, "--retry", "OUTCOME,...", options->retry, "Run cases with these outcomes again");
 }
 
 Action add_submit(CLI::App& command) {
   auto options = std::make_shared<SubmitOptions>();
   add_sweep_options(command, {options, &options->run});
   const std::vector<CLI::Option*> forwarded = command.get_options();
-  command.add_option("--shards", options->shards, "The tasks of the job array")
-      ->type_name("N")
-      ->required();
-  command.add_option("--sbatch", options->sbatch, "An option for sbatch, or several")
-      ->type_name("OPTION")
-      ->allow_extra_args(false);
+  add(command, "--shards", "N", options->shards, "The tasks of the job array")->required();
+  add(command, "--sbatch", "OPTION", options->sbatch, "An option for sbatch, or several");
   command.add_flag("--dry-run", options->run.dry_run, "Print the script and submit nothing");
   command.footer(
       "Example:\n  ksweep submit householder-full -o runs/full --shards 16 --sbatch=--gres=gpu:1");
@@ -104,8 +97,7 @@ Action add_submit(CLI::App& command) {
 Action add_run(CLI::App& command) {
   auto options = std::make_shared<RunOptions>();
   add_sweep_options(command, options);
-  command.add_option("--shard", options->shard, "Run only part I of N, counting from 0")
-      ->type_name("I/N");
+  add(command, "--shard", "I/N", options->shard, "Run only part I of N, counting from 0");
   command.add_flag("--dry-run", options->dry_run, "Count the cases and run nothing");
   command.footer(
       "Examples:\n"
@@ -132,8 +124,7 @@ Action add_show(CLI::App& command) {
 Action add_export(CLI::App& command) {
   auto options = std::make_shared<ExportOptions>();
   add_directory(command, options->directory);
-  command.add_option("-o,--output", options->output, "A .pth, .csv, .json or .md file")
-      ->type_name("FILE")
+  add(command, "-o,--output", "FILE", options->output, "A .pth, .csv, .json or .md file")
       ->required();
   command.add_option("--layout", options->layout, "ksweep (default) or torch-householder");
   command.footer("Example:\n  ksweep export runs/hh -o hh.csv");
@@ -145,20 +136,15 @@ Action add_compare(CLI::App& command) {
   command.add_option("DIR", options->directories, "One run, or the old one and the new")
       ->required()
       ->expected(1, 2);
-  command.add_option("--over", options->axis, "Judge each value of this axis against its first")
-      ->type_name("AXIS");
-  command
-      .add_option("--fail-slower", options->fail_slower,
-                  "Exit with 3 if a case is so much slower, newly fails or is missing")
-      ->type_name("PERCENT");
-  command
-      .add_option("--effect", options->effect, "The least change that counts; by default the run's")
-      ->type_name("PERCENT");
-  command.add_option("--rows", options->rows, "The axes down the table")->type_name("AXIS,...");
-  command.add_option("--columns", options->columns, "The axes across it")->type_name("AXIS,...");
-  command.add_option("-o,--output", options->outputs, "Also write Markdown (.md) or JUnit (.xml)")
-      ->type_name("FILE")
-      ->allow_extra_args(false);
+  add(command, "--over", "AXIS", options->axis, "Judge each value of this axis against its first");
+  add(command, "--fail-slower", "PERCENT", options->fail_slower,
+      "Exit with 3 if a case is so much slower, newly fails or is missing");
+  add(command, "--effect", "PERCENT", options->effect,
+      "The least change that counts; by default the run's");
+  add(command, "--rows", "AXIS,...", options->rows, "The axes down the table");
+  add(command, "--columns", "AXIS,...", options->columns, "The axes across it");
+  add(command, "-o,--output", "FILE", options->outputs,
+      "Also write Markdown (.md) or JUnit (.xml)");
   command.add_flag("--all", options->all, "Print every draw, and not only the extremes");
   command.add_flag("--force", options->force, "Judge across devices, timing methods or inputs");
   command.footer(
@@ -169,22 +155,22 @@ Action add_compare(CLI::App& command) {
 
 Action add_plot(CLI::App& command) {
   auto options = std::make_shared<PlotOptions>();
-  const auto add = [&](const char* flags, const char* key, const char* placeholder,
-                       const char* help) {
-    return command.add_option(flags, (*options)[key], help)->type_name(placeholder);
+  const auto add_key = [&](const char* flags, const char* key, const char* placeholder,
+                           const char* help) {
+    return add(command, flags, placeholder, (*options)[key], help);
   };
-  add("PATH", "path", "", "A run's directory, or a .pth file")->required();
-  add("-o,--output", "output", "FILE", "A .png, .svg, .pdf or .html file")->required();
-  add("--kind", "kind", "KIND",
-      "heat, winner, curves, scatter or roofline; by default, what suits");
-  add("--ratio", "ratio", "A/B", "Map A over B, two values of one axis");
-  add("--difference", "difference", "A/B", "Map A's error minus B's");
-  add("--value", "value", "NAME", "The saved figure to draw, in place of time_ms or error");
-  add("-x", "x", "AXIS", "The axis across");
-  add("-y", "y", "AXIS", "The axis up");
-  add("--panel", "panel", "AXIS", "The axis of the panels");
-  add("--over", "over", "AXIS", "The axis of a ratio, a difference or a winner");
-  add("--select", "select", "NAME=VALUES,...", "Draw only these");
+  add_key("PATH", "path", "", "A run's directory, or a .pth file")->required();
+  add_key("-o,--output", "output", "FILE", "A .png, .svg, .pdf or .html file")->required();
+  add_key("--kind", "kind", "KIND",
+          "heat, winner, curves, scatter or roofline; by default, what suits");
+  add_key("--ratio", "ratio", "A/B", "Map A over B, two values of one axis");
+  add_key("--difference", "difference", "A/B", "Map A's error minus B's");
+  add_key("--value", "value", "NAME", "The saved figure to draw, in place of time_ms or error");
+  add_key("-x", "x", "AXIS", "The axis across");
+  add_key("-y", "y", "AXIS", "The axis up");
+  add_key("--panel", "panel", "AXIS", "The axis of the panels");
+  add_key("--over", "over", "AXIS", "The axis of a ratio, a difference or a winner");
+  add_key("--select", "select", "NAME=VALUES,...", "Draw only these");
   command.footer(
       "Examples:\n  ksweep plot runs/hh --ratio aten/ksweep -o ratio.png\n"
       "  ksweep plot runs/hh --value peak_bytes -x r -y d --select impl=aten -o memory.pdf\n"
@@ -195,9 +181,9 @@ Action add_plot(CLI::App& command) {
 template <typename Options>
 void add_case(CLI::App& command, Options& options) {
   add_directory(command, options.directory);
-  command.add_option("--case", options.selection, "Axes with one value may be left out")
-      ->type_name("NAME=VALUE,...");
-  command.add_option("--device", options.device, "In place of the run's")->type_name("DEVICE");
+  add(command, "--case", "NAME=VALUE,...", options.selection,
+      "Axes with one value may be left out");
+  add(command, "--device", "DEVICE", options.device, "In place of the run's");
 }
 
 Action add_replay(CLI::App& command) {
@@ -212,9 +198,8 @@ Action add_replay(CLI::App& command) {
 Action add_profile(CLI::App& command) {
   auto options = std::make_shared<ProfileOptions>();
   add_case(command, *options);
-  command.add_option("--with", options->tool, "trace (default), ncu or nsys")->type_name("TOOL");
-  command.add_option("-o,--output", options->output, "The report; by default it goes into DIR")
-      ->type_name("FILE");
+  add(command, "--with", "TOOL", options->tool, "trace (default), ncu or nsys");
+  add(command, "-o,--output", "FILE", options->output, "The report; by default it goes into DIR");
   command.add_flag("--dry-run", options->dry_run, "Print the Nsight command and run nothing");
   command.footer(
       "Examples:\n  ksweep profile runs/hh --case impl=aten,d=64\n"
@@ -224,8 +209,7 @@ Action add_profile(CLI::App& command) {
 
 Action add_doctor(CLI::App& command) {
   auto device = std::make_shared<std::string>("auto");
-  command.add_option("--device", *device, "auto (default), cpu, cuda or cuda:N")
-      ->type_name("DEVICE");
+  add(command, "--device", "DEVICE", *device, "auto (default), cpu, cuda or cuda:N");
   command.footer("Example:\n  ksweep doctor --device cuda:1");
   return [device] { return doctor(*device); };
 }
@@ -242,8 +226,8 @@ void refuse_extras(const CLI::App& command) {
   }
   for (const CLI::App* child : command.get_subcommands({})) known.push_back(child->get_name());
   if (!known.empty()) throw InputError(unknown_name("command", extras[0], known));
-  throw InputError(fmt::format(
-      "unexpected argument '{}'; each axis needs its own -a, and lists have no spaces", extras[0]));
+  throw InputError("unexpected argument '{}'; each axis needs its own -a, and lists have no spaces",
+                   extras[0]);
 }
 
 int dispatch(int argc, char** argv) {
@@ -272,8 +256,8 @@ int dispatch(int argc, char** argv) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
     const auto chosen = app.get_subcommands();
-    throw InputError(fmt::format("{}; see `ksweep {}--help`", error.what(),
-                                 chosen.empty() ? "" : chosen[0]->get_name() + " "));
+    throw InputError("{}; see `ksweep {}--help`", error.what(),
+                     chosen.empty() ? "" : chosen[0]->get_name() + " ");
   }
   refuse_extras(app);
   if (app.get_subcommands().empty()) {
@@ -295,7 +279,7 @@ int main(int argc, char** argv) {
   try {
     return ksweep::cli::dispatch(argc, argv);
   } catch (const ksweep::Interrupted& interrupted) {
-    return 128 + interrupted.signal();
+    return 128 + interrupted.signal;
   } catch (const std::exception& error) {
     ksweep::tell(std::string{"ksweep: "} + error.what());
     return 2;

@@ -5,6 +5,7 @@
 #include "harness/cli/console.h"
 #include "harness/core/errors.h"
 #include "harness/core/files.h"
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/loading/catalog.h"
 #include "harness/nsight/nsight.h"
@@ -78,8 +79,7 @@ int profile(const ProfileOptions& options) {
   }
   Command command =
       options.tool == "ncu" ? profiling::ncu_report(report) : profiling::nsys_report(report);
-  std::ranges::copy(replay_command(options.directory, header.plan.grid, job.point, options.device),
-                    std::back_inserter(command));
+  append(command, replay_command(options.directory, header.plan.grid, job.point, options.device));
   if (options.dry_run) {
     print(shell_text(command) + "\n");
     return 0;

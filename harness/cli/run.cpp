@@ -14,6 +14,7 @@
 #include "harness/compare/tables.h"
 #include "harness/core/errors.h"
 #include "harness/core/files.h"
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/export/exports.h"
 #include "harness/journal/run_directory.h"
@@ -105,11 +106,9 @@ void sweep(Results& results, const std::vector<Cell>& cells, Pools pools, Journa
     clear();
     tell("warning: " + warning);
   };
-  std::vector<Pool*> working;
-  std::ranges::transform(pools, std::back_inserter(working),
-                         [](const auto& pool) { return pool.get(); });
+
   try {
-    run_sweep(results, cells, working, observer);
+    run_sweep(results, cells, map_each(pools, &std::unique_ptr<Pool>::get), observer);
   } catch (...) {
     clear();
     throw;
@@ -158,9 +157,9 @@ int run(const RunOptions& options) {
   JournalContents stored = find_earlier(directory.path(), plan, retry);
   if (!stored.results && had_tensors) {
     throw InputError(
-        fmt::format("{} has no journal beside it and would be overwritten; move it, or give -o "
-                    "another directory",
-                    directory.tensors().string()));
+        "{} has no journal beside it and would be overwritten; move it, or give -o "
+        "another directory",
+        directory.tensors().string());
   }
   Pools pools = open_pools(plan, calls, jobs, directory.path(), interrupts);
   const Header header = make_header(plan, shard, *pools.at(0));

@@ -1,13 +1,12 @@
 #include "harness/cli/run_spec.h"
 
-#include <fmt/format.h>
 #include <unistd.h>
-
-#include <algorithm>
 
 #include "harness/cases/jobs.h"
 #include "harness/cli/console.h"
 #include "harness/core/errors.h"
+#include "harness/core/json.h"
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/loading/catalog.h"
 #include "harness/process/programs.h"
@@ -24,19 +23,18 @@ fs::path find_interpreter(const std::string& given) {
        {fs::path{given} / "bin/python", fs::path{given}, "." / fs::path{given}}) {
     if (const auto found = find_program(name)) return *found;
   }
-  throw InputError(fmt::format(
-      "--env: '{}' is no Python; give an interpreter or its environment's directory", given));
+  throw InputError("--env: '{}' is no Python; give an interpreter or its environment's directory",
+                   given);
 }
 
 void add_environment(Definition& definition, const std::string& flag) {
   const std::size_t equals = flag.find('=');
   if (equals == 0 || equals == std::string::npos) {
-    throw InputError(
-        fmt::format("--env '{}' must be NAME=PYTHON, such as nightly=.venv/bin/python", flag));
+    throw InputError("--env '{}' must be NAME=PYTHON, such as nightly=.venv/bin/python", flag);
   }
   const std::string name = flag.substr(0, equals);
-  if (std::ranges::count(definition.environment_names(), name) > 0)
-    throw InputError(fmt::format("--env names {} twice; rename one", name));
+  if (contains(definition.environment_names(), name))
+    throw InputError("--env names {} twice; rename one", name);
   definition.environments.emplace_back(name, find_interpreter(flag.substr(equals + 1)));
 }
 
@@ -47,11 +45,8 @@ std::set<Outcome> parse_retry(const std::string& text) {
   std::set<Outcome> outcomes;
   if (text.empty()) return outcomes;
   for (const std::string& name : split(text, ',')) {
-    const auto outcome = parse_outcome(name);
-    if (!outcome || std::ranges::count(known, name) == 0) {
-      throw InputError(unknown_name("outcome to retry", name, known));
-    }
-    outcomes.insert(*outcome);
+    if (!contains(known, name)) throw InputError(unknown_name("outcome to retry", name, known));
+    outcomes.insert(Json(name).get<Outcome>());
   }
   return outcomes;
 }
@@ -65,9 +60,9 @@ Plan make_plan(const Spec& spec, const ScenarioInfo& scenario) {
     require_arms(plan.grid, "--compare", axis);
     if (const std::size_t arms = plan.grid.find(axis)->values.size(); arms > max_arms) {
       throw InputError(
-          fmt::format("--compare {} has {} arms, each of which needs a process, past the limit of "
-                      "{}; split the run",
-                      axis, arms, max_arms));
+          "--compare {} has {} arms, each of which needs a process, past the limit of "
+          "{}; split the run",
+          axis, arms, max_arms);
     }
   }
   return plan;
@@ -121,9 +116,8 @@ PlannedRun plan_run(const RunOptions& options, const Interrupts& interrupts) {
 void refuse_if_different(const fs::path& directory, std::string_view what,
                          const std::vector<std::string>& found) {
   if (found.empty()) return;
-  throw InputError(
-      fmt::format("{} holds a run {}: {}. Only the same sweep resumes; give -o another directory",
-                  directory.string(), what, join(found, "; ")));
+  throw InputError("{} holds a run {}: {}. Only the same sweep resumes; give -o another directory",
+                   directory.string(), what, join(found, "; "));
 }
 
 JournalContents find_earlier(const fs::path& directory, const Plan& plan,

@@ -1,7 +1,5 @@
 #include <fmt/format.h>
 
-#include <numeric>
-
 #include "harness/cases/shards.h"
 #include "harness/cases/values.h"
 #include "harness/cli/commands.h"
@@ -11,6 +9,7 @@
 #include "harness/cluster/slurm.h"
 #include "harness/core/errors.h"
 #include "harness/core/files.h"
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/process/programs.h"
 
@@ -70,7 +69,7 @@ int submit(const SubmitOptions& options) {
                         .shards = parse_count("--shards", options.shards, 1, max_shards),
                         .options = split_options(options.sbatch)};
   submission.run.emplace_back("run");
-  std::ranges::copy(options.run_arguments, std::back_inserter(submission.run));
+  append(submission.run, options.run_arguments);
   const auto [settings, jobs, threads] = check_before_queueing(run, interrupts);
   submission.cpus = cpus_for(settings, jobs, threads, submission.options);
   if (run.dry_run) {

@@ -1,12 +1,11 @@
 #include "harness/cluster/sbatch_options.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <regex>
 
 #include "harness/core/console.h"
 #include "harness/core/errors.h"
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 
 namespace ksweep {
@@ -46,12 +45,12 @@ SbatchOptions split_options(const std::vector<std::string>& flags) {
   for (const std::string& flag : flags) {
     if (!flag.starts_with('-') || flag.find_first_of("\r\n") != std::string::npos ||
         flag.size() > 4096) {
-      throw InputError(fmt::format(
+      throw InputError(
           "--sbatch '{}' must be one option or several, on one line of up to 4,096 bytes, such as "
           "--sbatch=--gres=gpu:1",
-          first_line(flag, 80)));
+          first_line(flag, 80));
     }
-    std::ranges::move(split_flag(flag), std::back_inserter(options));
+    append(options, split_flag(flag));
   }
   return options;
 }

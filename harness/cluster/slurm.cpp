@@ -8,6 +8,7 @@
 
 #include "harness/core/console.h"
 #include "harness/core/files.h"
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/process/programs.h"
 
@@ -40,7 +41,7 @@ Script script(SbatchOptions options, const SbatchOptions& users, const std::stri
   const bool fits_a_line = log.find_first_of("\r\n") == std::string::npos;
   options.insert(options.begin(),
                  {fits_a_line ? log : "--output=/dev/null", "--open-mode=append", "--requeue"});
-  std::ranges::copy(users, std::back_inserter(options));
+  append(options, users);
   Script result{.text = "#!/bin/sh\n"};
   for (const std::string& option : options) result.text += directive(option);
   result.text += body;
@@ -59,7 +60,7 @@ namespace fs = std::filesystem;
 Finished run_sbatch(Command sbatch, const Script& script, const fs::path& file,
                     const Interrupts& interrupts) {
   replace_file(file, script.text);
-  std::ranges::copy(script.flags, std::back_inserter(sbatch));
+  append(sbatch, script.flags);
   sbatch.emplace_back(file);
   return run_program(sbatch, interrupts);
 }
@@ -85,8 +86,7 @@ Script export_script(const Submission& submission) {
   SbatchOptions options;
   std::ranges::copy_if(submission.options, std::back_inserter(options), places_a_job);
   Command command = own_command();
-  command.insert(command.end(),
-                 {"export", submission.output, "-o", submission.output / "results.pth"});
+  append(command, {"export", submission.output, "-o", submission.output / "results.pth"});
   return script({"--job-name=ksweep-export", "--time=15"}, options,
                 log_option(submission.output, "export.log"),
                 fmt::format("exec {} >>{} 2>&1\n", shell_text(command),
@@ -119,8 +119,7 @@ std::string queue(Command sbatch, const Script& script, const fs::path& file,
   const std::vector<std::string> lines = split(trim(finished.output), '\n');
   const std::string id = split(lines.back(), ';')[0];
   if (finished.status != 0 || !parse_integer(id))
-    throw MachineError(
-        fmt::format("sbatch refused {}: {}. {}", file.string(), join(lines, "; "), remedy));
+    throw MachineError("sbatch refused {}: {}. {}", file.string(), join(lines, "; "), remedy);
   return id;
 }
 

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "harness/core/errors.h"
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/report/report.h"
 #include "harness/sampling/statistics.h"
@@ -39,10 +40,8 @@ std::map<std::int64_t, const Measurement*> timings_of(const Results& results, st
 }
 
 std::vector<double> log_times(const Results& results, std::size_t index, const Options& options) {
-  std::vector<double> logs;
-  for (const auto& [replicate, timing] : timings_of(results, index, options))
-    logs.push_back(log_of(timing->median_ns));
-  return logs;
+  return map_each(timings_of(results, index, options),
+                  [](const auto& entry) { return log_of(entry.second->median_ns); });
 }
 
 bool is_timed(const Pair& pair) {
@@ -89,8 +88,7 @@ void settle(Comparison& comparison, const std::vector<Estimate>& estimates, doub
 /// What may have bent the GPU's times, each once.
 void warn_of_conditions(Comparison& comparison, const Results& results) {
   const auto warn = [&](bool applies, const std::string& warning) {
-    if (applies && std::ranges::count(comparison.warnings, warning) == 0)
-      comparison.warnings.push_back(warning);
+    if (applies && !contains(comparison.warnings, warning)) comparison.warnings.push_back(warning);
   };
   for (const auto& [index, record] : results.records) {
     const Measurement* const timing = valid_timing(record);
@@ -109,8 +107,7 @@ void warn_of_conditions(Comparison& comparison, const Results& results) {
 
 /// Arms that differ only along these must be given the very same tensors.
 bool promises_inputs(const std::string& axis) {
-  return std::ranges::count(std::array{"env", "threads", "cache", "mkldnn", "cudnn", "tf32"},
-                            axis) > 0;
+  return contains(std::array{"env", "threads", "cache", "mkldnn", "cudnn", "tf32"}, axis);
 }
 
 std::string difference_of_inputs(const Pair& pair, bool by_value) {
@@ -176,8 +173,8 @@ void require_like_runs(Comparison& comparison, const Results& before, const Resu
     found.push_back(to_text(odd->point) + " was " + methods_text(*odd));
   }
   if (!found.empty() && !force)
-    throw InputError(fmt::format("the runs are not alike: {}. Pass --force to compare them anyway",
-                                 join(found, "; ")));
+    throw InputError("the runs are not alike: {}. Pass --force to compare them anyway",
+                     join(found, "; "));
   if (before.header.plan.scenario != after.header.plan.scenario)
     found.emplace_back("the runs are of different scenarios");
   if (fact(before.header.provenance, "worker").starts_with("C++") !=
@@ -260,9 +257,9 @@ Comparison across_runs(const Results& before, const Results& after, const Option
   }
   if (baselines.empty()) {
     throw InputError(
-        fmt::format("the runs have no case in common, with the axes {} and {}; give both the same "
-                    "axes and --seed",
-                    join(before.grid().names(), ","), join(after.grid().names(), ",")));
+        "the runs have no case in common, with the axes {} and {}; give both the same "
+        "axes and --seed",
+        join(before.grid().names(), ","), join(after.grid().names(), ","));
   }
   std::vector<Estimate> estimates;
   for (const std::size_t index : after.grid().by_shape()) {
@@ -284,8 +281,7 @@ Comparison across_runs(const Results& before, const Results& after, const Option
     // An axis with one value in the new run may have had more.
     for (const auto& [name, value] : key) {
       const Dimension* const now = after.grid().find(name);
-      if (now != nullptr && now->values[0] != value &&
-          std::ranges::count(comparison.axes, name) == 0)
+      if (now != nullptr && now->values[0] != value && !contains(comparison.axes, name))
         comparison.axes.push_back(name);
     }
   }

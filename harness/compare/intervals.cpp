@@ -5,6 +5,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "harness/core/ranges.h"
+
 namespace ksweep {
 namespace {
 
@@ -40,8 +42,7 @@ Estimate unpaired(std::span<const double> old_logs, std::span<const double> new_
 }
 
 double corrected_alpha(std::span<const Estimate> family, double alpha) {
-  std::vector<double> chances(family.size());
-  std::ranges::transform(family, chances.begin(), p_value);
+  std::vector<double> chances = map_each(family, p_value);
   std::ranges::sort(chances);
   const auto level = [&](std::size_t found) {
     return alpha * static_cast<double>(found) / static_cast<double>(family.size());

@@ -9,10 +9,8 @@ namespace ksweep::compare {
 namespace {
 
 std::string escaped(const std::string& bytes) {
-  // Through JSON, which mends any bytes that are not UTF-8.
-  const auto text = parse_json(dump(bytes)).get<std::string>();
   std::string result;
-  for (const char letter : text) {
+  for (const char letter : valid_utf8(bytes)) {
     if (std::string_view{"&<>\"\n\t"}.find(letter) != std::string_view::npos) {
       result += fmt::format("&#{};", static_cast<int>(letter));
     } else {

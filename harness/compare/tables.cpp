@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "harness/core/errors.h"
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/report/report.h"
 
@@ -65,9 +66,8 @@ Table pivot(const Comparison& comparison, const Pairs& pairs, const Layout& layo
     if (new_block) table.columns.push_back({first_line(comparison.baseline, 40) + suffix, right});
     const auto [own, new_arm] = place_of(columns, {block, pair->arm}, table.columns.size());
     if (new_arm)
-      table.columns.insert(
-          table.columns.end(),
-          {{first_line(pair->arm, 40) + suffix, right}, {"ratio", left}, {"verdict", left}});
+      append(table.columns,
+             {{first_line(pair->arm, 40) + suffix, right}, {"ratio", left}, {"verdict", left}});
     const auto [place, new_row] = place_of(rows, part_of(pair->point, labels), table.rows.size());
     Table::Row& row = new_row ? table.rows.emplace_back() : table.rows[place];
     row.cells.resize(table.columns.size());
@@ -85,19 +85,18 @@ Table pivot(const Comparison& comparison, const Pairs& pairs, const Layout& layo
 
 Layout complete(Layout layout, const std::vector<std::string>& axes) {
   std::vector<std::string> named = layout.rows;
-  named.insert(named.end(), layout.columns.begin(), layout.columns.end());
+  append(named, layout.columns);
   for (const std::string& name : named) {
     if (axes.empty())
       throw InputError("these cases differ along no other axis; leave out --rows and --columns");
-    if (std::ranges::count(axes, name) == 0)
-      throw InputError(unknown_name("axis to lay out", name, axes));
+    if (!contains(axes, name)) throw InputError(unknown_name("axis to lay out", name, axes));
     if (std::ranges::count(named, name) > 1)
       throw InputError(name + " is given twice; put it in --rows or in --columns");
   }
   std::vector<std::string>& rest =
       !layout.rows.empty() && layout.columns.empty() ? layout.columns : layout.rows;
   for (const std::string& name : axes) {
-    if (name != "threads" && std::ranges::count(named, name) == 0) rest.push_back(name);
+    if (name != "threads" && !contains(named, name)) rest.push_back(name);
   }
   return layout;
 }

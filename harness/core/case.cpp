@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/core/units.h"
 
@@ -31,10 +32,7 @@ Value spelled_value(std::string_view text) {
 }
 
 std::vector<std::string> to_texts(const std::vector<Value>& values) {
-  std::vector<std::string> texts;
-  texts.reserve(values.size());
-  for (const Value& value : values) texts.push_back(to_text(value));
-  return texts;
+  return map_each(values, [](const Value& value) { return to_text(value); });
 }
 
 std::string abbreviate(const std::vector<Value>& values) {

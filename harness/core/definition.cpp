@@ -1,10 +1,10 @@
 #include "harness/core/definition.h"
 
-#include <algorithm>
-
 #include <array>
 #include <string_view>
 #include <utility>
+
+#include "harness/core/ranges.h"
 
 namespace ksweep {
 namespace {
@@ -32,10 +32,7 @@ Definition::Kind Definition::kind() const {
 }
 
 std::vector<std::string> Definition::environment_names() const {
-  std::vector<std::string> names(std::max<std::size_t>(1, environments.size()));
-  std::ranges::transform(environments, names.begin(),
-                         [](const auto& entry) { return entry.first; });
-  return names;
+  return environments.empty() ? std::vector<std::string>{""} : keys_of(environments);
 }
 
 std::string Definition::file() const { return what.substr(0, find_file(what).second); }

@@ -34,16 +34,16 @@ std::optional<std::string> try_read_file(const std::filesystem::path& path,
 
 std::string read_file(const std::filesystem::path& path, std::size_t most_bytes) {
   if (auto bytes = try_read_file(path, most_bytes)) return *std::move(bytes);
-  throw InputError(fmt::format("cannot read {}: {}. Check the path and its permissions",
-                               path.string(), last_error()));
+  throw InputError("cannot read {}: {}. Check the path and its permissions", path.string(),
+                   last_error());
 }
 
 std::string read_input_file(const std::filesystem::path& path) {
   constexpr std::size_t most_bytes = std::size_t{16} << 20U;
   std::string bytes = read_file(path, most_bytes);
   if (bytes.size() <= most_bytes) return bytes;
-  throw InputError(fmt::format("{} is past the limit of {}; check the path, or split the run",
-                               path.string(), format_bytes(most_bytes)));
+  throw InputError("{} is past the limit of {}; check the path, or split the run", path.string(),
+                   format_bytes(most_bytes));
 }
 
 void replace_file(const std::filesystem::path& path, std::string_view bytes) {
@@ -56,8 +56,8 @@ void replace_file(const std::filesystem::path& path, std::string_view bytes) {
       std::rename(draft.c_str(), path.c_str()) != 0) {
     const std::string reason = last_error();
     ::unlink(draft.c_str());
-    throw MachineError(fmt::format("cannot write {}: {}. It needs a writable directory with room",
-                                   path.string(), reason));
+    throw MachineError("cannot write {}: {}. It needs a writable directory with room",
+                       path.string(), reason);
   }
   sync_directory(path.parent_path());
 }

@@ -6,6 +6,8 @@ std::string dump(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
+std::string valid_utf8(const std::string& bytes) { return Json::parse(dump(bytes)); }
+
 Json parse_json(std::string_view text) {
   // Looked at beforehand, since the parser is far slower with a callback.
   int depth = 0;

@@ -16,6 +16,8 @@ using Json = nlohmann::ordered_json;
 
 /// One line of valid UTF-8, whatever bytes a scenario put in its messages.
 std::string dump(const Json& json);
+/// Mends any bytes that are not UTF-8, as `dump` does.
+std::string valid_utf8(const std::string& bytes);
 /// Throws FormatError for anything but JSON of moderate depth.
 Json parse_json(std::string_view text);
 

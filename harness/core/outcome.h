@@ -3,7 +3,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
 
@@ -17,7 +16,6 @@ inline constexpr std::array<std::string_view, 8> outcome_names{
 
 constexpr auto names_of(Outcome /*any*/) { return outcome_names; }
 std::string to_text(Outcome outcome);
-std::optional<Outcome> parse_outcome(std::string_view name);
 
 /// A fault in the code under test, where `oom` and `timeout` are results.
 constexpr bool is_fault(Outcome outcome) {
@@ -28,7 +26,7 @@ class OutcomeCounts {
  public:
   void add(Outcome outcome, std::size_t count = 1);
   [[nodiscard]] std::size_t operator[](Outcome outcome) const;
-  [[nodiscard]] bool any_fault() const;
+
   /// "12 ok, 3 oom".
   [[nodiscard]] std::string text() const;
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <fmt/ranges.h>
 #include <algorithm>
 #include <cctype>
 #include <numeric>
@@ -23,23 +24,6 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
     }
   }
   return row.back();
-}
-
-/// Empty when nothing is near enough to be a likely slip.
-std::string nearest(const std::string& given, const std::vector<std::string>& known) {
-  std::string best;
-  std::size_t least = std::string::npos;
-  for (const std::string& name : known) {
-    const std::string candidate = lower(name);
-    const std::size_t distance = edit_distance(given, candidate);
-    const std::size_t length = std::max(given.size(), candidate.size());
-    const bool related = given.starts_with(candidate) || candidate.starts_with(given);
-    if ((distance * 5 <= length * 3 || related) && distance < least) {
-      least = distance;
-      best = name;
-    }
-  }
-  return best;
 }
 
 }  // namespace
@@ -70,12 +54,7 @@ std::vector<std::string> split(std::string_view text, char separator) {
 }
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator) {
-  std::string text;
-  for (std::size_t i = 0; i < parts.size(); ++i) {
-    if (i > 0) text += separator;
-    text += parts[i];
-  }
-  return text;
+  return fmt::format("{}", fmt::join(parts, separator));
 }
 
 std::size_t width(std::string_view text) {
@@ -92,18 +71,27 @@ std::string first_line(std::string_view text, std::size_t limit) {
   return line;
 }
 
-std::string with_commas(std::size_t count) {
-  std::string digits = std::to_string(count);
-  for (std::size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, ",");
-  return digits;
-}
+std::string with_commas(std::size_t count) { return fmt::format("{}", fmt::group_digits(count)); }
 
 std::string counted(std::size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", with_commas(count), noun, count == 1 ? "" : "s");
 }
 
 std::string nearest_name(std::string_view given, const std::vector<std::string>& known) {
-  return given.empty() ? "" : nearest(lower(given), known);
+  const std::string typed = lower(given);
+  std::string best;
+  std::size_t least = typed.empty() ? 0 : std::string::npos;
+  for (const std::string& name : known) {
+    const std::string candidate = lower(name);
+    const std::size_t distance = edit_distance(typed, candidate);
+    const std::size_t length = std::max(typed.size(), candidate.size());
+    const bool related = typed.starts_with(candidate) || candidate.starts_with(typed);
+    if ((distance * 5 <= length * 3 || related) && distance < least) {
+      least = distance;
+      best = name;
+    }
+  }
+  return best;
 }
 
 std::string unknown_name(std::string_view what, std::string_view given,

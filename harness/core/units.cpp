@@ -40,11 +40,11 @@ std::int64_t parse_quantity(std::string_view what, std::string_view text,
     constexpr double largest = 1e17;
     const double amount = std::round(*number * unit.size);
     if (amount >= 1 && amount <= largest) return static_cast<std::int64_t>(amount);
-    throw InputError(fmt::format("{} '{}' is {}; give a value such as {}", what, text,
-                                 amount < 1 ? "not above zero" : "too large", example));
+    throw InputError("{} '{}' is {}; give a value such as {}", what, text,
+                     amount < 1 ? "not above zero" : "too large", example);
   }
-  throw InputError(fmt::format("{} '{}' must be a number with a unit ({}), such as {}", what, text,
-                               join(names, ", "), example));
+  throw InputError("{} '{}' must be a number with a unit ({}), such as {}", what, text,
+                   join(names, ", "), example);
 }
 
 std::string with_digits(double value, int digits, std::initializer_list<Unit> descending) {
@@ -95,15 +95,14 @@ double parse_percent(std::string_view what, std::string_view text) {
   const std::optional<double> number =
       text.ends_with('%') ? parse_real(trim(text.substr(0, text.size() - 1))) : std::nullopt;
   if (number && *number > 0) return *number / 100;
-  throw InputError(fmt::format("{} '{}' must be a percentage above zero, such as 3%", what, text));
+  throw InputError("{} '{}' must be a percentage above zero, such as 3%", what, text);
 }
 
 std::int64_t parse_count(std::string_view what, std::string_view text, std::int64_t least,
                          std::int64_t most) {
   const std::optional<std::int64_t> number = parse_integer(trim(text));
   if (number && *number >= least && *number <= most) return *number;
-  throw InputError(
-      fmt::format("{} '{}' must be a whole number from {} to {}", what, text, least, most));
+  throw InputError("{} '{}' must be a whole number from {} to {}", what, text, least, most);
 }
 
 std::string format_duration(Nanos duration) {

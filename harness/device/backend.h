@@ -12,9 +12,6 @@ namespace ksweep {
 /// The memory that PyTorch's tensors take on a device.
 class TensorMemory {
  public:
-  TensorMemory() = default;
-  TensorMemory(const TensorMemory&) = delete;
-  TensorMemory& operator=(const TensorMemory&) = delete;
   virtual ~TensorMemory() = default;
 
   /// What the process holds now of the memory that `limit` caps.

@@ -22,9 +22,6 @@ using Loop = std::function<void(std::int64_t)>;
 /// A place where work runs, and its timer.
 class Device {
  public:
-  Device() = default;
-  Device(const Device&) = delete;
-  Device& operator=(const Device&) = delete;
   virtual ~Device() = default;
 
   /// As PyTorch spells it: "cpu" or "cuda:0".

@@ -1,6 +1,7 @@
 #include <csv.h>
 #include <fmt/format.h>
 
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/export/exports.h"
 #include "harness/export/run_columns.h"
@@ -34,7 +35,7 @@ std::string cell(const Column& column, const Record& record) {
 std::string to_csv(const Results& results) {
   const Grid& grid = results.grid();
   std::vector<std::string> titles = grid.names();
-  std::ranges::copy(grid.draws().columns, std::back_inserter(titles));
+  append(titles, grid.draws().columns);
   std::vector<Column> columns = columns_of(results, Column::Type::note, titles);
   if (ran_on_gpu(results.header)) {  // CSV has no other place for it.
     columns.push_back(

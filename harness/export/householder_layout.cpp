@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "harness/core/errors.h"
+#include "harness/core/ranges.h"
 #include "harness/export/exports.h"
 #include "harness/export/pth_writer.h"
 #include "harness/report/report.h"
@@ -24,7 +25,7 @@ struct Series {
 };
 
 [[noreturn]] void refuse(const std::string& reason) {
-  throw InputError(fmt::format("the torch-householder layout {}; export without --layout", reason));
+  throw InputError("the torch-householder layout {}; export without --layout", reason);
 }
 
 std::size_t exponent(std::string_view axis, const Value& value) {
@@ -41,7 +42,7 @@ std::vector<std::size_t> layout_shape(const Plan& plan) {
   }
   for (const Dimension& axis : plan.grid.dimensions()) {
     const bool has_place =
-        axis.name == "impl" || axis.name == "dtype" || std::ranges::count(size_axes, axis.name) > 0;
+        axis.name == "impl" || axis.name == "dtype" || contains(size_axes, axis.name);
     if (!has_place && axis.values.size() > 1) {
       refuse(fmt::format("has room for one {}, but this run has {}", axis.name,
                          abbreviate(axis.values)));
@@ -98,24 +99,15 @@ std::string to_householder_pth(const Results& results) {
   }
 
   PthWriter file;
-  file.begin_dict();
-  file.text("header");
-  file.begin_tuple();
-  for (const std::size_t extent : shape) file.integer(static_cast<std::int64_t>(extent));
-  file.end_tuple();
-  file.text("tensors");
-  file.begin_tuple();
+  Json::array_t tensors;
   for (const Series& series : all) {
-    file.tensor(ElementType::float32, shape, series.times);
-    file.tensor(ElementType::float32, shape, series.errors);
+    tensors.push_back(file.tensor(ElementType::float32, shape, series.times));
+    tensors.push_back(file.tensor(ElementType::float32, shape, series.errors));
   }
-  file.end_tuple();
-  if (ran_on_gpu(results.header)) {
-    file.text("device_name");
-    file.text(fact(results.header.provenance, "device_name"));
-  }
-  file.end_dict();
-  return std::move(file).finish();
+  Json tree{{"header", PthWriter::tuple(Json(shape))}, {"tensors", PthWriter::tuple(tensors)}};
+  if (ran_on_gpu(results.header))
+    tree["device_name"] = fact(results.header.provenance, "device_name");
+  return std::move(file).finish(tree);
 }
 
 }  // namespace ksweep

@@ -34,7 +34,7 @@ Json draws_by_column(const Draws& draws) {
   return json;
 }
 
-void write_tensors(PthWriter& file, const Results& results, const Json& meta) {
+Json make_tensors(PthWriter& file, const Results& results, const Json& meta) {
   const std::vector<Column> columns = columns_of(results, label);
   std::vector tensors(columns.size(), std::vector<double>(results.grid().size()));
   for (std::size_t index = 0; index < results.grid().size(); ++index) {
@@ -47,12 +47,10 @@ void write_tensors(PthWriter& file, const Results& results, const Json& meta) {
 
   std::vector<std::size_t> shape;
   for (const Dimension& axis : results.grid().dimensions()) shape.push_back(axis.values.size());
-  file.begin_dict();
-  for (std::size_t i = 0; i < columns.size(); ++i) {
-    file.text(columns[i].name);
-    file.tensor(element_type(columns[i].type), shape, tensors[i]);
-  }
-  file.end_dict();
+  Json named;
+  for (std::size_t i = 0; i < columns.size(); ++i)
+    named[columns[i].name] = file.tensor(element_type(columns[i].type), shape, tensors[i]);
+  return named;
 }
 
 }  // namespace
@@ -63,22 +61,14 @@ std::string to_pth(const Results& results) {
   const Json meta = encode_meta(results);
 
   PthWriter file;
-  const auto member = [&file](std::string_view name, const Json& value) {
-    file.text(name);
-    // Through text, which mends any bytes that are not UTF-8: Python would reject the whole file.
-    file.json(parse_json(dump(value)));
-  };
-  file.begin_dict();
-  member("format", result_format);
-  member("dims", results.grid().names());
-  member("coords", coords);
-  file.text("tensors");
-  write_tensors(file, results, meta);
-  member("outcomes", outcome_names);
-  member("draws", draws_by_column(results.grid().draws()));
-  member("meta", meta);
-  file.end_dict();
-  return std::move(file).finish();
+  const Json tensors = make_tensors(file, results, meta);
+  return std::move(file).finish({{"format", result_format},
+                                 {"dims", results.grid().names()},
+                                 {"coords", coords},
+                                 {"tensors", tensors},
+                                 {"outcomes", outcome_names},
+                                 {"draws", draws_by_column(results.grid().draws())},
+                                 {"meta", meta}});
 }
 
 }  // namespace ksweep

@@ -9,7 +9,8 @@
 
 #include "harness/core/descriptor.h"
 #include "harness/core/files.h"
-#include "harness/core/json.h"
+#include "harness/core/ranges.h"
+#include "harness/core/text.h"
 
 namespace ksweep {
 namespace {
@@ -68,7 +69,7 @@ std::string zip(const std::vector<std::pair<std::string, std::string>>& files) {
 }
 
 struct Storage {
-  std::string_view name;
+  const char* name;
   void (*append)(std::string& bytes, double element);
 };
 
@@ -84,95 +85,69 @@ constexpr std::array<Storage, 5> storages{{{"FloatStorage", append_as<float>},
                                            {"LongStorage", append_as<std::int64_t>},
                                            {"BoolStorage", append_as<bool>}}};
 
-std::string global(std::string_view module, std::string_view name) {
-  return op::global + std::string{module} + '\n' + std::string{name} + '\n';
+/// A leaf that is pickled already.
+Json opcodes(const std::string& bytes) { return Json::binary({bytes.begin(), bytes.end()}); }
+
+std::string pickle(const Json& value) {
+  if (value.is_binary()) return {value.get_binary().begin(), value.get_binary().end()};
+  if (value.is_null()) return {op::none};
+  if (value.is_boolean()) return {value.get<bool>() ? op::newtrue : op::newfalse};
+  std::string bytes;
+  if (value.is_structured()) {
+    bytes = {value.is_object() ? op::empty_dict : op::empty_list, op::mark};
+    for (const auto& member : value.items())
+      bytes += (value.is_object() ? pickle(member.key()) : "") + pickle(member.value());
+    bytes += value.is_object() ? op::setitems : op::appends;
+  } else if (value.is_string()) {
+    const std::string text = valid_utf8(value);  // Or Python would reject the whole file.
+    bytes = op::binunicode;
+    append_bytes(bytes, static_cast<std::uint32_t>(text.size()));
+    bytes += text;
+  } else if (value.is_number_integer()) {
+    bytes = {op::long1, sizeof(std::int64_t)};
+    append_bytes(bytes, value.get<std::int64_t>());
+  } else {
+    bytes = op::binfloat;
+    append_bytes(bytes, value.get<double>());
+    std::reverse(bytes.begin() + 1, bytes.end());  // Big-endian.
+  }
+  return bytes;
+}
+
+std::string global(const std::string& module, const std::string& name) {
+  return op::global + module + '\n' + name + '\n';
+}
+
+Json call(const std::string& function, const Json::array_t& arguments) {
+  return opcodes(function + pickle(PthWriter::tuple(arguments)) + op::reduce);
 }
 
 }  // namespace
 
-void PthWriter::begin_dict() { pickle_ += {op::empty_dict, op::mark}; }
-void PthWriter::end_dict() { pickle_ += op::setitems; }
-void PthWriter::begin_tuple() { pickle_ += op::mark; }
-void PthWriter::end_tuple() { pickle_ += op::tuple; }
-
-void PthWriter::text(std::string_view utf8) {
-  pickle_ += op::binunicode;
-  append_bytes(pickle_, static_cast<std::uint32_t>(utf8.size()));
-  pickle_ += utf8;
+Json PthWriter::tuple(const Json::array_t& items) {
+  return opcodes(op::mark + join(map_each(items, pickle), "") + op::tuple);
 }
 
-void PthWriter::integer(std::int64_t number) {
-  pickle_ += {op::long1, sizeof number};
-  append_bytes(pickle_, number);
-}
-
-void PthWriter::integers(const std::vector<std::size_t>& numbers) {
-  begin_tuple();
-  for (const std::size_t number : numbers) integer(static_cast<std::int64_t>(number));
-  end_tuple();
-}
-
-void PthWriter::json(const Json& value) {
-  if (value.is_object()) {
-    begin_dict();
-    for (const auto& member : value.items()) {
-      text(member.key());
-      json(member.value());
-    }
-    end_dict();
-  } else if (value.is_array()) {
-    pickle_ += {op::empty_list, op::mark};
-    for (const Json& item : value) json(item);
-    pickle_ += op::appends;
-  } else if (value.is_string()) {
-    text(value.get<std::string>());
-  } else if (value.is_number_integer()) {
-    integer(value.get<std::int64_t>());
-  } else if (value.is_number()) {
-    pickle_ += op::binfloat;
-    append_bytes(pickle_, value.get<double>());
-    std::reverse(pickle_.end() - sizeof(double), pickle_.end());  // Big-endian.
-  } else if (value.is_boolean()) {
-    pickle_ += value.get<bool>() ? op::newtrue : op::newfalse;
-  } else {
-    pickle_ += op::none;
-  }
-}
-
-void PthWriter::tensor(ElementType type, const std::vector<std::size_t>& shape,
+Json PthWriter::tensor(ElementType type, const std::vector<std::size_t>& shape,
                        std::span<const double> elements) {
   const Storage& storage = storages.at(static_cast<std::size_t>(type));
   const std::string key = std::to_string(files_.size());
-  std::string bytes;
+  std::string& bytes = files_.emplace_back("archive/data/" + key, "").second;
   for (const double element : elements) storage.append(bytes, element);
-  files_.emplace_back("archive/data/" + key, std::move(bytes));
 
   std::vector<std::size_t> strides(shape.size(), 1);
   for (std::size_t i = shape.size(); i > 1; --i) strides[i - 2] = strides[i - 1] * shape[i - 1];
 
-  // _rebuild_tensor_v2(storage, offset, shape, strides, requires_grad, hooks)
-  pickle_ += global("torch._utils", "_rebuild_tensor_v2");
-  begin_tuple();
-  begin_tuple();
-  text("storage");
-  pickle_ += global("torch", storage.name);
-  text(key);
-  text("cpu");
-  integer(std::ssize(elements));
-  end_tuple();
-  pickle_ += op::binpersid;
-  integer(0);
-  integers(shape);
-  integers(strides);
-  pickle_ += op::newfalse + global("collections", "OrderedDict");
-  integers({});
-  pickle_ += op::reduce;
-  end_tuple();
-  pickle_ += op::reduce;
+  const Json id =
+      tuple({"storage", opcodes(global("torch", storage.name)), key, "cpu", elements.size()});
+  // Its arguments are the storage, the offset, the shape, the strides, requires_grad and the hooks.
+  return call(global("torch._utils", "_rebuild_tensor_v2"),
+              {opcodes(pickle(id) + op::binpersid), 0, tuple(Json(shape)), tuple(Json(strides)),
+               false, call(global("collections", "OrderedDict"), {})});
 }
 
-std::string PthWriter::finish() && {
-  files_.emplace_back("archive/data.pkl", pickle_ + op::stop);
+std::string PthWriter::finish(const Json& tree) && {
+  files_.emplace_back("archive/data.pkl", "\x80\x02" + pickle(tree) + op::stop);  // Protocol 2.
   // torch.load ignores it. It tells our files in torch-householder's layout from that project's.
   files_.emplace_back("archive/ksweep", "");
   files_.emplace_back("archive/byteorder", "little");

@@ -1,5 +1,6 @@
 #include "harness/export/run_columns.h"
 
+#include "harness/core/ranges.h"
 #include "harness/journal/schema.h"
 #include "harness/report/trace_report.h"
 #include "profiling/nsight/counters.h"
@@ -34,8 +35,7 @@ std::vector<Column> own_columns(const Results& results) {
 
 std::string free_name(const std::string& name, const Results& results,
                       const std::vector<std::string>& taken) {
-  const bool is_users =
-      std::ranges::count(taken, name) > 0 || results.metric_names().contains(name);
+  const bool is_users = contains(taken, name) || results.metric_names().contains(name);
   return is_users ? free_name("ksweep:" + name, results, taken) : name;
 }
 

@@ -1,10 +1,9 @@
 #include "harness/expression/descriptors.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "harness/core/errors.h"
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/expression/layout.h"
 
@@ -25,7 +24,7 @@ TensorSpec shaped(const Arguments& arguments, std::size_t skipped) {
   Layout layout;
   for (std::size_t i = skipped; i < given.size(); ++i) {
     const std::vector<std::int64_t> sizes = as_integers(given[i], "a tensor's size");
-    layout.sizes.insert(layout.sizes.end(), sizes.begin(), sizes.end());
+    append(layout.sizes, sizes);
   }
   if (const Datum* const order = named(arguments, "order"))
     layout.order = as_integers(*order, "order");
@@ -52,7 +51,7 @@ Scope::Function dense(const std::string& fill, std::size_t leading, double const
     }
     if (const Datum* const dtype = named(arguments, "dtype")) {
       tensor.dtype = to_text(as_value(*dtype, "dtype"));
-      if (std::ranges::count(dtype_names, tensor.dtype) == 0) {
+      if (!contains(dtype_names, tensor.dtype)) {
         throw InputError(
             unknown_name("dtype", tensor.dtype, {dtype_names.begin(), dtype_names.end()}));
       }
@@ -79,15 +78,15 @@ Datum sparse(const Expression& call, const Scope& scope) {
   }
   if (sparsity.nnz < 0 || sparsity.sparse_dim < 1 ||
       sparsity.sparse_dim > std::ssize(tensor.sizes)) {
-    throw InputError(fmt::format("sparse() needs nnz of 0 or more, and sparse_dim from 1 to {}",
-                                 tensor.sizes.size()));
+    throw InputError("sparse() needs nnz of 0 or more, and sparse_dim from 1 to {}",
+                     tensor.sizes.size());
   }
   return {std::move(tensor)};
 }
 
 void collect_axes(const Expression& expression, bool is_size, std::vector<Axis>& axes) {
   if (expression.kind == Expression::Kind::name) {
-    if (std::ranges::count(dtype_names, expression.text) > 0) return;
+    if (contains(dtype_names, expression.text)) return;
     const auto known = std::ranges::find(axes, expression.text, &Axis::name);
     Axis& axis = known == axes.end() ? axes.emplace_back(Axis{.name = expression.text}) : *known;
     if (is_size) axis = size_axis(expression.text, {}, "a tensor's size");

@@ -1,7 +1,5 @@
 #include "harness/expression/distributions.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -15,8 +13,8 @@ namespace {
 std::vector<Datum> exactly(std::size_t count, const Expression& call, const Scope& scope) {
   std::vector<Datum> given = evaluate_arguments(call, scope).positional;
   if (given.size() != count) {
-    throw InputError(fmt::format("{}() takes {}", call.text,
-                                 count == 1 ? "one argument" : "its least and its greatest value"));
+    throw InputError("{}() takes {}", call.text,
+                     count == 1 ? "one argument" : "its least and its greatest value");
   }
   if (count == 2 && as_real(given[0], "a bound") > as_real(given[1], "a bound")) {
     throw InputError(call.text + "() runs backward; give its least value first");
@@ -55,7 +53,7 @@ Datum power_of_two(const Expression& call, const Scope& scope, Random& random) {
   const auto first =
       static_cast<std::int64_t>(std::bit_width(static_cast<std::uint64_t>(least - 1)));
   const auto last = static_cast<std::int64_t>(std::bit_width(static_cast<std::uint64_t>(most))) - 1;
-  if (first > last) throw InputError(fmt::format("no power of two lies in {}..{}", least, most));
+  if (first > last) throw InputError("no power of two lies in {}..{}", least, most);
   return {std::int64_t{1} << random.between(first, last)};
 }
 

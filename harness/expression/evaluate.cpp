@@ -7,6 +7,7 @@
 
 #include "harness/core/case.h"
 #include "harness/core/errors.h"
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 
 namespace ksweep {
@@ -23,7 +24,7 @@ const T* held_as(const Datum& datum) {
     found = "'" + to_text(*value) + "'";
   if (std::holds_alternative<std::monostate>(datum.held)) found = "None";
   if (std::holds_alternative<TensorSpec>(datum.held)) found = "a tensor";
-  throw InputError(fmt::format("{} must be {}, not {}", what, wanted, found));
+  throw InputError("{} must be {}, not {}", what, wanted, found);
 }
 
 /// Empty where the result is no integer, or too large for one.
@@ -62,7 +63,7 @@ Value arithmetic(const std::string& symbol, const Datum& left, const Datum& righ
   if (symbol == "*") result = a * b;
   if (symbol == "/") result = a / b;
   if (symbol == "**") result = std::pow(a, b);
-  if (!std::isfinite(result)) throw InputError(fmt::format("{} {} {} has no value", a, symbol, b));
+  if (!std::isfinite(result)) throw InputError("{} {} {} has no value", a, symbol, b);
   return result;
 }
 
@@ -89,7 +90,7 @@ Datum operate(const Expression& expression, const Scope& scope) {
 
 Datum call_function(const Expression& call, const Scope& scope) {
   std::vector<std::string> known{"min", "max", "ceil"};
-  if (std::ranges::count(known, call.text) > 0) {
+  if (contains(known, call.text)) {
     const std::vector<Datum> given = evaluate_arguments(call, scope).positional;
     if (given.empty()) throw InputError(call.text + "() needs an argument");
     const auto number = [&](const Datum& datum) {
@@ -110,11 +111,9 @@ Datum call_function(const Expression& call, const Scope& scope) {
 
 Datum look_up(const std::string& name, const Scope& scope) {
   if (const auto found = scope.names.find(name); found != scope.names.end()) return found->second;
-  if (std::ranges::count(dtype_names, name) > 0) return {name};
-  std::vector<std::string> known;
-  known.reserve(scope.names.size());
-  for (const auto& entry : scope.names) known.push_back(entry.first);
-  if (known.empty()) throw InputError(fmt::format("'{}' is used before it is defined", name));
+  if (contains(dtype_names, name)) return {name};
+  const std::vector<std::string> known = keys_of(scope.names);
+  if (known.empty()) throw InputError("'{}' is used before it is defined", name);
   throw InputError(unknown_name("name", name, known));
 }
 
@@ -160,10 +159,7 @@ bool as_truth(const Datum& datum, std::string_view what) { return as_real(datum,
 std::vector<std::int64_t> as_integers(const Datum& datum, std::string_view what) {
   const auto* const list = std::get_if<std::vector<Datum>>(&datum.held);
   if (list == nullptr) return {as_integer(datum, what)};
-  std::vector<std::int64_t> numbers;
-  numbers.reserve(list->size());
-  for (const Datum& item : *list) numbers.push_back(as_integer(item, what));
-  return numbers;
+  return map_each(*list, [what](const Datum& item) { return as_integer(item, what); });
 }
 
 Arguments evaluate_arguments(const Expression& call, const Scope& scope,
@@ -172,7 +168,7 @@ Arguments evaluate_arguments(const Expression& call, const Scope& scope,
   for (const Expression& operand : call.operands) {
     if (operand.keyword.empty()) {
       arguments.positional.push_back(evaluate(operand, scope));
-    } else if (std::ranges::count(keywords, operand.keyword) > 0) {
+    } else if (contains(keywords, operand.keyword)) {
       arguments.named[operand.keyword] = evaluate(operand, scope);
     } else {
       throw InputError(keywords.empty()

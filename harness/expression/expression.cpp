@@ -8,6 +8,7 @@
 
 #include "harness/core/case.h"
 #include "harness/core/errors.h"
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 
 namespace ksweep {
@@ -38,15 +39,14 @@ std::size_t token_length(std::string_view text) {
   while (end < text.size() && (is_word(text[end]) || (number && continues_number()))) ++end;
   if (end > 0) return end;
   constexpr std::array pairs{"**", "//", "<=", ">=", "==", "!="};
-  return std::ranges::count(pairs, text.substr(0, 2)) > 0 ? 2 : 1;
+  return contains(pairs, text.substr(0, 2)) ? 2 : 1;
 }
 
 class Parser {
  public:
   explicit Parser(std::string_view text) : whole_(text), rest_(trim(text)) {
     if (text.size() > longest_expression) {
-      throw InputError(
-          fmt::format("an expression is longer than {} characters; split it", longest_expression));
+      throw InputError("an expression is longer than {} characters; split it", longest_expression);
     }
   }
 
@@ -114,9 +114,8 @@ class Parser {
   }
 
   [[noreturn]] void fail(const std::string& wanted) const {
-    throw InputError(fmt::format("in '{}', expected {} but found {}", first_line(whole_, 200),
-                                 wanted,
-                                 rest_.empty() ? "the end" : "'" + first_line(rest_, 20) + "'"));
+    throw InputError("in '{}', expected {} but found {}", first_line(whole_, 200), wanted,
+                     rest_.empty() ? "the end" : "'" + first_line(rest_, 20) + "'");
   }
 
   Expression binary(std::size_t level) {
@@ -129,7 +128,7 @@ class Parser {
       return apply("not", {binary(level)});
     }
     Expression left = binary(level + 1);
-    for (int count = 0; std::ranges::count(levels[level], peek()) > 0; ++count) {
+    for (int count = 0; contains(levels[level], peek()); ++count) {
       if (level == comparisons && count > 0) fail("'and' between two comparisons");
       Expression joined = apply(take(), {});
       joined.operands.push_back(std::move(left));
@@ -202,7 +201,7 @@ std::vector<std::string> identifiers_in(std::string_view text) {
     while (end < text.size() && is_word(text[end])) ++end;
     const std::string word{text.substr(start, end - start)};
     const bool attribute = start > 0 && text[start - 1] == '.';
-    if (!word.empty() && !is_digit(word[0]) && !attribute && std::ranges::count(found, word) == 0) {
+    if (!word.empty() && !is_digit(word[0]) && !attribute && !contains(found, word)) {
       found.push_back(word);
     }
     start = end + 1;

@@ -20,15 +20,15 @@ Layout completed(Layout layout) {
   if (layout.order.empty()) layout.order = natural;
   if (layout.steps.empty()) layout.steps.assign(rank, 1);
   if (std::ranges::any_of(layout.sizes, [](std::int64_t size) { return size < 0; })) {
-    throw InputError(fmt::format("a tensor's sizes {} must not be negative", layout.sizes));
+    throw InputError("a tensor's sizes {} must not be negative", layout.sizes);
   }
   if (!std::ranges::is_permutation(layout.order, natural)) {
-    throw InputError(fmt::format("the order {} must rearrange {}", layout.order, natural));
+    throw InputError("the order {} must rearrange {}", layout.order, natural);
   }
   if (layout.steps.size() != rank ||
       std::ranges::any_of(layout.steps, [](std::int64_t step) { return step < 1; })) {
-    throw InputError(fmt::format("the steps {} must be {} of 1 or more", layout.steps,
-                                 counted(rank, "whole number")));
+    throw InputError("the steps {} must be {} of 1 or more", layout.steps,
+                     counted(rank, "whole number"));
   }
   return layout;
 }
@@ -57,7 +57,7 @@ TensorSpec lay_out(const Layout& layout) {
     std::int64_t& stride = tensor.strides[axis];
     if (__builtin_mul_overflow(extent, whole.steps[axis], &stride) ||
         __builtin_mul_overflow(stride, std::max<std::int64_t>(whole.sizes[axis], 1), &extent)) {
-      throw InputError(fmt::format("a tensor of sizes {} is too large to address", whole.sizes));
+      throw InputError("a tensor of sizes {} is too large to address", whole.sizes);
     }
   }
   return tensor;

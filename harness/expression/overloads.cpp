@@ -1,10 +1,9 @@
 #include "harness/expression/overloads.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "harness/core/errors.h"
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 
 namespace ksweep {
@@ -47,7 +46,7 @@ std::vector<Parameter> parameters_of(std::string_view schema) {
 /// Makes the value one of that type, if it can stand for one.
 bool coerce(Value& value, std::string_view type, const Names& dtypes) {
   if (const auto* const text = std::get_if<std::string>(&value))
-    return type == "str" || (type == "ScalarType" && std::ranges::count(dtypes, *text) > 0);
+    return type == "str" || (type == "ScalarType" && contains(dtypes, *text));
   if (type == "Scalar") return true;
   if (std::holds_alternative<bool>(value)) return type == "bool";
   const auto* const whole = std::get_if<std::int64_t>(&value);
@@ -133,9 +132,9 @@ Call bind_overload(const Call& call, const protocol::Overloads& known, const Pla
       return {overload, *bound};
     fitting += "\n  " + schema;
   }
-  throw InputError(fmt::format(
+  throw InputError(
       "{} does not take ({}). {}", call.name, describe(call.arguments),
-      fitting.empty() ? "Change --args to fit one of:" + all : "These would:" + fitting));
+      fitting.empty() ? "Change --args to fit one of:" + all : "These would:" + fitting);
 }
 
 }  // namespace ksweep

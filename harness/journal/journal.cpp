@@ -11,6 +11,7 @@
 
 #include "harness/core/columns.h"
 #include "harness/core/files.h"
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/journal/schema.h"
 
@@ -43,9 +44,8 @@ std::vector<fs::path> journals_in(const fs::path& directory) {
     if (name.starts_with("journal") && name.ends_with(".jsonl")) paths.push_back(entry.path());
   }
   if (error) {
-    throw InputError(
-        fmt::format("cannot read {}: {}. Give the directory that `ksweep run -o` wrote",
-                    directory.string(), error.message()));
+    throw InputError("cannot read {}: {}. Give the directory that `ksweep run -o` wrote",
+                     directory.string(), error.message());
   }
   std::ranges::sort(paths);
   return paths;
@@ -58,15 +58,15 @@ Header read_header(const fs::path& path, std::string_view line) {
     return decoding([&] {
       const Json json = parse_json(*payload);
       if (const std::int64_t format = json.at("format"); format > result_format) {
-        throw InputError(fmt::format("{} has format {}, but this ksweep reads up to {}; upgrade it",
-                                     path.string(), format, result_format));
+        throw InputError("{} has format {}, but this ksweep reads up to {}; upgrade it",
+                         path.string(), format, result_format);
       }
       return decode_header(json);
     });
   } catch (const FormatError& error) {
-    throw InputError(fmt::format(
+    throw InputError(
         "{}:1 is not the header of a ksweep journal ({}); restore the file or move it away",
-        path.string(), error.what()));
+        path.string(), error.what());
   }
 }
 
@@ -79,8 +79,8 @@ void adopt_header(JournalContents& contents, const fs::path& path, Header header
   std::vector<std::string> found = differences(contents.results->header.plan, header.plan);
   if (found.empty()) found = differences_of_build(contents.results->header, header);
   if (!found.empty()) {
-    throw InputError(fmt::format("{} is of another sweep than the journals beside it ({}); move it",
-                                 path.string(), join(found, "; ")));
+    throw InputError("{} is of another sweep than the journals beside it ({}); move it",
+                     path.string(), join(found, "; "));
   }
 }
 
@@ -121,8 +121,7 @@ bool is_torn(std::string_view last_line) {
 }
 
 InputError unreadable(const fs::path& path) {
-  return InputError{
-      fmt::format("cannot read {}: {}. Check its permissions", path.string(), last_error())};
+  return InputError{"cannot read {}: {}. Check its permissions", path.string(), last_error()};
 }
 
 void read_journal(JournalContents& contents, const fs::path& path, Samples samples) {
@@ -221,8 +220,8 @@ void JournalWriter::write(const std::string& bytes) {
 }
 
 void JournalWriter::fail(const std::string& reason) const {
-  throw MachineError(fmt::format("cannot write {}: {}. Put that right, then repeat the command",
-                                 path_.string(), reason));
+  throw MachineError("cannot write {}: {}. Put that right, then repeat the command", path_.string(),
+                     reason);
 }
 
 }  // namespace ksweep

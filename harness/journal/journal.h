@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "harness/core/descriptor.h"
+#include "harness/core/ranges.h"
 #include "harness/journal/results.h"
 
 namespace ksweep {

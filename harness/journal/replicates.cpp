@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "harness/core/ranges.h"
 #include "harness/sampling/statistics.h"
 
 namespace ksweep {
@@ -26,8 +27,8 @@ void absorb(Measurement& all, const Measurement& one) {
   all.steady = all.steady && one.steady;
   all.settled = all.settled && one.settled;
   all.min_ns = std::min(all.min_ns, one.min_ns);
-  std::ranges::copy(one.samples_ns, std::back_inserter(all.samples_ns));
-  std::ranges::copy(one.host_samples_ns, std::back_inserter(all.host_samples_ns));
+  append(all.samples_ns, one.samples_ns);
+  append(all.host_samples_ns, one.host_samples_ns);
 }
 
 }  // namespace

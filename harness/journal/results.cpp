@@ -16,26 +16,34 @@ constexpr std::array identity_keys{"ksweep",        "harness_hash", "worker_hash
                                    "scenario_hash", "torch",        "torch_bytes",
                                    "cuda",          "device_name",  "method"};
 
-class Differences {
- public:
+struct Differences {
   void compare(std::string_view what, const std::string& stored, const std::string& wanted) {
-    if (stored != wanted) add(fmt::format("{} was {}, now {}", what, stored, wanted));
+    if (stored != wanted) lines.push_back(fmt::format("{} was {}, now {}", what, stored, wanted));
   }
-  void add(std::string line) { lines_.push_back(std::move(line)); }
-  [[nodiscard]] std::vector<std::string> lines() const { return lines_; }
-
- private:
-  std::vector<std::string> lines_;
+  std::vector<std::string> lines;
 };
 
 std::string text_or_unset(const std::optional<std::int64_t>& number, std::string_view unit = "") {
   return number ? fmt::format("{}{}", *number, unit) : "unset";
 }
 
-/// Their order changes no figure.
-std::string metrics_text(std::vector<std::string> metrics) {
-  std::ranges::sort(metrics);
-  return metrics.empty() ? "unset" : join(metrics, ",");
+/// Those that a resumed run must keep, as flags.
+std::vector<std::pair<const char*, std::string>> fixed_settings(Settings settings) {
+  std::ranges::sort(settings.counter);  // Their order changes no figure.
+  return {{"--seed", to_text(settings.seed)},
+          {"--budget", format_duration(settings.budget)},
+          {"--samples", text_or_unset(settings.samples)},
+          {"--memory-limit", text_or_unset(settings.memory_limit_bytes, "B")},
+          {"--method", method_setting(settings.method)},
+          {"--compare", settings.compare.empty() ? "unset" : settings.compare},
+          {"--replicates", to_text(settings.replicates)},
+          {"--max-replicates", to_text(settings.max_replicates)},
+          {"--effect", fmt::format("{:g}%", 100 * settings.effect)},
+          {"--trace", to_text(settings.trace)},
+          {"--counters", to_text(settings.counters)},
+          {"--counter", settings.counter.empty() ? "unset" : join(settings.counter, ",")},
+          {"--isolate", to_text(settings.isolate)},
+          {"--prune", to_text(settings.prune)}};
 }
 
 void compare_grids(Differences& found, const Grid& stored, const Grid& wanted) {
@@ -43,13 +51,15 @@ void compare_grids(Differences& found, const Grid& stored, const Grid& wanted) {
   for (const Dimension& before : stored.dimensions()) {
     const Dimension* const after = wanted.find(before.name);
     if (after != nullptr && before != *after) {
-      found.add(fmt::format("axis {} was {}, now {}", before.name, abbreviate(before.values),
-                            abbreviate(after->values)));
+      found.lines.emplace_back(fmt::format("axis {} was {}, now {}", before.name,
+                                           abbreviate(before.values), abbreviate(after->values)));
     }
   }
-  if (stored.draws() != wanted.draws()) found.add("the drawn or listed cases differ");
-  if (stored.exclusions() != wanted.exclusions()) found.add("the exclusions differ");
-  if (stored.constraints() != wanted.constraints()) found.add("the constraints differ");
+  if (stored.draws() != wanted.draws())
+    found.lines.emplace_back("the drawn or listed cases differ");
+  if (stored.exclusions() != wanted.exclusions()) found.lines.emplace_back("the exclusions differ");
+  if (stored.constraints() != wanted.constraints())
+    found.lines.emplace_back("the constraints differ");
 }
 
 }  // namespace
@@ -115,29 +125,15 @@ std::vector<std::string> differences(const Plan& stored, const Plan& wanted) {
   found.compare("the scenario", stored.scenario, wanted.scenario);
   if (stored.scenario == wanted.scenario) compare_grids(found, stored.grid, wanted.grid);
   found.compare("--args", stored.definition.args, wanted.definition.args);
-  if (stored.definition.setup != wanted.definition.setup) found.add("--setup differs");
+  if (stored.definition.setup != wanted.definition.setup)
+    found.lines.emplace_back("--setup differs");
   found.compare("flops", stored.definition.flops, wanted.definition.flops);
   found.compare("bytes", stored.definition.bytes, wanted.definition.bytes);
-  const Settings& before = stored.settings;
-  const Settings& after = wanted.settings;
-  found.compare("--seed", to_text(before.seed), to_text(after.seed));
-  found.compare("--budget", format_duration(before.budget), format_duration(after.budget));
-  found.compare("--samples", text_or_unset(before.samples), text_or_unset(after.samples));
-  found.compare("--memory-limit", text_or_unset(before.memory_limit_bytes, "B"),
-                text_or_unset(after.memory_limit_bytes, "B"));
-  found.compare("--method", method_setting(before.method), method_setting(after.method));
-  found.compare("--compare", before.compare.empty() ? "unset" : before.compare,
-                after.compare.empty() ? "unset" : after.compare);
-  found.compare("--replicates", to_text(before.replicates), to_text(after.replicates));
-  found.compare("--max-replicates", to_text(before.max_replicates), to_text(after.max_replicates));
-  found.compare("--effect", fmt::format("{:g}%", 100 * before.effect),
-                fmt::format("{:g}%", 100 * after.effect));
-  found.compare("--trace", to_text(before.trace), to_text(after.trace));
-  found.compare("--counters", to_text(before.counters), to_text(after.counters));
-  found.compare("--counter", metrics_text(before.counter), metrics_text(after.counter));
-  found.compare("--isolate", to_text(before.isolate), to_text(after.isolate));
-  found.compare("--prune", to_text(before.prune), to_text(after.prune));
-  return found.lines();
+  const auto before = fixed_settings(stored.settings);
+  const auto after = fixed_settings(wanted.settings);
+  for (std::size_t i = 0; i < before.size(); ++i)
+    found.compare(before[i].first, before[i].second, after[i].second);
+  return found.lines;
 }
 
 std::string fact(const Provenance& provenance, const char* key) {
@@ -162,7 +158,7 @@ std::vector<std::string> differences(const Provenance& stored, const Provenance&
   for (const char* const key : identity_keys) {
     found.compare(key, fact(stored, key), fact(wanted, key));
   }
-  return found.lines();
+  return found.lines;
 }
 
 }  // namespace ksweep

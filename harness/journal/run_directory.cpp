@@ -17,9 +17,8 @@ RunDirectory::RunDirectory(fs::path path, const Shard& shard)
     : path_(std::move(path)),
       suffix_(shard.count == 1 ? "" : fmt::format("-{}-of-{}", shard.index, shard.count)) {
   const auto unwritable = [this](const std::string& reason) {
-    return InputError(
-        fmt::format("cannot write to '{}': {}. Give -o a directory that you can write",
-                    path_.string(), reason));
+    return InputError("cannot write to '{}': {}. Give -o a directory that you can write",
+                      path_.string(), reason);
   };
   std::error_code error;
   created_ = fs::create_directories(path_, error);
@@ -29,9 +28,9 @@ RunDirectory::RunDirectory(fs::path path, const Shard& shard)
   if (!lock_) throw unwritable(last_error());
   // Some cluster file systems have no locks. That is no reason to refuse the run.
   if (::flock(lock_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    throw InputError(fmt::format(
+    throw InputError(
         "another ksweep run is writing to {}; wait for it, or give -o another directory",
-        path_.string()));
+        path_.string());
   }
 }
 

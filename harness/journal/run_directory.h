@@ -12,8 +12,7 @@ namespace ksweep {
 class RunDirectory {
  public:
   explicit RunDirectory(std::filesystem::path path, const Shard& shard = {});
-  RunDirectory(const RunDirectory&) = delete;
-  RunDirectory& operator=(const RunDirectory&) = delete;
+
   ~RunDirectory();
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }

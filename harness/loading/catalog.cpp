@@ -1,13 +1,9 @@
 #include "harness/loading/catalog.h"
 
-#include <fmt/format.h>
-
-#include <algorithm>
-
 #include "harness/cases/data_scenarios.h"
 #include "harness/cases/scenario_rules.h"
-#include "harness/core/errors.h"
 #include "harness/core/files.h"
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/loading/compile.h"
 #include "harness/process/worker.h"
@@ -28,9 +24,9 @@ std::map<std::string, fs::path> specs_in(const char* folder) {
     if (entry.path().extension() == ".toml") files.emplace(entry.path().stem(), entry.path());
   }
   if (files.empty()) {
-    throw MachineError(fmt::format(
+    throw MachineError(
         "{} is missing or empty; run ksweep from where it was built, or rebuild it with `make`",
-        directory.string()));
+        directory.string());
   }
   return files;
 }
@@ -45,11 +41,10 @@ ScenarioInfo describe_built_in(const std::string& name) {
   for (const ScenarioInfo& info : compiled_scenarios()) {
     if (info.name == name) return complete_scenario(info);
   }
-  std::vector<std::string> known;
-  for (const auto& entry : built_in_scenarios()) known.push_back(entry.first);
+  std::vector<std::string> known = keys_of(built_in_scenarios());
   if (built_in_specs().contains(name)) {
-    throw InputError(fmt::format("{} is a spec, and a spec must name a scenario: one of {}", name,
-                                 join(known, ", ")));
+    throw InputError("{} is a spec, and a spec must name a scenario: one of {}", name,
+                     join(known, ", "));
   }
   for (const auto& entry : built_in_specs()) known.push_back(entry.first);
   throw InputError(unknown_name("scenario", name, known) + ", or give aten::OP or a file");
@@ -93,15 +88,15 @@ ScenarioInfo choose_scenario(const protocol::Catalog& catalog, const std::string
   }
   if (known.empty()) throw InputError(file + " defines no scenario; docs/writing.md shows how to");
   if (!name.empty()) throw InputError(file + ": " + unknown_name("scenario", name, known));
-  throw InputError(fmt::format("{0} has several scenarios; write {0}:NAME with one of {1}", file,
-                               join(known, ", ")));
+  throw InputError("{0} has several scenarios; write {0}:NAME with one of {1}", file,
+                   join(known, ", "));
 }
 
 void refuse_misplaced_parts(const Definition& definition) {
   const Kind kind = definition.kind();
   if (kind != Kind::statement && !(definition.statements.empty() && definition.setup.empty())) {
-    throw InputError(fmt::format(
-        "--stmt and --setup take the place of a scenario; leave out {}, or them", definition.what));
+    throw InputError("--stmt and --setup take the place of a scenario; leave out {}, or them",
+                     definition.what);
   }
   if (kind != Kind::operation && !(definition.args + definition.flops + definition.bytes).empty()) {
     throw InputError("args, flops and bytes describe an operator; name one, such as aten::mm");
@@ -139,7 +134,7 @@ Definition locate(Definition definition, const Interrupts& interrupts) {
   definition.scenario = kind == Kind::statement ? "stmt" : definition.name_in_file();
   if (std::error_code absent;
       !definition.code.empty() && !fs::is_regular_file(definition.code, absent))
-    throw InputError(fmt::format("there is no file {}; check the path", definition.code));
+    throw InputError("there is no file {}; check the path", definition.code);
   if (kind == Kind::python || kind == Kind::statement || kind == Kind::operation) return definition;
   if (!definition.environments.empty()) {
     throw InputError(

@@ -4,14 +4,13 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
-#include <cstdlib>
 #include <sstream>
 
 #include "harness/core/checksum.h"
 #include "harness/core/console.h"
 #include "harness/core/errors.h"
 #include "harness/core/files.h"
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/loading/gpu_targets.h"
 #include "harness/process/programs.h"
@@ -38,9 +37,9 @@ Recipe recipe_for(const fs::path& source) {
   const bool is_cuda = source.extension() == ".cu";
   Command command = recorded_command(is_cuda ? "compile-cu.txt" : "compile-cpp.txt");
   if (command.at(0).empty()) {
-    throw MachineError(fmt::format(
+    throw MachineError(
         "{} needs CUDA, but this ksweep was built for the CPU only; rebuild it with nvcc on PATH",
-        source.string()));
+        source.string());
   }
   command.insert(command.begin() + 1, {source, "-I" + (prefix() / "include").string()});
   std::istringstream extra{std::string{variable("KSWEEP_COMPILE_FLAGS")}};
@@ -50,8 +49,7 @@ Recipe recipe_for(const fs::path& source) {
   if (!is_cuda) return {command, {Command{}}};
   Recipe recipe{command, {users.empty() ? ours : users}};
   const Command spares = users.empty() ? recorded_command("spare-targets.txt") : Command{};
-  std::ranges::move(narrower_targets(recipe.targets[0], spares),
-                    std::back_inserter(recipe.targets));
+  append(recipe.targets, narrower_targets(recipe.targets[0], spares));
   return recipe;
 }
 
@@ -104,8 +102,8 @@ void compile(const fs::path& source, const Recipe& recipe, const Draft& draft,
       tell("Not every GPU has its instructions. Compiling it again with only " +
            join(targets, " "));
     Command command = recipe.command;
-    std::ranges::copy(targets, std::back_inserter(command));
-    command.insert(command.end(), {"-MMD", "-MF", draft.rule, "-o", draft.plugin});
+    append(command, targets);
+    append(command, {"-MMD", "-MF", draft.rule, "-o", draft.plugin});
     const Finished run = run_program(command, interrupts, {.aloud = true});
     if (run.status == 0) return;
     // As in ptxas's "Instruction 'wgmma.fence' not supported on .target 'sm_80'".
@@ -138,8 +136,8 @@ fs::path compile_plugin(const fs::path& source, const Interrupts& interrupts) {
   std::error_code error;
   fs::create_directories(directory, error);
   if (error) {
-    throw MachineError(fmt::format("cannot write {}: {}. Set XDG_CACHE_HOME", directory.string(),
-                                   error.message()));
+    throw MachineError("cannot write {}: {}. Set XDG_CACHE_HOME", directory.string(),
+                       error.message());
   }
   const Draft draft{directory};
   compile(source, recipe, draft, interrupts);

@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <array>
 #include <regex>
 
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 
 namespace ksweep {
@@ -17,7 +17,7 @@ Command extract_targets(Command& command) {
   Command rest;
   bool is_value = false;
   for (const std::string& word : command) {
-    const bool is_flag = std::ranges::count(flags, word.substr(0, word.find('='))) > 0;
+    const bool is_flag = contains(flags, word.substr(0, word.find('=')));
     (is_flag || is_value ? targets : rest).push_back(word);
     is_value = is_flag && word.find('=') == std::string::npos;
   }
@@ -31,7 +31,7 @@ std::vector<Command> narrower_targets(const Command& targets, const Command& spa
   Command together;
   for (std::sregex_iterator match{text.begin(), text.end(), specific}, end; match != end; ++match) {
     const std::string flag = fmt::format("-gencode=arch=compute_{0},code=sm_{0}", match->str(1));
-    if (std::ranges::count(together, flag) == 0) together.push_back(flag);
+    if (!contains(together, flag)) together.push_back(flag);
   }
   std::vector<Command> choices;
   if (together.size() > 1) choices.push_back(together);

@@ -4,6 +4,7 @@
 
 #include "harness/core/errors.h"
 #include "harness/core/files.h"
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/process/programs.h"
 #include "profiling/nsight/counters.h"
@@ -33,12 +34,10 @@ MetricList::MetricList(fs::path ncu, fs::path scratch, const std::vector<std::st
   // Only the suffixes of these, since all the names of a chip fill 100 MB.
   Names names = query({"--query-metrics", "--query-metrics-mode", "suffix", "--metrics",
                        join({bases.begin(), bases.end()}, ",")});
-  if (std::ranges::count(names, always_there, base_of) > 0)
-    collections_[hardware_collection] = std::move(names);
+  if (contains(names, always_there, base_of)) collections_[hardware_collection] = std::move(names);
   for (const std::string_view collection : others) {
     names = query({"--query-metrics", "--query-metrics-collection", std::string{collection}});
-    if (std::ranges::count(names, collection, collection_of) > 0)
-      collections_[collection] = std::move(names);
+    if (contains(names, collection, collection_of)) collections_[collection] = std::move(names);
   }
 }
 
@@ -78,7 +77,7 @@ std::vector<std::string> MetricList::suffixed(const std::string& base) const {
 MetricList::Names MetricList::query(const std::vector<std::string>& flags) const {
   // A query ignores --log-file, and run_program keeps only the end of an output.
   Command command{"/bin/sh", "-c", R"(exec "$@" >"$0")", scratch_, ncu_};
-  std::ranges::copy(flags, std::back_inserter(command));
+  append(command, flags);
   const Finished run = run_program(command, *interrupts_, {.limit = std::chrono::minutes{1}});
   const std::string table = try_read_file(scratch_).value_or("");
   std::error_code gone;

@@ -8,6 +8,7 @@
 #include "harness/core/console.h"
 #include "harness/core/errors.h"
 #include "harness/core/files.h"
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/nsight/metric_list.h"
 #include "harness/process/programs.h"
@@ -32,7 +33,7 @@ Nanos time_limit(const Settings& settings) {
 Command replay_command(const std::string& directory, const Grid& grid, const Case& point,
                        const std::string& device) {
   Command command = own_command();
-  command.insert(command.end(), {"replay", directory, "--once"});
+  append(command, {"replay", directory, "--once"});
   Case varied = point;
   std::erase_if(varied,
                 [&](const auto& entry) { return grid.find(entry.first)->values.size() == 1; });
@@ -46,8 +47,8 @@ fs::path find_nsight(const std::string& tool) {
                                "/usr/local/cuda/bin" / fs::path{tool}}) {
     if (const auto found = find_program(name)) return *found;
   }
-  throw MachineError(fmt::format("{} was not found; install NVIDIA Nsight {} and put it on PATH",
-                                 tool, tool == "ncu" ? "Compute" : "Systems"));
+  throw MachineError("{} was not found; install NVIDIA Nsight {} and put it on PATH", tool,
+                     tool == "ncu" ? "Compute" : "Systems");
 }
 
 CounterReader::CounterReader(const Plan& plan, fs::path directory, const Interrupts& interrupts)
@@ -74,8 +75,7 @@ profiling::Counts CounterReader::measure(const Case& point, const std::string& d
   Command command = profiling::ncu_counters(log, metrics_);
   command[0] = ncu_;
   command = with_variables(command, {{"LC_ALL", "C"}});
-  std::ranges::copy(replay_command(directory_, plan_->grid, point, device),
-                    std::back_inserter(command));
+  append(command, replay_command(directory_, plan_->grid, point, device));
   const Finished run = run_program(command, *interrupts_, {.limit = time_limit(plan_->settings)});
   profiling::Counts counts =
       profiling::parse_counters(try_read_file(log).value_or("") + run.output, counters_);
@@ -89,7 +89,7 @@ profiling::Counts CounterReader::measure(const Case& point, const std::string& d
 void CounterReader::operator()(Record& record, const std::string& device) {
   profiling::Counts counts{.obstacle = denial_};
   const auto was_refused = [&](const std::string& metric) {
-    return std::ranges::count(counts.refused, metric) > 0;
+    return contains(counts.refused, metric);
   };
   for (bool again = denial_.empty(); again; again = std::erase_if(metrics_, was_refused) > 0)
     counts = measure(record.point, device);

@@ -12,9 +12,6 @@ using protocol::Response;
 /// The way to one process that serves requests. Destroying it ends whatever it started.
 class Connection {
  public:
-  Connection() = default;
-  Connection(const Connection&) = delete;
-  Connection& operator=(const Connection&) = delete;
   virtual ~Connection() = default;
 
   /// May throw Interrupted.

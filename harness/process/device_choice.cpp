@@ -19,14 +19,13 @@ std::string choose_device(const std::string& wanted, const protocol::Gpus& gpus,
     } else if (presence.installed) {
       reason = "this machine has an NVIDIA GPU, but " + gpus.obstacle;
     }
-    throw MachineError(
-        fmt::format("--device {}: {}. To time the CPU, pass --device cpu", wanted, reason));
+    throw MachineError("--device {}: {}. To time the CPU, pass --device cpu", wanted, reason);
   }
   const std::int64_t index =
       wanted.starts_with("cuda:") ? parse_integer(wanted.substr(5)).value_or(-1) : 0;
   if (index < 0 || index >= gpus.usable) {
-    throw MachineError(fmt::format("--device {}: CUDA sees {}; choose an index from 0 to {}",
-                                   wanted, counted(gpus.usable, "GPU"), gpus.usable - 1));
+    throw MachineError("--device {}: CUDA sees {}; choose an index from 0 to {}", wanted,
+                       counted(gpus.usable, "GPU"), gpus.usable - 1);
   }
   return fmt::format("cuda:{}", index);
 }
@@ -37,9 +36,9 @@ std::optional<std::int64_t> choose_memory_limit(std::optional<std::int64_t> want
   constexpr std::int64_t least_room = 32 << 20;
   if (!wanted) return spare ? std::optional{held + std::max(*spare, least_room)} : std::nullopt;
   if (*wanted >= held + least_room) return wanted;
-  throw MachineError(fmt::format(
+  throw MachineError(
       "--memory-limit {} leaves no room for a case; with PyTorch loaded, give at least {} MiB",
-      format_bytes(*wanted), ((held + least_room) >> 20) + 1));
+      format_bytes(*wanted), ((held + least_room) >> 20) + 1);
 }
 
 }  // namespace ksweep

@@ -62,12 +62,11 @@ void require_own_torch() {
   const std::string built = recorded_lines("torch.txt").at(0);
   const std::string found = torch_version();
   if (found == built) return;
-  throw MachineError(
-      fmt::format("this ksweep was built against PyTorch {}, but {} is {}. Rebuild it with {}",
-                  built, torch_root().string(), found.empty() ? "gone" : "now " + found,
-                  in_a_wheel() ? "`pip install --force-reinstall --no-deps --no-cache-dir "
-                                 "--no-build-isolation` and its git URL or checkout"
-                               : "`make`, and `cmake --install` if you installed it"));
+  throw MachineError("this ksweep was built against PyTorch {}, but {} is {}. Rebuild it with {}",
+                     built, torch_root().string(), found.empty() ? "gone" : "now " + found,
+                     in_a_wheel() ? "`pip install --force-reinstall --no-deps --no-cache-dir "
+                                    "--no-build-isolation` and its git URL or checkout"
+                                  : "`make`, and `cmake --install` if you installed it");
 }
 
 Command cpp_worker() {

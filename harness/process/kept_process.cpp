@@ -1,7 +1,6 @@
 #include "harness/process/kept_process.h"
 
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <poll.h>
 #include <spawn.h>
 #include <sys/socket.h>
@@ -14,6 +13,7 @@
 #include <csignal>
 
 #include "harness/core/errors.h"
+#include "harness/core/ranges.h"
 #include "harness/process/keeper.h"
 #include "harness/protocol/messages.h"
 
@@ -70,8 +70,7 @@ pid_t spawn(std::vector<std::string> command, int channel, int control, int outp
   ::posix_spawn_file_actions_destroy(&actions);
   if (error != 0) {
     errno = error;
-    throw MachineError(
-        fmt::format("cannot start {}: {}. Rebuild ksweep with `make`", command[0], last_error()));
+    throw MachineError("cannot start {}: {}. Rebuild ksweep with `make`", command[0], last_error());
   }
   return pid;
 }
@@ -79,9 +78,7 @@ pid_t spawn(std::vector<std::string> command, int channel, int control, int outp
 }  // namespace
 
 std::vector<char*> argument_vector(std::vector<std::string>& command) {
-  std::vector<char*> arguments;
-  arguments.reserve(command.size() + 1);
-  for (std::string& word : command) arguments.push_back(word.data());
+  std::vector<char*> arguments = map_each(command, [](std::string& word) { return word.data(); });
   arguments.push_back(nullptr);
   return arguments;
 }
@@ -93,7 +90,7 @@ KeptProcess::KeptProcess(const std::filesystem::path& keeper,
   Ends output = make_pipe();
   ::fcntl(output.ours.get(), F_SETFL, O_NONBLOCK);
   std::vector<std::string> whole{keeper.string()};
-  whole.insert(whole.end(), command.begin(), command.end());
+  append(whole, command);
   keeper_ = spawn(whole, channel.theirs.get(), control.theirs.get(), output.theirs.get());
   channel_ = protocol::Channel{std::move(channel.ours)};
   control_ = std::move(control.ours);

@@ -19,8 +19,7 @@ std::vector<char*> argument_vector(std::vector<std::string>& command);
 class KeptProcess {
  public:
   KeptProcess(const std::filesystem::path& keeper, const std::vector<std::string>& command);
-  KeptProcess(const KeptProcess&) = delete;
-  KeptProcess& operator=(const KeptProcess&) = delete;
+
   ~KeptProcess() { end(); }
 
   protocol::Channel& channel() { return channel_; }

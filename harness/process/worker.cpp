@@ -1,8 +1,5 @@
 #include "harness/process/worker.h"
 
-#include <fmt/format.h>
-
-#include "harness/core/errors.h"
 #include "harness/core/text.h"
 #include "harness/expression/overloads.h"
 #include "harness/journal/results.h"
@@ -56,8 +53,7 @@ protocol::Ready Worker::launch() {
       return greet();
     } catch (const StartFailed& failure) {
       if (attempt == tries)
-        throw WorkerUnavailable(
-            fmt::format("a worker failed to start {} times: {}", tries, failure.what()));
+        throw WorkerUnavailable("a worker failed to start {} times: {}", tries, failure.what());
     }
   }
 }
@@ -78,9 +74,8 @@ protocol::Ready Worker::greet() {
 void Worker::ensure_started() {
   if (connection_) return;
   if (const auto found = differences(ready_.provenance, start().provenance); !found.empty()) {
-    throw MachineError(
-        fmt::format("the build changed during the run ({}); restore it to resume, or start anew",
-                    join(found, "; ")));
+    throw MachineError("the build changed during the run ({}); restore it to resume, or start anew",
+                       join(found, "; "));
   }
 }
 

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "harness/core/columns.h"
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "profiling/nsight/counters.h"
 
@@ -182,7 +183,7 @@ std::vector<Field> result_fields(const Results& results) {
                                   number_column(name, &Record::metrics),
                                   [](double value) { return fmt::format("{:.4g}", value); }));
   }
-  std::ranges::move(profile_fields(results.header.plan.settings), std::back_inserter(fields));
+  append(fields, profile_fields(results.header.plan.settings));
   if (methods_in(results).size() > 1) {
     fields.push_back(
         timing_field("method", [](const Measurement& timing) { return timing.method; }));
@@ -202,10 +203,9 @@ std::vector<std::string> heading(const Results& results) {
       fixed.push_back(axis.name + "=" + first_line(to_text(axis.values[0]), longest_cell));
     }
   }
-  std::vector<std::string> versions;
-  versions.reserve(header.environments.size());
-  for (const auto& [name, facts] : header.environments)
-    versions.push_back(fmt::format("{} ({})", fact(facts, "torch"), first_line(name, 40)));
+  const auto versions = map_each(header.environments, [](const auto& entry) {
+    return fmt::format("{} ({})", fact(entry.second, "torch"), first_line(entry.first, 40));
+  });
   std::vector lines{
       fmt::format("{} {}, PyTorch {}", header.plan.scenario, describe_device(header.provenance),
                   versions.size() > 1 ? join(versions, ", ") : fact(header.provenance, "torch"))};

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 
 namespace ksweep {
@@ -25,11 +26,7 @@ std::vector<Layout> lay_out(const Table& table) {
   return shown;
 }
 
-Table::Row titles(const Table& table) {
-  Table::Row row;
-  for (const Table::Column& column : table.columns) row.cells.push_back(column.title);
-  return row;
-}
+Table::Row titles(const Table& table) { return {map_each(table.columns, &Table::Column::title)}; }
 
 std::string painted(const std::string& text, Table::Tone tone, Colour colour) {
   if (colour == Colour::off || tone == Table::Tone::plain || text.empty()) return text;
@@ -88,9 +85,8 @@ std::string render_text(const Table& table, Colour colour) {
 }
 
 std::string render_markdown(const Table& table) {
-  std::vector<std::string> blocks;
-  blocks.reserve(table.heading.size() + 1 + table.footer.size());
-  for (const std::string& line : table.heading) blocks.push_back(escape_markdown(line) + "\n");
+  const auto paragraph = [](const std::string& line) { return escape_markdown(line) + "\n"; };
+  std::vector<std::string> blocks = map_each(table.heading, paragraph);
   if (const std::vector<Layout> shown = lay_out(table); !shown.empty()) {
     std::string& body = blocks.emplace_back(markdown_line(shown, titles(table)) + "|");
     for (const Layout& layout : shown) {
@@ -99,7 +95,7 @@ std::string render_markdown(const Table& table) {
     body += "\n";
     for (const Table::Row& row : table.rows) body += markdown_line(shown, row);
   }
-  for (const std::string& line : table.footer) blocks.push_back(escape_markdown(line) + "\n");
+  append(blocks, map_each(table.footer, paragraph));
   return join(blocks, "\n");
 }
 

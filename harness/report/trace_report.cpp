@@ -8,6 +8,7 @@
 #include <span>
 
 #include "harness/core/json.h"
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 
 namespace ksweep {
@@ -117,8 +118,7 @@ Table make_trace_table(const Trace& trace) {
       .columns = {
           {"time", right}, {"share", right}, {"calls", right}, {"each", right}, {"name", left}}};
   const Summary summary = summarise(trace, Grouping::by_name_and_launch);
-  const bool has_kernels =
-      std::ranges::count(trace.events, Trace::Kind::kernel, &Trace::Event::kind) > 0;
+  const bool has_kernels = contains(trace.events, Trace::Kind::kernel, &Trace::Event::kind);
   if (has_kernels) {
     table.columns.insert(
         table.columns.end() - 1,
@@ -140,8 +140,7 @@ Table make_trace_table(const Trace& trace) {
     table.footer.push_back(shortfall(trace));
     return table;
   }
-  const bool on_cpu =
-      std::ranges::count(trace.events, Trace::Kind::operation, &Trace::Event::kind) > 0;
+  const bool on_cpu = contains(trace.events, Trace::Kind::operation, &Trace::Event::kind);
   table.footer.push_back(fmt::format(
       "{} in {}, with {} of gaps.", counted(summary.launches, on_cpu ? "operator" : "kernel"),
       format_time(summary.kernel_ns, 3), format_time(summary.idle_ns, 3)));

@@ -1,7 +1,6 @@
 #include "harness/sampling/probe.h"
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 
 #include "harness/sampling/statistics.h"

@@ -243,7 +243,7 @@ void Attempt::check() {
   record_.metrics = verdict.metrics;
 }
 
-Record Attempt::release() && {
+Record Attempt::release() {
   if (worker_->is_fresh()) return std::move(record_);
   const Response response = worker_->call(protocol::Release{}, check_limit);
   record_.wall += response.elapsed;

@@ -27,7 +27,7 @@ class Attempt {
   /// Takes one more round of samples. False when there is nothing more to take.
   bool sample();
   void check();
-  Record release() &&;
+  Record release();
 
   [[nodiscard]] bool is_alive() const { return record_.outcome == Outcome::ok && !fallback_; }
   [[nodiscard]] Method method() const { return choice_.method; }

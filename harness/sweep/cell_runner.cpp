@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/report/trace_report.h"
 #include "harness/sweep/run_cases.h"
@@ -19,8 +20,7 @@ CellRunner::CellRunner(Recorder& recorder, Pool& pool)
 
 Case CellRunner::arm_of(std::size_t index) const {
   Case point = plan_->grid.at(index);
-  std::erase_if(
-      point, [this](const auto& entry) { return std::ranges::count(arm_axes_, entry.first) == 0; });
+  std::erase_if(point, [this](const auto& entry) { return !contains(arm_axes_, entry.first); });
   return point;
 }
 

@@ -26,9 +26,7 @@ class Pool {
 
   /// Starts a worker in each environment. Throws MachineError if none of them can run the cases.
   explicit Pool(PoolOptions options);
-  Pool(const Pool&) = delete;
-  Pool& operator=(const Pool&) = delete;
-  ~Pool() = default;
+  Pool(Pool&&) = delete;  // Its workers point to it.
 
   /// Each slot of each environment is a process of its own, started when it is first needed.
   Worker& worker(const std::string& environment = "", int slot = 0);

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "harness/core/console.h"
 #include "harness/core/cores.h"
 #include "harness/core/errors.h"
@@ -19,9 +17,8 @@ namespace {
 std::vector<Cores> share_cores(const Plan& plan, std::int64_t jobs) {
   const Cores physical = Host{}.physical_cores(allowed_cores());
   if (jobs > std::ssize(physical)) {
-    throw InputError(
-        fmt::format("--jobs {} needs a physical core each, and this process may use {}; lower it",
-                    jobs, physical.size()));
+    throw InputError("--jobs {} needs a physical core each, and this process may use {}; lower it",
+                     jobs, physical.size());
   }
   if (jobs == 1 && plan.settings.replicates == 1 && plan.settings.compare.empty()) return {{}};
   return deal_cores(physical, jobs, most_threads(plan.grid), current_core());
@@ -44,12 +41,12 @@ void warn_of_environments(const Pool& pool) {
   for (const auto& [name, facts] : pool.environments()) {
     if (name.empty()) continue;
     if (facts.contains("torch_leak")) {
-      throw InputError(fmt::format(
+      throw InputError(
           "environment {} imports the torch at {}, from {} and not from its own prefix; {}", name,
           fact(facts, "torch_path"), facts.at("torch_leak"),
           facts.at("torch_leak") == "PYTHONPATH"
               ? "unset that"
-              : "set PYTHONNOUSERSITE=1, and install torch there"));
+              : "set PYTHONNOUSERSITE=1, and install torch there");
     }
     if (const auto [owner, added] = owners.emplace(fact(facts, "torch_path"), name); !added) {
       tell(fmt::format("warning: the environments {} and {} import the same torch, at {}",
@@ -126,9 +123,9 @@ std::vector<std::unique_ptr<Pool>> open_pools(const Plan& plan, const std::vecto
     if (const std::string model = fact(pools.back()->provenance(), "device_name");
         model != fact(first.provenance(), "device_name")) {
       throw InputError(
-          fmt::format("{} is a {} and {} a {}, whose times cannot share a tensor; give --device "
-                      "the GPUs of one model",
-                      first.device(), fact(first.provenance(), "device_name"), devices[i], model));
+          "{} is a {} and {} a {}, whose times cannot share a tensor; give --device "
+          "the GPUs of one model",
+          first.device(), fact(first.provenance(), "device_name"), devices[i], model);
     }
   }
   return pools;

@@ -1,6 +1,6 @@
 #include "harness/sweep/recorder.h"
 
-#include <algorithm>
+#include "harness/core/ranges.h"
 
 namespace ksweep {
 
@@ -26,7 +26,7 @@ void Recorder::commit(std::size_t index, Record record) {
   const std::scoped_lock lock{mutex_};
   record.ended = std::chrono::system_clock::now().time_since_epoch();
   const std::vector<const Record*> known = results_->replicates_of(index);
-  sink_(record, std::ranges::count(known, record.replicate, &Record::replicate) > 0);
+  sink_(record, contains(known, record.replicate, &Record::replicate));
   if (plan().settings.prune && record.replicate == 0) pruner_.observe(record);
   drop_samples(record);
   results_->add(index, std::move(record));

@@ -1,5 +1,6 @@
 #include "harness/sweep/run_cases.h"
 
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/expression/distributions.h"
 
@@ -7,9 +8,8 @@ namespace ksweep {
 
 std::vector<Record> run_cases(const std::vector<Arm>& arms, const Settings& settings,
                               MethodLimit limit, const Monitor& monitor, std::uint64_t seed) {
-  std::vector<Attempt> attempts;
-  attempts.reserve(arms.size());
-  for (const Arm& arm : arms) attempts.emplace_back(*arm.worker, arm.job, settings, monitor);
+  std::vector<Attempt> attempts = map_each(
+      arms, [&](const Arm& arm) { return Attempt{*arm.worker, arm.job, settings, monitor}; });
   Random random{seed};
   std::optional<MethodLimit> fallback;  // Set once the method turns out not to suit an arm.
   const auto in_turn = [&](const std::function<void(Attempt&)>& step) {
@@ -32,9 +32,7 @@ std::vector<Record> run_cases(const std::vector<Arm>& arms, const Settings& sett
     in_turn([&](Attempt& attempt) { sampling = attempt.sample() || sampling; });
   in_turn(&Attempt::check);
 
-  std::vector<Record> records;
-  records.reserve(attempts.size());
-  for (Attempt& attempt : attempts) records.push_back(std::move(attempt).release());
+  const std::vector<Record> records = map_each(attempts, &Attempt::release);
   return fallback ? run_cases(arms, settings, *fallback, monitor, seed) : records;
 }
 
@@ -42,7 +40,7 @@ bool warm_up_case(Worker& worker, const Job& job, const Settings& settings) {
   Attempt attempt{worker, job, settings};
   attempt.prepare();
   attempt.make_first_call();
-  return std::move(attempt).release().outcome == Outcome::ok && !worker.is_fresh();
+  return attempt.release().outcome == Outcome::ok && !worker.is_fresh();
 }
 
 profiling::Trace profile_case(Worker& worker, Job job, Nanos limit, bool outside) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "harness/core/ranges.h"
 #include "harness/worker/case_inputs.h"
 #include "harness/worker/deviation.h"
 #include "harness/worker/passes.h"
@@ -12,14 +13,11 @@
 namespace ksweep {
 namespace {
 
-Tensors detached(Tensors tensors) {
-  for (at::Tensor& tensor : tensors) tensor = tensor.detach();
-  return tensors;
-}
+Tensors detached(const Tensors& tensors) { return map_each(tensors, &at::Tensor::detach); }
 
 Tensors parts_of(const KeptAnswer& answer) {
   Tensors parts = answer.outputs;
-  std::ranges::copy(answer.gradients, std::back_inserter(parts));
+  append(parts, answer.gradients);
   return parts;
 }
 
@@ -81,10 +79,9 @@ protocol::Answer Answers::call(const Function& function, KeptAnswer& answer) con
   if (answer.outputs.empty() && timed_.in_place) answer.outputs = arguments;
   if (!std::ranges::all_of(answer.outputs, &at::Tensor::defined))
     throw std::invalid_argument("the workload returns an undefined tensor");
-  protocol::Answer reply{.tf32 = device_.is_cuda() && allows_tf32()};
-  std::ranges::transform(answer.inputs, std::back_inserter(reply.inputs), description);
-  std::ranges::transform(answer.outputs, std::back_inserter(reply.outputs), description);
-  return reply;
+  return {.inputs = map_each(answer.inputs, description),
+          .outputs = map_each(answer.outputs, description),
+          .tf32 = device_.is_cuda() && allows_tf32()};
 }
 
 protocol::Answer Answers::operator()(const protocol::Run& request) {

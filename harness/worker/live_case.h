@@ -13,9 +13,7 @@ namespace ksweep {
 class LiveCase {
  public:
   LiveCase(const Scenario& scenario, const protocol::Prepare& request, at::Device device);
-  LiveCase(const LiveCase&) = delete;
-  LiveCase& operator=(const LiveCase&) = delete;
-  ~LiveCase() = default;
+  LiveCase(LiveCase&&) = delete;  // Its work points into it.
 
   [[nodiscard]] protocol::Prepared summary() const;
   /// Empty after the check, which needs the memory.

@@ -5,7 +5,6 @@
 #include <string>
 #include <vector>
 
-#include "harness/core/errors.h"
 #include "harness/core/files.h"
 #include "harness/protocol/channel.h"
 #include "harness/worker/service.h"
@@ -15,16 +14,16 @@ namespace {
 
 int serve() {
   if (::fcntl(protocol::worker_descriptor, F_SETFD, FD_CLOEXEC) != 0) {
-    throw InputError("this program is started by ksweep; run that instead");
+    throw std::runtime_error("this program is started by ksweep; run that instead");
   }
   // What a scenario printed just before it crashed is the evidence.
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
   protocol::Channel channel{Descriptor{protocol::worker_descriptor}};
-  Service service;
+  const Service service = make_service();
   const pid_t self = ::getpid();
   while (channel.fill()) {
     while (const auto line = channel.take_line()) {
-      const protocol::Reply reply = service.handle(protocol::decode_request(*line));
+      const protocol::Reply reply = service(protocol::decode_request(*line));
       if (::getpid() != self) ::_exit(0);  // The scenario forked, and its child came back here.
       channel.send(protocol::encode(reply));
     }
@@ -33,9 +32,9 @@ int serve() {
 }
 
 int write_manifest(const std::string& plugin, const std::string& path) {
-  const protocol::Reply reply = Service{}.handle(protocol::Describe{.code = plugin});
+  const protocol::Reply reply = make_service()(protocol::Describe{.code = plugin});
   if (const auto* const failure = std::get_if<protocol::Failure>(&reply)) {
-    throw InputError(failure->evidence);
+    throw std::runtime_error(failure->evidence);
   }
   replace_file(path, protocol::encode(reply) + "\n");
   return 0;

@@ -6,6 +6,7 @@
 
 #include <set>
 
+#include "harness/core/ranges.h"
 #include "harness/worker/tensors.h"
 
 namespace ksweep {
@@ -46,7 +47,7 @@ class Stage {
     const Tensors inputs = workload_->fresh ? workload_->fresh({}) : workload_->inputs;
     if (differentiates_) require_gradients(inputs);
     leaves = select(inputs, inputs);
-    if (parameters_) std::ranges::copy(*parameters_, std::back_inserter(leaves));
+    if (parameters_) append(leaves, *parameters_);
     arguments = arguments_for(*workload_, inputs);
   }
 
@@ -54,9 +55,7 @@ class Stage {
     Tensors outputs = workload_->run(arguments);
     if (outputs.empty() && workload_->in_place) outputs = arguments;
     outputs = roots_of(workload_->loss ? workload_->loss(outputs) : outputs);
-    if (!parameters_)
-      std::ranges::copy(parameters_.emplace(parameters_of(outputs, leaves)),
-                        std::back_inserter(leaves));
+    if (!parameters_) append(leaves, parameters_.emplace(parameters_of(outputs, leaves)));
     return outputs;
   }
 
@@ -75,9 +74,7 @@ class Stage {
 }  // namespace
 
 Tensors arguments_for(const Workload& workload, const Tensors& inputs) {
-  Tensors arguments = inputs;
-  if (workload.in_place) std::ranges::transform(inputs, arguments.begin(), strided_copy);
-  return arguments;
+  return workload.in_place ? map_each(inputs, strided_copy) : inputs;
 }
 
 void require_gradients(const Tensors& inputs) {

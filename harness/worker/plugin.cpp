@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 
-#include "harness/core/errors.h"
 #include "harness/core/files.h"
 
 namespace ksweep {
@@ -17,22 +16,24 @@ std::vector<Scenario> load_plugin(const std::string& path) {
   // Read from the file, since merely loading code for another libtorch can crash.
   const std::string bytes = read_file(path);
   const std::size_t mark = bytes.find("ksweep SDK ");
-  if (mark == std::string::npos) throw InputError(path + not_a_plugin);
+  if (mark == std::string::npos) throw std::runtime_error(path + not_a_plugin);
   const std::string abi = bytes.substr(mark, bytes.find('\0', mark) - mark);
   const std::string remedy =
       std::string{". Rebuild it against "} + plugin_abi + ", or give ksweep its source";
-  if (abi != plugin_abi) throw InputError(path + " was built against " + abi + remedy);
+  if (abi != plugin_abi) throw std::runtime_error(path + " was built against " + abi + remedy);
   void* const library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) throw InputError(std::string{"cannot load "} + ::dlerror() + remedy);
+  if (library == nullptr)
+    throw std::runtime_error(std::string{"cannot load "} + ::dlerror() + remedy);
   void* const entry_point = ::dlsym(library, "ksweep_plugin_scenarios");
-  if (entry_point == nullptr) throw InputError(path + not_a_plugin);
+  if (entry_point == nullptr) throw std::runtime_error(path + not_a_plugin);
   std::vector<Scenario> scenarios;
   reinterpret_cast<void (*)(std::vector<Scenario>*)>(entry_point)(&scenarios);
   return scenarios;
 }
 
 ScenarioInfo describe(const Scenario& scenario) {
-  if (!scenario.prepare) throw InputError("scenario " + scenario.name + " needs a .prepare");
+  if (!scenario.prepare)
+    throw std::runtime_error("scenario " + scenario.name + " needs a .prepare");
   return {.name = scenario.name,
           .summary = scenario.summary,
           .axes = scenario.axes,

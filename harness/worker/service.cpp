@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "harness/core/errors.h"
+#include "harness/core/ranges.h"
 #include "harness/worker/failure.h"
 #include "harness/worker/live_case.h"
 #include "harness/worker/operator_workload.h"
@@ -15,33 +15,31 @@
 
 namespace ksweep {
 
+namespace {
+
 using profiling::Range;
 
-class Service::Handlers {
+class Handlers {
  public:
   [[nodiscard]] Device& device() const {
-    if (!backend_.device) throw FormatError("a request came before hello");
+    if (!backend_.device) throw std::runtime_error("a request came before hello");
     return *backend_.device;
   }
   [[nodiscard]] const Backend& backend() const { return backend_; }
 
   protocol::Reply operator()(const protocol::Describe& request) const {
-    protocol::Catalog catalog;
-    for (const Scenario& scenario : load_plugin(request.code)) {
-      catalog.scenarios.push_back(describe(scenario));
-    }
-    return catalog;
+    return protocol::Catalog{map_each(load_plugin(request.code), describe)};
   }
 
   protocol::Reply operator()(const protocol::Hello& hello) {
     if (hello.protocol != protocol::version) {
-      throw MachineError("ksweep and its worker are of different releases; rebuild both");
+      throw std::runtime_error("ksweep and its worker are of different releases; rebuild both");
     }
     if (!hello.code.empty()) {
       const std::vector<Scenario> scenarios = load_plugin(hello.code);
       const auto found = std::ranges::find(scenarios, hello.scenario, &Scenario::name);
       if (found == scenarios.end())
-        throw InputError(hello.code + " has no scenario " + hello.scenario);
+        throw std::runtime_error(hello.code + " has no scenario " + hello.scenario);
       scenario_ = *found;
     }
     backend_ = open_backend(hello);
@@ -133,17 +131,18 @@ class Service::Handlers {
 
  private:
   LiveCase& live_case() {
-    if (!case_) throw FormatError("no case is prepared");
+    if (!case_) throw std::runtime_error("no case is prepared");
     return *case_;
   }
 
   const TimedWork& timed_work() {
-    if (!live_case().work().loop) throw FormatError("the case has been checked, and cannot run");
+    if (!live_case().work().loop)
+      throw std::runtime_error("the case has been checked, and cannot run");
     return live_case().work();
   }
 
   const TimedWork& graph_of(const protocol::Measure& request) {
-    if (!on_gpu()) throw FormatError("only a GPU has graphs");
+    if (!on_gpu()) throw std::runtime_error("only a GPU has graphs");
     const std::int64_t calls = request.cold ? 1 : request.iterations;
     if (!graph_.loop || calls != graph_calls_) {
       graph_ = {};
@@ -171,16 +170,17 @@ class Service::Handlers {
   bool counting_ = false;  ///< Until the case's first call is over.
 };
 
-Service::Service() : handlers_(std::make_unique<Handlers>()) {}
+}  // namespace
 
-Service::~Service() = default;
-
-protocol::Reply Service::handle(const protocol::Request& request) {
-  try {
-    return std::visit(*handlers_, request);
-  } catch (...) {
-    return classify(std::current_exception(), handlers_->backend());
-  }
+Service make_service() {
+  return [handlers =
+              std::make_shared<Handlers>()](const protocol::Request& request) -> protocol::Reply {
+    try {
+      return std::visit(*handlers, request);
+    } catch (...) {
+      return classify(std::current_exception(), handlers->backend());
+    }
+  };
 }
 
 }  // namespace ksweep

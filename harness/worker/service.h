@@ -1,24 +1,13 @@
 #pragma once
 
-#include <memory>
+#include <functional>
 
 #include "harness/protocol/messages.h"
 
 namespace ksweep {
 
 /// Carries out requests. It decides nothing, and never throws.
-class Service {
- public:
-  Service();
-  Service(const Service&) = delete;
-  Service& operator=(const Service&) = delete;
-  ~Service();
-
-  protocol::Reply handle(const protocol::Request& request);
-
- private:
-  class Handlers;  // Keeps PyTorch's headers out of this one.
-  std::unique_ptr<Handlers> handlers_;
-};
+using Service = std::function<protocol::Reply(const protocol::Request&)>;
+Service make_service();
 
 }  // namespace ksweep

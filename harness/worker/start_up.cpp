@@ -9,8 +9,6 @@
 #include <dlfcn.h>
 #include <torch/version.h>
 
-#include <cstdlib>
-
 #include "harness/core/checksum.h"
 #include "harness/core/files.h"
 #include "harness/worker/passes.h"

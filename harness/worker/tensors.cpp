@@ -12,6 +12,7 @@
 #include <algorithm>
 
 #include "harness/core/checksum.h"
+#include "harness/core/ranges.h"
 
 namespace ksweep {
 namespace {
@@ -80,8 +81,7 @@ at::Tensor make_tensor(const TensorSpec& spec, const at::TensorOptions& options)
 }
 
 at::Tensor strided_copy(const at::Tensor& tensor) {
-  const bool overlaps =
-      tensor.layout() != at::kStrided || std::ranges::count(tensor.strides(), 0) > 0;
+  const bool overlaps = tensor.layout() != at::kStrided || contains(tensor.strides(), 0);
   if (overlaps || tensor.is_non_overlapping_and_dense()) return tensor.clone();
   return at::empty_strided(tensor.sizes(), tensor.strides(), tensor.options()).copy_(tensor);
 }

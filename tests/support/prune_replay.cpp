@@ -7,6 +7,8 @@
 
 #include "tests/support/fake_workers.h"
 
+#include "harness/core/json.h"
+
 namespace ksweep::testing {
 namespace {
 
@@ -23,7 +25,7 @@ void replay() {
     }
     std::string outcome;
     std::cin >> outcome;
-    truth[point] = parse_outcome(outcome).value();
+    truth[point] = Json(outcome).get<Outcome>();
   }
   std::vector<Dimension> axes;
   axes.reserve(names.size());

@@ -6,7 +6,6 @@
 #include <unordered_map>
 
 #include "harness/core/descriptor.h"
-#include "harness/core/errors.h"
 #include "harness/core/host.h"
 #include "harness/device/backend.h"
 #include "harness/device/cpu/cpu_device.h"
@@ -82,7 +81,7 @@ class CpuMemory final : public TensorMemory {
     ::getrlimit(RLIMIT_DATA, &cap);
     cap.rlim_cur = std::min(cap.rlim_cur, static_cast<rlim_t>(bytes));
     if (::setrlimit(RLIMIT_DATA, &cap) != 0)
-      throw MachineError("cannot cap memory: " + last_error());
+      throw std::runtime_error("cannot cap memory: " + last_error());
     return static_cast<std::int64_t>(cap.rlim_cur);
   }
 

@@ -18,7 +18,7 @@ std::string describe(cudaError_t error) {
 
 void check(cudaError_t error, const char* doing) {
   if (error == cudaSuccess) return;
-  throw MachineError(fmt::format("CUDA error while {}: {}", doing, describe(error)));
+  throw MachineError("CUDA error while {}: {}", doing, describe(error));
 }
 
 void check(CUresult error, const char* doing) { check(static_cast<cudaError_t>(error), doing); }
@@ -83,10 +83,10 @@ CudaDevice::CudaDevice(int index, std::function<cudaStream_t()> current_stream)
   check(cudaGetDeviceProperties(&properties_, index), "reading the GPU's properties");
   const cudaError_t launched = kernels::launch_spin(nullptr, 0);
   if (launched == cudaErrorNoKernelImageForDevice || launched == cudaErrorUnsupportedPtxVersion) {
-    throw MachineError(fmt::format(
+    throw MachineError(
         "this build has no code for the {0} (sm_{1}{2}); rebuild on this machine, or with "
         "-DCMAKE_CUDA_ARCHITECTURES={1}{2}",
-        static_cast<const char*>(properties_.name), properties_.major, properties_.minor));
+        static_cast<const char*>(properties_.name), properties_.major, properties_.minor);
   }
   check(launched, "launching a first kernel");
   check(cudaDeviceSynchronize(), "running a first kernel");
