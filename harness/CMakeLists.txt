@@ -57,9 +57,11 @@ endif()
 
 ksweep_library(ksweep_timing SOURCES worker/timing.cpp PUBLIC ksweep_protocol ksweep_profiling)
 ksweep_library(ksweep_service
-  SOURCES worker/answers.cpp worker/case_inputs.cpp worker/deviation.cpp worker/failure.cpp
-          worker/live_case.cpp worker/operator_workload.cpp worker/passes.cpp worker/plugin.cpp
-          worker/service.cpp worker/start_up.cpp worker/tensors.cpp
+  SOURCES worker/answers.cpp worker/calls.cpp worker/case_inputs.cpp worker/deviation.cpp
+          worker/failure.cpp worker/gradients.cpp worker/indices.cpp worker/live_case.cpp
+          worker/operator_workload.cpp worker/passes.cpp worker/plugin.cpp worker/renewal.cpp
+          worker/scales.cpp worker/service.cpp worker/start_up.cpp worker/tensors.cpp
+          worker/values.cpp
   PUBLIC ksweep_timing PRIVATE ksweep_sdk ksweep_backends ksweep_operator_tracer ${CMAKE_DL_LIBS})
 ksweep_program(ksweep-worker "${KSWEEP_LIB_DIR}" SOURCES worker/main.cpp PRIVATE ksweep_service)
 

@@ -77,12 +77,14 @@ target_compile_definitions(conformance PRIVATE CONFORMANCE="${CMAKE_CURRENT_SOUR
 add_dependencies(conformance twin)
 set_tests_properties(conformance PROPERTIES ENVIRONMENT CONFORMANCE_DEVICE=cpu)
 
+ksweep_module(gallery "${here}" SOURCES gallery/gallery.cpp PRIVATE ksweep_sdk)
+target_compile_options(gallery PRIVATE -O0)
 ksweep_module(faults "${here}" SOURCES support/faults.cpp PRIVATE ksweep_sdk)
 ksweep_program(prune_replay "${here}" SOURCES support/prune_replay.cpp PRIVATE fake_workers sanitized)
 ksweep_program(print_draws "${here}" SOURCES support/print_draws.cpp PRIVATE ksweep_cases)
 ksweep_program(print_counters "${here}" SOURCES support/print_counters.cpp
   PRIVATE ksweep_monitoring)
-add_dependencies(tests faults prune_replay print_draws print_counters)
+add_dependencies(tests gallery faults prune_replay print_draws print_counters)
 ksweep_program(instant_worker "${here}" SOURCES support/instant_worker.cpp PRIVATE ksweep_protocol)
 
 if(KSWEEP_HAS_CUDA)

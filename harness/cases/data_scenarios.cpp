@@ -52,6 +52,8 @@ ScenarioInfo describe_statements(const Definition& definition) {
     Axis axis = name == "dtype" ? any_dtype() : Axis{.name = name};
     axis.defaults.clear();
     axis.optional = true;
+    if (name == "autocast")
+      std::erase_if(info.axes, [&](const Axis& one) { return one.name == name; });
     add_once(info.axes, std::move(axis));
   }
   return info;

@@ -63,6 +63,16 @@ Job JobMaker::make(const Case& point) const {
                       .digest = !plan_->settings.compare.empty()}};
   const Value* const cache = find_value(job.request.point, "cache");
   job.cold = cache != nullptr && *cache == Value{"cold"};
+  if (const Value* const dtype = find_value(job.request.point, "autocast");
+      dtype != nullptr && plan_->definition.autocasts && *dtype != Value{"off"})
+    job.request.autocast = to_text(*dtype);
+  // Each case is checked on new values of its own, to which no other can have left an answer.
+  Case own = point;
+  std::erase_if(own, [](const auto& entry) { return entry.first == "env"; });
+  std::ranges::sort(own);
+  job.request.salt = derive_seed(plan_->settings.seed, "salt " + to_text(own)) / 2;
+  job.request.kept_calls = plan_->settings.strict ? 3 : 0;
+  if (plan_->settings.strict) job.request.renewal = protocol::Renewal::new_values;
   Seeder seeder{plan_->settings.seed};
   for (const std::string& name : plan_->grid.draws().tensors) {
     TensorSpec& tensor = job.request.tensors[name];

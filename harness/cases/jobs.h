@@ -16,6 +16,7 @@ struct Job {
   std::optional<double> flops;
   std::optional<double> bytes;
   bool cold = false;
+  std::vector<std::string> remarks;  ///< Why it is not timed as its scenario has it.
 };
 
 /// Turns cases of a plan into requests. Descriptors and draws are resolved here, once, so that

@@ -6,6 +6,7 @@
 
 #include "harness/cases/values.h"
 #include "harness/core/columns.h"
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 
 namespace ksweep {
@@ -60,6 +61,14 @@ bool is_reserved_name(const std::string& name) {
          name == "env" || name.starts_with("trace_") || name.starts_with("ncu_");
 }
 
+Axis autocast_axis() {
+  return {.name = "autocast",
+          .kind = Axis::Kind::choice,
+          .choices = {"off", "bfloat16", "float16"},
+          .optional = true,
+          .help = "the dtype of autocast around forward; off if not given"};
+}
+
 ScenarioInfo complete_scenario(ScenarioInfo scenario) {
   using enum Axis::Kind;
   const std::vector<Axis> switches{
@@ -85,6 +94,7 @@ ScenarioInfo complete_scenario(ScenarioInfo scenario) {
     }
     scenario.axes.push_back(std::move(axis));
   }
+  if (!contains(scenario.axes, "autocast", &Axis::name)) scenario.axes.push_back(autocast_axis());
   try {
     check_scenario(scenario);
   } catch (const InputError& error) {

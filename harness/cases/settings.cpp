@@ -18,6 +18,11 @@ void read(Settings& settings, Text what, Text text) {
   settings.*member = parse(what, text, bounds...);
 }
 
+bool parse_level(Text what, Text text) {
+  if (text == "default" || text == "strict") return text == "strict";
+  throw InputError("{} '{}' must be default or strict", what, text);
+}
+
 bool parse_switch(Text what, Text text) {
   if (text == "true" || text == "false") return text == "true";
   throw InputError("{} '{}' must be true or false", what, text);
@@ -103,6 +108,10 @@ const std::vector<SettingKey>& setting_keys() {
       {"method", "METHOD",
        "On a GPU: auto (default) hides launches where it can; or events, graph or cupti",
        read<&Settings::method, parse_method>},
+      {"check", "LEVEL", "default, or strict: new values for each timed call, and extreme ones",
+       read<&Settings::strict, parse_level>},
+      {"check-timeout", "TIME", "Limit on each step of a check (default 10s, or --timeout if less)",
+       read<&Settings::check_timeout, parse_duration>},
       {"trace", "", "Also record each case's kernels, or on the CPU its operators, untimed",
        read<&Settings::trace, parse_switch>},
       {"counters", "", "Also read each case's hardware counters with Nsight Compute, untimed",

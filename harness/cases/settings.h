@@ -22,6 +22,8 @@ struct Settings {
   bool isolate = false;
   bool prune = false;
   Method method = Method::blocked;  ///< The best that a GPU may use.
+  bool strict = false;              ///< The level of --check.
+  std::optional<Nanos> check_timeout;
   bool trace = false;
   bool counters = false;
   std::vector<std::string> counter;  ///< Metrics of Nsight Compute, beside those of `counters`.

@@ -1,12 +1,11 @@
 #include "harness/checking/check.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
 
-#include "harness/checking/findings.h"
-#include "harness/checking/tolerance.h"
+#include "harness/checking/judge.h"
 #include "harness/core/checksum.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
@@ -15,33 +14,14 @@ namespace ksweep {
 namespace {
 
 using namespace protocol;
+using namespace std::chrono_literals;
 using enum Findings::Result;
-using tolerance::Descriptions;
 
-struct RequestFailed {
-  Failure failure;
-};
-
-/// An answer that the worker keeps.
-struct Kept {
-  std::string name;
-  Answer answer;
-  std::optional<Gradients> gradients;
-
-  /// Its outputs, then its gradients, with nothing for an input that takes none.
-  [[nodiscard]] std::vector<std::optional<Description>> parts() const {
-    std::vector<std::optional<Description>> all{answer.outputs.begin(), answer.outputs.end()};
-    if (gradients) append(all, gradients->of_inputs);
-    return all;
-  }
-};
-
-Descriptions joined(Descriptions first, const Descriptions& second) {
-  append(first, second);
-  return first;
-}
-
-bool is_inexact(const Description& tensor) { return tolerance::epsilon({tensor}) > 0; }
+/// Enough to meet a fault of one call in ten, 999 times in 1,000.
+constexpr std::int64_t most_repeats = 66;
+constexpr std::int64_t least_repeats = 10;
+/// So many sets of new values in a row must each take twice as long as repeated ones.
+constexpr int slow_trials = 4;
 
 /// Why comparing an operator with itself in float64 would accuse a right answer, or prove nothing.
 std::string why_uncheckable(const Call& call) {
@@ -59,226 +39,402 @@ std::string why_uncheckable(const Call& call) {
              : "it has no input, so it could only be compared with itself";
 }
 
+std::string inputs_text(const Places& places) {
+  return fmt::format("input{} {}", places.size() == 1 ? "" : "s", fmt::join(places, ", "));
+}
+
+/// The steps of a check. Each may add to the verdict, and none follows one that settles it.
 class Check {
  public:
-  Check(const Prepare& request, const Prepared& prepared, const Exchange& exchange, Nanos limit)
+  Check(const Prepare& request, const Prepared& prepared, const Exchange& exchange,
+        const CheckOptions& options)
       : request_(&request),
-        prepared_(&prepared),
         checks_(prepared.checks),
-        exchange_(&exchange),
-        limit_(limit) {
-    const Value* const pass = find_value(request.point, "pass");
-    differentiates_ = pass != nullptr && *pass != Value{"fwd"};
-  }
+        options_(options),
+        requests_(exchange, options.limit) {}
 
   Verdict run() {
-    if (const std::string reason = request_->call ? why_uncheckable(*request_->call) : "";
-        !reason.empty())
-      return {.detail = reason};
     try {
-      if (checks_.reference || checks_.own_check || checks_.scores_output) call_and_compare();
+      judge_original_values();
+      find_overwritten_inputs();
+      for (const auto step :
+           {&Check::judge_new_values, &Check::judge_poisoned_call, &Check::judge_repeats,
+            &Check::judge_timed_calls, &Check::judge_extremes}) {
+        if (findings_.result != agrees || verdict_.retiming) break;
+        requests_.begin_step();
+        (this->*step)();
+      }
+
+      restore();
     } catch (const RequestFailed& failed) {
-      if (failed.failure.outcome != Outcome::skipped) throw;
-      findings_ = {undecidable, failed.failure.evidence};
-      if (ours_.name.empty() && checks_.scores_output) return verdict({});
+      give_up(failed.failure);
     }
-    // A wrong answer's figures are worth having, but it may well break the code that finds them.
-    const Reply scores = checks_.scores ? send(Score{ours_.name}) : Scores{};
-    const auto* const failure = std::get_if<Failure>(&scores);
-    if (failure != nullptr && failure->fatal) throw RequestFailed{*failure};
-    if (findings_.result == differs && can_recheck_) recheck();
-    if (failure != nullptr && findings_.result != differs) throw RequestFailed{*failure};
-    return verdict(failure == nullptr ? std::get<Scores>(scores) : Scores{});
+    verdict_.checked = findings_.result == agrees || findings_.result == differs;
+    verdict_.passed = findings_.result != differs;
+    if (!verdict_.passed && !has_own_error_ && !checks_.own_check)
+      verdict_.error = findings_.relative_error;
+    verdict_.detail = findings_.result == nothing ? "its check compared nothing" : findings_.detail;
+    if (!checks_.reference && !checks_.own_check && findings_.result == nothing)
+      verdict_.detail = "it has no reference";
+    verdict_.lacked_memory = verdict_.lacked_memory || (judge_ && judge_->lacked_memory());
+    return verdict_;
   }
 
  private:
-  void call_and_compare() {
+  /// A reference that is too large or too slow says nothing against the case.
+  void give_up(const Failure& failure) {
+    if (findings_.result == differs) return;
+    if (is_fault(failure.outcome)) throw RequestFailed{failure};
+    verdict_.lacked_memory = failure.outcome == Outcome::oom;
+    findings_ = {undecidable, failure.evidence};
+    if (failure.outcome == Outcome::oom) findings_.detail.insert(0, "check: oom: ");
+    if (failure.outcome == Outcome::timeout)
+      findings_.detail = "check: timeout: pass a longer --check-timeout\n" + failure.evidence;
+  }
+
+  void judge_original_values() {
     const bool judged = checks_.reference || checks_.own_check;
-    ours_ = {"ours", ask(Run{"ours", judged ? std::optional{*request_} : std::nullopt,
-                             checks_.own_check, tolerance::underflow()})};
-    const Answer& answer = ours_.answer;
-    bool saw_gradients = answer.own_check.saw_gradients;
-    if (checks_.own_check) {
-      findings_ = judge(answer.own_check, tolerance::epsilon(answer.outputs, answer.tf32));
-    } else if (checks_.reference) {
-      // Ours first, so that its graph is freed before the reference builds one.
-      if (differentiates_) {
-        ours_.gradients = ask(Differentiate{ours_.name, seed_for("check")});
-        saw_gradients =
-            std::ranges::any_of(ours_.gradients->of_inputs, &std::optional<Description>::has_value);
-      }
-      expected_ = first_reference();
-      can_recheck_ = expected_.parts().size() == ours_.parts().size();
-      findings_ = compare(ours_);
+    if (judged || checks_.scores_output) {
+      inputs_ = requests_.ask(Draw{original_values}).inputs;
+      judge_.emplace(requests_, *request_, checks_, inputs_);
+      ours_ = call(original_values, judged);
     }
-    if (differentiates_ && !saw_gradients && findings_.result != nothing)
-      findings_.add("the check", {undecidable, "saw no gradient"});
-  }
-
-  Kept first_reference() {
-    // Where nothing can be widened, an operator's reference is at least not the very computation.
-    rearrange_ = request_->call && tolerance::epsilon(ours_.answer.inputs) <=
-                                       tolerance::epsilon({{.dtype = "float64"}});
+    // Before the reference, which may end the worker. A wrong answer's figures are worth having,
+    // but it may well break the code that finds them.
+    std::optional<RequestFailed> unscored;
     try {
-      return reference({.name = "expected"});
+      if (checks_.scores) take_scores();
     } catch (const RequestFailed& failed) {
-      const std::string summary = first_line(failed.failure.evidence, 200);
-      if (failed.failure.outcome != Outcome::error || failed.failure.fatal) throw;
-      if (request_->call)
-        throw RequestFailed{{Outcome::skipped, "the reference failed: " + summary}};
-      if (summary.find("type") == std::string::npos && summary.find("Double") == std::string::npos)
-        throw;
+      if (failed.failure.fatal) throw;
+      unscored = failed;
     }
-    widen_ = false;  // A reference that holds float32 weights of its own cannot take float64.
-    return reference({.name = "expected"});
+    if (judged) findings_ = judge_->judge(ours_);
+    if (unscored && findings_.result != differs) throw RequestFailed{*unscored};
+    if (!has_own_error_ && !checks_.own_check &&
+        (findings_.result == agrees || findings_.result == differs ||
+         findings_.detail.starts_with("inexact")))
+      verdict_.error = findings_.relative_error;
+    if (!ours_.answer.lazy.empty() && !request_->reads_outputs && findings_.result != differs)
+      retime("it returns a " + ours_.answer.lazy + ", so reading that is in the time")
+          .reads_outputs = true;
   }
 
-  /// With its gradients, if its outputs are like ours.
-  Kept reference(RunReference request) {
-    request.inputs_of = ours_.name;
-    request.widen = widen_;
-    request.rearrange = rearrange_;
-    Kept kept{request.name, ask(request)};
-    const auto alike = [](const Description& a, const Description& b) {
-      return a.sizes == b.sizes && is_inexact(a) == is_inexact(b);
-    };
-    if (ours_.gradients && std::ranges::equal(kept.answer.outputs, ours_.answer.outputs, alike))
-      kept.gradients = ask(Differentiate{kept.name});
-    return kept;
+  void take_scores() {
+    const Scores scores = requests_.ask(Score{ours_.name});
+    verdict_.metrics = scores.metrics;
+    verdict_.error = scores.error;
+    has_own_error_ = scores.has_error;
   }
 
-  /// Judges the very same answer again, so that a kernel which is wrong only now and then gets no
-  /// second try. If that cannot be done, the answer stays wrong.
-  void recheck() try {
-    spent_ = {};
-    const Kept repeated =
-        reference({.name = "other", .source = *request_, .seed = seed_for("recheck")});
-    if (repeated.parts().size() != expected_.parts().size() ||
-        compare(repeated).result == differs) {
-      findings_ = {undecidable, "the reference is random"};
+  /// Each timed call saw what the last had written, which is harmless only in an output's buffer.
+  void find_overwritten_inputs() {
+    const Places& overwritten = ours_.answer.overwritten;
+    if (overwritten.empty() || request_->renewal != Renewal::as_declared ||
+        findings_.result == differs)
+      return;
+    requests_.begin_step();
+    const Values junk = draw({.name = "junk", .only = overwritten, .scale = -0.5, .shift = 1});
+    try {
+      if (junk.changed == overwritten && judge_->are_equal(call("junk"), ours_)) {
+        buffers_ = overwritten;
+        return;
+      }
+    } catch (const RequestFailed& failed) {
+      if (!failed.raised()) throw;
+    }
+    retime("it writes to " + inputs_text(overwritten) + ", so each call got copies").renewal =
+        Renewal::copies;
+  }
+
+  void judge_new_values() {
+    Values values;
+    try {
+      values = draw({.name = "new", .salt = next_salt()});
+    } catch (const RequestFailed& failed) {
+      if (!failed.raised()) throw;
+      return stay_with_original("the scenario fails with another seed");
+    }
+    std::erase_if(values.changed, [this](std::int64_t place) { return contains(buffers_, place); });
+    if (!values.alike) return stay_with_original("its inputs change shape with the seed");
+    if (values.changed.empty())
+      return stay_with_original(inputs_.empty() ? "it has no input tensors"
+                                                : "its inputs do not change with the seed");
+
+    // Cheap calls are timed at once. Others only if the call that is judged looks slow.
+    const bool timed_first = 4 * options_.call_ns < share_ns() / 4;
+    bool slow = timed_first && is_slow_on("new");
+    const Trial trial = try_values("new");
+    slow = slow || (!timed_first && static_cast<double>(trial.cost.count()) > 2 * options_.call_ns);
+    if (!trial.telling)
+      return stay_with_original("the expected answer does not depend on the inputs");
+    if (trial.findings.result == differs) return find_packed_inputs(values.changed, trial);
+    if (judge_->are_equal(trial.ours, ours_)) return judge_unchanged_answer();
+    findings_.add("on new values,", trial.findings);
+    newer_ = trial.ours;
+    if (slow && stays_slow({})) find_remembered_inputs(values.changed);
+  }
+
+  struct Trial {
+    Kept ours;
+    Findings findings;
+    bool telling = false;  ///< The answer to the original values is not right for these.
+    Nanos cost{};          ///< Of the call.
+  };
+
+  Trial try_values(const std::string& values) {
+    Trial trial;
+    const Nanos before = requests_.spent();
+    try {
+      trial.ours = call(values, values != saturating_values);
+      trial.cost = requests_.spent() - before;
+    } catch (const RequestFailed& failed) {
+      if (!failed.raised()) throw;
+      const bool telling = !checks_.own_check && failed.failure.outcome != Outcome::skipped &&
+                           judge_->admits(values);
+      return {.findings = {differs, "it raises " + first_line(failed.failure.evidence, 200)},
+              .telling = telling};
+    }
+    try {
+      trial.findings = judge_->judge(trial.ours);
+
+      // An own check is not asked whether it can tell, once a changed answer has passed it.
+      trial.telling = (checks_.own_check && trial.findings.result != differs &&
+                       !judge_->are_equal(trial.ours, ours_)) ||
+                      !judge_->holds_for(ours_, values);
+    } catch (const RequestFailed& failed) {
+      if (!failed.raised()) throw;
+    }
+    return trial;
+  }
+
+  /// New values moved the expected answer too little to tell, as they do a mean of many terms.
+  void judge_unchanged_answer() {
+    for (const double scale : {8.0, 0.125}) {
+      requests_.begin_step();
+      draw({.name = saturating_values, .scale = scale, .keeps_structure = true});
+      if (checks_.own_check || !judge_->admits(saturating_values)) continue;
+      const Trial trial = try_values(saturating_values);
+      if (trial.ours.name.empty() || !judge_->are_equal(trial.ours, ours_)) return;
+      if (trial.findings.result == differs)
+        return findings_.add(
+            fmt::format("its answer does not follow its inputs: with those times {},", scale),
+            trial.findings);
+    }
+    stay_with_original("the expected answer hardly depends on the inputs");
+  }
+
+  /// The answer is wrong with every input new. That is no fault if it follows some of them.
+  void find_packed_inputs(const Places& changed, const Trial& all) {
+    const Findings before = std::exchange(
+        findings_, {differs, "on new values, " + all.findings.detail, all.findings.relative_error});
+    if (!all.ours.name.empty() && judge_->are_equal(all.ours, ours_))
+      findings_.detail = "its answer does not follow its inputs: " + findings_.detail;
+    else if (changed.size() > 1 && options_.strict)
+      findings_.detail += "; strict allows no input to be packed beforehand";
+    if (changed.size() < 2 || checks_.is_own_reference || options_.strict) return;
+    Places followed;
+    Places packed;
+    bool follows_any = false;
+    for (const std::int64_t place : changed) {
+      requests_.begin_step();
+      draw({.name = "one new", .salt = next_salt(), .only = {place}});
+      const Trial one = try_values("one new");
+      const bool right = one.findings.result != differs && one.findings.result != nothing;
+      (right ? followed : packed).push_back(place);
+      follows_any = follows_any || (right && one.telling && !judge_->are_equal(one.ours, ours_));
+    }
+    if (!follows_any || packed.empty()) return;
+    draw({.name = "new", .salt = next_salt(), .only = followed});
+    const Trial rest = try_values("new");
+    if (rest.findings.result == differs) return;
+    findings_ = before;
+    newer_ = rest.ours;
+    poisons_ = true;
+    verdict_.remarks.push_back(fmt::format(
+        "it does not follow new values of {}, as if packed beforehand", inputs_text(packed)));
+    if (stays_slow(followed)) find_remembered_inputs(followed);
+  }
+
+  /// It is slow with these inputs new. That is no fault if some of them make no difference.
+  void find_remembered_inputs(const Places& changed) {
+    for (const std::int64_t place : changed.size() > 1 ? changed : Places{}) {
+      if (stays_slow({place})) continue;
+      draw({.name = "one new", .salt = next_salt(), .only = {place}});
+      if (const Trial one = try_values("one new"); !one.telling || one.findings.result == differs)
+        continue;
+      verdict_.remarks.emplace_back(
+          "it is slower on new values of some inputs, as if it packs them once");
       return;
     }
-    if (checks_.tolerance.growth > 0 || checks_.tolerance.relative) return;
-    const Descriptions call = joined(ours_.answer.outputs, ours_.answer.inputs);
-    const double step = tolerance::nudge * allowance_for(call.at(0), call).relative;
-    for (int direction = 0; direction < tolerance::nudge_directions; ++direction) {
-      // Both ways, so that an input near a kink, as of relu, is sure to cross it.
-      for (const double nudge : {step, -step}) {
-        reference({.name = "other",
-                   .nudge = nudge,
-                   .nudge_seed = seed_for(fmt::format("nudge {}", direction))});
-        ask(AddSlack{expected_.name, "other"});
+    retime("it is faster on repeated values, so each call got new ones").renewal =
+        Renewal::new_values;
+  }
+
+  bool is_slow_on(const std::string& values) {
+    if (request_->renewal == Renewal::new_values) return false;
+    try {
+      const CallTimes times = requests_.ask(TimeValues{values});
+      // A single call reads some microseconds more than one of many.
+      return times.new_ns > (2 * std::max(times.repeated_ns, options_.call_ns)) + 3e3;
+    } catch (const RequestFailed& failed) {
+      if (!failed.raised()) throw;
+      return false;
+    }
+  }
+
+  bool stays_slow(const Places& only) {
+    for (int trial = 0; trial < slow_trials; ++trial) {
+      requests_.begin_step();
+      if (request_->renewal == Renewal::new_values ||
+          !draw({.name = "timing", .salt = next_salt(), .only = only}).alike ||
+          !is_slow_on("timing"))
+        return false;
+    }
+    return true;
+  }
+
+  void stay_with_original(const std::string& reason) {
+    verdict_.remarks.push_back("checked on one set of values, since " + reason);
+    poisons_ = true;
+  }
+
+  /// Without new values, output that is never written could still hold a right answer.
+  void judge_poisoned_call() {
+    if (!poisons_ || checks_.is_own_reference) return;
+    restore();
+    requests_.ask(Poison{});
+    needs_restoring_ = true;
+    const Kept poisoned = call(original_values, true, "poisoned");
+    // An output may be a tensor that the workload merely holds, and its own reference with it.
+    if (const Findings found = judge_->judge(poisoned);
+        found.result == differs && !judge_->passes_as_timed(poisoned))
+      findings_.add("it does not write all of its output:", found);
+    restore();
+  }
+
+  /// In turn on both sets of values, so that a call which writes nothing shows too.
+  void judge_repeats() {
+    if (least_repeats * options_.call_ns > share_ns()) return;
+    std::vector<Kept> answers{ours_};
+    if (newer_) answers.push_back(*newer_);
+    const Names unequal = requests_.ask(Repeat{map_each(answers, &Kept::name), most_repeats,
+                                               least_repeats, Nanos{std::llround(share_ns())}});
+    for (Kept& answer : answers) {
+      answer.name += " again";
+      if (!contains(unequal.names, answer.name)) continue;
+      if (const Findings found = judge_->judge(answer); found.result == differs)
+        findings_.add("in one of its repeated calls,", found);
+    }
+  }
+
+  void judge_timed_calls() {
+    while (request_->kept_calls > 0 && findings_.result == agrees) {
+      requests_.begin_step();
+      judge_->forget("timed");
+      try {
+        const Kept timed{"timed", "timed", requests_.ask(TakeTimed{"timed"})};
+        // As with any new values, a reference or a check may be unable to follow them.
+        if (const Findings found = judge_->judge(timed); found.result == differs && newer_)
+          findings_.add("in a timed call,", found);
+      } catch (const RequestFailed& failed) {
+        if (!failed.raised()) throw;
+        return;
       }
     }
-    findings_ = compare(ours_);
-  } catch (const RequestFailed&) {
-    return;
   }
 
-  /// `limiting` are the tensors whose precision it can have at best.
-  [[nodiscard]] Allowance allowance_for(const Description& part,
-                                        const Descriptions& limiting) const {
-    const Answer& answer = ours_.answer;
-    const StatedTolerance stated =
-        tolerance::with_growth(checks_.tolerance, part, joined(answer.inputs, answer.outputs));
-    return {tolerance::relative(tolerance::epsilon(limiting, answer.tf32), stated),
-            stated.magnitude, tolerance::slack_weight};
-  }
-
-  /// With the expected answer, under the tolerances of ours.
-  Findings compare(const Kept& actual) {
-    const std::size_t outputs = actual.answer.outputs.size();
-    if (outputs != expected_.answer.outputs.size()) {
-      return {differs,
-              fmt::format("the workload returns {} values, and its reference {}", outputs,
-                          expected_.answer.outputs.size()),
-              INFINITY};
+  void judge_extremes() {
+    if (!options_.strict || checks_.own_check) return;
+    Places floating;
+    double most_elements = 0;
+    for (std::int64_t place = 0; place < std::ssize(inputs_); ++place) {
+      if (tolerance::epsilon(inputs_[place].dtype) > 0 && !contains(buffers_, place))
+        floating.push_back(place);
+      most_elements = std::max(most_elements, tolerance::elements(inputs_[place]));
     }
-    const auto ours = ours_.parts();
-    const auto found = actual.parts();
-    const auto wanted = expected_.parts();
-    Compare request{actual.name, expected_.name};
-    for (std::size_t i = 0; i < wanted.size(); ++i) {
-      // A float64 result of float32 inputs is only as good as float32. An integer is exact.
-      const Description part = ours.at(i).value_or(Description{});
-      request.allowances.push_back(allowance_for(
-          part, is_inexact(part) ? joined({part}, ours_.answer.inputs) : Descriptions{}));
+    if (floating.empty()) return;
+    // Spikes that together outweigh all the other elements, if float16 can hold them.
+    const double spike = std::clamp(most_elements / 2, 1e3,
+                                    contains(inputs_, "float16", &Description::dtype) ? 3e4 : 1e9);
+    std::vector<std::pair<std::string, Draw>> extremes{
+        {"its inputs negated", {extreme_values, 0, floating, -1}},
+        {"its inputs times 100", {saturating_values, 0, floating, 100}},
+        {"its inputs times 0.01", {saturating_values, 0, floating, 0.01}}};
+    for (const std::int64_t place : floating) {
+      extremes.push_back(
+          {fmt::format("spikes in input {}", place),
+           {.name = saturating_values, .only = {place}, .spikes = 8, .spike = spike}});
+      extremes.push_back({fmt::format("input {} times 3, plus 1", place),
+                          {.name = extreme_values, .only = {place}, .scale = 3, .shift = 1}});
     }
-    const std::vector<Deviation> deviations = ask(request).deviations;
-    Findings findings;
-    for (std::size_t i = 0; i < wanted.size(); ++i) {
-      if (!found.at(i) || !wanted[i]) continue;
-      Findings one = judge(*found[i], *wanted[i], request.allowances[i], deviations[i]);
-      if (one.result == agrees && is_needlessly_coarse(*found[i], *wanted[i]))
-        one = {undecidable, "has a coarser dtype than its inputs; state a tolerance"};
-      findings.add(i < outputs ? fmt::format("output {}", i)
-                               : fmt::format("the gradient of input {}", i - outputs),
-                   one);
+
+    for (auto& [what, request] : extremes) {
+      requests_.begin_step();
+      request.keeps_structure = true;
+      if (draw(request).changed.empty() || !judge_->admits(request.name)) continue;
+      // An operator takes no shortcut that it would not take in float64, but it may overflow.
+      const Trial trial = try_values(request.name);
+      if (trial.telling && trial.findings.result == differs &&
+          (!checks_.is_own_reference || std::isinf(trial.findings.relative_error)))
+        return findings_.add("with " + what + ",", trial.findings);
     }
-    return findings;
   }
 
-  /// An answer must not earn a wider tolerance by being rounded further than it was asked to be.
-  [[nodiscard]] bool is_needlessly_coarse(const Description& part,
-                                          const Description& wanted) const {
-    const double given = tolerance::epsilon(ours_.answer.inputs);
-    return !checks_.tolerance.relative && given > 0 &&
-           tolerance::epsilon({part}) > std::max(given, tolerance::epsilon({wanted}));
+  Values draw(const Draw& request) {
+    judge_->forget(request.name);
+    needs_restoring_ = true;
+    return requests_.ask(request);
   }
 
-  [[nodiscard]] Verdict verdict(const Scores& scores) const {
-    Verdict verdict{.checked = findings_.result == agrees || findings_.result == differs,
-                    .passed = findings_.result != differs,
-                    .detail = findings_.detail,
-                    .metrics = scores.metrics};
-    if (verdict.checked && !checks_.own_check) verdict.error = findings_.relative_error;
-    if (scores.has_error) verdict.error = scores.error;
-    if (verdict.detail.empty() && ours_.answer.inputs_changed && !prepared_->per_call)
-      verdict.detail = "each call saw what the last wrote to its inputs; set in_place";
-    if (verdict.detail.empty() && ours_.gradients && ours_.gradients->parameters > 0)
-      verdict.detail = "gradients were checked by the inputs, not by the parameters";
-    return verdict;
+  Kept call(const std::string& values, bool gradients = true, std::string name = {}) {
+    if (name.empty()) name = "ours " + values;
+    // An operator may leave part of an auxiliary output unset, as its reference then does.
+    Run request{.name = name, .values = values, .fills_memory = !checks_.is_own_reference};
+    if (gradients && differentiates(*request_) && !checks_.own_check)
+      request.gradient_seed =
+          derive_seed(request_->seed, values == original_values ? "check" : values) / 2;
+    return {name, values, requests_.ask(request)};
   }
 
-  /// Halved, since a worker counts up from it.
-  [[nodiscard]] std::int64_t seed_for(std::string_view purpose) const {
-    return derive_seed(request_->seed, purpose) / 2;
+  /// A tensor may outlive the case, as one of a module's does.
+  void restore() {
+    if (std::exchange(needs_restoring_, false)) requests_.ask(Restore{});
   }
 
-  Reply send(const Request& request) {
-    Response response = (*exchange_)(request, limit_ - spent_);
-    spent_ += response.elapsed;
-    return std::move(response.reply);
+  Prepare& retime(const std::string& reason) {
+    return verdict_.retiming.emplace(*request_, reason).request;
   }
-
-  template <typename Asked>
-  Asked::Reply ask(const Asked& request) {
-    Reply reply = send(request);
-    if (const auto* const failure = std::get_if<Failure>(&reply)) throw RequestFailed{*failure};
-    return std::get<typename Asked::Reply>(std::move(reply));
+  std::int64_t next_salt() { return derive_seed(request_->salt, std::to_string(salts_++)); }
+  [[nodiscard]] double share_ns() const {
+    return static_cast<double>(std::max<Nanos>(options_.budget / 10, 1ms).count());
   }
 
   const Prepare* request_;
-  const Prepared* prepared_;
   Checks checks_;
-  const Exchange* exchange_;
-  Nanos limit_;
-  Nanos spent_{};
-  bool differentiates_ = false;
-  bool widen_ = true;
-  bool rearrange_ = false;
-  bool can_recheck_ = false;
-  Kept ours_;
-  Kept expected_;
+  CheckOptions options_;
+  Requests requests_;
+  tolerance::Descriptions inputs_;
+  std::optional<Judge> judge_;
+  Kept ours_;                  ///< The answer to the original values,
+  std::optional<Kept> newer_;  ///< and a right one to others.
+  Places buffers_;             ///< Inputs that only receive outputs.
+  int salts_ = 0;
+  bool has_own_error_ = false;
+  bool poisons_ = false;
+  bool needs_restoring_ = false;
   Findings findings_;
+  Verdict verdict_;
 };
 
 }  // namespace
 
 std::variant<Verdict, Failure> check_case(const Prepare& request, const Prepared& prepared,
-                                          const Exchange& exchange, Nanos limit) {
+                                          const Exchange& exchange, const CheckOptions& options) {
+  if (const std::string reason = request.call ? why_uncheckable(*request.call) : "";
+      !reason.empty())
+    return Verdict{.detail = reason};
   try {
-    return Check{request, prepared, exchange, limit}.run();
+    return Check{request, prepared, exchange, options}.run();
   } catch (const RequestFailed& failed) {
     return failed.failure;
   }

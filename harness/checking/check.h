@@ -1,28 +1,39 @@
 #pragma once
 
-#include <functional>
-#include <variant>
-
-#include "harness/protocol/messages.h"
+#include "harness/checking/requests.h"
 
 namespace ksweep {
+
+/// The case's time is not that of its work, and must be taken again with this request.
+struct Retiming {
+  protocol::Prepare request;
+  std::string reason;
+};
 
 struct Verdict {
   bool checked = false;
   bool passed = true;
   double error = not_a_number;  ///< The accuracy figure.
-  std::string detail;
+  std::string detail;           ///< Why it is wrong, or unchecked.
+  std::vector<std::string> remarks;
   std::map<std::string, double> metrics;
+  std::optional<Retiming> retiming;
+  bool lacked_memory = false;  ///< A fresh worker might give another verdict.
 };
 
-/// Sends a request to the worker that holds the case, with a time limit.
-using Exchange = std::function<protocol::Response(const protocol::Request&, Nanos)>;
+struct CheckOptions {
+  bool strict = false;
+  Nanos limit{};       ///< On each step.
+  Nanos budget{};      ///< The case's, of which a tenth goes to repeating its call.
+  double call_ns = 0;  ///< The time that sampling found.
+};
 
-/// Calls the timed workload once more, so that state left by earlier calls shows, and judges it by
-/// the same case prepared anew, whose inputs no kernel has touched. The check gets `limit`, and a
-/// recheck as much again. A failure is that of a request on which the verdict depends.
+/// Checks the very workload that was timed, so that state left by its calls shows. It is judged by
+/// the same case prepared anew, whose inputs no kernel has touched. A failure is a fault of the
+/// workload or of its reference.
 std::variant<Verdict, protocol::Failure> check_case(const protocol::Prepare& request,
                                                     const protocol::Prepared& prepared,
-                                                    const Exchange& exchange, Nanos limit);
+                                                    const Exchange& exchange,
+                                                    const CheckOptions& options);
 
 }  // namespace ksweep

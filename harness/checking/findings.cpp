@@ -6,7 +6,6 @@
 #include <cmath>
 #include <utility>
 
-#include "harness/checking/tolerance.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
 
@@ -30,6 +29,32 @@ std::string quotation(const Description& value) {
   return value.dtype.empty() ? first_line(value.text, 60) : "a tensor";
 }
 
+std::string worst_element(const Description& actual, const Description& expected,
+                          const protocol::Deviation& deviation) {
+  const auto where = position(deviation.index, actual.sizes);
+  if (deviation.selected && std::isnan(deviation.found[0]))
+    return fmt::format("repeats an index, or has an impossible one, at {}", where);
+  return fmt::format("{} {} at {}, expected {}{}", deviation.selected ? "selects" : "is",
+                     element(deviation.found, actual), where, element(deviation.expected, expected),
+                     std::isinf(deviation.worst)
+                         ? ""
+                         : fmt::format(" ({:.3g} times the tolerance)", deviation.worst));
+}
+
+/// What is wrong with errors that are each allowed; empty if nothing is.
+std::string flaw_of(const protocol::Statistics& errors, const tolerance::Limits& limits) {
+  if (errors.unequal > limits.unequal)
+    return fmt::format("is a step off in {:.3g}% of its elements", 100 * errors.unequal);
+  const auto& [gain, offset] = errors.bias;
+  if (tolerance::is_biased(gain, errors.bias_noise[0], limits))
+    return fmt::format("is steadily {:.2g}% too {}", 100 * std::abs(gain),
+                       gain > 0 ? "large" : "small");
+  if (tolerance::is_biased(offset, errors.bias_noise[1], limits))
+    return fmt::format("is steadily too {}, by {:.2g}% of a typical element",
+                       offset > 0 ? "high" : "low", 100 * std::abs(offset));
+  return "";
+}
+
 }  // namespace
 
 void Findings::add(const std::string& what, const Findings& other) {
@@ -40,7 +65,7 @@ void Findings::add(const std::string& what, const Findings& other) {
 }
 
 Findings judge(const Description& actual, const Description& expected,
-               const protocol::Allowance& allowance, const protocol::Deviation& deviation) {
+               const tolerance::Limits& limits, const protocol::Deviation& deviation) {
   if (actual.dtype.empty() || expected.dtype.empty()) {
     if (deviation.worst == 0) return {agrees};
     return {differs, fmt::format("is {}, expected {}", quotation(actual), quotation(expected))};
@@ -51,14 +76,16 @@ Findings judge(const Description& actual, const Description& expected,
   if (contains(actual.sizes, 0)) return {agrees};
 
   const double error =
-      deviation.largest_error == 0 ? 0 : deviation.largest_error / deviation.largest;
-  if (deviation.worst > 1) {
-    return {differs,
-            fmt::format("is {} at {}, expected {} ({:.3g} times the tolerance)",
-                        element(deviation.found, actual), position(deviation.index, actual.sizes),
-                        element(deviation.expected, expected), deviation.worst),
-            error};
-  }
+      deviation.largest_error == 0 ? 0 : deviation.largest_error / deviation.largest_ordinary;
+  const bool lacks_numbers = std::isinf(deviation.largest_error);
+  if (lacks_numbers && tolerance::overflows(actual, deviation))
+    return {undecidable, "overflows " + actual.dtype, error};
+  if (deviation.worst > 1) return {differs, worst_element(actual, expected, deviation), error};
+  if (const std::string flaw = flaw_of(deviation.statistics, limits); !flaw.empty())
+    return {differs, flaw, error};
+  if (lacks_numbers)
+    return {undecidable, "is not finite, nor is the reference in " + actual.dtype, error};
+  const protocol::Allowance& allowance = limits.allowance;
   if (!deviation.any_finite) return {undecidable, "has a reference with no finite element", error};
   const double typical_slack = 2 * allowance.slack_weight * deviation.median_slack;
   if (allowance.relative >= tolerance::widest ||
@@ -68,14 +95,15 @@ Findings judge(const Description& actual, const Description& expected,
 }
 
 Findings judge(const protocol::OwnCheck& check, double epsilon) {
-  if (check.assertion) return {differs, std::string{trim("its check failed: " + *check.assertion)}};
+  if (check.passed == true) return {agrees};
   if (check.passed)
-    return *check.passed ? Findings{agrees} : Findings{differs, "its check returned False"};
+    return {differs, check.message.empty() ? "its check returned False"
+                                           : "its check failed: " + check.message};
   Findings findings;
   for (auto [what, actual, expected, stated, deviation] : check.expectations) {
-    const double relative = tolerance::relative(epsilon, stated);
-    if (deviation.worst > 0) deviation.worst /= relative;
-    findings.add(what, judge(actual, expected, {relative, stated.magnitude}, deviation));
+    const tolerance::Limits limits = tolerance::limits(epsilon, stated, actual);
+    if (deviation.worst > 0) deviation.worst /= limits.allowance.relative;
+    findings.add(what, judge(actual, expected, limits, deviation));
   }
   return findings;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "harness/protocol/checks.h"
+#include "harness/checking/tolerance.h"
+#include "harness/protocol/messages.h"
 
 namespace ksweep {
 
@@ -17,9 +18,9 @@ struct Findings {
   void add(const std::string& what, const Findings& other);
 };
 
-/// `deviation` is what a worker measured under `allowance`.
+/// `deviation` is what a worker measured under those limits.
 Findings judge(const protocol::Description& actual, const protocol::Description& expected,
-               const protocol::Allowance& allowance, const protocol::Deviation& deviation);
+               const tolerance::Limits& limits, const protocol::Deviation& deviation);
 
 /// `epsilon` is that of the outputs.
 Findings judge(const protocol::OwnCheck& check, double epsilon);

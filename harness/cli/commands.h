@@ -20,6 +20,7 @@ struct RunOptions {
   std::optional<std::string> fuzz;
   std::string cases;
   std::vector<std::string> environments;
+  std::vector<std::string> impls;
   std::string retry;
   std::string jobs = "1";
   std::string shard = "0/1";

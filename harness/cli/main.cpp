@@ -53,6 +53,8 @@ void add_sweep_options(CLI::App& command, const std::shared_ptr<RunOptions>& opt
   add(command, "--cases", "FILE", options->cases, "Run the combinations listed in a CSV file");
   add(command, "--env", "NAME=PYTHON", options->environments,
       "Run in this Python's PyTorch; several are compared");
+  add_verbatim(command, "--impl", "NAME=FILE[:FUNCTION]", options->impls,
+               "Add a Python function, or a KernelBench solution, to the axis impl");
   for (const SettingKey& key : setting_keys()) {
     const auto set = [options, name = key.name](const std::string& text) {
       options->settings[name] = text;

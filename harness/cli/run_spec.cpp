@@ -3,12 +3,14 @@
 #include <unistd.h>
 
 #include "harness/cases/jobs.h"
+#include "harness/cases/scenario_rules.h"
 #include "harness/cli/console.h"
 #include "harness/core/errors.h"
 #include "harness/core/json.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/loading/catalog.h"
+#include "harness/loading/impls.h"
 #include "harness/process/programs.h"
 
 namespace ksweep::cli {
@@ -56,6 +58,10 @@ Plan make_plan(const Spec& spec, const ScenarioInfo& scenario) {
             .definition = spec.definition,
             .grid = make_grid(spec, scenario),
             .settings = spec.settings};
+  const auto autocast = std::ranges::find(scenario.axes, "autocast", &Axis::name);
+  plan.definition.autocasts =
+      autocast->choices == autocast_axis().choices &&
+      (plan.grid.find("autocast") != nullptr || contains(plan.grid.draws().columns, "autocast"));
   if (const std::string& axis = plan.settings.compare; !axis.empty()) {
     require_arms(plan.grid, "--compare", axis);
     if (const std::size_t arms = plan.grid.find(axis)->values.size(); arms > max_arms) {
@@ -87,6 +93,7 @@ Spec make_spec(const RunOptions& options) {
     if (!options.fuzz) spec.draws.reset();
   }
   for (const std::string& flag : options.environments) add_environment(spec.definition, flag);
+  for (const std::string& flag : options.impls) add_impl(spec.definition, flag);
   apply_axis_flags(spec, options.axes);
   for (const SettingKey& key : setting_keys()) {
     const auto given = options.settings.find(key.name);
@@ -107,7 +114,8 @@ PlannedRun plan_run(const RunOptions& options, const Interrupts& interrupts) {
   const std::int64_t jobs = parse_jobs(options.jobs);
   const Shard shard = parse_shard(options.shard);
   Spec spec = make_spec(options);
-  const ScenarioInfo scenario = load_scenario(spec, interrupts);
+  ScenarioInfo scenario = load_scenario(spec, interrupts);
+  extend_impl_axis(spec, scenario);
   Plan plan = make_plan(spec, scenario);
   std::vector<Call> calls = JobMaker{plan}.one_call_of_each();
   return {std::move(plan), std::move(calls), std::move(retry), jobs, shard};

@@ -13,9 +13,9 @@
 /// Tensors and operator calls as data, which every kind of worker turns into the same thing.
 namespace ksweep {
 
-inline constexpr std::array dtype_names{"float32", "float64", "float16",   "bfloat16",
-                                        "int64",   "int32",   "int16",     "int8",
-                                        "uint8",   "bool",    "complex64", "complex128"};
+inline constexpr std::array dtype_names{
+    "float32", "float64", "float16", "bfloat16",  "int64",      "int32",         "int16",
+    "int8",    "uint8",   "bool",    "complex64", "complex128", "float8_e4m3fn", "float8_e5m2"};
 
 struct Sparsity {
   std::int64_t sparse_dim = 1;

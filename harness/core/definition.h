@@ -21,6 +21,10 @@ struct Definition {
   /// The names of --env, in order, and their interpreters.
   std::vector<std::pair<std::string, std::string>> environments;
 
+  /// The names of --impl, in order, and their FILE or FILE:FUNCTION.
+  std::vector<std::pair<std::string, std::string>> impls;
+  bool autocasts = false;  ///< The axis `autocast` is ksweep's switch, and not the scenario's own.
+
   /// What a worker loads, a script or a plugin, and the scenario's name in it. `locate` finds them
   /// anew for each command, so they are not stored.
   std::string code;

@@ -81,9 +81,10 @@ struct Record {
   std::optional<Case> inferred_from;
   /// The case's size explains its `oom` or `timeout`, so larger cases may be inferred from it.
   bool conclusive = false;
-  Nanos timeout{};  ///< The limit under which it ran.
-  Nanos wall{};     ///< What it cost, check included.
-  Nanos ended{};    ///< Since 1970.
+  bool check_lacked_memory = false;  ///< Not stored.
+  Nanos timeout{};                   ///< The limit under which it ran.
+  Nanos wall{};                      ///< What it cost, check included.
+  Nanos ended{};                     ///< Since 1970.
   std::int64_t replicate = 0;
   std::string device;
   std::optional<InputDigest> inputs;

@@ -39,6 +39,7 @@ std::vector<std::pair<const char*, std::string>> fixed_settings(Settings setting
           {"--replicates", to_text(settings.replicates)},
           {"--max-replicates", to_text(settings.max_replicates)},
           {"--effect", fmt::format("{:g}%", 100 * settings.effect)},
+          {"--check", settings.strict ? "strict" : "default"},
           {"--trace", to_text(settings.trace)},
           {"--counters", to_text(settings.counters)},
           {"--counter", settings.counter.empty() ? "unset" : join(settings.counter, ",")},

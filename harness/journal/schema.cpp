@@ -36,11 +36,13 @@ void check_shapes(const std::vector<Dimension>& axes, const Draws& draws) {
   if (!sound) throw FormatError("its axes and draws do not fit together");
 }
 
-/// The method is stored as its flag spells it, and `counter` only if there is any.
+/// The method is stored as its flag spells it, and the last three only if they were given.
 Json encode_settings(const Settings& settings) {
   Json json = settings;
   json["method"] = method_setting(settings.method);
   if (!settings.counter.empty()) json["counter"] = settings.counter;
+  if (settings.strict) json["check"] = "strict";
+  if (settings.check_timeout) json["check_timeout_ns"] = settings.check_timeout;
   return json;
 }
 
@@ -48,7 +50,23 @@ Settings decode_settings(Json json) {
   json["method"] = parse_method("method", json.at("method").get<std::string>());
   auto settings = json.get<Settings>();
   settings.counter = json.value("counter", settings.counter);
+  settings.strict = json["check"] == "strict";
+  json["check_timeout_ns"].get_to(settings.check_timeout);
   return settings;
+}
+
+Json encode_definition(const Definition& definition) {
+  Json json = definition;
+  if (!definition.impls.empty()) json["impls"] = definition.impls;
+  if (definition.autocasts) json["autocasts"] = true;
+  return json;
+}
+
+Definition decode_definition(const Json& json) {
+  auto definition = json.get<Definition>();
+  definition.impls = json.value("impls", definition.impls);
+  definition.autocasts = json.value("autocasts", false);
+  return definition;
 }
 
 }  // namespace
@@ -58,7 +76,7 @@ Json encode_header(const Header& header) {
   return {{"format", result_format},
           {"created", header.created},
           {"scenario", plan.scenario},
-          {"definition", plan.definition},
+          {"definition", encode_definition(plan.definition)},
           {"axes", plan.grid.dimensions()},
           {"constraints", plan.grid.constraints()},
           {"exclusions", plan.grid.exclusions()},
@@ -74,7 +92,7 @@ Header decode_header(const Json& json) {
   auto draws = json.at("draws").get<Draws>();
   check_shapes(axes, draws);
   return {.plan = {.scenario = json.at("scenario"),
-                   .definition = json.at("definition"),
+                   .definition = decode_definition(json.at("definition")),
                    .grid = Grid{std::move(axes), json.at("constraints"), json.at("exclusions"),
                                 std::move(draws)},
                    .settings = decode_settings(json.at("settings"))},

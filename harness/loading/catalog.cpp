@@ -52,8 +52,9 @@ ScenarioInfo describe_built_in(const std::string& name) {
 
 ScenarioInfo adopt_operator_scenario(Spec& spec, const fs::path& path) {
   const Spec base = read_spec(path);
-  auto environments = std::exchange(spec.definition, base.definition).environments;
-  spec.definition.environments = std::move(environments);
+  Definition given = std::exchange(spec.definition, base.definition);
+  spec.definition.environments = std::move(given.environments);
+  spec.definition.impls = std::move(given.impls);
   if (spec.fuzzer.empty()) spec.fuzzer = base.fuzzer;
   if (!spec.draws && spec.case_file.empty()) spec.draws = base.draws;
   ScenarioInfo info = describe_operation(base.definition, base.fuzzer);
@@ -123,9 +124,10 @@ Command worker_command(const Definition& definition, const std::string& environm
   for (const auto& [name, python] : definition.environments) {
     if (name == environment) return python_worker(python);
   }
-  return definition.kind() == Kind::python || definition.kind() == Kind::statement
-             ? python_worker("")
-             : cpp_worker();
+  const Kind kind = definition.kind();
+  const bool needs_python = kind == Kind::python || kind == Kind::statement ||
+                            (kind == Kind::operation && !definition.impls.empty());
+  return needs_python ? python_worker("") : cpp_worker();
 }
 
 Definition locate(Definition definition, const Interrupts& interrupts) {

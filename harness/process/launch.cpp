@@ -25,6 +25,7 @@ WorkerOptions worker_options(const Definition& definition, const Settings& setti
                                   .scenario = definition.scenario,
                                   .setup = definition.setup,
                                   .statements = definition.statements,
+                                  .impls = {definition.impls.begin(), definition.impls.end()},
                                   .device = settings.device,
                                   .cpu = host.cpu_model(),
                                   .cache_bytes = host.cache_bytes(),

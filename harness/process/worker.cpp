@@ -100,6 +100,15 @@ Response Worker::prepare(protocol::Prepare& request, Nanos limit) {
   } catch (const InputError& error) {
     return {protocol::Failure{.evidence = error.what()}};
   }
+  const Value* const impl = find_value(request.point, "impl");
+  // An import may have patched what another impl, or its reference, calls.
+  if (impl != nullptr && !impl_.empty() && impl_ != to_text(*impl)) stop();
+  // Importing an impl may compile it, which is no part of a case's timeout.
+  if (impl != nullptr && options_.hello.impls.contains(to_text(*impl))) {
+    impl_ = to_text(*impl);
+    protocol::Reply loaded = call(protocol::LoadImpl{to_text(*impl)}, start_limit).reply;
+    if (std::holds_alternative<protocol::Failure>(loaded)) return {std::move(loaded)};
+  }
   return call(request, limit);
 }
 
@@ -123,6 +132,7 @@ void Worker::release(Nanos limit) {
 
 void Worker::stop() {
   connection_.reset();
+  impl_.clear();
   used_ = holds_case_ = false;
   ++generation_;
 }

@@ -75,6 +75,7 @@ class Worker {
   GpuSharing* sharing_;
   std::unique_ptr<Connection> connection_;
   std::map<std::string, protocol::Overloads> overloads_;
+  std::string impl_;  ///< The added one that the process has imported.
   bool used_ = false;
   bool holds_case_ = false;
   std::size_t generation_ = 1;

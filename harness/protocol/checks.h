@@ -10,6 +10,9 @@
 /// The plain values in which a worker describes tensors, and is told how to compare them.
 namespace ksweep::protocol {
 
+/// Places among a workload's input tensors, or among its parameters.
+using Places = std::vector<std::int64_t>;
+
 /// One input, output or gradient.
 struct Description {
   std::vector<std::int64_t> sizes;
@@ -27,36 +30,72 @@ struct StatedTolerance {
 /// What a workload offers to be checked by.
 struct Checks {
   bool reference = false;
+  bool is_own_reference = false;  ///< The reference is the very function that is timed.
   bool own_check = false;
   bool scores = false;         ///< An accuracy figure or metrics,
   bool scores_output = false;  ///< which are found from an output.
   StatedTolerance tolerance;
 };
 
+/// How to find each element's scale, which starts as the root mean square of the expected tensor.
+struct Scaling {
+  /// Sentinels are left out of it: the elements within a factor of four of the largest, if they are
+  /// at least `least_sentinel`, and `sentinel_gap` times any other. Zero finds none.
+  double least_sentinel = 0;
+  double sentinel_gap = 0;
+  /// It is at most `headroom` times that of any slice, along one dimension, that the element is in.
+  /// Slices count if they have `least_slice` elements and over `least_share` of the whole's scale.
+  double headroom = 0;
+  std::int64_t least_slice = 0;
+  double least_share = 0;
+};
+
 /// An element may be off by `relative` times the sum of its own size and the larger of `magnitude`
-/// and a typical one, plus `slack_weight` times the sum of its own slack and the median one.
+/// and its scale, plus one step, plus `slack_weight` times the sum of its own slack and the median
+/// one. With slack, a slice that is larger than the whole also raises its elements' scale.
 struct Allowance {
   double relative = 1;
   double magnitude = 0;
+  Scaling scaling;
+  double step = 0;  ///< A step is the larger of this and `step_share` of the element.
+  double step_share = 0;
   double slack_weight = 0;
+  bool statistics = false;  ///< Whether to find the deviation's Statistics.
+  /// Indices that select from an input are compared by the values that they select, and may be off
+  /// by this, in place of `relative`. Zero compares them as they are.
+  double selected = 0;
 };
 
 /// By dtype, the distance from the expected value that counts as none.
 using Underflow = std::map<std::string, double>;
 
+/// Of the errors of the finite elements, each over the sum of its element's size and scale.
+struct Statistics {
+  double mean = 0;  ///< Of their sizes.
+  /// The least-squares fits of them to a share of each element, and to a share of its scale.
+  std::array<double, 2> bias{};
+  std::array<double, 2> bias_noise{};  ///< The standard errors of those.
+  double unequal = 0;  ///< The share of elements that differ from the expected ones in their dtype.
+};
+
 /// How far one tensor lies from another. NaN and infinity are equal only to themselves. All zero if
 /// the two have different shapes, or no elements.
 struct Deviation {
   double worst = 0;  ///< The largest error, as a multiple of what its element is allowed.
-  std::int64_t index =
-      0;  ///< Of that element in row-major order, and its real and imaginary parts.
+  /// That element's place in row-major order, and its real and imaginary parts.
+  std::int64_t index = 0;
   std::array<double, 2> found{};
   std::array<double, 2> expected{};
-  double largest_error = 0;
-  double largest = 0;  ///< Of the finite expected elements.
-  double typical = 0;  ///< Their root mean square.
+  double largest_error = 0;     ///< Leaving out the finite errors of sentinels.
+  double largest = 0;           ///< Of the finite expected elements,
+  double largest_ordinary = 0;  ///< and of those that are no sentinels.
+  double typical = 0;           ///< The root mean square of the latter.
   bool any_finite = false;
+  bool all_finite = false;
   double median_slack = 0;
+  /// These are the values that indices select. A repeated or impossible index selects NaN.
+  bool selected = false;
+  Statistics statistics;
 };
 
 /// A comparison that a scenario's own check asked for, measured with a `relative` of 1.
@@ -66,14 +105,6 @@ struct Expectation {
   Description expected;
   StatedTolerance tolerance;
   Deviation deviation;
-};
-
-/// What came of a scenario's own check.
-struct OwnCheck {
-  std::optional<bool> passed;            ///< If it judges for itself, as in Python.
-  std::optional<std::string> assertion;  ///< By which it failed.
-  std::vector<Expectation> expectations;
-  bool saw_gradients = false;
 };
 
 }  // namespace ksweep::protocol

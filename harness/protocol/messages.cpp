@@ -36,14 +36,23 @@ KSWEEP_JSON(Call, name, arguments)
 
 namespace protocol {
 
+constexpr std::array<std::string_view, 3> names_of(Renewal /*any*/) {
+  return {"as_declared", "copies", "new_values"};
+}
+constexpr std::array<std::string_view, 3> names_of(RunReference::Source /*any*/) {
+  return {"drawn", "timed", "anew"};
+}
+
 KSWEEP_JSON(Description, sizes, dtype, text)
 KSWEEP_JSON(StatedTolerance, growth, magnitude, relative)
-KSWEEP_JSON(Checks, reference, own_check, scores, scores_output, tolerance)
-KSWEEP_JSON(Allowance, relative, magnitude, slack_weight)
-KSWEEP_JSON(Deviation, worst, index, found, expected, largest_error, largest, typical, any_finite,
-            median_slack)
+KSWEEP_JSON(Checks, reference, is_own_reference, own_check, scores, scores_output, tolerance)
+KSWEEP_JSON(Scaling, least_sentinel, sentinel_gap, headroom, least_slice, least_share)
+KSWEEP_JSON(Allowance, relative, magnitude, scaling, step, step_share, slack_weight, statistics,
+            selected)
+KSWEEP_JSON(Statistics, mean, bias, bias_noise, unequal)
+KSWEEP_JSON(Deviation, worst, index, found, expected, largest_error, largest, largest_ordinary,
+            typical, any_finite, all_finite, median_slack, selected, statistics)
 KSWEEP_JSON(Expectation, what, actual, expected, tolerance, deviation)
-KSWEEP_JSON(OwnCheck, passed, assertion, expectations, saw_gradients)
 
 KSWEEP_JSON(Failure, outcome, evidence, fatal, gpu_memory, was_refused_memory)
 KSWEEP_JSON(Catalog, scenarios)
@@ -54,24 +63,36 @@ KSWEEP_JSON(Overloads, schemas, dtypes, operators)
 KSWEEP_JSON(Prepared, per_call, flops, bytes, inputs, checks)
 KSWEEP_JSON(Timings, elapsed_ns, host_ns, peak_bytes, untimed_ns, stray_ns, overrun_ns,
             started_early, gpus, trace)
-KSWEEP_JSON(Answer, inputs, outputs, tf32, inputs_changed, own_check)
-KSWEEP_JSON(Gradients, of_inputs, parameters)
+KSWEEP_JSON(Values, inputs, alike, changed)
+KSWEEP_JSON(Answer, outputs, gradients, parameters, unpaired, tf32, overwritten, lazy)
+KSWEEP_JSON(OwnCheck, passed, message, expectations, saw_gradients, parameters)
+KSWEEP_JSON(CallTimes, new_ns, repeated_ns)
+KSWEEP_JSON(Names, names)
+KSWEEP_JSON(Signs, flipped, orthonormal)
 KSWEEP_JSON(Deviations, deviations)
 KSWEEP_JSON(Scores, has_error, error, metrics)
 KSWEEP_JSON(Done, peak_bytes)
 
 KSWEEP_JSON(Describe, code, scenario)
-KSWEEP_JSON(Hello, protocol, code, scenario, setup, statements, device, cpu, cache_bytes, graphs)
+KSWEEP_JSON(Hello, protocol, code, scenario, setup, statements, impls, device, cpu, cache_bytes,
+            graphs)
 KSWEEP_JSON(LimitMemory, bytes)
 KSWEEP_JSON(ListOverloads, name)
-KSWEEP_JSON(Prepare, point, seed, gradient_seed, tensors, call, digest, label)
+KSWEEP_JSON(LoadImpl, name)
+KSWEEP_JSON(Prepare, point, seed, gradient_seed, tensors, call, digest, label, autocast, renewal,
+            salt, kept_calls, reads_outputs)
 KSWEEP_JSON(Measure, warmup, iterations, samples, method, hold, cold, one_by_one, inventory)
 KSWEEP_JSON(Profile, cold, outside)
-KSWEEP_JSON(Run, name, source, own_check, underflow)
-KSWEEP_JSON(RunReference, name, inputs_of, widen, rearrange, nudge, nudge_seed, source, seed)
-KSWEEP_JSON(Differentiate, name, seed)
-KSWEEP_JSON(Compare, actual, expected, allowances)
-KSWEEP_JSON(AddSlack, expected, moved)
+KSWEEP_JSON(Draw, name, salt, only, scale, shift, spikes, spike, keeps_structure)
+KSWEEP_JSON(Run, name, values, gradient_seed, fills_memory)
+KSWEEP_JSON(RunReference, name, values, like, widen, rearrange, autocast, nudge, seed, source)
+KSWEEP_JSON(RunCheck, name, values, of_timed, gradients, allowance, underflow)
+KSWEEP_JSON(TimeValues, values)
+KSWEEP_JSON(Repeat, names, calls, least_calls, limit)
+KSWEEP_JSON(TakeTimed, name)
+KSWEEP_JSON(Compare, actual, expected, allowances, underflow)
+KSWEEP_JSON(AlignSigns, name, actual, expected)
+KSWEEP_JSON(AddSlack, expected, moved, infinite)
 KSWEEP_JSON(Score, name)
 KSWEEP_JSON(Exit, status)
 
@@ -80,13 +101,16 @@ namespace {
 /// The member "type" of a message, in the order of its variant.
 template <typename Message>
 using Types = std::array<std::string_view, std::variant_size_v<Message>>;
-constexpr Types<Request> request_types{
-    "describe",  "survey",  "hello",   "limit_memory",  "list_overloads", "prepare",
-    "measure",   "profile", "run",     "run_reference", "differentiate",  "compare",
-    "add_slack", "score",   "release", "exit"};
-constexpr Types<Reply> reply_types{"failure",   "catalog",    "gpus",    "ready", "cap",
-                                   "overloads", "prepared",   "timings", "trace", "answer",
-                                   "gradients", "deviations", "scores",  "done"};
+constexpr Types<Request> request_types{"describe",       "survey",      "hello",   "limit_memory",
+                                       "list_overloads", "load_impl",   "prepare", "measure",
+                                       "profile",        "draw",        "run",     "run_reference",
+                                       "run_check",      "time_values", "repeat",  "take_timed",
+                                       "poison",         "restore",     "compare", "align_signs",
+                                       "add_slack",      "score",       "release", "exit"};
+constexpr Types<Reply> reply_types{"failure",    "catalog",   "gpus",       "ready", "cap",
+                                   "overloads",  "prepared",  "timings",    "trace", "values",
+                                   "answer",     "own_check", "call_times", "names", "signs",
+                                   "deviations", "scores",    "done"};
 
 template <typename Message>
 std::string encode_as(const Message& message, const Types<Message>& types) {

@@ -17,7 +17,7 @@
 /// What the supervisor and a worker say to each other: one JSON line each way, in turn.
 namespace ksweep::protocol {
 
-inline constexpr int version = 2;
+inline constexpr int version = 3;
 /// The worker's end of the socket. Its standard streams are left to the scenario.
 inline constexpr int worker_descriptor = 3;
 inline constexpr std::size_t max_message_bytes = std::size_t{16} << 20U;
@@ -85,17 +85,47 @@ struct Timings {
   std::optional<profiling::Trace> trace;
 };
 
-struct Answer {
+struct Values {
   std::vector<Description> inputs;
-  std::vector<Description> outputs;
-  bool tf32 = false;            ///< It ran on a GPU, with TF32 allowed.
-  bool inputs_changed = false;  ///< The timed tensors did not hold the values that they got now.
-  OwnCheck own_check;
+  bool alike = true;  ///< They have the number, shapes and dtypes of the original ones.
+  Places changed;     ///< Those that differ from them.
 };
 
-struct Gradients {
-  std::vector<std::optional<Description>> of_inputs;  ///< Empty for one that takes none.
-  std::int64_t parameters = 0;                        ///< The other tensors that backward reaches.
+struct Answer {
+  std::vector<Description> outputs;
+  /// By each input, and then by each parameter of the workload. Empty for one that takes none.
+  std::vector<std::optional<Description>> gradients;
+  /// A parameter is any other tensor that backward reaches. Those of a reference are paired with
+  /// the workload's by their values. It has zeros for the gradients of the `unpaired`.
+  std::int64_t parameters = 0;
+  Places unpaired;
+  bool tf32 = false;   ///< It ran on a GPU, with TF32 allowed.
+  Places overwritten;  ///< The inputs that the call wrote to.
+  std::string lazy;    ///< The type of an output that could put its work off until it is read.
+};
+
+/// What came of a scenario's own check.
+struct OwnCheck {
+  std::optional<bool> passed;  ///< If it judges for itself, as in Python.
+  std::string message;
+  std::vector<Expectation> expectations;
+  bool saw_gradients = false;
+  std::int64_t parameters = 0;  ///< Whose gradients it was not shown with those.
+};
+
+/// What one call took, on the host's clock and until the device was idle.
+struct CallTimes {
+  double new_ns = 0;       ///< On values that it had never had.
+  double repeated_ns = 0;  ///< On the values of the call before, at best.
+};
+
+struct Names {
+  std::vector<std::string> names;
+};
+
+struct Signs {
+  bool flipped = false;
+  bool orthonormal = false;  ///< The flipped vectors of some output are, as in a factorisation.
 };
 
 struct Deviations {
@@ -135,6 +165,7 @@ struct Hello {
   std::string scenario;
   std::string setup;
   std::vector<std::string> statements;
+  std::map<std::string, std::string> impls;
   std::string device;  ///< "cpu" or "cuda:N".
   std::string cpu;     ///< Its model, and the size of its largest cache.
   std::int64_t cache_bytes = 0;
@@ -151,6 +182,15 @@ struct ListOverloads {
   std::string name;
 };
 
+/// Import an impl of Hello's, which may compile something.
+struct LoadImpl {
+  using Reply = Done;
+  std::string name;
+};
+
+/// What each timed call gets for its inputs.
+enum class Renewal : std::uint8_t { as_declared, copies, new_values };
+
 /// Make a case's inputs.
 struct Prepare {
   using Reply = Prepared;
@@ -161,6 +201,11 @@ struct Prepare {
   std::optional<Call> call;                   ///< For an operator, bound to one overload.
   bool digest = false;                        ///< Take checksums of the inputs.
   std::string label;                          ///< Of its NVTX range.
+  std::string autocast;                       ///< The dtype, if forward runs under autocast.
+  Renewal renewal = Renewal::as_declared;
+  std::int64_t salt = 0;        ///< Of the first new values, as in Draw; the rest count up.
+  std::int64_t kept_calls = 0;  ///< So many timed calls on new values are kept for TakeTimed.
+  bool reads_outputs = false;   ///< A timed call includes making plain tensors of lazy outputs.
 };
 
 /// Time `samples` groups of `iterations` calls, after `warmup` such groups.
@@ -184,37 +229,97 @@ struct Profile {
   bool outside = false;  ///< The profiler is around this process, and the Trace stays empty.
 };
 
-/// Call the workload that was timed, and keep its answer under `name`. No Measure may follow.
+// The requests of a check. They keep values and answers by name, and no Measure may follow them.
+
+/// Make values for the inputs, by preparing the case anew with every seed exclusive-ored with
+/// `salt`. The first Draw gives the original values, and the reference and check that are used.
+struct Draw {
+  using Reply = Values;
+  std::string name;
+  std::int64_t salt = 0;
+  Places only;  ///< If there are any, the other inputs keep their original values.
+  /// Floating-point elements are multiplied by `scale`, and get `shift` added.
+  double scale = 1;
+  double shift = 0;
+  /// So many of each input's, from its last on, then get `spike`, half of it, a third and so on.
+  std::int64_t spikes = 0;
+  double spike = 0;
+  /// Zeros among other values stay zero, and a mask of zeros and ones stays as it is.
+  bool keeps_structure = false;
+};
+
+/// Put values into the timed tensors, call the workload that was timed, and copy its outputs at
+/// once.
 struct Run {
   using Reply = Answer;
   std::string name;
-  /// The case made anew. Its values go into the timed tensors, and its reference and check are the
-  /// ones that are used from now on. Another seed gives new values.
-  std::optional<Prepare> source;
-  bool own_check = false;
-  Underflow underflow;
+  std::string values;
+  std::optional<std::int64_t> gradient_seed;  ///< Of the outputs' gradients, to find the others.
+  /// Memory that the call is given has all its bits set, which is NaN. On a GPU that holds only for
+  /// blocks like the first Run's results.
+  bool fills_memory = false;
 };
 
-/// Call the reference on copies of an earlier answer's inputs.
+/// Call the reference on copies of values.
 struct RunReference {
   using Reply = Answer;
   std::string name;
-  std::string inputs_of;
+  std::string values;
+  std::string like;        ///< The answer whose output gradients and parameters it gets, if any.
   bool widen = true;       ///< To float64.
   bool rearrange = false;  ///< Into another memory layout.
-  /// Each element is multiplied by 1 plus or minus this, as `nudge_seed` has it.
+  std::string autocast;
+  /// Each element is moved by a random share of itself: at least half of this, and on average 1.3
+  /// times. `seed` gives the shares, and is then that of the global generators.
   double nudge = 0;
-  std::int64_t nudge_seed = 0;
-  std::optional<Prepare> source;  ///< Use the reference of this, and then
-  std::int64_t seed = 0;          ///< seed the global generators so.
+  std::int64_t seed = 0;
+  /// Whose reference it is: that of the first Draw, of the timed workload, or of the case made
+  /// anew.
+  enum class Source : std::uint8_t { drawn, timed, anew } source = Source::drawn;
 };
 
-/// Add the inputs' gradients to an answer. A reference gets the output gradients of its
-/// `inputs_of`.
-struct Differentiate {
-  using Reply = Gradients;
+/// Give an answer, and these values as its inputs, to the scenario's own check.
+struct RunCheck {
+  using Reply = OwnCheck;
   std::string name;
-  std::int64_t seed = 0;
+  std::string values;
+  bool of_timed = false;   ///< The check of the timed workload, and not of the first Draw.
+  bool gradients = false;  ///< It may differentiate the answer, which can be done once.
+  Allowance allowance;
+  Underflow underflow;
+};
+
+/// Time a call on the original values, then one on these, and then another.
+struct TimeValues {
+  using Reply = CallTimes;
+  std::string values;
+};
+
+/// Make the calls that gave these answers again, in turn. Of each one's results that are not the
+/// very same, the farthest is kept, and its name, NAME + " again", is in the reply.
+struct Repeat {
+  using Reply = Names;
+  std::vector<std::string> names;
+  std::int64_t calls = 0;
+  std::int64_t least_calls = 0;
+  Nanos limit{};  ///< Past those, no call starts after it.
+};
+
+/// Keep the answer of a timed call, and its values, under a name. It fails as `skipped` if none is
+/// left.
+struct TakeTimed {
+  using Reply = Answer;
+  std::string name;
+};
+
+/// Call the workload and negate its outputs where they lie.
+struct Poison {
+  using Reply = Done;
+};
+
+/// Undo Poison, and put the original values into the timed tensors.
+struct Restore {
+  using Reply = Done;
 };
 
 /// Compare two answers: their outputs and then their gradients, as far as there are allowances.
@@ -223,6 +328,16 @@ struct Compare {
   std::string actual;
   std::string expected;
   std::vector<Allowance> allowances;
+  Underflow underflow;
+};
+
+/// Keep a copy of an answer's outputs, in which the rows or the columns of each matrix have the
+/// signs of the expected ones.
+struct AlignSigns {
+  using Reply = Signs;
+  std::string name;
+  std::string actual;
+  std::string expected;
 };
 
 /// Raise the slack of each element of `expected` to its distance from `moved`.
@@ -230,6 +345,7 @@ struct AddSlack {
   using Reply = Done;
   std::string expected;
   std::string moved;
+  bool infinite = false;  ///< Whether an infinite distance counts.
 };
 
 /// Find the scenario's accuracy figure and metrics, from this answer if they need one.
@@ -250,10 +366,12 @@ struct Exit {
 };
 
 using Request =
-    std::variant<Describe, Survey, Hello, LimitMemory, ListOverloads, Prepare, Measure, Profile,
-                 Run, RunReference, Differentiate, Compare, AddSlack, Score, Release, Exit>;
-using Reply = std::variant<Failure, Catalog, Gpus, Ready, Cap, Overloads, Prepared, Timings,
-                           profiling::Trace, Answer, Gradients, Deviations, Scores, Done>;
+    std::variant<Describe, Survey, Hello, LimitMemory, ListOverloads, LoadImpl, Prepare, Measure,
+                 Profile, Draw, Run, RunReference, RunCheck, TimeValues, Repeat, TakeTimed, Poison,
+                 Restore, Compare, AlignSigns, AddSlack, Score, Release, Exit>;
+using Reply =
+    std::variant<Failure, Catalog, Gpus, Ready, Cap, Overloads, Prepared, Timings, profiling::Trace,
+                 Values, Answer, OwnCheck, CallTimes, Names, Signs, Deviations, Scores, Done>;
 
 struct Response {
   Reply reply;  ///< Always answers the request. A death or a timeout is a fatal Failure.

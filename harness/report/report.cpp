@@ -47,7 +47,7 @@ std::string note(const Record& record, const Grid& grid) {
     parts.push_back(first_line(remark, 2 * longest_cell));
   if (!record.evidence.empty()) {
     parts.push_back((record.stage.empty() ? "" : record.stage + ": ") +
-                    first_line(record.evidence, longest_cell));
+                    first_line(record.evidence, 3 * longest_cell));
   }
   return join(parts, ", ");
 }
@@ -240,7 +240,7 @@ std::vector<std::string> footer(const Results& results) {
     if (count > 0) lines.push_back(fmt::format("{} {}", with_commas(count), text));
   };
   add(inferred, "inferred from a smaller case, and not run.");
-  add(unchecked, "unchecked: timed, but never compared with a reference.");
+  add(unchecked, "unchecked: timed, but its answer was not shown to be right.");
   add(unsteady, "unsteady: too few, too scattered or drifting samples. Try a larger --budget.");
   add(throttled,
       "throttled: power, heat or a low clock held the GPU back in some samples, which are kept.");

@@ -6,6 +6,7 @@
 
 #include "harness/cases/scenario_rules.h"
 #include "harness/checking/check.h"
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/journal/results.h"
 #include "harness/sampling/busy_time.h"
@@ -219,17 +220,25 @@ void Attempt::check() {
     record_.wall += response.elapsed;
     return response;
   };
-  const auto result =
-      check_case(job_.request, prepared_, exchange, std::min(settings_->timeout, check_limit));
+  const CheckOptions options{
+      .strict = settings_->strict,
+      .limit = settings_->check_timeout.value_or(std::min(settings_->timeout, check_limit)),
+      .budget = settings_->budget,
+      .call_ns = record_.timing->median_ns};
+  const auto result = check_case(job_.request, prepared_, exchange, options);
   if (const auto* const failure = std::get_if<protocol::Failure>(&result)) {
     fail("check", *failure);
-    if (is_fault(failure->outcome)) return;
-    // A reference that is too large or too slow says nothing against the case.
-    record_.evidence =
-        to_text(std::exchange(record_.outcome, Outcome::ok)) + ": " + record_.evidence;
     return;
   }
   const auto& verdict = std::get<Verdict>(result);
+  if (verdict.retiming && verdict.passed) {
+    retimed_ = job_;
+    retimed_->request = verdict.retiming->request;
+    retimed_->remarks.push_back(verdict.retiming->reason);
+  }
+  append(record_.remarks, job_.remarks);
+  append(record_.remarks, verdict.remarks);
+  record_.check_lacked_memory = verdict.lacked_memory;
   record_.outcome = verdict.passed ? Outcome::ok : Outcome::wrong;
   record_.checked = verdict.checked;
   record_.error = verdict.error;
@@ -255,6 +264,9 @@ Record Attempt::release() {
              peak && record_.timing) {
     record_.timing->peak_bytes = peak;
   }
+  // The worker held many earlier calls' inputs.
+  if (record_.timing && job_.request.renewal == protocol::Renewal::new_values)
+    record_.timing->peak_bytes.reset();
   if (first_.gpus > 1) worker_->stop();  // Or the next case would be taken to use that GPU too.
   return std::move(record_);
 }

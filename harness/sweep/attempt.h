@@ -8,7 +8,8 @@
 
 namespace ksweep {
 
-/// The check comes after the timeout's clock has stopped, and gets at most this long.
+/// The check comes after the timeout's clock has stopped, and each of its steps gets at most
+/// this long, unless --check-timeout says otherwise.
 inline constexpr Nanos check_limit = std::chrono::seconds{10};
 
 /// One try at a case, in steps, so that several can take turns. Once the case has failed, the
@@ -33,6 +34,8 @@ class Attempt {
   [[nodiscard]] Method method() const { return choice_.method; }
   /// Set if the method turned out not to suit the work. The attempt is then void.
   [[nodiscard]] const std::optional<MethodLimit>& fallback() const { return fallback_; }
+  /// Set if the check found that the time is not that of the work: the job that gives it.
+  [[nodiscard]] const std::optional<Job>& retimed() const { return retimed_; }
 
  private:
   [[nodiscard]] Nanos time_left() const { return settings_->timeout - record_.wall; }
@@ -64,6 +67,7 @@ class Attempt {
   int rejections_ = 0;    ///< Readings that were void for another reason.
   std::int64_t invalid_samples_ = 0;
   std::optional<MethodLimit> fallback_;
+  std::optional<Job> retimed_;
 };
 
 }  // namespace ksweep

@@ -72,7 +72,14 @@ void CellRunner::run(const Cell& cell, std::int64_t replicate) {
 
 Worker& CellRunner::worker_for(const Case& point) {
   const Dimension* const arms = plan_->grid.find(plan_->settings.compare);
-  if (arms == nullptr || arms->name == "env") return pool_->worker(environment_of(point));
+  if (arms == nullptr || arms->name == "env") {
+    // Added impls never share a process. Past a few of them, they take turns to start one.
+    const auto added = keys_of(plan_->definition.impls);
+    const Value* const impl = find_value(point, "impl");
+    const auto own = std::ranges::find(added, impl == nullptr ? "" : to_text(*impl));
+    return pool_->worker(environment_of(point),
+                         own == added.end() ? 0 : 1 + static_cast<int>((own - added.begin()) % 7));
+  }
   const auto slot =
       std::ranges::find(arms->values, *find_value(point, arms->name)) - arms->values.begin();
   return pool_->worker(environment_of(point), static_cast<int>(slot));
@@ -111,10 +118,9 @@ std::map<std::size_t, Record> CellRunner::decide(const Group& group, const Metho
     // An earlier case may have leaked, fragmented or corrupted this worker's memory, and the other
     // arms have taken some.
     const bool crowded = points.size() > 1 && record.outcome == Outcome::oom;
-    if (crowded ||
-        (reused[i] && (record.outcome == Outcome::oom || record.outcome == Outcome::crash))) {
+    const bool lacked_memory = record.outcome == Outcome::oom || record.check_lacked_memory;
+    if (crowded || (reused[i] && (lacked_memory || record.outcome == Outcome::crash)))
       record = confirm(record, limit, crowded);
-    }
     // A GPU that takes no new worker was lost, which is not the fault of the case that met it.
     if (pool_->device() != "cpu" && record.outcome != Outcome::ok)
       worker_for(record.point).ensure_started();
@@ -126,15 +132,16 @@ std::map<std::size_t, Record> CellRunner::decide(const Group& group, const Metho
 }
 
 Record CellRunner::confirm(const Record& failure, const MethodLimit& limit, bool crowded) {
-  if (failure.outcome == Outcome::oom) pool_->stop();
+  if (failure.outcome != Outcome::crash) pool_->stop();
   worker_for(failure.point).stop();
   Record second = attempt({failure.point}, limit, 0).at(0);
   second.wall += failure.wall;
-  if (second.outcome == Outcome::ok && second.evidence.empty()) {
+  if (second.outcome == Outcome::ok && !failure.check_lacked_memory) {
     second.evidence = fmt::format(
-        fmt::runtime(crowded ? "timed alone, after {} beside the other arms: {}"
-                             : "passed in a fresh worker, after {} in a reused one: {}"),
-        to_text(failure.outcome), first_line(failure.evidence, 200));
+        fmt::runtime(crowded ? "timed alone, after {} beside the other arms: {}{}"
+                             : "passed in a fresh worker, after {} in a reused one: {}{}"),
+        to_text(failure.outcome), first_line(failure.evidence, 200),
+        second.evidence.empty() ? "" : "; " + second.evidence);
   }
   return second;
 }

@@ -33,7 +33,14 @@ std::vector<Record> run_cases(const std::vector<Arm>& arms, const Settings& sett
   in_turn(&Attempt::check);
 
   const std::vector<Record> records = map_each(attempts, &Attempt::release);
-  return fallback ? run_cases(arms, settings, *fallback, monitor, seed) : records;
+  if (fallback) return run_cases(arms, settings, *fallback, monitor, seed);
+  if (std::ranges::none_of(attempts, [](const Attempt& one) { return one.retimed().has_value(); }))
+    return records;
+
+  std::vector<Arm> retimed = arms;
+  for (std::size_t i = 0; i < arms.size(); ++i)
+    retimed[i].job = attempts[i].retimed().value_or(arms[i].job);
+  return run_cases(retimed, settings, limit, monitor, seed);
 }
 
 bool warm_up_case(Worker& worker, const Job& job, const Settings& settings) {

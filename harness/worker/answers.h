@@ -3,48 +3,56 @@
 #include <ksweep/scenario.h>
 
 #include "harness/protocol/messages.h"
+#include "harness/worker/calls.h"
+#include "harness/worker/renewal.h"
 
 namespace ksweep {
 
-/// One untimed call of a workload, or of its reference.
-struct KeptAnswer {
-  Tensors originals;  ///< The inputs as they were before it.
-  Tensors inputs;
-  Tensors outputs;
-  Tensors output_gradients;
-  Tensors gradients;
-  std::map<std::size_t, at::Tensor> slack;  ///< By place among the outputs and the gradients.
-};
-
-/// Serves the requests of a check, on the answers that it keeps by name.
+/// Serves the requests of a check, on the values and answers that it keeps by name.
 class Answers {
  public:
-  using Preparer = std::function<Workload(const protocol::Prepare&)>;
+  /// What it needs of a case.
+  struct Subject {
+    Workload timed;
+    std::function<Workload()> prepare;  ///< The same case anew.
+    Drawer draw;
+    std::vector<TimedCall> timed_calls;
+    at::Device device;
+    std::string pass;
+    std::int64_t seed = 0;
+  };
 
-  Answers(Workload timed, Preparer prepare, at::Device device, bool differentiates)
-      : timed_(std::move(timed)),
-        source_(timed_),
-        prepare_(std::move(prepare)),
-        device_(device),
-        differentiates_(differentiates) {}
+  explicit Answers(Subject subject) : case_(std::move(subject)), source_(case_.timed) {}
 
+  protocol::Values operator()(const protocol::Draw& request);
   protocol::Answer operator()(const protocol::Run& request);
   protocol::Answer operator()(const protocol::RunReference& request);
-  protocol::Gradients operator()(const protocol::Differentiate& request);
+  protocol::OwnCheck operator()(const protocol::RunCheck& request);
+  protocol::CallTimes operator()(const protocol::TimeValues& request);
+  protocol::Names operator()(const protocol::Repeat& request);
+  protocol::Answer operator()(const protocol::TakeTimed& request);
+  protocol::Done operator()(const protocol::Poison& request);
+  protocol::Done operator()(const protocol::Restore& request);
   protocol::Deviations operator()(const protocol::Compare& request);
+  protocol::Signs operator()(const protocol::AlignSigns& request);
   protocol::Done operator()(const protocol::AddSlack& request);
   protocol::Scores operator()(const protocol::Score& request);
 
  private:
-  protocol::Answer call(const Function& function, KeptAnswer& answer) const;
+  Tensors draw_originals();
+  [[nodiscard]] Tensors unshared(Tensors drawn) const;
+  Tensors stage(const std::string& values, const protocol::Places& always = {});
+  KeptAnswer answer_to(const std::string& values);
+  double time_call(const std::string& values, const protocol::Places& always);
 
-  Workload timed_;
-  Workload source_;
-  Preparer prepare_;
-  at::Device device_;
-  bool differentiates_;
-  protocol::Underflow underflow_;
+  Subject case_;
+  Workload source_;      ///< Whose reference and check are used.
+  Tensors inputs_;       ///< The timed tensors.
+  Tensors first_parts_;  ///< Of the first answer.
+  std::string original_;
+  std::map<std::string, Tensors> values_;
   std::map<std::string, KeptAnswer> kept_;
+  std::vector<std::pair<at::Tensor, at::Tensor>> poisoned_;  ///< Outputs, and what they held.
 };
 
 }  // namespace ksweep

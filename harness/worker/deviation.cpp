@@ -1,45 +1,57 @@
 #include "harness/worker/deviation.h"
 
-#include <ATen/ops/isfinite.h>
-#include <ATen/ops/linalg_vector_norm.h>
-#include <ATen/ops/where.h>
+#include <ATen/ops/stack.h>
 
 #include <algorithm>
 #include <cmath>
 #include <limits>
 
+#include "harness/worker/scales.h"
 #include "harness/worker/tensors.h"
 
 namespace ksweep {
 namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
-/// Large tensors are compared in pieces, so that the check needs little memory of its own.
-constexpr std::int64_t piece = std::int64_t{1} << 20;
-
-at::ScalarType widest(const at::Tensor& tensor) {
-  return tensor.is_complex() ? at::kComplexDouble : at::kDouble;
-}
-
-at::Tensor finite_magnitudes(const at::Tensor& tensor) {
-  return tensor.to(widest(tensor)).abs().nan_to_num_(0, 0, 0);
-}
 
 std::array<double, 2> parts_of(const at::Tensor& element) {
   const c10::complex<double> number = element.item().toComplexDouble();
   return {number.real(), number.imag()};
 }
 
-protocol::Deviation sizes_of(const at::Tensor& flat) {
-  protocol::Deviation found;
-  for (const at::Tensor& part : flat.split(piece)) {
-    const at::Tensor sizes = finite_magnitudes(part);
-    found.largest = std::max(found.largest, sizes.max().item<double>());
-    found.typical = std::hypot(found.typical, at::linalg_vector_norm(sizes).item<double>());
-    found.any_finite =
-        found.any_finite || found.largest > 0 || at::isfinite(part).any().item<bool>();
+/// The sums from which Statistics follow. `size` is infinite for an element that is left out.
+at::Tensor moments(const at::Tensor& got, const at::Tensor& want, const at::Tensor& error,
+                   const at::Tensor& size, const at::Tensor& scale) {
+  const at::Tensor weight =
+      size.add(scale).reciprocal_().nan_to_num_(0, 0).masked_fill_(error.isinf(), 0);
+  const at::Tensor relative = error.nan_to_num(0, 0).mul_(weight);
+  const at::Tensor shared = weight.mul(scale);
+  at::Tensor own = weight.new_zeros(weight.sizes());
+  if (!got.is_complex() && !want.is_complex()) {
+    own = want.to(at::kDouble).nan_to_num(0, 0, 0);
+    relative.copysign_(got.to(at::kDouble).sub(own));
+    own.mul_(weight);
   }
-  found.typical /= std::sqrt(static_cast<double>(flat.numel()));
+  const at::Tensor unequal =
+      error.gt(0).logical_and_(got.to(widest(got)).ne(want.to(got.scalar_type()).to(widest(got))));
+  return at::stack({weight.count_nonzero().to(at::kDouble), unequal.sum().to(at::kDouble),
+                    relative.abs().sum(), relative.dot(relative), relative.dot(own), own.dot(own),
+                    relative.dot(shared), shared.dot(shared)});
+}
+
+protocol::Statistics statistics(const at::Tensor& moments, std::int64_t elements, bool is_real) {
+  const auto sum = [all = moments.cpu()](int place) { return all[place].item<double>(); };
+  const double count = sum(0);
+  protocol::Statistics found{.mean = sum(2) / std::max(count, 1.0),
+                             .unequal = sum(1) / static_cast<double>(elements)};
+  for (int fit = 0; fit < 2 && is_real; ++fit) {
+    const double product = sum(4 + (2 * fit));
+    const double norm = sum(5 + (2 * fit));
+    if (norm <= 0) continue;
+    found.bias.at(fit) = product / norm;
+    found.bias_noise.at(fit) =
+        std::sqrt(std::max(0.0, sum(3) - (product * product / norm)) / count / norm);
+  }
   return found;
 }
 
@@ -66,7 +78,7 @@ at::Tensor distances(const at::Tensor& actual, const at::Tensor& expected,
   if (const auto least = underflow.find(dtype_name(actual.scalar_type()));
       least != underflow.end() && expected.is_floating_point()) {
     // A right answer overflows and underflows where its dtype must.
-    same.logical_or_(actual.isinf().logical_and_(actual.eq(expected.to(actual.scalar_type()))));
+    same.logical_or_(found.isinf().logical_and_(actual.eq(expected.to(actual.scalar_type()))));
     same.logical_or_(distance.le(least->second));
   }
   return distance.nan_to_num_(infinity, infinity)
@@ -78,28 +90,45 @@ protocol::Deviation deviation(const at::Tensor& actual, const at::Tensor& expect
                               const protocol::Underflow& underflow, const at::Tensor& slack) {
   if (actual.sizes() != expected.sizes() || actual.numel() == 0) return {};
   const at::Tensor got = dense(actual.detach()).reshape(-1);
-  const at::Tensor want = dense(expected.detach()).to(got.device()).reshape(-1);
-  const at::Tensor give = slack.defined() ? slack.to(got.device()).reshape(-1) : slack;
-  protocol::Deviation found = sizes_of(want);
+  const at::Tensor shaped = dense(expected.detach()).to(got.device());
+  const at::Tensor want = shaped.reshape(-1);
+  auto [found, shares] = find_scales(shaped, allowance);
+  const at::Tensor give = slack.defined() && allowance.slack_weight > 0
+                              ? slack.to(got.device()).reshape(-1)
+                              : at::Tensor{};
   if (give.defined()) found.median_slack = give.median().item<double>();
 
-  for (std::int64_t start = 0; start < got.numel(); start += piece) {
-    const at::Tensor wanted = want.slice(0, start, start + piece);
-    const at::Tensor error = distances(got.slice(0, start, start + piece), wanted, underflow);
-    found.largest_error = std::max(found.largest_error, error.max().item<double>());
-    const at::Tensor allowed = finite_magnitudes(wanted)
-                                   .add_(std::max(found.typical, allowance.magnitude))
-                                   .mul_(allowance.relative);
+  const at::Tensor one = got.new_ones({}, at::kDouble);
+  const at::Tensor sums = one.new_zeros({allowance.statistics ? 8 : 0});
+  // In pieces, which need little memory and on the CPU stay in its cache.
+  const std::int64_t length = got.is_cuda() ? 4'194'304 : 65'536;
+  for (std::int64_t start = 0; start < got.numel(); start += length) {
+    const auto piece = [&](const at::Tensor& flat) { return flat.slice(0, start, start + length); };
+    const at::Tensor error = distances(piece(got), piece(want), underflow);
+    const at::Tensor size = magnitudes(piece(want));
+    const at::Tensor counted =
+        found.largest_ordinary < found.largest
+            ? error.masked_fill(size.gt(found.largest_ordinary).logical_and_(error.isfinite()), 0)
+            : error;
+    found.largest_error = std::max(found.largest_error, counted.max().item<double>());
+    const at::Tensor share = shares.defined() ? piece(shares) : one;
+    const at::Tensor scale = share.mul(found.typical).clamp_min_(allowance.magnitude);
+    const at::Tensor allowed = size.add(scale).mul_(allowance.relative);
+    if (allowance.step > 0) allowed.add_(size.mul(allowance.step_share).clamp_min_(allowance.step));
     if (give.defined())
-      allowed.add_(give.slice(0, start, start + piece).add(found.median_slack),
-                   allowance.slack_weight);
+      allowed.add_(piece(give).add(share, found.median_slack), allowance.slack_weight);
+    if (allowance.statistics)
+      sums.add_(moments(piece(got), piece(want), error,
+                        size.masked_fill_(size.gt(found.largest_ordinary), infinity), scale));
     const auto [worst, index] = error.div_(allowed).nan_to_num_(0, infinity).max(0);
     if (worst.item<double>() <= found.worst) continue;
     found.worst = worst.item<double>();
     found.index = start + index.item<std::int64_t>();
-    found.found = parts_of(got[found.index]);
-    found.expected = parts_of(want[found.index]);
   }
+  found.found = parts_of(got[found.index]);
+  found.expected = parts_of(want[found.index]);
+  if (allowance.statistics)
+    found.statistics = statistics(sums, got.numel(), !got.is_complex() && !want.is_complex());
   return found;
 }
 

@@ -7,6 +7,7 @@
 #include "harness/worker/deviation.h"
 #include "harness/worker/operator_workload.h"
 #include "harness/worker/tensors.h"
+#include "harness/worker/values.h"
 
 namespace ksweep {
 namespace {
@@ -37,21 +38,44 @@ void set_switches(const CaseParams& params) {
 LiveCase::LiveCase(const Scenario& scenario, const protocol::Prepare& request, at::Device device)
     : scenario_(&scenario), request_(request), params_(request.point, device) {
   set_switches(params_);
-  workload_ = prepare(request);
+  workload_ = prepare(0);
   if (!workload_.run) throw std::invalid_argument("the scenario's Workload needs a .run");
   // Without a `pass` axis the code runs as it was written, and may do its own backward.
   if (find_value(request.point, "pass") != nullptr)
     c10::GradMode::set_enabled(params_.pass() != "fwd");
-  work_ = make_timed_work(workload_, params_.pass(), request.gradient_seed);
+  Renewal& renewal = renewal_.emplace(to_call(request.kept_calls > 0), request_,
+                                      std::bind_front(&LiveCase::draw, this));
+  std::function<void(Backward)> observe;
+  if (request.kept_calls > 0) observe = std::bind_front(&Renewal::record, &renewal);
+  work_ = make_timed_work(renewal.timed_workload(), params_.pass(), request.gradient_seed, observe);
 }
 
-Workload LiveCase::prepare(const protocol::Prepare& request) const {
+Workload LiveCase::prepare(std::int64_t salt) const {
+  const protocol::Prepare request = salted(request_, salt);
   const c10::AutoGradMode as_at_first{true};
   at::manual_seed(request.seed);  // For a scenario that calls at::randn itself.
   if (request.call) return operator_workload(*request.call, params_);
   SeededInputs inputs{request.seed, "inputs", at::device(params_.device()).dtype(params_.dtype()),
                       request.tensors};
   return scenario_->prepare(params_, inputs);
+}
+
+Tensors LiveCase::draw(std::int64_t salt) const {
+  if (!workload_.fresh) return prepare(salt).inputs;
+  at::manual_seed(salted(request_.seed, salt));
+  return workload_.fresh({});
+}
+
+bool LiveCase::is_own_reference() const {
+  return request_.call && has_float64_kernel(*request_.call);
+}
+
+/// Only an operator's reference returns its results that are numbers.
+Workload LiveCase::to_call(bool for_answers) const {
+  Workload workload = workload_;
+  workload.run = autocasting(for_answers && is_own_reference() ? workload.reference : workload.run,
+                             request_.autocast, params_.device());
+  return workload;
 }
 
 protocol::Prepared LiveCase::summary() const {
@@ -61,6 +85,7 @@ protocol::Prepared LiveCase::summary() const {
           .bytes = workload_.bytes,
           .inputs = request_.digest ? std::optional{digest_of(workload_.inputs)} : std::nullopt,
           .checks = {.reference = static_cast<bool>(workload_.reference),
+                     .is_own_reference = is_own_reference(),
                      .own_check = static_cast<bool>(workload_.check),
                      .scores = scores,
                      .scores_output = scores,
@@ -70,9 +95,13 @@ protocol::Prepared LiveCase::summary() const {
 Answers& LiveCase::answers() {
   if (answers_) return *answers_;
   work_ = {};
-  if (request_.call) workload_.run = workload_.reference;
-  return answers_.emplace(workload_, std::bind_front(&LiveCase::prepare, this), params_.device(),
-                          params_.pass() != "fwd");
+  return answers_.emplace(Answers::Subject{.timed = to_call(true),
+                                           .prepare = [this] { return prepare(0); },
+                                           .draw = std::bind_front(&LiveCase::draw, this),
+                                           .timed_calls = renewal_.value().finish(),
+                                           .device = params_.device(),
+                                           .pass = params_.pass(),
+                                           .seed = request_.seed});
 }
 
 }  // namespace ksweep

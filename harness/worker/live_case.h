@@ -6,6 +6,7 @@
 #include "harness/worker/answers.h"
 #include "harness/worker/case_inputs.h"
 #include "harness/worker/passes.h"
+#include "harness/worker/renewal.h"
 
 namespace ksweep {
 
@@ -22,12 +23,16 @@ class LiveCase {
   Answers& answers();
 
  private:
-  [[nodiscard]] Workload prepare(const protocol::Prepare& request) const;
+  [[nodiscard]] Workload prepare(std::int64_t salt) const;
+  [[nodiscard]] Tensors draw(std::int64_t salt) const;
+  [[nodiscard]] bool is_own_reference() const;
+  [[nodiscard]] Workload to_call(bool for_answers) const;
 
   const Scenario* scenario_;
   protocol::Prepare request_;
   CaseParams params_;
   Workload workload_;
+  std::optional<Renewal> renewal_;
   TimedWork work_;
   std::optional<Answers> answers_;
 };

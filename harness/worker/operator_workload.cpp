@@ -100,6 +100,13 @@ class BoundCall {
   std::vector<Place> places_;
 };
 
+/// Of two matrices, their scales, and perhaps a bias.
+at::Tensor scaled_mm(const Tensors& in) {
+  const at::Tensor product =
+      in.at(0).to(at::kDouble).mul(in.at(2)).mm(in[1].to(at::kDouble).mul(in.at(3)));
+  return in.size() > 4 ? product.add(in[4]) : product;
+}
+
 }  // namespace
 
 protocol::Overloads list_overloads(const std::string& name) {
@@ -115,6 +122,8 @@ protocol::Overloads list_overloads(const std::string& name) {
   return found;
 }
 
+bool has_float64_kernel(const Call& call) { return !call.name.starts_with("aten::_scaled_mm."); }
+
 Workload operator_workload(const Call& call, const Params& params) {
   const std::size_t dot = call.name.find('.');
   const auto bound = std::make_shared<const BoundCall>(
@@ -124,7 +133,10 @@ Workload operator_workload(const Call& call, const Params& params) {
   return {.run = [bound](const Tensors& inputs) { return (*bound)(inputs, false); },
           .inputs = bound->inputs,
           .in_place = bound->in_place,
-          .reference = [bound](const Tensors& inputs) { return (*bound)(inputs, true); }};
+          .reference = has_float64_kernel(call) ? Function{[bound](const Tensors& inputs) {
+            return (*bound)(inputs, true);
+          }}
+                                                : Function{scaled_mm}};
 }
 
 }  // namespace ksweep

@@ -1,6 +1,5 @@
 #include "harness/worker/passes.h"
 
-#include <ATen/ops/zeros_like.h>
 #include <torch/csrc/autograd/autograd.h>
 #include <torch/csrc/autograd/functions/accumulate_grad.h>
 
@@ -12,27 +11,12 @@
 namespace ksweep {
 namespace {
 
-bool takes_gradient(const at::Tensor& tensor) { return tensor.defined() && tensor.requires_grad(); }
-
-/// Those of `tensors` whose counterpart in `guide` takes a gradient.
-Tensors select(const Tensors& tensors, const Tensors& guide) {
-  Tensors chosen;
-  for (std::size_t i = 0; i < guide.size(); ++i) {
-    if (takes_gradient(guide[i])) chosen.push_back(tensors.at(i));
+/// An output's shape may change with the values. Making a new gradient would be timed.
+void fit_seeds(Tensors& seeds, const Tensors& roots) {
+  for (std::size_t i = 0; i < std::min(seeds.size(), roots.size()); ++i) {
+    if (seeds[i].sizes() != roots[i].sizes())
+      seeds[i] = seeds[i].new_ones({}).expand(roots[i].sizes());
   }
-  return chosen;
-}
-
-Tensors roots_of(const Tensors& outputs) {
-  Tensors roots = select(outputs, outputs);
-  if (roots.empty()) throw Skip{"no output has a gradient by the inputs"};
-  return roots;
-}
-
-Tensors differentiate(const Tensors& roots, const Tensors& leaves, const Tensors& seeds,
-                      bool retain_graph) {
-  return torch::autograd::grad(roots, leaves, seeds, retain_graph, /*create_graph=*/false,
-                               /*allow_unused=*/true);
 }
 
 /// What a call works on.
@@ -46,9 +30,9 @@ class Stage {
     if (workload_->reset) workload_->reset();
     const Tensors inputs = workload_->fresh ? workload_->fresh({}) : workload_->inputs;
     if (differentiates_) require_gradients(inputs);
-    leaves = select(inputs, inputs);
+    leaves = wanting_gradients(inputs);
     if (parameters_) append(leaves, *parameters_);
-    arguments = arguments_for(*workload_, inputs);
+    arguments = workload_->in_place ? map_each(inputs, strided_copy) : inputs;
   }
 
   Tensors forward() {
@@ -72,10 +56,6 @@ class Stage {
 };
 
 }  // namespace
-
-Tensors arguments_for(const Workload& workload, const Tensors& inputs) {
-  return workload.in_place ? map_each(inputs, strided_copy) : inputs;
-}
 
 void require_gradients(const Tensors& inputs) {
   for (const at::Tensor& input : inputs) {
@@ -101,40 +81,33 @@ Tensors parameters_of(const Tensors& outputs, const Tensors& inputs) {
   return found;
 }
 
+Tensors wanting_gradients(Tensors tensors) {
+  std::erase_if(tensors,
+                [](const at::Tensor& one) { return !one.defined() || !one.requires_grad(); });
+  return tensors;
+}
+
+Tensors roots_of(const Tensors& outputs) {
+  Tensors roots = wanting_gradients(outputs);
+  if (roots.empty()) throw Skip{"no output has a gradient by the inputs"};
+  return roots;
+}
+
+Tensors propagate(const Tensors& roots, const Tensors& leaves, const Tensors& seeds,
+                  bool retain_graph) {
+  return torch::autograd::grad(roots, leaves, seeds, retain_graph, /*create_graph=*/false,
+                               /*allow_unused=*/true);
+}
+
 Tensors random_gradients(const Tensors& outputs, std::int64_t seed) {
-  Tensors gradients(outputs.size());
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    const at::Tensor& output = outputs[i];
-    if (!is_inexact(output)) continue;
-    gradients[i] = make_tensor({.sizes = output.sizes().vec(), .seed = seed++},
-                               output.options().layout(at::kStrided));
-    if (output.is_sparse()) gradients[i] = gradients[i].sparse_mask(output.detach().coalesce());
-  }
-  return gradients;
+  return map_each(outputs, [&seed](const at::Tensor& output) {
+    const at::Tensor gradient = normal_like(output, output.scalar_type(), seed++);
+    return output.is_sparse() ? gradient.sparse_mask(output.detach().coalesce()) : gradient;
+  });
 }
 
-Tensors input_gradients(const Tensors& outputs, const Tensors& inputs,
-                        const Tensors& output_gradients) {
-  Tensors seeds(outputs.size());
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    if (takes_gradient(outputs[i])) seeds[i] = output_gradients.at(i).to(outputs[i].scalar_type());
-  }
-  const Tensors roots = roots_of(outputs);
-  const Tensors leaves = select(inputs, inputs);
-  const Tensors found =
-      leaves.empty() ? leaves
-                     : differentiate(roots, leaves, select(seeds, outputs), /*retain_graph=*/false);
-  Tensors gradients(inputs.size());
-  auto next = found.begin();
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (!takes_gradient(inputs[i])) continue;
-    gradients[i] = next->defined() ? *next : at::zeros_like(inputs[i]);
-    ++next;
-  }
-  return gradients;
-}
-
-TimedWork make_timed_work(const Workload& workload, const std::string& pass, std::int64_t seed) {
+TimedWork make_timed_work(const Workload& workload, const std::string& pass, std::int64_t seed,
+                          const std::function<void(Backward)>& observe) {
   if (pass != "fwd" && pass != "bwd" && pass != "fwd_bwd") {
     throw std::invalid_argument("pass " + pass + " must be fwd, bwd or fwd_bwd");
   }
@@ -158,9 +131,13 @@ TimedWork make_timed_work(const Workload& workload, const std::string& pass, std
   if (pass == "bwd" || !workload.loss) stage->roots = stage->forward();
   if (!workload.loss) stage->seeds = random_gradients(stage->roots, seed);
   if (pass == "fwd_bwd") stage->roots.clear();
-  work.loop = [stage, retain = pass == "bwd"](std::int64_t calls) {
+  work.loop = [stage, observe, retain = pass == "bwd"](std::int64_t calls) {
     for (std::int64_t i = 0; i < calls; ++i) {
-      differentiate(retain ? stage->roots : stage->forward(), stage->leaves, stage->seeds, retain);
+      const Tensors& roots = retain ? stage->roots : stage->forward();
+      fit_seeds(stage->seeds, roots);
+      Tensors found = propagate(roots, stage->leaves, stage->seeds, retain);
+      if (observe && !stage->seeds.empty())
+        observe({stage->seeds, stage->leaves, std::move(found)});
     }
   };
   return work;

@@ -6,25 +6,34 @@
 
 namespace ksweep {
 
+/// One backward pass: the gradients of the outputs that took one, what they were propagated to, and
+/// what came of it.
+struct Backward {
+  Tensors seeds;
+  Tensors leaves;
+  Tensors found;
+};
+
 /// The work of "fwd", "bwd" or "fwd_bwd". For "bwd", forward runs outside the loop.
 /// `seed` gives the outputs' gradients where the workload has no loss.
-TimedWork make_timed_work(const Workload& workload, const std::string& pass, std::int64_t seed);
-
-/// `inputs` themselves, or copies for a workload that writes to them.
-Tensors arguments_for(const Workload& workload, const Tensors& inputs);
+TimedWork make_timed_work(const Workload& workload, const std::string& pass, std::int64_t seed,
+                          const std::function<void(Backward)>& observe = {});
 
 /// Marks the floating-point inputs as wanting gradients.
 void require_gradients(const Tensors& inputs);
 
-/// A gradient for each input, undefined for one that takes none and zero for one that is unused.
-/// Nothing accumulates in `.grad`.
-Tensors input_gradients(const Tensors& outputs, const Tensors& inputs,
-                        const Tensors& output_gradients);
+Tensors wanting_gradients(Tensors tensors);
+/// The outputs that want gradients. Throws Skip if none does.
+Tensors roots_of(const Tensors& outputs);
+
+/// Undefined for a leaf that is unused. Nothing accumulates in `.grad`.
+Tensors propagate(const Tensors& roots, const Tensors& leaves, const Tensors& seeds,
+                  bool retain_graph);
 
 /// All else that backward from `outputs` would reach, such as a module's weights.
 Tensors parameters_of(const Tensors& outputs, const Tensors& inputs);
 
-/// Random gradients for the floating-point outputs, undefined for the rest.
+/// One for each of these floating-point outputs.
 Tensors random_gradients(const Tensors& outputs, std::int64_t seed);
 
 }  // namespace ksweep

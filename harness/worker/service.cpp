@@ -59,6 +59,10 @@ class Handlers {
     return list_overloads(request.name);
   }
 
+  protocol::Reply operator()(const protocol::LoadImpl& /*request*/) const {
+    throw std::runtime_error("only a Python worker takes --impl");
+  }
+
   protocol::Reply operator()(const protocol::Prepare& request) {
     const at::Device place{device().name()};
     drop_case();

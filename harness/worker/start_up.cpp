@@ -22,7 +22,7 @@ void load_libraries(at::Device device) {
   const at::Tensor matrix = at::eye(8, at::device(device)).requires_grad_(true);
   const at::Tensor solved = at::linalg_solve_triangular(matrix, matrix.mm(matrix), /*upper=*/true);
   const at::Tensor product = at::linalg_householder_product(solved, matrix[0].mul(0.5));
-  input_gradients({product}, {matrix}, {matrix.detach()});
+  propagate({product}, {matrix}, {matrix.detach()}, /*retain_graph=*/false);
 }
 
 std::string torch_directory() {

@@ -87,8 +87,8 @@ at::Tensor strided_copy(const at::Tensor& tensor) {
 }
 
 at::Tensor widened_copy(const at::Tensor& tensor) {
-  const at::ScalarType wide = tensor.is_complex() ? at::kComplexDouble : at::kDouble;
-  return tensor.detach().to(is_inexact(tensor) ? wide : tensor.scalar_type(), false, /*copy=*/true);
+  return tensor.detach().to(is_inexact(tensor) ? widest(tensor) : tensor.scalar_type(), false,
+                            /*copy=*/true);
 }
 
 at::Tensor rearranged(const at::Tensor& tensor) {
@@ -125,6 +125,50 @@ InputDigest digest_of(const std::vector<at::Tensor>& tensors) {
 
 void wait_for(at::Device device) {
   if (device.is_cuda()) at::accelerator::synchronizeDevice(device.index());
+}
+
+Tensors snapshot(const Tensors& tensors) {
+  return map_each(tensors, [](const at::Tensor& one) { return one.defined() ? one.clone() : one; });
+}
+
+bool are_identical(const at::Tensor& first, const at::Tensor& second) {
+  if (first.sizes() != second.sizes() || first.dtype() != second.dtype()) return false;
+  if (!is_plain(first) || !is_plain(second)) {
+    const at::Tensor one = first.detach().to_sparse();
+    const at::Tensor other = second.detach().to_sparse();
+    return are_identical(one._indices(), other._indices()) &&
+           are_identical(one._values(), other._values());
+  }
+  // float8 has few operators.
+  if (first.element_size() == 1) return first.view(at::kByte).equal(second.view(at::kByte));
+  if (first.equal(second)) return true;
+  // The first element usually tells, which saves looking at the rest.
+  const at::Tensor corner = first.detach().as_strided({}, {});
+  if (!corner.equal(second.detach().as_strided({}, {})) && corner.equal(corner)) return false;
+  return first.eq(second)
+      .logical_or_(first.isnan().logical_and_(second.isnan()))
+      .all()
+      .item<bool>();
+}
+
+at::Tensor unexpanded(at::Tensor tensor, const at::Tensor& like) {
+  for (std::int64_t dim = 0; dim < like.dim(); ++dim) {
+    if (like.stride(dim) == 0 && like.size(dim) > 1) tensor = tensor.narrow(dim, 0, 1);
+  }
+  return tensor;
+}
+
+at::Tensor normal_like(const at::Tensor& tensor, at::ScalarType type, std::int64_t seed) {
+  return make_tensor({.sizes = tensor.sizes().vec(), .seed = seed},
+                     at::device(tensor.device()).dtype(type));
+}
+
+at::ScalarType widest(const at::Tensor& tensor) {
+  return tensor.is_complex() ? at::kComplexDouble : at::kDouble;
+}
+
+bool is_plain(const at::Tensor& tensor) {
+  return tensor.layout() == at::kStrided && !tensor.is_nested();
 }
 
 at::Tensor dense(const at::Tensor& tensor) {

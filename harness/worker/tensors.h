@@ -37,6 +37,22 @@ Tensors run_to_completion(at::Device device, const Action& action) {
   return results;
 }
 
+/// Copies that nothing can change later, through which gradients flow.
+Tensors snapshot(const Tensors& tensors);
+
+/// NaN is identical to itself.
+bool are_identical(const at::Tensor& first, const at::Tensor& second);
+
+/// Cut to one element along each dimension in which `like` repeats one.
+at::Tensor unexpanded(at::Tensor tensor, const at::Tensor& like);
+
+/// Standard normal values of its shape, on its device.
+at::Tensor normal_like(const at::Tensor& tensor, at::ScalarType type, std::int64_t seed);
+
+/// float64, or complex128.
+at::ScalarType widest(const at::Tensor& tensor);
+/// Whether it is just strided memory.
+bool is_plain(const at::Tensor& tensor);
 at::Tensor dense(const at::Tensor& tensor);
 bool is_inexact(const at::Tensor& tensor);
 

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 
 from running import CELLS, PEER, PEER_SETUP, main, report, sweep
 from scale import jobs, scale, timed
@@ -126,28 +127,44 @@ def statement(build):
     return met
 
 
-def efficiency(build):
-    """The worker's NVTX ranges say when it was making inputs, calling or checking."""
+def matmul_phases(build, *flags):
+    """The share of 500 fuzzed matmuls that the worker spent in each of its NVTX ranges."""
     recorder = build / "tests/nvtx_recorder.so"
     if not recorder.exists():
-        print("Efficiency is not measured: this build has no NVTX.\n")
-        return True
+        print("Not measured: this build has no NVTX.\n")
+        return None
     with tempfile.NamedTemporaryFile("r") as log:
         env = os.environ | {"NVTX_INJECTION64_PATH": str(recorder), "NVTX_LOG": log.name}
-        sweep(build, "matmul", "--fuzz", "500", "--budget", "20ms", env=env)
+        sweep(build, "matmul", "--fuzz", "500", *flags, env=env)
         events = [line.split() for line in log]
-    # The measuring of the device's peaks counts against it.
+    # The measuring of the device's peaks counts against them all.
     phases, in_case = {}, False
     for stamp, _, number, *name in (event for event in events if event[1] == "start"):
         if len(name) > 1:
             in_case = "peak=true" not in name
         elif in_case and name != ["ksweep@sample"]:
-            phases[number] = int(stamp)
-    busy = sum(int(e[0]) - phases[e[2]] for e in events if e[1] == "end" and e[2] in phases)
-    share = busy / (int(events[-1][0]) - int(events[0][0]))
+            phases[number] = (name[0], int(stamp))
+    shares, whole = Counter(), int(events[-1][0]) - int(events[0][0])
+    for stamp, kind, number, *_ in events:
+        if kind == "end" and number in phases:
+            shares[phases[number][0]] += (int(stamp) - phases[number][1]) / whole
+    return shares
+
+
+def efficiency(build):
+    if not (shares := matmul_phases(build, "--budget", "20ms")):
+        return True
+    share = shares.total()
     return report(
         f"500 fuzzed matmuls: {share:.1%} in work, inputs and checks", "70%", share >= 0.7
     )
+
+
+def checking(build):
+    if not (shares := matmul_phases(build)):
+        return True
+    added = shares["ksweep@check"] / (1 - shares["ksweep@check"])
+    return report(f"Checks add {added:.1%} to 500 fuzzed matmuls", "25% at most", 0 < added <= 0.25)
 
 
 def plot(build):
@@ -169,6 +186,7 @@ if __name__ == "__main__":
         agreement,
         statement,
         efficiency,
+        checking,
         itself,
         slowdowns,
         needle,

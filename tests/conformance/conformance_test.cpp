@@ -69,12 +69,13 @@ class Side {
 };
 
 void expect_row(const Row& row, const Record& record, const char* worker) {
-  SCOPED_TRACE(std::string{worker} + " " + to_text(record.point) + ": " +
-               first_line(record.evidence, 200));
-  EXPECT_EQ(to_text(record.outcome), row.outcome);
-  EXPECT_EQ(to_text(record.checked), row.checked);
-  EXPECT_TRUE(row.remark.empty() ? record.evidence.empty()
-                                 : record.evidence.find(row.remark) != std::string::npos);
+  const std::string said = record.evidence + join(record.remarks, ", ");
+  const bool says_it =
+      row.remark.empty() ? record.evidence.empty() : said.find(row.remark) != std::string::npos;
+  EXPECT_TRUE(to_text(record.outcome) == row.outcome && to_text(record.checked) == row.checked &&
+              says_it)
+      << worker << " " << row.what << " " << to_text(record.point) << " is "
+      << to_text(record.outcome) << ", checked " << record.checked << ": " << first_line(said, 200);
 }
 
 TEST(Conformance, BothWorkersGiveEveryRow) {

@@ -27,10 +27,11 @@ def call(name, *values):
     return {"name": name, "arguments": [{"keyword": "", "value": value} for value in values]}
 
 
-def case(mode="pass", call=None, digest=False, seed=0):
+def case(mode="pass", call=None, digest=False):
     point = {"mode": mode, "n": 8, "figure": "sum", "threads": 1}
     fields = {"gradient_seed": 1, "tensors": {}, "call": call, "digest": digest, "label": "a case"}
-    return {"case": point, "seed": seed} | fields
+    fields |= {"autocast": "", "renewal": "as_declared", "salt": 0, "kept_calls": 0}
+    return {"case": point, "seed": 0, "reads_outputs": False} | fields
 
 
 class Worker:
@@ -50,7 +51,8 @@ class Worker:
 
     def hello(self, **changes):
         fields = {
-            "protocol": 2,
+            "protocol": 3,
+            "impls": {},
             "code": self.code,
             "scenario": "faults",
             "setup": "",
@@ -72,18 +74,23 @@ class Worker:
         }
         return self.ask("measure", warmup=1, iterations=2, samples=samples, **fields)
 
-    def run(self, name, source):
-        return self.ask("run", name=name, source=source, own_check=False, underflow={})
+    def run(self, name, salt=0):
+        """Draws values, and keeps the answer to them under the same name."""
+        unchanged = {"scale": 1, "shift": 0, "spikes": 0, "spike": 0, "keeps_structure": False}
+        self.ask("draw", name=name, salt=salt, only=[], **unchanged)
+        return self.ask("run", name=name, values=name, gradient_seed=None, fills_memory=True)
 
-    def reference(self, name, inputs_of, nudge=0):
-        fields = {"widen": True, "rearrange": False, "nudge_seed": 0, "source": None, "seed": 0}
-        return self.ask("run_reference", name=name, inputs_of=inputs_of, nudge=nudge, **fields)
+    def reference(self, name, values, nudge=0):
+        fields = {"like": "", "widen": True, "rearrange": False, "autocast": "", "source": "drawn"}
+        return self.ask("run_reference", name=name, values=values, nudge=nudge, seed=0, **fields)
 
     def compare(self, actual, expected):
-        allowances = [{"relative": 1, "magnitude": 0, "slack_weight": 1}]
-        return self.ask("compare", actual=actual, expected=expected, allowances=allowances)[
-            "deviations"
-        ][0]
+        rules = ["least_sentinel", "sentinel_gap", "headroom", "least_slice", "least_share"]
+        allowance = dict.fromkeys(["magnitude", "step", "step_share", "selected"], 0)
+        allowance |= {"relative": 1, "slack_weight": 1, "statistics": True}
+        allowance["scaling"] = dict.fromkeys(rules, 0)
+        request = {"actual": actual, "expected": expected, "allowances": [allowance]}
+        return self.ask("compare", underflow={}, **request)["deviations"][0]
 
 
 @pytest.fixture(params=WORKERS)
@@ -116,7 +123,7 @@ def test_a_case_from_describe_to_release(worker):
     assert worker.measure(method="graph")["evidence"] == "only a GPU has graphs"
     assert "aten::mul" in worker.ask("profile", cold=False, outside=False)["names"]
     assert worker.ask("profile", cold=False, outside=True)["events"] == []
-    assert worker.run("ours", case())["outputs"] == [{"sizes": [8], "dtype": "float32", "text": ""}]
+    assert worker.run("ours")["outputs"] == [{"sizes": [8], "dtype": "float32", "text": ""}]
     assert worker.reference("expected", "ours")["outputs"][0]["dtype"] == "float64"
     assert worker.compare("ours", "expected")["worst"] == 0
     assert worker.ask("score", name="ours")["has_error"]
@@ -126,20 +133,18 @@ def test_a_case_from_describe_to_release(worker):
 def test_answers_on_new_values_are_kept_side_by_side(worker):
     worker.hello()
     worker.prepare()
-    assert not worker.run("old", case())["inputs_changed"]
-    assert worker.run("new", case(seed=1))["inputs_changed"]
+    worker.run("old")
+    worker.run("new", salt=1)
     for name in ("old", "new"):
         worker.reference("expected", name)
         assert [worker.compare(one, "expected")["worst"] > 0 for one in ("old", "new")] == [
             name != "old",
             name != "new",
         ]
-    worker.reference("moved", "new", nudge=0.5)
-    worker.ask("add_slack", expected="expected", moved="moved")
+    worker.reference("moved", "new", nudge=0.01)
+    worker.ask("add_slack", expected="expected", moved="moved", infinite=False)
     found = worker.compare("moved", "expected")
-    assert (
-        found["largest_error"] == pytest.approx(found["largest"] / 2) and found["median_slack"] > 0
-    )
+    assert 0.005 < found["largest_error"] / found["largest"] < 0.05 and found["median_slack"] > 0
 
 
 def test_failures_are_replies_and_the_worker_serves_on(worker):

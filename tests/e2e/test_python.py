@@ -129,7 +129,7 @@ def test_a_check_claims_no_more_than_it_saw(ksweep):
     flaky, _, coarse, _, _, weights, forward, backward, *fresh = ksweep.cases()
     assert flaky["outcome"] == "wrong"
     assert not coarse["checked"] and "coarser dtype" in coarse["evidence"]
-    assert "not by the parameters" in weights["evidence"]
+    assert weights["checked"]
     assert forward["checked"] and not backward["checked"]
     assert [(case["outcome"], case["checked"]) for case in fresh] == [("ok", True)] * 2
 
@@ -171,9 +171,7 @@ def test_untimed_work_comes_before_every_call(ksweep):
     """
     ksweep.run(write(ksweep, source), "--samples", "5", impl="reset,fresh,copy,forgot")
     cases = by_impl(ksweep)
-    assert [case["method"] for case in cases.values()] == ["steady_clock_per_call"] * 3 + [
-        "steady_clock"
-    ]
+    assert [case["method"] for case in cases.values()] == ["steady_clock_per_call"] * 4
     assert cases["copy"]["checked"]
     assert "set in_place" in cases["forgot"]["evidence"]
 

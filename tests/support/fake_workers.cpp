@@ -68,11 +68,12 @@ class FakeWorker final : public Connection {
   }
 
   [[nodiscard]] protocol::Reply serve(const protocol::RunReference& request) const {
-    return answer(request.source ? behaviour_.recheck_fails : std::nullopt);
+    return answer(request.source == protocol::RunReference::Source::anew ? behaviour_.recheck_fails
+                                                                         : std::nullopt);
   }
 
   [[nodiscard]] protocol::Reply serve(const protocol::Compare& request) const {
-    const double worst = behaviour_.wrong && request.actual == "ours" ? 9 : 0;
+    const double worst = behaviour_.wrong && request.actual.starts_with("ours") ? 9 : 0;
     return protocol::Deviations{{{.worst = worst, .any_finite = true}}};
   }
 

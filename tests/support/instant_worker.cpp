@@ -59,7 +59,7 @@ class InstantWorker {
     return Timings{times, times};
   }
 
-  Reply operator()(const Run& /*request*/) const { return Answer{.own_check = {.passed = true}}; }
+  Reply operator()(const RunCheck& /*request*/) const { return OwnCheck{.passed = true}; }
 
   template <typename Other>
   Reply operator()(const Other& /*request*/) const {

@@ -29,10 +29,10 @@ Verdict judge(const Function& run, const Function& reference, const std::string&
 
 Findings compare(const at::Tensor& actual, const at::Tensor& expected, at::ScalarType precision,
                  const protocol::StatedTolerance& stated) {
-  const protocol::Allowance allowance{
-      tolerance::relative(tolerance::epsilon({{.dtype = dtype_name(precision)}}), stated)};
-  return ksweep::judge(description(actual), description(expected), allowance,
-                       deviation(actual, expected, allowance, tolerance::underflow()));
+  const tolerance::Limits limits =
+      tolerance::limits(tolerance::epsilon(dtype_name(precision)), stated, description(actual));
+  return ksweep::judge(description(actual), description(expected), limits,
+                       deviation(actual, expected, limits.allowance, tolerance::underflow()));
 }
 
 at::Tensor doubled(const Tensors& in) { return in[0].mul(2); }
@@ -88,7 +88,7 @@ TEST(Check, IsNotFooledByAKernelThatOverwritesItsInput) {
   EXPECT_FALSE(judge([](const Tensors& in) { return in[0].zero_(); }, doubled).passed);
   const Verdict verdict = judge([](const Tensors& in) { return in[0].mul_(2); }, doubled);
   EXPECT_TRUE(verdict.passed);
-  EXPECT_THAT(verdict.detail, HasSubstr("set in_place"));
+  EXPECT_EQ(verdict.retiming.value().request.renewal, protocol::Renewal::copies);
 }
 
 TEST(Check, SeesStateLeftByTimedCalls) {
@@ -169,25 +169,6 @@ TEST(Passes, UntimedWorkComesOnceForEachCall) {
   }};
   LiveCase{scenario, {.point = {{"threads", 1}}}, at::kCPU}.work().before_call();
   EXPECT_EQ(resets, 1);
-}
-
-TEST(Check, CanJudgeTheTimedTensorsOnNewValues) {
-  at::Tensor remembered;
-  const Scenario scenario{.prepare = [&](const Params&, Inputs& inputs) {
-    const auto run = [&](const Tensors& in) {
-      return remembered.defined() ? remembered : remembered = doubled(in);
-    };
-    return Workload{.run = run, .inputs = {inputs.normal({9})}, .reference = doubled};
-  }};
-  protocol::Prepare request{.point = {{"threads", 1}}};
-  LiveCase live{scenario, request, at::kCPU};
-  for (request.seed = 0; request.seed < 2; ++request.seed) {
-    live.answers()(protocol::Run{"ours", request});
-    live.answers()(protocol::RunReference{"expected", "ours"});
-    EXPECT_EQ(
-        live.answers()(protocol::Compare{"ours", "expected", {{}}}).deviations.at(0).worst > 0,
-        request.seed > 0);
-  }
 }
 
 TEST(Passes, ForwardRecordsNoGraphEvenForWeights) {

@@ -7,12 +7,16 @@ from typing import Any
 
 import torch
 
+from ksweep._worker.indices import selected_values
 from ksweep._worker.protocol import Message, real
+from ksweep._worker.scales import Scales, magnitudes
 from ksweep._worker.tensors import Tensor, dense, dtype_name, is_inexact, widest
 
-PIECE = 2**20
-NONE: Message = {"index": 0, "found": [0, 0], "expected": [0, 0], "any_finite": False}
-NONE |= dict.fromkeys(("worst", "largest_error", "largest", "typical", "median_slack"), 0)
+NO_STATISTICS: Message = {"mean": 0, "bias": [0, 0], "bias_noise": [0, 0], "unequal": 0}
+NONE: Message = {"index": 0, "found": [0, 0], "expected": [0, 0], "statistics": NO_STATISTICS}
+NONE |= dict.fromkeys(("any_finite", "all_finite", "selected"), False)
+NONE |= dict.fromkeys(("worst", "largest_error", "largest", "largest_ordinary"), 0)
+NONE |= dict.fromkeys(("typical", "median_slack"), 0)
 
 
 def description(value: Any) -> Message:
@@ -31,19 +35,46 @@ def distances(actual: Tensor, expected: Tensor, underflow: Message) -> Tensor:
         distance.clamp_min_(1)
     if dtype_name(actual.dtype) in underflow and expected.is_floating_point():
         # A right answer overflows and underflows where its dtype must.
-        same |= actual.isinf() & (actual == expected.to(actual.dtype))
+        same |= found.isinf() & (actual == expected.to(actual.dtype))
         same |= distance <= underflow[dtype_name(actual.dtype)]
     same |= found.isnan() & wanted.isnan()
     return distance.nan_to_num_(math.inf, math.inf).masked_fill_(same, 0)
 
 
-def _magnitudes(tensor: Tensor) -> Tensor:
-    return tensor.to(widest(tensor)).abs().nan_to_num_(0, 0, 0)
-
-
 def _parts(element: Tensor) -> list[object]:
     number = complex(element.item())
     return [real(number.real), real(number.imag)]
+
+
+def _moments(got: Tensor, want: Tensor, error: Tensor, size: Tensor, scale: Any) -> Tensor:
+    """The sums from which Statistics follow. `size` is infinite for an element that is left out."""
+    weight = (size + scale).reciprocal_().nan_to_num_(0, 0).masked_fill_(error.isinf(), 0)
+    relative = error.nan_to_num(0, 0).mul_(weight)
+    own, shared = torch.zeros_like(weight), weight * scale
+    if not got.is_complex() and not want.is_complex():
+        own = want.double().nan_to_num(0, 0, 0)
+        relative.copysign_(got.double() - own)
+        own *= weight
+    rounded = want.to(got.dtype).to(widest(got))
+    unequal = (error > 0) & (got.to(widest(got)) != rounded)
+    fits = [relative.dot(own), own.dot(own), relative.dot(shared), shared.dot(shared)]
+    counts = [weight.count_nonzero().double(), unequal.sum().double()]
+    return torch.stack([*counts, relative.abs().sum(), relative.dot(relative), *fits])
+
+
+def _statistics(moments: Tensor, elements: int, signed: bool) -> Message:
+    count, unequal, sizes, squares, *fits = moments.tolist()
+    bias, noise = [0.0, 0.0], [0.0, 0.0]
+    for i, (product, norm) in enumerate((fits[:2], fits[2:])):
+        if signed and norm > 0:
+            bias[i] = product / norm
+            noise[i] = math.sqrt(max(0, squares - bias[i] * product) / count / norm)
+    return {
+        "mean": real(sizes / max(count, 1)),
+        "bias": list(map(real, bias)),
+        "bias_noise": list(map(real, noise)),
+        "unequal": unequal / elements,
+    }
 
 
 def deviation(
@@ -55,34 +86,62 @@ def deviation(
     if actual.shape != expected.shape or actual.numel() == 0:
         return NONE
     got = dense(actual.detach()).reshape(-1)
-    want = dense(expected.detach()).to(got.device).reshape(-1)
-    give = None if slack is None else slack.to(got.device).reshape(-1)
-    median_slack = 0.0 if give is None else give.median().item()
-    largest = typical = 0.0
-    for sizes in map(_magnitudes, want.split(PIECE)):
-        largest = max(largest, sizes.max().item())
-        typical = math.hypot(typical, sizes.norm().item() / math.sqrt(want.numel()))
+    shaped = dense(expected.detach()).to(got.device)
+    want = shaped.reshape(-1)
+    scales = Scales(shaped, allowance)
+    has_slack = slack is not None and allowance["slack_weight"] > 0
+    give: Any = slack.to(got.device).reshape(-1) if slack is not None and has_slack else None
+    median_slack = give.median().item() if has_slack else 0.0
 
-    worst, index, largest_error = 0.0, 0, 0.0
-    for start in range(0, got.numel(), PIECE):
-        piece = slice(start, start + PIECE)
+    worst, index, largest_error, moments = 0.0, 0, 0.0, 0
+    # In pieces, which need little memory and on the CPU stay in its cache.
+    length = 2**22 if got.is_cuda else 2**16
+    for start in range(0, got.numel(), length):
+        piece = slice(start, start + length)
         error = distances(got[piece], want[piece], underflow)
-        largest_error = max(largest_error, error.max().item())
-        allowed = _magnitudes(want[piece]).add_(max(typical, allowance["magnitude"]))
-        allowed *= float(allowance["relative"])
-        if give is not None:
-            allowed += allowance["slack_weight"] * (give[piece] + median_slack)
+        size, share = magnitudes(want[piece]), scales.share(piece)
+        counted = error
+        if scales.largest_ordinary < scales.largest:
+            counted = error.masked_fill((size > scales.largest_ordinary) & error.isfinite(), 0)
+        largest_error = max(largest_error, counted.max().item())
+        scale = scales.of(share)
+        allowed = (size + scale).mul_(float(allowance["relative"]))
+        if allowance["step"]:
+            allowed += (size * allowance["step_share"]).clamp_min_(allowance["step"])
+        if has_slack:
+            allowed += allowance["slack_weight"] * (give[piece] + median_slack * share)
+        if allowance["statistics"]:
+            size.masked_fill_(size > scales.largest_ordinary, math.inf)
+            moments += _moments(got[piece], want[piece], error, size, scale)
         ratio, place = error.div_(allowed).nan_to_num_(0, math.inf).max(0)
         if ratio.item() > worst:
             worst, index = ratio.item(), start + place.item()
+    signed = not got.is_complex() and not want.is_complex()
     return {
         "worst": real(worst),
         "index": index,
         "found": _parts(got[index]),
         "expected": _parts(want[index]),
         "largest_error": real(largest_error),
-        "largest": largest,
-        "typical": real(typical),
-        "any_finite": largest > 0 or bool(want.to(widest(want)).isfinite().any()),
-        "median_slack": median_slack,
+        "largest": scales.largest,
+        "largest_ordinary": scales.largest_ordinary,
+        "typical": real(scales.typical),
+        "any_finite": scales.any_finite,
+        "all_finite": scales.all_finite,
+        "median_slack": real(median_slack),
+        "selected": False,
+        "statistics": _statistics(moments, got.numel(), signed)
+        if allowance["statistics"]
+        else NO_STATISTICS,
     }
+
+
+def selection_deviation(
+    actual: Any, expected: Any, allowance: Message, inputs: list[Tensor], outputs: list[Tensor]
+) -> Message | None:
+    """None unless the two are indices that select from one of the inputs."""
+    pair = allowance["selected"] and selected_values(actual, expected, inputs, outputs)
+    if not pair:
+        return None
+    by_value = allowance | {"relative": allowance["selected"]}
+    return deviation(pair[0], pair[1], by_value, {}, None) | {"selected": True}

@@ -7,9 +7,9 @@ import ctypes
 import gc
 import re
 import resource
-import time
 from collections.abc import Callable
 from pathlib import Path
+from time import perf_counter_ns
 from typing import Any, NamedTuple, Union
 
 import torch
@@ -19,6 +19,14 @@ from ksweep._worker.protocol import Message, Refusal
 
 Loop = Callable[[int], object]
 MIB = 2**20
+# Like the clock, these are bound before a user's file can replace them.
+_synchronize = torch.cuda.synchronize
+_record, _elapsed_ms = torch.cuda.Event.record, torch.cuda.Event.elapsed_time
+
+
+def mallopt(option: int, value: int) -> None:
+    with contextlib.suppress(AttributeError):  # Only glibc has it.
+        ctypes.CDLL(None).mallopt(option, value)
 
 
 class Sample(NamedTuple):
@@ -39,13 +47,11 @@ class Cpu:
         self._cache_bytes: int = hello["cache_bytes"]
         self._flush_buffer: Any = None
         # glibc's mmap and trim thresholds, which would otherwise depend on the cases before.
-        with contextlib.suppress(AttributeError):
-            libc = ctypes.CDLL(None)
-            libc.mallopt(-3, 32 * MIB)
-            libc.mallopt(-1, 64 * MIB)
+        mallopt(-3, 32 * MIB)
+        mallopt(-1, 64 * MIB)
 
     def time(self, loop: Loop, calls: int, hold_ns: int) -> Sample:
-        clock = time.perf_counter_ns
+        clock = perf_counter_ns
         start = clock()
         loop(calls)
         elapsed = clock() - start
@@ -132,23 +138,23 @@ class Cuda:
         }
 
     def time(self, loop: Loop, calls: int, hold_ns: int) -> Sample:
-        clock = time.perf_counter_ns
+        clock = perf_counter_ns
         self.synchronize()
         stream = torch.cuda.current_stream()
         if hold_ns:
             torch.cuda._sleep(int(2.5 * hold_ns))  # Cycles. A slower clock only holds for longer.
             self._driver.hold_every_stream(stream)
         first_queued = clock()
-        self._start.record(stream)
+        _record(self._start, stream)
         start = clock()
         loop(calls)
         host = clock() - start
-        self._stop.record(stream)
+        _record(self._stop, stream)
         on_device = self._driver.holds_every_stream
         begun = hold_ns > 0 and not on_device and self._start.query()
         stop_queued = clock()
         self._driver.join_every_stream(stream)
-        self._idle.record(stream)
+        _record(self._idle, stream)
         queueing = (clock() if on_device else stop_queued) - first_queued
         started_early = begun or (hold_ns > 0 and on_device and self._start.query())
         # torch looks for errors after its own launches, and so finds one of the work's that was
@@ -158,8 +164,8 @@ class Cuda:
         if torch.cuda.current_stream() != stream:
             torch.cuda.set_stream(stream)
             raise Refusal("the workload left another stream current, where the timer cannot see it")
-        elapsed = self._start.elapsed_time(self._stop) * 1e6
-        stray = self._stop.elapsed_time(self._idle) * 1e6
+        elapsed = _elapsed_ms(self._start, self._stop) * 1e6
+        stray = _elapsed_ms(self._stop, self._idle) * 1e6
         # An idle GPU reaches each event when the host does, however late that is.
         lag = stray if hold_ns else elapsed + stray - queueing
         return Sample(elapsed, host, stray, max(0, min(stray, lag)), started_early)
@@ -202,7 +208,7 @@ class Cuda:
         return limit
 
     def synchronize(self) -> None:
-        torch.cuda.synchronize()
+        _synchronize()
 
     def begin_case(self) -> None:
         self._baseline = torch.cuda.memory_allocated()

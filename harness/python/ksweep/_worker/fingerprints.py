@@ -12,14 +12,14 @@ from pathlib import Path
 import torch
 
 from ksweep._worker.protocol import Message
-from ksweep._worker.tensors import Tensor
+from ksweep._worker.tensors import Tensor, is_plain
 
 
 def _checksum(tensor: Tensor, start: int) -> int:
     if tensor.layout != torch.strided:
         whole = tensor.detach().to_sparse().coalesce()
         return _checksum(whole.values(), _checksum(whole.indices(), start))
-    if type(tensor) not in (torch.Tensor, torch.nn.Parameter) or tensor.is_meta:
+    if not is_plain(tensor) or tensor.is_meta:
         return start  # It may have no memory of its own.
     packed = tensor.detach().cpu().resolve_conj().contiguous()
     if packed.nbytes == 0:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -30,7 +31,15 @@ def list_overloads(name: str) -> Message:
     }
 
 
-def operator_workload(call: Message, dtype: Any, device: Any, differentiates: bool) -> Workload:
+def _scaled_mm(a: Any, b: Any, scale_a: Any, scale_b: Any, *rest: Any, **named: Any) -> Any:
+    bias = rest[0] if rest else named.get("bias")
+    return (a.double() * scale_a) @ (b.double() * scale_b) + (0 if bias is None else bias)
+
+
+def operator_workload(
+    call: Message, dtype: Any, device: Any, differentiates: bool, impl: Callable[..., Any] | None
+) -> Workload:
+    """`impl` is timed in the operator's place, with its arguments."""
     name, _, overload_name = call["name"].partition(".")
     overload = getattr(_packet(name), overload_name or "default")
     types = {formal.name: str(formal.real_type) for formal in overload._schema.arguments}
@@ -51,12 +60,18 @@ def operator_workload(call: Message, dtype: Any, device: Any, differentiates: bo
     keywords = [argument["keyword"] for argument in given if argument["keyword"]]
     count, detaches = len(given) - len(keywords), any(constants)
 
-    def with_keywords(*arguments: Any) -> Any:
-        if detaches:
-            constant = iter(constants)
-            arguments = map_tensors(lambda t: t.detach() if next(constant) else t, arguments)
-        return overload(*arguments[:count], **dict(zip(keywords, arguments[count:])))
+    def bound(function: Callable[..., Any]) -> Callable[..., Any]:
+        def with_keywords(*arguments: Any) -> Any:
+            if detaches:
+                constant = iter(constants)
+                arguments = map_tensors(lambda t: t.detach() if next(constant) else t, arguments)
+            return function(*arguments[:count], **dict(zip(keywords, arguments[count:])))
 
-    # Only keywords and constants need a wrapper inside the clock.
-    run = with_keywords if keywords or detaches else overload
-    return Workload(run, inputs, reference=run, in_place=overload._schema.is_mutable)
+        # Only keywords and constants need a wrapper inside the clock.
+        return with_keywords if keywords or detaches else function
+
+    own = bound(overload)
+    # It has no kernel for float64.
+    reference = bound(_scaled_mm) if name == "aten::_scaled_mm" else own
+    run = own if impl is None else bound(impl)
+    return Workload(run, inputs, reference, in_place=overload._schema.is_mutable)

@@ -82,29 +82,24 @@ def parameters_of(roots: list[Tensor], inputs: list[Tensor]) -> list[Tensor]:
     return [leaf for leaf in found if not any(leaf is tensor for tensor in inputs)]
 
 
-def random_gradients(outputs: list[Tensor], seed: int) -> list[Tensor | None]:
-    seeds = count(seed)
-
-    def draw(output: Tensor) -> Tensor:
-        gradient = normal_like(output, output.dtype, next(seeds))
+def random_gradients(outputs: list[Tensor], seed: int) -> list[Tensor]:
+    def draw(output: Tensor, seed: int) -> Tensor:
+        gradient = normal_like(output, output.dtype, seed)
         return gradient.sparse_mask(output.detach().coalesce()) if output.is_sparse else gradient
 
-    return [draw(output) if is_inexact(output) else None for output in outputs]
+    return list(map(draw, outputs, count(seed)))
 
 
-def input_gradients(outputs: list[Tensor], inputs: list[Tensor], seeds: list[Any]) -> list[Any]:
-    """None for an input that takes no gradient, and zero for one that is unused."""
-    roots, wanting = roots_of(outputs), [tensor for tensor in inputs if tensor.requires_grad]
-    given = [seed.to(output.dtype) for output, seed in zip(outputs, seeds) if output.requires_grad]
-    wait_for_gpu()
-    found = iter(torch.autograd.grad(roots, wanting, given, allow_unused=True) if wanting else ())
-    wait_for_gpu()
+def _fitting(grad: Callable[..., Any]) -> Callable[..., Any]:
+    """An output's shape may change with the values. Making a new gradient would be timed."""
 
-    def gradient(tensor: Tensor) -> Tensor:
-        result = next(found)
-        return torch.zeros_like(tensor) if result is None else result
+    def fitted(roots: Any, leaves: Any, seeds: Any, **options: bool) -> Any:
+        for i, root in enumerate(roots if seeds else ()):
+            if seeds[i].shape != root.shape:
+                seeds = [*seeds[:i], seeds[i].new_ones(()).expand(root.shape), *seeds[i + 1 :]]
+        return grad(roots, leaves, seeds, **options)
 
-    return [gradient(tensor) if tensor.requires_grad else None for tensor in inputs]
+    return fitted
 
 
 class Stage:
@@ -116,7 +111,8 @@ class Stage:
         self.workload, self.earlier, self.run = workload, steps[:index], steps[index]
         self.differentiates = differentiates
         self.parameters: list[Tensor] = []
-        self.seeds: list[Tensor | None] | None = None
+        self.seeds: list[Tensor] | None = None
+        self.grad: Callable[..., Any] = torch.autograd.grad
 
     def renew(self) -> None:
         self.arguments: tuple[Any, ...] = ()  # First, so that two sets never live at once.
@@ -156,20 +152,25 @@ class Stage:
             run(*arguments)
 
     def time_backward(self, calls: int, retain: bool = True) -> None:
-        roots, leaves, seeds, grad = self.roots, self.leaves, self.seeds, torch.autograd.grad
+        roots, leaves, seeds, grad = self.roots, self.leaves, self.seeds, self.grad
         for _ in repeat(None, calls):
             grad(roots, leaves, seeds, retain_graph=retain, allow_unused=True)
 
     def time_both(self, calls: int) -> None:
-        forward, leaves, seeds, grad = self.forward, self.leaves, self.seeds, torch.autograd.grad
+        forward, leaves, seeds, grad = self.forward, self.leaves, self.seeds, self.grad
         for _ in repeat(None, calls):
             grad(forward(), leaves, seeds, allow_unused=True)
 
 
-def make_timed_work(workload: Workload, case: dict[str, Any], seed: int) -> TimedWork:
+def make_timed_work(
+    workload: Workload, case: dict[str, Any], seed: int, grad: Callable[..., Any] | None
+) -> TimedWork:
     pass_ = case.get("pass", "fwd")
     stage = Stage(workload, case.get("phase"), pass_ != "fwd")
+    stage.grad = grad or stage.grad
     per_call = workload.reset is not None or callable(workload.inputs) or workload.in_place
+    if callable(workload.inputs):
+        stage.grad = _fitting(stage.grad)
     if pass_ != "fwd" or not per_call:
         stage.renew()
     if pass_ == "fwd":

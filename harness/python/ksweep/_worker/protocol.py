@@ -9,7 +9,7 @@ from typing import Any
 
 from ksweep._scenario import Skip
 
-VERSION = 2
+VERSION = 3
 PACKAGE = Path(__file__).resolve().parents[1]
 
 Message = dict[str, Any]

@@ -6,18 +6,20 @@ import hashlib
 import inspect
 import sys
 import types
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from ksweep._scenario import Declaration, Workload
+from ksweep._worker.problems import Problem, is_problem
 from ksweep._worker.protocol import Message, Refusal
 from ksweep._worker.tensors import dtype_name, make_tensor
 
 Scenario = Callable[..., Any]
 DTYPES = sorted({dtype_name(t) for t in vars(torch).values() if isinstance(t, torch.dtype)})
+AUTOCAST = ["off", "bfloat16", "float16"]
 PASSES = ["fwd", "bwd", "fwd_bwd"]
 
 
@@ -29,7 +31,9 @@ def load(path: Path) -> tuple[types.ModuleType, str]:
     """The module, and a hash of it and of the modules that it imported from beside it."""
     sys.path.insert(0, str(path.parent))
     before = set(sys.modules)
-    name = path.stem if path.stem not in sys.modules else f"{path.stem}_scenario"
+    name = path.stem
+    while name in sys.modules:
+        name += "_scenario"
     module = sys.modules[name] = types.ModuleType(name)
     module.__file__ = str(path)
     # From the source, since a cached .pyc can miss an edit made within the same second.
@@ -39,19 +43,39 @@ def load(path: Path) -> tuple[types.ModuleType, str]:
     return module, digest(f for f in own if path.parent in f.parents and f.is_file())
 
 
-def find_scenarios(module: types.ModuleType, wanted: str) -> dict[str, Scenario]:
-    """The one wanted; else the decorated functions; else all the file's public ones."""
-    if callable(function := getattr(module, wanted, None)):
+def _public_functions(module: types.ModuleType) -> dict[str, Scenario]:
+    return {
+        name: f
+        for name, f in vars(module).items()
+        if inspect.isfunction(f) and f.__module__ == module.__name__ and name[0] != "_"
+    }
+
+
+def find_scenarios(module: types.ModuleType, wanted: str) -> dict[str, Scenario | Problem]:
+    """The one wanted; else the decorated functions; else a problem; else all public functions."""
+    function = getattr(module, wanted, None)
+    if callable(function) and not (wanted == "Model" and is_problem(module)):
         return {wanted: function}
     functions: dict[str, Scenario] = {
         name: f for name, f in vars(module).items() if inspect.isfunction(f)
     }
     declared = {name: f for name, f in functions.items() if hasattr(f, "ksweep_declaration")}
-    return declared or {
-        name: f
-        for name, f in functions.items()
-        if f.__module__ == module.__name__ and name[0] != "_"
-    }
+    if is_problem(module) and (wanted == "Model" or not declared):
+        return {wanted if wanted == "Model" else Path(str(module.__file__)).stem: Problem(module)}
+    return {**(declared or _public_functions(module))}
+
+
+def find_impl(module: types.ModuleType, name: str, wanted: str) -> Any:
+    """The one wanted; else a `ModelNew`, that of the impl's name, or the only public function."""
+    functions = _public_functions(module)
+    only = list(functions) if len(functions) == 1 else []
+    for candidate in [wanted] if wanted else ["ModelNew", name, *only]:
+        if callable(found := getattr(module, candidate, None)):
+            return found
+    raise Refusal(
+        f"{module.__file__} has no {wanted or 'ModelNew, nor just one function'}; write "
+        f"--impl {name}=FILE:FUNCTION with one of its functions: {list(functions)}"
+    )
 
 
 def _declaration(function: Scenario) -> Declaration:
@@ -63,6 +87,14 @@ def _parameters(function: Scenario) -> dict[str, inspect.Parameter]:
     every = inspect.signature(function).parameters.values()
     named = [p for p in every if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     return {"pass" if p.name == "pass_" else p.name: p for p in named}
+
+
+def _takes_any(function: Scenario) -> bool:
+    return any(p.kind == p.VAR_KEYWORD for p in inspect.signature(function).parameters.values())
+
+
+def _takes(function: Scenario, axis: str) -> bool:
+    return axis in _parameters(function) or _takes_any(function)
 
 
 def _defaults(function: Scenario) -> dict[str, list[Any]]:
@@ -91,7 +123,11 @@ def _describe_axis(name: str, given: list[Any], declared: bool, monotone: bool) 
     }
 
 
-def describe(name: str, function: Scenario) -> Message:
+def describe(name: str, function: Scenario | Problem) -> Message:
+    if isinstance(function, Problem):
+        axes = [_describe_axis(*item, True, False) for item in function.defaults().items()]
+        axes[0] |= {"kind": "choice", "choices": axes[0]["defaults"]}
+        return {"name": name, "summary": "a KernelBench problem", "axes": axes, "constraints": []}
     declaration = _declaration(function)
     defaults = _defaults(function)
     if stray := set(declaration.monotone) - set(defaults):
@@ -103,6 +139,9 @@ def describe(name: str, function: Scenario) -> Message:
         _describe_axis(axis, values, axis in declaration.defaults, axis in declaration.monotone)
         for axis, values in defaults.items()
     ]
+    for axis in axes:
+        if axis["name"] == "autocast" and not _takes(function, "autocast"):
+            axis |= {"kind": "choice", "choices": AUTOCAST}  # Which marks it as the switch.
     summary = (inspect.getdoc(function) or "").partition("\n")[0]
     return {"name": name, "summary": summary, "axes": axes, "constraints": []}
 
@@ -112,9 +151,16 @@ def _wants_dtypes(function: Scenario, axis: str, parameter: inspect.Parameter) -
     return annotated or any(isinstance(v, torch.dtype) for v in _defaults(function).get(axis, []))
 
 
-def call_scenario(function: Scenario, request: Message, device: Any) -> Workload:
-    """Gives it the axes that it names, and returns a Workload whose `run` is one callable."""
-    case, arguments = request["case"], {}
+def call_scenario(function: Scenario, request: Message, device: Any, added: bool) -> Workload:
+    """Gives it the axes that it names, and returns a Workload whose `run` is one callable.
+
+    If the case's impl is `added` to the scenario's own, it makes the first of those.
+    """
+    case, arguments = dict(request["case"]), {}
+    if added:
+        own = [v for v in _defaults(function).get("impl", []) if v is not inspect.Parameter.empty]
+        del case["impl"]
+        case |= {"impl": own[0]} if own else {}
     parameters = _parameters(function)
     for axis, parameter in parameters.items():
         if axis == "device":
@@ -125,7 +171,7 @@ def call_scenario(function: Scenario, request: Message, device: Any) -> Workload
         elif axis in case:
             as_dtype = _wants_dtypes(function, axis, parameter)
             arguments[parameter.name] = getattr(torch, case[axis]) if as_dtype else case[axis]
-    if any(p.kind == p.VAR_KEYWORD for p in inspect.signature(function).parameters.values()):
+    if _takes_any(function):
         arguments |= {axis: value for axis, value in case.items() if axis not in parameters}
     result = function(**arguments)
     if not isinstance(result, Workload) and not callable(result):
@@ -133,6 +179,8 @@ def call_scenario(function: Scenario, request: Message, device: Any) -> Workload
             f"the scenario returned {type(result).__name__}; return a ksweep.Workload or a callable"
         )
     workload = result if isinstance(result, Workload) else Workload(run=result)
+    if added and isinstance(workload.run, Mapping):
+        case.setdefault("impl", next(iter(workload.run)))
     return _choose(workload, case, set(parameters))
 
 

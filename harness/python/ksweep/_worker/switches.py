@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import random
 import sys
+from collections.abc import Callable
+from typing import Any
 
 import torch
 
@@ -27,6 +29,26 @@ def read_tf32(backend: object, newer: object) -> bool:
         return bool(backend.allow_tf32)  # type: ignore[attr-defined]
     except RuntimeError:
         return getattr(newer, "fp32_precision", "") == "tf32"
+
+
+def autocasting(function: Callable[..., Any], dtype: str, device_type: str) -> Callable[..., Any]:
+    """As inside `with torch.autocast(...)`, which would cost microseconds more inside the clock."""
+    if not dtype:
+        return function
+    kind, enable = getattr(torch, dtype), torch.set_autocast_enabled
+
+    def cast(*arguments: Any) -> Any:
+        before = torch.get_autocast_dtype(device_type)
+        torch.set_autocast_dtype(device_type, kind)
+        enable(device_type, True)
+        try:
+            return function(*arguments)
+        finally:
+            enable(device_type, False)
+            torch.set_autocast_dtype(device_type, before)
+            torch.clear_autocast_cache()
+
+    return cast
 
 
 class Switches:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,6 +11,7 @@ import torch
 from ksweep._worker.protocol import Message
 
 Tensor = Any
+PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 
 
 def _integers(sizes: list[int], low: float, high: float, generator: Any) -> Tensor:
@@ -73,17 +75,89 @@ def tensors_in(tree: Any) -> list[Tensor]:
     return [leaf for leaf in leaves(tree) if isinstance(leaf, torch.Tensor)]
 
 
-def map_tensors(function: Callable[[Tensor], Tensor], tree: Any) -> Any:
-    """Visits the tensors in the order of `tensors_in`."""
-    if isinstance(tree, torch.Tensor):
-        return function(tree)
-    if isinstance(tree, dict):
-        mapped = {key: map_tensors(function, tree[key]) for key in sorted(tree, key=str)}
-        return {key: mapped[key] for key in tree}
+def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
+    """Visits the leaves in the order of `leaves`."""
+    if isinstance(tree, Mapping):
+        mapped = copy.copy(tree) if isinstance(tree, dict) else dict(tree)
+        for key in sorted(tree, key=str):
+            mapped[key] = map_leaves(function, tree[key])
+        return mapped
     if isinstance(tree, (tuple, list)):
-        items = [map_tensors(function, item) for item in tree]
+        items = [map_leaves(function, item) for item in tree]
         return getattr(tree, "_make", type(tree))(items)
-    return tree
+    return tree if tree is None else function(tree)
+
+
+def map_tensors(function: Callable[[Tensor], Tensor], tree: Any) -> Any:
+    return map_leaves(lambda leaf: function(leaf) if isinstance(leaf, torch.Tensor) else leaf, tree)
+
+
+def is_plain(tensor: Tensor) -> bool:
+    """Whether it is just strided memory."""
+    return type(tensor) in PLAIN_TYPES and tensor.layout == torch.strided and not tensor.is_nested
+
+
+def is_lazy(leaf: Any) -> bool:
+    """Whether reading it runs code of the user's."""
+    if isinstance(leaf, torch.Tensor):
+        return type(leaf) not in PLAIN_TYPES
+    return type(leaf).__module__ != "numpy" and hasattr(type(leaf), "__array_interface__")
+
+
+def read(leaf: Any) -> Any:
+    """A lazy tensor or array as a plain tensor."""
+    if not is_lazy(leaf):
+        return leaf
+    if not isinstance(leaf, torch.Tensor):
+        return torch.tensor(leaf)
+    # One operation first, since each look at it may do all of its work again.
+    if not is_lazy(leaf := leaf.clone()):
+        return leaf
+    if leaf.is_nested:
+        return leaf.values()
+    return torch.empty(leaf.shape, dtype=leaf.dtype, device=leaf.device).copy_(leaf)
+
+
+def snapshot(output: Any) -> Any:
+    """A copy that nothing can change later, through which gradients flow."""
+
+    def copy_leaf(leaf: Any) -> Any:
+        if is_lazy(leaf):
+            return read(leaf)
+        if isinstance(leaf, torch.Tensor):
+            return leaf.clone()
+        return leaf.copy() if hasattr(leaf, "__array_interface__") else leaf
+
+    return map_leaves(copy_leaf, output)
+
+
+def are_identical(first: Any, second: Any) -> bool:
+    """NaN is identical to itself."""
+    if not isinstance(first, torch.Tensor) or not isinstance(second, torch.Tensor):
+        return type(first) is type(second) and bool(first == second)
+    if first.shape != second.shape or first.dtype != second.dtype:
+        return False
+    if first.layout != torch.strided or second.layout != torch.strided:
+        first, second = (tensor.detach().to_sparse() for tensor in (first, second))
+        same_places = are_identical(first._indices(), second._indices())
+        return same_places and are_identical(first._values(), second._values())
+    if first.element_size() == 1:  # float8 has few operators.
+        return torch.equal(first.view(torch.uint8), second.view(torch.uint8))
+    if torch.equal(first, second):
+        return True
+    # The first element usually tells, which saves looking at the rest.
+    ends = [tensor[(0,) * tensor.dim()].item() for tensor in (first, second)]
+    if ends[0] != ends[1] and ends[0] == ends[0]:
+        return False
+    return bool(((first == second) | (first.isnan() & second.isnan())).all())
+
+
+def unexpanded(tensor: Tensor, like: Tensor) -> Tensor:
+    """Cut to one element along each dimension in which `like` repeats one."""
+    for dim, stride in enumerate(like.stride()):
+        if stride == 0 and like.size(dim) > 1:
+            tensor = tensor.narrow(dim, 0, 1)
+    return tensor
 
 
 def wait_for_gpu() -> None:
@@ -122,6 +196,6 @@ def rearranged(tensor: Tensor) -> Tensor:
 
 def strided_copy(tensor: Tensor) -> Tensor:
     """A copy with the same strides, gaps included, through which gradients flow."""
-    if tensor.layout != torch.strided or tensor.is_contiguous() or 0 in tensor.stride():
+    if not is_plain(tensor) or tensor.is_contiguous() or 0 in tensor.stride():
         return tensor.clone()
     return tensor.new_empty_strided(tensor.shape, tensor.stride()).copy_(tensor)

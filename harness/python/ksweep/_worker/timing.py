@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import gc
-import time
+from time import perf_counter_ns
 
 from ksweep._worker.devices import Device, Loop, Sample
 from ksweep._worker.passes import TimedWork
@@ -25,11 +25,11 @@ def _time_stretch(device: Device, loop: Loop, calls: int, request: Message) -> S
         gated = request["method"] in ("blocked", "graph")
         return device.time(loop, calls, request["hold_ns"] if gated else 0)
     device.mark()
-    start = time.perf_counter_ns()
+    start = perf_counter_ns()
     loop(calls)
-    host = time.perf_counter_ns() - start
+    host = perf_counter_ns() - start
     device.mark()
-    return Sample(time.perf_counter_ns() - start, host)
+    return Sample(perf_counter_ns() - start, host)
 
 
 def _time_calls(device: Device, work: TimedWork, request: Message) -> Sample:
@@ -46,7 +46,7 @@ def _time_calls(device: Device, work: TimedWork, request: Message) -> Sample:
 
 def take_samples(device: Device, work: TimedWork, request: Message, first: bool) -> Message:
     samples = []
-    start = time.perf_counter_ns()
+    start = perf_counter_ns()
     for _ in range(request["samples"]):
         # As in timeit. A first call may compile, which needs its garbage collected.
         if not first:
@@ -58,7 +58,7 @@ def take_samples(device: Device, work: TimedWork, request: Message, first: bool)
             gc.enable()
     elapsed = [sample.elapsed_ns for sample in samples]
     on_gpu = samples if device.name != "cpu" else []
-    untimed = time.perf_counter_ns() - start - sum(elapsed)
+    untimed = perf_counter_ns() - start - sum(elapsed)
     return {
         "type": "timings",
         "elapsed_ns": elapsed,

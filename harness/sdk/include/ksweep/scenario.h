@@ -102,7 +102,7 @@ class Inputs {
   virtual at::Tensor drawn(const std::string& name) = 0;
 };
 
-/// How far a right answer may lie from the reference. docs/measuring.md has the formula.
+/// How far a right answer may lie from the reference. docs/checking.md has the formula.
 struct Tolerance {
   /// By how much the algorithm amplifies one rounding error: sqrt(n) for a sum of n terms.
   /// Left at zero, it is estimated from the tensors' sizes and the reference's conditioning.
@@ -168,7 +168,7 @@ struct Scenario {
   /// The harness adds `threads`, `cache`, `mkldnn`, `cudnn` and `tf32`.
   std::vector<Axis> axes;
   std::vector<Constraint> constraints;
-  /// Untimed. It is called again for the check, and must then make the same inputs.
+  /// Untimed. It is called again for the check, with the same seed and then with others.
   std::function<Workload(const Params&, Inputs&)> prepare;
 };
 

@@ -1,0 +1,287 @@
+// Comparing one answer with its reference. recheck.cpp has what follows if it differs.
+
+#include "harness/checking/judge.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <ranges>
+
+#include "harness/core/checksum.h"
+#include "harness/core/ranges.h"
+#include "harness/core/text.h"
+
+namespace ksweep {
+namespace {
+
+using namespace protocol;
+using enum Findings::Result;
+using tolerance::Descriptions;
+using tolerance::Limits;
+
+Descriptions joined(Descriptions first, const Descriptions& second) {
+  append(first, second);
+  return first;
+}
+
+bool is_inexact(const Description& tensor) { return tolerance::epsilon(tensor.dtype) > 0; }
+
+std::string part_name(std::size_t place, std::size_t outputs, std::size_t inputs) {
+  if (place < outputs) return fmt::format("output {}", place);
+  return place < outputs + inputs
+             ? fmt::format("the gradient of input {}", place - outputs)
+             : fmt::format("the gradient of parameter {}", place - outputs - inputs);
+}
+
+/// Where every parameter of the workload has its partner, one that is left over was left out.
+Findings judge_parameters(const Answer& ours, const Answer& expected) {
+  if (expected.gradients.empty() || !expected.unpaired.empty() ||
+      expected.parameters <= ours.parameters)
+    return {};
+  return {differs, fmt::format("finds gradients for {}, and its reference for {}",
+                               counted(ours.parameters, "parameter"), expected.parameters)};
+}
+
+}  // namespace
+
+std::vector<std::optional<Description>> Kept::parts() const {
+  std::vector<std::optional<Description>> all{answer.outputs.begin(), answer.outputs.end()};
+  append(all, answer.gradients);
+  return all;
+}
+
+Judge::Judge(Requests& requests, const Prepare& request, const Checks& checks, Descriptions inputs)
+    : requests_(&requests), request_(&request), checks_(checks), inputs_(std::move(inputs)) {}
+
+Findings Judge::judge(const Kept& ours) {
+  if (checks_.own_check) return by_own_check(ours, {.values = ours.values, .gradients = true});
+  Expected& expected = expected_for(ours);
+  const Findings findings = compare(ours, expected);
+  const bool comparable = ours.answer.outputs.size() == expected.kept.answer.outputs.size();
+  return findings.result == differs && comparable ? recheck(ours, expected, findings) : findings;
+}
+
+bool Judge::passes_as_timed(const Kept& ours) {
+  if (checks_.own_check)
+    return by_own_check(ours, {.values = ours.values, .of_timed = true}).result != differs;
+  Expected expected{reference(ours, {.name = "other", .source = RunReference::Source::timed})};
+  return compare(ours, expected).result != differs;
+}
+
+bool Judge::holds_for(const Kept& ours, const std::string& values) {
+  if (checks_.own_check) return by_own_check(ours, {.values = values}).result != differs;
+  Expected& other = expected_.at(values);
+  const Expected& own = expected_.at(ours.values);
+  for (std::size_t i = 0;
+       i < std::min({ours.answer.outputs.size(), own.sizes.size(), other.sizes.size()}); ++i) {
+    // Tensors of unlike sizes need no comparing.
+    if (std::abs(other.sizes[i].typical - own.sizes[i].typical) > 1e-9 * own.sizes[i].typical)
+      return false;
+  }
+  return are_equal(own.kept, other.kept);
+}
+
+bool Judge::are_equal(const Kept& first, const Kept& second) {
+  const auto& outputs = first.answer.outputs;
+  if (!std::ranges::equal(outputs, second.answer.outputs, {}, &Description::sizes,
+                          &Description::sizes))
+    return false;
+  const auto deviations =
+      measure(first, second, std::vector<Limits>(outputs.size(), {{.relative = 0}}));
+  return std::ranges::all_of(deviations, [](const Deviation& one) { return one.worst == 0; });
+}
+
+bool Judge::admits(const std::string& values) {
+  try {
+    const Kept kept = reference({.values = values}, {.name = "other"});
+    const auto deviations = measure(kept, kept, std::vector<Limits>(kept.answer.outputs.size()));
+    const auto& usual = expected_.at(original_values).sizes;
+    // Beside masks, which the original values gave too.
+    return std::ranges::equal(deviations, usual | std::views::take(deviations.size()),
+                              [](const Deviation& now, const Deviation& then) {
+                                return now.all_finite || !then.all_finite;
+                              });
+  } catch (const RequestFailed& failed) {
+    if (!failed.raised()) throw;
+    return false;
+  }
+}
+
+Findings Judge::by_own_check(const Kept& ours, RunCheck request) {
+  const double epsilon = tolerance::epsilon(ours.answer.outputs, lowered(ours));
+  request.name = ours.name;
+  request.allowance = tolerance::limits(epsilon, {}, {}).allowance;
+  request.allowance.relative = 1;
+  request.underflow = tolerance::underflow();
+  const OwnCheck check = requests_->ask(request);
+  Findings findings = ksweep::judge(check, epsilon);
+  if (!request.gradients || !differentiates(*request_) || findings.result == nothing)
+    return findings;
+  if (!check.saw_gradients)
+    findings.add("the check", {undecidable, "saw no gradient"});
+  else if (check.parameters > 0)
+    findings.add("the check", {undecidable, "saw no parameter's gradient"});
+  return findings;
+}
+
+Judge::Expected& Judge::expected_for(const Kept& ours) {
+  if (const auto known = expected_.find(ours.values); known != expected_.end())
+    return known->second;
+  const RunReference request{.name = "expected " + ours.values};
+  try {
+    return expected_[ours.values] = {
+               reference(ours, request),
+               ours.values == extreme_values || ours.values == saturating_values};
+  } catch (const RequestFailed& failed) {
+    if (!failed.raised() || failed.failure.outcome == Outcome::skipped) throw;
+    if (request_->call)
+      throw RequestFailed{
+          {Outcome::skipped, "the reference failed: " + first_line(failed.failure.evidence, 200)}};
+    if (!expected_.empty() || !widen_) throw;
+  }
+  widen_ = false;  // A reference that holds float32 weights of its own cannot take float64.
+  return expected_for(ours);
+}
+
+Kept Judge::reference(const Kept& like, RunReference request) {
+  request.values = like.values;
+  request.like = like.name;
+  request.widen = request.widen && widen_;
+  // Where nothing can be widened, an operator's reference is at least not the very computation.
+  request.rearrange =
+      request_->call && tolerance::epsilon(inputs_) <= tolerance::epsilon("float64");
+  return {request.name, like.values, requests_->ask(request)};
+}
+
+std::string Judge::lowered(const Kept& ours) const {
+  if (!supposed_.empty()) return supposed_;
+  if (!request_->autocast.empty()) return request_->autocast;
+  // The switch also says how a user's own kernel may round, on any device.
+  const Value* const asked = find_value(request_->point, "tf32");
+  return ours.answer.tf32 ||
+                 (asked != nullptr && *asked == Value{true} && !checks_.is_own_reference)
+             ? "tf32"
+             : "";
+}
+
+std::vector<Limits> Judge::limits_for(const Kept& ours, const Expected& expected,
+                                      const Leeways& leeways) const {
+  const auto parts = ours.parts();
+  const auto wanted = expected.kept.parts();
+  const Descriptions call = joined(inputs_, ours.answer.outputs);
+  std::vector<Limits> all;
+  for (std::size_t i = 0; i < std::min(parts.size(), wanted.size()); ++i) {
+    const Description part = parts[i].value_or(Description{});
+    const StatedTolerance stated = tolerance::with_growth(checks_.tolerance, part, call);
+    // A float64 result of float32 inputs is only as good as float32. An integer is exact.
+    const Limits rounded =
+        tolerance::limits(tolerance::epsilon(joined({part}, inputs_), lowered(ours)), stated, part);
+    Limits limits = is_inexact(part) ? rounded : tolerance::limits(0, stated, part);
+    if (tolerance::is_quantised(part, inputs_) && !stated.relative &&
+        (is_inexact(part) || (wanted[i] && !is_inexact(*wanted[i]))))
+      limits = tolerance::limits_in_steps(part);
+    if (expected.extreme)
+      limits.allowance.scaling = {.least_slice = limits.allowance.scaling.least_slice};
+    if (!leeways.empty()) {
+      limits = tolerance::widened(limits, leeways.at(i));
+      if (states_tolerance() && limits.allowance.relative > 0)
+        limits.allowance.relative =
+            std::max(limits.allowance.relative, tolerance::least_on_other_values);
+      limits.allowance.selected =
+          std::max(rounded.allowance.relative, tolerance::epsilon("float64"));
+    }
+    all.push_back(limits);
+  }
+  return all;
+}
+
+std::vector<Deviation> Judge::measure(const Kept& actual, const Kept& expected,
+                                      const std::vector<Limits>& limits) {
+  return requests_
+      ->ask(Compare{actual.name, expected.name, map_each(limits, &Limits::allowance),
+                    tolerance::underflow()})
+      .deviations;
+}
+
+/// `own` is the reference's answer in the inputs' dtype.
+Findings Judge::compare(const Kept& ours, Expected& expected, const Leeways& leeways,
+                        const std::optional<Kept>& own) {
+  const std::vector<Description>& outputs = ours.answer.outputs;
+  const std::vector<Description>& wanted = expected.kept.answer.outputs;
+  if (outputs.size() != wanted.size()) {
+    return {differs,
+            fmt::format("the workload returns {}, and its reference {}",
+                        counted(outputs.size(), "value"), wanted.size()),
+            INFINITY};
+  }
+  const std::vector<Limits> usual = limits_for(ours, expected, {});
+  const std::vector<Limits> limits = leeways.empty() ? usual : limits_for(ours, expected, leeways);
+  const std::vector<Deviation>& deviations = expected.sizes = measure(ours, expected.kept, limits);
+  double largest = 1;
+  for (const Deviation& deviation : deviations)
+    largest = std::max(largest, deviation.largest_ordinary);
+
+  Findings findings;
+  bool noise = false;
+  for (std::size_t i = 0; i < limits.size(); ++i) {
+    if (ours.values == saturating_values && !is_inexact(outputs.at(i))) continue;
+    Findings one = judge_part(i, ours, expected.kept, limits[i], deviations[i]);
+    if (i < outputs.size() && own && own->answer.outputs.at(i).sizes != wanted[i].sizes) {
+      // An auxiliary output, whose shape the reference itself changes with the dtype.
+      if (i > 0 && !is_inexact(outputs[i]) && own->answer.outputs[i].sizes == outputs[i].sizes)
+        continue;
+      if (outputs[i].sizes.size() == wanted[i].sizes.size())
+        one = {undecidable, "has a shape that rounding changes in the reference too"};
+    }
+    if (one.result == differs && deviations[i].selected && leeways.at(i).own_selects_wrongly &&
+        !std::isnan(deviations[i].found[0]))
+      one = {undecidable, "has indices that rounding changes in the reference too"};
+    const double rounding = usual[i].allowance.relative * largest;
+    if (one.result > agrees && !leeways.empty() && deviations[i].largest_error > 0 &&
+        rounding > 0 && tolerance::is_rounding_noise(deviations[i], leeways[i], rounding)) {
+      noise = true;
+    } else {
+      findings.add(part_name(i, outputs.size(), inputs_.size()), one);
+    }
+  }
+  if (noise && findings.result == nothing)
+    return {undecidable, "the answer is zero but for rounding"};
+  findings.add("the workload", judge_parameters(ours.answer, expected.kept.answer));
+  if (differentiates(*request_) && !ours.answer.gradients.empty() &&
+      expected.kept.answer.gradients.empty())
+    findings.add("the check", {undecidable, "saw no gradient"});
+  return findings;
+}
+
+Findings Judge::judge_part(std::size_t place, const Kept& ours, const Kept& expected,
+                           const Limits& limits, const Deviation& deviation) const {
+  const std::optional<Description> part = ours.parts().at(place);
+  const std::optional<Description> wanted = expected.parts().at(place);
+  if (!part || !wanted) return {};
+  const auto parameter =
+      static_cast<std::int64_t>(place) - std::ssize(ours.answer.outputs) - std::ssize(inputs_);
+  if (contains(expected.answer.unpaired, parameter)) {
+    if (std::isinf(deviation.largest_error)) return {differs, "is not finite"};
+    return {undecidable, "has no partner: the reference has no parameter of the same values"};
+  }
+  const Findings findings = ksweep::judge(*part, *wanted, limits, deviation);
+  // An answer must not earn a wider tolerance by being rounded further than it was asked to be.
+  const double given = tolerance::epsilon(inputs_, lowered(ours));
+  const bool coarse =
+      tolerance::epsilon(part->dtype) > std::max(given, tolerance::epsilon(wanted->dtype));
+  if (findings.result == agrees && coarse && given > 0 && !checks_.tolerance.relative &&
+      std::ranges::none_of(inputs_, [&](const Description& input) {
+        return tolerance::epsilon(input.dtype) >= tolerance::epsilon(part->dtype);
+      }))
+    return {undecidable,
+            "has a coarser dtype than its inputs; state a tolerance" +
+                (part->dtype.ends_with("float16") ? ", or pass -a autocast=" + part->dtype : "")};
+  return findings;
+}
+
+/// Halved, since a worker counts up from it.
+std::int64_t Judge::seed_for(const std::string& purpose) const {
+  return derive_seed(request_->seed, purpose) / 2;
+}
+
+}  // namespace ksweep

@@ -1,0 +1,207 @@
+// What Judge does with an answer that differs from its reference: whether rounding, chance or a
+// free choice of signs explains it, and otherwise what to tell the user.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "harness/checking/judge.h"
+#include "harness/core/ranges.h"
+
+namespace ksweep {
+namespace {
+
+using namespace protocol;
+using enum Findings::Result;
+
+bool lacks_numbers(const Deviation& deviation) { return std::isinf(deviation.largest_error); }
+
+bool is_useless(const Deviation& deviation) {
+  // No error is measured between tensors of two shapes.
+  return lacks_numbers(deviation) || deviation.statistics.mean > tolerance::useless ||
+         deviation.largest_error == 0;
+}
+
+bool is_impossible_index(const Deviation& deviation) {
+  return deviation.found[0] < -1 && deviation.expected[0] >= 0;
+}
+
+/// More nudges only find kinks, which cannot explain errors in most of the elements.
+bool is_past_rechecking(const Deviation& deviation) {
+  return deviation.worst > 1 && deviation.statistics.mean > tolerance::useless &&
+         !deviation.selected && deviation.median_slack < tolerance::useless * deviation.typical / 4;
+}
+
+}  // namespace
+
+Findings Judge::recheck(const Kept& ours, Expected& expected, const Findings& first) try {
+  requests_->begin_step();
+  if (const auto findings = if_random(ours, expected)) return *findings;
+  Leeways leeways;
+  const Findings findings = allow_for_rounding(ours, expected, leeways);
+  return findings.result == differs ? explain(ours, expected, leeways, findings) : findings;
+} catch (const RequestFailed& failed) {  // If it cannot be done, the answer stays wrong.
+  supposed_.clear();
+  lacked_memory_ = lacked_memory_ || failed.failure.outcome == Outcome::oom;
+  if (failed.failure.outcome != Outcome::timeout) return first;
+  return {differs, first.detail + "; its recheck needs a longer --check-timeout",
+          first.relative_error};
+}
+
+std::optional<Findings> Judge::if_random(const Kept& ours, Expected& expected) {
+  const std::vector<Deviation> deviations = expected.sizes;
+  Kept again = reference(
+      ours, {.name = "other", .seed = seed_for("recheck"), .source = RunReference::Source::anew});
+  const auto limits = limits_for(ours, expected, {});
+  if (again.parts().size() != expected.kept.parts().size())
+    return Findings{undecidable, "the reference is random"};
+  const std::vector<Deviation> between = measure(again, expected.kept, limits);
+  const bool reshaped = !std::ranges::equal(again.answer.outputs, expected.kept.answer.outputs, {},
+                                            &Description::sizes, &Description::sizes);
+  if (!reshaped &&
+      std::ranges::all_of(between, [](const Deviation& one) { return one.worst <= 1; }))
+    return std::nullopt;
+
+  // What two of its calls agree on still holds: the shapes, being finite, and any steady part.
+  for (std::size_t i = 0; i < between.size() && !reshaped; ++i) {
+    const Findings one = judge_part(i, ours, expected.kept, limits[i], deviations[i]);
+    const bool misshapen = i < ours.answer.outputs.size() &&
+                           ours.answer.outputs[i].sizes != again.answer.outputs[i].sizes;
+    if (one.result == differs &&
+        (misshapen || (lacks_numbers(deviations[i]) && !lacks_numbers(between[i]))))
+      return Findings{
+          differs,
+          fmt::format("the reference is random, but {} {}",
+                      i < ours.answer.outputs.size() ? fmt::format("output {}", i) : "a gradient",
+                      one.detail),
+          one.relative_error};
+  }
+  return Findings{undecidable, "the reference is random"};
+}
+
+std::optional<Kept> Judge::unwidened_reference(const Kept& like) {
+  const std::string precision = lowered(like);
+  try {
+    Kept own = reference(
+        like, {.name = "own", .widen = false, .autocast = precision == "tf32" ? "" : precision});
+    if (own.answer.outputs.size() == like.answer.outputs.size()) return own;
+  } catch (const RequestFailed& failed) {  // It may hold float64 weights.
+    if (!failed.raised()) throw;
+  }
+  return std::nullopt;
+}
+
+void Judge::add_leeway(const Kept& ours, const Expected& expected, const Kept& moved, bool own,
+                       Leeways& leeways) {
+  if (moved.parts().size() != expected.kept.parts().size()) return;
+  const auto deviations = measure(moved, expected.kept, limits_for(ours, expected, leeways));
+  for (std::size_t i = 0; i < deviations.size(); ++i)
+    own ? leeways[i].add_own(deviations[i]) : leeways[i].add_nudged(deviations[i]);
+  requests_->ask(AddSlack{expected.kept.name, moved.name, own});
+}
+
+Findings Judge::allow_for_rounding(const Kept& ours, Expected& expected, Leeways& leeways) {
+  if (states_tolerance() && ours.values == original_values) return compare(ours, expected);
+  leeways.assign(expected.kept.parts().size(), {});
+  const std::optional<Kept> own = unwidened_reference(ours);
+  tolerance::Descriptions call = ours.answer.outputs;
+  append(call, inputs_);
+  const double epsilon = tolerance::epsilon(call, lowered(ours));
+  const double step = tolerance::nudge *
+                      tolerance::limits(epsilon, tolerance::with_growth({}, call.at(0), call), {})
+                          .allowance.relative;
+
+  // An operator's errors in the inputs' dtype are the very ones in question.
+  if (own && !checks_.is_own_reference) add_leeway(ours, expected, *own, true, leeways);
+  // Without slack from nudges first, since that could make the tolerance too wide to tell.
+  Findings findings = compare(ours, expected, leeways, own);
+  const bool is_small =
+      std::ranges::max(map_each(call, tolerance::elements)) <= tolerance::small_elements;
+  for (int direction = 0;
+       direction < (is_small ? 3 : 1) * tolerance::nudge_directions &&
+       (findings.result == differs || (direction == 0 && findings.result == undecidable));
+       ++direction) {
+    requests_->begin_step();
+    // Both ways, so that an input near a kink, as of relu, is sure to cross it.
+    for (const double nudge : {step, -step}) {
+      const Kept moved = reference(
+          ours,
+          {.name = "other", .nudge = nudge, .seed = seed_for(fmt::format("nudge {}", direction))});
+      add_leeway(ours, expected, moved, false, leeways);
+    }
+    findings = compare(ours, expected, leeways, own);
+    if (std::ranges::any_of(expected.sizes, is_past_rechecking)) break;
+  }
+  return findings;
+}
+
+Findings Judge::explain(const Kept& ours, Expected& expected, const Leeways& leeways,
+                        Findings findings) {
+  const std::vector<Deviation> deviations = expected.sizes;
+  if (const Signs signs = requests_->ask(AlignSigns{"aligned", ours.name, expected.kept.name});
+      signs.flipped) {
+    const Kept aligned{"aligned",
+                       ours.values,
+                       {.outputs = ours.answer.outputs,
+                        .parameters = ours.answer.parameters,
+                        .tf32 = ours.answer.tf32}};
+    if (compare(aligned, expected, leeways).result != differs) {
+      if (signs.orthonormal && (ours.answer.outputs.size() > 1 || checks_.is_own_reference))
+        return {
+            undecidable,
+            "only the signs of its factors differ, and those are free; give a check to judge them"};
+      return {differs, "only signs of whole rows or columns differ: " + findings.detail,
+              findings.relative_error};
+    }
+  }
+
+  // Rounding can tip a comparison, and so change an integer by any amount.
+  const auto parts = ours.parts();
+  const auto limits = limits_for(ours, expected, leeways);
+  bool only_tipped = !leeways.empty() && findings.detail.starts_with("output");
+  bool useless = false;
+  bool could_be_rounding = true;
+  for (std::size_t i = 0; i < limits.size(); ++i) {
+    if (judge_part(i, ours, expected.kept, limits[i], deviations[i]).result != differs) continue;
+    const double unequal = deviations[i].statistics.unequal;
+    only_tipped = only_tipped && tolerance::epsilon(parts[i]->dtype) == 0 &&
+                  parts[i]->dtype != "int8" && !deviations[i].selected &&
+                  !is_impossible_index(deviations[i]) && unequal > 0 &&
+                  unequal <= std::min(2 * leeways[i].unequal, tolerance::widest);
+    useless = useless || is_useless(deviations[i]);
+    could_be_rounding = could_be_rounding &&
+                        (!is_useless(deviations[i]) || tolerance::is_negligible(deviations[i]));
+  }
+  if (only_tipped)
+    return {undecidable, "its integers differ no more often than rounding changes the reference's"};
+  if (checks_.is_own_reference && !useless && !leeways.empty()) {
+    return {undecidable,
+            fmt::format("inexact against itself in float64, by up to {:.2g} of its largest element",
+                        findings.relative_error),
+            findings.relative_error};
+  }
+
+  // A few numbers may come close by chance, and so may a remembered answer.
+  const bool has_many = std::ranges::any_of(
+      parts, [](const auto& part) { return part && tolerance::elements(*part) >= 16; });
+  if (!has_many || ours.values != original_values || !could_be_rounding || leeways.empty() ||
+      tolerance::epsilon(inputs_) != tolerance::epsilon("float32") || !lowered(ours).empty())
+    return findings;
+  for (const auto& [precision, remedy] :
+       {std::pair{"tf32",
+                  "TF32's precision: pass -a tf32=true (or -a autocast=DTYPE, if it uses that), or "
+                  "give tl.dot input_precision=\"ieee\""},
+        std::pair{"bfloat16",
+                  "bfloat16's precision: pass -a autocast=bfloat16, or state a tolerance"}}) {
+    supposed_ = precision;
+    Leeways wider;
+    const bool passes = allow_for_rounding(ours, expected, wider).result != differs;
+    supposed_.clear();
+    if (passes)
+      return {differs, findings.detail + "; it would pass at " + remedy, findings.relative_error};
+  }
+  return findings;
+}
+
+}  // namespace ksweep

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+
+#include "harness/protocol/messages.h"
+
+namespace ksweep {
+
+/// Sends a request to the worker that holds the case, with a time limit.
+using Exchange = std::function<protocol::Response(const protocol::Request&, Nanos)>;
+
+struct RequestFailed {
+  protocol::Failure failure;
+
+  /// The code under test raised, and its worker lives on.
+  [[nodiscard]] bool raised() const { return !failure.fatal && failure.outcome != Outcome::oom; }
+};
+
+/// The requests of one check. Those of each of its steps share a time limit.
+class Requests {
+ public:
+  Requests(Exchange exchange, Nanos limit) : exchange_(std::move(exchange)), limit_(limit) {}
+
+  void begin_step() { spent_ = {}; }
+  [[nodiscard]] Nanos spent() const { return spent_; }
+
+  /// Throws RequestFailed.
+  template <typename Asked>
+  Asked::Reply ask(const Asked& request) {
+    if (fatal_) throw RequestFailed{*fatal_};  // Another worker would not have the case.
+    protocol::Response response = exchange_(request, limit_ - spent_);
+    spent_ += response.elapsed;
+    if (const auto* const failure = std::get_if<protocol::Failure>(&response.reply)) {
+      if (failure->fatal) fatal_ = *failure;
+      throw RequestFailed{*failure};
+    }
+    return std::get<typename Asked::Reply>(std::move(response.reply));
+  }
+
+ private:
+  Exchange exchange_;
+  Nanos limit_;
+  Nanos spent_{};
+  std::optional<protocol::Failure> fatal_;
+};
+
+}  // namespace ksweep

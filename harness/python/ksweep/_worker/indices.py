@@ -1,0 +1,90 @@
+"""Indices and signs, in which right answers may differ, as in indices.cpp."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from ksweep._worker.tensors import Tensor, is_inexact, widest
+
+
+def _layouts(table: Tensor, indices: Tensor) -> Iterator[tuple[Tensor, int, list[int]]]:
+    """Each way in which `gather` could apply them: a table, a dimension, and their shape."""
+    shape = list(indices.shape)
+    for dim in range(table.dim()):
+        before, after = list(table.shape[:dim]), list(table.shape[dim + 1 :])
+        if shape[:dim] != before:
+            continue
+        if shape[dim:] == after or (len(shape) == table.dim() and shape[dim + 1 :] == after):
+            yield table, dim, [*before, -1, *after]
+        if after:  # Places in the last dimensions together, as pooling gives.
+            yield table.flatten(dim), dim, [*before, -1]
+
+
+def _is_selection(picked: Tensor, table: Tensor, dim: int, outputs: list[Tensor]) -> bool:
+    """Whether these values are also returned, or are the largest or the smallest in order."""
+    returned = [o for o in outputs if not o.is_complex() and o.numel() == picked.numel()]
+    if any(torch.equal(o.detach().reshape(picked.shape).double(), picked) for o in returned):
+        return True
+    count = picked.size(dim)
+    extremes = (table.topk(count, dim, largest).values for largest in (True, False))
+    return count <= table.size(dim) and any(torch.equal(picked, values) for values in extremes)
+
+
+def _repeated(indices: Tensor, dim: int) -> Tensor:
+    ordered, order = indices.sort(dim=dim, stable=True)
+    later = order.narrow(dim, 1, indices.size(dim) - 1)
+    return torch.zeros_like(indices, dtype=torch.bool).scatter_(
+        dim, later, ordered.diff(1, dim) == 0
+    )
+
+
+def selected_values(
+    actual: Any, expected: Any, inputs: list[Tensor], outputs: list[Tensor]
+) -> tuple[Tensor, Tensor] | None:
+    """What each selects from the input that `expected` selects from, if there is one."""
+    for indices in (actual, expected):
+        if getattr(indices, "dtype", None) not in (torch.int32, torch.int64):
+            return None
+    if actual.shape != expected.shape or expected.numel() == 0 or expected.min() < 0:
+        return None
+    for source in inputs:
+        if source.is_complex() or source.layout != torch.strided:
+            continue
+        for table, dim, shape in _layouts(source.detach().double(), expected):
+            got, want = (i.to(table.device, torch.int64).reshape(shape) for i in (actual, expected))
+            if want.max() >= table.size(dim):
+                continue
+            picked = table.gather(dim, want)
+            if not _is_selection(picked, table, dim, [o for o in outputs if o is not expected]):
+                continue
+            possible = got.clamp(0, table.size(dim) - 1)
+            invalid = possible != got
+            if not _repeated(want, dim).any():
+                invalid |= _repeated(got, dim)
+            found = table.gather(dim, possible).masked_fill_(invalid, math.nan)
+            return found.reshape(actual.shape), picked.reshape(actual.shape)
+    return None
+
+
+def align_signs(actual: Any, expected: Any) -> tuple[Any, bool, bool]:
+    """With the signs of the expected rows or columns; if any flipped; if those are orthonormal."""
+    for part in (actual, expected):
+        if not isinstance(part, torch.Tensor) or part.layout != torch.strided:
+            return actual, False, False
+    if not is_inexact(actual) or actual.dim() < 2 or actual.shape != expected.shape:
+        return actual, False, False
+    got = actual.detach().to(widest(actual))
+    want = expected.detach().to(got)
+    along = {dim: (want * got.conj()).sum(dim, keepdim=True) for dim in (-2, -1)}
+    dim = max(along, key=lambda dim: along[dim].abs().sum().item())
+    signs = along[dim].sgn().masked_fill_(along[dim] == 0, 1)
+    if not ((signs - 1).abs() > 1e-3).any():
+        return actual, False, False
+    vectors = want if dim == -1 else want.mT
+    neighbours = (vectors[..., 1:, :] * vectors[..., :-1, :].conj()).sum(-1).abs()
+    orthonormal = ((vectors.norm(dim=-1) - 1).abs() < 1e-3).all() and (neighbours < 1e-3).all()
+    return (got * signs).to(actual.dtype), True, bool(orthonormal)

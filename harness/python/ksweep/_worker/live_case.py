@@ -1,0 +1,149 @@
+"""A prepared case, as in live_case.cpp."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import Any
+
+import torch
+
+from ksweep._scenario import Workload
+from ksweep._worker import statements
+from ksweep._worker.answers import Answers
+from ksweep._worker.fingerprints import describe_inputs
+from ksweep._worker.passes import TimedWork, inputs_of, make_timed_work
+from ksweep._worker.protocol import (
+    Message,
+    Refusal,
+    real,
+)
+from ksweep._worker.renewal import Renewal, workload_with
+from ksweep._worker.session import Session
+from ksweep._worker.switches import (
+    autocasting,
+    seed_everything,
+)
+from ksweep._worker.tensors import tensors_in
+from ksweep._worker.timing import set_stage, take_samples, take_traced_samples
+from ksweep._worker.tracing import Range, make_trace, trace
+
+
+def _checks_of(workload: Workload) -> Message:
+    scores_output = workload.error is not None or callable(workload.metrics)
+    relative = None if workload.tolerance is None else real(float(workload.tolerance))
+    return {
+        "reference": workload.reference is not None,
+        "own_check": workload.check is not None,
+        "scores": True,  # Its calls may yet fill a dictionary of metrics.
+        "scores_output": scores_output,
+        "tolerance": {"growth": 0, "magnitude": 0, "relative": relative},
+    }
+
+
+def _count(number: float | None) -> float | None:
+    if number is not None and not 0 <= float(number) < math.inf:
+        raise Refusal(f"flops and bytes must be numbers from 0 up, not {number}")
+    return None if number is None else float(number)
+
+
+def _draw(session: Session, request: Message, timed: Workload, salt: int) -> tuple[Any, ...]:
+    if not callable(timed.inputs):
+        return session.inputs(request, salt)
+    seed_everything(request["seed"] ^ salt)
+    return inputs_of(timed)
+
+
+class LiveCase:
+    def __init__(self, session: Session, request: Message) -> None:
+        self.session, self.request, self.device = session, request, session.device
+        self.measured = self._is_own_reference = False
+        self.graphs: dict[int, TimedWork] = {}
+        case = request["case"]
+        session.switches.apply(case, on_gpu=self.device.name != "cpu")
+        self.device.begin_case()
+        self.workload = Workload()
+        self._answers: Answers | None = None
+        self._renewal: Renewal | None = None
+        device = torch.device(self.device.name)
+        autocast = partial(autocasting, dtype=request["autocast"], device_type=device.type)
+        if session.hello["statements"] and request["call"] is None:
+            seed_everything(request["seed"])
+            loop, inputs = statements.statement_loop(session.hello["setup"], case, device)
+            self.work = TimedWork(autocast(loop))
+            tensors = [value for value in inputs.values() if isinstance(value, torch.Tensor)]
+        else:
+            self.workload = session.workload(request, as_timed=True)
+            self._is_own_reference = self.workload.run is self.workload.reference
+            self.workload = workload_with(self.workload, autocast)
+            # Without a `pass` axis the code runs as it was written, and may do its own backward.
+            if "pass" in case:
+                torch.set_grad_enabled(case["pass"] != "fwd")
+            draw = partial(_draw, session, request, self.workload)
+            renewal = self._renewal = Renewal(self.workload, request, draw)
+            grad = renewal.grad if request["kept_calls"] else None
+            self.work = make_timed_work(
+                renewal.timed_workload(), case, request["gradient_seed"], grad
+            )
+            tensors = tensors_in(self.workload.inputs)
+        self.digest = describe_inputs(tensors) if request["digest"] else None
+        self.device.synchronize()
+
+    def summary(self) -> Message:
+        return {
+            "type": "prepared",
+            "inputs": self.digest,
+            "per_call": self.work.before_call is not None,
+            "flops": _count(self.workload.flops),
+            "bytes": _count(self.workload.bytes),
+            "checks": _checks_of(self.workload) | {"is_own_reference": self._is_own_reference},
+        }
+
+    def _graph_of(self, request: Message) -> TimedWork:
+        calls = 1 if request["cold"] else request["iterations"]
+        if calls not in self.graphs:
+            self.graphs.clear()
+            self.graphs[calls] = TimedWork(self.device.capture(self.work.loop, calls))
+        return self.graphs[calls]
+
+    def measure(self, request: Message) -> Message:
+        first, self.measured = not self.measured, True
+        work = self._graph_of(request) if request["method"] == "graph" else self.work
+        self.device.reset_peak()
+        if request["warmup"]:
+            with Range("warmup"):
+                take_samples(self.device, work, request | {"samples": request["warmup"]}, first)
+        take = take_traced_samples if request["method"] == "cupti" else take_samples
+        with Range("first_call" if first else "measure"):
+            timings = take(self.device, work, request, first)
+        if request["inventory"]:
+            self.device.take_inventory()
+        return timings
+
+    def profile(self, request: Message) -> Message:
+        def call() -> None:
+            with Range("profile"):
+                self.work.loop(1)
+                self.device.synchronize()
+
+        set_stage(self.device, self.work, request["cold"])
+        if not request["outside"]:
+            return trace(call, on_gpu=self.device.name != "cpu")
+        self.device.set_profiling(True)
+        call()
+        self.device.set_profiling(False)
+        return make_trace([])
+
+    def check(self, request: Message) -> Message:
+        if self._answers is None:
+            self.work, self.graphs = TimedWork(int), {}  # The check needs the memory.
+            self._answers = Answers(
+                self.workload,
+                partial(self.session.workload, self.request),
+                partial(_draw, self.session, self.request, self.workload),
+                self.request | {"device_type": torch.device(self.device.name).type},
+                self._renewal.finish() if self._renewal else [],
+            )
+        reply: Message = getattr(self._answers, request["type"])(request)
+        self.device.synchronize()
+        return reply

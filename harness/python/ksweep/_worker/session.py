@@ -1,0 +1,144 @@
+"""A worker that has its device and its scenario, and makes their workloads."""
+
+from __future__ import annotations
+
+import gc
+import platform
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ksweep._scenario import Workload
+from ksweep._worker import scripts, statements
+from ksweep._worker.devices import open_device
+from ksweep._worker.fingerprints import describe_torch
+from ksweep._worker.operators import operator_workload
+from ksweep._worker.passes import inputs_of
+from ksweep._worker.problems import Problem
+from ksweep._worker.protocol import (
+    PACKAGE,
+    VERSION,
+    Message,
+    Refusal,
+    users_traceback,
+)
+from ksweep._worker.switches import (
+    Switches,
+    seed_everything,
+    set_tf32,
+)
+
+
+def _load_libraries(device: str) -> None:
+    """BLAS and LAPACK, or cuBLAS and cuSOLVER, and what autograd imports at its first use."""
+    matrix = torch.eye(8, device=device, requires_grad=True)
+    solved = torch.linalg.solve_triangular(matrix, matrix @ matrix, upper=True)
+    product = torch.linalg.householder_product(solved, matrix[0] / 2)
+    torch.autograd.grad(product, matrix, matrix.detach())
+
+
+def _loading(what: str, load: Callable[[], Any]) -> Any:
+    try:
+        return load()
+    except Refusal:
+        raise
+    except BaseException as error:
+        raise Refusal(f"cannot load {what}:\n{users_traceback(error)}") from None
+
+
+def load_script(path: str) -> Any:
+    return _loading(path, lambda: scripts.load(Path(path)))
+
+
+def _differentiates(case: Message) -> bool:
+    return bool(case.get("pass", "fwd") != "fwd")
+
+
+class Session:
+    """A worker that has its device and its scenario."""
+
+    def __init__(self, hello: Message) -> None:
+        if hello["protocol"] != VERSION:
+            raise Refusal("ksweep and its worker are of different releases; rebuild it")
+        self.hello = hello
+        for code in hello["statements"]:
+            _loading("the statement", lambda: statements.parse(hello["setup"], code))  # noqa: B023
+        self.device = open_device(hello)
+        torch.set_num_threads(1)
+        set_tf32(False, False)
+        _load_libraries(self.device.name)
+        self.provenance = (
+            self.device.facts
+            | describe_torch()
+            | {
+                "worker": f"Python {platform.python_version()}",
+                "worker_hash": scripts.digest(PACKAGE.rglob("*.py")),
+                "python": sys.executable,
+                "device": self.device.name,
+                "method": self.device.method,
+            }
+        )
+        if hello["code"]:
+            module, self.provenance["scenario_hash"] = load_script(hello["code"])
+            self.scenario = scripts.find_scenarios(module, hello["scenario"])[hello["scenario"]]
+        self.impls: dict[str, Any] = {}  # Each is code, or why it could not be loaded.
+        if files := [Path(_split_impl(text)[0]) for text in hello["impls"].values()]:
+            own = self.provenance.get("scenario_hash", "")
+            self.provenance["scenario_hash"] = own + scripts.digest(files)
+        self.switches = Switches()
+        gc.freeze()  # Or each collection between cases would walk all of PyTorch.
+
+    def load_impl(self, name: str) -> None:
+        if name not in self.impls:
+            path, function = _split_impl(self.hello["impls"][name])
+            try:
+                self.impls[name] = scripts.find_impl(scripts.load(Path(path))[0], name, function)
+            except BaseException as error:
+                self.impls[name] = error
+        if isinstance(self.impls[name], BaseException):
+            raise self.impls[name]
+
+    def workload(self, request: Message, as_timed: bool = False) -> Workload:
+        """Only the workload that is timed runs an added impl."""
+        seed_everything(request["seed"])
+        device, case = torch.device(self.device.name), request["case"]
+        impl = self.impls.get(case.get("impl")) if as_timed else None
+        with torch.set_grad_enabled(self.switches.grad):
+            if request["call"] is not None:
+                dtype = getattr(torch, case.get("dtype", "float32"))
+                return operator_workload(
+                    request["call"], dtype, device, _differentiates(case), impl
+                )
+            if isinstance(self.scenario, Problem):
+                return self.scenario.workload(request, device, impl)
+            added = self.hello["impls"] and case["impl"] in ("original", *self.hello["impls"])
+            workload = scripts.call_scenario(self.scenario, request, device, bool(added))
+        if impl is not None and workload.phases is not None:
+            raise Refusal("--impl cannot take the place of phases; give the scenario a run=")
+        return workload if impl is None else replace(workload, run=impl)
+
+    def inputs(self, request: Message, salt: int) -> tuple[Any, ...]:
+        """Those of the same case under other seeds."""
+        request = _salted(request, salt)
+        if request["call"] is None and isinstance(self.scenario, Problem):
+            return self.scenario.inputs(request, torch.device(self.device.name))
+        return inputs_of(self.workload(request))
+
+
+def _split_impl(text: str) -> tuple[str, str]:
+    path, _, function = (text + ":" if text.endswith(".py") else text).rpartition(":")
+    return path, function
+
+
+def _salted(tree: Any, salt: int) -> Any:
+    """A request, with every seed changed. A case's own axis may be called seed."""
+    if isinstance(tree, list):
+        return [_salted(item, salt) for item in tree]
+    if not isinstance(tree, dict):
+        return tree
+    salted = {key: item if key == "case" else _salted(item, salt) for key, item in tree.items()}
+    return salted | ({"seed": tree["seed"] ^ salt} if isinstance(tree.get("seed"), int) else {})

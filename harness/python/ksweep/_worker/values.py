@@ -1,0 +1,106 @@
+"""Other values for a workload's inputs, as in values.cpp."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from ksweep._worker.protocol import Message
+from ksweep._worker.tensors import (
+    Tensor,
+    are_identical,
+    is_inexact,
+    is_plain,
+    leaves,
+    map_leaves,
+    map_tensors,
+    strided_copy,
+    tensors_in,
+    unexpanded,
+    widened_copy,
+)
+
+
+def copy_of(inputs: Any) -> Any:
+    """At new addresses, with the same layouts."""
+
+    def copy(tensor: Tensor) -> Tensor:
+        expanded = is_plain(tensor) and 0 in tensor.stride()
+        source = unexpanded(tensor.detach(), tensor) if expanded else tensor.detach()
+        result = strided_copy(source).expand(tensor.shape) if expanded else strided_copy(source)
+        return result.requires_grad_(tensor.requires_grad)
+
+    return map_tensors(copy, inputs)
+
+
+def are_alike(values: Any, originals: Any) -> bool:
+    def form(leaf: Any) -> object:
+        if not isinstance(leaf, torch.Tensor):
+            return type(leaf).__name__
+        return (leaf.dtype, leaf.layout, leaf.is_nested or leaf.shape)
+
+    return list(map(form, leaves(values))) == list(map(form, leaves(originals)))
+
+
+def changed_places(values: Any, originals: Any) -> list[int]:
+    pairs = enumerate(zip(tensors_in(values), tensors_in(originals)))
+    return [i for i, (a, b) in pairs if a is not b and not a.is_nested and not are_identical(a, b)]
+
+
+def with_objects_of(inputs: Any, values: Any) -> Any:
+    """The tensors and the numbers of `values`, among the other objects of `inputs`."""
+    given = iter(leaves(values))
+
+    def choose(own: Any) -> Any:
+        other = next(given)
+        return other if isinstance(own, (torch.Tensor, int, float)) else own
+
+    return map_leaves(choose, inputs)
+
+
+def load(inputs: Any, values: Any, always: tuple[int, ...] = ()) -> Any:
+    """Puts values into the tensors of `inputs` that lack them, and those at the places `always`."""
+    targets = enumerate(tensors_in(inputs))
+
+    def put(value: Tensor) -> Tensor:
+        place, target = next(targets)
+        if place not in always and not changed_places(target, value):
+            return target
+        if not is_plain(target):
+            return copy_of(value)
+        # As a kernel would, unseen by autograd, which may have saved it for a graph.
+        unexpanded(target.data, target).copy_(unexpanded(value.detach(), target))
+        return target
+
+    return map_tensors(put, with_objects_of(inputs, values))
+
+
+def _transformed(tensor: Tensor, request: Message) -> Tensor:
+    if not is_inexact(tensor) or not is_plain(tensor) or tensor.numel() == 0:
+        return tensor
+    wide = widened_copy(unexpanded(tensor, tensor)).contiguous()
+    chosen = wide != 0
+    if not request["keeps_structure"] or not chosen.any():
+        chosen.fill_(True)
+    flat = wide.masked_select(chosen)
+    if len(flat) < wide.numel() and (flat == 1).all():
+        return tensor
+    flat.mul_(request["scale"]).add_(request["shift"])
+    for spike in range(request["spikes"]):
+        flat[-1 - spike * len(flat) // request["spikes"]] += request["spike"] / (spike + 1)
+    return wide.masked_scatter_(chosen, flat).to(tensor.dtype).expand(tensor.shape)
+
+
+def vary(drawn: Any, originals: Any, request: Message) -> Any:
+    """Applies the rest of a Draw to the values that its salt gave."""
+    transforms = request["scale"] != 1 or request["shift"] or request["spikes"]
+    others = enumerate(tensors_in(drawn))
+
+    def choose(original: Tensor) -> Tensor:
+        place, tensor = next(others)
+        if request["only"] and place not in request["only"]:
+            return original
+        return _transformed(tensor, request) if transforms else tensor
+
+    return map_tensors(choose, originals if request["only"] else drawn)

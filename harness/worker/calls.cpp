@@ -1,0 +1,97 @@
+#include "harness/worker/calls.h"
+
+#include <ATen/Context.h>
+#include <ATen/autocast_mode.h>
+#include <c10/util/ScopeExit.h>
+#include <malloc.h>
+
+#include <cmath>
+
+#include "harness/core/ranges.h"
+#include "harness/worker/deviation.h"
+#include "harness/worker/scales.h"
+#include "harness/worker/tensors.h"
+
+namespace ksweep {
+namespace {
+
+bool allows_tf32() {
+  try {
+    return at::globalContext().allowTF32CuBLAS() || at::globalContext().allowTF32CuDNN();
+  } catch (const c10::Error&) {  // The scenario has set it through the newer interface.
+    return true;
+  }
+}
+
+}  // namespace
+
+Tensors KeptAnswer::parts() const {
+  Tensors all = outputs;
+  append(all, gradients.of_inputs);
+  append(all, gradients.of_parameters);
+  return all;
+}
+
+protocol::Answer KeptAnswer::summary(at::Device device) const {
+  protocol::Answer answer{.outputs = map_each(outputs, description),
+                          .parameters = std::ssize(gradients.parameters),
+                          .tf32 = device.is_cuda() && allows_tf32()};
+  const Tensors all = parts();
+  for (std::size_t i = outputs.size(); i < all.size(); ++i)
+    answer.gradients.push_back(all[i].defined() ? std::optional{description(all[i])}
+                                                : std::nullopt);
+  return answer;
+}
+
+double KeptAnswer::distance(const KeptAnswer& other) const {
+  const Tensors own = parts();
+  const Tensors others = other.parts();
+  if (own.size() != others.size()) return INFINITY;
+  double farthest = 0;
+  for (std::size_t i = 0; i < own.size(); ++i) {
+    if (!own[i].defined() || !others[i].defined() || are_identical(others[i], own[i])) continue;
+    if (own[i].sizes() != others[i].sizes()) return INFINITY;
+    const at::Tensor want = dense(own[i].detach());
+    const at::Tensor share =
+        distances(dense(others[i].detach()), want, {}).max().div(magnitudes(want).max());
+    farthest = std::max(farthest, share.nan_to_num(0, INFINITY).item<double>());
+  }
+  return farthest;
+}
+
+Tensors call(const Function& function, const Tensors& inputs, bool in_place, at::Device device) {
+  Tensors arguments = in_place ? map_each(inputs, strided_copy) : inputs;
+  Tensors outputs = run_to_completion(device, [&] { return function(arguments); });
+  if (!std::ranges::all_of(outputs, &at::Tensor::defined))
+    throw std::invalid_argument("the workload returns an undefined tensor");
+  return outputs.empty() && in_place ? arguments : outputs;
+}
+
+FilledMemory::FilledMemory(const Tensors& like) {
+  Tensors blocks;  // The caching allocator hands them out next.
+  for (const at::Tensor& tensor : like) {
+    for (int i = 0; i < 4 && tensor.defined() && tensor.is_cuda() && is_plain(tensor); ++i)
+      blocks.push_back(
+          tensor.new_full({static_cast<std::int64_t>(tensor.nbytes())}, 255, at::kByte));
+  }
+  ::mallopt(M_PERTURB, 256);  // It fills with the complement of the low byte.
+}
+
+FilledMemory::~FilledMemory() { ::mallopt(M_PERTURB, 0); }
+
+Function autocasting(Function function, const std::string& dtype, at::Device device) {
+  if (dtype.empty()) return function;
+  return [function = std::move(function), type = parse_dtype(dtype),
+          kind = device.type()](const Tensors& inputs) {
+    const auto undo = c10::make_scope_exit([kind, before = at::autocast::get_autocast_dtype(kind)] {
+      at::autocast::set_autocast_enabled(kind, false);
+      at::autocast::set_autocast_dtype(kind, before);
+      at::autocast::clear_cache();
+    });
+    at::autocast::set_autocast_dtype(kind, type);
+    at::autocast::set_autocast_enabled(kind, true);
+    return function(inputs);
+  };
+}
+
+}  // namespace ksweep
