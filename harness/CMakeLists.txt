@@ -58,7 +58,8 @@ endif()
 ksweep_library(ksweep_timing SOURCES worker/timing.cpp PUBLIC ksweep_protocol ksweep_profiling)
 ksweep_library(ksweep_service
   SOURCES worker/answers.cpp worker/calls.cpp worker/case_inputs.cpp worker/deviation.cpp
-          worker/failure.cpp worker/gradients.cpp worker/indices.cpp worker/live_case.cpp
+          worker/failure.cpp worker/global_state.cpp worker/gradients.cpp worker/indices.cpp
+          worker/live_case.cpp
           worker/operator_workload.cpp worker/passes.cpp worker/plugin.cpp worker/renewal.cpp
           worker/scales.cpp worker/service.cpp worker/start_up.cpp worker/tensors.cpp
           worker/values.cpp

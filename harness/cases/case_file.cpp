@@ -1,6 +1,8 @@
 #include "harness/cases/case_file.h"
 
 #include <algorithm>
+#include <cctype>
+#include <utility>
 
 #include "harness/cases/delimited.h"
 #include "harness/cases/values.h"
@@ -22,6 +24,30 @@ const Axis* axis_titled(const std::string& title, const ScenarioInfo& scenario) 
     if (lower(axis.name) == plain) found = &axis;
   }
   return found;
+}
+
+constexpr std::size_t most_columns = 1000;
+
+[[noreturn]] void refuse_columns(const std::string& name) {
+  throw InputError("{} has a row past the limit of {}; keep the axes and a few labels", name,
+                   counted(most_columns, "column"));
+}
+
+/// A glance at the bytes, since decoding and splitting them costs many times their size.
+void refuse_if_far_too_large(std::string_view bytes, const std::string& name) {
+  std::size_t rows = 0;
+  std::size_t words = 0;  // In this line.
+  bool in_word = false;
+  for (const char byte : bytes) {
+    if (byte == '\0') continue;  // Half of a letter in UTF-16.
+    const bool was_in_word =
+        std::exchange(in_word, std::isalnum(static_cast<unsigned char>(byte)) != 0);
+    if (in_word && !was_in_word && ++words > 10 * most_columns) refuse_columns(name);
+    if ((byte == '\n' || byte == '\r') && std::exchange(words, 0) > 0 &&
+        ++rows > 2 * max_axis_values)
+      throw InputError("{} passes the limit of {}; split the file", name,
+                       counted(max_axis_values, "case"));
+  }
 }
 
 struct Table {
@@ -183,11 +209,13 @@ class CaseReader {
 Draws parse_case_file(std::string_view bytes, const std::string& name,
                       const ScenarioInfo& scenario) {
   if (bytes.starts_with("PK\x03\x04")) throw InputError(name + " is a workbook; save it as CSV");
+  refuse_if_far_too_large(bytes, name);
   const Table table = find_table(normalise_text(bytes, name), scenario);
   if (table.axes_named == 0) {
     throw InputError("{} has no header; start it with a row of names from {}", name,
                      join(map_each(scenario.axes, &Axis::name), ", "));
   }
+  if (table.rows[table.header].cells.size() > most_columns) refuse_columns(name);
   CaseReader reader{table, scenario};
   try {
     return reader.read();

@@ -129,7 +129,8 @@ bool Fuzzer::defines(const std::string& name) const {
   return contains(parameters, name, &Formula::name) || contains(tensors, name, &FuzzedTensor::name);
 }
 
-Draws draw_cases(const Fuzzer& fuzzer, std::int64_t count, std::int64_t seed) {
+Draws draw_cases(const Fuzzer& fuzzer, std::int64_t count, std::int64_t seed,
+                 std::atomic<std::int64_t>* drawn) {
   Draws draws{.axis = "draw"};
   for (const FuzzedTensor& tensor : fuzzer.tensors) draws.tensors.push_back(tensor.name);
   Sampler sampler{fuzzer};
@@ -139,6 +140,7 @@ Draws draw_cases(const Fuzzer& fuzzer, std::int64_t count, std::int64_t seed) {
       if (index == 0) draws.columns.push_back(name);
       row.push_back(std::move(value));
     }
+    if (drawn != nullptr) ++*drawn;
   }
   return draws;
 }

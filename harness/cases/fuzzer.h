@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -36,6 +37,7 @@ struct Fuzzer {
 
 /// Draw i depends on the seed and i alone. Throws InputError, naming the constraint that cannot
 /// be met.
-Draws draw_cases(const Fuzzer& fuzzer, std::int64_t count, std::int64_t seed);
+Draws draw_cases(const Fuzzer& fuzzer, std::int64_t count, std::int64_t seed,
+                 std::atomic<std::int64_t>* drawn = nullptr);
 
 }  // namespace ksweep

@@ -55,14 +55,19 @@ std::int64_t item_bytes(const std::string& dtype) {
 JobMaker::JobMaker(const Plan& plan)
     : plan_(&plan), arguments_(parse_arguments(plan.definition.args)) {}
 
+bool is_cold(const Case& point) {
+  const Value* const cache = find_value(point, "cache");
+  return cache != nullptr && *cache == Value{"cold"};
+}
+
 Job JobMaker::make(const Case& point) const {
-  Job job{.point = point,
-          .request = {.point = plan_->grid.expand(point),
-                      .seed = plan_->settings.seed,
-                      .gradient_seed = derive_seed(plan_->settings.seed, "gradients") / 2,
-                      .digest = !plan_->settings.compare.empty()}};
-  const Value* const cache = find_value(job.request.point, "cache");
-  job.cold = cache != nullptr && *cache == Value{"cold"};
+  Job job{
+      .point = point,
+      .request = {.point = plan_->grid.expand(point),
+                  .seed = plan_->settings.seed,
+                  .gradient_seed = derive_seed(plan_->settings.seed, "gradients") / 2,
+                  .digest = !plan_->settings.compare.empty() || plan_->settings.replicates > 1}};
+  job.cold = is_cold(job.request.point);
   if (const Value* const dtype = find_value(job.request.point, "autocast");
       dtype != nullptr && plan_->definition.autocasts && *dtype != Value{"off"})
     job.request.autocast = to_text(*dtype);

@@ -19,6 +19,9 @@ struct Job {
   std::vector<std::string> remarks;  ///< Why it is not timed as its scenario has it.
 };
 
+/// Whether the cache is flushed before each of its calls.
+bool is_cold(const Case& point);
+
 /// Turns cases of a plan into requests. Descriptors and draws are resolved here, once, so that
 /// every kind of worker gets the same tensors.
 class JobMaker {

@@ -56,7 +56,7 @@ void check_drawn(Draws& draws, const ScenarioInfo& scenario) {
   }
 }
 
-Draws make_draws(const Spec& spec, const ScenarioInfo& scenario) {
+Draws make_draws(const Spec& spec, const ScenarioInfo& scenario, std::atomic<std::int64_t>* drawn) {
   Draws draws;
   if (spec.draws && !spec.case_file.empty()) {
     throw InputError("--fuzz and --cases each choose the cases; give one of them");
@@ -67,7 +67,7 @@ Draws make_draws(const Spec& spec, const ScenarioInfo& scenario) {
     if (spec.fuzzer.empty()) {
       throw InputError(scenario.name + " has no fuzzer; declare [fuzzer.parameters] in a spec");
     }
-    draws = draw_cases(spec.fuzzer, *spec.draws, spec.settings.seed);
+    draws = draw_cases(spec.fuzzer, *spec.draws, spec.settings.seed, drawn);
     check_drawn(draws, scenario);
   }
   for (const std::string& column : draws.columns) {
@@ -138,8 +138,8 @@ std::map<std::string, std::string> parse_selection(const Grid& grid, std::string
 
 }  // namespace
 
-Grid make_grid(const Spec& spec, const ScenarioInfo& scenario) {
-  Draws draws = make_draws(spec, scenario);
+Grid make_grid(const Spec& spec, const ScenarioInfo& scenario, std::atomic<std::int64_t>* drawn) {
+  Draws draws = make_draws(spec, scenario, drawn);
   std::vector<Dimension> dimensions = resolve(not_drawn(spec.axes, draws), scenario);
   if (!draws.axis.empty()) {
     Dimension& numbered = dimensions.emplace_back(Dimension{.name = draws.axis});

@@ -18,7 +18,9 @@ struct Plan {
 
 /// The given axes come first, in their order, then `draw` or `case`, then `env`, then the defaulted
 /// ones. Throws InputError.
-Grid make_grid(const Spec& spec, const ScenarioInfo& scenario);
+/// A fuzzer counts its draws in `drawn`.
+Grid make_grid(const Spec& spec, const ScenarioInfo& scenario,
+               std::atomic<std::int64_t>* drawn = nullptr);
 
 /// Throws InputError unless `axis` has several values to compare. `what` is the flag that named it.
 void require_arms(const Grid& grid, const std::string& what, const std::string& axis);

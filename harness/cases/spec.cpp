@@ -30,6 +30,23 @@ std::vector<Entry> in_file_order(const toml::table& table) {
   return entries;
 }
 
+/// The parts of dotted keys that stand between two dots. toml++ recurses once for each.
+std::size_t inner_key_parts(std::string_view toml) {
+  std::size_t count = 0;
+  for (std::size_t dot = toml.find('.'); dot != std::string_view::npos;
+       dot = toml.find('.', dot + 1)) {
+    std::size_t end = std::min(toml.find_first_not_of(" \t", dot + 1), toml.size());
+    if (const std::string_view rest = toml.substr(end);
+        rest.starts_with('"') || rest.starts_with('\'')) {
+      for (++end; end < toml.size() && toml[end] != rest[0]; ++end)
+        end += rest[0] == '"' && toml[end] == '\\' ? 1 : 0;
+    }
+    const std::size_t next = toml.find_first_of(".,=\n]", end);
+    count += next != std::string_view::npos && next > dot + 1 && toml[next] == '.' ? 1 : 0;
+  }
+  return count;
+}
+
 class SpecReader {
  public:
   explicit SpecReader(std::string name) : name_(std::move(name)) {}
@@ -182,6 +199,12 @@ class SpecReader {
 Spec parse_spec(std::string_view toml, const std::string& name) {
   if (toml.find('\0') != std::string_view::npos) {
     throw InputError(name + " is UTF-16 or binary; save it as UTF-8");
+  }
+  if (constexpr std::size_t most = 2000; inner_key_parts(toml) > most) {
+    throw InputError(
+        "{} has dotted names with over {} parts in all; shorten them, and keep long code in a .py "
+        "file",
+        name, with_commas(most));
   }
   try {
     return SpecReader{name}.read(toml::parse(toml, name));

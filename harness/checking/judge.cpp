@@ -33,6 +33,16 @@ std::string part_name(std::size_t place, std::size_t outputs, std::size_t inputs
              : fmt::format("the gradient of parameter {}", place - outputs - inputs);
 }
 
+/// Empty unless the reference itself changes an output's shape with the dtype.
+std::optional<Findings> by_own_shape(std::size_t place, const Description& ours,
+                                     const Description& own, const Description& wanted) {
+  if (own.sizes == wanted.sizes) return std::nullopt;
+  if (place > 0 && !is_inexact(ours) && own.sizes == ours.sizes)
+    return Findings{};  // It is auxiliary.
+  if (ours.sizes.size() != wanted.sizes.size()) return std::nullopt;
+  return Findings{undecidable, "has a shape that rounding changes in the reference too"};
+}
+
 /// Where every parameter of the workload has its partner, one that is left over was left out.
 Findings judge_parameters(const Answer& ours, const Answer& expected) {
   if (expected.gradients.empty() || !expected.unpaired.empty() ||
@@ -226,13 +236,8 @@ Findings Judge::compare(const Kept& ours, Expected& expected, const Leeways& lee
   for (std::size_t i = 0; i < limits.size(); ++i) {
     if (ours.values == saturating_values && !is_inexact(outputs.at(i))) continue;
     Findings one = judge_part(i, ours, expected.kept, limits[i], deviations[i]);
-    if (i < outputs.size() && own && own->answer.outputs.at(i).sizes != wanted[i].sizes) {
-      // An auxiliary output, whose shape the reference itself changes with the dtype.
-      if (i > 0 && !is_inexact(outputs[i]) && own->answer.outputs[i].sizes == outputs[i].sizes)
-        continue;
-      if (outputs[i].sizes.size() == wanted[i].sizes.size())
-        one = {undecidable, "has a shape that rounding changes in the reference too"};
-    }
+    if (own && i < outputs.size())
+      one = by_own_shape(i, outputs[i], own->answer.outputs.at(i), wanted[i]).value_or(one);
     if (one.result == differs && deviations[i].selected && leeways.at(i).own_selects_wrongly &&
         !std::isnan(deviations[i].found[0]))
       one = {undecidable, "has indices that rounding changes in the reference too"};
@@ -264,7 +269,7 @@ Findings Judge::judge_part(std::size_t place, const Kept& ours, const Kept& expe
     if (std::isinf(deviation.largest_error)) return {differs, "is not finite"};
     return {undecidable, "has no partner: the reference has no parameter of the same values"};
   }
-  const Findings findings = ksweep::judge(*part, *wanted, limits, deviation);
+  Findings findings = ksweep::judge(*part, *wanted, limits, deviation);
   // An answer must not earn a wider tolerance by being rounded further than it was asked to be.
   const double given = tolerance::epsilon(inputs_, lowered(ours));
   const bool coarse =

@@ -57,7 +57,7 @@ int gate(const Comparison& comparison, double allowed) {
                                "; mend that, or pass --force");
   }
   if (std::ranges::all_of(comparison.pairs,
-                          [](const Pair& pair) { return pair.verdict == Verdict::no_baseline; })) {
+                          [](const Pair& pair) { return pair.verdict >= Verdict::no_baseline; })) {
     throw InputError("a gate cannot judge cases without a baseline; mend the baseline");
   }
   if (const auto open = std::ranges::count(comparison.pairs, Verdict::undecided, &Pair::verdict);

@@ -1,4 +1,4 @@
-
+#include <fcntl.h>
 #include <CLI/CLI.hpp>
 #include <csignal>
 
@@ -275,6 +275,10 @@ int dispatch(int argc, char** argv) {
 }  // namespace ksweep::cli
 
 int main(int argc, char** argv) {
+  // Or the next file or socket would take the place of a closed one, and get what is printed.
+  for (int descriptor = 0; descriptor <= 2; ++descriptor) {
+    if (::fcntl(descriptor, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
+  }
   // A closed pipe must not end a sweep, and a file past its size limit is an error to report.
   std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGPIPE, SIG_IGN);

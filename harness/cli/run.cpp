@@ -10,6 +10,7 @@
 #include "harness/cases/jobs.h"
 #include "harness/cli/commands.h"
 #include "harness/cli/console.h"
+#include "harness/cli/planning_watch.h"
 #include "harness/cli/run_spec.h"
 #include "harness/compare/tables.h"
 #include "harness/core/errors.h"
@@ -142,6 +143,7 @@ int run(const RunOptions& options) {
   const Interrupts interrupts;
   const auto [plan, calls, retry, jobs, shard] = plan_run(options, interrupts);
   if (options.dry_run) {
+    const PlanningWatch watch{interrupts};
     std::error_code absent;
     const bool exists = fs::is_directory(options.output, absent);
     dry_run(plan, shard, exists ? find_earlier(options.output, plan, retry).results : std::nullopt);

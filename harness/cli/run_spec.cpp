@@ -5,6 +5,7 @@
 #include "harness/cases/jobs.h"
 #include "harness/cases/scenario_rules.h"
 #include "harness/cli/console.h"
+#include "harness/cli/planning_watch.h"
 #include "harness/core/errors.h"
 #include "harness/core/json.h"
 #include "harness/core/ranges.h"
@@ -53,10 +54,10 @@ std::set<Outcome> parse_retry(const std::string& text) {
   return outcomes;
 }
 
-Plan make_plan(const Spec& spec, const ScenarioInfo& scenario) {
+Plan make_plan(const Spec& spec, const ScenarioInfo& scenario, std::atomic<std::int64_t>& drawn) {
   Plan plan{.scenario = scenario.name,
             .definition = spec.definition,
-            .grid = make_grid(spec, scenario),
+            .grid = make_grid(spec, scenario, &drawn),
             .settings = spec.settings};
   const auto autocast = std::ranges::find(scenario.axes, "autocast", &Axis::name);
   plan.definition.autocasts =
@@ -116,7 +117,8 @@ PlannedRun plan_run(const RunOptions& options, const Interrupts& interrupts) {
   Spec spec = make_spec(options);
   ScenarioInfo scenario = load_scenario(spec, interrupts);
   extend_impl_axis(spec, scenario);
-  Plan plan = make_plan(spec, scenario);
+  PlanningWatch watch{interrupts, spec.draws.value_or(0)};
+  Plan plan = make_plan(spec, scenario, watch.drawn);
   std::vector<Call> calls = JobMaker{plan}.one_call_of_each();
   return {std::move(plan), std::move(calls), std::move(retry), jobs, shard};
 }

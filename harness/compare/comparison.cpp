@@ -77,6 +77,7 @@ void settle(Comparison& comparison, const std::vector<Estimate>& estimates, doub
   for (std::size_t i = 0; i < estimates.size(); ++i) {
     Pair& pair = comparison.pairs[i];
     pair.ratio = interval(estimates[i], alpha);
+    if (pair.verdict == Verdict::added) continue;
     if (!is_timed(pair)) {
       settle_untimed(pair);
     } else if (pair.verdict != Verdict::unjudged) {
@@ -85,7 +86,7 @@ void settle(Comparison& comparison, const std::vector<Estimate>& estimates, doub
   }
 }
 
-/// What may have bent the GPU's times, each once.
+/// What may have bent the times, each once.
 void warn_of_conditions(Comparison& comparison, const Results& results) {
   const auto warn = [&](bool applies, const std::string& warning) {
     if (applies && !contains(comparison.warnings, warning)) comparison.warnings.push_back(warning);
@@ -95,6 +96,7 @@ void warn_of_conditions(Comparison& comparison, const Results& results) {
     if (timing == nullptr) continue;
     warn(!timing->throttled_samples.empty(),
          "the GPU was throttled in some samples; `ksweep show` marks the cases");
+    warn(timing->contended, "other work took a worker's core; `ksweep show` marks the cases");
     warn(timing->other_processes > 0,
          "another process was on the GPU; `ksweep show` marks the cases");
     for (const std::string& remark : record.remarks)
@@ -137,27 +139,50 @@ Comparison begin(const Results& results, const std::string& left_out, const Opti
     if (axis.values.size() > 1) {
       comparison.axes.push_back(axis.name);
     } else {
-      comparison.title +=
-          fmt::format(", {}={}", axis.name, first_line(to_text(axis.values[0]), 60));
+      comparison.title += fmt::format(", {}={}", axis.name, label(to_text(axis.values[0]), 60));
     }
   }
   return comparison;
 }
 
-/// A run's cases, by a key that does not depend on the order of its axes. Tonight's only
-/// environment need not have last night's name.
-std::map<Case, std::size_t> keyed_cases(const Results& results, const std::string& left_out) {
-  std::map<Case, std::size_t> cases;
+/// A run's cases, by a key that depends on the order of neither its axes nor its listed cases.
+/// Tonight's only environment need not have last night's name.
+std::multimap<Case, std::size_t> keyed_cases(const Results& results, const std::string& left_out) {
+  std::multimap<Case, std::size_t> cases;
   for (const std::size_t index : results.grid().by_shape()) {
-    Case key = without(results.grid().expand(results.grid().at(index)), left_out);
+    Case key = without(without(results.grid().expand(results.grid().at(index)), left_out), "case");
     std::ranges::sort(key);
     cases.emplace(std::move(key), index);
   }
   return cases;
 }
 
+std::string names_of_parameters(const Results& results) {
+  std::vector<std::string> names = results.grid().names();
+  append(names, results.grid().draws().columns);
+  return join(names, ",");
+}
+
 bool has_environments(const Results& results) {
   return results.header.plan.definition.environments.size() > 1;
+}
+
+bool has_cpp_worker(const Results& results) {
+  return fact(results.header.provenance, "worker").starts_with("C++");
+}
+
+std::string difference_of_inputs(const Pair& pair, const Results& before, const Results& after) {
+  const auto arguments = [](const Results& results) {
+    std::string text = results.header.plan.definition.args;
+    std::erase(text, ' ');
+    return text;
+  };
+  if (arguments(before) != arguments(after)) return "the runs' --args differ";
+  if (before.header.plan.settings.seed != after.header.plan.settings.seed)
+    return "the runs' --seed differs";
+  // Each kind of worker has checksums of its own, and each kind of device its own random numbers.
+  if (has_cpp_worker(before) != has_cpp_worker(after)) return "";
+  return difference_of_inputs(pair, ran_on_gpu(before.header) == ran_on_gpu(after.header));
 }
 
 void require_like_runs(Comparison& comparison, const Results& before, const Results& after,
@@ -177,8 +202,7 @@ void require_like_runs(Comparison& comparison, const Results& before, const Resu
                      join(found, "; "));
   if (before.header.plan.scenario != after.header.plan.scenario)
     found.emplace_back("the runs are of different scenarios");
-  if (fact(before.header.provenance, "worker").starts_with("C++") !=
-      fact(after.header.provenance, "worker").starts_with("C++")) {
+  if (has_cpp_worker(before) != has_cpp_worker(after)) {
     found.emplace_back("only one run includes Python's cost of a call");
   }
   found.emplace_back(
@@ -250,16 +274,16 @@ Comparison across_runs(const Results& before, const Results& after, const Option
   const std::string left_out = has_environments(before) || has_environments(after) ? "" : "env";
   Comparison comparison = begin(after, left_out, options);
   comparison.baseline = "old";
-  std::map<Case, std::size_t> unmatched = keyed_cases(before, left_out);
+  std::multimap<Case, std::size_t> unmatched = keyed_cases(before, left_out);
   std::map<std::size_t, std::size_t> baselines;
   for (const auto& [key, index] : keyed_cases(after, left_out)) {
     if (const auto found = unmatched.extract(key)) baselines[index] = found.mapped();
   }
   if (baselines.empty()) {
     throw InputError(
-        "the runs have no case in common, with the axes {} and {}; give both the same "
-        "axes and --seed",
-        join(before.grid().names(), ","), join(after.grid().names(), ","));
+        "the runs have no case in common, with the axes and columns {} and {}; give both the same "
+        "ones, and the same --seed",
+        names_of_parameters(before), names_of_parameters(after));
   }
   std::vector<Estimate> estimates;
   for (const std::size_t index : after.grid().by_shape()) {
@@ -268,7 +292,12 @@ Comparison across_runs(const Results& before, const Results& after, const Option
                                            .arm = "new",
                                            .index = index,
                                            .after = after.at(index)});
-    if (baselines.contains(index)) pair.before = before.at(baselines.at(index));
+    if (baselines.contains(index))
+      pair.before = before.at(baselines.at(index));
+    else
+      pair.verdict = Verdict::added;
+    if (is_timed(pair)) pair.note = difference_of_inputs(pair, before, after);
+    if (!pair.note.empty() && !options.force) pair.verdict = Verdict::unjudged;
     estimates.push_back(is_timed(pair) ? unpaired(log_times(before, baselines.at(index), options),
                                                   log_times(after, index, options))
                                        : Estimate{});

@@ -18,10 +18,12 @@ enum class Verdict : std::uint8_t {
   failing,    ///< In a way that the baseline does not.
   missing,
   no_baseline,
+  added,  ///< Only the new run has it.
 };
 
-inline constexpr std::array<std::string_view, 8> verdict_names{
-    "faster", "slower", "same", "undecided", "not judged", "failing", "missing", "no baseline"};
+inline constexpr std::array<std::string_view, 9> verdict_names{
+    "faster",  "slower",  "same",        "undecided", "not judged",
+    "failing", "missing", "no baseline", "new"};
 
 /// A case against its baseline.
 struct Pair {
@@ -37,7 +39,7 @@ struct Pair {
 
 struct Options {
   double effect = 0.02;
-  bool force = false;  ///< Judge even across devices or timing methods.
+  bool force = false;  ///< Judge even across devices, timing methods or inputs.
   /// Later ones are ignored.
   std::int64_t replicates = std::numeric_limits<std::int64_t>::max();
 };

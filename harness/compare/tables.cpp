@@ -19,7 +19,7 @@ constexpr std::size_t extremes = 10;
 
 std::string value_text(const Case& point, const std::string& name) {
   const Value* const value = find_value(point, name);
-  return value == nullptr ? "" : first_line(to_text(*value), 60);
+  return value == nullptr ? "" : label(to_text(*value), 60);
 }
 
 Case part_of(const Case& point, const std::vector<std::string>& names) {
@@ -34,9 +34,17 @@ std::string time_text(const Record& record) {
                            : format_time(timing->median_ns, justified_digits(*timing));
 }
 
+/// Its own median may lie on the other side of the baseline's, where the machine drifted.
+std::string arm_time_text(const Pair& pair) {
+  if (pair.after.point.empty() && pair.verdict == Verdict::missing) return "absent";
+  if (std::isnan(pair.ratio.value)) return time_text(pair.after);
+  const Measurement& baseline = *valid_timing(pair.before);
+  return format_time(baseline.median_ns * pair.ratio.value, justified_digits(baseline));
+}
+
 Table::Tone tone_of(Verdict verdict) {
   using enum Table::Tone;
-  constexpr std::array tones{good, fault, plain, quiet, quiet, fault, fault, warning};
+  constexpr std::array tones{good, fault, plain, quiet, quiet, fault, fault, warning, quiet};
   return tones.at(static_cast<std::size_t>(verdict));
 }
 
@@ -61,20 +69,20 @@ Table pivot(const Comparison& comparison, const Pairs& pairs, const Layout& layo
   std::map<std::pair<Case, std::optional<std::string>>, std::size_t> columns;
   for (const Pair* const pair : pairs) {
     const Case block = part_of(pair->point, layout.columns);
-    const std::string suffix = block.empty() ? "" : " (" + first_line(to_text(block), 60) + ")";
+    const std::string suffix = block.empty() ? "" : " (" + label(to_text(block), 60) + ")";
     const auto [base, new_block] = place_of(columns, {block, std::nullopt}, table.columns.size());
-    if (new_block) table.columns.push_back({first_line(comparison.baseline, 40) + suffix, right});
+    if (new_block) table.columns.push_back({label(comparison.baseline, 40) + suffix, right});
     const auto [own, new_arm] = place_of(columns, {block, pair->arm}, table.columns.size());
     if (new_arm)
       append(table.columns,
-             {{first_line(pair->arm, 40) + suffix, right}, {"ratio", left}, {"verdict", left}});
+             {{label(pair->arm, 40) + suffix, right}, {"ratio", left}, {"verdict", left}});
     const auto [place, new_row] = place_of(rows, part_of(pair->point, labels), table.rows.size());
     Table::Row& row = new_row ? table.rows.emplace_back() : table.rows[place];
     row.cells.resize(table.columns.size());
     for (std::size_t i = 0; i < labels.size(); ++i)
       row.cells[i] = value_text(pair->point, labels[i]);
-    row.cells[base] = time_text(pair->before);
-    row.cells[own] = time_text(pair->after);
+    row.cells[base] = pair->verdict == Verdict::added ? "" : time_text(pair->before);
+    row.cells[own] = arm_time_text(*pair);
     row.cells[own + 1] = ratio_text(pair->ratio);
     row.cells[own + 2] = verdict_names.at(static_cast<std::size_t>(pair->verdict));
     row.cell_tones[own + 1] = row.cell_tones[own + 2] = tone_of(pair->verdict);
@@ -126,6 +134,25 @@ std::map<std::string, Pairs> timed_by_arm(const Pairs& pairs) {
   return arms;
 }
 
+/// Of the pairs that were judged, for each arm and each dtype.
+std::vector<std::string> geometric_means(const Comparison& comparison, const Pairs& pairs) {
+  std::vector<std::string> lines;
+  for (const auto& [arm, timed] : timed_by_arm(pairs)) {
+    std::map<std::string, Pairs> dtypes;
+    for (const Pair* const pair : timed) dtypes[value_text(pair->point, "dtype")].push_back(pair);
+    for (auto& [dtype, judged] : dtypes) {
+      const std::size_t left_out = std::erase_if(
+          judged, [](const Pair* pair) { return pair->verdict == Verdict::unjudged; });
+      if (judged.empty()) continue;
+      lines.push_back(fmt::format(
+          "Geometric mean of {} over {}{}: {}{}", label(arm, 40), label(comparison.baseline, 40),
+          dtypes.size() > 1 ? " in " + dtype : "", ratio_text({geometric_mean(judged)}),
+          left_out == 0 ? "" : fmt::format(", without the {} not judged", with_commas(left_out))));
+    }
+  }
+  return lines;
+}
+
 void add_extremes(std::vector<Table>& tables, const Comparison& comparison, const Pairs& pairs) {
   const std::vector<std::string> labels = with_parameters(comparison.axes, *pairs[0]);
   const auto add = [&](const std::string& heading, const Pairs& some) {
@@ -135,7 +162,7 @@ void add_extremes(std::vector<Table>& tables, const Comparison& comparison, cons
     std::ranges::sort(timed, {},
                       [](const Pair* pair) { return std::pair{pair->ratio.value, pair->index}; });
     const auto count = static_cast<std::ptrdiff_t>(std::min(extremes, (timed.size() + 1) / 2));
-    add(fmt::format("The {} lowest ratios of {}", count, first_line(arm, 40)),
+    add(fmt::format("The {} lowest ratios of {}", count, label(arm, 40)),
         {timed.begin(), timed.begin() + count});
     add(fmt::format("The {} highest", count), {timed.end() - count, timed.end()});
   }
@@ -153,11 +180,8 @@ std::vector<std::string> totals(const Comparison& comparison, const Pairs& pairs
       counts.push_back(fmt::format("{} {}", with_commas(count), verdict_names.at(code)));
   }
   std::vector lines{fmt::format("{}: {}", counted(pairs.size(), "comparison"), join(counts, ", "))};
-  for (const auto& [arm, timed] : timed_by_arm(pairs)) {
-    lines.push_back(fmt::format("Geometric mean of {} over {}: {}", first_line(arm, 40),
-                                first_line(comparison.baseline, 40),
-                                ratio_text({geometric_mean(timed)})));
-  }
+  append(lines, geometric_means(comparison, pairs));
+  const std::size_t most_lines = lines.size() + 18;
   std::map<std::string, std::size_t> notes;
   std::size_t unchecked = 0;
   for (const Pair* const pair : pairs) {
@@ -169,11 +193,13 @@ std::vector<std::string> totals(const Comparison& comparison, const Pairs& pairs
   }
   if (unchecked > 0) notes["an answer is unchecked"] = unchecked;
   for (const auto& [note, count] : notes) {
-    if (lines.size() < 20) lines.push_back(fmt::format("In {}: {}", with_commas(count), note));
+    if (lines.size() < most_lines)
+      lines.push_back(fmt::format("In {}: {}", with_commas(count), note));
   }
   lines.push_back(
       fmt::format("A ratio is a time over the baseline's, with its 95% interval corrected for the "
-                  "number of cases. A change under {:g}% counts as none.",
+                  "number of cases, and that time is shown as the baseline's times the ratio. A "
+                  "change under {:g}% counts as none.",
                   100 * comparison.effect));
   return lines;
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "harness/core/errors.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/core/units.h"
@@ -25,6 +26,13 @@ std::string to_text(const Value& value) {
 
 Value spelled_value(std::string_view text) {
   if (const auto integer = parse_integer(text)) return *integer;
+  if (const std::string_view digits =
+          text.substr(text.starts_with('-') || text.starts_with('+') ? 1 : 0);
+      digits.size() > 18 && digits.find_first_not_of("0123456789") == std::string_view::npos) {
+    throw InputError(
+        "{} does not fit a 64-bit integer; write a smaller one, or a real number such as 1e20",
+        first_line(text, 80));
+  }
   if (const auto real = parse_real(text)) return *real;
   if (text == "true" || text == "True") return true;
   if (text == "false" || text == "False") return false;

@@ -7,7 +7,8 @@ namespace ksweep {
 // The raw samples come last, where a reader that has no use for them cuts them off.
 KSWEEP_JSON(Measurement, method, iterations, count, median_ns, spread_ns, min_ns, host_ns,
             first_call_ns, steady, settled, peak_bytes, sm_clock_mhz, memory_clock_mhz,
-            other_processes, throttled_samples, rounds_ns, samples_ns, host_samples_ns)
+            other_processes, throttled_samples, q1_ns, q3_ns, contended, rounds_ns, samples_ns,
+            host_samples_ns)
 KSWEEP_JSON(Record, point, outcome, checked, error, flops, bytes, peak_flops_per_s,
             peak_bytes_per_s, metrics, profile, top_kernels, remarks, stage, evidence,
             inferred_from, conclusive, timeout, wall, ended, replicate, device, inputs, timing)
@@ -78,6 +79,9 @@ std::vector<Column> declare_columns() {
       {"method", label, of_timing(&M::method), reserved},
       {"ran_on", label, [](const Record& r) { return r.device.empty() ? Json() : Json(r.device); },
        reserved},
+      {"q1_ms", real, milliseconds(&M::q1_ns)},
+      {"q3_ms", real, milliseconds(&M::q3_ns)},
+      {"contended", flag, of_timing(&M::contended, false)},
       {"remarks", note, &Record::remarks, reserved},
       {"inferred_from", note, &Record::inferred_from, reserved},
       {"stage", note, &Record::stage, reserved},

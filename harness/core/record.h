@@ -32,11 +32,15 @@ struct Measurement {
   std::int64_t count = 0;       ///< Samples taken.
   double median_ns = not_a_number;
   double spread_ns = not_a_number;  ///< Interquartile range; unknown for one sample.
+  double q1_ns = not_a_number;      ///< Its ends.
+  double q3_ns = not_a_number;
   double min_ns = not_a_number;
   double host_ns = not_a_number;  ///< Median time that the calling thread spent.
   double first_call_ns = not_a_number;
-  bool steady = false;   ///< The median was well determined and not drifting.
-  bool settled = false;  ///< Steady, and watched for long enough to outlast a warm-up.
+  bool steady = false;      ///< The median was well determined and not drifting.
+  bool settled = false;     ///< Steady, and watched for long enough to outlast a warm-up.
+  bool contended = false;   ///< The worker often lost its core, to something else.
+  bool one_by_one = false;  ///< Each call was timed by itself, because of untimed work.
   std::optional<std::int64_t> peak_bytes;
   double sm_clock_mhz = not_a_number;  ///< Medians over the samples, from NVML.
   double memory_clock_mhz = not_a_number;

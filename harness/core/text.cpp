@@ -7,6 +7,7 @@
 #include <cctype>
 #include <numeric>
 #include <utility>
+#include "harness/core/checksum.h"
 
 namespace ksweep {
 namespace {
@@ -69,6 +70,19 @@ std::string first_line(std::string_view text, std::size_t limit) {
     line += std::iscntrl(static_cast<unsigned char>(byte)) != 0 ? ' ' : byte;
   }
   return line;
+}
+
+std::string label(std::string_view text, std::size_t limit) {
+  std::vector<std::string> lines = split(trim(text), '\n');
+  std::erase(lines, "");
+  std::string whole = first_line(join(lines, "; "), text.size() * 2);
+  const std::string hash = fmt::format(" #{:04x}", fingerprint(text) % 65521);
+  const bool indents =
+      text.find("\n ") != std::string_view::npos || text.find("\n\t") != std::string_view::npos;
+  if (first_line(whole, limit) == whole) return indents ? whole + hash : std::move(whole);
+  std::size_t tail = whole.size() - (limit / 4);
+  while (!starts_character(whole[tail])) --tail;
+  return first_line(whole, limit - 6 - (limit / 4)) + whole.substr(tail) + hash;
 }
 
 std::string with_commas(std::size_t count) { return fmt::format("{}", fmt::group_digits(count)); }

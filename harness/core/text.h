@@ -16,6 +16,9 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
 std::size_t width(std::string_view text);
 /// The first line, without control characters, cut to `limit` characters.
 std::string first_line(std::string_view text, std::size_t limit);
+/// A value on one line. One that loses its middle or its indents ends in a hash, so that no two
+/// look alike.
+std::string label(std::string_view text, std::size_t limit);
 /// "1 case", "6,528 cases".
 std::string counted(std::size_t count, std::string_view noun);
 std::string with_commas(std::size_t count);

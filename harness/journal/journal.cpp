@@ -85,9 +85,11 @@ void adopt_header(JournalContents& contents, const fs::path& path, Header header
 }
 
 /// The raw samples end a record as ksweep writes it, and parsing them is most of the cost of one.
+/// They stay in one that lacks its quartiles.
 std::string without_samples(std::string_view payload) {
   const std::size_t start = payload.rfind(R"(,"samples_ns":[)");
   const bool ends_so = start != std::string_view::npos && payload.ends_with("]}}") &&
+                       payload.rfind(R"(,"q1_ns":)", start) != std::string_view::npos &&
                        std::ranges::count(payload.substr(start), '"') == 4;
   return ends_so
              ? std::string{payload.substr(0, start)} + R"(,"samples_ns":[],"host_samples_ns":[]}})"

@@ -26,6 +26,7 @@ void absorb(Measurement& all, const Measurement& one) {
   all.other_processes = std::max(all.other_processes, one.other_processes);
   all.steady = all.steady && one.steady;
   all.settled = all.settled && one.settled;
+  all.contended = all.contended || one.contended;
   all.min_ns = std::min(all.min_ns, one.min_ns);
   append(all.samples_ns, one.samples_ns);
   append(all.host_samples_ns, one.host_samples_ns);
@@ -51,6 +52,8 @@ Record merge_replicates(const std::vector<const Record*>& replicates) {
   all.median_ns = median(medians);
   all.spread_ns =
       std::fmax(median(collect(replicates, &Measurement::spread_ns)), interquartile_range(medians));
+  all.q1_ns = std::fmin(median(collect(replicates, &Measurement::q1_ns)), quartile(medians, 1));
+  all.q3_ns = std::fmax(median(collect(replicates, &Measurement::q3_ns)), quartile(medians, 3));
   for (const auto member :
        {&Measurement::host_ns, &Measurement::first_call_ns, &Measurement::sm_clock_mhz}) {
     all.*member = median(collect(replicates, member));

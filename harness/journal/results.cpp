@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/journal/replicates.h"
 
@@ -63,6 +64,33 @@ void compare_grids(Differences& found, const Grid& stored, const Grid& wanted) {
     found.lines.emplace_back("the constraints differ");
 }
 
+void remark(Record& record, const std::string& text) {
+  if (!contains(record.remarks, text)) record.remarks.push_back(text);
+}
+
+void remark_on_peaks(Record& record) {
+  if (per_second(record.flops, record) > record.peak_flops_per_s.value_or(not_a_number))
+    remark(record, "above the measured peak of FLOP/s");
+  if (per_second(record.bytes, record) > record.peak_bytes_per_s.value_or(not_a_number))
+    remark(record, "above the measured peak of bytes/s, as in a cache");
+}
+
+void remark_on_shared_flops(Results& results) {
+  const Dimension* const passes = results.grid().find("pass");
+  if (passes == nullptr || passes->values.size() < 2) return;
+  std::map<std::pair<std::size_t, double>, std::vector<Record*>> alike;
+  for (auto& [index, record] : results.records) {
+    if (record.flops > 0 && valid_timing(record) != nullptr)
+      alike[{results.grid().first_along({"pass"}, index), *record.flops}].push_back(&record);
+  }
+
+  for (const auto& [key, records] : alike) {
+    for (Record* const record : records) {
+      if (records.size() > 1) remark(*record, "another pass has the same count of flops");
+    }
+  }
+}
+
 }  // namespace
 
 void Results::add(std::size_t index, Record record) {
@@ -75,6 +103,9 @@ void Results::merge() {
   for (const auto& entry : replicates) {
     if (!entry.second.empty()) records[entry.first] = merge_replicates(replicates_of(entry.first));
   }
+  // These are about the times that are shown, so they are not stored.
+  for (auto& [index, record] : records) remark_on_peaks(record);
+  remark_on_shared_flops(*this);
 }
 
 std::vector<const Record*> Results::replicates_of(std::size_t index) const {

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "harness/core/columns.h"
+#include "harness/sampling/statistics.h"
 
 namespace ksweep {
 
@@ -102,8 +103,15 @@ Header decode_header(const Json& json) {
           .shard = {json.at("shard").at(0), json.at("shard").at(1)}};
 }
 
-Record decode_record(const Json& json) {
+Record decode_record(Json json) {
+  // Earlier releases stored neither quartiles nor contention.
+  if (Json& timing = json.at("timing"); timing.is_object() && !timing.contains("q1_ns")) {
+    const auto samples = timing.at("samples_ns").get<std::vector<double>>();
+    timing.update(
+        {{"q1_ns", quartile(samples, 1)}, {"q3_ns", quartile(samples, 3)}, {"contended", false}});
+  }
   auto record = json.get<Record>();
+  if (record.timing) record.timing->one_by_one = record.timing->method.ends_with("_per_call");
   // The format has only the method's spelling.
   for (const Method method :
        {Method::synchronized, Method::blocked, Method::graph, Method::cupti}) {

@@ -8,6 +8,6 @@ namespace ksweep {
 
 Json encode_header(const Header& header);
 Header decode_header(const Json& json);
-Record decode_record(const Json& json);
+Record decode_record(Json json);
 
 }  // namespace ksweep

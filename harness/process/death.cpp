@@ -22,7 +22,7 @@ std::string describe(int status) {
 /// Only a process's last words count: a library may report a failed allocation and carry on.
 bool ends_out_of_memory(const std::string& output) {
   const std::vector<std::string> lines = split(trim(output), '\n');
-  return names_out_of_memory(lines.back());
+  return lines.back().starts_with("MemoryError") || names_out_of_memory(lines.back());
 }
 
 }  // namespace

@@ -39,7 +39,7 @@ bool names_out_of_memory(std::string_view message) {
                                    "numel: integer multiplication overflow",
                                    "std::bad_alloc",
                                    "std::bad_array_new_length",
-                                   "MemoryError",
+
                                    "libgomp: Out of memory",
                                    "cannot allocate memory for thread-local data",
                                });
@@ -49,7 +49,8 @@ protocol::Failure diagnose(protocol::Failure failure) {
   std::string& message = failure.evidence;
   if (failure.outcome == Outcome::skipped) return failure;
   // PyTorch starts this message with the assertion that failed, which pushes the news off a table.
-  if (const std::size_t news = message.find("DefaultCPUAllocator"); news < message.find('\n')) {
+  if (const std::size_t news = message.find("DefaultCPUAllocator");
+      !failure.from_user && news < message.find('\n')) {
     message.erase(0, news);
   }
   // The rest may be a traceback, which quotes the user's own source.
@@ -57,7 +58,7 @@ protocol::Failure diagnose(protocol::Failure failure) {
   // After one of these a handle or the context may be broken in ways that no query shows.
   failure.fatal = failure.fatal ||
                   contains_any(summary, {"CUDA error", "CUDA driver error", "_STATUS_", "CUFFT_"});
-  if (names_out_of_memory(summary)) {
+  if (names_out_of_memory(summary) && (!failure.from_user || is_short_of_memory(failure))) {
     failure.outcome = Outcome::oom;
   } else if (is_short_of_memory(failure) &&
              contains_any(summary,

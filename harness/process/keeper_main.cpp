@@ -35,6 +35,8 @@ namespace {
   // If the machine runs out of memory, this is the process to end.
   const Descriptor score{::open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC)};
   write_all(score.get(), "1000");
+  // A scheduler may send it to every process, and only the supervisor decides what it means.
+  std::signal(SIGINT, SIG_IGN);
   sigset_t none{};
   sigemptyset(&none);
   ::pthread_sigmask(SIG_SETMASK, &none, nullptr);

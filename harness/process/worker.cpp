@@ -64,6 +64,7 @@ protocol::Ready Worker::greet() {
   if (device != "cpu" && generation_ == 1)
     device = choose_device(device, ask(protocol::Survey{}), options_.gpus);
   protocol::Ready ready = ask(options_.hello);
+  state_ = ProcessState{ready.pid};
   const auto spare = device == "cpu" ? options_.spare_bytes : std::nullopt;
   if (const auto limit = choose_memory_limit(options_.memory_limit_bytes, spare, ready.held_bytes))
     ready.provenance["memory_limit_bytes"] =
@@ -121,6 +122,9 @@ Response Worker::call(const protocol::Request& request, Nanos limit) {
     const bool reported = failure->outcome == Outcome::error || failure->outcome == Outcome::oom;
     if (reported) *failure = diagnose(std::move(*failure));
     if (failure->fatal) stop();
+  } else if (!holds_case_ &&
+             (std::get<protocol::Done>(response.reply).changed || state_.has_changed())) {
+    stop();
   }
   return response;
 }

@@ -6,6 +6,7 @@
 #include "harness/core/errors.h"
 #include "harness/process/connection.h"
 #include "harness/process/device_choice.h"
+#include "harness/process/process_state.h"
 
 namespace ksweep {
 
@@ -47,7 +48,7 @@ class Worker {
   Call bind(const Call& call, const std::string& dtype = "float32");
   /// Completes the request, with its overload and its label, and sends it.
   Response prepare(protocol::Prepare& request, Nanos limit);
-  /// A fatal failure stops the process.
+  /// A fatal failure stops the process, and so does releasing a case that left it changed.
   Response call(const protocol::Request& request, Nanos limit);
   /// Starts a worker now, unless one is running.
   void ensure_started();
@@ -75,6 +76,7 @@ class Worker {
   GpuSharing* sharing_;
   std::unique_ptr<Connection> connection_;
   std::map<std::string, protocol::Overloads> overloads_;
+  ProcessState state_;
   std::string impl_;  ///< The added one that the process has imported.
   bool used_ = false;
   bool holds_case_ = false;

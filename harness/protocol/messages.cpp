@@ -54,15 +54,15 @@ KSWEEP_JSON(Deviation, worst, index, found, expected, largest_error, largest, la
             typical, any_finite, all_finite, median_slack, selected, statistics)
 KSWEEP_JSON(Expectation, what, actual, expected, tolerance, deviation)
 
-KSWEEP_JSON(Failure, outcome, evidence, fatal, gpu_memory, was_refused_memory)
+KSWEEP_JSON(Failure, outcome, evidence, fatal, gpu_memory, was_refused_memory, from_user)
 KSWEEP_JSON(Catalog, scenarios)
 KSWEEP_JSON(Gpus, usable, obstacle)
-KSWEEP_JSON(Ready, provenance, method, shortest_sample, held_bytes)
+KSWEEP_JSON(Ready, provenance, method, shortest_sample, held_bytes, pid)
 KSWEEP_JSON(Cap, bytes)
 KSWEEP_JSON(Overloads, schemas, dtypes, operators)
-KSWEEP_JSON(Prepared, per_call, flops, bytes, inputs, checks)
+KSWEEP_JSON(Prepared, per_call, flops, bytes, inputs, checks, rehearsal_ns, threads)
 KSWEEP_JSON(Timings, elapsed_ns, host_ns, peak_bytes, untimed_ns, stray_ns, overrun_ns,
-            started_early, gpus, trace)
+            started_early, gpus, trace, preempted, thread_cpu_ns, process_cpu_ns)
 KSWEEP_JSON(Values, inputs, alike, changed)
 KSWEEP_JSON(Answer, outputs, gradients, parameters, unpaired, tf32, overwritten, lazy)
 KSWEEP_JSON(OwnCheck, passed, message, expectations, saw_gradients, parameters)
@@ -71,7 +71,7 @@ KSWEEP_JSON(Names, names)
 KSWEEP_JSON(Signs, flipped, orthonormal)
 KSWEEP_JSON(Deviations, deviations)
 KSWEEP_JSON(Scores, has_error, error, metrics)
-KSWEEP_JSON(Done, peak_bytes)
+KSWEEP_JSON(Done, peak_bytes, changed)
 
 KSWEEP_JSON(Describe, code, scenario)
 KSWEEP_JSON(Hello, protocol, code, scenario, setup, statements, impls, device, cpu, cache_bytes,
@@ -101,12 +101,12 @@ namespace {
 /// The member "type" of a message, in the order of its variant.
 template <typename Message>
 using Types = std::array<std::string_view, std::variant_size_v<Message>>;
-constexpr Types<Request> request_types{"describe",       "survey",      "hello",   "limit_memory",
-                                       "list_overloads", "load_impl",   "prepare", "measure",
-                                       "profile",        "draw",        "run",     "run_reference",
-                                       "run_check",      "time_values", "repeat",  "take_timed",
-                                       "poison",         "restore",     "compare", "align_signs",
-                                       "add_slack",      "score",       "release", "exit"};
+constexpr Types<Request> request_types{
+    "describe",    "survey",     "hello",         "limit_memory", "list_overloads",
+    "load_impl",   "prepare",    "measure",       "count_memory", "profile",
+    "draw",        "run",        "run_reference", "run_check",    "time_values",
+    "repeat",      "take_timed", "poison",        "restore",      "compare",
+    "align_signs", "add_slack",  "score",         "release",      "exit"};
 constexpr Types<Reply> reply_types{"failure",    "catalog",   "gpus",       "ready", "cap",
                                    "overloads",  "prepared",  "timings",    "trace", "values",
                                    "answer",     "own_check", "call_times", "names", "signs",

@@ -31,6 +31,8 @@ struct Failure {
   bool fatal = false;  ///< The worker cannot serve another case.
   std::optional<MemoryLeft> gpu_memory;
   bool was_refused_memory = false;  ///< During this case, even if something caught that.
+  /// It does not come from PyTorch or a library below it, so its words are no proof of its cause.
+  bool from_user = false;
 };
 
 struct Catalog {
@@ -48,6 +50,7 @@ struct Ready {
   /// Shorter samples would show the timer's own cost and resolution.
   Nanos shortest_sample{};
   std::int64_t held_bytes = 0;  ///< Of the memory that a limit counts.
+  std::int64_t pid = 0;
 };
 
 struct Cap {
@@ -67,6 +70,8 @@ struct Prepared {
   std::optional<double> bytes;
   std::optional<InputDigest> inputs;
   Checks checks;
+  double rehearsal_ns = 0;   ///< What the passes took that come before a first backward one.
+  std::int64_t threads = 0;  ///< PyTorch's number, which the scenario may have changed.
 };
 
 struct Timings {
@@ -83,6 +88,12 @@ struct Timings {
   /// Under Method::cupti, where `elapsed_ns` is the host's. Its first kernel is a mark, as is every
   /// other on that stream, and each timed stretch lies between two of the later ones.
   std::optional<profiling::Trace> trace;
+  /// For each sample, the share of it that the calling thread was off its core, if it was
+  /// pre-empted.
+  std::vector<double> preempted;
+  /// The CPU time of the calling thread and of the whole process, over all the samples.
+  double thread_cpu_ns = 0;
+  double process_cpu_ns = 0;
 };
 
 struct Values {
@@ -141,6 +152,7 @@ struct Scores {
 struct Done {
   /// After Release: that of the last Measure with `inventory`, less what has outlived the case.
   std::optional<std::int64_t> peak_bytes;
+  bool changed = false;  ///< After Release: the case left state that cannot be put back.
 };
 
 // Requests. Each names its reply.
@@ -220,6 +232,11 @@ struct Measure {
   bool one_by_one = false;  ///< Time each call by itself, as is done anyway around untimed work.
   /// Note which blocks of GPU memory are in use afterwards, for the peak that Done reports.
   bool inventory = false;
+};
+
+/// Make one call for its peak memory, where a first call cannot give that.
+struct CountMemory {
+  using Reply = Done;
 };
 
 /// Make one call for a profiler.
@@ -367,8 +384,8 @@ struct Exit {
 
 using Request =
     std::variant<Describe, Survey, Hello, LimitMemory, ListOverloads, LoadImpl, Prepare, Measure,
-                 Profile, Draw, Run, RunReference, RunCheck, TimeValues, Repeat, TakeTimed, Poison,
-                 Restore, Compare, AlignSigns, AddSlack, Score, Release, Exit>;
+                 CountMemory, Profile, Draw, Run, RunReference, RunCheck, TimeValues, Repeat,
+                 TakeTimed, Poison, Restore, Compare, AlignSigns, AddSlack, Score, Release, Exit>;
 using Reply =
     std::variant<Failure, Catalog, Gpus, Ready, Cap, Overloads, Prepared, Timings, profiling::Trace,
                  Values, Answer, OwnCheck, CallTimes, Names, Signs, Deviations, Scores, Done>;

@@ -40,6 +40,7 @@ std::string note(const Record& record, const Grid& grid) {
   if (const Measurement* const timing = valid_timing(record)) {
     if (!timing->throttled_samples.empty()) parts.emplace_back("throttled");
     if (timing->other_processes > 0) parts.emplace_back("shared GPU");
+    if (timing->contended) parts.emplace_back("contended");
     if (!timing->steady) parts.emplace_back("unsteady");
     if (!record.checked) parts.emplace_back("unchecked");
   }
@@ -70,7 +71,7 @@ std::vector<Field> case_fields(const Grid& grid) {
   const auto add = [&fields](const std::string& name, const Value& example) {
     fields.push_back({{name, std::holds_alternative<std::string>(example) ? left : right},
                       [name](const Record&, const Case& point) {
-                        return first_line(to_text(*find_value(point, name)), longest_cell);
+                        return label(to_text(*find_value(point, name)), longest_cell);
                       }});
   };
   for (const bool shapes : {true, false}) {
@@ -200,7 +201,7 @@ std::vector<std::string> heading(const Results& results) {
   std::vector<std::string> fixed;
   for (const Dimension& axis : header.plan.grid.dimensions()) {
     if (axis.values.size() == 1) {
-      fixed.push_back(axis.name + "=" + first_line(to_text(axis.values[0]), longest_cell));
+      fixed.push_back(axis.name + "=" + label(to_text(axis.values[0]), longest_cell));
     }
   }
   const auto versions = map_each(header.environments, [](const auto& entry) {
@@ -224,6 +225,7 @@ std::vector<std::string> footer(const Results& results) {
   std::size_t inferred = 0;
   std::size_t throttled = 0;
   std::size_t shared = 0;
+  std::size_t contended = 0;
   for (const auto& [index, record] : results.records) {
     inferred += record.inferred_from ? 1 : 0;
     const Measurement* const timing = valid_timing(record);
@@ -231,7 +233,9 @@ std::vector<std::string> footer(const Results& results) {
     ++timed;
     throttled += timing->throttled_samples.empty() ? 0 : 1;
     shared += timing->other_processes > 0 ? 1 : 0;
-    unsteady += timing->steady ? 0 : 1;
+    contended += timing->contended ? 1 : 0;
+    // A larger budget would not help those.
+    unsteady += timing->steady || timing->contended ? 0 : 1;
     brief += timing->steady && !timing->settled ? 1 : 0;
     unchecked += record.checked ? 0 : 1;
   }
@@ -241,6 +245,9 @@ std::vector<std::string> footer(const Results& results) {
   };
   add(inferred, "inferred from a smaller case, and not run.");
   add(unchecked, "unchecked: timed, but its answer was not shown to be right.");
+  add(contended,
+      "contended: other work took the worker's core. Stop it, give ksweep a free core with "
+      "taskset, or interleave the arms with --compare.");
   add(unsteady, "unsteady: too few, too scattered or drifting samples. Try a larger --budget.");
   add(throttled,
       "throttled: power, heat or a low clock held the GPU back in some samples, which are kept.");

@@ -12,7 +12,8 @@ namespace ksweep {
 /// The best method that a case may use.
 struct MethodLimit {
   Method method = Method::blocked;
-  std::string reason;  ///< Why it is not a better one.
+  std::string reason;     ///< Why it is not a better one.
+  bool per_call = false;  ///< Another arm has untimed work between its calls.
 };
 
 /// A request for samples, and what came of it.

@@ -14,6 +14,10 @@ constexpr double usual_sample_ns = 1e6;
 constexpr double request_ns = 25e6;
 constexpr double most_samples_a_request = 1000;
 
+/// A sample is pre-empted if it lost more than this share, and a case contended if so many were.
+constexpr double most_preempted = 0.05;
+constexpr double contended_samples = 0.1;
+
 double nanoseconds(Nanos duration) { return static_cast<double>(duration.count()); }
 
 double sample_length(const SamplingPolicy& policy) {
@@ -67,6 +71,7 @@ bool Sampler::lengthen(double sample_ns, double least_ns) {
   iterations_ = std::min<std::int64_t>(
       std::llround(std::ceil(static_cast<double>(iterations_) * factor)), policy_.most_iterations);
   clocks_.clear();
+  preempted_ = 0;
   rounds_ns_.clear();
   calibrated_ = false;
   samples_ns_.clear();
@@ -95,12 +100,21 @@ void Sampler::add(const protocol::Measure& request, const protocol::Timings& tim
   const bool spare = !calibrated_ && sample_cost_ns_ < budget_ns_ / 4;
   calibrated_ = true;
   if (spare) return;
+  preempted_ +=
+      std::ranges::count_if(timings.preempted, [](double share) { return share > most_preempted; });
+  thread_cpu_ns_ += timings.thread_cpu_ns;
+  process_cpu_ns_ += timings.process_cpu_ns;
   rounds_ns_.push_back(median(timings.elapsed_ns) / iterations);
   for (const double time : timings.elapsed_ns) {
     if (clocks) clocks_[std::ssize(samples_ns_)] = *clocks;
     samples_ns_.push_back(time / iterations);
   }
   for (const double time : timings.host_ns) host_samples_ns_.push_back(time / iterations);
+}
+
+// Another thread's time is only counted at the scheduler's ticks.
+bool Sampler::used_more_threads_than(std::int64_t threads) const {
+  return process_cpu_ns_ > ((static_cast<double>(threads) + 0.25) * thread_cpu_ns_) + 5e6;
 }
 
 Measurement Sampler::result() const {
@@ -116,10 +130,14 @@ Measurement Sampler::result() const {
           .count = std::ssize(samples_ns_),
           .median_ns = median(samples_ns_),
           .spread_ns = interquartile_range(samples_ns_),
+          .q1_ns = quartile(samples_ns_, 1),
+          .q3_ns = quartile(samples_ns_, 3),
           .min_ns = quantile(samples_ns_, 0),
           .host_ns = median(host_samples_ns_),
           .steady = is_steady(samples_ns_),
           .settled = is_settled(),
+          .contended = static_cast<double>(preempted_) >
+                       contended_samples * static_cast<double>(samples_ns_.size()),
           .sm_clock_mhz = median(sm_clocks),
           .memory_clock_mhz = median(memory_clocks),
           .rounds_ns = policy_.takes_turns ? rounds_ns_ : std::vector<double>{},

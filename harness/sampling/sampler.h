@@ -32,6 +32,8 @@ class Sampler {
   void add(const protocol::Measure& request, const protocol::Timings& timings, Nanos wall,
            const std::optional<profiling::Clocks>& clocks = {});
   [[nodiscard]] Measurement result() const;
+  /// Whether other threads did more than `threads` - 1 of them could have.
+  [[nodiscard]] bool used_more_threads_than(std::int64_t threads) const;
   /// The requests whose samples have been kept.
   [[nodiscard]] std::size_t rounds() const { return rounds_ns_.size(); }
 
@@ -49,6 +51,9 @@ class Sampler {
   double spent_ns_ = 0;
   double sample_cost_ns_ = 0;
   std::map<std::int64_t, profiling::Clocks> clocks_;  ///< By sample.
+  std::size_t preempted_ = 0;                         ///< Samples.
+  double thread_cpu_ns_ = 0;
+  double process_cpu_ns_ = 0;
   std::vector<double> rounds_ns_;
   std::vector<double> samples_ns_;
   std::vector<double> host_samples_ns_;

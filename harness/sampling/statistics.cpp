@@ -20,9 +20,12 @@ double quantile(std::span<const double> samples, double fraction) {
 
 double median(std::span<const double> samples) { return quantile(samples, 0.5); }
 
+double quartile(std::span<const double> samples, int which) {
+  return samples.size() < 2 ? not_a_number : quantile(samples, which / 4.0);
+}
+
 double interquartile_range(std::span<const double> samples) {
-  if (samples.size() < 2) return not_a_number;
-  return quantile(samples, 0.75) - quantile(samples, 0.25);
+  return quartile(samples, 3) - quartile(samples, 1);
 }
 
 bool is_steady(std::span<const double> samples) {

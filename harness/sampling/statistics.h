@@ -7,6 +7,8 @@ namespace ksweep {
 /// Interpolates linearly between order statistics, as NumPy does by default. NaN if empty.
 double quantile(std::span<const double> samples, double fraction);
 double median(std::span<const double> samples);
+/// NaN for fewer than two samples.
+double quartile(std::span<const double> samples, int which);
 /// NaN for fewer than two samples, whose spread is unknown, not zero.
 double interquartile_range(std::span<const double> samples);
 

@@ -107,6 +107,11 @@ void Attempt::start_cupti() {
 }
 
 void Attempt::limit_method(const MethodLimit& limit) {
+  if (limit.per_call && !prepared_.per_call && is_alive()) {
+    prepared_.per_call = true;
+    choice_.sample.reset();
+    if (!job_.cold) record_.remarks.emplace_back("timed call by call, as another arm must be");
+  }
   if (choice_.method <= limit.method) return;
   choice_.method = limit.method;
   choice_.obstacle = limit.reason;
@@ -202,15 +207,44 @@ void Attempt::end_sampling() {
       worker_->is_gpu() ? "cuda_" + std::string{name_of(choice_.method)} : worker_->ready().method,
       job_.cold ? "_cold" : (prepared_.per_call ? "_per_call" : ""));
   timing.timed_by = choice_.method;
-  timing.first_call_ns = std::max(first_.elapsed_ns.at(0), first_.host_ns.at(0));
+  timing.one_by_one = prepared_.per_call && !job_.cold;
+  // Behind a blocking kernel, or in a trace, the host's delays are no part of a time.
+  timing.contended = timing.contended && choice_.method <= Method::events;
+  // The first call did a rehearsal's work again, but for compiling it.
+  timing.first_call_ns = std::max(first_.elapsed_ns.at(0), first_.host_ns.at(0)) +
+                         std::max(0.0, prepared_.rehearsal_ns - timing.median_ns);
   timing.peak_bytes = choice_.peak_bytes ? choice_.peak_bytes : first_.peak_bytes;
   timing.other_processes = monitor_.other_processes();
   if (!choice_.obstacle.empty()) record_.remarks.push_back(choice_.obstacle);
+  remark_on_threads();
   if (first_.gpus > 1) record_.remarks.emplace_back(uses_another_gpu);
   if (invalid_samples_ > 0) {
     record_.remarks.push_back(counted(invalid_samples_, "sample") +
                               " lacked some of CUPTI's records, and did not count");
   }
+}
+
+void Attempt::remark_on_threads() {
+  const Value* const given = find_value(job_.request.point, "threads");
+  const std::int64_t threads = given == nullptr ? 1 : std::get<std::int64_t>(*given);
+  if (prepared_.threads != 0 && prepared_.threads != threads) {
+    record_.remarks.push_back(
+        fmt::format("the scenario sets PyTorch to {}", counted(prepared_.threads, "thread")));
+  } else if (!worker_->is_gpu() && sampler_->used_more_threads_than(threads)) {
+    record_.remarks.push_back("it keeps more than " + counted(threads, "thread") + " busy");
+  }
+}
+
+/// It takes one more call, so it is left out where that could run into the timeout.
+void Attempt::count_memory() {
+  if (!is_alive() || record_.timing->peak_bytes ||
+      4 * record_.timing->median_ns > static_cast<double>(time_left().count()))
+    return;
+  Response response = worker_->call(protocol::CountMemory{}, std::max(time_left(), check_limit));
+  const auto* const failure = std::get_if<protocol::Failure>(&response.reply);
+  if (failure != nullptr && !failure->fatal) return;  // It may use a profiler of its own.
+  if (const auto done = expect<protocol::Done>("sampling", std::move(response)))
+    record_.timing->peak_bytes = done->peak_bytes;
 }
 
 void Attempt::check() {

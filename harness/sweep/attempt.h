@@ -27,10 +27,13 @@ class Attempt {
   void limit_method(const MethodLimit& limit);
   /// Takes one more round of samples. False when there is nothing more to take.
   bool sample();
+  /// Finds the peak, unless an earlier call gave it.
+  void count_memory();
   void check();
   Record release();
 
   [[nodiscard]] bool is_alive() const { return record_.outcome == Outcome::ok && !fallback_; }
+  [[nodiscard]] bool is_per_call() const { return prepared_.per_call; }
   [[nodiscard]] Method method() const { return choice_.method; }
   /// Set if the method turned out not to suit the work. The attempt is then void.
   [[nodiscard]] const std::optional<MethodLimit>& fallback() const { return fallback_; }
@@ -51,6 +54,7 @@ class Attempt {
   bool request_samples();
   void begin_sampling();
   void end_sampling();
+  void remark_on_threads();
   void fail(const char* stage, const protocol::Failure& failure);
 
   Worker* worker_;

@@ -38,21 +38,28 @@ std::vector<CellRunner::Group> CellRunner::groups_of(const Cell& cell) const {
 
 void CellRunner::run(const Cell& cell, std::int64_t replicate) {
   MethodLimit limit{.method = plan_->settings.method};
-  std::map<std::size_t, std::optional<Method>> methods;  // Empty for a case that has failed.
+  std::map<std::size_t, std::optional<MethodLimit>> methods;  // Empty for a case that has failed.
   const auto observe = [&](std::size_t index, const Record& record) {
-    std::optional<Method>& method = methods[index];
-    method =
-        valid_timing(record) == nullptr ? std::nullopt : std::optional{record.timing->timed_by};
-    if (!method || *method >= limit.method || !pool_->is_gpu()) return;
-    limit = {*method, "timed as " + first_line(to_text(arm_of(index)), 60) + " must be"};
-    limiting_arms_.insert(arm_of(index));
+    const Measurement* const timing = valid_timing(record);
+    methods[index].reset();
+    if (timing == nullptr) return;
+    methods[index] = {timing->timed_by, "",
+                      timing->one_by_one || is_cold(plan_->grid.expand(record.point))};
+    const bool lowers = timing->timed_by < limit.method && pool_->is_gpu();
+    if (lowers)
+      limit = {timing->timed_by, "timed as " + label(to_text(arm_of(index)), 60) + " must be",
+               limit.per_call};
+    if (lowers || (timing->one_by_one && !limit.per_call)) limiting_arms_.insert(arm_of(index));
+    limit.per_call = limit.per_call || timing->one_by_one;
   };
   for (const std::size_t index : cell) {
     if (const auto known = recorder_->find(index, replicate)) observe(index, *known);
   }
   const auto is_due = [&](const Group& group) {
     return std::ranges::any_of(group, [&](std::size_t index) {
-      return !methods.contains(index) || methods[index] > limit.method;
+      if (!methods.contains(index)) return true;
+      const std::optional<MethodLimit>& used = methods[index];
+      return used && (used->method > limit.method || (limit.per_call && !used->per_call));
     });
   };
   const std::vector<Group> groups = groups_of(cell);
@@ -119,8 +126,12 @@ std::map<std::size_t, Record> CellRunner::decide(const Group& group, const Metho
     // arms have taken some.
     const bool crowded = points.size() > 1 && record.outcome == Outcome::oom;
     const bool lacked_memory = record.outcome == Outcome::oom || record.check_lacked_memory;
-    if (crowded || (reused[i] && (lacked_memory || record.outcome == Outcome::crash)))
-      record = confirm(record, limit, crowded);
+    const bool new_error =
+        record.outcome == Outcome::error && !confirmed_errors_.contains(record.evidence);
+    const bool confirms =
+        crowded || (reused[i] && (lacked_memory || new_error || record.outcome == Outcome::crash));
+    if (confirms) record = confirm(record, limit, crowded);
+    if (record.outcome == Outcome::error) confirmed_errors_.insert(record.evidence);
     // A GPU that takes no new worker was lost, which is not the fault of the case that met it.
     if (pool_->device() != "cpu" && record.outcome != Outcome::ok)
       worker_for(record.point).ensure_started();
@@ -132,7 +143,7 @@ std::map<std::size_t, Record> CellRunner::decide(const Group& group, const Metho
 }
 
 Record CellRunner::confirm(const Record& failure, const MethodLimit& limit, bool crowded) {
-  if (failure.outcome != Outcome::crash) pool_->stop();
+  if (failure.outcome == Outcome::oom || failure.check_lacked_memory) pool_->stop();
   worker_for(failure.point).stop();
   Record second = attempt({failure.point}, limit, 0).at(0);
   second.wall += failure.wall;

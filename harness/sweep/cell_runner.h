@@ -46,7 +46,8 @@ class CellRunner {
   std::vector<std::string> arm_axes_;
   JobMaker jobs_;
   std::map<Case, std::size_t> primed_in_;
-  std::set<Case> limiting_arms_;  ///< Arms that have held a cell to a lesser method.
+  std::set<std::string> confirmed_errors_;  ///< The evidence that a fresh worker has given.
+  std::set<Case> limiting_arms_;            ///< Arms that have held a cell to a lesser method.
 };
 
 }  // namespace ksweep

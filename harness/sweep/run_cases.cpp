@@ -25,15 +25,19 @@ std::vector<Record> run_cases(const std::vector<Arm>& arms, const Settings& sett
     attempt.make_first_call();
     attempt.choose_method(limit);
     if (attempt.is_alive() && attempt.method() < limit.method)
-      limit = {attempt.method(), "timed as another arm must be"};
+      limit = {attempt.method(), "timed as another arm must be", limit.per_call};
+    limit.per_call = limit.per_call || (attempt.is_alive() && attempt.is_per_call());
   });
   in_turn([&](Attempt& attempt) { attempt.limit_method(limit); });
   for (bool sampling = true; std::exchange(sampling, false);)
     in_turn([&](Attempt& attempt) { sampling = attempt.sample() || sampling; });
+  in_turn(&Attempt::count_memory);
   in_turn(&Attempt::check);
 
-  const std::vector<Record> records = map_each(attempts, &Attempt::release);
-  if (fallback) return run_cases(arms, settings, *fallback, monitor, seed);
+  std::vector<Record> records = map_each(attempts, &Attempt::release);
+  if (fallback)
+    return run_cases(arms, settings, {fallback->method, fallback->reason, limit.per_call}, monitor,
+                     seed);
   if (std::ranges::none_of(attempts, [](const Attempt& one) { return one.retimed().has_value(); }))
     return records;
 

@@ -23,7 +23,7 @@ protocol::Failure describe(const std::exception_ptr& thrown) {
   } catch (const std::bad_alloc& error) {
     return {.outcome = Outcome::oom, .evidence = error.what()};
   } catch (const std::exception& error) {
-    return {.evidence = error.what()};
+    return {.evidence = error.what(), .from_user = true};
   } catch (...) {
     return {.evidence = "an exception that is not a std::exception"};
   }

@@ -10,12 +10,8 @@
 #include "harness/worker/values.h"
 
 namespace ksweep {
-namespace {
 
-/// Sets every switch, given or not, so that none leaks from the last case.
 void set_switches(const CaseParams& params) {
-  const std::int64_t threads = params.size("threads");
-  if (threads != at::get_num_threads()) at::set_num_threads(static_cast<int>(threads));
   at::Context& context = at::globalContext();
   context.setUserEnabledMkldnn(params.flag_or("mkldnn", true));
   context.setUserEnabledCuDNN(params.flag_or("cudnn", true));
@@ -33,10 +29,10 @@ void set_switches(const CaseParams& params) {
   c10::GradMode::set_enabled(true);
 }
 
-}  // namespace
-
 LiveCase::LiveCase(const Scenario& scenario, const protocol::Prepare& request, at::Device device)
     : scenario_(&scenario), request_(request), params_(request.point, device) {
+  const std::int64_t threads = params_.size("threads");
+  if (threads != at::get_num_threads()) at::set_num_threads(static_cast<int>(threads));
   set_switches(params_);
   workload_ = prepare(0);
   if (!workload_.run) throw std::invalid_argument("the scenario's Workload needs a .run");
@@ -89,7 +85,9 @@ protocol::Prepared LiveCase::summary() const {
                      .own_check = static_cast<bool>(workload_.check),
                      .scores = scores,
                      .scores_output = scores,
-                     .tolerance = stated(workload_.tolerance)}};
+                     .tolerance = stated(workload_.tolerance)},
+          .rehearsal_ns = work_.rehearsal_ns,
+          .threads = at::get_num_threads()};
 }
 
 Answers& LiveCase::answers() {

@@ -3,6 +3,7 @@
 #include <torch/csrc/autograd/autograd.h>
 #include <torch/csrc/autograd/functions/accumulate_grad.h>
 
+#include <chrono>
 #include <set>
 
 #include "harness/core/ranges.h"
@@ -41,6 +42,13 @@ class Stage {
     outputs = roots_of(workload_->loss ? workload_->loss(outputs) : outputs);
     if (!parameters_) append(leaves, parameters_.emplace(parameters_of(outputs, leaves)));
     return outputs;
+  }
+
+  void backward(const Tensors& from, bool retain_graph,
+                const std::function<void(Backward)>& observe) {
+    fit_seeds(seeds, from);
+    Tensors found = propagate(from, leaves, seeds, retain_graph);
+    if (observe && !seeds.empty()) observe({seeds, leaves, std::move(found)});
   }
 
   Tensors leaves;
@@ -128,17 +136,15 @@ TimedWork make_timed_work(const Workload& workload, const std::string& pass, std
     };
     return work;
   }
+  const auto start = std::chrono::steady_clock::now();
   if (pass == "bwd" || !workload.loss) stage->roots = stage->forward();
+  work.rehearsal_ns =
+      std::chrono::duration<double, std::nano>{std::chrono::steady_clock::now() - start}.count();
   if (!workload.loss) stage->seeds = random_gradients(stage->roots, seed);
   if (pass == "fwd_bwd") stage->roots.clear();
   work.loop = [stage, observe, retain = pass == "bwd"](std::int64_t calls) {
-    for (std::int64_t i = 0; i < calls; ++i) {
-      const Tensors& roots = retain ? stage->roots : stage->forward();
-      fit_seeds(stage->seeds, roots);
-      Tensors found = propagate(roots, stage->leaves, stage->seeds, retain);
-      if (observe && !stage->seeds.empty())
-        observe({stage->seeds, stage->leaves, std::move(found)});
-    }
+    for (std::int64_t i = 0; i < calls; ++i)
+      stage->backward(retain ? stage->roots : stage->forward(), retain, observe);
   };
   return work;
 }

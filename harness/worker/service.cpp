@@ -1,10 +1,13 @@
 #include "harness/worker/service.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdlib>
 
 #include "harness/core/ranges.h"
 #include "harness/worker/failure.h"
+#include "harness/worker/global_state.h"
 #include "harness/worker/live_case.h"
 #include "harness/worker/operator_workload.h"
 #include "harness/worker/plugin.h"
@@ -43,10 +46,12 @@ class Handlers {
       scenario_ = *found;
     }
     backend_ = open_backend(hello);
+    first_state_ = state_without_switches();
     return protocol::Ready{.provenance = gather_provenance(device(), hello.code),
                            .method = device().method(),
                            .shortest_sample = device().shortest_sample(),
-                           .held_bytes = backend_.memory->held()};
+                           .held_bytes = backend_.memory->held(),
+                           .pid = ::getpid()};
   }
 
   protocol::Reply operator()(const protocol::LimitMemory& request) const {
@@ -95,6 +100,11 @@ class Handlers {
     return timings;
   }
 
+  /// Its first call has given that.
+  protocol::Reply operator()(const protocol::CountMemory& /*request*/) const {
+    return protocol::Done{};
+  }
+
   protocol::Reply operator()(const protocol::Profile& request) {
     const TimedWork& work = timed_work();
     set_stage(device(), work, request.cold);
@@ -123,7 +133,8 @@ class Handlers {
 
   protocol::Reply operator()(const protocol::Release& /*request*/) {
     drop_case();
-    const protocol::Done done{backend_.memory ? backend_.memory->release() : std::nullopt};
+    const protocol::Done done{backend_.memory ? backend_.memory->release() : std::nullopt,
+                              backend_.memory && state_without_switches() != first_state_};
     case_range_.reset();
     return done;
   }
@@ -134,6 +145,11 @@ class Handlers {
   }
 
  private:
+  static std::string state_without_switches() {
+    set_switches({{}, at::kCPU});
+    return global_state();
+  }
+
   LiveCase& live_case() {
     if (!case_) throw std::runtime_error("no case is prepared");
     return *case_;
@@ -166,6 +182,7 @@ class Handlers {
 
   Scenario scenario_;
   Backend backend_;
+  std::string first_state_;
   std::optional<Range> case_range_;
   std::optional<Range> check_range_;
   std::optional<LiveCase> case_;

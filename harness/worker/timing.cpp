@@ -1,7 +1,10 @@
 #include "harness/worker/timing.h"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <chrono>
+#include <ctime>
 
 #include "profiling/cupti/tracer.h"
 #include "profiling/nvtx/range.h"
@@ -14,6 +17,32 @@ using Clock = std::chrono::steady_clock;
 double nanoseconds_since(Clock::time_point start) {
   return std::chrono::duration<double, std::nano>{Clock::now() - start}.count();
 }
+
+double cpu_ns(clockid_t clock) {
+  timespec time{};
+  ::clock_gettime(clock, &time);
+  return (1e9 * static_cast<double>(time.tv_sec)) + static_cast<double>(time.tv_nsec);
+}
+
+/// What the scheduler has given the calling thread so far.
+struct Usage {
+  static std::int64_t count_preemptions() {
+    rusage usage{};
+    ::getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_nivcsw;
+  }
+
+  std::int64_t preemptions = count_preemptions();
+  double thread_ns = cpu_ns(CLOCK_THREAD_CPUTIME_ID);
+  Clock::time_point time = Clock::now();
+
+  [[nodiscard]] double preempted_since(const Usage& before) const {
+    const double wall_ns = std::chrono::duration<double, std::nano>{time - before.time}.count();
+    return preemptions == before.preemptions
+               ? 0
+               : std::max(0.0, 1 - ((thread_ns - before.thread_ns) / wall_ns));
+  }
+};
 
 Sample time_stretch(Device& device, const Loop& loop, std::int64_t calls,
                     const protocol::Measure& request) {
@@ -58,8 +87,13 @@ protocol::Timings take_samples(Device& device, const TimedWork& work,
   protocol::Timings timings;
   const Clock::time_point start = Clock::now();
   double timed_ns = 0;
+  const double process_ns = cpu_ns(CLOCK_PROCESS_CPUTIME_ID);
+  const Usage first;
+  Usage latest = first;
   for (std::int64_t i = 0; i < request.samples; ++i) {
     const Sample sample = time_calls(device, work, request);
+    const Usage before = std::exchange(latest, {});
+    timings.preempted.push_back(latest.preempted_since(before));
     timings.elapsed_ns.push_back(sample.elapsed_ns);
     timings.host_ns.push_back(sample.host_ns);
     if (device.name() != "cpu") {
@@ -69,6 +103,8 @@ protocol::Timings take_samples(Device& device, const TimedWork& work,
     timings.started_early = timings.started_early || sample.started_early;
     timed_ns += timings.elapsed_ns.back();
   }
+  timings.thread_cpu_ns = latest.thread_ns - first.thread_ns;
+  timings.process_cpu_ns = cpu_ns(CLOCK_PROCESS_CPUTIME_ID) - process_ns;
   if (work.before_call || request.one_by_one)
     timings.untimed_ns = std::max(0.0, nanoseconds_since(start) - timed_ns);
   return timings;

@@ -11,6 +11,7 @@ struct TimedWork {
   Loop loop;
   /// Untimed. If there is one, it comes before each single call of the loop.
   std::function<void()> before_call;
+  double rehearsal_ns = 0;  ///< What the passes took that had to come before the first call.
 };
 
 /// Takes the request's samples, but not its warm-up. For a graph, `work` is the replay.

@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections import Counter
 
+from contention import contention
 from running import CELLS, PEER, PEER_SETUP, main, report, sweep
 from scale import jobs, scale, timed
 from verdicts import itself, needle, slowdowns
@@ -187,6 +188,7 @@ if __name__ == "__main__":
         statement,
         efficiency,
         checking,
+        contention,
         itself,
         slowdowns,
         needle,

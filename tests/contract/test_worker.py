@@ -127,7 +127,7 @@ def test_a_case_from_describe_to_release(worker):
     assert worker.reference("expected", "ours")["outputs"][0]["dtype"] == "float64"
     assert worker.compare("ours", "expected")["worst"] == 0
     assert worker.ask("score", name="ours")["has_error"]
-    assert worker.ask("release") == {"type": "done", "peak_bytes": None}
+    assert worker.ask("release") == {"type": "done", "peak_bytes": None, "changed": False}
 
 
 def test_answers_on_new_values_are_kept_side_by_side(worker):

@@ -192,3 +192,35 @@ def test_jobs_get_cores_of_their_own(ksweep):
     )
     ksweep.run("where.py", "--jobs", "2", n="1..4")
     assert len(set(ksweep.column("core")) & os.sched_getaffinity(0)) == 2
+
+
+def verdicts_across(ksweep, *runs):
+    """Of two runs of an operator, each with its own flags."""
+    for name, flags in zip(("old", "new"), runs, strict=True):
+        ksweep(
+            "run", "aten::neg", "--env", f"e={INSTANT}", "--samples", 4, *QUICK, *flags, "-o", name
+        )
+    return [case["verdict"] for case in properties(junit(ksweep, "old", "new"))]
+
+
+@pytest.mark.parametrize(
+    "change", [("--args", "randn(4, 1000)"), ("--args", "randn(4)", "--seed", 1)]
+)
+def test_runs_on_other_inputs_are_not_judged(ksweep, change):
+    assert verdicts_across(ksweep, ("--args", "randn(4)"), change) == ["not judged"]
+    assert "Geometric mean" not in ksweep("compare", "old", "new").stdout
+    assert "Geometric mean" in ksweep("compare", "old", "new", "--force").stdout
+
+
+def test_listed_cases_match_in_any_order_and_a_new_one_passes_the_gate(ksweep):
+    (ksweep.directory / "a.csv").write_text("n\n1\n2\n")
+    (ksweep.directory / "b.csv").write_text("n\n3\n2\n1\n")
+    found = verdicts_across(ksweep, *(("--args", "randn(n)", "--cases", f"{x}.csv") for x in "ab"))
+    assert found[0] == "new" and len(found) == 3 and not {"new", "missing"} & set(found[1:])
+    ksweep("compare", "old", "new", "--fail-slower", "50%")
+
+
+def test_a_geometric_mean_is_of_one_dtype(ksweep):
+    flags = ("--env", f"e={INSTANT}", "--samples", 4, "--compare", "slow", *QUICK)
+    table = ksweep.run("--stmt=slow, dtype", *flags, slow="1,2", dtype="float32,float16").stdout
+    assert "over 1 in float32: 2.00x" in table and "over 1 in float16: 2.00x" in table

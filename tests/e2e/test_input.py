@@ -1,8 +1,10 @@
 """Bad input gets status 2 and one line, before any worker starts."""
 
 import os
+import resource
 import shlex
 import shutil
+import signal
 
 import product
 import pytest
@@ -119,3 +121,45 @@ def test_a_library_that_is_no_plugin_is_refused(ksweep):
     library = os.path.join(os.path.dirname(torch.__file__), "lib/libc10.so")
     assert "KSWEEP_SCENARIOS" in ksweep.refusal("run", library, "--dry-run")
     assert "several scenarios" in ksweep.refusal("list", product.BUILD / "tests/faults.so")
+
+
+OVERSIZED = {
+    "dotted.toml": lambda: "a." * 100_000 + "a = 1",
+    "quoted.toml": lambda: '"a,".' * 100_000 + "a = 1",
+    "wide.csv": lambda: "m,k,n," + ",".join(f"c{i}" for i in range(50_000)) + "\n" + "1," * 50_003,
+    "long.csv": lambda: "m\n" + "1\n" * 8_000_000,
+}
+
+
+@pytest.mark.parametrize("name", OVERSIZED)
+def test_oversized_input_is_refused_in_little_memory(ksweep, name):
+    (ksweep.directory / name).write_text(OVERSIZED[name]())
+    what = [name] if name.endswith("toml") else ["matmul", "--cases", name]
+    process = ksweep.start(
+        "run",
+        *what,
+        "--dry-run",
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (200 << 20,) * 2),
+    )
+    said = process.communicate(timeout=120)[1]
+    assert process.returncode == 2 and name in said and ("limit" in said or "over 2,000" in said)
+
+
+def test_an_integer_that_does_not_fit_is_refused(ksweep):
+    assert "64-bit" in ksweep.refusal(
+        "run", "--stmt=n", "-a", f"n={2**63},{2**63 + 1}", "--dry-run"
+    )
+    assert "64-bit" in ksweep.refusal(
+        "run", "aten::neg", "--args", f"full({2**63}, 4)", "--dry-run"
+    )
+
+
+def test_slow_planning_shows_progress_and_can_be_interrupted(ksweep):
+    spec = 'stmt = "m"\nfuzz = 100000\n[fuzzer.parameters]\nm = "uniform(1, 99999)"\n'
+    (ksweep.directory / "rare.toml").write_text(
+        spec + '[fuzzer.constraints]\nrare = "m % 400 == 0"'
+    )
+    process = ksweep.start("run", "rare.toml", "--dry-run")
+    assert "of 100,000 draws" in process.stderr.readline()
+    process.send_signal(signal.SIGINT)
+    assert process.communicate(timeout=120)[0] == "" and process.returncode == 130

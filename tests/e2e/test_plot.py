@@ -67,9 +67,10 @@ def test_run_returns_the_results_or_raises_the_refusal(tmp_path):
     data = package.run("matmul", tmp_path / "r", axes, fuzz=4, budget="1ms", prune=False)
     assert (data.sizes["draw"], data.m.dims, data.checked.all()) == (4, ("draw",), True)
     (panel,) = draw(data).axes
-    np.testing.assert_array_equal(panel.lines[0].get_xdata(), data.m * data.k * data.n)
+    np.testing.assert_array_equal(panel.lines[-1].get_xdata(), data.m * data.k * data.n)
     assert panel.get_ylabel() == "FLOP/s"
-    assert len(draw(data, kind="roofline").axes[0].lines) == 4  # A roof and its points, twice.
+    sound = data.drop_vars(["steady", "contended"])
+    assert len(draw(sound, kind="roofline").axes[0].lines) == 4  # A roof and its points, twice.
     assert draw(data, ratio="float64/float32").axes[0].get_ylabel().endswith("over float32")
     with pytest.raises(package.Error, match="did you mean 'matmul'"):
         package.run("matmull", tmp_path / "other")
@@ -212,3 +213,44 @@ def test_the_report_in_a_browser(ksweep):
     )
     blue = matplotlib.colors.to_rgb(style.COLOURS[0])
     assert math.isclose(np.abs(imread(shot)[..., :3] - blue).sum(-1).min(), 0, abs_tol=0.05)
+
+
+def doubtful_cases():
+    columns = {"time_ms": [2.0, 3.0, 4.0], "q1_ms": [1.9, 2.0, np.nan], "q3_ms": [5.0, 3.1, np.nan]}
+    columns |= {
+        "outcome": ["ok"] * 3,
+        "steady": [True, True, False],
+        "checked": [True, False, True],
+    }
+    variables = {name: ("case", values) for name, values in columns.items()}
+    return xarray.Dataset(
+        variables,
+        {"case": [0, 1, 2], "m": ("case", [8, 16, 8]), "k": ("case", [1, 1, 2])},
+        {"scenario": "s"},
+    )
+
+
+def test_bars_span_the_quartiles_and_doubts_are_marked():
+    figure = draw(doubtful_cases())
+    panel = figure.axes[0]
+    bars = panel.containers[0][2][0].get_segments()
+    assert [list(bar[:, 0]) for bar in bars[:2]] == [
+        pytest.approx([1.9, 5]),
+        pytest.approx([2, 3.1]),
+    ]
+    rings = {
+        line.get_marker(): list(line.get_xdata())
+        for line in panel.lines
+        if line.get_markersize() == 9
+    }
+    assert rings == {"o": [4], "s": [3]}
+    for kind in ("curves", "heat"):
+        assert {"unsteady", "unchecked"} == set(legend(draw(doubtful_cases(), kind=kind)))
+
+
+def test_listed_cases_are_labelled_by_their_name_or_shape():
+    def ticks(data):
+        return [label.get_text() for label in draw(data).axes[0].get_yticklabels()]
+
+    assert ticks(doubtful_cases()) == ["m=8 k=1", "m=16 k=1", "m=8 k=2"]
+    assert ticks(doubtful_cases().assign_coords(layer=("case", ["q", "k", "v"]))) == ["q", "k", "v"]

@@ -173,7 +173,7 @@ def test_untimed_work_comes_before_every_call(ksweep):
     cases = by_impl(ksweep)
     assert [case["method"] for case in cases.values()] == ["steady_clock_per_call"] * 4
     assert cases["copy"]["checked"]
-    assert "set in_place" in cases["forgot"]["evidence"]
+    assert "got copies" in "".join(cases["forgot"]["remarks"])
 
 
 def test_phases_and_passes_time_only_their_own_work(ksweep):

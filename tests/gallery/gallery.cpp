@@ -295,7 +295,7 @@ Workload packed_at_first_use() {
 Workload stored(bool as_check) {
   const Tensor x = randn({1024});
   const Tensor answer = x * 2;
-  if (!as_check) return against(doubled, {x}, [answer] { return answer; });
+  if (!as_check) return against(doubled, {x}, [answer] { return answer.clone(); });
   return {.run = doubled, .inputs = {x}, .check = [answer](ksweep::Trial& trial) {
             trial.expect_close("it", trial.outputs()[0], answer, {});
           }};

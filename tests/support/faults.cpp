@@ -2,6 +2,7 @@
 
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
+#include <ATen/autocast_mode.h>
 #include <ATen/ops/empty.h>
 #include <ksweep/scenario.h>
 #include <unistd.h>
@@ -12,6 +13,7 @@
 #include <filesystem>
 #include <fstream>
 #include <map>
+#include <thread>
 
 namespace {
 
@@ -88,6 +90,16 @@ const std::map<std::string, std::function<void()>>& mischief() {
        }},
       {"wrong_reply", [] { send_raw("{\"type\":\"cap\",\"bytes\":0}\n"); }},
       {"gate", wait_at_gate},
+      {"attention", [] { at::globalContext().setSDPUseFlash(false); }},
+      {"autocast", [] { at::autocast::set_autocast_enabled(at::kCPU, true); }},
+      {"denormal", [] { at::Context::setFlushDenormal(true); }},
+      {"directory", [] { std::filesystem::current_path("/"); }},
+      {"busy_thread",
+       [] {
+         std::thread{[] {
+           while (true) std::this_thread::yield();
+         }}.detach();
+       }},
       {"wrong", [] {}},
       {"slow_reference", [] {}},
   };

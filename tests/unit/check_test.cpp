@@ -45,7 +45,8 @@ TEST(Comparison, ScalesWithTheDtypeAndTheAnswer) {
     EXPECT_EQ(compare(expected.mul(1 + 1e-6), expected, at::kDouble, {}).result, differs);
     EXPECT_EQ(compare(expected.mul(1 + 1e-4), expected, at::kFloat, {.growth = 100}).result,
               agrees);
-    EXPECT_EQ(compare(expected.mul(1.01), expected, at::kBFloat16, {}).result, agrees);
+    EXPECT_EQ(compare(expected.mul(1.007), expected, at::kBFloat16, {}).result, agrees);
+    EXPECT_EQ(compare(expected.mul(1.015), expected, at::kBFloat16, {}).result, differs);
     EXPECT_EQ(compare(expected.mul(1.01), expected, at::kHalf, {}).result, differs);
   }
 }

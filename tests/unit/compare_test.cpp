@@ -50,6 +50,21 @@ FakeWorkers drifting(int seed, double slowdown) {
   return workers;
 }
 
+TEST(Tables, ShowTimesThatAgreeWithTheirRatio) {
+  const auto timed = [](double median) {
+    return Record{.outcome = Outcome::ok,
+                  .timing = Measurement{.count = 20, .median_ns = median, .spread_ns = 3e4}};
+  };
+  const compare::Pair pair{.arm = "b",
+                           .before = timed(320e3),
+                           .after = timed(290e3),
+                           .ratio = {.value = 1.06},
+                           .verdict = Verdict::slower};
+  EXPECT_THAT(
+      make_tables({.baseline = "a", .pairs = {pair}}, compare::Layout{}).at(1).rows.at(0).cells,
+      ElementsAre("320 us", "340 us", "1.06x", "slower"));
+}
+
 TEST(Comparing, DriftAndTheLuckOfAProcessRaiseFewAlarmsAndHideNoSlowdown) {
   int alarms = 0;
   for (int seed = 0; seed < 600; ++seed) {

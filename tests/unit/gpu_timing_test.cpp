@@ -310,9 +310,9 @@ TEST_F(GpuTiming, CuptiTimesTheBusyGpuOnEveryStream) {
     EXPECT_EQ(record.timing->median_ns, index % 2 == 0 ? 125'000 : 7'000);
     EXPECT_TRUE(record.timing->settled);
     EXPECT_LT(record.wall, 300ms);
-    EXPECT_THAT(record.remarks, IsEmpty());
+    EXPECT_EQ(record.remarks.size(), index == 0 ? 1 : 0);  // It is timed as the other arm is.
   }
-  EXPECT_EQ(results.at(0).timing->method, "cuda_cupti");
+  EXPECT_EQ(results.at(0).timing->method, "cuda_cupti_per_call");
   EXPECT_EQ(results.at(1).timing->method, "cuda_cupti_per_call");
   EXPECT_EQ(results.at(2).timing->method, "cuda_cupti_cold");
   EXPECT_EQ(time({[](int) { spend(1000); }}).outcome, Outcome::skipped);

@@ -58,7 +58,7 @@ TEST(Values, AreRefusedWithTheRuleAndTheRemedy) {
                                                   {"1..", "not a range"},
                                                   {"1..8:2", "not a range"},
                                                   {"1..9000000000000:+1", "limit of 100,000"},
-                                                  {"99999999999999999999", "not a size"}};
+                                                  {"99999999999999999999", "does not fit"}};
   for (const auto& fault : faults) {
     EXPECT_THAT(refusal<InputError>([&] { sizes(fault.first); }), HasSubstr(fault.second));
   }

@@ -22,7 +22,7 @@ TEST(Sweep, OneFailureDoesNotPoisonTheRest) {
 }
 
 TEST(Sweep, KeepsAWorkerUntilItFailsFatally) {
-  FakeWorkers workers = in_turn({{}, fails(error), {.wrong = true}, takes(1h), {}, {}});
+  FakeWorkers workers = in_turn({fails(error), fails(error), {.wrong = true}, takes(1h), {}, {}});
   workers.sweep(line_of(6));
   EXPECT_EQ(workers.started, 2);
 }

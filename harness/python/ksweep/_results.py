@@ -32,7 +32,7 @@ def export(directory: Path, file: Path) -> None:
 def _coordinate(values: list[Any]) -> Any:
     """1, 1.0 and true are different values of an axis, but one label to pandas."""
     kinds = set(map(type, values))
-    numbers = kinds <= {int, float} and len(set(values)) == len(values)
+    numbers = kinds <= {int, float} and len(set(map(float, values))) == len(values)
     if len(kinds) == 1 or numbers:
         return values
     return [str(value).lower() if isinstance(value, bool) else str(value) for value in values]

@@ -74,6 +74,12 @@ def _mark_failures(
         legend[style.outcome_text(outcome, inferred)] = style.mark(outcome, inferred)
 
 
+def _mark_doubts(panel: Any, part: Dataset, x: Any, y: Any, legend: dict[str, Any]) -> None:
+    for doubt, cases in view.doubts(part).items():
+        if (chosen := cases.values).any():
+            (legend[doubt],) = panel.plot(x[chosen], y[chosen], **style.doubt_style(doubt))
+
+
 def _scale(values: Any) -> str:
     seen = numpy.asarray(values, float)
     seen = seen[numpy.isfinite(seen)]
@@ -92,19 +98,21 @@ def _dress(
 def _make_room(page: style.Page, marks: dict[str, Any]) -> None:
     """So that no mark of a failure could be read as a time."""
     panel = page.panels[0]
-    if marks:
+    if marks.keys() - view.DOUBTS.keys():
         low, high = panel.get_ylim()
         logarithmic = panel.get_yscale() == "log"
         panel.set_ylim(low, high * (high / low) ** 0.25 if logarithmic else high + (high - low) / 4)
 
 
 def _spread(part: Dataset, name: str) -> Any:
-    known = name == "time_ms" and "spread_ms" in part
-    return numpy.minimum(part.spread_ms.values / 2, part.time_ms.values * 0.9) if known else None
+    """From the median down to the first quartile, and up to the third."""
+    if name != "time_ms" or "q1_ms" not in part:
+        return None
+    return numpy.abs([part.q1_ms - part.time_ms, part.q3_ms - part.time_ms])
 
 
 def _spread_note(data: Dataset, name: str) -> str:
-    return "" if _spread(data, name) is None else "A bar is as long as the interquartile range."
+    return "" if _spread(data, name) is None else "A bar spans the first to the third quartile."
 
 
 def curves(data: Dataset, request: Request) -> Figure:
@@ -118,6 +126,7 @@ def curves(data: Dataset, request: Request) -> Figure:
 
     def draw(panel: Any, part: Dataset, look: dict[str, Any]) -> Any:
         _mark_failures(panel, part, part[x].values, look["color"], marks)
+        _mark_doubts(panel, part, part[x].values, part.shown.values, marks)
         return panel.errorbar(part[x].values, part.shown.values, _spread(part, name), **look)[0]
 
     page = _page(data, request, [x], draw)
@@ -149,6 +158,7 @@ def _categories(data: Dataset, request: Request, name: str) -> Figure:
                 **failed,
             )
             marks[style.outcome_text(outcome, inferred)] = style.mark(outcome, inferred)
+        _mark_doubts(panel, part, part.shown.values, heights, marks)
         return panel.errorbar(
             part.shown.values, heights, xerr=_spread(part, name), linestyle="", **look
         )[0]
@@ -157,9 +167,7 @@ def _categories(data: Dataset, request: Request, name: str) -> Figure:
     page.legend |= marks
     _dress(page, "x", style.TITLES.get(name, name), data.shown, style.units_of(name))
     step = math.ceil(len(places) / 100)
-    page.panels[0].set_yticks(
-        places[::step], [view.short(value) for value in data[rows].values[::step]]
-    )
+    page.panels[0].set_yticks(places[::step], view.labels(data, rows)[::step])
     page.panels[0].set(ylim=(len(places) - 0.2, -0.5), ylabel=rows)
     return page.finish(style.TITLES.get(name, name), data, _spread_note(data, name))
 
@@ -197,6 +205,9 @@ def scatter(data: Dataset, request: Request) -> Figure:
         data = first.assign(
             shown=values, outcome=first.outcome.where(first.outcome != "ok", second.outcome)
         )
+        for doubt, cases in view.doubts(first, second).items():
+            column, sound = view.DOUBTS[doubt]
+            data[column] = cases != sound
     else:
         data = data.assign(shown=figure_where_ok(data, name))
     if request.x:
@@ -208,6 +219,10 @@ def scatter(data: Dataset, request: Request) -> Figure:
 
     def draw(panel: Any, part: Dataset, look: dict[str, Any]) -> Any:
         _mark_failures(panel, part, size, look["color"], marks)
+        _mark_doubts(panel, part, size, part.shown.values, marks)
+        if axis == "case" and len(size) <= 24 and look["color"] == style.COLOURS[0]:
+            for text, *place in zip(view.labels(data, axis), size, part.shown.values):
+                panel.annotate(text, place, (5, 4), textcoords="offset points", fontsize=7)
         if request.ratio:
             panel.axhline(1, color="#777777", linewidth=0.8)
         return panel.plot(size, part.shown.values, linestyle="", alpha=0.75, **look)[0]
@@ -234,18 +249,21 @@ def roofline(data: Dataset, request: Request) -> Figure:
         numpy.isfinite(data.intensity.values) & (data.intensity.values > 0)
     ]
     span = numpy.geomspace(seen.min() / 2, seen.max() * 2, 200)
+    marks: dict[str, Any] = {}
 
     def draw(panel: Any, part: Dataset, look: dict[str, Any]) -> Any:
         flops, moved = (
             (part[f"{r}_per_s"] / part[f"{r}_share"]).max().item() for r in ("flops", "bytes")
         )
         panel.plot(span, numpy.minimum(flops, moved * span), color=look["color"], linewidth=1)
+        _mark_doubts(panel, part, part.intensity.values, part.flops_per_s.values, marks)
         return panel.plot(
             part.intensity.values, part.flops_per_s.values, linestyle="", alpha=0.75, **look
         )[0]
 
     along = [axis for axis in [*view.sizes(data), view.numbered(data)] if axis != "threads"]
     page = _page(data, request, along, draw)
+    page.legend |= marks
     _dress(page, "x", "FLOP per byte", [1, 10], lambda number: f"{number:g}")
     _dress(page, "y", "FLOP/s", [1, 10], style.count_text)
     left_out = int(((data.outcome != "ok") & (data.outcome != "skipped")).sum())

@@ -20,6 +20,7 @@ from ksweep._plot.view import Dataset, Request, Sides
 #: For the cells in which the first side failed, the second, or both. None is on a colour scale.
 FILLS = {(0,): "#F0E442", (1,): "#7FCEB9", (0, 1): "#C4C4C4"}
 FAULT_FILL = "#F2B8D8"
+CORNERS = dict(zip(view.DOUBTS, [(-0.33, 0.33), (0.33, 0.33), (-0.33, -0.33), (0.33, -0.33)]))
 SKIPPED: dict[str, Any] = {"facecolor": "white", "edgecolor": "#CCCCCC", "hatch": "////"}
 
 
@@ -104,8 +105,13 @@ def _mark_failures(
 
 
 def _label_axis(axis: Any, data: Dataset, name: str) -> None:
-    labels = [view.short(value, 24) for value in data[name].values] if name else []
-    step = math.ceil(len(labels) / (8 if name and data[name].dtype.kind in "if" else 24)) or 1
+    labels = view.labels(data, name, 24) if name else []
+    step = (
+        math.ceil(
+            len(labels) / (8 if name not in ("", "case") and data[name].dtype.kind in "if" else 24)
+        )
+        or 1
+    )
     turn = 90 if axis.axis_name == "x" and sum(map(len, labels[::step])) > 24 else 0
     axis.set_ticks(range(0, len(labels), step), labels[::step], fontsize=8, rotation=turn)
     axis.set_label_text(name)
@@ -142,6 +148,11 @@ def draw_layer(layer: Layer, request: Request) -> style.Page:
                 columns, rows, "D", color="white", markeredgecolor="black", markersize=4
             )
             page.legend |= {"within the spread of the next": dots} if len(rows) else {}
+        for doubt, cases in view.doubts(*layer.sides.values()).items():
+            rows, columns = numpy.nonzero(_grid(cases, where, x, y))
+            right, up = CORNERS[doubt]
+            (dots,) = panel.plot(columns + right, rows + up, **style.doubt_style(doubt, True))
+            page.legend |= {doubt: dots} if len(rows) else {}
         if values.shape[1] <= 6 and values.shape[0] <= 12:
             _write_numbers(panel, values, layer, image)
         _label_axis(panel.xaxis, data, x)
@@ -189,7 +200,7 @@ def ratio_map(data: Dataset, request: Request) -> Figure:
     reach = math.exp(numpy.abs(numpy.log(_finite(values))).max(initial=0.2))
     first, second = map(view.short, sides.names)
     label = f"{first} / {second}" + (
-        f"  (above 1x, {second} is faster)" if name == "time_ms" else ""
+        f"\n(above 1x, {second} is faster)" if name == "time_ms" else ""
     )
     layer = Layer(
         values,
@@ -234,20 +245,16 @@ def winner_map(data: Dataset, request: Request) -> Figure:
         numpy.isfinite(times).any(axis), best, (data.outcome != "skipped").argmax(axis)
     )
     winners = data.isel({axis: shown}).drop_vars(axis)
-    reach = (
-        winners.time_ms
-        + (
-            data.get("spread_ms", 0 * times).fillna(0)
-            + winners.get("spread_ms", 0 * winners.time_ms).fillna(0)
-        )
-        / 2
+    low, high = (
+        data.get("q1_ms", times).fillna(times),
+        winners.get("q3_ms", winners.time_ms).fillna(winners.time_ms),
     )
     layer = Layer(
         best.where(winners.outcome == "ok"),
         {"": winners},
         ListedColormap(palette[: len(names)]),
         Normalize(-0.5, len(names) - 0.5),
-        doubtful=(times <= reach).sum(axis) > 1,
+        doubtful=(low <= high).sum(axis) > 1,
     )
     page = draw_layer(layer, request)
     page.legend = {view.short(n): Patch(facecolor=c) for n, c in zip(names, palette)} | page.legend

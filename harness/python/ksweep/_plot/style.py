@@ -88,6 +88,20 @@ def mark(outcome: str, inferred: bool) -> Line2D:
     return Line2D([], [], **mark_style(outcome, inferred))
 
 
+def doubt_style(doubt: str, in_cell: bool = False) -> dict[str, Any]:
+    """An outline around a point, or a small mark in a corner of a cell."""
+    marker = {"unsteady": "o", "unchecked": "s", "contended": ">", "throttled": "p"}[doubt]
+    size, fill = (3.5, "white") if in_cell else (9, "none")
+    return {
+        "marker": marker,
+        "linestyle": "",
+        "markersize": size,
+        "markerfacecolor": fill,
+        "markeredgecolor": "#555555",
+        "markeredgewidth": 0.6,
+    }
+
+
 def outcome_text(outcome: str, inferred: bool) -> str:
     return f"{outcome} (inferred)" if inferred else outcome
 

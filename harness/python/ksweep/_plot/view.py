@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
+import operator
 import re
+import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +16,13 @@ from ksweep._home import Error
 
 Dataset = Any
 MOST_PANELS = 64
+#: The column that tells of each, and its value in a case without the doubt.
+DOUBTS = {
+    "unsteady": ("steady", True),
+    "unchecked": ("checked", True),
+    "contended": ("contended", False),
+    "throttled": ("throttled", False),
+}
 
 
 @dataclass
@@ -32,12 +42,30 @@ class Request:
 
 def text(value: Any) -> str:
     value = value.item() if hasattr(value, "item") else value
-    return str(value).lower() if isinstance(value, bool) else " ".join(str(value).split())
+    lines = (" ".join(line.split()) for line in str(value).splitlines())
+    return str(value).lower() if isinstance(value, bool) else "; ".join(filter(None, lines))
 
 
 def short(value: Any, limit: int = 40) -> str:
-    whole = text(value)
-    return whole if len(whole) <= limit else whole[: limit - 3] + "..."
+    """One that loses its middle or its indents ends in a hash, so that no two look alike."""
+    whole, tail = text(value), limit // 3
+    mark = f" #{zlib.crc32(str(value).encode(errors='replace')) % 2**16:04x}"
+    if len(whole) > limit:
+        return f"{whole[: limit - tail - 9]}...{whole[-tail:]}{mark}"
+    return whole + mark if re.search(r"\n[ \t]", str(value)) else whole
+
+
+def labels(data: Dataset, axis: str, limit: int = 40) -> list[str]:
+    """Of an axis's values. A listed case has its name, or else the values in which cases differ."""
+    columns = [c for name, c in data.coords.items() if c.dims == (axis,) and name != axis]
+    columns = [c for c in columns if len(set(c.values)) > 1] or columns
+    if axis != "case" or not columns:
+        return [short(value, limit) for value in data[axis].values]
+    names = [c for c in columns if c.dtype.kind in "OU" and len(set(c.values)) == c.size]
+    if names and names[0].name not in ("dtype", "pass", "impl"):
+        return [short(value, limit) for value in names[0].values]
+    rows = zip(*([f"{c.name}={text(value)}" for value in c.values] for c in columns))
+    return [short(" ".join(row), max(limit, 40)) for row in rows]
 
 
 def require(what: str, name: str, known: Iterable[Any]) -> str:
@@ -90,13 +118,11 @@ def slices(data: Dataset, axes: list[str]) -> list[tuple[str, dict[str, int]]]:
     """Each combination of these axes in which something ran, with its label."""
     if math.prod(data.sizes[axis] for axis in axes) > 16 * MOST_PANELS:
         raise too_many(data, axes)
-    found = []
+    found, named = [], {axis: labels(data, axis, 28) for axis in axes}
     for places in itertools.product(*(range(data.sizes[axis]) for axis in axes)):
         where = dict(zip(axes, places))
         if (data.outcome.isel(where) != "skipped").any():
-            found.append(
-                (", ".join(f"{a}={short(data[a][i], 28)}" for a, i in where.items()), where)
-            )
+            found.append((", ".join(f"{a}={named[a][i]}" for a, i in where.items()), where))
     if len(found) > MOST_PANELS:
         raise too_many(data, axes)
     return found or [("", dict.fromkeys(axes, 0))]
@@ -149,6 +175,16 @@ def find_sides(data: Dataset, wanted: str, over: str) -> Sides:
         if both.any() and other not in sizes(data):
             first, second = first.isel({other: both}), second.isel({other: both})
     return Sides(axis, names, (first, second))
+
+
+def doubts(*sides: Dataset) -> dict[str, Any]:
+    """For each doubt, the cases in which all sides are ok and one of them has it."""
+    found: dict[str, Any] = {}
+    timed = functools.reduce(operator.and_, (side.outcome == "ok" for side in sides))
+    for doubt, (column, sound) in DOUBTS.items():
+        for side in (side for side in sides if column in side):
+            found[doubt] = found.get(doubt, False) | timed & (side[column].astype(bool) != sound)
+    return found
 
 
 def figure_of(data: Dataset, name: str) -> str:

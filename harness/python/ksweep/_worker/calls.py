@@ -98,15 +98,16 @@ def filled_memory(like: list[Tensor]) -> Iterator[None]:
 
 def in_dtype_of(reference: Callable[..., Any], inputs: Any, widen: bool) -> Callable[..., Any]:
     """A module is cast to float64, or back from it to the inputs' dtype."""
-    if not isinstance(reference, torch.nn.Module):
+    module: Any = reference
+    if not isinstance(module, torch.nn.Module):
         return reference
-    held = {t.dtype for t in (*reference.parameters(), *reference.buffers()) if is_inexact(t)}
+    held = {t.dtype for t in (*module.parameters(), *module.buffers()) if is_inexact(t)}
     given = [tensor.dtype for tensor in tensors_in(inputs) if tensor.is_floating_point()]
     narrows = held == {torch.float64} and given and not widen
     dtype = given[0] if narrows else torch.float64
     if not (widen or narrows) or held <= {dtype} or any(kind.is_complex for kind in held):
         return reference
-    cast: Callable[..., Any] = copy.deepcopy(reference).to(dtype)
+    cast: Callable[..., Any] = copy.deepcopy(module).to(dtype)
     return cast
 
 

@@ -12,7 +12,8 @@ from ksweep._scenario import Workload
 from ksweep._worker import statements
 from ksweep._worker.answers import Answers
 from ksweep._worker.fingerprints import describe_inputs
-from ksweep._worker.passes import TimedWork, inputs_of, make_timed_work
+from ksweep._worker.memory import held_by, peak_of
+from ksweep._worker.passes import TimedWork, inputs_of, make_timed_work, steps_of
 from ksweep._worker.protocol import (
     Message,
     Refusal,
@@ -23,6 +24,7 @@ from ksweep._worker.session import Session
 from ksweep._worker.switches import (
     autocasting,
     seed_everything,
+    set_threads,
 )
 from ksweep._worker.tensors import tensors_in
 from ksweep._worker.timing import set_stage, take_samples, take_traced_samples
@@ -60,6 +62,7 @@ class LiveCase:
         self.measured = self._is_own_reference = False
         self.graphs: dict[int, TimedWork] = {}
         case = request["case"]
+        set_threads(case["threads"])
         session.switches.apply(case, on_gpu=self.device.name != "cpu")
         self.device.begin_case()
         self.workload = Workload()
@@ -86,6 +89,7 @@ class LiveCase:
                 renewal.timed_workload(), case, request["gradient_seed"], grad
             )
             tensors = tensors_in(self.workload.inputs)
+        self._tensors = tensors
         self.digest = describe_inputs(tensors) if request["digest"] else None
         self.device.synchronize()
 
@@ -94,6 +98,8 @@ class LiveCase:
             "type": "prepared",
             "inputs": self.digest,
             "per_call": self.work.before_call is not None,
+            "rehearsal_ns": self.work.rehearsal_ns,
+            "threads": torch.get_num_threads(),
             "flops": _count(self.workload.flops),
             "bytes": _count(self.workload.bytes),
             "checks": _checks_of(self.workload) | {"is_own_reference": self._is_own_reference},
@@ -119,6 +125,15 @@ class LiveCase:
         if request["inventory"]:
             self.device.take_inventory()
         return timings
+
+    def count_memory(self) -> int | None:
+        held = self._tensors + [t for step in steps_of(self.workload) for t in held_by(step)]
+
+        def call() -> None:
+            set_stage(self.device, self.work, cold=False)
+            self.work.loop(1)
+
+        return peak_of(call, held)
 
     def profile(self, request: Message) -> Message:
         def call() -> None:

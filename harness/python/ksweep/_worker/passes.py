@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count, repeat
+from time import perf_counter_ns
 from typing import Any
 
 import torch
@@ -27,6 +28,8 @@ class TimedWork:
     loop: Loop
     #: Untimed. If there is one, it comes before each single call of the loop.
     before_call: Callable[[], None] | None = None
+    #: What the passes took that had to come before the first call.
+    rehearsal_ns: int = 0
 
 
 def as_arguments(value: Any) -> tuple[Any, ...]:
@@ -176,10 +179,17 @@ def make_timed_work(
     if pass_ == "fwd":
         return TimedWork(stage.time_forward, stage.renew if per_call else None)
 
+    start = perf_counter_ns()
+    work = _backward_work(stage, pass_, seed, per_call)
+    wait_for_gpu()
+    return replace(work, rehearsal_ns=perf_counter_ns() - start)
+
+
+def _backward_work(stage: Stage, pass_: str, seed: int, per_call: bool) -> TimedWork:
     stage.roots = stage.forward()
     stage.parameters = parameters_of(stage.roots, stage.leaves)
     stage.leaves += stage.parameters
-    if workload.loss is None:
+    if stage.workload.loss is None:
         stage.seeds = random_gradients(stage.roots, seed)
     if pass_ == "fwd_bwd":
         stage.roots = []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import math
 import traceback
 from pathlib import Path
@@ -13,7 +14,7 @@ VERSION = 3
 PACKAGE = Path(__file__).resolve().parents[1]
 
 Message = dict[str, Any]
-DONE: Message = {"type": "done", "peak_bytes": None}
+DONE: Message = {"type": "done", "peak_bytes": None, "changed": False}
 
 
 class Refusal(Exception):
@@ -35,6 +36,18 @@ def users_traceback(error: BaseException) -> str:
     return text if text.startswith("Traceback") else f"Traceback:\n{text}"
 
 
+def _is_from_native_code(error: BaseException) -> bool:
+    """Whether it began as a RuntimeError that no `raise` statement made."""
+    error = error.__cause__ or error  # As torch.compile wraps it.
+    last = error.__traceback__
+    while last is not None and last.tb_next is not None:
+        last = last.tb_next
+    raised = (
+        last is None or last.tb_frame.f_code.co_code[last.tb_lasti] == dis.opmap["RAISE_VARARGS"]
+    )
+    return isinstance(error, RuntimeError) and not raised
+
+
 def failure(error: BaseException) -> Message:
     """The first line says what happened, and the user's traceback follows."""
     outcome = "error"
@@ -52,4 +65,5 @@ def failure(error: BaseException) -> Message:
         "fatal": False,
         "gpu_memory": None,
         "was_refused_memory": False,
+        "from_user": not _is_from_native_code(error),
     }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import os
 
 from ksweep._worker import scripts
 from ksweep._worker.devices import survey
@@ -51,6 +52,7 @@ class Service:
             "method": session.device.method,
             "shortest_sample_ns": session.device.shortest_sample_ns,
             "held_bytes": session.device.held_bytes(),
+            "pid": os.getpid(),
         }
 
     def limit_memory(self, request: Message) -> Message:
@@ -74,13 +76,16 @@ class Service:
         self._drop_case()
         forget_compilations()
         gc.collect()
-        return DONE | self._greeted().device.release()
+        session = self._greeted()
+        return DONE | session.device.release() | {"changed": not session.restore()}
 
     def _serve_case(self, request: Message) -> Message:
         if self._case is None:
             raise Refusal("no case is prepared")
         if request["type"] == "measure":
             return self._case.measure(request)
+        if request["type"] == "count_memory":
+            return DONE | {"peak_bytes": self._case.count_memory()}
         if request["type"] == "profile":
             return self._case.profile(request)
         if len(self._ranges) == 1:

@@ -16,6 +16,7 @@ from ksweep._scenario import Workload
 from ksweep._worker import scripts, statements
 from ksweep._worker.devices import open_device
 from ksweep._worker.fingerprints import describe_torch
+from ksweep._worker.global_state import GlobalState
 from ksweep._worker.operators import operator_workload
 from ksweep._worker.passes import inputs_of
 from ksweep._worker.problems import Problem
@@ -31,6 +32,8 @@ from ksweep._worker.switches import (
     seed_everything,
     set_tf32,
 )
+
+LIBRARIES = (str(Path(torch.__file__).parent), str(Path(platform.__file__).parent))
 
 
 def _load_libraries(device: str) -> None:
@@ -90,7 +93,19 @@ class Session:
             own = self.provenance.get("scenario_hash", "")
             self.provenance["scenario_hash"] = own + scripts.digest(files)
         self.switches = Switches()
+        self.switches.reset()
+        self._state, self._modules = GlobalState(), set(sys.modules)
         gc.freeze()  # Or each collection between cases would walk all of PyTorch.
+
+    def restore(self) -> bool:
+        """Whether the next case would start as the first did."""
+        self.switches.reset()
+        new = sys.modules.keys() - self._modules
+        self._modules |= new
+        files = [getattr(sys.modules[name], "__dict__", {}).get("__file__") or "" for name in new]
+        # PyTorch imports much of itself, and of the standard library, at its first use.
+        imported = any(f and not f.startswith(LIBRARIES) for f in files)
+        return self._state.put_back(imported)
 
     def load_impl(self, name: str) -> None:
         if name not in self.impls:

@@ -1,10 +1,14 @@
-"""PyTorch's global state, put back before every case so that none leaks into the next."""
+"""The parts of PyTorch's global state that a case's axes set."""
 
 from __future__ import annotations
 
+import ctypes
+import functools
 import random
+import re
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -65,9 +69,10 @@ class Switches:
         self.grad = torch.is_grad_enabled()
         self._deterministic = torch.are_deterministic_algorithms_enabled()
 
+    def reset(self) -> None:
+        self.apply({}, on_gpu=False)
+
     def apply(self, case: Message, on_gpu: bool) -> None:
-        if case["threads"] != torch.get_num_threads():
-            torch.set_num_threads(case["threads"])
         torch.backends.mkldnn.enabled = case.get("mkldnn", self._mkldnn)
         torch.backends.cudnn.enabled = case.get("cudnn", self._cudnn)
         torch.backends.cudnn.benchmark = self._benchmark
@@ -78,6 +83,22 @@ class Switches:
         torch.set_grad_enabled(self.grad)
         if torch.are_deterministic_algorithms_enabled() != self._deterministic:
             torch.use_deterministic_algorithms(self._deterministic)
+
+
+@functools.lru_cache(maxsize=1)
+def _blas_setters(modules: int) -> list[Callable[[int], object]]:
+    """Of the copies of OpenBLAS that NumPy and SciPy bring, sought anew after any import."""
+    paths = set(re.findall(r"/.*\.libs/.*openblas.*", Path("/proc/self/maps").read_text()))
+    names = [f"{p}openblas_set_num_threads{s}" for p in ("", "scipy_") for s in ("", "64_")]
+    libraries = map(ctypes.CDLL, paths)
+    return [getattr(one, name) for one in libraries for name in names if hasattr(one, name)]
+
+
+def set_threads(count: int) -> None:
+    if count != torch.get_num_threads():
+        torch.set_num_threads(count)
+    for setter in _blas_setters(len(sys.modules)):
+        setter(count)
 
 
 def forget_compilations() -> None:

@@ -142,7 +142,7 @@ def are_identical(first: Any, second: Any) -> bool:
         same_places = are_identical(first._indices(), second._indices())
         return same_places and are_identical(first._values(), second._values())
     if first.element_size() == 1:  # float8 has few operators.
-        return torch.equal(first.view(torch.uint8), second.view(torch.uint8))
+        return bool(torch.equal(first.view(torch.uint8), second.view(torch.uint8)))
     if torch.equal(first, second):
         return True
     # The first element usually tells, which saves looking at the rest.

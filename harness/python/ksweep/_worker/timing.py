@@ -3,12 +3,31 @@
 from __future__ import annotations
 
 import gc
-from time import perf_counter_ns
+from resource import RUSAGE_THREAD, getrusage
+from time import perf_counter_ns, process_time_ns, thread_time_ns
+from typing import NamedTuple
 
 from ksweep._worker.devices import Device, Loop, Sample
 from ksweep._worker.passes import TimedWork
 from ksweep._worker.protocol import Message
 from ksweep._worker.tracing import Range, trace
+
+
+class Usage(NamedTuple):
+    """What the scheduler has given the calling thread so far."""
+
+    preemptions: int
+    thread_ns: int
+    wall_ns: int
+
+
+def _usage() -> Usage:
+    return Usage(getrusage(RUSAGE_THREAD).ru_nivcsw, thread_time_ns(), perf_counter_ns())
+
+
+def _preempted(before: Usage, after: Usage) -> float:
+    share = (after.thread_ns - before.thread_ns) / (after.wall_ns - before.wall_ns)
+    return 0 if after.preemptions == before.preemptions else max(0, 1 - share)
 
 
 def set_stage(device: Device, work: TimedWork, cold: bool) -> None:
@@ -46,6 +65,7 @@ def _time_calls(device: Device, work: TimedWork, request: Message) -> Sample:
 
 def take_samples(device: Device, work: TimedWork, request: Message, first: bool) -> Message:
     samples = []
+    process_ns, usages = process_time_ns(), [_usage()]
     start = perf_counter_ns()
     for _ in range(request["samples"]):
         # As in timeit. A first call may compile, which needs its garbage collected.
@@ -56,6 +76,8 @@ def take_samples(device: Device, work: TimedWork, request: Message, first: bool)
                 samples.append(_time_calls(device, work, request))
         finally:
             gc.enable()
+        usages.append(_usage())
+    process_ns = process_time_ns() - process_ns
     elapsed = [sample.elapsed_ns for sample in samples]
     on_gpu = samples if device.name != "cpu" else []
     untimed = perf_counter_ns() - start - sum(elapsed)
@@ -70,6 +92,9 @@ def take_samples(device: Device, work: TimedWork, request: Message, first: bool)
         "started_early": any(sample.started_early for sample in samples),
         "gpus": device.count_contexts(),
         "trace": None,
+        "preempted": list(map(_preempted, usages, usages[1:])),
+        "thread_cpu_ns": usages[-1].thread_ns - usages[0].thread_ns,
+        "process_cpu_ns": process_ns,
     }
 
 

@@ -67,8 +67,13 @@ def make_trace(events: list[Message], status: int = COMPLETE, reason: str = "") 
 
 
 def read_operators(events: list[Message]) -> Message:
-    """Autograd's nodes are left out, so that the operators inside them count."""
-    operator = re.compile(r"(?!autograd::)\w+::\w+")
+    """Autograd's nodes are left out, so that the operators inside them count.
+
+    A compiled region counts as one, since the kernels that it generates are no operators.
+    """
+    operator = re.compile(
+        r"(?!autograd::)\w+::\w+|Torch-Compiled Region.*|CompiledFunction(Backward)?"
+    )
     return make_trace(
         [e for e in events if e.get("cat") == "cpu_op" and operator.fullmatch(e["name"])]
     )

@@ -1,0 +1,58 @@
+"""Peak tensor memory on the CPU, of which PyTorch keeps no statistics."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable
+from functools import partial
+from itertools import accumulate
+from types import FunctionType, MethodType
+from typing import Any
+
+import torch
+
+from ksweep._worker.tensors import Tensor, is_plain
+
+
+def held_by(holder: Any, depth: int = 3) -> list[Tensor]:
+    """The tensors that a callable can be seen to use, beside its arguments."""
+    if isinstance(holder, torch.Tensor):
+        return [holder]
+    if isinstance(holder, torch.nn.Module):
+        return [*holder.parameters(), *holder.buffers()]
+    parts: list[Any] = []
+    if isinstance(holder, MethodType):
+        parts = [holder.__self__, *getattr(holder.__self__, "__dict__", {}).values()]
+    elif isinstance(holder, partial):
+        parts = [holder.func, *holder.args, *holder.keywords.values()]
+    elif isinstance(holder, FunctionType):
+        parts = [
+            *(holder.__defaults__ or ()),
+            *map(holder.__globals__.get, holder.__code__.co_names),
+        ]
+        for cell in holder.__closure__ or ():
+            with contextlib.suppress(ValueError):  # It is empty.
+                parts.append(cell.cell_contents)
+    return [tensor for part in parts if depth for tensor in held_by(part, depth - 1)]
+
+
+def peak_of(call: Callable[[], None], held: list[Tensor]) -> int | None:
+    """What it allocates on top of the tensors that are `held`. None if a profiler is in the way."""
+    profiler, autograd = torch._C._profiler, torch.autograd
+    if autograd._profiler_enabled():
+        return None
+    # The older profiler, since the newer takes a second to start. Only its memory option is on.
+    options = (False, True, False, False, False, profiler._ExperimentalConfig())
+    autograd._enable_profiler_legacy(profiler.ProfilerConfig(profiler.ProfilerState.CPU, *options))
+    autograd._enable_record_function(False)
+    try:
+        call()
+    finally:
+        autograd._enable_record_function(True)
+        threads = autograd._disable_profiler_legacy()
+    events = sorted(
+        (event for thread in threads for event in thread), key=threads[0][0].cpu_elapsed_us
+    )
+    storages = (tensor.untyped_storage() for tensor in held if is_plain(tensor))
+    before: int = sum({storage.data_ptr(): storage.nbytes() for storage in storages}.values())
+    return max(accumulate((event.cpu_memory_usage() for event in events), initial=before)) or None

@@ -1,0 +1,125 @@
+"""One case cannot change the next."""
+
+import os
+import re
+import signal
+from pathlib import Path
+
+import pytest
+from ksweep._worker.global_state import find_setters
+from product import FAULTS, PYTHON_FAULTS
+
+LEAKS = """
+import os, sys, threading, time, ksweep, torch
+cuda, held = torch.backends.cuda, torch.inference_mode()
+
+modules = torch.nn.modules.module
+hooks = modules._global_forward_hooks
+
+def spin():
+    while True: time.sleep(0.01)
+
+# What each does, and how it is seen.
+KINDS = {
+    "attention": (lambda: cuda.enable_flash_sdp(False), cuda.flash_sdp_enabled),
+    "autocast": (torch.autocast("cpu").__enter__, lambda: torch.is_autocast_enabled("cpu")),
+    "device": (lambda: torch.set_default_device("meta"), lambda: torch.empty(1).is_meta),
+    "anomaly": (lambda: torch.set_anomaly_enabled(True), torch.is_anomaly_enabled),
+    "denormal": (lambda: torch.set_flush_denormal(True), lambda: sys.float_info.min / 2 > 0),
+    "reduction": (
+        lambda: setattr(cuda.matmul, "allow_fp16_reduced_precision_reduction", False),
+        lambda: cuda.matmul.allow_fp16_reduced_precision_reduction,
+    ),
+    "directory": (lambda: os.chdir("/"), lambda: os.getcwd() == "/"),
+    "variable": (lambda: os.environ.update(LEAK="1"), lambda: "LEAK" in os.environ),
+    "thread": (threading.Thread(target=spin, daemon=True).start, threading.active_count),
+    "stream": (sys.stdout.close, lambda: sys.stdout.closed),
+    "descriptor": (lambda: os.close(0), lambda: os.path.exists("/dev/stdin")),
+    "hook": (lambda: modules.register_module_forward_hook(print), lambda: len(hooks)),
+    "inference": (held.__enter__, torch.is_inference_mode_enabled),
+}
+
+@ksweep.scenario
+def leak(kind, step):
+    change, see = KINDS[kind]
+    if step == 1: change()
+    return ksweep.Workload(int, metrics={"seen": see(), "pid": os.getpid()})
+"""
+PUT_BACK = [
+    "attention",
+    "autocast",
+    "device",
+    "anomaly",
+    "denormal",
+    "reduction",
+    "directory",
+    "variable",
+]
+NEED_A_FRESH_WORKER = ["thread", "stream", "descriptor", "hook", "inference"]
+
+
+def test_python_state_is_put_back_or_costs_a_fresh_worker(ksweep):
+    (ksweep.directory / "leaks.py").write_text(LEAKS)
+    ksweep.run("leaks.py", kind=",".join(PUT_BACK + NEED_A_FRESH_WORKER), step="0,1,2")
+    cases = ksweep.cases()
+    for before, changed, after in zip(cases[::3], cases[1::3], cases[2::3], strict=True):
+        kind = before["case"]["kind"]
+        assert before["seen"] == after["seen"] != changed["seen"], kind
+        assert (before["pid"] == after["pid"]) == (kind in PUT_BACK), kind
+
+
+@pytest.mark.parametrize("mode", ["attention", "autocast", "denormal", "directory", "busy_thread"])
+def test_cpp_state_costs_a_fresh_worker(ksweep, mode):
+    ksweep.run(FAULTS, mode=f"pass,{mode},stdin", figure="pid")
+    first, second, third = ksweep.column("error")
+    assert first == second != third
+
+
+def test_every_setter_of_pytorch_is_watched_or_known_to_be_harmless():
+    """If this fails, give the new switch a getter in global_state.py, or add it to the list."""
+    known = Path(__file__).with_name("unwatched_setters.txt").read_text().splitlines()
+    pattern = re.compile("|".join(line for line in known if line and line[0] != "#"))
+    setters = find_setters()
+    assert [name for name, get in setters.items() if not get and not pattern.fullmatch(name)] == []
+    assert setters["_set_sdp_use_flash"] and setters["_set_cudnn_benchmark"]
+
+
+def test_an_error_counts_only_if_a_fresh_worker_repeats_it(ksweep):
+    code = "seen = []\ndef f(n):\n    seen.append(n)\n    assert seen == [n] != [3]\n    return int"
+    (ksweep.directory / "f.py").write_text(code)
+    ksweep.run("f.py", n="1..3", status=1)
+    assert ksweep.column("outcome") == ["ok", "ok", "error"]
+    assert "passed in a fresh worker" in ksweep.column("evidence")[1]
+
+
+def test_an_exception_is_oom_by_its_type_and_origin(ksweep):
+    code = """
+import torch
+def f(n):
+    if n == 0: raise ValueError("see the notes on MemoryError")
+    if n == 1: raise RuntimeError("this avoids CUDA out of memory")
+    if n == 2: raise MemoryError
+    torch.empty(2**50)
+"""
+    (ksweep.directory / "f.py").write_text(code)
+    ksweep.run("f.py", n="0..3", status=1)
+    assert ksweep.column("outcome") == ["error", "error", "oom", "oom"]
+
+
+def test_a_sigint_that_reaches_the_worker_first_is_no_outcome(ksweep):
+    process = ksweep.start(*ksweep.arguments(PYTHON_FAULTS, mode="gate"))
+    os.kill(ksweep.wait_at_gate(), signal.SIGINT)
+    ksweep.gate.touch()
+    process.communicate(timeout=120)
+    assert ksweep.column("outcome") == ["ok"]
+
+
+def test_closed_standard_descriptors_cause_no_crash(ksweep):
+    arguments = ksweep.arguments(PYTHON_FAULTS, n="1,2")
+    assert (
+        ksweep.start(
+            *arguments, stdout=None, stderr=None, preexec_fn=lambda: os.closerange(0, 3)
+        ).wait(120)
+        == 0
+    )
+    assert ksweep.column("outcome") == ["ok", "ok"]

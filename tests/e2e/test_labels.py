@@ -1,0 +1,127 @@
+"""What stands beside a time is true of it."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+
+def run_script(ksweep, text, *flags, **axes):
+    (ksweep.directory / "mine.py").write_text("import time, ksweep, torch\n" + text)
+    return ksweep.run("mine.py", *flags, **axes)
+
+
+def remarks(ksweep):
+    return [", ".join(listed) for listed in ksweep.column("remarks")]
+
+
+def test_more_threads_than_the_label_get_a_remark(ksweep):
+    code = """
+import concurrent.futures
+pool = concurrent.futures.ThreadPoolExecutor(1)
+def mine(n):
+    torch.set_num_threads(2 if n == 1 else 1)
+    return (lambda: pool.submit(sum, range(10**6)).result()) if n == 2 else int
+"""
+    run_script(ksweep, code, "--samples", 20, n="0..2")
+    assert remarks(ksweep) == [
+        "",
+        "the scenario sets PyTorch to 2 threads",
+        "it keeps more than 1 thread busy",
+    ]
+
+
+def test_numpy_gets_the_cases_threads(ksweep):
+    code = """
+import numpy
+def mine():
+    x = numpy.ones((512, 512))
+    def others(_):
+        own, whole = time.thread_time(), time.process_time()
+        for _ in range(30): x @ x
+        return {"used": (time.process_time() - whole) / (time.thread_time() - own)}
+    return ksweep.Workload(lambda: x @ x, metrics=others)
+"""
+    run_script(ksweep, code, "--budget", "300ms")
+    assert ksweep.column("used")[0] < 1.25
+
+
+def test_statements_have_distinct_labels(ksweep):
+    texts = [f"x = 1\n{middle}x + {last}" for middle in ("", "x = 1\n" * 30) for last in (1, 2)]
+    texts += [f"x = 1\nif x:\n x\n{indent}x" for indent in ("", " ")]
+    table = ksweep.run(*(f"--stmt={text}" for text in texts)).stdout
+    labels = {line.partition("  ")[0] for line in table.splitlines() if line.startswith("x = 1")}
+    assert len(labels) == 6 and "x = 1; x + 2" in labels
+
+
+def test_the_first_call_includes_the_forward_pass_that_compiles(ksweep):
+    code = """
+def mine():
+    waits = iter([0.3])
+    return ksweep.Workload(lambda x: time.sleep(next(waits, 0)) or -x, (torch.ones(4),))
+"""
+    run_script(ksweep, code, pass_="fwd,bwd,fwd_bwd")
+    assert min(ksweep.column("first_call_ms")) >= 200
+
+
+def test_doubtful_counts_of_flops_get_a_remark(ksweep):
+    code = """
+def mine(n, pass_):
+    return ksweep.Workload(torch.neg, (torch.ones(4),), flops=[1, len(pass_), 1e15 * len(pass_)][n])
+"""
+    run_script(ksweep, code, n="0..2", pass_="fwd,fwd_bwd")
+    shared, above = "another pass has the same count of flops", "above the measured peak of FLOP/s"
+    assert remarks(ksweep) == [shared, shared, "", "", above, above]
+
+
+def test_a_compiled_region_is_a_kernel_and_costs_no_fresh_worker(ksweep):
+    code = """
+import os
+def mine(n):
+    run = torch.compile(lambda x: x.sin() * 2)
+    return ksweep.Workload(run, (torch.ones(n),), metrics={"pid": os.getpid()})
+"""
+    run_script(ksweep, code, "--trace", "--timeout", "5min", n="8,9")
+    assert ksweep.column("trace_launches") == [1, 1]
+    assert len(set(ksweep.column("pid"))) == 1
+
+
+def test_both_workers_give_the_peak_memory_on_the_cpu(ksweep, worker):
+    ksweep.run("aten::add", "--args", "ones(n), ones(n)", *worker, n=1000)
+    assert ksweep.column("peak_bytes") == [12_000]
+
+
+def test_a_shared_core_is_named(ksweep, worker):
+    def pin():
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+
+    rival = subprocess.Popen([sys.executable, "-c", "while True: pass"], preexec_fn=pin)
+    try:
+        arguments = ksweep.arguments(
+            "aten::sort", "--args", "randn(400000)", "--samples", 5, *worker
+        )
+        table = ksweep.start(*arguments, preexec_fn=pin).communicate(timeout=300)[0]
+    finally:
+        rival.kill()
+        rival.wait()
+    assert ksweep.column("contended") == [True]
+    assert "free core" in table and "larger --budget" not in table
+
+
+def test_quartiles_are_those_of_the_samples(ksweep):
+    ksweep.run("--stmt=sum(range(100))", "--samples", 21)
+    (case,) = ksweep.cases()
+    assert [case["q1_ms"], case["q3_ms"]] == pytest.approx(
+        np.quantile(case["samples_ms"], [0.25, 0.75])
+    )
+
+
+@pytest.mark.parametrize(
+    "flags", [(), ("--compare", "impl", "--replicates", 2, "--max-replicates", 2)]
+)
+def test_arms_share_a_method_on_the_cpu(ksweep, flags):
+    code = "def mine(impl): return ksweep.Workload(int, reset=int if impl == 'b' else None)"
+    run_script(ksweep, code, *flags, impl="a,b")
+    assert ksweep.column("method") == ["steady_clock_per_call"] * 2
