@@ -254,3 +254,7 @@ def test_listed_cases_are_labelled_by_their_name_or_shape():
 
     assert ticks(doubtful_cases()) == ["m=8 k=1", "m=16 k=1", "m=8 k=2"]
     assert ticks(doubtful_cases().assign_coords(layer=("case", ["q", "k", "v"]))) == ["q", "k", "v"]
+
+
+def test_a_title_has_the_axes_that_do_not_vary():
+    assert "\npass=fwd\n" in draw(doubtful_cases().expand_dims({"pass": ["fwd"]})).get_suptitle()

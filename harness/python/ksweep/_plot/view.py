@@ -48,6 +48,7 @@ def text(value: Any) -> str:
 
 def short(value: Any, limit: int = 40) -> str:
     """One that loses its middle or its indents ends in a hash, so that no two look alike."""
+    value = value.item() if hasattr(value, "item") else value
     whole, tail = text(value), limit // 3
     mark = f" #{zlib.crc32(str(value).encode(errors='replace')) % 2**16:04x}"
     if len(whole) > limit:
