@@ -147,7 +147,7 @@ def test_no_process_that_has_traced_is_ever_timed(ksweep):
         "traced = []\n"
         "def f(n):\n"
         "    def run():\n"
-        "        if torch.autograd._profiler_enabled():\n"
+        "        if torch.autograd.profiler._is_profiler_enabled:\n"
         "            traced.append(n)\n"
         "            if n == 2: os.abort()\n"
         "        torch.ones(1)\n"

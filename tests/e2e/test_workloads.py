@@ -38,7 +38,7 @@ def test_it_runs_and_is_checked(ksweep, command):
         command[command.index("--fuzz") + 1] = "2"
     flags = ["--budget", "1ms", "--device", "cpu", "--replicates", "1"]
     stdout = ksweep(*command, *shlex.split(SMALL.get(name, "")), *flags).stdout
-    assert ("Geometric mean of" in stdout) == ("--env" in command or "--compare" in command)
+    assert ("A ratio is a time over" in stdout) == ("--env" in command or "--compare" in command)
     assert "inputs differ" not in stdout
     ksweep.output = ksweep.directory / command[-1]
     cases = [case for case in ksweep.cases() if case["outcome"] != "skipped"]

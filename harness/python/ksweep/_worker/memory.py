@@ -14,6 +14,21 @@ import torch
 from ksweep._worker.tensors import Tensor, is_plain
 
 
+class _ProfilerWatch:
+    """Stands in front of the start of torch.profiler, which would break if ours were running."""
+
+    def __init__(self) -> None:
+        self.was_used, self._prepare = False, torch.autograd.profiler._prepare_profiler
+        torch.autograd.profiler._prepare_profiler = self
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        self.was_used = True
+        return self._prepare(*arguments, **options)
+
+
+_users_profiler = _ProfilerWatch()
+
+
 def held_by(holder: Any, depth: int = 3) -> list[Tensor]:
     """The tensors that a callable can be seen to use, beside its arguments."""
     if isinstance(holder, torch.Tensor):
@@ -39,9 +54,9 @@ def held_by(holder: Any, depth: int = 3) -> list[Tensor]:
 def peak_of(call: Callable[[], None], held: list[Tensor]) -> int | None:
     """What it allocates on top of the tensors that are `held`. None if a profiler is in the way."""
     profiler, autograd = torch._C._profiler, torch.autograd
-    if autograd._profiler_enabled():
+    if _users_profiler.was_used or autograd._profiler_enabled():
         return None
-    # The older profiler, since the newer takes a second to start. Only its memory option is on.
+    # The older profiler, with only its memory option: the newer can slow a process for good.
     options = (False, True, False, False, False, profiler._ExperimentalConfig())
     autograd._enable_profiler_legacy(profiler.ProfilerConfig(profiler.ProfilerState.CPU, *options))
     autograd._enable_record_function(False)
