@@ -41,9 +41,10 @@ bool matches(const Exclusion& exclusion, const Case& point) {
 
 /// A stable sort, which finds each key once.
 std::vector<std::size_t> sorted_by(const std::vector<std::size_t>& indices, const auto& key) {
-  auto keyed = map_each(indices, [&](std::size_t index) { return std::pair{key(index), index}; });
-  std::ranges::stable_sort(keyed, {}, [](const auto& entry) { return entry.first; });
-  return map_each(keyed, [](const auto& entry) { return entry.second; });
+  std::size_t place = 0;
+  auto keyed = map_each(indices, [&](std::size_t index) { return std::pair{key(index), place++}; });
+  std::ranges::sort(keyed);
+  return map_each(keyed, [&](const auto& entry) { return indices[entry.second]; });
 }
 
 }  // namespace

@@ -149,7 +149,7 @@ TEST(Comparing, TwoRunsMustBeAlikeAndLackNothing) {
   const compare::Comparison comparison = compare::across_runs(old, now, {});
   EXPECT_THAT(verdicts(comparison), ElementsAre(Verdict::faster, Verdict::missing));
   EXPECT_THAT(render_text(make_tables(comparison, {}).at(1), Colour::off),
-              HasSubstr("2  2.000 ms   pending"));
+              HasSubstr("2  2.000 ms    absent"));
   EXPECT_TRUE(is_regression(comparison.pairs[1], 10));
   now.header.provenance["device_name"] = "H100";
   EXPECT_THAT(refusal<InputError>([&] { compare::across_runs(old, now, {}); }),
