@@ -72,8 +72,7 @@ Job JobMaker::make(const Case& point) const {
       dtype != nullptr && plan_->definition.autocasts && *dtype != Value{"off"})
     job.request.autocast = to_text(*dtype);
   // Each case is checked on new values of its own, to which no other can have left an answer.
-  Case own = point;
-  std::erase_if(own, [](const auto& entry) { return entry.first == "env"; });
+  Case own = without(point, "env");
   std::ranges::sort(own);
   job.request.salt = derive_seed(plan_->settings.seed, "salt " + to_text(own)) / 2;
   job.request.kept_calls = plan_->settings.strict ? 3 : 0;

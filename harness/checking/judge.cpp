@@ -139,9 +139,7 @@ Judge::Expected& Judge::expected_for(const Kept& ours) {
     return known->second;
   const RunReference request{.name = "expected " + ours.values};
   try {
-    return expected_[ours.values] = {
-               reference(ours, request),
-               ours.values == extreme_values || ours.values == saturating_values};
+    return expected_[ours.values] = {reference(ours, request)};
   } catch (const RequestFailed& failed) {
     if (!failed.raised() || failed.failure.outcome == Outcome::skipped) throw;
     if (request_->call)
@@ -190,7 +188,7 @@ std::vector<Limits> Judge::limits_for(const Kept& ours, const Expected& expected
     if (tolerance::is_quantised(part, inputs_) && !stated.relative &&
         (is_inexact(part) || (wanted[i] && !is_inexact(*wanted[i]))))
       limits = tolerance::limits_in_steps(part);
-    if (expected.extreme)
+    if (expected.kept.values == extreme_values || expected.kept.values == saturating_values)
       limits.allowance.scaling = {.least_slice = limits.allowance.scaling.least_slice};
     if (!leeways.empty()) {
       limits = tolerance::widened(limits, leeways.at(i));

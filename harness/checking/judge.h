@@ -55,7 +55,6 @@ class Judge {
  private:
   struct Expected {
     Kept kept;
-    bool extreme = false;
     std::vector<protocol::Deviation> sizes;  ///< From the last comparison with it.
   };
   using Leeways = std::vector<tolerance::Leeway>;

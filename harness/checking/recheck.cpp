@@ -63,7 +63,7 @@ std::optional<Findings> Judge::if_random(const Kept& ours, Expected& expected) {
       std::ranges::all_of(between, [](const Deviation& one) { return one.worst <= 1; }))
     return std::nullopt;
 
-  // What two of its calls agree on still holds: the shapes, being finite, and any steady part.
+  // What two of its calls agree on still holds: the shapes, and being finite.
   for (std::size_t i = 0; i < between.size() && !reshaped; ++i) {
     const Findings one = judge_part(i, ours, expected.kept, limits[i], deviations[i]);
     const bool misshapen = i < ours.answer.outputs.size() &&

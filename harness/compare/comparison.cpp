@@ -121,11 +121,6 @@ std::string difference_of_inputs(const Pair& pair, bool by_value) {
              : "";
 }
 
-Case without(Case point, const std::string& axis) {
-  std::erase_if(point, [&](const auto& entry) { return entry.first == axis; });
-  return point;
-}
-
 Comparison begin(const Results& results, const std::string& left_out, const Options& options) {
   Comparison comparison{
       .title =

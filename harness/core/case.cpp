@@ -16,6 +16,11 @@ const Value* find_value(const Case& point, std::string_view axis) {
   return found == point.end() ? nullptr : &found->second;
 }
 
+Case without(Case point, std::string_view axis) {
+  std::erase_if(point, [axis](const auto& entry) { return entry.first == axis; });
+  return point;
+}
+
 std::string to_text(const Value& value) {
   std::string text = std::visit([](const auto& held) { return fmt::format("{}", held); }, value);
   if (std::holds_alternative<double>(value) && text.find_first_of(".en") == std::string::npos) {

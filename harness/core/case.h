@@ -14,6 +14,7 @@ using Case = std::vector<std::pair<std::string, Value>>;
 
 /// Null when the case has no such axis.
 const Value* find_value(const Case& point, std::string_view axis);
+Case without(Case point, std::string_view axis);
 
 /// The spelling that `-a` reads back as the same value.
 std::string to_text(const Value& value);

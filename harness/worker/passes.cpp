@@ -138,8 +138,7 @@ TimedWork make_timed_work(const Workload& workload, const std::string& pass, std
   }
   const auto start = std::chrono::steady_clock::now();
   if (pass == "bwd" || !workload.loss) stage->roots = stage->forward();
-  work.rehearsal_ns =
-      std::chrono::duration<double, std::nano>{std::chrono::steady_clock::now() - start}.count();
+  work.rehearsal_ns = nanoseconds_since(start);
   if (!workload.loss) stage->seeds = random_gradients(stage->roots, seed);
   if (pass == "fwd_bwd") stage->roots.clear();
   work.loop = [stage, observe, retain = pass == "bwd"](std::int64_t calls) {

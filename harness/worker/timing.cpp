@@ -14,10 +14,6 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-double nanoseconds_since(Clock::time_point start) {
-  return std::chrono::duration<double, std::nano>{Clock::now() - start}.count();
-}
-
 double cpu_ns(clockid_t clock) {
   timespec time{};
   ::clock_gettime(clock, &time);

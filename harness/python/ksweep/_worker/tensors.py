@@ -131,10 +131,8 @@ def snapshot(output: Any) -> Any:
     return map_leaves(copy_leaf, output)
 
 
-def are_identical(first: Any, second: Any) -> bool:
+def are_identical(first: Tensor, second: Tensor) -> bool:
     """NaN is identical to itself."""
-    if not isinstance(first, torch.Tensor) or not isinstance(second, torch.Tensor):
-        return type(first) is type(second) and bool(first == second)
     if first.shape != second.shape or first.dtype != second.dtype:
         return False
     if first.layout != torch.strided or second.layout != torch.strided:
