@@ -118,7 +118,7 @@ Case Grid::expand(Case point) const {
 }
 
 std::optional<std::string> Grid::skip_reason(const Case& point) const {
-  if (constraints_.empty() && exclusions_.empty()) return std::nullopt;
+  if (constraints_.empty() && exclusions_.empty() && asked_.empty()) return std::nullopt;
   const Case whole = expand(point);
   for (const Constraint& rule : constraints_) {
     const Value* const value = find_value(whole, rule.axis);
@@ -130,6 +130,7 @@ std::optional<std::string> Grid::skip_reason(const Case& point) const {
   for (const Exclusion& exclusion : exclusions_) {
     if (matches(exclusion, whole)) return "excluded by the spec";
   }
+  if (!asked_.empty() && !asked_[index_of(point).value()]) return "no command asked for it";
   return std::nullopt;
 }
 

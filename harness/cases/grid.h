@@ -54,6 +54,8 @@ class Grid {
   [[nodiscard]] bool is_shape(const Dimension& dimension) const {
     return dimension.monotone || dimension.name == draws_.axis;
   }
+  /// Skips every case but these, by index. A run that has grown need not fill its grid.
+  void restrict_to(std::vector<bool> asked) { asked_ = std::move(asked); }
   /// Why a case is skipped; empty if it runs.
   [[nodiscard]] std::optional<std::string> skip_reason(const Case& point) const;
 
@@ -69,6 +71,7 @@ class Grid {
   std::vector<Constraint> constraints_;
   std::vector<Exclusion> exclusions_;
   Draws draws_;
+  std::vector<bool> asked_;  ///< Empty for all.
   std::vector<std::map<Value, std::size_t>> positions_;
   std::vector<std::size_t> strides_;
   std::size_t size_ = 1;

@@ -24,6 +24,7 @@ struct RunOptions {
   std::string retry;
   std::string jobs = "1";
   std::string shard = "0/1";
+  bool again = false;
   bool dry_run = false;
 };
 
@@ -50,6 +51,7 @@ struct CompareOptions {
   std::vector<std::string> outputs;
   bool all = false;
   bool force = false;
+  bool speedup = false;
 };
 
 /// By the names of the Python package's Request.

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "harness/cli/commands.h"
 #include "harness/cli/console.h"
@@ -10,6 +11,9 @@
 #include "harness/core/files.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
+#include "harness/compare/json_verdicts.h"
+#include "harness/compare/speedups.h"
+#include "harness/journal/versions.h"
 
 namespace ksweep::cli {
 namespace {
@@ -34,11 +38,30 @@ Comparison make_comparison(const CompareOptions& options, std::optional<double> 
       throw InputError("--over compares within one run; give one directory, or leave it out");
     return compare::across_runs(first, load_run(options.directories[1]), rules);
   }
-  if (options.axis.empty() && settings.compare.empty()) {
+  std::string axis = options.axis.empty() ? settings.compare : options.axis;
+  for (const std::string& name : arm_axes(first.header.plan)) {
+    if (axis.empty() && options.speedup && first.grid().find(name)->values.size() > 1) axis = name;
+  }
+  const bool wants_arms = !options.axis.empty() || (options.speedup && !axis.empty());
+  if (const auto earlier = previous_version(options.directories[0]); earlier && !wants_arms) {
+    tell(fmt::format("old is {}, and new is {}", earlier->string(), options.directories[0]));
+    return compare::across_runs(load_run(*earlier), first, rules);
+  }
+  if (axis.empty()) {
     throw InputError("compare needs a second run, or --over with one of {}",
                      join(first.grid().names(), ", "));
   }
-  return compare::over_axis(first, options.axis.empty() ? settings.compare : options.axis, rules);
+  return compare::over_axis(first, axis, rules);
+}
+
+std::vector<Table> tables_of(const Comparison& comparison, const CompareOptions& options) {
+  if (comparison.pairs.empty())
+    throw InputError("every case but the baseline's is skipped; choose another axis with --over");
+  if (options.speedup) return {make_speedup_table(comparison)};
+  const auto names = [](const std::string& list) {
+    return list.empty() ? std::vector<std::string>{} : split(list, ',');
+  };
+  return make_tables(comparison, {names(options.rows), names(options.columns), options.all});
 }
 
 int gate(const Comparison& comparison, double allowed) {
@@ -51,7 +74,7 @@ int gate(const Comparison& comparison, double allowed) {
   }
   if (const auto odd = std::ranges::find(comparison.pairs, Verdict::unjudged, &Pair::verdict);
       odd != comparison.pairs.end()) {
-    throw InputError(odd->ratio.replicates < 2
+    throw InputError(!odd->is_unlike || std::isnan(odd->ratio.low)
                          ? "a gate cannot judge one replicate; run with --replicates 5"
                          : "a gate cannot judge cases where " + odd->note +
                                "; mend that, or pass --force");
@@ -75,18 +98,15 @@ int gate(const Comparison& comparison, double allowed) {
 int compare_runs(const CompareOptions& options) {
   std::optional<double> allowed;
   if (options.fail_slower) allowed = parse_percent("--fail-slower", *options.fail_slower);
+  const std::vector<std::string> extensions{".md", ".json", ".xml"};
   for (const std::string& path : options.outputs) {
-    if (extension_of(path) != ".md" && extension_of(path) != ".xml") {
-      throw InputError("-o {}: {}", path,
-                       unknown_name("extension", extension_of(path), {".md", ".xml"}));
-    }
+    if (!contains(extensions, extension_of(path)))
+      throw InputError("-o {}: {}", path, unknown_name("extension", extension_of(path), extensions));
   }
+  if (options.speedup && !(options.rows + options.columns).empty())
+    throw InputError("--speedup has a row for each shape; leave out --rows and --columns");
   const Comparison comparison = make_comparison(options, allowed);
-  const auto names = [](const std::string& list) {
-    return list.empty() ? std::vector<std::string>{} : split(list, ',');
-  };
-  std::vector<Table> tables =
-      make_tables(comparison, {names(options.rows), names(options.columns), options.all});
+  std::vector<Table> tables = tables_of(comparison, options);
   for (const std::string& warning : comparison.warnings) tell("warning: " + warning);
   print(tables);
 
@@ -95,9 +115,11 @@ int compare_runs(const CompareOptions& options) {
     tables.back().footer.push_back("Warning: " + warning + ".");
 
   for (const std::string& path : options.outputs) {
-    replace_file(path, extension_of(path) == ".md"
-                           ? join(map_each(tables, render_markdown), "\n")
-                           : to_junit(comparison, allowed.value_or(comparison.effect)));
+    const std::string extension = extension_of(path);
+    if (extension == ".md") replace_file(path, join(map_each(tables, render_markdown), "\n"));
+    if (extension == ".json") replace_file(path, to_json_text(comparison));
+    if (extension == ".xml")
+      replace_file(path, to_junit(comparison, allowed.value_or(comparison.effect)));
   }
   return allowed ? gate(comparison, *allowed) : 0;
 }

@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include "harness/core/errors.h"
+#include "harness/journal/versions.h"
+#include "harness/report/report.h"
 
 namespace ksweep::cli {
 namespace {
@@ -41,8 +43,15 @@ Results load_run(const std::filesystem::path& directory, Samples samples) {
 }
 
 Header load_header(const std::filesystem::path& directory) {
-  if (std::optional<Header> header = read_first_header(directory)) return *std::move(header);
+  if (auto results = read_headers(directory).results) return std::move(results->header);
   throw no_journal(directory);
+}
+
+Table report_of(const Results& results, const std::filesystem::path& directory) {
+  std::optional<Results> earlier;
+  if (const auto kept = previous_version(directory))
+    earlier = read_journals(*kept, Samples::drop).results;
+  return make_report(results, earlier ? &*earlier : nullptr);
 }
 
 }  // namespace ksweep::cli

@@ -6,12 +6,11 @@
 #include "harness/core/files.h"
 #include "harness/core/text.h"
 #include "harness/export/exports.h"
-#include "harness/report/report.h"
 
 namespace ksweep::cli {
 namespace {
 
-using Encoder = std::string (*)(const Results&);
+using Encoder = std::function<std::string(const Results&)>;
 
 Encoder choose_encoder(const std::string& extension, const ExportOptions& options) {
   if (options.layout == "torch-householder") {
@@ -26,7 +25,7 @@ Encoder choose_encoder(const std::string& extension, const ExportOptions& option
   if (extension == ".csv") return to_csv;
   if (extension == ".json") return to_json_text;
   if (extension == ".md") {
-    return [](const Results& results) { return render_markdown(make_report(results)); };
+    return [&](const Results& results) { return render_markdown(report_of(results, options.directory)); };
   }
   throw InputError("-o {}: {}", options.output,
                    unknown_name("extension", extension, {".pth", ".csv", ".json", ".md"}));

@@ -41,7 +41,7 @@ void add_sweep_options(CLI::App& command, const std::shared_ptr<RunOptions>& opt
   command.add_option("WHAT", options->what,
                      "A name from `ksweep list`, aten::OP, FILE.py:FUNCTION, FILE.cpp, FILE.cu, "
                      "PLUGIN.so or SPEC.toml");
-  add(command, "-o,--output", "DIR", options->output, "Where results go; the same command resumes");
+  add(command, "-o,--output", "DIR", options->output, "Where results go, by default runs/NAME; a run there resumes and grows");
   add(command, "-a,--axis", "NAME=VALUES", options->axes,
       "An axis's values: 7,96 or 1..64:x2 or 8..64:+8");
   add(command, "--args", "ARGUMENTS", options->args,
@@ -54,7 +54,7 @@ void add_sweep_options(CLI::App& command, const std::shared_ptr<RunOptions>& opt
   add(command, "--env", "NAME=PYTHON", options->environments,
       "Run in this Python's PyTorch; several are compared");
   add_verbatim(command, "--impl", "NAME=FILE[:FUNCTION]", options->impls,
-               "Add a Python function, or a KernelBench solution, to the axis impl");
+               "Add a function of a .py, .cpp or .cu file, or a KernelBench solution, to the axis impl");
   for (const SettingKey& key : setting_keys()) {
     const auto set = [options, name = key.name](const std::string& text) {
       options->settings[name] = text;
@@ -72,13 +72,18 @@ void add_sweep_options(CLI::App& command, const std::shared_ptr<RunOptions>& opt
   add_verbatim(command, "--counter", "NAME", options->counter,
                "One more metric of Nsight Compute; may be repeated, and implies --counters");
   add(command, "--jobs", "N", options->jobs, "CPU workers side by side, each on its own cores");
-  add(command, "--retry", "OUTCOME,...", options->retry, "Run cases with these outcomes again");
+  add(command, "--retry", "OUTCOME,...", options->retry, "Run cases with these outcomes or doubts again");
+}
+
+void add_again(CLI::App& command, RunOptions& options) {
+  command.add_flag("--again", options.again, "Time the run anew, and keep its earlier version");
 }
 
 Action add_submit(CLI::App& command) {
   auto options = std::make_shared<SubmitOptions>();
   add_sweep_options(command, {options, &options->run});
   const std::vector<CLI::Option*> forwarded = command.get_options();
+  add_again(command, options->run);
   add(command, "--shards", "N", options->shards, "The tasks of the job array")->required();
   add(command, "--sbatch", "OPTION", options->sbatch, "An option for sbatch, or several");
   command.add_flag("--dry-run", options->run.dry_run, "Print the script and submit nothing");
@@ -99,6 +104,7 @@ Action add_submit(CLI::App& command) {
 Action add_run(CLI::App& command) {
   auto options = std::make_shared<RunOptions>();
   add_sweep_options(command, options);
+  add_again(command, *options);
   add(command, "--shard", "I/N", options->shard, "Run only part I of N, counting from 0");
   command.add_flag("--dry-run", options->dry_run, "Count the cases and run nothing");
   command.footer(
@@ -135,10 +141,11 @@ Action add_export(CLI::App& command) {
 
 Action add_compare(CLI::App& command) {
   auto options = std::make_shared<CompareOptions>();
-  command.add_option("DIR", options->directories, "One run, or the old one and the new")
+  command.add_option("DIR", options->directories, "One run, for its last two versions or its arms; or the old run and the new")
       ->required()
       ->expected(1, 2);
   add(command, "--over", "AXIS", options->axis, "Judge each value of this axis against its first");
+  command.add_flag("--speedup", options->speedup, "A row for each shape, with each arm's speed-up over the first");
   add(command, "--fail-slower", "PERCENT", options->fail_slower,
       "Exit with 3 if a case is so much slower, newly fails or is missing");
   add(command, "--effect", "PERCENT", options->effect,
@@ -146,11 +153,12 @@ Action add_compare(CLI::App& command) {
   add(command, "--rows", "AXIS,...", options->rows, "The axes down the table");
   add(command, "--columns", "AXIS,...", options->columns, "The axes across it");
   add(command, "-o,--output", "FILE", options->outputs,
-      "Also write Markdown (.md) or JUnit (.xml)");
+      "Also write Markdown (.md), JSON (.json) or JUnit (.xml)");
   command.add_flag("--all", options->all, "Print every draw, and not only the extremes");
   command.add_flag("--force", options->force, "Judge across devices, timing methods or inputs");
   command.footer(
-      "Examples:\n  ksweep compare runs/hh --over impl --columns r\n  ksweep compare runs/old "
+      "Examples:\n  ksweep compare runs/hh --speedup -o table.md\n"
+      "  ksweep compare runs/hh --over impl --columns r\n  ksweep compare runs/old "
       "runs/new --fail-slower 3% -o report.md");
   return [options] { return compare_runs(*options); };
 }
@@ -162,10 +170,12 @@ Action add_plot(CLI::App& command) {
     return add(command, flags, placeholder, (*options)[key], help);
   };
   add_key("PATH", "path", "", "A run's directory, or a .pth file")->required();
+  add_key("NEW", "new", "", "A second one, to draw beside it along the axis run");
   add_key("-o,--output", "output", "FILE", "A .png, .svg, .pdf or .html file")->required();
   add_key("--kind", "kind", "KIND",
           "heat, winner, curves, scatter or roofline; by default, what suits");
   add_key("--ratio", "ratio", "A/B", "Map A over B, two values of one axis");
+  add_key("--speedup", "speedup", "BASELINE", "Curves of each other value of an axis over this one");
   add_key("--difference", "difference", "A/B", "Map A's error minus B's");
   add_key("--value", "value", "NAME", "The saved figure to draw, in place of time_ms or error");
   add_key("-x", "x", "AXIS", "The axis across");
@@ -176,6 +186,8 @@ Action add_plot(CLI::App& command) {
   command.footer(
       "Examples:\n  ksweep plot runs/hh --ratio aten/ksweep -o ratio.png\n"
       "  ksweep plot runs/hh --value peak_bytes -x r -y d --select impl=aten -o memory.pdf\n"
+      "  ksweep plot runs/hh --speedup aten -o speedup.png\n"
+      "  ksweep plot runs/hh/versions/1 runs/hh -o versions.png\n"
       "  ksweep plot runs/hh -o report.html");
   return [options] { return plot(*options); };
 }
@@ -243,11 +255,11 @@ int dispatch(int argc, char** argv) {
     actions[command] = define(*command);
   };
   add("list", "List scenarios and specs, or the axes of one", add_list);
-  add("run", "Sweep a scenario, or resume a sweep", add_run);
+  add("run", "Sweep a scenario, or resume or extend a sweep", add_run);
   add("submit", "Sweep on a Slurm cluster, as a job array", add_submit);
   add("show", "Print a run's table", add_show);
   add("export", "Write a run as .pth, .csv, .json or .md", add_export);
-  add("compare", "Judge the arms of a run, or two runs, with intervals", add_compare);
+  add("compare", "Judge the arms of a run, its versions or two runs", add_compare);
   add("plot", "Draw maps and curves, or write an HTML report", add_plot);
   add("replay", "Run one case in the foreground, for gdb, compute-sanitizer or Nsight", add_replay);
   add("profile", "Explain one case with a trace, Nsight Compute or Nsight Systems", add_profile);

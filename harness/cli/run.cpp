@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <ctime>
 #include <set>
+#include <ranges>
 
 #include "harness/cases/jobs.h"
 #include "harness/cli/commands.h"
@@ -25,11 +26,30 @@
 #include "harness/report/report.h"
 #include "harness/sweep/pools.h"
 #include "harness/sweep/sweep.h"
+#include "harness/cli/earlier_run.h"
+#include "harness/journal/own_cases.h"
+#include "harness/journal/retiming.h"
+#include "harness/journal/versions.h"
+#include "harness/process/programs.h"
 
 namespace ksweep::cli {
 namespace {
 
 namespace fs = std::filesystem;
+
+/// What is finished of the plan's cases, and would stay so if the code has not changed.
+std::optional<Results> finished_in(const fs::path& directory, const PlannedRun& run, bool again) {
+  std::error_code absent;
+  if (again || !fs::is_directory(directory, absent) ||
+      !reason_to_start_anew(directory, run.plan).empty())
+    return std::nullopt;
+  JournalContents stored = find_run(directory, Samples::drop);
+  if (!stored.results) return std::nullopt;
+  // The run has not grown yet, so the plan may have cases that it lacks.
+  Results own = stored.results->grown_by(run.plan).restricted_to({.plan = run.plan});
+  drop_for_retiming(own, stored.headers, run.retry);
+  return own;
+}
 
 void dry_run(const Plan& plan, const Shard& shard, const std::optional<Results>& earlier) {
   Table table{.heading = {plan.scenario}, .columns = {{"axis"}, {"values"}}};
@@ -63,20 +83,43 @@ std::size_t progress_columns() {
 
 using Pools = std::vector<std::unique_ptr<Pool>>;
 
-Header make_header(const Plan& plan, const Shard& shard, const Pool& pool) {
-  Header header{.plan = plan,
+/// Of the repository that holds the scenario's file, or else the first impl's or this directory.
+std::string git_commit(const Definition& definition, const Interrupts& interrupts) {
+  const auto git = find_program("git");
+  if (!git) return "";
+  std::string file = definition.file();
+  if (file.empty() && !definition.impls.empty())
+    file = Definition{.what = definition.impls[0].second}.file();
+  const Finished found =
+      run_program({*git, "-C", fs::path{file}.parent_path(), "rev-parse", "HEAD"}, interrupts,
+                  {.limit = std::chrono::seconds{5}});
+  return found.status == 0 ? std::string{trim(found.output)} : "";
+}
+
+Header make_header(const PlannedRun& run, Pool& pool, const Interrupts& interrupts) {
+  Header header{.plan = run.plan,
                 .provenance = pool.provenance(),
                 .created = fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr))),
-                .shard = shard};
-  const Provenance own = own_provenance();
+                .shard = run.shard,
+                .sources = pool.take_sources()};
+  Provenance own = own_provenance();
+  if (const std::string commit = git_commit(run.plan.definition, interrupts); !commit.empty())
+    own["git_commit"] = commit;
   header.provenance.insert(own.begin(), own.end());
-  if (!plan.definition.environments.empty()) header.environments = pool.environments();
+  if (!run.plan.definition.environments.empty()) header.environments = pool.environments();
   for (auto& [name, facts] : header.environments) facts.insert(own.begin(), own.end());
+  for (Source source : run.plan.definition.sources) {
+    for (const auto& [environment, facts] : pool.environments()) {
+      source.env = environment;
+      header.sources.push_back(source);
+    }
+  }
   return header;
 }
 
-/// Runs what is left of the cells into the journal. The workers end with it.
-void sweep(Results& results, const std::vector<Cell>& cells, Pools pools, JournalWriter& journal,
+/// Runs what is left of the cells into the journal, and returns whether anything was. The workers
+/// end with it.
+bool sweep(Results& results, const std::vector<Cell>& cells, Pools pools, JournalWriter& journal,
            const Interrupts& interrupts) {
   const Plan& plan = results.header.plan;
   std::optional<Progress> progress;
@@ -84,12 +127,13 @@ void sweep(Results& results, const std::vector<Cell>& cells, Pools pools, Journa
   const auto clear = [&] { write_all(STDERR_FILENO, progress ? progress->clear() : ""); };
   Observer observer{.record = [&](const Record& record, bool replaces) {
     journal.append(record);
-    if (!replaces)
+    if (!replaces && progress)
       write_all(STDERR_FILENO, progress->advance(record, std::chrono::steady_clock::now() - start));
     interrupts.check();
   }};
   observer.begin = [&](const Pass& pass) {
-    if (pass.replicate == 0) {
+    if (pass.finished == pass.cases) return;
+    if (!progress) {
       tell(fmt::format("{}: {} {}{}{}", plan.scenario, counted(pass.cases, "case"),
                        describe_device(results.header.provenance),
                        pools.size() > 1 ? fmt::format(", {} at a time", pools.size()) : "",
@@ -115,12 +159,29 @@ void sweep(Results& results, const std::vector<Cell>& cells, Pools pools, Journa
     throw;
   }
   clear();
+  return progress.has_value();
+}
+
+bool has_a_fault(const Results& results, const std::vector<Cell>& cells) {
+  return std::ranges::any_of(cells | std::views::join, [&](std::size_t index) {
+    return std::ranges::any_of(results.replicates_of(index), is_fault, &Record::outcome);
+  });
+}
+
+void tell_of_age(const Results& results, bool failed) {
+  Nanos latest{};
+  for (const auto& [index, record] : results.records) latest = std::max(latest, record.ended);
+  if (latest == Nanos{}) return;  // A shard may have no case.
+  tell(fmt::format(
+      "Nothing to run: these results are from {:%F %R} UTC. --again times them anew{}.",
+      fmt::gmtime(static_cast<std::time_t>(latest / std::chrono::seconds{1})),
+      failed ? ", and --retry wrong,error,crash only the failed ones" : ""));
 }
 
 void print_report(const Results& results, const RunDirectory& directory) {
   const Settings& settings = results.header.plan.settings;
-  if (settings.compare.empty()) {
-    Table table = make_report(results);
+  if (settings.compare.empty() || previous_version(directory.path())) {
+    Table table = report_of(results, directory.path());
     if (table.rows.size() > 200 && is_terminal(STDOUT_FILENO)) {
       std::erase_if(table.rows,
                     [](const Table::Row& row) { return row.tone != Table::Tone::fault; });
@@ -128,7 +189,9 @@ void print_report(const Results& results, const RunDirectory& directory) {
           fmt::format("`ksweep show {}` prints every case.", directory.path().string()));
     }
     print(table);
-  } else {
+    if (!settings.compare.empty()) print("\n");
+  }
+  if (!settings.compare.empty()) {
     const auto comparison =
         compare::over_axis(results, settings.compare, {.effect = settings.effect});
     for (const std::string& warning : comparison.warnings) tell("warning: " + warning);
@@ -137,77 +200,70 @@ void print_report(const Results& results, const RunDirectory& directory) {
   tell("Saved " + directory.tensors().string());
 }
 
+void tell_of_stop(const std::runtime_error& cause, const std::function<Results()>& save,
+                  const RunDirectory& directory, bool again) {
+  try {
+    tell(fmt::format("{} with {}. Saved {}; the same command resumes{}.",
+                     dynamic_cast<const Interrupted*>(&cause) == nullptr ? "Stopped" : "Interrupted",
+                     save().counts().text(), directory.tensors().string(),
+                     again ? ", without --again" : ""));
+  } catch (const std::runtime_error& error) {
+    tell(fmt::format("warning: {}", error.what()));
+  }
+}
+
 }  // namespace
 
 int run(const RunOptions& options) {
   const Interrupts interrupts;
-  const auto [plan, calls, retry, jobs, shard] = plan_run(options, interrupts);
+  PlannedRun run = plan_run(options, interrupts);
+  const Plan& plan = run.plan;
+  const fs::path output =
+      options.output.empty() ? default_directory(plan, options.again) : fs::path{options.output};
   if (options.dry_run) {
     const PlanningWatch watch{interrupts};
-    std::error_code absent;
-    const bool exists = fs::is_directory(options.output, absent);
-    dry_run(plan, shard, exists ? find_earlier(options.output, plan, retry).results : std::nullopt);
+    dry_run(plan, run.shard, finished_in(output, run, options.again));
     return 0;
   }
-  if (options.output.empty()) {
-    throw InputError("run needs a directory for its results; add -o runs/NAME");
-  }
 
-  const RunDirectory directory{options.output, shard};
-  // Looked for first, since another shard may write both while the journals are being read.
-  const bool had_tensors = fs::exists(directory.tensors());
-  JournalContents stored = find_earlier(directory.path(), plan, retry);
-  if (!stored.results && had_tensors) {
-    throw InputError(
-        "{} has no journal beside it and would be overwritten; move it, or give -o "
-        "another directory",
-        directory.tensors().string());
-  }
-  Pools pools = open_pools(plan, calls, jobs, directory.path(), interrupts);
-  const Header header = make_header(plan, shard, *pools.at(0));
-  if (!stored.results) stored.results.emplace(Results{.header = header});
-  refuse_if_different(directory.path(), "from another build or device",
-                      differences_of_build(stored.results->header, header));
-  JournalWriter journal{directory.journal(), header};
-  const Header first_header =
-      std::exchange(stored.results->header, header);  // For this time's --timeout.
-  // The journals are the source of results.pth, and other shards may have added to them.
+  const RunDirectory directory{output, run.shard};
+  if (options.output.empty()) tell("Results go to " + output.string());
+  repair_versions(output);
+  std::optional<std::string> anew = options.again ? "" : reason_to_start_anew(output, plan);
+  if (!options.again && anew->empty()) anew.reset();
+  Pools pools = open_pools(plan, run.calls, run.jobs, output, interrupts, std::move(run.describer));
+  Header header = make_header(run, *pools.at(0), interrupts);
+
+  Descriptor lock = lock_version(output, anew.has_value());
+  JournalContents stored = continue_run(directory, header, *pools[0], anew);
+  const fs::path journal_path = directory.journal_for(header, stored);
+  JournalWriter journal{journal_path, header};
+  lock.close();
+
+  OwnCases own{read_journals(output, Samples::drop, std::move(stored)), header, run.retry};
+  const std::vector<Cell> cells = take_shard(plan.grid, make_cells(plan), run.shard);
   const auto save = [&] {
-    stored.results->header = first_header;
-    stored = read_journals(directory.path(), Samples::drop, std::move(stored));
-    replace_file(directory.tensors(), to_pth(*stored.results));
+    Results whole = std::move(own).read_whole_run(output);
+    replace_file(directory.tensors(), to_pth(whole));
+    return whole;
   };
-
-  const std::vector<Cell> cells = take_shard(plan.grid, make_cells(plan), shard);
+  bool ran = false;
   try {
-    sweep(*stored.results, cells, std::move(pools), journal, interrupts);
+    ran = sweep(own.results(), cells, std::move(pools), journal, interrupts);
   } catch (const std::runtime_error& cause) {
-    try {
-      save();
-      tell(fmt::format(
-          "{} with {}. Saved {}; the same command resumes.",
-          dynamic_cast<const Interrupted*>(&cause) == nullptr ? "Stopped" : "Interrupted",
-          stored.results->counts().text(), directory.tensors().string()));
-    } catch (const std::runtime_error& error) {
-      tell(fmt::format("warning: {}", error.what()));
-    }
+    tell_of_stop(cause, save, directory, options.again);
     throw;
   }
-  save();
-  const Results& results = *stored.results;
-  if (shard.count == 1) {
+  const bool failed = has_a_fault(own.results(), cells);
+  const Results results = save();
+  if (run.shard.count == 1) {
     print_report(results, directory);
   } else {
-    print(fmt::format("Shard {}/{} is finished. The run has {}.\n", shard.index, shard.count,
-                      results.counts().text()));
+    print(fmt::format("Shard {}/{} is finished. The run has {}.\n", run.shard.index,
+                      run.shard.count, results.counts().text()));
   }
-  const auto failed = [&results](std::size_t index) {
-    return results.records.contains(index) && is_fault(results.records.at(index).outcome);
-  };
-  return std::ranges::any_of(cells,
-                             [&](const Cell& cell) { return std::ranges::any_of(cell, failed); })
-             ? 1
-             : 0;
+  if (!ran) tell_of_age(results, failed);
+  return failed ? 1 : 0;
 }
 
 }  // namespace ksweep::cli

@@ -7,7 +7,7 @@
 #include "harness/cli/console.h"
 #include "harness/cli/planning_watch.h"
 #include "harness/core/errors.h"
-#include "harness/core/json.h"
+#include "harness/journal/retiming.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/loading/catalog.h"
@@ -42,17 +42,6 @@ void add_environment(Definition& definition, const std::string& flag) {
 }
 
 constexpr std::size_t max_arms = 16;
-
-std::set<Outcome> parse_retry(const std::string& text) {
-  const std::vector<std::string> known{"wrong", "oom", "timeout", "crash", "error"};
-  std::set<Outcome> outcomes;
-  if (text.empty()) return outcomes;
-  for (const std::string& name : split(text, ',')) {
-    if (!contains(known, name)) throw InputError(unknown_name("outcome to retry", name, known));
-    outcomes.insert(Json(name).get<Outcome>());
-  }
-  return outcomes;
-}
 
 Plan make_plan(const Spec& spec, const ScenarioInfo& scenario, std::atomic<std::int64_t>& drawn) {
   Plan plan{.scenario = scenario.name,
@@ -111,37 +100,17 @@ Spec make_spec(const RunOptions& options) {
 std::int64_t parse_jobs(const std::string& text) { return parse_count("--jobs", text, 1, 1024); }
 
 PlannedRun plan_run(const RunOptions& options, const Interrupts& interrupts) {
-  std::set<Outcome> retry = parse_retry(options.retry);
+  std::set<std::string> retry = parse_retry(options.retry);
   const std::int64_t jobs = parse_jobs(options.jobs);
   const Shard shard = parse_shard(options.shard);
   Spec spec = make_spec(options);
-  ScenarioInfo scenario = load_scenario(spec, interrupts);
+  Describer describer;
+  ScenarioInfo scenario = load_scenario(spec, interrupts, &describer);
   extend_impl_axis(spec, scenario);
   PlanningWatch watch{interrupts, spec.draws.value_or(0)};
   Plan plan = make_plan(spec, scenario, watch.drawn);
   std::vector<Call> calls = JobMaker{plan}.one_call_of_each();
-  return {std::move(plan), std::move(calls), std::move(retry), jobs, shard};
-}
-
-void refuse_if_different(const fs::path& directory, std::string_view what,
-                         const std::vector<std::string>& found) {
-  if (found.empty()) return;
-  throw InputError("{} holds a run {}: {}. Only the same sweep resumes; give -o another directory",
-                   directory.string(), what, join(found, "; "));
-}
-
-JournalContents find_earlier(const fs::path& directory, const Plan& plan,
-                             const std::set<Outcome>& retry) {
-  JournalContents contents = find_run(directory, Samples::drop);
-  if (!retry.empty())
-    contents.progress.clear();  // Those that are not run again will be read again.
-  if (auto& earlier = contents.results) {
-    refuse_if_different(directory, "of another spec", differences(earlier->header.plan, plan));
-    const auto is_retried = [&](const auto& entry) { return retry.contains(entry.second.outcome); };
-    std::erase_if(earlier->records, is_retried);
-    for (auto& [index, replicates] : earlier->replicates) std::erase_if(replicates, is_retried);
-  }
-  return contents;
+  return {std::move(plan), std::move(calls), std::move(retry), jobs, shard, std::move(describer)};
 }
 
 }  // namespace ksweep::cli

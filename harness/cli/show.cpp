@@ -1,11 +1,10 @@
 #include "harness/cli/commands.h"
 #include "harness/cli/console.h"
-#include "harness/report/report.h"
 
 namespace ksweep::cli {
 
 int show(const std::string& directory) {
-  print(make_report(load_run(directory)));
+  print(report_of(load_run(directory), directory));
   return 0;
 }
 

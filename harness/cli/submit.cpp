@@ -12,6 +12,8 @@
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/process/programs.h"
+#include "harness/cli/earlier_run.h"
+#include "harness/journal/versions.h"
 
 namespace ksweep::cli {
 namespace {
@@ -38,8 +40,7 @@ TaskSize check_before_queueing(const RunOptions& options, const Interrupts& inte
   try {
     const PlannedRun run = plan_run(options, interrupts);
     if (run.plan.settings.device == "cpu") require_cpu_settings(run.plan.settings);
-    if (std::error_code absent; std::filesystem::is_directory(options.output, absent))
-      find_earlier(options.output, run.plan, {});
+    if (!options.again) reason_to_start_anew(options.output, run.plan);
     return {run.plan.settings, run.jobs, most_threads(run.plan.grid)};
   } catch (const LoadError& error) {
     const Spec spec = make_spec(options);
@@ -84,6 +85,10 @@ int submit(const SubmitOptions& options) {
   fs::create_directories(submission.output, error);
   const fs::path tasks = submission.output / "shards.sbatch";
   submission.cpus = fit_cpus(*sbatch, submission, tasks, interrupts);
+  if (run.again) {  // Here, since a task that is requeued must resume.
+    const Descriptor lock = lock_version(run.output, /*alone=*/true);
+    start_anew(run.output);
+  }
 
   const std::string array =
       queue({*sbatch}, array_script(submission), tasks, "Check the --sbatch options", interrupts);

@@ -29,19 +29,19 @@ double log_ratio(const Measurement& before, const Measurement& after, bool inter
   return median(logs);
 }
 
-std::map<std::int64_t, const Measurement*> timings_of(const Results& results, std::size_t index,
-                                                      const Options& options) {
-  std::map<std::int64_t, const Measurement*> timings;
+std::map<std::int64_t, const Record*> timed_replicates(const Results& results, std::size_t index,
+                                                       const Options& options) {
+  std::map<std::int64_t, const Record*> timed;
   for (const Record* const record : results.replicates_of(index)) {
     if (valid_timing(*record) != nullptr && record->replicate < options.replicates)
-      timings[record->replicate] = valid_timing(*record);
+      timed[record->replicate] = record;
   }
-  return timings;
+  return timed;
 }
 
 std::vector<double> log_times(const Results& results, std::size_t index, const Options& options) {
-  return map_each(timings_of(results, index, options),
-                  [](const auto& entry) { return log_of(entry.second->median_ns); });
+  return map_each(timed_replicates(results, index, options),
+                  [](const auto& entry) { return log_of(entry.second->timing->median_ns); });
 }
 
 bool is_timed(const Pair& pair) {
@@ -71,7 +71,7 @@ void settle_untimed(Pair& pair) {
   pair.note = first_line((after == Outcome::ok ? pair.before : pair.after).evidence, 120);
 }
 
-/// `estimates` has one for each pair. Those already marked as not judged only get their interval.
+/// `estimates` has one for each pair. Those that are unlike only get their interval.
 void settle(Comparison& comparison, const std::vector<Estimate>& estimates, double alpha) {
   alpha = corrected_alpha(estimates, alpha);
   for (std::size_t i = 0; i < estimates.size(); ++i) {
@@ -80,8 +80,8 @@ void settle(Comparison& comparison, const std::vector<Estimate>& estimates, doub
     if (pair.verdict == Verdict::added) continue;
     if (!is_timed(pair)) {
       settle_untimed(pair);
-    } else if (pair.verdict != Verdict::unjudged) {
-      pair.verdict = judge(pair.ratio, comparison.effect);
+    } else {
+      pair.verdict = pair.is_unlike ? Verdict::unjudged : judge(pair.ratio, comparison.effect);
     }
   }
 }
@@ -121,14 +121,28 @@ std::string difference_of_inputs(const Pair& pair, bool by_value) {
              : "";
 }
 
+std::string describe_versions(const Header& header) {
+  std::vector parts{describe_torch(header)};
+  for (const auto& [key, name] : {std::pair{"cuda", "CUDA "}, {"driver", "driver "}, {"packages", ""},
+                                  {"ksweep", "ksweep "}}) {
+    if (header.provenance.contains(key)) parts.push_back(name + header.provenance.at(key));
+  }
+  if (header.provenance.contains("git_commit"))
+    parts.push_back("commit " + header.provenance.at("git_commit").substr(0, 12));
+  return join(parts, ", ");
+}
+
 Comparison begin(const Results& results, const std::string& left_out, const Options& options) {
   Comparison comparison{
       .title =
           results.header.plan.scenario + " " + describe_device(results.header.provenance) +
           describe_caches(results.header) +
           (results.header.plan.settings.method == Method::cupti ? ", timed by cuda_cupti" : ""),
+      .device = describe_device(results.header.provenance),
       .fuzzed = results.grid().draws().axis == "draw",
-      .effect = options.effect};
+      .effect = options.effect,
+      .versions = describe_versions(results.header),
+      .caveats = caveats(results.header)};
   for (const Dimension& axis : results.grid().dimensions()) {
     if (axis.name == left_out) continue;
     if (axis.values.size() > 1) {
@@ -138,18 +152,6 @@ Comparison begin(const Results& results, const std::string& left_out, const Opti
     }
   }
   return comparison;
-}
-
-/// A run's cases, by a key that depends on the order of neither its axes nor its listed cases.
-/// Tonight's only environment need not have last night's name.
-std::multimap<Case, std::size_t> keyed_cases(const Results& results, const std::string& left_out) {
-  std::multimap<Case, std::size_t> cases;
-  for (const std::size_t index : results.grid().by_shape()) {
-    Case key = without(without(results.grid().expand(results.grid().at(index)), left_out), "case");
-    std::ranges::sort(key);
-    cases.emplace(std::move(key), index);
-  }
-  return cases;
 }
 
 std::string names_of_parameters(const Results& results) {
@@ -162,10 +164,6 @@ bool has_environments(const Results& results) {
   return results.header.plan.definition.environments.size() > 1;
 }
 
-bool has_cpp_worker(const Results& results) {
-  return fact(results.header.provenance, "worker").starts_with("C++");
-}
-
 std::string difference_of_inputs(const Pair& pair, const Results& before, const Results& after) {
   const auto arguments = [](const Results& results) {
     std::string text = results.header.plan.definition.args;
@@ -176,7 +174,7 @@ std::string difference_of_inputs(const Pair& pair, const Results& before, const 
   if (before.header.plan.settings.seed != after.header.plan.settings.seed)
     return "the runs' --seed differs";
   // Each kind of worker has checksums of its own, and each kind of device its own random numbers.
-  if (has_cpp_worker(before) != has_cpp_worker(after)) return "";
+  if (has_cpp_worker(before.header) != has_cpp_worker(after.header)) return "";
   return difference_of_inputs(pair, ran_on_gpu(before.header) == ran_on_gpu(after.header));
 }
 
@@ -197,7 +195,7 @@ void require_like_runs(Comparison& comparison, const Results& before, const Resu
                      join(found, "; "));
   if (before.header.plan.scenario != after.header.plan.scenario)
     found.emplace_back("the runs are of different scenarios");
-  if (has_cpp_worker(before) != has_cpp_worker(after)) {
+  if (has_cpp_worker(before.header) != has_cpp_worker(after.header)) {
     found.emplace_back("only one run includes Python's cost of a call");
   }
   found.emplace_back(
@@ -205,6 +203,39 @@ void require_like_runs(Comparison& comparison, const Results& before, const Resu
   comparison.warnings = found;
   warn_of_conditions(comparison, before);
   warn_of_conditions(comparison, after);
+}
+
+/// A case that only the old run has.
+void add_missing(Comparison& comparison, const Results& before, std::size_t index, const Grid& now) {
+  Case point = before.grid().expand(before.grid().at(index));
+  for (const Dimension& axis : now.dimensions()) {
+    const Value* const value = find_value(point, axis.name);
+    if (value == nullptr) {
+      point.emplace_back(axis.name, "");
+    } else if (*value != axis.values[0] && axis.name != "case" && axis.name != "env" &&
+               !contains(comparison.axes, axis.name)) {
+      comparison.axes.push_back(axis.name);  // With one value in the new run, it had more.
+    }
+  }
+  comparison.pairs.push_back({.point = std::move(point), .arm = "new", .before = before.at(index)});
+}
+
+/// Replicate by replicate. But arms that two commands timed never took turns.
+Estimate estimate_of(Pair& pair, const Results& results, const std::string& axis,
+                     const Options& options) {
+  const bool interleaved = results.header.plan.settings.compare == axis;
+  const std::size_t first = results.grid().first_along({axis}, pair.index);
+  const auto before = timed_replicates(results, first, options);
+  const auto after = timed_replicates(results, pair.index, options);
+  std::vector<double> logs;
+  for (const auto& [replicate, record] : after) {
+    const auto other = before.find(replicate);
+    if (other != before.end() && (!interleaved || other->second->revision == record->revision))
+      logs.push_back(log_ratio(*other->second->timing, *record->timing, interleaved));
+  }
+  if (logs.size() >= std::min({before.size(), after.size(), std::size_t{2}})) return paired(logs);
+  pair.note = "not interleaved, since no command had both arms";
+  return unpaired(log_times(results, first, options), log_times(results, pair.index, options));
 }
 
 }  // namespace
@@ -243,17 +274,13 @@ Comparison over_axis(const Results& results, const std::string& axis, const Opti
   for (Pair& pair : comparison.pairs) {
     Estimate& estimate = estimates.emplace_back();
     if (!is_timed(pair)) continue;
-    const auto before = timings_of(results, grid.first_along({axis}, pair.index), options);
-    std::vector<double> logs;
-    for (const auto& [replicate, timing] : timings_of(results, pair.index, options)) {
-      if (before.contains(replicate))
-        logs.push_back(log_ratio(*before.at(replicate), *timing, interleaved));
-    }
-    estimate = paired(logs);
+    estimate = estimate_of(pair, results, axis, options);
     const bool unlike = methods_differ(pair) && axis != "cache";
-    pair.note = unlike ? methods_text(pair) : difference_of_inputs(pair, promises_inputs(axis));
-    if (!options.force && !pair.note.empty() && (unlike || promises_inputs(axis)))
-      pair.verdict = Verdict::unjudged;
+    const std::string flaw =
+        unlike ? methods_text(pair) : difference_of_inputs(pair, promises_inputs(axis));
+    if (flaw.empty()) continue;
+    pair.note = flaw;
+    pair.is_unlike = !options.force && (unlike || promises_inputs(axis));
   }
   // Each time that the run looked at its verdicts was a chance to stop on a false one.
   settle(comparison, estimates,
@@ -266,14 +293,13 @@ Comparison over_axis(const Results& results, const std::string& axis, const Opti
 }
 
 Comparison across_runs(const Results& before, const Results& after, const Options& options) {
+  // Tonight's only environment need not have last night's name.
   const std::string left_out = has_environments(before) || has_environments(after) ? "" : "env";
   Comparison comparison = begin(after, left_out, options);
   comparison.baseline = "old";
-  std::multimap<Case, std::size_t> unmatched = keyed_cases(before, left_out);
-  std::map<std::size_t, std::size_t> baselines;
-  for (const auto& [key, index] : keyed_cases(after, left_out)) {
-    if (const auto found = unmatched.extract(key)) baselines[index] = found.mapped();
-  }
+  if (const std::string old = describe_versions(before.header); old != comparison.versions)
+    comparison.versions = "old: " + old + "; new: " + comparison.versions;
+  const std::map<std::size_t, std::size_t> baselines = match_cases(before, after, left_out);
   if (baselines.empty()) {
     throw InputError(
         "the runs have no case in common, with the axes and columns {} and {}; give both the same "
@@ -292,22 +318,16 @@ Comparison across_runs(const Results& before, const Results& after, const Option
     else
       pair.verdict = Verdict::added;
     if (is_timed(pair)) pair.note = difference_of_inputs(pair, before, after);
-    if (!pair.note.empty() && !options.force) pair.verdict = Verdict::unjudged;
+    pair.is_unlike = !pair.note.empty() && !options.force;
     estimates.push_back(is_timed(pair) ? unpaired(log_times(before, baselines.at(index), options),
                                                   log_times(after, index, options))
                                        : Estimate{});
   }
   settle(comparison, estimates, family_alpha);
-  for (const auto& [key, index] : unmatched) {
-    comparison.pairs.push_back({.point = before.grid().expand(before.grid().at(index)),
-                                .arm = "new",
-                                .before = before.at(index)});
-    // An axis with one value in the new run may have had more.
-    for (const auto& [name, value] : key) {
-      const Dimension* const now = after.grid().find(name);
-      if (now != nullptr && now->values[0] != value && !contains(comparison.axes, name))
-        comparison.axes.push_back(name);
-    }
+  std::vector<bool> matched(before.grid().size());
+  for (const auto& [index, baseline] : baselines) matched[baseline] = true;
+  for (const std::size_t index : before.grid().by_shape()) {
+    if (!matched[index]) add_missing(comparison, before, index, after.grid());
   }
   require_like_runs(comparison, before, after, options.force);
   return comparison;

@@ -35,6 +35,7 @@ struct Pair {
   Ratio ratio;
   Verdict verdict = Verdict::missing;
   std::string note;
+  bool is_unlike = false;  ///< In its method or its inputs, as the note says.
 };
 
 struct Options {
@@ -48,8 +49,11 @@ struct Comparison {
   std::string title;
   std::string baseline;
   std::vector<std::string> axes;  ///< Those along which the pairs differ.
+  std::string device;
   bool fuzzed = false;
   double effect = 0;
+  std::string versions;
+  std::vector<std::string> caveats;
   std::vector<Pair> pairs;
   std::vector<std::string> warnings;
 };

@@ -34,6 +34,10 @@ Estimate paired(std::span<const double> log_ratios) {
 Estimate unpaired(std::span<const double> old_logs, std::span<const double> new_logs) {
   const Estimate a = paired(old_logs);
   const Estimate b = paired(new_logs);
+  if (std::min(a.replicates, b.replicates) == 1) {
+    const Estimate& many = a.replicates > 1 ? a : b;
+    return {b.mean - a.mean, many.variance * static_cast<double>(many.replicates + 1), many.freedom, 1};
+  }
   const double variance = a.variance + b.variance;
   const double freedom =
       variance * variance /

@@ -16,7 +16,8 @@ struct Estimate {
 
 /// For a one-sample t-test on the replicates' log ratios.
 Estimate paired(std::span<const double> log_ratios);
-/// For Welch's test on the replicates' log times.
+/// For Welch's test on the replicates' log times. A side with only one is taken to scatter as the
+/// other does, which makes it Student's.
 Estimate unpaired(std::span<const double> old_logs, std::span<const double> new_logs);
 
 /// The alpha for each of a family of tests that keeps its share of false discoveries to `alpha`

@@ -9,35 +9,18 @@
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/report/report.h"
+#include "harness/compare/pairs.h"
 
 namespace ksweep::compare {
 namespace {
 
 using enum Table::Align;
-using Pairs = std::vector<const Pair*>;
 constexpr std::size_t extremes = 10;
-
-std::string value_text(const Case& point, const std::string& name) {
-  const Value* const value = find_value(point, name);
-  return value == nullptr ? "" : label(to_text(*value), 60);
-}
-
-Case part_of(const Case& point, const std::vector<std::string>& names) {
-  Case part;
-  for (const std::string& name : names) part.emplace_back(name, *find_value(point, name));
-  return part;
-}
-
-std::string time_text(const Record& record) {
-  const Measurement* const timing = valid_timing(record);
-  return timing == nullptr ? to_text(record.outcome)
-                           : format_time(timing->median_ns, justified_digits(*timing));
-}
 
 /// Its own median may lie on the other side of the baseline's, where the machine drifted.
 std::string arm_time_text(const Pair& pair) {
   if (pair.after.point.empty() && pair.verdict == Verdict::missing) return "absent";
-  if (std::isnan(pair.ratio.value)) return time_text(pair.after);
+  if (std::isnan(pair.ratio.value)) return time_or_outcome(pair.after);
   const Measurement& baseline = *valid_timing(pair.before);
   return format_time(baseline.median_ns * pair.ratio.value, justified_digits(baseline));
 }
@@ -59,12 +42,7 @@ std::pair<std::size_t, bool> place_of(std::map<Key, std::size_t>& places, const 
 /// `labels` head the rows: their axes, and what was drawn for them.
 Table pivot(const Comparison& comparison, const Pairs& pairs, const Layout& layout,
             const std::vector<std::string>& labels) {
-  Table table;
-  for (const std::string& name : labels) {
-    table.columns.push_back(
-        {name,
-         std::holds_alternative<std::string>(*find_value(pairs[0]->point, name)) ? left : right});
-  }
+  Table table{.columns = label_columns(labels, *pairs[0])};
   std::map<Case, std::size_t> rows;
   std::map<std::pair<Case, std::optional<std::string>>, std::size_t> columns;
   for (const Pair* const pair : pairs) {
@@ -81,7 +59,7 @@ Table pivot(const Comparison& comparison, const Pairs& pairs, const Layout& layo
     row.cells.resize(table.columns.size());
     for (std::size_t i = 0; i < labels.size(); ++i)
       row.cells[i] = value_text(pair->point, labels[i]);
-    row.cells[base] = pair->verdict == Verdict::added ? "" : time_text(pair->before);
+    row.cells[base] = pair->verdict == Verdict::added ? "" : time_or_outcome(pair->before);
     row.cells[own] = arm_time_text(*pair);
     row.cells[own + 1] = ratio_text(pair->ratio);
     row.cells[own + 2] = verdict_names.at(static_cast<std::size_t>(pair->verdict));
@@ -107,22 +85,6 @@ Layout complete(Layout layout, const std::vector<std::string>& axes) {
     if (name != "threads" && !contains(named, name)) rest.push_back(name);
   }
   return layout;
-}
-
-/// The drawn or listed parameters follow their axis in a point, after all the other axes.
-std::vector<std::string> with_parameters(std::vector<std::string> names, const Pair& pair) {
-  if (std::ranges::count(names, "draw") + std::ranges::count(names, "case") == 0) return names;
-  const Case& axes = pair.after.point.empty() ? pair.before.point : pair.after.point;
-  for (const auto& [name, value] : pair.point) {
-    if (find_value(axes, name) == nullptr) names.push_back(name);
-  }
-  return names;
-}
-
-double geometric_mean(const Pairs& pairs) {
-  double sum = 0;
-  for (const Pair* const pair : pairs) sum += std::log(pair->ratio.value);
-  return std::exp(sum / static_cast<double>(pairs.size()));
 }
 
 /// The pairs that have a ratio, for each arm.
@@ -186,7 +148,7 @@ std::vector<std::string> totals(const Comparison& comparison, const Pairs& pairs
   std::size_t unchecked = 0;
   for (const Pair* const pair : pairs) {
     if (!pair->note.empty()) ++notes[pair->note];
-    if (pair->ratio.replicates == 1)
+    if (pair->ratio.replicates == 1 && std::isnan(pair->ratio.low))
       ++notes["one replicate cannot be judged; run with --replicates 5"];
     unchecked +=
         pair->ratio.replicates > 0 && !(pair->before.checked && pair->after.checked) ? 1 : 0;

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string>
 #include <vector>
+#include <map>
+#include "harness/core/source.h"
 
 namespace ksweep {
 
@@ -29,6 +31,11 @@ struct Definition {
   /// anew for each command, so they are not stored.
   std::string code;
   std::string scenario;
+  /// The same for each impl: a script or a compiled library, or else why it did not compile.
+  std::map<std::string, std::string> impl_code;
+  std::map<std::string, std::string> impl_errors;
+  /// What all that was made from.
+  std::vector<Source> sources;
 
   /// One empty name if there are none.
   [[nodiscard]] std::vector<std::string> environment_names() const;

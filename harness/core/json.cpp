@@ -35,6 +35,7 @@ void from_json(const Json& json, Constraint& constraint) {
 }
 
 KSWEEP_JSON(InputDigest, layout, values)
+KSWEEP_JSON(Source, env, impl, name, kind, path, digest, version, generated)
 
 }  // namespace ksweep
 

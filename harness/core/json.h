@@ -35,6 +35,8 @@ void to_json(Json& json, const Constraint& constraint);
 void from_json(const Json& json, Constraint& constraint);
 void to_json(Json& json, const InputDigest& value);
 void from_json(const Json& json, InputDigest& value);
+void to_json(Json& json, const Source& value);
+void from_json(const Json& json, Source& value);
 
 /// A member's key is its name. But a duration's has its unit, and `case` is a keyword of C++.
 template <typename T>

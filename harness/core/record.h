@@ -6,11 +6,13 @@
 #include <optional>
 #include <string>
 #include <vector>
+#include <array>
 
 #include "harness/core/case.h"
 #include "harness/core/method.h"
 #include "harness/core/outcome.h"
 #include "harness/core/units.h"
+#include "harness/core/source.h"
 
 namespace ksweep {
 
@@ -92,11 +94,28 @@ struct Record {
   std::int64_t replicate = 0;
   std::string device;
   std::optional<InputDigest> inputs;
+  std::vector<Source> sources;  ///< Those that it was the first to load.
+  std::int64_t revision = 0;    ///< That of its journal's header.
 };
 
 /// Null unless the outcome is ok: the time of a wrong answer is never a result.
 inline const Measurement* valid_timing(const Record& record) {
   return record.outcome == Outcome::ok && record.timing ? &*record.timing : nullptr;
+}
+
+inline constexpr std::array doubt_names{"throttled", "contended", "unsteady", "unchecked"};
+
+/// The reasons to trust a case's time less, among `doubt_names`.
+inline std::vector<std::string> doubts_of(const Record& record) {
+  std::vector<std::string> doubts;
+  const Measurement* const timing = valid_timing(record);
+  if (timing == nullptr) return doubts;
+  const std::array applies{!timing->throttled_samples.empty(), timing->contended, !timing->steady,
+                           !record.checked};
+  for (std::size_t i = 0; i < applies.size(); ++i) {
+    if (applies.at(i)) doubts.emplace_back(doubt_names.at(i));
+  }
+  return doubts;
 }
 
 /// A count for each call, such as `record.flops`, as a rate. NaN without a count or a valid time.

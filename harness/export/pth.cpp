@@ -1,6 +1,7 @@
 #include "harness/export/exports.h"
 #include "harness/export/pth_writer.h"
 #include "harness/export/run_columns.h"
+#include "harness/core/text.h"
 
 namespace ksweep {
 namespace {
@@ -53,12 +54,23 @@ Json make_tensors(PthWriter& file, const Results& results, const Json& meta) {
   return named;
 }
 
+/// [index, evidence, remarks] for each case that has either.
+Json notes_of(const Results& results) {
+  Json notes = Json::array();
+  for (const auto& [index, record] : results.records) {
+    if (!record.evidence.empty() || !record.remarks.empty())
+      notes.push_back(Json::array({index, record.evidence, join(record.remarks, "; ")}));
+  }
+  return notes;
+}
+
 }  // namespace
 
 std::string to_pth(const Results& results) {
   Json coords = Json::object();
   for (const Dimension& axis : results.grid().dimensions()) coords[axis.name] = axis.values;
-  const Json meta = encode_meta(results);
+  Json meta = encode_meta(results);
+  meta["notes"] = notes_of(results);
 
   PthWriter file;
   const Json tensors = make_tensors(file, results, meta);

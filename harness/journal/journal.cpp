@@ -2,18 +2,22 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
 
 #include <algorithm>
 #include <fstream>
+#include <span>
+#include <cerrno>
 
 #include "harness/core/columns.h"
 #include "harness/core/files.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/journal/schema.h"
+#include "harness/journal/sources.h"
 
 namespace ksweep {
 namespace {
@@ -36,21 +40,6 @@ std::optional<std::string_view> unframe(std::string_view line) {
   return frame(payload) == line ? std::optional{payload} : std::nullopt;
 }
 
-std::vector<fs::path> journals_in(const fs::path& directory) {
-  std::vector<fs::path> paths;
-  std::error_code error;
-  for (const fs::directory_entry& entry : fs::directory_iterator{directory, error}) {
-    const std::string name = entry.path().filename();
-    if (name.starts_with("journal") && name.ends_with(".jsonl")) paths.push_back(entry.path());
-  }
-  if (error) {
-    throw InputError("cannot read {}: {}. Give the directory that `ksweep run -o` wrote",
-                     directory.string(), error.message());
-  }
-  std::ranges::sort(paths);
-  return paths;
-}
-
 Header read_header(const fs::path& path, std::string_view line) {
   try {
     const auto payload = unframe(line);
@@ -70,20 +59,6 @@ Header read_header(const fs::path& path, std::string_view line) {
   }
 }
 
-void adopt_header(JournalContents& contents, const fs::path& path, Header header) {
-  contents.shards.insert(header.shard);
-  if (!contents.results) {
-    contents.results.emplace(Results{.header = std::move(header)});
-    return;
-  }
-  std::vector<std::string> found = differences(contents.results->header.plan, header.plan);
-  if (found.empty()) found = differences_of_build(contents.results->header, header);
-  if (!found.empty()) {
-    throw InputError("{} is of another sweep than the journals beside it ({}); move it",
-                     path.string(), join(found, "; "));
-  }
-}
-
 /// The raw samples end a record as ksweep writes it, and parsing them is most of the cost of one.
 /// They stay in one that lacks its quartiles.
 std::string without_samples(std::string_view payload) {
@@ -96,24 +71,28 @@ std::string without_samples(std::string_view payload) {
              : std::string{payload};
 }
 
-/// Within a journal the last line is the latest, whatever the clock said. `own` has its cases.
-void adopt_record(Results& results, std::string_view line, Samples samples,
-                  std::vector<bool>& own) {
+Record parse_record(std::string_view line, Samples samples) {
   const auto payload = unframe(line);
   if (!payload) throw FormatError("its checksum does not match");
   Record record = decoding([&] {
     return decode_record(
         parse_json(samples == Samples::drop ? without_samples(*payload) : std::string{*payload}));
   });
-  const auto index = results.grid().index_of(record.point);
+  if (samples == Samples::drop) drop_samples(record);
+  return record;
+}
+
+/// Within a journal the last line is the latest, whatever the clock said. `own` has its cases.
+void adopt_record(Results& results, const CaseMap& cases, Record record, std::vector<bool>& own) {
+  const auto index = cases.find(std::move(record.point));
   if (!index) throw FormatError("its case is not in the grid");
+  for (const Source& source : record.sources) results.sources.emplace(source, *index);
   own.resize(results.grid().size());
   for (const Record* const known : results.replicates_of(*index)) {
     if (!own[*index] && known->replicate == record.replicate && known->ended > record.ended) return;
   }
   own[*index] = true;
   record.point = results.grid().at(*index);
-  if (samples == Samples::drop) drop_samples(record);
   results.add(*index, std::move(record));
 }
 
@@ -126,31 +105,106 @@ InputError unreadable(const fs::path& path) {
   return InputError{"cannot read {}: {}. Check its permissions", path.string(), last_error()};
 }
 
-void read_journal(JournalContents& contents, const fs::path& path, Samples samples) {
+/// Empty while the journal has none.
+std::optional<Header> first_line_of(const fs::path& path) {
+  std::ifstream file{path, std::ios::binary};
+  std::string line;
+  if (!std::getline(file, line) && !file.eof()) throw unreadable(path);
+  if (file.eof() && is_torn(line)) return std::nullopt;
+  return read_header(path, line);
+}
+
+/// Its place among the headers, to which a new plan is added.
+std::size_t adopt_header(JournalContents& contents, const fs::path& path, Header header) {
+  if (!contents.headers.empty()) {
+    std::vector<std::string> found = differences(contents.headers[0].plan, header.plan);
+    if (found.empty()) found = differences_of_build(contents.headers[0], header);
+    if (!found.empty()) {
+      throw InputError("{} is of another sweep than the journals beside it ({}); move it",
+                       path.string(), join(found, "; "));
+    }
+  }
+  for (std::size_t i = 0; i < contents.headers.size(); ++i) {
+    Header& known = contents.headers[i];
+    if (!is_same_plan(known.plan, header.plan)) continue;
+    std::erase_if(header.sources, [&](const Source& one) { return contains(known.sources, one); });
+    append(known.sources, header.sources);
+    known.environments.merge(header.environments);
+    return i;
+  }
+  contents.headers.push_back(std::move(header));
+  return contents.headers.size() - 1;
+}
+
+/// The earliest, with the cases and the environments of all.
+Header join_headers(const std::vector<Header>& headers) {
+  std::vector<const Header*> ordered = map_each(headers, [](const Header& one) { return &one; });
+  std::ranges::sort(ordered, {}, [](const Header* one) { return std::pair{one->revision, one}; });
+  Header whole = *ordered.at(0);
+  for (const Header* const later : std::span{ordered}.subspan(1)) {
+    whole.plan = grow(whole.plan, later->plan);
+    whole.environments.insert(later->environments.begin(), later->environments.end());
+  }
+  return whole;
+}
+
+/// A new plan numbers the cases anew, so the records must then be read from the start.
+void add_headers(JournalContents& contents, const fs::path& directory) {
+  const std::size_t plans = contents.headers.size();
+  for (const fs::path& path : journals_in(directory)) {
+    if (contents.files.contains(path)) continue;
+    if (std::optional<Header> header = first_line_of(path)) {
+      const Shard shard = header->shard;
+      const std::size_t plan = adopt_header(contents, path, *std::move(header));
+      contents.files[path] = {shard, plan};
+    }
+  }
+  if (contents.headers.size() > plans) {
+    contents.results.emplace(Results{.header = join_headers(contents.headers)});
+    contents.warnings.clear();
+    for (auto& [path, file] : contents.files) file = {file.shard, file.plan};
+  }
+  for (const Header& header : contents.headers) {
+    for (const Source& source : header.sources) contents.results->sources[source].reset();
+  }
+}
+
+void add_records(JournalContents& contents, const fs::path& path, const CaseMap& cases,
+                 Samples samples) {
   std::ifstream file{path, std::ios::binary};
   std::string line;
   std::vector<bool> own;
-  auto& [lines_read, bytes_read] = contents.progress[path];
-  file.seekg(bytes_read);
-  for (std::size_t number = lines_read + 1; std::getline(file, line); ++number) {
+  JournalFile& read = contents.files.at(path);
+  file.seekg(read.bytes);
+  for (std::size_t number = read.lines + 1; std::getline(file, line); ++number) {
     if (file.eof() && is_torn(line)) return;
     if (!file.eof()) {
-      lines_read = number;
-      bytes_read += std::ssize(line) + 1;
+      read.lines = number;
+      read.bytes += std::ssize(line) + 1;
     }
-    if (number == 1) {
-      adopt_header(contents, path, read_header(path, line));
-    } else if (contents.results && !trim(line).empty()) {
-      try {
-        adopt_record(*contents.results, line, samples, own);
-      } catch (const FormatError& error) {
-        contents.warnings.push_back(
-            fmt::format("{}:{} is damaged ({}) and is left out; resuming runs its case again",
-                        path.string(), number, error.what()));
-      }
+    if (number == 1 || trim(line).empty()) continue;
+    try {
+      Record record = parse_record(line, samples);
+      record.revision = contents.headers[read.plan].revision;
+      adopt_record(*contents.results, cases, std::move(record), own);
+    } catch (const FormatError& error) {
+      contents.warnings.push_back(
+          fmt::format("{}:{} is damaged ({}) and is left out; resuming runs its case again",
+                      path.string(), number, error.what()));
     }
   }
   if (!file.eof()) throw unreadable(path);
+}
+
+/// Shards that start together cannot see what the others load.
+void warn_of_mixed_code(JournalContents& contents) {
+  for (const auto& [source, loader] : contents.results->sources) {
+    const auto change = find_conflict(*contents.results, source);
+    if (!change) continue;
+    contents.warnings.push_back("the run mixes two versions of its code (" + *change +
+                                "); time it anew with --again");
+    return;
+  }
 }
 
 /// The text after the last newline, and where it starts.
@@ -164,29 +218,55 @@ std::pair<std::string, off_t> unfinished_line(const fs::path& path) {
 
 }  // namespace
 
+std::vector<fs::path> journals_in(const fs::path& directory) {
+  std::vector<fs::path> paths;
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator{directory, error}) {
+    const std::string name = entry.path().filename();
+    if (name.starts_with("journal") && name.ends_with(".jsonl")) paths.push_back(entry.path());
+  }
+  if (error) {
+    throw InputError("cannot read {}: {}. Give the directory that `ksweep run -o` wrote",
+                     directory.string(), error.message());
+  }
+  std::ranges::sort(paths);
+  return paths;
+}
+
 JournalContents read_journals(const fs::path& directory, Samples samples,
                               JournalContents contents) {
-  for (const fs::path& path : journals_in(directory)) read_journal(contents, path, samples);
-  if (contents.results) contents.results->merge();
+  add_headers(contents, directory);
+  if (!contents.results) return contents;
+  Results& results = *contents.results;
+  const std::vector<CaseMap> cases = map_each(
+      contents.headers, [&](const Header& own) { return CaseMap{own.plan, results.header.plan}; });
+  for (const auto& [path, file] : contents.files)
+    add_records(contents, path, cases[file.plan], samples);
+  results.merge();
+  if (const std::string packages = describe_packages(results); !packages.empty())
+    results.header.provenance["packages"] = packages;
+  warn_of_mixed_code(contents);
   return contents;
 }
 
-std::optional<Header> read_first_header(const fs::path& directory) {
-  for (const fs::path& path : journals_in(directory)) {
-    std::ifstream file{path, std::ios::binary};
-    std::string line;
-    if (!std::getline(file, line) && !file.eof()) throw unreadable(path);
-    if (!file.eof() || !is_torn(line)) return read_header(path, line);
-  }
-  return std::nullopt;
+JournalContents read_headers(const fs::path& directory) {
+  JournalContents contents;
+  add_headers(contents, directory);
+  return contents;
 }
 
 std::string missing_shards(const JournalContents& contents) {
+  if (contents.headers.empty()) return "";
+  const std::size_t latest =
+      std::ranges::max_element(contents.headers, {}, &Header::revision) - contents.headers.begin();
+  std::set<Shard> shards;
+  for (const auto& [path, file] : contents.files) {
+    if (file.plan == latest) shards.insert(file.shard);
+  }
   std::vector<std::string> missing;
-  const std::int64_t count =
-      contents.shards.empty() ? 1 : std::ranges::max(contents.shards, {}, &Shard::count).count;
+  const std::int64_t count = std::ranges::max(shards, {}, &Shard::count).count;
   for (std::int64_t index = 0; count > 1 && index < std::min(count, max_shards); ++index) {
-    if (!contents.shards.contains({index, count})) missing.push_back(std::to_string(index));
+    if (!shards.contains({index, count})) missing.push_back(std::to_string(index));
   }
   if (missing.empty() || contents.results->counts()[Outcome::pending] == 0) return "";
   return fmt::format(fmt::runtime(missing.size() == 1 ? "shard {} of {} has no journal"
@@ -194,10 +274,16 @@ std::string missing_shards(const JournalContents& contents) {
                      first_line(join(missing, ", "), 400), count);
 }
 
+bool is_being_written(const fs::path& journal) {
+  const Descriptor file{::open(journal.c_str(), O_WRONLY | O_CLOEXEC)};
+  return file && ::flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+}
+
 JournalWriter::JournalWriter(fs::path path, const Header& header)
     : path_(std::move(path)),
       file_(::open(path_.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666)) {
   if (!file_) fail(last_error());
+  ::flock(file_.get(), LOCK_EX | LOCK_NB);
   const auto [line, start] = unfinished_line(path_);
   if (!line.empty() && !is_torn(line)) {
     write("\n");
@@ -210,7 +296,7 @@ JournalWriter::JournalWriter(fs::path path, const Header& header)
   }
 }
 
-void JournalWriter::append(const Record& record) { write(frame(dump(record)) + "\n"); }
+void JournalWriter::append(const Record& record) { write(frame(dump(encode_record(record))) + "\n"); }
 
 void JournalWriter::write(const std::string& bytes) {
   struct stat status{};

@@ -15,24 +15,38 @@ namespace ksweep {
 
 enum class Samples : std::uint8_t { drop, keep };
 
-struct JournalContents {
-  std::optional<Results> results;     ///< Empty if no journal has a header.
-  std::vector<std::string> warnings;  ///< One for each damaged line.
-  std::set<Shard> shards;
-  /// The lines and the bytes that have been read of each journal.
-  std::map<std::filesystem::path, std::pair<std::size_t, std::int64_t>> progress;
+/// A journal, and how much of it has been read.
+struct JournalFile {
+  Shard shard;
+  std::size_t plan = 0;  ///< Its place among the `headers`.
+  std::size_t lines = 0;
+  std::int64_t bytes = 0;
 };
 
-/// Reads every journal*.jsonl of a directory. A case's latest record is the one that counts.
-/// Given earlier `contents`, it reads only what has been added since.
+struct JournalContents {
+  /// Empty if no journal has a header. Its plan has the cases of them all.
+  std::optional<Results> results;
+  std::vector<std::string> warnings;  ///< One for each damaged line.
+  std::vector<Header> headers;        ///< One for each plan.
+  std::map<std::filesystem::path, JournalFile> files;
+};
+
+/// Every journal*.jsonl of a directory, by name.
+std::vector<std::filesystem::path> journals_in(const std::filesystem::path& directory);
+
+/// A case's latest record is the one that counts. Given earlier `contents`, it reads only what has
+/// been added since.
 JournalContents read_journals(const std::filesystem::path& directory, Samples samples,
                               JournalContents contents = {});
 
-/// The header that `read_journals` would give, for which no record is read.
-std::optional<Header> read_first_header(const std::filesystem::path& directory);
+/// The same without any record, at a cost that does not grow as the run goes on.
+JournalContents read_headers(const std::filesystem::path& directory);
 
 /// "shards 1, 3 of 4 have no journal"; empty if none is missing, or no case is.
 std::string missing_shards(const JournalContents& contents);
+
+/// Whether a JournalWriter has it open, where the file system has locks.
+bool is_being_written(const std::filesystem::path& journal);
 
 /// Appends to a journal. The caller holds the directory's lock.
 class JournalWriter {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
@@ -17,51 +18,17 @@ constexpr std::array identity_keys{"ksweep",        "harness_hash", "worker_hash
                                    "scenario_hash", "torch",        "torch_bytes",
                                    "cuda",          "device_name",  "method"};
 
-struct Differences {
-  void compare(std::string_view what, const std::string& stored, const std::string& wanted) {
-    if (stored != wanted) lines.push_back(fmt::format("{} was {}, now {}", what, stored, wanted));
+std::multimap<Case, std::size_t> keyed_cases(const Results& results, const std::string& left_out) {
+  std::multimap<Case, std::size_t> cases;
+  for (const std::size_t index : results.grid().by_shape()) {
+    Case key = without(without(results.grid().expand(results.grid().at(index)), left_out), "case");
+    std::erase_if(key, [&](const auto& entry) {
+      return implied_value(results.header.plan, entry.first) == entry.second;
+    });
+    std::ranges::sort(key);
+    cases.emplace(std::move(key), index);
   }
-  std::vector<std::string> lines;
-};
-
-std::string text_or_unset(const std::optional<std::int64_t>& number, std::string_view unit = "") {
-  return number ? fmt::format("{}{}", *number, unit) : "unset";
-}
-
-/// Those that a resumed run must keep, as flags.
-std::vector<std::pair<const char*, std::string>> fixed_settings(Settings settings) {
-  std::ranges::sort(settings.counter);  // Their order changes no figure.
-  return {{"--seed", to_text(settings.seed)},
-          {"--budget", format_duration(settings.budget)},
-          {"--samples", text_or_unset(settings.samples)},
-          {"--memory-limit", text_or_unset(settings.memory_limit_bytes, "B")},
-          {"--method", method_setting(settings.method)},
-          {"--compare", settings.compare.empty() ? "unset" : settings.compare},
-          {"--replicates", to_text(settings.replicates)},
-          {"--max-replicates", to_text(settings.max_replicates)},
-          {"--effect", fmt::format("{:g}%", 100 * settings.effect)},
-          {"--check", settings.strict ? "strict" : "default"},
-          {"--trace", to_text(settings.trace)},
-          {"--counters", to_text(settings.counters)},
-          {"--counter", settings.counter.empty() ? "unset" : join(settings.counter, ",")},
-          {"--isolate", to_text(settings.isolate)},
-          {"--prune", to_text(settings.prune)}};
-}
-
-void compare_grids(Differences& found, const Grid& stored, const Grid& wanted) {
-  found.compare("the order of axes", join(stored.names(), ","), join(wanted.names(), ","));
-  for (const Dimension& before : stored.dimensions()) {
-    const Dimension* const after = wanted.find(before.name);
-    if (after != nullptr && before != *after) {
-      found.lines.emplace_back(fmt::format("axis {} was {}, now {}", before.name,
-                                           abbreviate(before.values), abbreviate(after->values)));
-    }
-  }
-  if (stored.draws() != wanted.draws())
-    found.lines.emplace_back("the drawn or listed cases differ");
-  if (stored.exclusions() != wanted.exclusions()) found.lines.emplace_back("the exclusions differ");
-  if (stored.constraints() != wanted.constraints())
-    found.lines.emplace_back("the constraints differ");
+  return cases;
 }
 
 void remark(Record& record, const std::string& text) {
@@ -94,6 +61,7 @@ void remark_on_shared_flops(Results& results) {
 }  // namespace
 
 void Results::add(std::size_t index, Record record) {
+  for (Source& source : std::exchange(record.sources, {})) sources.emplace(std::move(source), index);
   const std::int64_t replicate = record.replicate;
   (header.plan.settings.replicates > 1 ? replicates[index][replicate] : records[index]) =
       std::move(record);
@@ -152,20 +120,46 @@ std::set<std::string> Results::metric_names() const {
   return names;
 }
 
-std::vector<std::string> differences(const Plan& stored, const Plan& wanted) {
-  Differences found;
-  found.compare("the scenario", stored.scenario, wanted.scenario);
-  if (stored.scenario == wanted.scenario) compare_grids(found, stored.grid, wanted.grid);
-  found.compare("--args", stored.definition.args, wanted.definition.args);
-  if (stored.definition.setup != wanted.definition.setup)
-    found.lines.emplace_back("--setup differs");
-  found.compare("flops", stored.definition.flops, wanted.definition.flops);
-  found.compare("bytes", stored.definition.bytes, wanted.definition.bytes);
-  const auto before = fixed_settings(stored.settings);
-  const auto after = fixed_settings(wanted.settings);
-  for (std::size_t i = 0; i < before.size(); ++i)
-    found.compare(before[i].first, before[i].second, after[i].second);
-  return found.lines;
+Results Results::grown_by(const Plan& plan) const {
+  Results whole{.header = {.plan = grow(header.plan, plan)}};
+  const CaseMap cases{header.plan, whole.header.plan};
+  for (const auto& [index, merged] : records) {
+    for (const Record* const record : replicates_of(index))
+      whole.add(cases.find(record->point).value(), *record);
+  }
+  return whole;
+}
+
+Results Results::restricted_to(const Header& part) const {
+  Results own{.header = part};
+  // Of a loader it then matters only that there is one.
+  own.sources = sources;
+  const CaseMap cases{part.plan, header.plan};
+  for (const std::size_t index : own.grid().by_shape()) {
+    const Case point = own.grid().at(index);
+    for (const Record* const record : replicates_of(cases.find(point).value())) {
+      if (record->replicate > 0 && part.plan.settings.replicates == 1) continue;
+      Record copy = *record;
+      copy.point = point;
+      own.add(index, std::move(copy));
+    }
+  }
+  own.merge();
+  return own;
+}
+
+std::map<std::size_t, std::size_t> match_cases(const Results& before, const Results& after,
+                                               const std::string& left_out) {
+  std::multimap<Case, std::size_t> unmatched = keyed_cases(before, left_out);
+  std::map<std::size_t, std::size_t> matches;
+  for (const auto& [key, index] : keyed_cases(after, left_out)) {
+    if (const auto found = unmatched.extract(key)) matches[index] = found.mapped();
+  }
+  return matches;
+}
+
+bool has_cpp_worker(const Header& header) {
+  return fact(header.provenance, "worker").starts_with("C++");
 }
 
 std::string fact(const Provenance& provenance, const char* key) {
@@ -186,11 +180,15 @@ std::vector<std::string> differences_of_build(const Header& stored, const Header
 }
 
 std::vector<std::string> differences(const Provenance& stored, const Provenance& wanted) {
-  Differences found;
-  for (const char* const key : identity_keys) {
-    found.compare(key, fact(stored, key), fact(wanted, key));
-  }
-  return found.lines;
+  std::vector<std::string> found;
+  const auto compare = [&](const char* key, const char* absent) {
+    const std::string before = stored.contains(key) ? stored.at(key) : absent;
+    if (const std::string after = wanted.contains(key) ? wanted.at(key) : absent; before != after)
+      found.push_back(fmt::format("{} was {}, now {}", key, before, after));
+  };
+  for (const char* const key : identity_keys) compare(key, "unknown");
+  for (const char* const name : decisive_variables) compare(name, "unset");
+  return found;
 }
 
 }  // namespace ksweep

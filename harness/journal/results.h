@@ -5,14 +5,22 @@
 #include <set>
 #include <string>
 #include <vector>
+#include <array>
 
 #include "harness/cases/shards.h"
 #include "harness/core/record.h"
+#include "harness/cases/growth.h"
 
 namespace ksweep {
 
 /// The version of journals, results.pth and exported JSON.
 inline constexpr int result_format = 1;
+
+/// The environment variables that change what is timed, and so may not change within a run.
+inline constexpr std::array decisive_variables{
+    "ATEN_CPU_CAPABILITY",  "CUDA_LAUNCH_BLOCKING",  "KSWEEP_COMPILE_FLAGS",
+    "NVCC_APPEND_FLAGS",    "NVIDIA_TF32_OVERRIDE",  "TORCHDYNAMO_DISABLE",
+    "TORCH_COMPILE_DISABLE", "TRITON_INTERPRET"};
 
 /// What was swept, with what and where.
 struct Header {
@@ -21,6 +29,8 @@ struct Header {
   std::string created;                             ///< UTC, in ISO 8601.
   std::map<std::string, Provenance> environments;  ///< Those of --env that work.
   Shard shard;                                     ///< Of its own journal.
+  std::int64_t revision = 0;  ///< Counts the commands that have changed the run's plan.
+  std::vector<Source> sources;  ///< Those that were loaded before any case.
 };
 
 /// A run, finished or not.
@@ -30,6 +40,8 @@ struct Results {
   std::map<std::size_t, Record> records;
   /// By index and replicate, in a run that has more than one.
   std::map<std::size_t, std::map<std::int64_t, Record>> replicates;
+  /// Each with the case that loaded it, unless a header has it.
+  std::map<Source, std::optional<std::size_t>> sources;
 
   /// Takes the place of that replicate's earlier record. `merge` must follow.
   void add(std::size_t index, Record record);
@@ -44,11 +56,20 @@ struct Results {
   [[nodiscard]] std::set<std::string> metric_names() const;
   /// No case is pending, and none that is ok lacks a replicate.
   [[nodiscard]] bool is_complete() const;
+  /// As it would be with the cases of that plan too.
+  [[nodiscard]] Results grown_by(const Plan& plan) const;
+  /// The cases of one of the plans from which the run grew, as that plan numbers them.
+  [[nodiscard]] Results restricted_to(const Header& part) const;
 };
 
-/// Why results under these two plans cannot share a directory; empty if they can.
-std::vector<std::string> differences(const Plan& stored, const Plan& wanted);
-/// The same for the build and the device.
+/// For each case of `after` that `before` has too, its index there. The order of axes and of listed
+/// cases does not matter, nor the axis that is `left_out`.
+std::map<std::size_t, std::size_t> match_cases(const Results& before, const Results& after,
+                                               const std::string& left_out = "");
+
+bool has_cpp_worker(const Header& header);
+
+/// Why results from these two builds and devices cannot share a table; empty if they can.
 std::vector<std::string> differences(const Provenance& stored, const Provenance& wanted);
 /// The same for those of a header, and of each environment that worked in both.
 std::vector<std::string> differences_of_build(const Header& stored, const Header& wanted);

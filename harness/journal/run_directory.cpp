@@ -6,8 +6,10 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <utility>
 
 #include "harness/core/errors.h"
+#include "harness/journal/versions.h"
 
 namespace ksweep {
 
@@ -36,9 +38,31 @@ RunDirectory::RunDirectory(fs::path path, const Shard& shard)
 
 RunDirectory::~RunDirectory() {
   std::error_code ignored;
-  if (created_ && !fs::exists(journal(), ignored)) {
-    fs::remove(lock_file(), ignored);
-    fs::remove(path_, ignored);
+  if (!created_ || fs::exists(path_ / ("journal" + suffix_ + ".jsonl"), ignored)) return;
+  fs::remove(lock_file(), ignored);
+  // Another shard may have come since.
+  if (std::distance(fs::directory_iterator{path_, ignored}, {}) == 1)
+    fs::remove(version_lock_file(path_), ignored);
+  fs::remove(path_, ignored);
+}
+
+fs::path RunDirectory::journal_for(Header& header, const JournalContents& contents) const {
+  header.revision = 0;
+  for (const auto& [path, file] : contents.files) {
+    const Header& known = contents.headers[file.plan];
+    header.revision = std::max(header.revision, known.revision + 1);
+  }
+  const auto same = std::ranges::find_if(
+      contents.headers, [&](const Header& one) { return is_same_plan(one.plan, header.plan); });
+  if (same != contents.headers.end()) header.revision = same->revision;
+  for (const auto& [path, file] : contents.files) {
+    if (file.shard == header.shard && std::cmp_equal(file.plan, same - contents.headers.begin()))
+      return path;
+  }
+  for (std::int64_t number = header.revision;; ++number) {
+    fs::path path = path_ / fmt::format("journal{}{}.jsonl", suffix_,
+                                        number == 0 ? "" : fmt::format(".{}", number));
+    if (!contents.files.contains(path)) return path;
   }
 }
 

@@ -2,8 +2,8 @@
 
 #include <filesystem>
 
-#include "harness/cases/shards.h"
 #include "harness/core/descriptor.h"
+#include "harness/journal/journal.h"
 
 namespace ksweep {
 
@@ -16,9 +16,9 @@ class RunDirectory {
   ~RunDirectory();
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
-  [[nodiscard]] std::filesystem::path journal() const {
-    return path_ / ("journal" + suffix_ + ".jsonl");
-  }
+  /// Where this shard's records go under the header's plan. It sets the header's revision.
+  [[nodiscard]] std::filesystem::path journal_for(Header& header,
+                                                  const JournalContents& contents) const;
   [[nodiscard]] std::filesystem::path tensors() const { return path_ / "results.pth"; }
 
  private:

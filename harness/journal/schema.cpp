@@ -85,7 +85,9 @@ Json encode_header(const Header& header) {
           {"settings", encode_settings(plan.settings)},
           {"provenance", header.provenance},
           {"environments", header.environments},
-          {"shard", {header.shard.index, header.shard.count}}};
+          {"shard", {header.shard.index, header.shard.count}},
+          {"revision", header.revision},
+          {"sources", header.sources}};
 }
 
 Header decode_header(const Json& json) {
@@ -100,7 +102,16 @@ Header decode_header(const Json& json) {
           .provenance = json.at("provenance"),
           .created = json.at("created"),
           .environments = json.at("environments"),
-          .shard = {json.at("shard").at(0), json.at("shard").at(1)}};
+          .shard = {json.at("shard").at(0), json.at("shard").at(1)},
+          .revision = json.value("revision", std::int64_t{0}),
+          .sources = json.value("sources", std::vector<Source>{})};
+}
+
+Json encode_record(const Record& record) {
+  if (record.sources.empty()) return record;
+  Json json{{"sources", record.sources}};
+  json.update(record);
+  return json;
 }
 
 Record decode_record(Json json) {
@@ -111,6 +122,7 @@ Record decode_record(Json json) {
         {{"q1_ns", quartile(samples, 1)}, {"q3_ns", quartile(samples, 3)}, {"contended", false}});
   }
   auto record = json.get<Record>();
+  record.sources = json.value("sources", record.sources);
   if (record.timing) record.timing->one_by_one = record.timing->method.ends_with("_per_call");
   // The format has only the method's spelling.
   for (const Method method :

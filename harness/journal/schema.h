@@ -8,6 +8,7 @@ namespace ksweep {
 
 Json encode_header(const Header& header);
 Header decode_header(const Json& json);
+Json encode_record(const Record& record);
 Record decode_record(Json json);
 
 }  // namespace ksweep

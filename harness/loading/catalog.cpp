@@ -7,6 +7,7 @@
 #include "harness/core/text.h"
 #include "harness/loading/compile.h"
 #include "harness/process/worker.h"
+#include "harness/loading/impls.h"
 
 namespace ksweep {
 namespace {
@@ -65,14 +66,16 @@ ScenarioInfo adopt_operator_scenario(Spec& spec, const fs::path& path) {
 }
 
 /// By the first environment in which the file loads.
-protocol::Catalog read_catalog(const Definition& definition, const Interrupts& interrupts) {
+protocol::Catalog read_catalog(const Definition& definition, const Interrupts& interrupts, Describer* kept) {
   std::vector<protocol::Failure> failures;
   for (const std::string& environment : definition.environment_names()) {
+    auto process = launcher_of(worker_command(definition, environment), interrupts)();
     const protocol::Reply reply =
-        launcher_of(worker_command(definition, environment), interrupts)()
-            ->call(protocol::Describe{definition.code, definition.scenario}, start_limit)
-            .reply;
-    if (const auto* const catalog = std::get_if<protocol::Catalog>(&reply)) return *catalog;
+        process->call(protocol::Describe{definition.code, definition.scenario}, start_limit).reply;
+    if (const auto* const catalog = std::get_if<protocol::Catalog>(&reply)) {
+      if (kept != nullptr) *kept = {environment, std::move(process)};
+      return *catalog;
+    }
     failures.push_back(std::get<protocol::Failure>(reply));
   }
   throw LoadError(failures.at(0));
@@ -120,14 +123,17 @@ Spec find_spec(const std::string& what) {
   return lower(what).ends_with(".toml") ? read_spec(what) : Spec{.definition = {.what = what}};
 }
 
+bool needs_python(const Definition& definition) {
+  const Kind kind = definition.kind();
+  return kind == Kind::python || kind == Kind::statement || !definition.environments.empty() ||
+         (kind == Kind::operation && !definition.impls.empty());
+}
+
 Command worker_command(const Definition& definition, const std::string& environment) {
   for (const auto& [name, python] : definition.environments) {
     if (name == environment) return python_worker(python);
   }
-  const Kind kind = definition.kind();
-  const bool needs_python = kind == Kind::python || kind == Kind::statement ||
-                            (kind == Kind::operation && !definition.impls.empty());
-  return needs_python ? python_worker("") : cpp_worker();
+  return needs_python(definition) ? python_worker("") : cpp_worker();
 }
 
 Definition locate(Definition definition, const Interrupts& interrupts) {
@@ -137,13 +143,19 @@ Definition locate(Definition definition, const Interrupts& interrupts) {
   if (std::error_code absent;
       !definition.code.empty() && !fs::is_regular_file(definition.code, absent))
     throw InputError("there is no file {}; check the path", definition.code);
+  definition.sources.clear();
+  locate_impls(definition, interrupts);
   if (kind == Kind::python || kind == Kind::statement || kind == Kind::operation) return definition;
   if (!definition.environments.empty()) {
     throw InputError(
         definition.what +
         " is C++, and runs only in the PyTorch that ksweep was built with; leave out --env");
   }
-  if (kind == Kind::source) definition.code = compile_plugin(definition.code, interrupts);
+  if (kind == Kind::source) {
+    const Compiled compiled = compile_plugin(definition.code, interrupts);
+    definition.code = compiled.library;
+    append(definition.sources, compiled.sources);
+  }
   if (kind == Kind::built_in) {
     definition.code = built_in_plugin();
     definition.scenario = definition.what;
@@ -151,7 +163,7 @@ Definition locate(Definition definition, const Interrupts& interrupts) {
   return definition;
 }
 
-ScenarioInfo load_scenario(Spec& spec, const Interrupts& interrupts) {
+ScenarioInfo load_scenario(Spec& spec, const Interrupts& interrupts, Describer* kept) {
   Definition& definition = spec.definition;
   refuse_misplaced_parts(definition);
   ScenarioInfo info;
@@ -159,7 +171,7 @@ ScenarioInfo load_scenario(Spec& spec, const Interrupts& interrupts) {
     const std::string path = fs::absolute(file).lexically_normal();
     definition.what.replace(0, file.size(), path);
     definition = locate(definition, interrupts);
-    info = choose_scenario(read_catalog(definition, interrupts), file, definition.scenario);
+    info = choose_scenario(read_catalog(definition, interrupts, kept), file, definition.scenario);
     definition.scenario = info.name;
     definition.what = path + ":" + info.name;
     return info;

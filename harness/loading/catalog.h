@@ -22,6 +22,12 @@ class LoadError : public InputError {
   bool crashed_;
 };
 
+/// The process that described a user's file. It has loaded PyTorch, and can go on as a worker.
+struct Describer {
+  std::string environment;
+  std::unique_ptr<Connection> process;
+};
+
 /// Their summaries, by name.
 std::map<std::string, std::string> built_in_scenarios();
 std::map<std::string, std::filesystem::path> built_in_specs();
@@ -32,10 +38,11 @@ Spec find_spec(const std::string& what);
 /// Only a user's file needs a worker to describe it. It completes the spec: the code is located,
 /// paths become absolute, and a built-in operator scenario gives way to its operator, arguments and
 /// fuzzer.
-ScenarioInfo load_scenario(Spec& spec, const Interrupts& interrupts);
+ScenarioInfo load_scenario(Spec& spec, const Interrupts& interrupts, Describer* kept = nullptr);
 
 /// Adds what a worker loads, compiling it if need be.
 Definition locate(Definition definition, const Interrupts& interrupts);
+bool needs_python(const Definition& definition);
 Command worker_command(const Definition& definition, const std::string& environment);
 
 }  // namespace ksweep

@@ -14,6 +14,7 @@
 #include "harness/core/text.h"
 #include "harness/loading/gpu_targets.h"
 #include "harness/process/programs.h"
+#include "harness/journal/sources.h"
 
 namespace ksweep {
 namespace {
@@ -33,7 +34,8 @@ struct Recipe {
   std::vector<Command> targets;
 };
 
-Recipe recipe_for(const fs::path& source) {
+/// `inputs` are the words that name what is compiled.
+Recipe recipe_for(const fs::path& source, Command inputs) {
   const bool is_cuda = source.extension() == ".cu";
   Command command = recorded_command(is_cuda ? "compile-cu.txt" : "compile-cpp.txt");
   if (command.at(0).empty()) {
@@ -41,7 +43,8 @@ Recipe recipe_for(const fs::path& source) {
         "{} needs CUDA, but this ksweep was built for the CPU only; rebuild it with nvcc on PATH",
         source.string());
   }
-  command.insert(command.begin() + 1, {source, "-I" + (prefix() / "include").string()});
+  inputs.push_back("-I" + (prefix() / "include").string());
+  command.insert(command.begin() + 1, inputs.begin(), inputs.end());
   std::istringstream extra{std::string{variable("KSWEEP_COMPILE_FLAGS")}};
   const Command ours = extract_targets(command);
   for (std::string word; extra >> word;) command.push_back(word);
@@ -108,18 +111,26 @@ void compile(const fs::path& source, const Recipe& recipe, const Draft& draft,
     if (run.status == 0) return;
     // As in ptxas's "Instruction 'wgmma.fence' not supported on .target 'sm_80'".
     if (run.output.find(" .target ") == std::string::npos)
-      throw InputError(source.string() + " did not compile; the compiler's messages are above");
+      throw CompileError(source.string() + " did not compile; the compiler's messages are above",
+                         run.output);
   }
-  throw InputError(source.string() +
+  throw CompileError(source.string() +
                    " did not compile, since it has instructions that its targets lack; name its "
-                   "GPU, as in KSWEEP_COMPILE_FLAGS=-arch=sm_100a");
+                   "GPU, as in KSWEEP_COMPILE_FLAGS=-arch=sm_100a", "");
 }
 
-}  // namespace
+Compiled with_sources(const fs::path& library, const std::vector<std::string>& files) {
+  Compiled compiled{library};
+  for (const std::string& file : files) {
+    if (!is_covered_elsewhere(file) && !file.starts_with((prefix() / "include/ksweep").string()))
+      compiled.sources.push_back(text_source(file));
+  }
+  return compiled;
+}
 
-fs::path compile_plugin(const fs::path& source, const Interrupts& interrupts) {
+Compiled build(const fs::path& source, const Command& inputs, const Interrupts& interrupts) {
   require_own_torch();
-  const Recipe recipe = recipe_for(source);
+  const Recipe recipe = recipe_for(source, inputs);
   const std::string key =
       fmt::format("{}\n{}\n{}\n{}", join(recipe.command, "\n"), join(recipe.targets[0], "\n"),
                   variable("NVCC_APPEND_FLAGS"), read_file(source));
@@ -130,7 +141,9 @@ fs::path compile_plugin(const fs::path& source, const Interrupts& interrupts) {
     return directory / (stamp(files) + ".so");
   };
   if (const auto known = try_read_file(listing)) {
-    if (fs::path cached = plugin_for(split(*known, '\n')); fs::exists(cached)) return cached;
+    const std::vector<std::string> files = split(*known, '\n');
+    if (const fs::path cached = plugin_for(files); fs::exists(cached))
+      return with_sources(cached, files);
   }
 
   std::error_code error;
@@ -140,13 +153,36 @@ fs::path compile_plugin(const fs::path& source, const Interrupts& interrupts) {
                        error.message());
   }
   const Draft draft{directory};
+  const auto start = std::chrono::file_clock::now();
   compile(source, recipe, draft, interrupts);
   std::vector<std::string> files = dependencies(read_file(draft.rule));
-  for (std::string& file : files) file = fs::absolute(file);
+  for (std::string& file : files) {
+    file = fs::absolute(file).lexically_normal();
+    // The library would be taken for that of the edited file.
+    if (const auto edited = fs::last_write_time(file, error);
+        edited > start && edited <= std::chrono::file_clock::now())
+      return build(source, inputs, interrupts);
+  }
   const fs::path plugin = plugin_for(files);
   fs::rename(draft.plugin, plugin);
   replace_file(listing, join(files, "\n"));
-  return plugin;
+  return with_sources(plugin, files);
+}
+
+}  // namespace
+
+Compiled compile_plugin(const fs::path& source, const Interrupts& interrupts) {
+  return build(source, {source}, interrupts);
+}
+
+Compiled compile_impl(const fs::path& source, const std::string& function,
+                      const Interrupts& interrupts) {
+  const fs::path folder = prefix() / "include/ksweep/impl";
+  const bool is_cuda = source.extension() == ".cu";
+  Command inputs{"-include", source, "-DKSWEEP_IMPL=" + function, "-I" + folder.string()};
+  append(inputs, {"-x", is_cuda ? "cu" : "c++", folder / "binding.h"});
+  if (!is_cuda) append(inputs, {"-x", "none"});
+  return build(source, inputs, interrupts);
 }
 
 }  // namespace ksweep

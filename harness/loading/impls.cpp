@@ -6,18 +6,70 @@
 #include "harness/core/errors.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
+#include "harness/core/files.h"
+#include "harness/journal/sources.h"
+#include "harness/loading/compile.h"
+#include "harness/loading/functions.h"
+#include "harness/expression/expression.h"
 
 namespace ksweep {
+namespace {
 
 namespace fs = std::filesystem;
+using Kind = Definition::Kind;
+
+/// The one wanted; else that of the impl's name, or the only one.
+std::string choose_function(const std::string& name, const Definition& code) {
+  const std::string text = read_input_file(code.file());
+  const std::vector<std::string> functions = functions_over_tensors(text);
+  const std::string wanted = code.name_in_file().empty() ? name : code.name_in_file();
+  for (const std::string& function : functions) {
+    if (("::" + function).ends_with("::" + wanted)) return function;
+  }
+  if (code.name_in_file().empty() && functions.size() == 1) return functions[0];
+  // It may be static, or come from a macro.
+  if (!code.name_in_file().empty() && contains(identifiers_in(text), wanted)) return wanted;
+  throw InputError("{} has {}; write --impl {}=FILE:FUNCTION{}", code.file(),
+                   code.name_in_file().empty() ? counted(functions.size(), "function") + " over tensors"
+                                               : "no function " + first_line(wanted, 100),
+                   name, functions.empty() ? "" : " with one of " + join(functions, ", "));
+}
+
+void require_a_fit(const Definition& definition, const std::string& name, Kind kind) {
+  const Kind scenario = definition.kind();
+  if (scenario == Kind::statement)
+    throw InputError("--impl adds to a scenario or an operator; give another --stmt in its place");
+  if (kind == Kind::python && scenario != Kind::python && scenario != Kind::operation) {
+    throw InputError("--impl {} is Python, and {} runs in C++; give a .cpp or .cu file, or leave it out",
+                     name, definition.what);
+  }
+  if (kind == Kind::source && !definition.environments.empty()) {
+    throw InputError(
+        "--impl {} is C++, and runs only in the PyTorch that ksweep was built with; leave out --env",
+        name);
+  }
+}
+
+/// The first line says what the first error is.
+std::string evidence_of(const std::string& file, const CompileError& error) {
+  for (const std::string& line : split(error.output(), '\n')) {
+    if (line.find("error") != std::string::npos)
+      return fmt::format("{} did not compile: {}\n{}", fs::path{file}.filename().string(), line,
+                         error.output());
+  }
+  return error.what();
+}
+
+}  // namespace
 
 void add_impl(Definition& definition, const std::string& flag) {
   const std::size_t equals = flag.find('=');
   const std::string name = flag.substr(0, equals);
   const Definition code{.what = equals == std::string::npos ? "" : flag.substr(equals + 1)};
-  if (code.kind() != Definition::Kind::python)
-    throw InputError("--impl '{}' must be NAME=FILE.py or NAME=FILE.py:FUNCTION",
+  if (code.kind() != Kind::python && code.kind() != Kind::source) {
+    throw InputError("--impl '{}' must be NAME=FILE or NAME=FILE:FUNCTION, with a .py, .cpp or .cu file",
                      first_line(flag, 200));
+  }
   if (name.size() > 100 || !std::regex_match(name, std::regex{R"([A-Za-z_][-\w.+]*)"}) ||
       parse_value({.name = "impl"}, name) != Value{name}) {
     throw InputError(
@@ -32,19 +84,35 @@ void add_impl(Definition& definition, const std::string& flag) {
                                           code.what.substr(code.file().size()));
 }
 
+void locate_impls(Definition& definition, const Interrupts& interrupts) {
+  for (const auto& [name, text] : definition.impls) {
+    const Definition code{.what = text};
+    require_a_fit(definition, name, code.kind());
+    std::vector<Source> sources{text_source(code.file())};
+    definition.impl_code[name] = text;
+    try {
+      // Only a stored run can name a file that is gone, and its other impls still replay.
+      if (code.kind() == Kind::source && fs::exists(code.file())) {
+        const Compiled compiled = compile_impl(code.file(), choose_function(name, code), interrupts);
+        definition.impl_code[name] = compiled.library;
+        sources = compiled.sources;
+      }
+    } catch (const CompileError& error) {
+      definition.impl_errors[name] = evidence_of(code.file(), error);
+    }
+    for (Source& source : sources) source.impl = name;
+    append(definition.sources, sources);
+  }
+}
+
 void extend_impl_axis(Spec& spec, ScenarioInfo& scenario) {
   const Definition& definition = spec.definition;
   if (definition.impls.empty()) return;
-  const bool is_operator = definition.kind() == Definition::Kind::operation;
-  if (!is_operator && definition.kind() != Definition::Kind::python) {
-    throw InputError(
-        "--impl adds to a Python scenario, a KernelBench problem or an operator, and {} is none; "
-        "leave it out",
-        scenario.name);
-  }
   auto axis = std::ranges::find(scenario.axes, "impl", &Axis::name);
-  if (axis == scenario.axes.end())
-    axis = scenario.axes.insert(scenario.axes.begin(), choice_axis("impl", {"aten"}));
+  if (axis == scenario.axes.end()) {
+    const char* const own = definition.kind() == Kind::operation ? "aten" : "original";
+    axis = scenario.axes.insert(scenario.axes.begin(), choice_axis("impl", {own}));
+  }
   if (axis->defaults.empty()) axis->defaults = {"original"};
   axis->optional = false;
   const auto given = std::ranges::find(spec.axes, "impl", &AxisText::name);

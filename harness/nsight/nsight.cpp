@@ -13,6 +13,7 @@
 #include "harness/nsight/metric_list.h"
 #include "harness/process/programs.h"
 #include "profiling/nsight/commands.h"
+#include "harness/journal/journal.h"
 
 namespace ksweep {
 
@@ -75,7 +76,11 @@ profiling::Counts CounterReader::measure(const Case& point, const std::string& d
   Command command = profiling::ncu_counters(log, metrics_);
   command[0] = ncu_;
   command = with_variables(command, {{"LC_ALL", "C"}});
-  append(command, replay_command(directory_, plan_->grid, point, device));
+  // A run that has grown knows the case by more axes, or by another number.
+  const std::optional<Results> run = read_headers(directory_).results;
+  const Plan& whole = run ? run->header.plan : *plan_;
+  const Case known = whole.grid.at(CaseMap{*plan_, whole}.find(point).value());
+  append(command, replay_command(directory_, whole.grid, known, device));
   const Finished run = run_program(command, *interrupts_, {.limit = time_limit(plan_->settings)});
   profiling::Counts counts =
       profiling::parse_counters(try_read_file(log).value_or("") + run.output, counters_);

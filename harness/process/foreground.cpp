@@ -23,7 +23,8 @@ class Parent final : public Connection {
     const auto start = std::chrono::steady_clock::now();
     channel_->send(protocol::encode(request));
     do {
-      if (const auto line = channel_->take_line()) {
+      while (const auto line = channel_->take_line()) {
+        if (protocol::decode_source(*line)) continue;
         protocol::Reply reply = protocol::decode_reply(*line);
         if (!protocol::answers(reply, request)) throw FormatError("the worker broke the protocol");
         return {.reply = std::move(reply), .elapsed = std::chrono::steady_clock::now() - start};

@@ -4,6 +4,7 @@
 #include "harness/expression/overloads.h"
 #include "harness/journal/results.h"
 #include "harness/process/diagnosis.h"
+#include "harness/core/ranges.h"
 
 namespace ksweep {
 
@@ -22,9 +23,36 @@ Worker::Worker(Launcher launcher, WorkerOptions options, GpuSharing* sharing)
       sharing_(sharing),
       ready_(start()) {}
 
+Response Worker::exchange(const protocol::Request& request, Nanos limit) {
+  const auto start = std::chrono::file_clock::now();
+  Response response = connection_->call(request, limit);
+  if (const auto* const ready = std::get_if<protocol::Ready>(&response.reply))
+    libraries_ = Libraries{ready->pid};
+  append(response.sources, libraries_.take_new());
+  note(std::move(response.sources), start);
+  return response;
+}
+
+void Worker::note(std::vector<Source> sources, std::filesystem::file_time_type since) {
+  since -= std::chrono::milliseconds{10};  // Files get their times from a coarser clock.
+  for (Source& source : sources) {
+    if (source.kind != Source::Kind::package) {
+      // A module that was copied among the packages has no version.
+      if (source.path.find("-packages/") == std::string::npos && is_covered_elsewhere(source.path))
+        continue;
+      std::error_code absent;
+      source.generated =
+          source.generated || std::filesystem::last_write_time(source.path, absent) >= since;
+    }
+    source.env = options_.environment;
+    source.impl = impl_;
+    sources_.push_back(std::move(source));
+  }
+}
+
 template <typename Request>
 Request::Reply Worker::ask(const Request& request) {
-  protocol::Reply reply = connection_->call(request, start_limit).reply;
+  protocol::Reply reply = exchange(request, start_limit).reply;
   if (auto* const answer = std::get_if<typename Request::Reply>(&reply)) return std::move(*answer);
   connection_.reset();
   const auto& failure = std::get<protocol::Failure>(reply);
@@ -49,6 +77,7 @@ protocol::Ready Worker::launch() {
   constexpr int tries = 3;
   for (int attempt = 1;; ++attempt) {
     connection_ = launcher_();
+    libraries_ = Libraries{};
     try {
       return greet();
     } catch (const StartFailed& failure) {
@@ -75,7 +104,7 @@ protocol::Ready Worker::greet() {
 void Worker::ensure_started() {
   if (connection_) return;
   if (const auto found = differences(ready_.provenance, start().provenance); !found.empty()) {
-    throw MachineError("the build changed during the run ({}); restore it to resume, or start anew",
+    throw MachineError("the build changed during the run ({}); restore it, or add --again",
                        join(found, "; "));
   }
 }
@@ -102,6 +131,8 @@ Response Worker::prepare(protocol::Prepare& request, Nanos limit) {
     return {protocol::Failure{.evidence = error.what()}};
   }
   const Value* const impl = find_value(request.point, "impl");
+  if (impl != nullptr && options_.impl_errors.contains(to_text(*impl)))
+    return {protocol::Failure{.evidence = options_.impl_errors.at(to_text(*impl))}};
   // An import may have patched what another impl, or its reference, calls.
   if (impl != nullptr && !impl_.empty() && impl_ != to_text(*impl)) stop();
   // Importing an impl may compile it, which is no part of a case's timeout.
@@ -117,7 +148,7 @@ Response Worker::call(const protocol::Request& request, Nanos limit) {
   ensure_started();
   used_ = true;
   holds_case_ = !std::holds_alternative<protocol::Release>(request);
-  Response response = connection_->call(request, limit);
+  Response response = exchange(request, limit);
   if (auto* const failure = std::get_if<protocol::Failure>(&response.reply)) {
     const bool reported = failure->outcome == Outcome::error || failure->outcome == Outcome::oom;
     if (reported) *failure = diagnose(std::move(*failure));

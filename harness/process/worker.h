@@ -2,11 +2,13 @@
 
 #include <cstddef>
 #include <memory>
+#include <utility>
 
 #include "harness/core/errors.h"
 #include "harness/process/connection.h"
 #include "harness/process/device_choice.h"
 #include "harness/process/process_state.h"
+#include "harness/process/libraries.h"
 
 namespace ksweep {
 
@@ -33,6 +35,8 @@ struct WorkerOptions {
   GpuPresence gpus;
   std::optional<std::int64_t> memory_limit_bytes;
   std::optional<std::int64_t> spare_bytes;  ///< What a case may take on the CPU without that.
+  std::string environment;
+  std::map<std::string, std::string> impl_errors;  ///< As in Definition.
 };
 
 /// A worker on one device. Whenever its process has been stopped, the next request starts another.
@@ -55,6 +59,8 @@ class Worker {
   /// Frees the case, or else stops the process.
   void release(Nanos limit);
   void stop();
+  /// What its processes have loaded since the last call.
+  std::vector<Source> take_sources() { return std::exchange(sources_, {}); }
   [[nodiscard]] bool is_gpu() const { return ready_.method == "cuda_events"; }
   [[nodiscard]] bool is_running() const { return connection_ != nullptr; }
   [[nodiscard]] bool is_idle() const { return is_running() && !holds_case_; }
@@ -68,6 +74,9 @@ class Worker {
   protocol::Ready start();
   protocol::Ready launch();
   protocol::Ready greet();
+  /// Notes the sources that the request loaded.
+  Response exchange(const protocol::Request& request, Nanos limit);
+  void note(std::vector<Source> sources, std::filesystem::file_time_type since);
   template <typename Request>
   Request::Reply ask(const Request& request);
 
@@ -77,6 +86,8 @@ class Worker {
   std::unique_ptr<Connection> connection_;
   std::map<std::string, protocol::Overloads> overloads_;
   ProcessState state_;
+  Libraries libraries_;
+  std::vector<Source> sources_;
   std::string impl_;  ///< The added one that the process has imported.
   bool used_ = false;
   bool holds_case_ = false;

@@ -35,7 +35,7 @@ Response WorkerProcess::call(const protocol::Request& request, Nanos limit) {
   }
   Response response;
   try {
-    response.reply = await(request, limit, response.elapsed);
+    response.reply = await(request, limit, response);
   } catch (const FormatError& error) {
     response.reply =
         kill(Outcome::crash, "the worker broke the protocol: " + first_line(error.what(), 200));
@@ -44,7 +44,8 @@ Response WorkerProcess::call(const protocol::Request& request, Nanos limit) {
 }
 
 protocol::Reply WorkerProcess::await(const protocol::Request& request, Nanos limit,
-                                     Nanos& elapsed) {
+                                     Response& response) {
+  Nanos& elapsed = response.elapsed;
   protocol::Channel& channel = process_.channel();
   Clock::time_point before = Clock::now();
   // If this fails the worker has gone, and the keeper is about to say how.
@@ -64,15 +65,23 @@ protocol::Reply WorkerProcess::await(const protocol::Request& request, Nanos lim
     if (signalled.revents != 0 || replied.revents == 0) interrupts_->check();
     if (printed.revents != 0) process_.read_output();
     if (replied.revents != 0) channel.fill();
-    if (const auto line = channel.take_line()) {
-      protocol::Reply reply = protocol::decode_reply(*line);
-      if (!protocol::answers(reply, request)) throw FormatError("its reply is to another request");
-      return reply;
+    if (std::optional<protocol::Reply> reply = take_reply(response.sources)) {
+      if (!protocol::answers(*reply, request)) throw FormatError("its reply is to another request");
+      return *std::move(reply);
     }
     if (died.revents != 0 && replied.revents == 0) return reap();
   }
   if (channel.descriptor() < 0) return kill(Outcome::crash, "the worker closed its connection");
   return kill(Outcome::timeout, "ran past the time limit");
+}
+
+std::optional<protocol::Reply> WorkerProcess::take_reply(std::vector<Source>& sources) {
+  while (const auto line = process_.channel().take_line()) {
+    std::optional<Source> source = protocol::decode_source(*line);
+    if (!source) return protocol::decode_reply(*line);
+    sources.push_back(*std::move(source));
+  }
+  return std::nullopt;
 }
 
 protocol::Failure WorkerProcess::kill(Outcome outcome, const std::string& summary) {

@@ -17,7 +17,9 @@ class WorkerProcess final : public Connection {
   Response call(const protocol::Request& request, Nanos limit) override;
 
  private:
-  protocol::Reply await(const protocol::Request& request, Nanos limit, Nanos& elapsed);
+  protocol::Reply await(const protocol::Request& request, Nanos limit, Response& response);
+  /// Empty until a whole one has come.
+  std::optional<protocol::Reply> take_reply(std::vector<Source>& sources);
   protocol::Failure kill(Outcome outcome, const std::string& summary);
   protocol::Failure reap();
 

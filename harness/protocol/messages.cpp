@@ -168,6 +168,11 @@ Reply decode_reply(std::string_view line) {
   return decoding([&] { return decode_as<Reply>(parse_json(line), reply_types); });
 }
 
+std::optional<Source> decode_source(std::string_view line) {
+  if (!line.starts_with(R"({"source")")) return std::nullopt;
+  return decoding([&] { return parse_json(line).at("source").get<Source>(); });
+}
+
 bool answers(const Reply& reply, const Request& request) {
   using enum Outcome;
   if (const auto* const failure = std::get_if<Failure>(&reply))

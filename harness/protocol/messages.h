@@ -17,7 +17,7 @@
 /// What the supervisor and a worker say to each other: one JSON line each way, in turn.
 namespace ksweep::protocol {
 
-inline constexpr int version = 3;
+inline constexpr int version = 4;
 /// The worker's end of the socket. Its standard streams are left to the scenario.
 inline constexpr int worker_descriptor = 3;
 inline constexpr std::size_t max_message_bytes = std::size_t{16} << 20U;
@@ -393,6 +393,7 @@ using Reply =
 struct Response {
   Reply reply;  ///< Always answers the request. A death or a timeout is a fatal Failure.
   Nanos elapsed{};
+  std::vector<Source> sources;  ///< Those that the worker announced on the way.
 };
 
 /// Lines come without their newline. Decoding throws FormatError.
@@ -400,6 +401,9 @@ std::string encode(const Request& request);
 std::string encode(const Reply& reply);
 Request decode_request(std::string_view line);
 Reply decode_reply(std::string_view line);
+/// Before its reply, a worker may announce each source that it is about to load, so that a crash
+/// cannot hide one. Empty for any other line.
+std::optional<Source> decode_source(std::string_view line);
 
 /// Whether `reply` is of the kind, and the size, that `request` asks for.
 bool answers(const Reply& reply, const Request& request);

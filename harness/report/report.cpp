@@ -10,6 +10,7 @@
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "profiling/nsight/counters.h"
+#include "harness/report/changes.h"
 
 namespace ksweep {
 namespace {
@@ -36,14 +37,9 @@ std::string cause_text(const Case& cause, const Grid& grid) {
 
 std::string note(const Record& record, const Grid& grid) {
   if (record.inferred_from) return cause_text(*record.inferred_from, grid);
-  std::vector<std::string> parts;
-  if (const Measurement* const timing = valid_timing(record)) {
-    if (!timing->throttled_samples.empty()) parts.emplace_back("throttled");
-    if (timing->other_processes > 0) parts.emplace_back("shared GPU");
-    if (timing->contended) parts.emplace_back("contended");
-    if (!timing->steady) parts.emplace_back("unsteady");
-    if (!record.checked) parts.emplace_back("unchecked");
-  }
+  std::vector<std::string> parts = doubts_of(record);
+  if (valid_timing(record) != nullptr && record.timing->other_processes > 0)
+    parts.emplace_back("shared GPU");
   for (const std::string& remark : record.remarks)
     parts.push_back(first_line(remark, 2 * longest_cell));
   if (!record.evidence.empty()) {
@@ -204,12 +200,8 @@ std::vector<std::string> heading(const Results& results) {
       fixed.push_back(axis.name + "=" + label(to_text(axis.values[0]), longest_cell));
     }
   }
-  const auto versions = map_each(header.environments, [](const auto& entry) {
-    return fmt::format("{} ({})", fact(entry.second, "torch"), first_line(entry.first, 40));
-  });
-  std::vector lines{
-      fmt::format("{} {}, PyTorch {}", header.plan.scenario, describe_device(header.provenance),
-                  versions.size() > 1 ? join(versions, ", ") : fact(header.provenance, "torch"))};
+  std::vector lines{fmt::format("{} {}, {}", header.plan.scenario,
+                                describe_device(header.provenance), describe_torch(header))};
   if (const auto methods = methods_in(results); methods.size() == 1)
     lines[0] += ", timed by " + methods[0];
   lines[0] += describe_caches(header);
@@ -246,18 +238,15 @@ std::vector<std::string> footer(const Results& results) {
   add(inferred, "inferred from a smaller case, and not run.");
   add(unchecked, "unchecked: timed, but its answer was not shown to be right.");
   add(contended,
-      "contended: other work took the worker's core. Stop it, give ksweep a free core with "
-      "taskset, or interleave the arms with --compare.");
-  add(unsteady, "unsteady: too few, too scattered or drifting samples. Try a larger --budget.");
+      "contended: other work took the worker's core. Stop it or give ksweep a free core with "
+      "taskset, and add --retry contended; or interleave the arms with --compare.");
+  add(unsteady, "unsteady: too few, too scattered or drifting samples. Try " +
+                    std::string{results.header.plan.settings.samples ? "more --samples." : "a larger --budget."});
   add(throttled,
       "throttled: power, heat or a low clock held the GPU back in some samples, which are kept.");
   add(shared, "on a shared GPU: another process had a context on it.");
   add(brief, "steady, but sampled for under 200 ms, which can miss a slow warm-up.");
-  if (fact(results.header.provenance, "holds_every_stream") == "false") {
-    lines.emplace_back(
-        "The driver is older than CUDA 12.5, so brief work on other streams may be missing from a "
-        "time.");
-  }
+  append(lines, caveats(results.header));
   if (timed > 0) lines.emplace_back("time is the median call; spread is the interquartile range.");
   return lines;
 }
@@ -272,6 +261,38 @@ int justified_digits(const Measurement& timing) {
   const double digits =
       std::floor(std::log10(timing.median_ns)) - std::floor(std::log10(timing.spread_ns / 2)) + 1;
   return static_cast<int>(std::clamp(digits, 2.0, most));
+}
+
+std::string time_or_outcome(const Record& record) {
+  const Measurement* const timing = valid_timing(record);
+  return timing == nullptr ? to_text(record.outcome)
+                           : format_time(timing->median_ns, justified_digits(*timing));
+}
+
+std::string factor_text(double factor) {
+  // Two digits, and three just above 1, where two could not show 2%.
+  const int decimals = factor >= 1 && factor < 1.995 ? 2 : 1 - static_cast<int>(std::floor(std::log10(factor * 1.005)));
+  return fmt::format("{:.{}f}x", factor, factor < 1 && factor > 0.99 ? 2 : std::clamp(decimals, 0, 12));
+}
+
+std::string describe_torch(const Header& header) {
+  const auto versions = map_each(header.environments, [](const auto& entry) {
+    return fmt::format("{} ({})", fact(entry.second, "torch"), first_line(entry.first, 40));
+  });
+  return "PyTorch " + (versions.size() > 1 ? join(versions, ", ") : fact(header.provenance, "torch"));
+}
+
+std::vector<std::string> caveats(const Header& header) {
+  std::vector<std::string> lines;
+  if (fact(header.provenance, "holds_every_stream") == "false") {
+    lines.emplace_back(
+        "The driver is older than CUDA 12.5, so brief work on other streams may be missing from a "
+        "time.");
+  }
+  if (fact(header.provenance, "TRITON_INTERPRET") == "1" &&
+      fact(header.provenance, "packages").find("triton") != std::string::npos)
+    lines.emplace_back("TRITON_INTERPRET=1: the time of a Triton kernel is that of its interpreter.");
+  return lines;
 }
 
 std::string describe_device(const Provenance& provenance) {
@@ -301,7 +322,7 @@ std::string describe_caches(const Header& header) {
   return fmt::format(", {} caches", distinct.size() > 1 ? "warm and cold" : to_text(states.at(0)));
 }
 
-Table make_report(const Results& results) {
+Table make_report(const Results& results, const Results* earlier) {
   const Grid& grid = results.grid();
   Table table{.heading = heading(results), .footer = footer(results)};
   std::vector<Field> fields = case_fields(grid);
@@ -322,6 +343,7 @@ Table make_report(const Results& results) {
     row.cells.reserve(fields.size());
     for (const Field& field : fields) row.cells.push_back(field.text(record, point));
   }
+  if (earlier != nullptr) add_changes(table, results, *earlier);
   return table;
 }
 

@@ -6,10 +6,20 @@
 namespace ksweep {
 
 /// A row for each case that has a record. Axes with one value go in the heading.
-Table make_report(const Results& results);
+/// An `earlier` version of the run adds the change from it.
+Table make_report(const Results& results, const Results* earlier = nullptr);
 
 /// The significant digits of a median that its spread and its number of samples justify.
 int justified_digits(const Measurement& timing);
+
+/// A case's time with those digits, or else its outcome.
+std::string time_or_outcome(const Record& record);
+/// "23x", "1.5x", "0.43x".
+std::string factor_text(double factor);
+/// "PyTorch 2.11.0", or that of each environment.
+std::string describe_torch(const Header& header);
+/// What makes a run's times mean less than they seem to, a sentence each.
+std::vector<std::string> caveats(const Header& header);
 
 /// "on NAME (cuda:0)", or "on the CPU (NAME)".
 std::string describe_device(const Provenance& provenance);

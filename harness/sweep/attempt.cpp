@@ -102,7 +102,7 @@ void Attempt::start_cupti() {
   record_.wall = before;
   if (timings && timings->trace->status == profiling::Trace::Status::unavailable) {
     throw MachineError("--method cupti cannot trace: " + timings->trace->reason +
-                       ". Or choose another --method");
+                       ". Or choose another --method, with --again");
   }
 }
 
@@ -192,10 +192,10 @@ bool Attempt::accept_traced(Reading& reading) {
   if (++rejections_ < 3) return false;
   if (idle) {
     fail("sampling", {.outcome = Outcome::skipped,
-                      .evidence = "it gives the GPU nothing to do; time it by another --method"});
+                      .evidence = "it gives the GPU nothing to do; time it by another --method, with --again"});
   } else {
     fail("sampling", {.evidence = "three traces in a row were incomplete (" + flaw +
-                                  "); time it by another --method"});
+                                  "); time it by another --method, with --again"});
   }
   return false;
 }

@@ -68,7 +68,9 @@ void CellRunner::run(const Cell& cell, std::int64_t replicate) {
     Group living = *next;
     std::erase_if(living,
                   [&](std::size_t index) { return methods.contains(index) && !methods[index]; });
-    for (auto& [index, record] : decide(living, limit, replicate)) {
+    std::map<std::size_t, Record> records = decide(living, limit, replicate);
+    for (const auto& [index, record] : records) recorder_->require_same_code(record.sources);
+    for (auto& [index, record] : records) {
       record.replicate = replicate;
       explain(record);
       observe(index, record);
@@ -136,6 +138,7 @@ std::map<std::size_t, Record> CellRunner::decide(const Group& group, const Metho
     if (pool_->device() != "cpu" && record.outcome != Outcome::ok)
       worker_for(record.point).ensure_started();
     record.device = pool_->device();
+    record.sources = worker_for(record.point).take_sources();
     const std::size_t index = *plan_->grid.index_of(record.point);
     records[index] = std::move(record);
   }

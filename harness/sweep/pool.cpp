@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "harness/core/errors.h"
+#include "harness/core/ranges.h"
 
 namespace ksweep {
 
@@ -42,12 +43,19 @@ std::string Pool::enter(const std::string& environment) {
 Worker& Pool::worker(const std::string& environment, int slot) {
   const auto launcher =
       std::ranges::find(options_.launchers, environment, &std::pair<std::string, Launcher>::first);
+  options_.worker.environment = environment;
   return workers_.try_emplace({environment, slot}, launcher->second, options_.worker, &sharing_)
       .first->second;
 }
 
 void Pool::stop() {
   for (auto& [slot, worker] : workers_) worker.stop();
+}
+
+std::vector<Source> Pool::take_sources() {
+  std::vector<Source> sources;
+  for (auto& [slot, worker] : workers_) append(sources, worker.take_sources());
+  return sources;
 }
 
 bool Pool::stop_idle() {

@@ -31,6 +31,8 @@ class Pool {
   /// Each slot of each environment is a process of its own, started when it is first needed.
   Worker& worker(const std::string& environment = "", int slot = 0);
   void stop();
+  /// What its workers have loaded since the last call.
+  std::vector<Source> take_sources();
   /// Whether the GPU has turned out to take only one of our processes.
   [[nodiscard]] bool takes_one_process() const { return sharing_.one_at_a_time; }
 

@@ -36,6 +36,12 @@ Launcher pinned(const Command& command, const Cores& cores, const Interrupts& in
   };
 }
 
+Launcher starting_with(std::unique_ptr<Connection> process, const Launcher& launcher) {
+  return [first = std::make_shared<std::unique_ptr<Connection>>(std::move(process)), launcher] {
+    return *first ? std::move(*first) : launcher();
+  };
+}
+
 void warn_of_environments(const Pool& pool) {
   std::map<std::string, std::string> owners;
   for (const auto& [name, facts] : pool.environments()) {
@@ -85,16 +91,19 @@ void require_a_fit(const Pool& pool, const Settings& settings, std::int64_t jobs
 std::vector<std::unique_ptr<Pool>> open_pools(const Plan& plan, const std::vector<Call>& calls,
                                               std::int64_t jobs,
                                               const std::filesystem::path& directory,
-                                              const Interrupts& interrupts) {
+                                              const Interrupts& interrupts, Describer describer) {
   std::vector<std::unique_ptr<Pool>> pools;
   const auto open = [&](const std::string& device, const Cores& cores) {
     PoolOptions options{.worker = worker_options(plan.definition, plan.settings), .calls = calls};
     options.worker.hello.device = device;
     if (auto& spare = options.worker.spare_bytes) *spare /= jobs;
     for (const std::string& environment : plan.definition.environment_names()) {
-      options.launchers.emplace_back(
-          environment, pinned(worker_command(plan.definition, environment), cores, interrupts));
+      Launcher launcher = pinned(worker_command(plan.definition, environment), cores, interrupts);
+      if (describer.process && describer.environment == environment && cores.empty())
+        launcher = starting_with(std::move(describer.process), launcher);
+      options.launchers.emplace_back(environment, launcher);
     }
+    describer = {};
     if (plan.settings.counters) options.count = CounterReader{plan, directory, interrupts};
     pools.push_back(std::make_unique<Pool>(std::move(options)));
   };

@@ -1,6 +1,8 @@
 #include "harness/sweep/recorder.h"
 
 #include "harness/core/ranges.h"
+#include "harness/core/errors.h"
+#include "harness/journal/sources.h"
 
 namespace ksweep {
 
@@ -22,9 +24,19 @@ std::optional<Record> Recorder::find(std::size_t index, std::int64_t replicate) 
   return found == nullptr ? std::nullopt : std::optional{*found};
 }
 
+void Recorder::require_same_code(const std::vector<Source>& sources) const {
+  const std::scoped_lock lock{mutex_};
+  for (const Source& source : sources) {
+    if (const auto change = find_conflict(*results_, source))
+      throw MachineError("{} during the run; restore it to resume, or add --again", *change);
+  }
+}
+
 void Recorder::commit(std::size_t index, Record record) {
   const std::scoped_lock lock{mutex_};
   record.ended = std::chrono::system_clock::now().time_since_epoch();
+  record.revision = results_->header.revision;
+  std::erase_if(record.sources, [this](const Source& one) { return results_->sources.contains(one); });
   const std::vector<const Record*> known = results_->replicates_of(index);
   sink_(record, contains(known, record.replicate, &Record::replicate));
   if (plan().settings.prune && record.replicate == 0) pruner_.observe(record);

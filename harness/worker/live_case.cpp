@@ -29,12 +29,13 @@ void set_switches(const CaseParams& params) {
   c10::GradMode::set_enabled(true);
 }
 
-LiveCase::LiveCase(const Scenario& scenario, const protocol::Prepare& request, at::Device device)
+LiveCase::LiveCase(const Scenario& scenario, const protocol::Prepare& request, at::Device device, const Function& impl)
     : scenario_(&scenario), request_(request), params_(request.point, device) {
   const std::int64_t threads = params_.size("threads");
   if (threads != at::get_num_threads()) at::set_num_threads(static_cast<int>(threads));
   set_switches(params_);
   workload_ = prepare(0);
+  if (impl) workload_.run = impl;
   if (!workload_.run) throw std::invalid_argument("the scenario's Workload needs a .run");
   // Without a `pass` axis the code runs as it was written, and may do its own backward.
   if (find_value(request.point, "pass") != nullptr)

@@ -16,7 +16,9 @@ void set_switches(const CaseParams& params);
 /// A prepared case: of the scenario, or of the operator if the request has a call.
 class LiveCase {
  public:
-  LiveCase(const Scenario& scenario, const protocol::Prepare& request, at::Device device);
+  /// An `impl` is timed in place of the workload's own function.
+  LiveCase(const Scenario& scenario, const protocol::Prepare& request, at::Device device,
+           const Function& impl = {});
   LiveCase(LiveCase&&) = delete;  // Its work points into it.
 
   [[nodiscard]] protocol::Prepared summary() const;

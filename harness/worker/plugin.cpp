@@ -1,8 +1,10 @@
 #include "harness/worker/plugin.h"
 
+#include <ATen/core/dispatch/Dispatcher.h>
 #include <dlfcn.h>
 
 #include "harness/core/files.h"
+#include "harness/core/ranges.h"
 
 namespace ksweep {
 namespace {
@@ -29,6 +31,24 @@ std::vector<Scenario> load_plugin(const std::string& path) {
   std::vector<Scenario> scenarios;
   reinterpret_cast<void (*)(std::vector<Scenario>*)>(entry_point)(&scenarios);
   return scenarios;
+}
+
+Function load_impl(const std::string& path) {
+  if (::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL) == nullptr)
+    throw std::runtime_error(std::string{"cannot load "} + ::dlerror());
+  const auto handle = c10::Dispatcher::singleton().findSchemaOrThrow("ksweep_impl::call", "");
+  return [handle](const Tensors& inputs) {
+    c10::Stack stack{inputs.begin(), inputs.end()};
+    if (stack.size() != handle.schema().arguments().size()) {
+      throw std::runtime_error(c10::str("the impl's function must take the scenario's ",
+                                        stack.size(), " tensors, and is ", handle.schema()));
+    }
+    handle.callBoxed(stack);
+    Tensors outputs;
+    for (const c10::IValue& result : stack)
+      append(outputs, result.isTensorList() ? result.toTensorVector() : Tensors{result.toTensor()});
+    return outputs;
+  };
 }
 
 ScenarioInfo describe(const Scenario& scenario) {

@@ -45,6 +45,7 @@ class Handlers {
         throw std::runtime_error(hello.code + " has no scenario " + hello.scenario);
       scenario_ = *found;
     }
+    impls_ = hello.impls;
     backend_ = open_backend(hello);
     first_state_ = state_without_switches();
     return protocol::Ready{.provenance = gather_provenance(device(), hello.code),
@@ -64,8 +65,9 @@ class Handlers {
     return list_overloads(request.name);
   }
 
-  protocol::Reply operator()(const protocol::LoadImpl& /*request*/) const {
-    throw std::runtime_error("only a Python worker takes --impl");
+  protocol::Reply operator()(const protocol::LoadImpl& request) {
+    impl_ = load_impl(impls_.at(request.name));
+    return protocol::Done{};
   }
 
   protocol::Reply operator()(const protocol::Prepare& request) {
@@ -75,7 +77,12 @@ class Handlers {
     const Range range{"prepare"};
     backend_.memory->start_counting();
     counting_ = true;
-    case_.emplace(scenario_, request, place);
+    const Value* const impl = find_value(request.point, "impl");
+    if (impl != nullptr && impls_.contains(to_text(*impl))) {
+      case_.emplace(scenario_, for_own_impl(request), place, impl_);
+    } else {
+      case_.emplace(scenario_, request, place);
+    }
     device().synchronize();
     return case_->summary();
   }
@@ -150,6 +157,15 @@ class Handlers {
     return global_state();
   }
 
+  /// An added impl gets the inputs and the check of the first of the scenario's own.
+  [[nodiscard]] protocol::Prepare for_own_impl(protocol::Prepare request) const {
+    const auto own = std::ranges::find(scenario_.axes, "impl", &Axis::name);
+    request.point = without(request.point, "impl");
+    if (own != scenario_.axes.end() && !own->defaults.empty())
+      request.point.emplace_back("impl", own->defaults[0]);
+    return request;
+  }
+
   LiveCase& live_case() {
     if (!case_) throw std::runtime_error("no case is prepared");
     return *case_;
@@ -181,6 +197,8 @@ class Handlers {
   [[nodiscard]] bool on_gpu() const { return device().name() != "cpu"; }
 
   Scenario scenario_;
+  std::map<std::string, std::string> impls_;
+  Function impl_;  ///< The one of those that was loaded, after which no other impl comes.
   Backend backend_;
   std::string first_state_;
   std::optional<Range> case_range_;

@@ -1,0 +1,197 @@
+#include "harness/cases/growth.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+
+#include "harness/core/ranges.h"
+#include "harness/core/text.h"
+
+namespace ksweep {
+namespace {
+
+using Kind = Definition::Kind;
+using Row = std::vector<Value>;
+
+/// What a run must keep, by its name in messages.
+std::vector<std::pair<const char*, std::string>> fixed_parts(const Plan& plan) {
+  const Settings& settings = plan.settings;
+  std::vector<std::string> counters = settings.counter;
+  std::ranges::sort(counters);  // Their order changes no figure.
+  return {{"the scenario", plan.scenario},
+          {"--args", plan.definition.args},
+          {"flops", plan.definition.flops},
+          {"bytes", plan.definition.bytes},
+          {"--seed", to_text(settings.seed)},
+          {"--method", method_setting(settings.method)},
+          {"--compare", settings.compare.empty() ? "unset" : settings.compare},
+          {"--check", settings.strict ? "strict" : "default"},
+          {"--trace", to_text(settings.trace)},
+          {"--counters", to_text(settings.counters)},
+          {"--counter", counters.empty() ? "unset" : join(counters, ",")},
+          {"--isolate", to_text(settings.isolate)}};
+}
+
+void compare_axes(std::vector<std::string>& found, const Plan& stored, const Plan& wanted) {
+  for (const auto& [has, lacks] : {std::pair{&stored, &wanted}, std::pair{&wanted, &stored}}) {
+    for (const Dimension& axis : has->grid.dimensions()) {
+      if (lacks->grid.find(axis.name) != nullptr || implied_value(*has, axis.name)) continue;
+      found.push_back(fmt::format(
+          fmt::runtime(has == &stored ? "axis {} was {}, now unset" : "axis {} was unset, now {}"),
+          axis.name, abbreviate(axis.values)));
+    }
+  }
+  const Draws& before = stored.grid.draws();
+  const Draws& after = wanted.grid.draws();
+  if (before.columns != after.columns || before.tensors != after.tensors) {
+    found.push_back(fmt::format("the drawn or listed columns were [{}], now [{}]",
+                                join(before.columns, ","), join(after.columns, ",")));
+  }
+  if (stored.grid.constraints() != wanted.grid.constraints())
+    found.emplace_back("the constraints differ");
+}
+
+/// Its file may move, and the file's contents are a source of the run.
+void compare_impls(std::vector<std::string>& found, const Plan& stored, const Plan& wanted) {
+  const auto code_of = [](const Plan& plan, const std::string& name) -> std::optional<std::string> {
+    for (const auto& [impl, code] : plan.definition.impls) {
+      if (impl == name) return std::filesystem::path{code}.filename();
+    }
+    const Dimension* const impls = plan.grid.find("impl");
+    if (impls != nullptr && contains(impls->values, Value{name})) return "the scenario's own";
+    return std::nullopt;
+  };
+  const Dimension* const impls = wanted.grid.find("impl");
+  for (const std::string& name : to_texts(impls == nullptr ? Row{} : impls->values)) {
+    const auto before = code_of(stored, name);
+    if (const auto after = code_of(wanted, name); before && after && before != after)
+      found.push_back(fmt::format("impl {} was {}, now {}", name, *before, *after));
+  }
+}
+
+/// In the order of `after` if that has them all. An item may occur several times.
+template <typename Item, typename Key = std::identity>
+std::vector<Item> unite(std::vector<Item> before, const std::vector<Item>& after, Key key = {}) {
+  std::multimap<std::decay_t<std::invoke_result_t<Key, const Item&>>, std::size_t> unmatched;
+  for (std::size_t i = 0; i < before.size(); ++i) unmatched.emplace(std::invoke(key, before[i]), i);
+  for (const Item& item : after) {
+    const auto match = unmatched.extract(std::invoke(key, item));
+    (match ? before[match.mapped()] : before.emplace_back()) = item;
+  }
+  return unmatched.empty() ? after : before;
+}
+
+Row values_in(const Plan& plan, const Plan& other, const std::string& axis) {
+  const Dimension* const own = plan.grid.find(axis);
+  return own != nullptr ? own->values : Row{implied_value(other, axis).value()};
+}
+
+Row unite_values(const Row& before, const Row& after) {
+  Row values = unite(before, after);
+  if (std::ranges::is_sorted(before) && std::ranges::is_sorted(after) &&
+      std::ranges::all_of(values, [](const Value& v) { return v.index() == Value{0}.index(); }))
+    std::ranges::sort(values);
+  return values;
+}
+
+Grid unite_grids(const Plan& stored, const Plan& wanted) {
+  Draws draws = wanted.grid.draws();
+  draws.rows = unite(stored.grid.draws().rows, draws.rows);
+  std::vector<Dimension> axes =
+      unite(stored.grid.dimensions(), wanted.grid.dimensions(), &Dimension::name);
+  for (Dimension& axis : axes) {
+    if (axis.name == draws.axis) {
+      axis.values.clear();
+      for (std::int64_t row = 0; row < std::ssize(draws.rows); ++row) axis.values.emplace_back(row);
+    } else {
+      axis.values =
+          unite_values(values_in(stored, wanted, axis.name), values_in(wanted, stored, axis.name));
+    }
+  }
+  return Grid{std::move(axes), wanted.grid.constraints(), {}, std::move(draws)};
+}
+
+}  // namespace
+
+std::optional<Value> implied_value(const Plan& plan, const std::string& axis) {
+  const Kind kind = plan.definition.kind();
+  if (axis == "cache") return "warm";
+  if (axis == "autocast" && plan.definition.autocasts) return "off";
+  if (axis == "impl" && !plan.definition.impls.empty())
+    return kind == Kind::operation ? "aten" : "original";
+  // Users' code may set these itself.
+  if (kind != Kind::operation && kind != Kind::built_in) return std::nullopt;
+  if (axis == "mkldnn" || axis == "cudnn" || axis == "tf32") return Value{axis != "tf32"};
+  return std::nullopt;
+}
+
+std::vector<std::string> differences(const Plan& stored, const Plan& wanted) {
+  std::vector<std::string> found;
+  const auto before = fixed_parts(stored);
+  const auto after = fixed_parts(wanted);
+  for (std::size_t i = 0; i < before.size(); ++i) {
+    if (before[i].second == after[i].second) continue;
+    found.push_back(
+        fmt::format("{} was {}, now {}", before[i].first, before[i].second, after[i].second));
+  }
+  if (stored.scenario != wanted.scenario) return {found.at(0)};
+  if (stored.definition.setup != wanted.definition.setup) found.emplace_back("--setup differs");
+  compare_axes(found, stored, wanted);
+  compare_impls(found, stored, wanted);
+  return found;
+}
+
+bool is_same_plan(const Plan& one, const Plan& other) {
+  const auto free_parts = [](const Plan& plan) {
+    const Definition& definition = plan.definition;
+    const Settings& settings = plan.settings;
+    return std::tie(plan.grid.dimensions(), plan.grid.draws(), plan.grid.exclusions(),
+                    definition.what, definition.impls, definition.environments, settings.budget,
+                    settings.samples, settings.memory_limit_bytes, settings.check_timeout,
+                    settings.replicates, settings.max_replicates, settings.effect, settings.prune);
+  };
+  return free_parts(one) == free_parts(other) && differences(one, other).empty();
+}
+
+Plan grow(const Plan& stored, const Plan& wanted) {
+  Plan whole{wanted.scenario, wanted.definition, unite_grids(stored, wanted), wanted.settings};
+  Definition& definition = whole.definition;
+  const auto name = &std::pair<std::string, std::string>::first;
+  definition.statements = unite(stored.definition.statements, definition.statements);
+  definition.environments = unite(stored.definition.environments, definition.environments, name);
+  definition.impls = unite(stored.definition.impls, definition.impls, name);
+  definition.autocasts = definition.autocasts || stored.definition.autocasts;
+  whole.settings.replicates = std::max(stored.settings.replicates, wanted.settings.replicates);
+
+  std::vector<bool> asked(whole.grid.size());
+  for (const Plan* const part : {&stored, &wanted}) {
+    const CaseMap cases{*part, whole};
+    for (const std::size_t index : part->grid.by_shape())
+      asked[cases.find(part->grid.at(index)).value()] = true;
+  }
+  whole.grid.restrict_to(std::move(asked));
+  return whole;
+}
+
+CaseMap::CaseMap(const Plan& part, const Plan& whole) : part_(&part.grid), whole_(&whole.grid) {
+  for (const std::string& axis : whole_->names()) {
+    if (part_->find(axis) == nullptr) implied_.emplace_back(axis, implied_value(whole, axis).value());
+  }
+  std::multimap<Row, std::int64_t> numbers;
+  for (const Row& row : whole_->draws().rows) numbers.emplace(row, numbers.size());
+  for (const Row& row : part_->draws().rows)
+    rows_.push_back(numbers.extract(numbers.lower_bound(row)).mapped());
+}
+
+std::optional<std::size_t> CaseMap::find(Case point) const {
+  if (!part_->index_of(point)) return std::nullopt;
+  for (auto& [axis, value] : point) {
+    if (axis == part_->draws().axis) value = rows_.at(std::get<std::int64_t>(value));
+  }
+  append(point, implied_);
+  return whole_->index_of(point);
+}
+
+}  // namespace ksweep

@@ -1,0 +1,56 @@
+#include "harness/compare/json_verdicts.h"
+
+#include "harness/compare/speedups.h"
+#include "harness/core/json.h"
+#include "harness/core/ranges.h"
+
+namespace ksweep::compare {
+namespace {
+
+double time_ms(const Record& record) {
+  return valid_timing(record) == nullptr ? not_a_number : record.timing->median_ns / 1e6;
+}
+
+Json encode_pair(const Pair& pair) {
+  std::vector<std::string> doubts = doubts_of(pair.after);
+  for (const std::string& doubt : doubts_of(pair.before)) {
+    if (!contains(doubts, doubt)) doubts.push_back(doubt);
+  }
+  return {{"case", pair.point},
+          {"arm", pair.arm},
+          {"verdict", verdict_names.at(static_cast<std::size_t>(pair.verdict))},
+          {"speedup", 1 / pair.ratio.value},
+          {"ratio", pair.ratio.value},
+          {"low", pair.ratio.low},
+          {"high", pair.ratio.high},
+          {"replicates", pair.ratio.replicates},
+          {"time_ms", time_ms(pair.after)},
+          {"baseline_time_ms", time_ms(pair.before)},
+          {"outcome", pair.after.outcome},
+          {"baseline_outcome", pair.before.outcome},
+          {"error", pair.after.error},
+          {"doubts", doubts},
+          {"note", pair.note}};
+}
+
+Json encode_summary(const Summary& summary) {
+  return {{"arm", summary.arm},     {"dtype", summary.dtype},   {"speedup", summary.speedup},
+          {"timed", summary.timed}, {"shapes", summary.shapes}, {"error", summary.error}};
+}
+
+}  // namespace
+
+std::string to_json_text(const Comparison& comparison) {
+  std::vector<std::string> warnings = comparison.warnings;
+  append(warnings, comparison.caveats);
+  return dump({{"format", result_format},
+               {"title", comparison.title},
+               {"baseline", comparison.baseline},
+               {"versions", comparison.versions},
+               {"warnings", warnings},
+               {"means", map_each(summarise(comparison), encode_summary)},
+               {"pairs", map_each(comparison.pairs, encode_pair)}}) +
+         "\n";
+}
+
+}  // namespace ksweep::compare

@@ -1,0 +1,204 @@
+#include "harness/compare/speedups.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "harness/core/ranges.h"
+#include "harness/core/text.h"
+#include "harness/report/report.h"
+
+namespace ksweep::compare {
+namespace {
+
+/// The pairs that share a key, in the order in which each key first appears.
+std::vector<Pairs> group_by(const Pairs& pairs, const auto& key) {
+  std::vector<Pairs> groups;
+  std::map<std::decay_t<decltype(key(Pair{}))>, std::size_t> places;
+  for (const Pair* const pair : pairs) {
+    const auto [place, added] = places.try_emplace(key(*pair), groups.size());
+    (added ? groups.emplace_back() : groups[place->second]).push_back(pair);
+  }
+  return groups;
+}
+
+Pairs all_pairs(const Comparison& comparison) {
+  return map_each(comparison.pairs, [](const Pair& pair) { return &pair; });
+}
+
+std::vector<std::string> arms_of(const Comparison& comparison) {
+  std::vector arms{comparison.baseline};
+  for (const Pair& pair : comparison.pairs) {
+    if (!contains(arms, pair.arm)) arms.push_back(pair.arm);
+  }
+  return arms;
+}
+
+/// An arm at one shape.
+struct Entry {
+  const Record* record = nullptr;
+  std::string text;
+  /// Its time on the baseline's scale, and what that may well be. NaN if it cannot be ranked.
+  double time = not_a_number;
+  double least = not_a_number;
+  double most = not_a_number;
+  std::vector<std::string> doubts;
+};
+
+/// By its quartiles.
+Entry entry_of(const Record& record) {
+  Entry entry{.record = &record, .text = time_or_outcome(record), .doubts = doubts_of(record)};
+  if (const Measurement* const timing = valid_timing(record)) {
+    entry.time = timing->median_ns;
+    entry.least = timing->q1_ns;
+    entry.most = timing->q3_ns;
+  }
+  return entry;
+}
+
+Entry entry_of(const Pair& pair) {
+  Entry entry = entry_of(pair.after);
+  if (std::isnan(pair.ratio.value)) return entry;
+  const double baseline = pair.before.timing->median_ns;
+  entry.text = factor_text(1 / pair.ratio.value);
+  entry.time = pair.is_unlike ? not_a_number : baseline * pair.ratio.value;
+  if (!std::isnan(pair.ratio.low)) {
+    entry.least = baseline * pair.ratio.low;
+    entry.most = baseline * pair.ratio.high;
+  }
+  if (!pair.note.empty()) entry.doubts.push_back(pair.note);
+  return entry;
+}
+
+/// One for each of `arms`.
+std::vector<Entry> entries_of(const Pairs& shape, const std::vector<std::string>& arms) {
+  std::vector<Entry> entries(arms.size());
+  Entry& baseline = entries[0] = entry_of(shape[0]->before);
+  if (shape[0]->verdict == Verdict::added) baseline.text.clear();
+  for (const Pair* const pair : shape) {
+    entries[std::ranges::find(arms, pair->arm) - arms.begin()] = entry_of(*pair);
+    // An interval has the baseline's doubt in it.
+    if (!std::isnan(pair->ratio.low)) baseline.least = baseline.most = baseline.time;
+  }
+  return entries;
+}
+
+void add_marked_cells(Table::Row& row, const std::vector<Entry>& entries, double effect) {
+  const auto rank = [](const Entry& entry) { return std::isnan(entry.time) ? INFINITY : entry.time; };
+  const Entry& best = *std::ranges::min_element(entries, {}, rank);
+  for (const Entry& entry : entries) {
+    std::string marks = entry.doubts.empty() ? "" : "?";
+    if (!std::isnan(entry.time) && &entry == &best) {
+      marks += '*';
+      row.cell_tones[row.cells.size()] = Table::Tone::good;
+    } else if (!std::isnan(entry.time) &&
+               (entry.least <= best.most || entry.time < best.time * (1 + effect))) {
+      marks += '~';
+    }
+    if (entry.record != nullptr && is_fault(entry.record->outcome))
+      row.cell_tones[row.cells.size()] = Table::Tone::fault;
+    row.cells.push_back(entry.text + (marks.empty() ? "" : " " + marks));
+  }
+}
+
+std::string mean_text(const Summary& summary) {
+  if (summary.timed == 0) return "";
+  return factor_text(summary.speedup) +
+         (summary.timed < summary.shapes ? fmt::format(" ({} of {})", summary.timed, summary.shapes)
+                                         : "");
+}
+
+std::string error_text(const Summary& summary) {
+  return std::isnan(summary.error) ? "" : fmt::format("{:.1e}", summary.error);
+}
+
+void add_summaries(Table& table, const Comparison& comparison, std::size_t arms) {
+  const std::vector<Summary> summaries = summarise(comparison);
+  for (const auto& [title, text] : {std::pair{"geomean", &mean_text}, {"max error", &error_text}}) {
+    for (std::size_t first = 0; first < summaries.size(); first += arms) {
+      std::vector<std::string> cells(table.columns.size() - arms);
+      for (std::size_t arm = 0; arm < arms; ++arm) cells.push_back(text(summaries[first + arm]));
+      if (join(cells, "").empty()) continue;
+      cells[0] = trim(title + (" " + summaries[first].dtype));
+      table.rows.push_back({cells});
+    }
+  }
+}
+
+std::vector<std::string> footer(const Comparison& comparison,
+                                const std::map<std::string, std::size_t>& doubts) {
+  const bool has_intervals = std::ranges::any_of(
+      comparison.pairs, [](const Pair& pair) { return !std::isnan(pair.ratio.low); });
+  std::vector lines{fmt::format(
+      "A speed-up is the time of {} over the arm's. * is the fastest, and ~ cannot be told from it "
+      "by {}.",
+      label(comparison.baseline, 40),
+      has_intervals ? "95% intervals" : "the quartiles of one process; --replicates 5 gives intervals")};
+  const auto counts = map_each(doubts, [](const auto& entry) {
+    return fmt::format("{} ({})", entry.first, with_commas(entry.second));
+  });
+  if (!counts.empty()) lines.push_back("? is a doubt: " + first_line(join(counts, ", "), 600) + ".");
+  append(lines, comparison.caveats);
+  lines.push_back("Timed " + comparison.device + ".");
+  lines.push_back(comparison.versions + ".");
+  return lines;
+}
+
+Summary summary_of(const Pairs& pairs, const std::string& arm, bool is_baseline) {
+  Summary summary{.arm = arm};
+  Pairs timed;
+  for (const Pair* const pair : pairs) {
+    if (is_baseline) summary.error = std::fmax(summary.error, pair->before.error);
+    if (is_baseline || pair->arm != arm) continue;
+    summary.error = std::fmax(summary.error, pair->after.error);
+    ++summary.shapes;
+    if (!std::isnan(pair->ratio.value) && !pair->is_unlike) timed.push_back(pair);
+  }
+  summary.timed = timed.size();
+  if (!timed.empty()) summary.speedup = 1 / geometric_mean(timed);
+  return summary;
+}
+
+}  // namespace
+
+std::vector<Summary> summarise(const Comparison& comparison) {
+  const auto dtype_of = [](const Pair& pair) { return value_text(pair.point, "dtype"); };
+  const std::vector<Pairs> dtypes = group_by(all_pairs(comparison), dtype_of);
+  const std::vector<std::string> arms = arms_of(comparison);
+  std::vector<Summary> summaries;
+  for (const Pairs& pairs : dtypes) {
+    for (const std::string& arm : arms) {
+      summaries.push_back(summary_of(pairs, arm, &arm == arms.data()));
+      if (dtypes.size() > 1) summaries.back().dtype = dtype_of(*pairs[0]);
+    }
+  }
+  return summaries;
+}
+
+Table make_speedup_table(const Comparison& comparison) {
+  const std::vector<std::string> arms = arms_of(comparison);
+  const Pair& example = comparison.pairs.at(0);
+  std::vector<std::string> labels = with_parameters(comparison.axes, example);
+  std::erase(labels, "case");  // Its columns say more than its number.
+  Table table{.heading = {comparison.title}, .columns = label_columns(labels, example)};
+  if (labels.empty()) table.columns.push_back({""});
+  for (const std::string& arm : arms) table.columns.push_back({label(arm, 40), Table::Align::right});
+
+  std::map<std::string, std::size_t> doubts;
+  for (const Pairs& shape :
+       group_by(all_pairs(comparison), [](const Pair& pair) { return pair.point; })) {
+    Table::Row& row = table.rows.emplace_back();
+    row.cells = map_each(labels, [&](const auto& name) { return value_text(shape[0]->point, name); });
+    row.cells.resize(table.columns.size() - arms.size());
+    const std::vector<Entry> entries = entries_of(shape, arms);
+    add_marked_cells(row, entries, comparison.effect);
+    for (const Entry& entry : entries) {
+      for (const std::string& doubt : entry.doubts) ++doubts[doubt];
+    }
+  }
+  add_summaries(table, comparison, arms.size());
+  table.footer = footer(comparison, doubts);
+  return table;
+}
+
+}  // namespace ksweep::compare

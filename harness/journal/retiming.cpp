@@ -1,0 +1,50 @@
+#include "harness/journal/retiming.h"
+
+#include "harness/core/errors.h"
+#include "harness/core/ranges.h"
+#include "harness/core/text.h"
+
+namespace ksweep {
+namespace {
+
+bool samples_more(const Settings& now, const Settings& before) {
+  if (now.samples) return now.samples > before.samples;
+  return before.samples || now.budget > before.budget;
+}
+
+bool would_improve(const Record& record, const Settings& now, const Settings& before) {
+  const Measurement* const timing = valid_timing(record);
+  if (timing != nullptr && !timing->steady && samples_more(now, before)) return true;
+  return now.check_timeout > before.check_timeout &&
+         record.evidence.find("--check-timeout") != std::string::npos;
+}
+
+}  // namespace
+
+std::set<std::string> parse_retry(const std::string& text) {
+  std::vector<std::string> known{"wrong", "oom", "timeout", "crash", "error"};
+  known.insert(known.end(), doubt_names.begin(), doubt_names.end());
+  std::set<std::string> names;
+  if (text.empty()) return names;
+  for (const std::string& name : split(text, ',')) {
+    if (!contains(known, name)) throw InputError(unknown_name("outcome to retry", name, known));
+    names.insert(name);
+  }
+  return names;
+}
+
+bool drop_for_retiming(Results& results, const std::vector<Header>& headers,
+                       const std::set<std::string>& retry) {
+  const auto is_named = [&](const std::string& name) { return retry.contains(name); };
+  const auto is_due = [&](const auto& entry) {
+    const Record& record = entry.second;
+    const auto own = std::ranges::find(headers, record.revision, &Header::revision);
+    return is_named(to_text(record.outcome)) || std::ranges::any_of(doubts_of(record), is_named) ||
+           would_improve(record, results.header.plan.settings, own->plan.settings);
+  };
+  std::size_t dropped = std::erase_if(results.records, is_due);
+  for (auto& [index, replicates] : results.replicates) dropped += std::erase_if(replicates, is_due);
+  return dropped > 0;
+}
+
+}  // namespace ksweep

@@ -1,0 +1,119 @@
+#include "harness/process/libraries.h"
+
+#include <cstring>
+#include <mutex>
+#include <regex>
+
+#include "harness/core/console.h"
+#include "harness/core/files.h"
+#include "harness/core/ranges.h"
+#include "harness/core/text.h"
+#include "harness/journal/sources.h"
+
+namespace ksweep {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Those of PyTorch and of CUDA, wherever they lie. The provenance has their versions.
+bool is_runtime(const fs::path& library) {
+  static const std::regex names{
+      "lib(torch(_cpu|_cuda|_python|_cuda_linalg)?[.]|c10|mkl_|nccl[.]|python3|nv(rtc|JitLink|idia-|"
+      "shmem|ToolsExt|perf)|cu(da[.]|dart|blas|dnn|fft|file|rand|solver|sparse|pti)).*"};
+  return std::regex_match(library.filename().string(), names);
+}
+
+/// Every worker of a run loads the same ones, and some are large.
+std::string digest_of_library(const fs::path& path) {
+  static std::mutex mutex;
+  static std::map<std::pair<fs::path, fs::file_time_type>, std::string> known;
+  const std::scoped_lock lock{mutex};
+  std::error_code absent;
+  std::string& digest = known[{path, fs::last_write_time(path, absent)}];
+  if (digest.empty()) digest = digest_of_file(path);
+  return digest;
+}
+
+/// The paths in ninja's log of dependencies. After a header of 16 bytes each record has its size,
+/// whose top bit is clear for a path, which is padded with zeros and followed by a checksum.
+std::vector<std::string> paths_in_ninja_log(const std::string& log) {
+  std::vector<std::string> paths;
+  for (std::size_t at = 16; at + 4 < log.size();) {
+    std::uint32_t word = 0;
+    std::memcpy(&word, &log[at], 4);
+    const std::size_t size = word & 0x7FFFFFFFU;
+    if (size == word && size > 4) {
+      const std::string padded = log.substr(at + 4, size - 4);
+      paths.push_back(padded.substr(0, padded.find('\0')));
+    }
+    at += 4 + size;
+  }
+  return paths;
+}
+
+/// Empty unless torch.utils.cpp_extension built the library. Its bytes would differ from one build
+/// to the next, and would not tell of an edit before it is built again.
+std::vector<Source> sources_of_extension(const fs::path& library) {
+  const fs::path folder = library.parent_path();
+  if (try_read_file(folder / "build.ninja").value_or("").find("-DTORCH_EXTENSION_NAME=") ==
+      std::string::npos)
+    return {};
+  std::vector<Source> sources;
+  for (const std::string& name :
+       paths_in_ninja_log(try_read_file(folder / ".ninja_deps").value_or(""))) {
+    const fs::path path = (folder / name).lexically_normal();
+    if (path.extension() == ".o" || is_covered_elsewhere(path) || !fs::exists(path)) continue;
+    Source& source = sources.emplace_back(text_source(path));
+    source.name = folder.filename() / path.filename();
+    source.generated = path.parent_path() == folder;
+  }
+  return sources;
+}
+
+}  // namespace
+
+bool is_covered_elsewhere(const std::string& path) {
+  for (const char* const start : {"/usr/lib", "/lib/", "/lib64/", "/usr/include/", "/usr/local/cuda",
+                                  "/dev/", "/memfd:"}) {
+    if (path.starts_with(start)) return true;
+  }
+  for (const char* const part : {"/site-packages/", "/dist-packages/", "/lib-dynload/",
+                                 "/torchinductor_", "/.triton/", "/ksweep/plugins/"}) {
+    if (path.find(part) != std::string::npos) return true;
+  }
+  return std::ranges::any_of(std::array{"TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"},
+                             [&](const char* name) {
+                               return !variable(name).empty() &&
+                                      path.starts_with((fs::path{variable(name)} / "").string());
+                             });
+}
+
+std::vector<Source> Libraries::take_new() {
+  if (pid_ == 0) return {};
+  const fs::path process = fs::path{"/proc"} / std::to_string(pid_);
+  const std::string status = try_read_file(process / "status").value_or("");
+  const std::string size = first_line(status.substr(std::min(status.find("VmLib"), status.size())), 40);
+  if (!size.empty() && std::exchange(mapped_, size) == size) return {};
+
+  std::vector<Source> sources;
+  for (const std::string& line : split(try_read_file(process / "maps").value_or(""), '\n')) {
+    // "ADDRESSES r-xp OFFSET DEVICE INODE PATH"
+    if (line.find(" r-xp ") == std::string::npos || line.find('/') == std::string::npos) continue;
+    const std::string mapped = line.substr(line.find('/'));
+    const fs::path path = mapped.substr(0, mapped.rfind(" (deleted)"));
+    if (path.filename().string().find(".so") == std::string::npos || !seen_.insert(path).second ||
+        is_covered_elsewhere(path) || is_runtime(path))
+      continue;
+    if (const std::vector<Source> inputs = sources_of_extension(path); !inputs.empty()) {
+      append(sources, inputs);
+    } else if (const std::string digest = digest_of_library(path); !digest.empty()) {
+      sources.push_back({.name = path.filename(),
+                         .kind = Source::Kind::library,
+                         .path = path,
+                         .digest = path == mapped ? digest : "replaced since it was loaded"});
+    }
+  }
+  return sources;
+}
+
+}  // namespace ksweep
