@@ -40,7 +40,7 @@ Comparison make_comparison(const CompareOptions& options, std::optional<double> 
   }
   std::string axis = options.axis.empty() ? settings.compare : options.axis;
   for (const std::string& name : arm_axes(first.header.plan)) {
-    if (axis.empty() && options.speedup && first.grid().find(name)->values.size() > 1) axis = name;
+    if (axis.empty() && first.grid().find(name)->values.size() > 1) axis = name;
   }
   const bool wants_arms = !options.axis.empty() || (options.speedup && !axis.empty());
   if (const auto earlier = previous_version(options.directories[0]); earlier && !wants_arms) {

@@ -77,8 +77,8 @@ profiling::Counts CounterReader::measure(const Case& point, const std::string& d
   command[0] = ncu_;
   command = with_variables(command, {{"LC_ALL", "C"}});
   // A run that has grown knows the case by more axes, or by another number.
-  const std::optional<Results> run = read_headers(directory_).results;
-  const Plan& whole = run ? run->header.plan : *plan_;
+  const std::optional<Results> stored = read_headers(directory_).results;
+  const Plan& whole = stored ? stored->header.plan : *plan_;
   const Case known = whole.grid.at(CaseMap{*plan_, whole}.find(point).value());
   append(command, replay_command(directory_, whole.grid, known, device));
   const Finished run = run_program(command, *interrupts_, {.limit = time_limit(plan_->settings)});

@@ -1,12 +1,13 @@
-"""Scenarios, sweeps and their results. docs/writing.md and docs/plotting.md are the guides.
+"""Scenarios, sweeps and their results. docs/writing.md and docs/python.md are the guides.
 
 Importing it imports nothing heavy, so it works in any interpreter.
 """
 
+from ksweep._analysis import compare, plot
 from ksweep._home import Error
 from ksweep._operators import householder_product
 from ksweep._results import load
 from ksweep._run import run
 from ksweep._scenario import Skip, Workload, scenario
 
-__all__ = ["Error", "Skip", "Workload", "householder_product", "load", "run", "scenario"]
+__all__ = ["Error", "Skip", "Workload", "compare", "householder_product", "load", "plot", "run", "scenario"]

@@ -4,16 +4,25 @@ from __future__ import annotations
 
 import importlib.util
 import os
+import re
+import subprocess
 import sys
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent
 #: A wheel has the prefix inside the package. Elsewhere the package is in lib/ksweep/python.
 IN_A_WHEEL = (PACKAGE / "_prefix").is_dir()
+STANDARD_LIBRARY = os.path.dirname(os.__file__) + "/"
 
 
 class Error(Exception):
     """Bad input, or a machine that cannot do what was asked. The message says what to do."""
+
+
+def split_installed(path: str) -> tuple[str, str]:
+    """The folder of installed packages in which a path lies, if any, and the rest of it."""
+    found = re.fullmatch(r"(.*/(?:site|dist)-packages)(?:/(.*))?", path, re.DOTALL)
+    return (found[1], found[2] or "") if found else ("", path)
 
 
 def prefix() -> Path:
@@ -31,6 +40,19 @@ def environment() -> dict[str, str]:
     torch = importlib.util.find_spec("torch")
     root = Path(torch.origin).parent if torch and torch.origin else PACKAGE.parent / "torch"
     return {**os.environ, "KSWEEP_PYTHON": sys.executable, "KSWEEP_TORCH": str(root)}
+
+
+def refusal(stderr: str) -> Error:
+    return Error(stderr.rpartition("ksweep: ")[2].strip())
+
+
+def call(*arguments: str) -> str:
+    """Runs a brief command of ksweep's, and returns its warnings."""
+    command = [program(), *arguments]
+    result = subprocess.run(command, env=environment(), capture_output=True, errors="replace")
+    if result.returncode != 0:
+        raise refusal(result.stderr)
+    return result.stderr
 
 
 def main() -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import subprocess
 import sys
 import tempfile
 import warnings
@@ -11,22 +10,13 @@ import zipfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ksweep._home import Error, environment, program
+from ksweep._home import Error, call
 
 if TYPE_CHECKING:
     import xarray
 
 FORMAT = 1
 EXPECTED = "give a run's directory, its results.pth, or a file in torch-householder's layout"
-
-
-def export(directory: Path, file: Path) -> None:
-    """From the journals, since results.pth is stale while a run is going."""
-    command = [program(), "export", str(directory.absolute()), "-o", str(file)]
-    result = subprocess.run(command, env=environment(), capture_output=True, errors="replace")
-    if result.returncode != 0:
-        raise Error(result.stderr.rpartition("ksweep: ")[2].strip())
-    sys.stderr.write(result.stderr if file.suffix == ".pth" else "")
 
 
 def _coordinate(values: list[Any]) -> Any:
@@ -49,6 +39,12 @@ def _from_results(saved: dict[str, Any]) -> xarray.Dataset:
         values = tensor.numpy()
         named = numpy.array([*labels[name], ""], dtype=object)[values] if name in labels else values
         variables[name] = (dims, named)
+    if (notes := meta.pop("notes", None)) is not None:
+        texts = numpy.full((2, variables["outcome"][1].size), "", dtype=object)
+        for index, *pair in notes:
+            texts[:, index] = pair
+        for name, row in zip(("evidence", "remarks"), texts):
+            variables[name] = (dims, row.reshape(variables["outcome"][1].shape))
     coords = {name: _coordinate(values) for name, values in saved["coords"].items()}
     for name, values in saved["draws"].items():
         numeric = all(type(value) in (int, float) for value in values)
@@ -126,6 +122,30 @@ def load(path: str | os.PathLike[str]) -> xarray.Dataset:
     """
     if not Path(path).is_dir():
         return _load_file(Path(path))
+    directory = Path(path).absolute()
+    version = _count_versions(directory) + 1
+    # From the journals, since results.pth is stale while a run is going.
     with tempfile.TemporaryDirectory() as folder:
-        export(Path(path), Path(folder, "results.pth"))
-        return _load_file(Path(folder, "results.pth"))
+        sys.stderr.write(call("export", str(directory), "-o", f"{folder}/results.pth"))
+        data = _load_file(Path(folder, "results.pth"))
+    data.encoding |= {"source": str(directory), "version": version, "sizes": dict(data.sizes)}
+    return data
+
+
+def _count_versions(directory: Path) -> int:
+    folders = directory.glob("versions/*")
+    return max((int(folder.name) for folder in folders if folder.name.isdecimal()), default=0)
+
+
+def directory_of(run: xarray.Dataset | str | os.PathLike[str]) -> str:
+    """Where its journals are now."""
+    if isinstance(run, (str, os.PathLike)):
+        return os.path.abspath(run)
+    origin = getattr(run, "encoding", {})
+    if origin.get("sizes", {}) != dict(getattr(run, "sizes", {"": 0})):
+        raise Error(
+            "a comparison needs a run's journals; give its directory, or the whole of what run or "
+            "load returned for it"
+        )
+    kept = Path(origin["source"], "versions", str(origin["version"]))
+    return str(kept if kept.is_dir() else origin["source"])

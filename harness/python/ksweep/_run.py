@@ -2,72 +2,99 @@
 
 from __future__ import annotations
 
+import atexit
+import csv
 import os
-import subprocess
+import shutil
 import sys
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
+import tempfile
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from ksweep._home import Error, environment, program
+from ksweep._flags import flags_of, text_of, texts_of
+from ksweep._home import Error, environment, program, refusal
+from ksweep._progress import run_showing_progress
 from ksweep._results import load
 
 if TYPE_CHECKING:
     import xarray
 
 
-def _texts(value: object) -> list[str]:
-    several = isinstance(value, Iterable) and not isinstance(value, str)
-    items = list(value) if several else [value]  # type: ignore[call-overload]
-    return [str(item).lower() if isinstance(item, bool) else str(item) for item in items]
+def _temporary_directory() -> str:
+    """It lasts as long as this process, so that the run can be compared and replayed."""
+    folder, owner = tempfile.mkdtemp(prefix="ksweep-"), os.getpid()
+    atexit.register(lambda: os.getpid() == owner and shutil.rmtree(folder, ignore_errors=True))
+    return folder
 
 
-def _flags(name: str, value: object) -> list[str]:
-    flag = "--" + name.replace("_", "-")
-    if isinstance(value, Mapping):
-        return [f"{flag}={key}={item}" for key, item in value.items()]
-    return [] if value is None else [f"{flag}={text}" for text in _texts(value)]
+def _spelled(axis: str, text: str) -> str:
+    return text.removeprefix("torch.") if axis == "dtype" else text
+
+
+def _case_file(cases: Any, folder: str) -> object:
+    if cases is None or isinstance(cases, (str, os.PathLike)):
+        return cases
+    if hasattr(cases, "to_dict"):
+        named = any(cases.index.names)
+        cases = (cases.reset_index() if named else cases).to_dict("records")
+    rows = list(cases) if isinstance(cases, Iterable) else [cases]
+    if len(rows) == 1 and isinstance(rows[0], (str, os.PathLike)) and Path(rows[0]).is_file():
+        return rows[0]
+    if not rows or not all(isinstance(row, Mapping) for row in rows):
+        raise Error(
+            f"cases is {cases!r:.80}; give a DataFrame, or a list such as [dict(m=8, n=16)]"
+        )
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    with Path(folder, "cases").open("w", newline="", encoding="utf-8") as file:
+        table = csv.writer(file, quoting=csv.QUOTE_ALL)
+        table.writerow(names)
+        for row in rows:
+            cells = [(name, row.get(name)) for name in names]
+            # A missing value is None, or NaN in a DataFrame.
+            table.writerow("" if v is None or v != v else _spelled(n, text_of(v)) for n, v in cells)
+    return file.name
 
 
 def run(
-    what: str | os.PathLike[str] | None,
-    output: str | os.PathLike[str],
+    what: Callable[..., Any] | str | os.PathLike[str] | None,
+    output: str | os.PathLike[str] | None = None,
     axes: Mapping[str, object] | None = None,
     **flags: object,
 ) -> xarray.Dataset:
     """Does `ksweep run WHAT -o OUTPUT`, and returns what `load` would.
 
-    An axis takes a value, several, or a range as text. Any other flag is a keyword, such as
-    `budget="50ms"`, `prune=True` or `env={"nightly": path}`. Failed cases are outcomes, and only
-    bad input or an unusable machine raises Error.
+    `what` may be a scenario's function itself, and so may each value of `impl={"name": ...}`. An
+    axis takes a value, several, or a range as text, and `cases` a list of dicts or a DataFrame.
+    Any other flag is a keyword, such as `budget="50ms"` or `again=True`. Without `output`, the
+    run's files last until Python exits. Failed cases are outcomes, and only bad input or an
+    unusable machine raises Error.
     """
     if "dry_run" in flags:
         raise Error("a dry run has no results to return; use the command line for it")
-    command = [program(), "run", *([os.fspath(what)] if what else []), f"--output={output}"]
-    for name, values in (axes or {}).items():
-        texts = (
-            text.removeprefix("torch.") if name == "dtype" else text for text in _texts(values)
-        )
-        command.append(f"--axis={name}={','.join(texts)}")
-    for name, value in flags.items():
-        command += _flags(name, value)
+    directory = Path(_temporary_directory() if output is None else output)
+    variables = environment()
 
-    said: list[str] = []
-    with subprocess.Popen(
-        command,
-        env=environment(),
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        errors="replace",
-    ) as process:
-        try:
-            for line in process.stderr or ():  # A notebook shows only what Python itself writes.
-                sys.stderr.write(line)
-                said.append(line)
-        except BaseException:
-            process.terminate()
-            process.communicate()
-            raise
-    if process.returncode not in (0, 1):
-        refusal = "".join(said).rpartition("ksweep: ")[2] if process.returncode == 2 else ""
-        raise Error(refusal.strip() or "the sweep was interrupted; the same call resumes it")
-    return load(output)
+    def as_file(code: Any, name: str = "") -> str:
+        if not callable(code):
+            return str(code)
+        from ksweep._functions import save
+
+        variables["KSWEEP_PYTHON"] = sys.executable
+        return save(code, name, directory / "functions")
+
+    command = [program(), "run", *([as_file(what)] if what else []), f"--output={directory}"]
+    for name, values in (axes or {}).items():
+        command.append(f"--axis={name}={','.join(_spelled(name, t) for t in texts_of(values))}")
+    if callable(impls := flags.get("impl")):
+        raise Error('an impl needs a name; write impl={"mine": function}')
+    if isinstance(impls, Mapping):
+        flags["impl"] = {name: as_file(code, "impl") for name, code in impls.items()}
+    with tempfile.TemporaryDirectory() as folder:
+        flags["cases"] = _case_file(flags.get("cases"), folder)
+        status, said = run_showing_progress(command + flags_of(flags), variables)
+    if status == 2:
+        raise refusal(said.replace(f"{folder}/", "").replace("Add --again", "Pass again=True"))
+    if status not in (0, 1):
+        raise Error("the sweep was interrupted" + "; the same call resumes it" * bool(output))
+    return load(directory)

@@ -25,7 +25,7 @@ def _split(data: Dataset, request: Request, along: list[str]) -> tuple[list[str]
     rest = view.other_axes(data, request, along)
     series: list[str] = []
     for axis in sorted(
-        rest, key=lambda axis: (axis in view.sizes(data), axis not in ("impl", "env"))
+        rest, key=lambda axis: (axis in view.sizes(data), axis not in ("impl", "env", "run"))
     ):
         fits = math.prod(data.sizes[a] for a in [*series, axis]) <= len(style.COLOURS)
         if fits and axis != request.panel and not (series and axis in view.sizes(data)):
@@ -89,8 +89,12 @@ def _scale(values: Any) -> str:
 def _dress(
     page: style.Page, which: str, label: str, values: Any, units: Callable[[float], str]
 ) -> None:
+    is_speedup = label.startswith(style.SPEEDUP)
+    scale = _scale(numpy.append(values, 1) if is_speedup else values)
     for panel in page.panels:
-        panel.set(**{f"{which}scale": _scale(values), f"{which}label": label})
+        if is_speedup:
+            (panel.axvline if which == "x" else panel.axhline)(1, color="#777777", linewidth=0.8)
+        panel.set(**{f"{which}scale": scale, f"{which}label": label})
     for panel in page.panels:
         style.label_ticks(getattr(panel, f"{which}axis"), units)
 
@@ -201,13 +205,7 @@ def scatter(data: Dataset, request: Request) -> Figure:
             f"{title} of {view.short(sides.names[0])} over {view.short(sides.names[1])}",
             style.ratio_text,
         )
-        first, second = sides.data
-        data = first.assign(
-            shown=values, outcome=first.outcome.where(first.outcome != "ok", second.outcome)
-        )
-        for doubt, cases in view.doubts(first, second).items():
-            column, sound = view.DOUBTS[doubt]
-            data[column] = cases != sound
+        data = view.as_one(*sides.data).assign(shown=values)
     else:
         data = data.assign(shown=figure_where_ok(data, name))
     if request.x:

@@ -5,16 +5,17 @@ from __future__ import annotations
 import io
 import os
 import sys
-import warnings
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-import matplotlib
 from matplotlib.figure import Figure
 
 from ksweep._home import Error
 from ksweep._plot import curves, maps, style, view
-from ksweep._plot.report import add_evidence, make_report
+from ksweep._plot.joining import join_runs
+from ksweep._plot.report import make_report
+from ksweep._plot.speedups import with_speedups
 from ksweep._plot.view import Dataset, Request
 from ksweep._results import load
 
@@ -29,6 +30,10 @@ KINDS = {
 
 def draw(data: Dataset, request: Request) -> Figure:
     drawn = view.numbered(data) == "draw" or data.sizes.get("case", 0) > 24
+    if request.speedup:
+        data, name = with_speedups(data, request)
+        kind = request.kind or ("heat" if request.y else "scatter" if drawn else "curves")
+        return KINDS[kind](data, replace(request, value=name))
     if request.difference:
         return maps.difference_map(data, request)
     if request.ratio:
@@ -41,7 +46,7 @@ def draw(data: Dataset, request: Request) -> Figure:
 
 def report_requests(data: Dataset, request: Request) -> list[Request]:
     """What was asked for, or else each figure that suits the run."""
-    if request.kind or request.ratio or request.difference or request.value:
+    if request.kind or request.ratio or request.difference or request.value or request.speedup:
         return [request]
     requests = [request]
     compared = request.over or data.attrs.get("settings", {}).get("compare") or "impl"
@@ -55,20 +60,46 @@ def report_requests(data: Dataset, request: Request) -> list[Request]:
     return requests + [replace(request, kind="roofline")] * curves.has_counts(data)
 
 
+def _check(request: Request) -> None:
+    if request.kind:
+        view.require("kind of plot", request.kind, KINDS)
+    maps_a_pair = bool(request.ratio) + bool(request.difference)
+    if maps_a_pair + (request.kind not in ("", "heat", "scatter")) > 1:
+        raise Error("--ratio, --difference and --kind each choose the figure; give one of them")
+    if request.speedup and (maps_a_pair or request.value or request.kind in ("winner", "roofline")):
+        raise Error("--speedup draws times as curves, heat or scatter; leave out --ratio, --difference, --value and any other --kind")
+
+
+def _chosen_cases(run: Any, new: Any, request: Request) -> Dataset:
+    _check(request)
+    given = [one for one in (run, new) if one is not None]
+    runs = [load(one) if isinstance(one, (str, os.PathLike)) else one for one in given]
+    if not all("outcome" in getattr(one, "data_vars", ()) for one in runs):
+        raise Error("plot needs a run; give its directory, or the Dataset from run or load")
+    # `sel` leaves an axis of which it chose one value without its dimension.
+    runs = [one.expand_dims([a for a, c in one.coords.items() if not c.dims]) for one in runs]
+    data = runs[0] if new is None else join_runs(*runs)
+    # A ratio over the cache drops the axis.
+    return view.select(data.assign_attrs(names_cache="cache" in data.coords), request.select)
+
+
+def make_figure(run: Any, new: Any, request: Request) -> Figure:
+    with style.applied():
+        return draw(_chosen_cases(run, new, request), request)
+
+
 def render(request: Request, extension: str) -> bytes:
-    data = load(request.path)
-    data.attrs["names_cache"] = "cache" in data.coords  # A ratio over it drops the axis.
+    data = _chosen_cases(request.path, request.new or None, request)
     if extension != "html":
         file = io.BytesIO()
-        draw(view.select(data, request.select), request).savefig(file, format=extension)
+        draw(data, request).savefig(file, format=extension)
         return file.getvalue()
-    data = view.select(add_evidence(data, Path(request.path)), request.select)
     figures, remarks = [], []
     for each in report_requests(data, request):
         try:
             figures.append(draw(data, each))
         except Error as error:
-            if request != Request(request.path, request.output, select=request.select):
+            if request != Request(request.path, request.output, select=request.select, new=request.new):
                 raise
             remarks.append(f"A figure is left out: {error}.")
     return make_report(data, figures, remarks).encode()
@@ -77,13 +108,7 @@ def render(request: Request, extension: str) -> bytes:
 def plot(request: Request) -> None:
     output = Path(request.output)
     extension = view.require("extension", output.suffix.lower(), [".png", ".svg", ".pdf", ".html"])
-    if request.kind:
-        view.require("kind of plot", request.kind, KINDS)
-    maps_a_pair = bool(request.ratio) + bool(request.difference)
-    if maps_a_pair + (request.kind not in ("", "heat", "scatter")) > 1:
-        raise Error("--ratio, --difference and --kind each choose the figure; give one of them")
-    with matplotlib.rc_context(style.SETTINGS), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Of empty panels, and of glyphs that the font lacks.
+    with style.applied():
         content = render(request, extension[1:])
     draft = output.with_name(f".{output.name}.{os.getpid()}.tmp")
     try:

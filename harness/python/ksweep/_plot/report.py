@@ -3,20 +3,15 @@
 from __future__ import annotations
 
 import base64
-import csv
-import io
 import math
-import tempfile
 from collections.abc import Iterable, Iterator
 from html import escape
-from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
 
 from ksweep._plot import style, view
 from ksweep._plot.view import Dataset
-from ksweep._results import export
 
 MOST_ROWS = 10_000
 HEAD = """<!DOCTYPE html>
@@ -47,9 +42,7 @@ def _table(titles: Iterable[str], rows: list[list[str]]) -> str:
 
 
 def _image(figure: Figure) -> str:
-    file = io.BytesIO()
-    figure.savefig(file, format="png", dpi=110)
-    encoded = base64.b64encode(file.getvalue()).decode()
+    encoded = base64.b64encode(figure._repr_png_()).decode()
     return f'<img alt="{escape(figure.get_suptitle())}" src="data:image/png;base64,{encoded}">'
 
 
@@ -62,23 +55,6 @@ def _cell(name: str, row: dict[str, Any]) -> str:
     if name == "time_ms":  # A third digit only where the spread is under 2%.
         return style.time_text(value, 3 if row.get("spread_ms", math.nan) < 0.02 * value else 2)
     return style.units_of(name)(float(f"{value:.2g}"))
-
-
-def _evidence(path: Path) -> list[str]:
-    """For each case in the grid's order. Only a run's journal has it."""
-    if not path.is_dir():
-        return []
-    with tempfile.TemporaryDirectory() as folder:
-        export(path, Path(folder, "cases.csv"))
-        with Path(folder, "cases.csv").open(newline="", encoding="utf-8", errors="replace") as file:
-            return [row["evidence"].removeprefix("'") for row in csv.DictReader(file)]
-
-
-def add_evidence(data: Dataset, path: Path) -> Dataset:
-    texts = _evidence(path) or [""] * data.outcome.size
-    flat = data.outcome.values.ravel().copy()
-    flat[:] = texts
-    return data.assign(evidence=(data.outcome.dims, flat.reshape(data.outcome.shape)))
 
 
 def _facts(prefix: str, tree: Any) -> Iterator[list[str]]:

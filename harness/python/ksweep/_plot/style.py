@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
+import io
 import math
 import textwrap
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
@@ -26,6 +30,7 @@ SETTINGS = {
     "savefig.dpi": 130,
     "axes.formatter.use_mathtext": False,
 }
+SPEEDUP = "speed-up"
 TITLES = {
     "time_ms": "median time",
     "flops_per_s": "FLOP/s",
@@ -53,6 +58,8 @@ def ratio_text(ratio: float) -> str:
 
 
 def units_of(name: str) -> Callable[[float], str]:
+    if name.startswith(SPEEDUP):
+        return ratio_text
     if name.endswith("_ms"):
         return time_text
     if name.endswith("_bytes"):
@@ -106,6 +113,26 @@ def outcome_text(outcome: str, inferred: bool) -> str:
     return f"{outcome} (inferred)" if inferred else outcome
 
 
+@contextlib.contextmanager
+def applied() -> Iterator[None]:
+    with rc_context(SETTINGS), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Of empty panels, and of glyphs that the font lacks.
+        yield
+
+
+class StyledFigure(Figure):
+    """It keeps its settings wherever it is saved, and shows in a notebook without pyplot."""
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        with applied():
+            super().savefig(*arguments, **options)
+
+    def _repr_png_(self) -> bytes:
+        file = io.BytesIO()
+        self.savefig(file, format="png", dpi=110)
+        return file.getvalue()
+
+
 @dataclass
 class Page:
     figure: Figure
@@ -118,7 +145,7 @@ class Page:
         device = [facts["device_name"]] if "device_name" in facts else []
         if facts.get("device", "").startswith("cuda") and not data.attrs.get("names_cache"):
             device.append("warm caches")
-        lines = [f"{data.attrs['scenario']}: {title}", ", ".join([*fixed, *device]), note]
+        lines = [f"{data.attrs['scenario']}: {title}", ", ".join([*fixed, *device]), note, data.attrs.get("note")]
         width = int(13 * self.figure.get_figwidth())
         self.figure.suptitle(
             "\n".join(textwrap.fill(line, width) for line in lines if line), fontsize=10
@@ -152,7 +179,7 @@ def make_page(titles: list[str], width: float, height: float) -> Page:
     rows = math.ceil(len(titles) / columns)
     grow = 1.5 if len(titles) == 1 else 1
     size = (max(6.5, grow * width * columns + 1.6), grow * height * rows + 1.5)
-    figure = Figure(figsize=size, layout="constrained")
+    figure = StyledFigure(figsize=size, layout="constrained")
     panels = [figure.add_subplot(rows, columns, i + 1) for i in range(len(titles))]
     for panel, title in zip(panels, titles):
         panel.set_title(textwrap.fill(title, int(13 * grow * width)))

@@ -38,6 +38,8 @@ class Request:
     difference: str = ""
     over: str = ""
     select: str = ""
+    new: str = ""
+    speedup: str = ""
 
 
 def text(value: Any) -> str:
@@ -149,6 +151,11 @@ class Sides:
     data: tuple[Dataset, Dataset]
 
 
+def choices(data: Dataset, axes: list[str]) -> str:
+    known = (f"{axis} has {', '.join(values_of(data, axis)[:12])}" for axis in axes)
+    return "; ".join(known) or "none varies"
+
+
 def find_sides(data: Dataset, wanted: str, over: str) -> Sides:
     aliases = data.attrs.get("aliases", {})
     axes = [require("axis", over, data.outcome.dims)] if over else varying(data)
@@ -163,8 +170,7 @@ def find_sides(data: Dataset, wanted: str, over: str) -> Sides:
     if len(fits) > 1:
         raise Error(f"'{wanted}' fits {' and '.join(axis for axis, _ in fits)}; choose with --over")
     if not fits:
-        known = "; ".join(f"{axis} has {', '.join(values_of(data, axis)[:12])}" for axis in axes)
-        raise Error(f"'{wanted}' must be A/B for two values of one axis: {known or 'none varies'}")
+        raise Error(f"'{wanted}' must be A/B for two values of one axis: {choices(data, axes)}")
     axis, names = fits[0]
     first, second = (data.isel({axis: position(data, axis, name)}, drop=True) for name in names)
     # Where one side does not exist at all, as for a dtype that it lacks, there is no comparison.
@@ -186,6 +192,15 @@ def doubts(*sides: Dataset) -> dict[str, Any]:
         for side in (side for side in sides if column in side):
             found[doubt] = found.get(doubt, False) | timed & (side[column].astype(bool) != sound)
     return found
+
+
+def as_one(first: Dataset, second: Dataset) -> Dataset:
+    """The first, with the second's failures and doubts too."""
+    data = first.assign(outcome=first.outcome.where(first.outcome != "ok", second.outcome))
+    for doubt, cases in doubts(first, second).items():
+        column, sound = DOUBTS[doubt]
+        data[column] = cases != sound
+    return data
 
 
 def figure_of(data: Dataset, name: str) -> str:

@@ -37,9 +37,9 @@ def _scaled_mm(a: Any, b: Any, scale_a: Any, scale_b: Any, *rest: Any, **named: 
 
 
 def operator_workload(
-    call: Message, dtype: Any, device: Any, differentiates: bool, impl: Callable[..., Any] | None
+    call: Message, dtype: Any, device: Any, differentiates: bool, impl: Callable[..., Any] | None, positional: bool
 ) -> Workload:
-    """`impl` is timed in the operator's place, with its arguments."""
+    """`impl` is timed in the operator's place, with its arguments: all by position if `positional`."""
     name, _, overload_name = call["name"].partition(".")
     overload = getattr(_packet(name), overload_name or "default")
     types = {formal.name: str(formal.real_type) for formal in overload._schema.arguments}
@@ -58,9 +58,11 @@ def operator_workload(
     given = call["arguments"]
     inputs = [convert(a["value"], types[a["keyword"] or name]) for a, name in zip(given, types)]
     keywords = [argument["keyword"] for argument in given if argument["keyword"]]
-    count, detaches = len(given) - len(keywords), any(constants)
+    detaches = any(constants)
 
-    def bound(function: Callable[..., Any]) -> Callable[..., Any]:
+    def bound(function: Callable[..., Any], keywords: list[str] = keywords) -> Callable[..., Any]:
+        count = len(given) - len(keywords)
+
         def with_keywords(*arguments: Any) -> Any:
             if detaches:
                 constant = iter(constants)
@@ -73,5 +75,5 @@ def operator_workload(
     own = bound(overload)
     # It has no kernel for float64.
     reference = bound(_scaled_mm) if name == "aten::_scaled_mm" else own
-    run = own if impl is None else bound(impl)
+    run = own if impl is None else bound(impl, [] if positional else keywords)
     return Workload(run, inputs, reference, in_place=overload._schema.is_mutable)

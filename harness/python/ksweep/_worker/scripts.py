@@ -15,6 +15,7 @@ import torch
 from ksweep._scenario import Declaration, Workload
 from ksweep._worker.problems import Problem, is_problem
 from ksweep._worker.protocol import Message, Refusal
+from ksweep._worker.sources import Sources
 from ksweep._worker.tensors import dtype_name, make_tensor
 
 Scenario = Callable[..., Any]
@@ -23,24 +24,28 @@ AUTOCAST = ["off", "bfloat16", "float16"]
 PASSES = ["fwd", "bwd", "fwd_bwd"]
 
 
-def digest(paths: Iterable[Path]) -> str:
-    return hashlib.sha256(b"\0".join(path.read_bytes() for path in sorted(paths))).hexdigest()[:16]
+def digest(contents: Iterable[bytes]) -> str:
+    return hashlib.sha256(b"\0".join(contents)).hexdigest()[:16]
 
 
-def load(path: Path) -> tuple[types.ModuleType, str]:
-    """The module, and a hash of it and of the modules that it imported from beside it."""
+def load(path: Path, sources: Sources) -> tuple[types.ModuleType, str]:
+    """The module, and a hash of its text."""
     sys.path.insert(0, str(path.parent))
-    before = set(sys.modules)
     name = path.stem
     while name in sys.modules:
         name += "_scenario"
     module = sys.modules[name] = types.ModuleType(name)
     module.__file__ = str(path)
-    # From the source, since a cached .pyc can miss an edit made within the same second.
-    exec(compile(path.read_bytes(), str(path), "exec", dont_inherit=True), vars(module))
-    files = [vars(sys.modules[n]).get("__file__") for n in set(sys.modules) - before]
-    own = {Path(f) for f in files if isinstance(f, str) and "site-packages" not in f}
-    return module, digest(f for f in own if path.parent in f.parents and f.is_file())
+    content = path.read_bytes()
+    sources.announce_script(path, content)
+    exec(compile(content, str(path), "exec", dont_inherit=True), vars(module))
+    return module, digest([content])
+
+
+def load_compiled(path: str) -> Any:
+    """The function of a .cpp or .cu file, as the supervisor compiled it."""
+    torch.ops.load_library(path)
+    return torch.ops.ksweep_impl.call.default._op
 
 
 def _public_functions(module: types.ModuleType) -> dict[str, Scenario]:
@@ -180,7 +185,8 @@ def call_scenario(function: Scenario, request: Message, device: Any, added: bool
         )
     workload = result if isinstance(result, Workload) else Workload(run=result)
     if added and isinstance(workload.run, Mapping):
-        case.setdefault("impl", next(iter(workload.run)))
+        named = request["case"]["impl"]
+        case.setdefault("impl", named if named in workload.run else next(iter(workload.run)))
     return _choose(workload, case, set(parameters))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
+from collections.abc import Callable
 
 from ksweep._worker import scripts
 from ksweep._worker.devices import survey
@@ -16,6 +17,7 @@ from ksweep._worker.protocol import (
     failure,
 )
 from ksweep._worker.session import Session, load_script
+from ksweep._worker.sources import Sources
 from ksweep._worker.switches import (
     forget_compilations,
 )
@@ -25,7 +27,8 @@ from ksweep._worker.tracing import Range
 class Service:
     """Each public method but `handle` serves the request of its name. The rest go to the case."""
 
-    def __init__(self) -> None:
+    def __init__(self, send: Callable[[Message], None]) -> None:
+        self._sources = Sources(send)
         self._session: Session | None = None
         self._case: LiveCase | None = None
         self._ranges: list[Range] = []  # The case's, and then its check's.
@@ -34,18 +37,21 @@ class Service:
         try:
             reply: Message = getattr(self, request["type"], self._serve_case)(request)
         except BaseException as error:  # A call of exit() is only its own case's error.
-            return failure(error) | (self._session.device.condition() if self._session else {})
+            reply = failure(error) | (self._session.device.condition() if self._session else {})
+        if self._session is not None:
+            self._sources.announce_the_rest()
         return reply
 
     def describe(self, request: Message) -> Message:
-        found = scripts.find_scenarios(load_script(request["code"])[0], request["scenario"])
+        module, _ = load_script(request["code"], self._sources)
+        found = scripts.find_scenarios(module, request["scenario"])
         return {"type": "catalog", "scenarios": [scripts.describe(*item) for item in found.items()]}
 
     def survey(self, request: Message) -> Message:
         return survey()
 
     def hello(self, request: Message) -> Message:
-        session = self._session = Session(request)
+        session = self._session = Session(request, self._sources)
         return {
             "type": "ready",
             "provenance": session.provenance,

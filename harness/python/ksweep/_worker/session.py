@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import os
 import platform
 import sys
 from collections.abc import Callable
@@ -27,6 +28,7 @@ from ksweep._worker.protocol import (
     Refusal,
     users_traceback,
 )
+from ksweep._worker.sources import Sources
 from ksweep._worker.switches import (
     Switches,
     seed_everything,
@@ -53,8 +55,8 @@ def _loading(what: str, load: Callable[[], Any]) -> Any:
         raise Refusal(f"cannot load {what}:\n{users_traceback(error)}") from None
 
 
-def load_script(path: str) -> Any:
-    return _loading(path, lambda: scripts.load(Path(path)))
+def load_script(path: str, sources: Sources) -> Any:
+    return _loading(path, lambda: scripts.load(Path(path), sources))
 
 
 def _differentiates(case: Message) -> bool:
@@ -64,10 +66,10 @@ def _differentiates(case: Message) -> bool:
 class Session:
     """A worker that has its device and its scenario."""
 
-    def __init__(self, hello: Message) -> None:
+    def __init__(self, hello: Message, sources: Sources) -> None:
         if hello["protocol"] != VERSION:
             raise Refusal("ksweep and its worker are of different releases; rebuild it")
-        self.hello = hello
+        self.hello, self._sources = hello, sources
         for code in hello["statements"]:
             _loading("the statement", lambda: statements.parse(hello["setup"], code))  # noqa: B023
         self.device = open_device(hello)
@@ -79,19 +81,17 @@ class Session:
             | describe_torch()
             | {
                 "worker": f"Python {platform.python_version()}",
-                "worker_hash": scripts.digest(PACKAGE.rglob("*.py")),
+                "worker_hash": scripts.digest(map(Path.read_bytes, sorted(PACKAGE.rglob("*.py")))),
                 "python": sys.executable,
                 "device": self.device.name,
                 "method": self.device.method,
             }
         )
         if hello["code"]:
-            module, self.provenance["scenario_hash"] = load_script(hello["code"])
+            module, self.provenance["scenario_hash"] = load_script(hello["code"], sources)
             self.scenario = scripts.find_scenarios(module, hello["scenario"])[hello["scenario"]]
         self.impls: dict[str, Any] = {}  # Each is code, or why it could not be loaded.
-        if files := [Path(_split_impl(text)[0]) for text in hello["impls"].values()]:
-            own = self.provenance.get("scenario_hash", "")
-            self.provenance["scenario_hash"] = own + scripts.digest(files)
+        self.provenance["import_path"] = scripts.digest(map(os.fsencode, map(str, sys.path)))
         self.switches = Switches()
         self.switches.reset()
         self._state, self._modules = GlobalState(), set(sys.modules)
@@ -109,13 +109,18 @@ class Session:
 
     def load_impl(self, name: str) -> None:
         if name not in self.impls:
-            path, function = _split_impl(self.hello["impls"][name])
             try:
-                self.impls[name] = scripts.find_impl(scripts.load(Path(path))[0], name, function)
+                self.impls[name] = self._read_impl(name, self.hello["impls"][name])
             except BaseException as error:
                 self.impls[name] = error
         if isinstance(self.impls[name], BaseException):
             raise self.impls[name]
+
+    def _read_impl(self, name: str, text: str) -> Any:
+        if text.endswith(".so"):
+            return scripts.load_compiled(text)
+        path, _, function = (text + ":" if text.endswith(".py") else text).rpartition(":")
+        return scripts.find_impl(scripts.load(Path(path), self._sources)[0], name, function)
 
     def workload(self, request: Message, as_timed: bool = False) -> Workload:
         """Only the workload that is timed runs an added impl."""
@@ -125,8 +130,9 @@ class Session:
         with torch.set_grad_enabled(self.switches.grad):
             if request["call"] is not None:
                 dtype = getattr(torch, case.get("dtype", "float32"))
+                compiled = self.hello["impls"].get(case.get("impl"), "").endswith(".so")
                 return operator_workload(
-                    request["call"], dtype, device, _differentiates(case), impl
+                    request["call"], dtype, device, _differentiates(case), impl, compiled
                 )
             if isinstance(self.scenario, Problem):
                 return self.scenario.workload(request, device, impl)
@@ -142,11 +148,6 @@ class Session:
         if request["call"] is None and isinstance(self.scenario, Problem):
             return self.scenario.inputs(request, torch.device(self.device.name))
         return inputs_of(self.workload(request))
-
-
-def _split_impl(text: str) -> tuple[str, str]:
-    path, _, function = (text + ":" if text.endswith(".py") else text).rpartition(":")
-    return path, function
 
 
 def _salted(tree: Any, salt: int) -> Any:

@@ -1,0 +1,73 @@
+"""Two runs, or two versions of one, as one Dataset with the axis `run`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any
+
+import xarray
+
+from ksweep._home import Error
+from ksweep._plot import view
+from ksweep._plot.view import Dataset
+
+
+def _columns(data: Dataset, axis: str) -> list[str]:
+    return sorted(name for name, c in data.coords.items() if c.dims == (axis,) and name != axis)
+
+
+def _numbered_alike(runs: list[Dataset], axis: str) -> tuple[list[Dataset], dict[str, Any]]:
+    """Equal drawn or listed cases get equal numbers. Also returns the columns of them all."""
+    names = _columns(runs[1], axis)
+    if names != _columns(runs[0], axis):
+        raise Error(f"the runs' cases have the columns {_columns(runs[0], axis)} and {names}; give both the same ones")
+    numbers: dict[tuple[Any, ...], int] = {}
+    renumbered = []
+    for data in runs:
+        seen: Counter[tuple[Any, ...]] = Counter()
+        own = []
+        for i in range(data.sizes[axis]):
+            row = tuple(data[name].values[i] for name in names)
+            seen[row] += 1
+            own.append(numbers.setdefault((*row, seen[row]), len(numbers)))
+        renumbered.append(data.drop_vars(names).assign_coords({axis: own}))
+    return renumbered, {name: (axis, [row[i] for row in numbers]) for i, name in enumerate(names)}
+
+
+def _with_axes_of(data: Dataset, other: Dataset) -> Dataset:
+    """A run that --impl was first added to had only what is now its first impl."""
+    if "impl" in other.dims and "impl" not in data.dims:
+        data = data.expand_dims(impl=other.impl.values[:1])
+    if lacking := [axis for axis in other.outcome.dims if axis not in data.dims]:
+        raise Error(f"only one of the runs has the axis {lacking[0]}; plot each by itself")
+    return data
+
+
+def _filler(variable: Any) -> Any:
+    if variable.name == "outcome":
+        return "skipped"
+    return {"O": "", "b": False}.get(variable.dtype.kind, float("nan"))
+
+
+def join_runs(old: Dataset, new: Dataset) -> Dataset:
+    """A case that only one of them has is skipped in the other."""
+    if "run" in new.dims:
+        raise Error("the runs have an axis called run already; plot each by itself")
+    runs, columns = [_with_axes_of(old, new), _with_axes_of(new, old)], {}
+    if axis := view.numbered(new):
+        runs, columns = _numbered_alike(runs, axis)
+    dims = runs[1].outcome.dims
+    values = {a: list(dict.fromkeys([*runs[0][a].values, *runs[1][a].values])) for a in dims}
+    fillers = {name: _filler(v) for data in runs for name, v in data.data_vars.items()}
+    for i, data in enumerate(runs):
+        data = data.reindex(values, fill_value=fillers).transpose(*dims)
+        absent = {n: xarray.full_like(data.time_ms, fill, type(fill) if fill != "" else object) for n, fill in fillers.items() if n not in data}
+        runs[i] = data.assign(absent).expand_dims(run=[("old", "new")[i]])
+    joined = xarray.concat(runs, "run", join="exact").assign_coords(columns)
+    facts = [data.attrs.get("provenance", {}) for data in (old, new)]
+    devices = dict.fromkeys(own["device_name"] for own in facts if "device_name" in own)
+    joined.attrs = new.attrs | {
+        "scenario": " and ".join(dict.fromkeys(data.attrs["scenario"] for data in (old, new))),
+        "provenance": facts[1] | ({"device_name": " and ".join(devices)} if devices else {}),
+    }
+    return joined
