@@ -54,8 +54,9 @@ ksweep_test(unit_tests discover
   SOURCES unit/case_file_test.cpp unit/compare_test.cpp unit/expression_test.cpp unit/journal_test.cpp
           unit/machine_test.cpp unit/plan_test.cpp unit/profile_test.cpp unit/protocol_test.cpp
           unit/property_test.cpp unit/prune_test.cpp unit/report_test.cpp unit/sampling_test.cpp unit/sweep_test.cpp
+          unit/speedup_test.cpp
   PRIVATE fake_workers sanitized)
-ksweep_test(cli_tests discover SOURCES unit/counter_reader_test.cpp
+ksweep_test(cli_tests discover SOURCES unit/counter_reader_test.cpp unit/functions_test.cpp
   PRIVATE ksweep_cli nlohmann_json::nlohmann_json)
 target_compile_definitions(cli_tests
   PRIVATE STAND_IN_NSIGHT="${CMAKE_CURRENT_SOURCE_DIR}/support/stand_in_nsight")

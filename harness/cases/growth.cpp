@@ -177,7 +177,8 @@ Plan grow(const Plan& stored, const Plan& wanted) {
 
 CaseMap::CaseMap(const Plan& part, const Plan& whole) : part_(&part.grid), whole_(&whole.grid) {
   for (const std::string& axis : whole_->names()) {
-    if (part_->find(axis) == nullptr) implied_.emplace_back(axis, implied_value(whole, axis).value());
+    if (part_->find(axis) == nullptr)
+      implied_.emplace_back(axis, implied_value(whole, axis).value());
   }
   std::multimap<Row, std::int64_t> numbers;
   for (const Row& row : whole_->draws().rows) numbers.emplace(row, numbers.size());

@@ -5,14 +5,14 @@
 
 #include "harness/cli/commands.h"
 #include "harness/cli/console.h"
+#include "harness/compare/json_verdicts.h"
 #include "harness/compare/junit.h"
+#include "harness/compare/speedups.h"
 #include "harness/compare/tables.h"
 #include "harness/core/errors.h"
 #include "harness/core/files.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
-#include "harness/compare/json_verdicts.h"
-#include "harness/compare/speedups.h"
 #include "harness/journal/versions.h"
 
 namespace ksweep::cli {
@@ -101,7 +101,8 @@ int compare_runs(const CompareOptions& options) {
   const std::vector<std::string> extensions{".md", ".json", ".xml"};
   for (const std::string& path : options.outputs) {
     if (!contains(extensions, extension_of(path)))
-      throw InputError("-o {}: {}", path, unknown_name("extension", extension_of(path), extensions));
+      throw InputError("-o {}: {}", path,
+                       unknown_name("extension", extension_of(path), extensions));
   }
   if (options.speedup && !(options.rows + options.columns).empty())
     throw InputError("--speedup has a row for each shape; leave out --rows and --columns");

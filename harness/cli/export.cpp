@@ -25,7 +25,9 @@ Encoder choose_encoder(const std::string& extension, const ExportOptions& option
   if (extension == ".csv") return to_csv;
   if (extension == ".json") return to_json_text;
   if (extension == ".md") {
-    return [&](const Results& results) { return render_markdown(report_of(results, options.directory)); };
+    return [&](const Results& results) {
+      return render_markdown(report_of(results, options.directory));
+    };
   }
   throw InputError("-o {}: {}", options.output,
                    unknown_name("extension", extension, {".pth", ".csv", ".json", ".md"}));

@@ -41,7 +41,8 @@ void add_sweep_options(CLI::App& command, const std::shared_ptr<RunOptions>& opt
   command.add_option("WHAT", options->what,
                      "A name from `ksweep list`, aten::OP, FILE.py:FUNCTION, FILE.cpp, FILE.cu, "
                      "PLUGIN.so or SPEC.toml");
-  add(command, "-o,--output", "DIR", options->output, "Where results go, by default runs/NAME; a run there resumes and grows");
+  add(command, "-o,--output", "DIR", options->output,
+      "Where results go, by default runs/NAME; a run there resumes and grows");
   add(command, "-a,--axis", "NAME=VALUES", options->axes,
       "An axis's values: 7,96 or 1..64:x2 or 8..64:+8");
   add(command, "--args", "ARGUMENTS", options->args,
@@ -53,8 +54,9 @@ void add_sweep_options(CLI::App& command, const std::shared_ptr<RunOptions>& opt
   add(command, "--cases", "FILE", options->cases, "Run the combinations listed in a CSV file");
   add(command, "--env", "NAME=PYTHON", options->environments,
       "Run in this Python's PyTorch; several are compared");
-  add_verbatim(command, "--impl", "NAME=FILE[:FUNCTION]", options->impls,
-               "Add a function of a .py, .cpp or .cu file, or a KernelBench solution, to the axis impl");
+  add_verbatim(
+      command, "--impl", "NAME=FILE[:FUNCTION]", options->impls,
+      "Add a function of a .py, .cpp or .cu file, or a KernelBench solution, to the axis impl");
   for (const SettingKey& key : setting_keys()) {
     const auto set = [options, name = key.name](const std::string& text) {
       options->settings[name] = text;
@@ -72,7 +74,8 @@ void add_sweep_options(CLI::App& command, const std::shared_ptr<RunOptions>& opt
   add_verbatim(command, "--counter", "NAME", options->counter,
                "One more metric of Nsight Compute; may be repeated, and implies --counters");
   add(command, "--jobs", "N", options->jobs, "CPU workers side by side, each on its own cores");
-  add(command, "--retry", "OUTCOME,...", options->retry, "Run cases with these outcomes or doubts again");
+  add(command, "--retry", "OUTCOME,...", options->retry,
+      "Run cases with these outcomes or doubts again");
 }
 
 void add_again(CLI::App& command, RunOptions& options) {
@@ -141,11 +144,14 @@ Action add_export(CLI::App& command) {
 
 Action add_compare(CLI::App& command) {
   auto options = std::make_shared<CompareOptions>();
-  command.add_option("DIR", options->directories, "One run, for its last two versions or its arms; or the old run and the new")
+  command
+      .add_option("DIR", options->directories,
+                  "One run, for its last two versions or its arms; or the old run and the new")
       ->required()
       ->expected(1, 2);
   add(command, "--over", "AXIS", options->axis, "Judge each value of this axis against its first");
-  command.add_flag("--speedup", options->speedup, "A row for each shape, with each arm's speed-up over the first");
+  command.add_flag("--speedup", options->speedup,
+                   "A row for each shape, with each arm's speed-up over the first");
   add(command, "--fail-slower", "PERCENT", options->fail_slower,
       "Exit with 3 if a case is so much slower, newly fails or is missing");
   add(command, "--effect", "PERCENT", options->effect,
@@ -175,7 +181,8 @@ Action add_plot(CLI::App& command) {
   add_key("--kind", "kind", "KIND",
           "heat, winner, curves, scatter or roofline; by default, what suits");
   add_key("--ratio", "ratio", "A/B", "Map A over B, two values of one axis");
-  add_key("--speedup", "speedup", "BASELINE", "Curves of each other value of an axis over this one");
+  add_key("--speedup", "speedup", "BASELINE",
+          "Curves of each other value of an axis over this one");
   add_key("--difference", "difference", "A/B", "Map A's error minus B's");
   add_key("--value", "value", "NAME", "The saved figure to draw, in place of time_ms or error");
   add_key("-x", "x", "AXIS", "The axis across");

@@ -5,12 +5,13 @@
 
 #include <algorithm>
 #include <ctime>
-#include <set>
 #include <ranges>
+#include <set>
 
 #include "harness/cases/jobs.h"
 #include "harness/cli/commands.h"
 #include "harness/cli/console.h"
+#include "harness/cli/earlier_run.h"
 #include "harness/cli/planning_watch.h"
 #include "harness/cli/run_spec.h"
 #include "harness/compare/tables.h"
@@ -19,18 +20,17 @@
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/export/exports.h"
+#include "harness/journal/own_cases.h"
+#include "harness/journal/retiming.h"
 #include "harness/journal/run_directory.h"
+#include "harness/journal/versions.h"
 #include "harness/loading/catalog.h"
 #include "harness/process/launch.h"
+#include "harness/process/programs.h"
 #include "harness/report/progress.h"
 #include "harness/report/report.h"
 #include "harness/sweep/pools.h"
 #include "harness/sweep/sweep.h"
-#include "harness/cli/earlier_run.h"
-#include "harness/journal/own_cases.h"
-#include "harness/journal/retiming.h"
-#include "harness/journal/versions.h"
-#include "harness/process/programs.h"
 
 namespace ksweep::cli {
 namespace {
@@ -172,10 +172,10 @@ void tell_of_age(const Results& results, bool failed) {
   Nanos latest{};
   for (const auto& [index, record] : results.records) latest = std::max(latest, record.ended);
   if (latest == Nanos{}) return;  // A shard may have no case.
-  tell(fmt::format(
-      "Nothing to run: these results are from {:%F %R} UTC. --again times them anew{}.",
-      fmt::gmtime(static_cast<std::time_t>(latest / std::chrono::seconds{1})),
-      failed ? ", and --retry wrong,error,crash only the failed ones" : ""));
+  tell(
+      fmt::format("Nothing to run: these results are from {:%F %R} UTC. --again times them anew{}.",
+                  fmt::gmtime(static_cast<std::time_t>(latest / std::chrono::seconds{1})),
+                  failed ? ", and --retry wrong,error,crash only the failed ones" : ""));
 }
 
 void print_report(const Results& results, const RunDirectory& directory) {
@@ -203,10 +203,10 @@ void print_report(const Results& results, const RunDirectory& directory) {
 void tell_of_stop(const std::runtime_error& cause, const std::function<Results()>& save,
                   const RunDirectory& directory, bool again) {
   try {
-    tell(fmt::format("{} with {}. Saved {}; the same command resumes{}.",
-                     dynamic_cast<const Interrupted*>(&cause) == nullptr ? "Stopped" : "Interrupted",
-                     save().counts().text(), directory.tensors().string(),
-                     again ? ", without --again" : ""));
+    tell(fmt::format(
+        "{} with {}. Saved {}; the same command resumes{}.",
+        dynamic_cast<const Interrupted*>(&cause) == nullptr ? "Stopped" : "Interrupted",
+        save().counts().text(), directory.tensors().string(), again ? ", without --again" : ""));
   } catch (const std::runtime_error& error) {
     tell(fmt::format("warning: {}", error.what()));
   }

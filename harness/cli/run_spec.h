@@ -1,11 +1,11 @@
 #pragma once
 
-#include "harness/cli/commands.h"
+#include <set>
 #include "harness/cases/shards.h"
+#include "harness/cli/commands.h"
 #include "harness/loading/catalog.h"
 #include "harness/process/interrupts.h"
 #include "harness/protocol/messages.h"
-#include <set>
 
 namespace ksweep::cli {
 

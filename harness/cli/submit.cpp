@@ -4,6 +4,7 @@
 #include "harness/cases/values.h"
 #include "harness/cli/commands.h"
 #include "harness/cli/console.h"
+#include "harness/cli/earlier_run.h"
 #include "harness/cli/run_spec.h"
 #include "harness/cluster/login_node.h"
 #include "harness/cluster/slurm.h"
@@ -11,9 +12,8 @@
 #include "harness/core/files.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
-#include "harness/process/programs.h"
-#include "harness/cli/earlier_run.h"
 #include "harness/journal/versions.h"
+#include "harness/process/programs.h"
 
 namespace ksweep::cli {
 namespace {

@@ -123,7 +123,9 @@ std::string difference_of_inputs(const Pair& pair, bool by_value) {
 
 std::string describe_versions(const Header& header) {
   std::vector parts{describe_torch(header)};
-  for (const auto& [key, name] : {std::pair{"cuda", "CUDA "}, {"driver", "driver "}, {"packages", ""},
+  for (const auto& [key, name] : {std::pair{"cuda", "CUDA "},
+                                  {"driver", "driver "},
+                                  {"packages", ""},
                                   {"ksweep", "ksweep "}}) {
     if (header.provenance.contains(key)) parts.push_back(name + header.provenance.at(key));
   }
@@ -206,7 +208,8 @@ void require_like_runs(Comparison& comparison, const Results& before, const Resu
 }
 
 /// A case that only the old run has.
-void add_missing(Comparison& comparison, const Results& before, std::size_t index, const Grid& now) {
+void add_missing(Comparison& comparison, const Results& before, std::size_t index,
+                 const Grid& now) {
   Case point = before.grid().expand(before.grid().at(index));
   for (const Dimension& axis : now.dimensions()) {
     const Value* const value = find_value(point, axis.name);

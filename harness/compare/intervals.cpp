@@ -36,7 +36,8 @@ Estimate unpaired(std::span<const double> old_logs, std::span<const double> new_
   const Estimate b = paired(new_logs);
   if (std::min(a.replicates, b.replicates) == 1) {
     const Estimate& many = a.replicates > 1 ? a : b;
-    return {b.mean - a.mean, many.variance * static_cast<double>(many.replicates + 1), many.freedom, 1};
+    return {b.mean - a.mean, many.variance * static_cast<double>(many.replicates + 1), many.freedom,
+            1};
   }
   const double variance = a.variance + b.variance;
   const double freedom =

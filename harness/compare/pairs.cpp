@@ -34,7 +34,8 @@ double geometric_mean(const Pairs& pairs) {
   return std::exp(sum / static_cast<double>(pairs.size()));
 }
 
-std::vector<Table::Column> label_columns(const std::vector<std::string>& names, const Pair& example) {
+std::vector<Table::Column> label_columns(const std::vector<std::string>& names,
+                                         const Pair& example) {
   return map_each(names, [&](const std::string& name) {
     const bool is_text = std::holds_alternative<std::string>(*find_value(example.point, name));
     return Table::Column{name, is_text ? Table::Align::left : Table::Align::right};

@@ -84,7 +84,9 @@ std::vector<Entry> entries_of(const Pairs& shape, const std::vector<std::string>
 }
 
 void add_marked_cells(Table::Row& row, const std::vector<Entry>& entries, double effect) {
-  const auto rank = [](const Entry& entry) { return std::isnan(entry.time) ? INFINITY : entry.time; };
+  const auto rank = [](const Entry& entry) {
+    return std::isnan(entry.time) ? INFINITY : entry.time;
+  };
   const Entry& best = *std::ranges::min_element(entries, {}, rank);
   for (const Entry& entry : entries) {
     std::string marks = entry.doubts.empty() ? "" : "?";
@@ -133,11 +135,13 @@ std::vector<std::string> footer(const Comparison& comparison,
       "A speed-up is the time of {} over the arm's. * is the fastest, and ~ cannot be told from it "
       "by {}.",
       label(comparison.baseline, 40),
-      has_intervals ? "95% intervals" : "the quartiles of one process; --replicates 5 gives intervals")};
+      has_intervals ? "95% intervals"
+                    : "the quartiles of one process; --replicates 5 gives intervals")};
   const auto counts = map_each(doubts, [](const auto& entry) {
     return fmt::format("{} ({})", entry.first, with_commas(entry.second));
   });
-  if (!counts.empty()) lines.push_back("? is a doubt: " + first_line(join(counts, ", "), 600) + ".");
+  if (!counts.empty())
+    lines.push_back("? is a doubt: " + first_line(join(counts, ", "), 600) + ".");
   append(lines, comparison.caveats);
   lines.push_back("Timed " + comparison.device + ".");
   lines.push_back(comparison.versions + ".");
@@ -182,13 +186,15 @@ Table make_speedup_table(const Comparison& comparison) {
   std::erase(labels, "case");  // Its columns say more than its number.
   Table table{.heading = {comparison.title}, .columns = label_columns(labels, example)};
   if (labels.empty()) table.columns.push_back({""});
-  for (const std::string& arm : arms) table.columns.push_back({label(arm, 40), Table::Align::right});
+  for (const std::string& arm : arms)
+    table.columns.push_back({label(arm, 40), Table::Align::right});
 
   std::map<std::string, std::size_t> doubts;
   for (const Pairs& shape :
        group_by(all_pairs(comparison), [](const Pair& pair) { return pair.point; })) {
     Table::Row& row = table.rows.emplace_back();
-    row.cells = map_each(labels, [&](const auto& name) { return value_text(shape[0]->point, name); });
+    row.cells =
+        map_each(labels, [&](const auto& name) { return value_text(shape[0]->point, name); });
     row.cells.resize(table.columns.size() - arms.size());
     const std::vector<Entry> entries = entries_of(shape, arms);
     add_marked_cells(row, entries, comparison.effect);

@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "harness/compare/pairs.h"
 #include "harness/core/errors.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/report/report.h"
-#include "harness/compare/pairs.h"
 
 namespace ksweep::compare {
 namespace {

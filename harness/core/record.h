@@ -1,18 +1,18 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <limits>
 #include <map>
 #include <optional>
 #include <string>
 #include <vector>
-#include <array>
 
 #include "harness/core/case.h"
 #include "harness/core/method.h"
 #include "harness/core/outcome.h"
-#include "harness/core/units.h"
 #include "harness/core/source.h"
+#include "harness/core/units.h"
 
 namespace ksweep {
 

@@ -1,7 +1,7 @@
+#include "harness/core/text.h"
 #include "harness/export/exports.h"
 #include "harness/export/pth_writer.h"
 #include "harness/export/run_columns.h"
-#include "harness/core/text.h"
 
 namespace ksweep {
 namespace {

@@ -8,9 +8,9 @@
 #include <zlib.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <fstream>
 #include <span>
-#include <cerrno>
 
 #include "harness/core/columns.h"
 #include "harness/core/files.h"
@@ -296,7 +296,9 @@ JournalWriter::JournalWriter(fs::path path, const Header& header)
   }
 }
 
-void JournalWriter::append(const Record& record) { write(frame(dump(encode_record(record))) + "\n"); }
+void JournalWriter::append(const Record& record) {
+  write(frame(dump(encode_record(record))) + "\n");
+}
 
 void JournalWriter::write(const std::string& bytes) {
   struct stat status{};

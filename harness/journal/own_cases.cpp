@@ -1,7 +1,7 @@
 #include "harness/journal/own_cases.h"
 
-#include "harness/journal/retiming.h"
 #include "harness/core/errors.h"
+#include "harness/journal/retiming.h"
 
 namespace ksweep {
 

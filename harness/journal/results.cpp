@@ -61,7 +61,8 @@ void remark_on_shared_flops(Results& results) {
 }  // namespace
 
 void Results::add(std::size_t index, Record record) {
-  for (Source& source : std::exchange(record.sources, {})) sources.emplace(std::move(source), index);
+  for (Source& source : std::exchange(record.sources, {}))
+    sources.emplace(std::move(source), index);
   const std::int64_t replicate = record.replicate;
   (header.plan.settings.replicates > 1 ? replicates[index][replicate] : records[index]) =
       std::move(record);

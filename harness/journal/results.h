@@ -1,15 +1,15 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <map>
 #include <set>
 #include <string>
 #include <vector>
-#include <array>
 
+#include "harness/cases/growth.h"
 #include "harness/cases/shards.h"
 #include "harness/core/record.h"
-#include "harness/cases/growth.h"
 
 namespace ksweep {
 
@@ -18,9 +18,8 @@ inline constexpr int result_format = 1;
 
 /// The environment variables that change what is timed, and so may not change within a run.
 inline constexpr std::array decisive_variables{
-    "ATEN_CPU_CAPABILITY",  "CUDA_LAUNCH_BLOCKING",  "KSWEEP_COMPILE_FLAGS",
-    "NVCC_APPEND_FLAGS",    "NVIDIA_TF32_OVERRIDE",  "TORCHDYNAMO_DISABLE",
-    "TORCH_COMPILE_DISABLE", "TRITON_INTERPRET"};
+    "ATEN_CPU_CAPABILITY",  "CUDA_LAUNCH_BLOCKING", "KSWEEP_COMPILE_FLAGS",  "NVCC_APPEND_FLAGS",
+    "NVIDIA_TF32_OVERRIDE", "TORCHDYNAMO_DISABLE",  "TORCH_COMPILE_DISABLE", "TRITON_INTERPRET"};
 
 /// What was swept, with what and where.
 struct Header {
@@ -29,7 +28,7 @@ struct Header {
   std::string created;                             ///< UTC, in ISO 8601.
   std::map<std::string, Provenance> environments;  ///< Those of --env that work.
   Shard shard;                                     ///< Of its own journal.
-  std::int64_t revision = 0;  ///< Counts the commands that have changed the run's plan.
+  std::int64_t revision = 0;    ///< Counts the commands that have changed the run's plan.
   std::vector<Source> sources;  ///< Those that were loaded before any case.
 };
 

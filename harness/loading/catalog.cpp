@@ -6,8 +6,8 @@
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/loading/compile.h"
-#include "harness/process/worker.h"
 #include "harness/loading/impls.h"
+#include "harness/process/worker.h"
 
 namespace ksweep {
 namespace {
@@ -66,7 +66,8 @@ ScenarioInfo adopt_operator_scenario(Spec& spec, const fs::path& path) {
 }
 
 /// By the first environment in which the file loads.
-protocol::Catalog read_catalog(const Definition& definition, const Interrupts& interrupts, Describer* kept) {
+protocol::Catalog read_catalog(const Definition& definition, const Interrupts& interrupts,
+                               Describer* kept) {
   std::vector<protocol::Failure> failures;
   for (const std::string& environment : definition.environment_names()) {
     auto process = launcher_of(worker_command(definition, environment), interrupts)();

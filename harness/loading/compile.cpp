@@ -12,9 +12,9 @@
 #include "harness/core/files.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
+#include "harness/journal/sources.h"
 #include "harness/loading/gpu_targets.h"
 #include "harness/process/programs.h"
-#include "harness/journal/sources.h"
 
 namespace ksweep {
 namespace {
@@ -114,9 +114,11 @@ void compile(const fs::path& source, const Recipe& recipe, const Draft& draft,
       throw CompileError(source.string() + " did not compile; the compiler's messages are above",
                          run.output);
   }
-  throw CompileError(source.string() +
-                   " did not compile, since it has instructions that its targets lack; name its "
-                   "GPU, as in KSWEEP_COMPILE_FLAGS=-arch=sm_100a", "");
+  throw CompileError(
+      source.string() +
+          " did not compile, since it has instructions that its targets lack; name its "
+          "GPU, as in KSWEEP_COMPILE_FLAGS=-arch=sm_100a",
+      "");
 }
 
 Compiled with_sources(const fs::path& library, const std::vector<std::string>& files) {

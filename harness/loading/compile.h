@@ -4,9 +4,9 @@
 #include <memory>
 #include <vector>
 
-#include "harness/process/interrupts.h"
 #include "harness/core/errors.h"
 #include "harness/core/source.h"
+#include "harness/process/interrupts.h"
 
 namespace ksweep {
 

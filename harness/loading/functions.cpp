@@ -46,7 +46,8 @@ std::vector<std::string> tokens_of(std::string_view code) {
 std::string name_in(const std::vector<std::string>& head) {
   const auto bracket = std::ranges::find(head, "(");
   const auto disqualifies = [](const std::string& word) {
-    return contains(std::array{"static", "inline", "template", "__global__", "__device__", "="}, word);
+    return contains(std::array{"static", "inline", "template", "__global__", "__device__", "="},
+                    word);
   };
   const auto is_tensor = [](const std::string& word) {
     return word.find("Tensor") != std::string::npos;
@@ -68,7 +69,8 @@ std::vector<std::string> functions_over_tensors(std::string_view code) {
     if (depth > 0) {
       depth += static_cast<int>(token == "{") - static_cast<int>(token == "}");
     } else if (token == "{" && (contains(head, "namespace") || join(head, "") == "extern")) {
-      scopes.push_back(head.back() == "namespace" || head.back() == "extern" ? "" : head.back() + "::");
+      scopes.push_back(head.back() == "namespace" || head.back() == "extern" ? ""
+                                                                             : head.back() + "::");
     } else if (token == "{") {
       if (const std::string name = name_in(head); !name.empty())
         names.push_back(join(scopes, "") + name);

@@ -4,13 +4,13 @@
 
 #include "harness/cases/values.h"
 #include "harness/core/errors.h"
+#include "harness/core/files.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
-#include "harness/core/files.h"
+#include "harness/expression/expression.h"
 #include "harness/journal/sources.h"
 #include "harness/loading/compile.h"
 #include "harness/loading/functions.h"
-#include "harness/expression/expression.h"
 
 namespace ksweep {
 namespace {
@@ -30,8 +30,9 @@ std::string choose_function(const std::string& name, const Definition& code) {
   // It may be static, or come from a macro.
   if (!code.name_in_file().empty() && contains(identifiers_in(text), wanted)) return wanted;
   throw InputError("{} has {}; write --impl {}=FILE:FUNCTION{}", code.file(),
-                   code.name_in_file().empty() ? counted(functions.size(), "function") + " over tensors"
-                                               : "no function " + first_line(wanted, 100),
+                   code.name_in_file().empty()
+                       ? counted(functions.size(), "function") + " over tensors"
+                       : "no function " + first_line(wanted, 100),
                    name, functions.empty() ? "" : " with one of " + join(functions, ", "));
 }
 
@@ -40,12 +41,14 @@ void require_a_fit(const Definition& definition, const std::string& name, Kind k
   if (scenario == Kind::statement)
     throw InputError("--impl adds to a scenario or an operator; give another --stmt in its place");
   if (kind == Kind::python && scenario != Kind::python && scenario != Kind::operation) {
-    throw InputError("--impl {} is Python, and {} runs in C++; give a .cpp or .cu file, or leave it out",
-                     name, definition.what);
+    throw InputError(
+        "--impl {} is Python, and {} runs in C++; give a .cpp or .cu file, or leave it out", name,
+        definition.what);
   }
   if (kind == Kind::source && !definition.environments.empty()) {
     throw InputError(
-        "--impl {} is C++, and runs only in the PyTorch that ksweep was built with; leave out --env",
+        "--impl {} is C++, and runs only in the PyTorch that ksweep was built with; leave out "
+        "--env",
         name);
   }
 }
@@ -67,8 +70,9 @@ void add_impl(Definition& definition, const std::string& flag) {
   const std::string name = flag.substr(0, equals);
   const Definition code{.what = equals == std::string::npos ? "" : flag.substr(equals + 1)};
   if (code.kind() != Kind::python && code.kind() != Kind::source) {
-    throw InputError("--impl '{}' must be NAME=FILE or NAME=FILE:FUNCTION, with a .py, .cpp or .cu file",
-                     first_line(flag, 200));
+    throw InputError(
+        "--impl '{}' must be NAME=FILE or NAME=FILE:FUNCTION, with a .py, .cpp or .cu file",
+        first_line(flag, 200));
   }
   if (name.size() > 100 || !std::regex_match(name, std::regex{R"([A-Za-z_][-\w.+]*)"}) ||
       parse_value({.name = "impl"}, name) != Value{name}) {
@@ -93,7 +97,8 @@ void locate_impls(Definition& definition, const Interrupts& interrupts) {
     try {
       // Only a stored run can name a file that is gone, and its other impls still replay.
       if (code.kind() == Kind::source && fs::exists(code.file())) {
-        const Compiled compiled = compile_impl(code.file(), choose_function(name, code), interrupts);
+        const Compiled compiled =
+            compile_impl(code.file(), choose_function(name, code), interrupts);
         definition.impl_code[name] = compiled.library;
         sources = compiled.sources;
       }

@@ -10,10 +10,10 @@
 #include "harness/core/files.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
+#include "harness/journal/journal.h"
 #include "harness/nsight/metric_list.h"
 #include "harness/process/programs.h"
 #include "profiling/nsight/commands.h"
-#include "harness/journal/journal.h"
 
 namespace ksweep {
 

@@ -9,9 +9,9 @@
 #include "harness/core/console.h"
 #include "harness/core/files.h"
 #include "harness/core/host.h"
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/process/worker_process.h"
-#include "harness/core/ranges.h"
 
 namespace ksweep {
 namespace {
@@ -73,9 +73,9 @@ Provenance own_provenance() {
   std::array<char, 256> host_name{};
   ::gethostname(host_name.data(), host_name.size() - 1);
   Provenance facts{{"ksweep", KSWEEP_VERSION},
-          {"harness_hash", fingerprint_text(read_file("/proc/self/exe"))},
-          {"cpu", Host{}.cpu_model()},
-          {"host", host_name.data()}};
+                   {"harness_hash", fingerprint_text(read_file("/proc/self/exe"))},
+                   {"cpu", Host{}.cpu_model()},
+                   {"host", host_name.data()}};
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view text{*entry};
     const std::string name{text.substr(0, text.find('='))};

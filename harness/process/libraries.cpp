@@ -18,7 +18,8 @@ namespace fs = std::filesystem;
 /// Those of PyTorch and of CUDA, wherever they lie. The provenance has their versions.
 bool is_runtime(const fs::path& library) {
   static const std::regex names{
-      "lib(torch(_cpu|_cuda|_python|_cuda_linalg)?[.]|c10|mkl_|nccl[.]|python3|nv(rtc|JitLink|idia-|"
+      "lib(torch(_cpu|_cuda|_python|_cuda_linalg)?[.]|c10|mkl_|nccl[.]|python3|nv(rtc|JitLink|idia-"
+      "|"
       "shmem|ToolsExt|perf)|cu(da[.]|dart|blas|dnn|fft|file|rand|solver|sparse|pti)).*"};
   return std::regex_match(library.filename().string(), names);
 }
@@ -73,8 +74,8 @@ std::vector<Source> sources_of_extension(const fs::path& library) {
 }  // namespace
 
 bool is_covered_elsewhere(const std::string& path) {
-  for (const char* const start : {"/usr/lib", "/lib/", "/lib64/", "/usr/include/", "/usr/local/cuda",
-                                  "/dev/", "/memfd:"}) {
+  for (const char* const start :
+       {"/usr/lib", "/lib/", "/lib64/", "/usr/include/", "/usr/local/cuda", "/dev/", "/memfd:"}) {
     if (path.starts_with(start)) return true;
   }
   for (const char* const part : {"/site-packages/", "/dist-packages/", "/lib-dynload/",
@@ -92,7 +93,8 @@ std::vector<Source> Libraries::take_new() {
   if (pid_ == 0) return {};
   const fs::path process = fs::path{"/proc"} / std::to_string(pid_);
   const std::string status = try_read_file(process / "status").value_or("");
-  const std::string size = first_line(status.substr(std::min(status.find("VmLib"), status.size())), 40);
+  const std::string size =
+      first_line(status.substr(std::min(status.find("VmLib"), status.size())), 40);
   if (!size.empty() && std::exchange(mapped_, size) == size) return {};
 
   std::vector<Source> sources;

@@ -1,10 +1,10 @@
 #include "harness/process/worker.h"
 
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/expression/overloads.h"
 #include "harness/journal/results.h"
 #include "harness/process/diagnosis.h"
-#include "harness/core/ranges.h"
 
 namespace ksweep {
 

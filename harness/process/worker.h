@@ -7,8 +7,8 @@
 #include "harness/core/errors.h"
 #include "harness/process/connection.h"
 #include "harness/process/device_choice.h"
-#include "harness/process/process_state.h"
 #include "harness/process/libraries.h"
+#include "harness/process/process_state.h"
 
 namespace ksweep {
 

@@ -1,8 +1,8 @@
 #include "harness/report/changes.h"
 
+#include <cmath>
 #include "harness/core/ranges.h"
 #include "harness/report/report.h"
-#include <cmath>
 
 namespace ksweep {
 namespace {
@@ -42,7 +42,8 @@ void add_changes(Table& table, const Results& results, const Results& earlier) {
     place = std::ranges::find(table.columns, "outcome", &Table::Column::title);
   if (baselines.empty() || place == table.columns.end()) return;
   const auto column = place - table.columns.begin() + 1;
-  table.columns.insert(place + 1, {{"before", Table::Align::right}, {"change", Table::Align::left}});
+  table.columns.insert(place + 1,
+                       {{"before", Table::Align::right}, {"change", Table::Align::left}});
   auto row = table.rows.begin();
   for (const std::size_t index : results.grid().by_shape()) {
     if (!results.records.contains(index)) continue;

@@ -9,8 +9,8 @@
 #include "harness/core/columns.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
-#include "profiling/nsight/counters.h"
 #include "harness/report/changes.h"
+#include "profiling/nsight/counters.h"
 
 namespace ksweep {
 namespace {
@@ -241,7 +241,8 @@ std::vector<std::string> footer(const Results& results) {
       "contended: other work took the worker's core. Stop it or give ksweep a free core with "
       "taskset, and add --retry contended; or interleave the arms with --compare.");
   add(unsteady, "unsteady: too few, too scattered or drifting samples. Try " +
-                    std::string{results.header.plan.settings.samples ? "more --samples." : "a larger --budget."});
+                    std::string{results.header.plan.settings.samples ? "more --samples."
+                                                                     : "a larger --budget."});
   add(throttled,
       "throttled: power, heat or a low clock held the GPU back in some samples, which are kept.");
   add(shared, "on a shared GPU: another process had a context on it.");
@@ -271,15 +272,19 @@ std::string time_or_outcome(const Record& record) {
 
 std::string factor_text(double factor) {
   // Two digits, and three just above 1, where two could not show 2%.
-  const int decimals = factor >= 1 && factor < 1.995 ? 2 : 1 - static_cast<int>(std::floor(std::log10(factor * 1.005)));
-  return fmt::format("{:.{}f}x", factor, factor < 1 && factor > 0.99 ? 2 : std::clamp(decimals, 0, 12));
+  const int decimals = factor >= 1 && factor < 1.995
+                           ? 2
+                           : 1 - static_cast<int>(std::floor(std::log10(factor * 1.005)));
+  return fmt::format("{:.{}f}x", factor,
+                     factor < 1 && factor > 0.99 ? 2 : std::clamp(decimals, 0, 12));
 }
 
 std::string describe_torch(const Header& header) {
   const auto versions = map_each(header.environments, [](const auto& entry) {
     return fmt::format("{} ({})", fact(entry.second, "torch"), first_line(entry.first, 40));
   });
-  return "PyTorch " + (versions.size() > 1 ? join(versions, ", ") : fact(header.provenance, "torch"));
+  return "PyTorch " +
+         (versions.size() > 1 ? join(versions, ", ") : fact(header.provenance, "torch"));
 }
 
 std::vector<std::string> caveats(const Header& header) {
@@ -291,7 +296,8 @@ std::vector<std::string> caveats(const Header& header) {
   }
   if (fact(header.provenance, "TRITON_INTERPRET") == "1" &&
       fact(header.provenance, "packages").find("triton") != std::string::npos)
-    lines.emplace_back("TRITON_INTERPRET=1: the time of a Triton kernel is that of its interpreter.");
+    lines.emplace_back(
+        "TRITON_INTERPRET=1: the time of a Triton kernel is that of its interpreter.");
   return lines;
 }
 

@@ -191,8 +191,9 @@ bool Attempt::accept_traced(Reading& reading) {
   invalid_samples_ += idle ? 0 : reading.request.samples;
   if (++rejections_ < 3) return false;
   if (idle) {
-    fail("sampling", {.outcome = Outcome::skipped,
-                      .evidence = "it gives the GPU nothing to do; time it by another --method, with --again"});
+    fail("sampling",
+         {.outcome = Outcome::skipped,
+          .evidence = "it gives the GPU nothing to do; time it by another --method, with --again"});
   } else {
     fail("sampling", {.evidence = "three traces in a row were incomplete (" + flaw +
                                   "); time it by another --method, with --again"});

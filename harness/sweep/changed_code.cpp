@@ -88,7 +88,8 @@ std::vector<std::string> find_changed_code(const Results& stored, const Header& 
   if (!changes.empty() || cases.empty()) return changes;
 
   std::vector<Source> loaded = now.sources;
-  for (const std::size_t index : cases) append(loaded, reload(stored.header.plan, index, now, pool));
+  for (const std::size_t index : cases)
+    append(loaded, reload(stored.header.plan, index, now, pool));
   pool.stop();
   for (const auto& [source, loader] : stored.sources) {
     if (loader && cases.contains(*loader)) examine(source, loaded);

@@ -1,7 +1,7 @@
 #include "harness/sweep/recorder.h"
 
-#include "harness/core/ranges.h"
 #include "harness/core/errors.h"
+#include "harness/core/ranges.h"
 #include "harness/journal/sources.h"
 
 namespace ksweep {
@@ -36,7 +36,8 @@ void Recorder::commit(std::size_t index, Record record) {
   const std::scoped_lock lock{mutex_};
   record.ended = std::chrono::system_clock::now().time_since_epoch();
   record.revision = results_->header.revision;
-  std::erase_if(record.sources, [this](const Source& one) { return results_->sources.contains(one); });
+  std::erase_if(record.sources,
+                [this](const Source& one) { return results_->sources.contains(one); });
   const std::vector<const Record*> known = results_->replicates_of(index);
   sink_(record, contains(known, record.replicate, &Record::replicate));
   if (plan().settings.prune && record.replicate == 0) pruner_.observe(record);

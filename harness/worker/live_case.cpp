@@ -29,7 +29,8 @@ void set_switches(const CaseParams& params) {
   c10::GradMode::set_enabled(true);
 }
 
-LiveCase::LiveCase(const Scenario& scenario, const protocol::Prepare& request, at::Device device, const Function& impl)
+LiveCase::LiveCase(const Scenario& scenario, const protocol::Prepare& request, at::Device device,
+                   const Function& impl)
     : scenario_(&scenario), request_(request), params_(request.point, device) {
   const std::int64_t threads = params_.size("threads");
   if (threads != at::get_num_threads()) at::set_num_threads(static_cast<int>(threads));

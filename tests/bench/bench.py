@@ -6,7 +6,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections import Counter
 
 from contention import contention
@@ -74,16 +73,25 @@ def memory(build):
     return report(f"Peak memory at b=1, d=32768, r=16: {peak:.1f} MiB", "under 100", peak < 100)
 
 
+def import_seconds():
+    return timed(sys.executable, "-c", "import torch")[0]
+
+
 def overhead(build):
-    imports = []
-    for _ in range(5):
-        start = time.perf_counter()
-        subprocess.run([sys.executable, "-c", "import torch"], check=True)
-        imports.append(time.perf_counter() - start)
+    imports = [import_seconds() for _ in range(5)]
     cases, wall = sweep(build, "matmul", "--budget", "5ms", m="1..10", k="1..10", n="1..10")
     each, once = wall / len(cases), statistics.median(imports)
     figure = f"A tiny case costs {each * 1e3:.2f} ms, importing torch {once:.2f} s"
     return report(f"{figure}: {once / each:.0f}x", "150x", once / each >= 150)
+
+
+def start_up(build):
+    script = "import ksweep, torch\ndef neg(): return ksweep.Workload(torch.neg, torch.randn(64), torch.neg)"
+    with tempfile.NamedTemporaryFile("w", suffix=".py") as file:
+        print(script, file=file, flush=True)
+        ratio = statistics.median(sweep(build, file.name)[1] / import_seconds() for _ in range(11))
+    figure = f"A one-case Python run takes {ratio:.2f} times as long as importing torch"
+    return report(figure, "1.25", ratio <= 1.25)
 
 
 def empty(build):
@@ -174,8 +182,10 @@ def plot(build):
         return True
     with tempfile.TemporaryDirectory() as folder:
         flags = ["--ratio", "aten/ksweep", "-o", f"{folder}/ratio.png"]
-        seconds, _ = timed(build / "bin/ksweep", "plot", sweep_file, *flags)
-    return report(f"The P100 sweep's ratio map takes {seconds:.1f} s", "under 10", seconds < 10)
+        command = (build / "bin/ksweep", "plot", sweep_file, *flags)
+        ratio = statistics.median(timed(*command)[0] / import_seconds() for _ in range(7))
+    figure = f"The P100 sweep's ratio map takes {ratio:.2f} times as long as importing torch"
+    return report(figure, "under 3", ratio < 3)
 
 
 if __name__ == "__main__":
@@ -183,6 +193,7 @@ if __name__ == "__main__":
     main(
         *kernel,
         overhead,
+        start_up,
         empty,
         agreement,
         statement,

@@ -47,11 +47,12 @@ class Worker:
 
     def ask(self, kind, **fields):
         print(json.dumps({"type": kind, **fields}), file=self.file, flush=True)
-        return json.loads(self.file.readline() or "null")
+        replies = (line for line in self.file if not line.startswith('{"source"'))
+        return json.loads(next(replies, "null"))
 
     def hello(self, **changes):
         fields = {
-            "protocol": 3,
+            "protocol": 4,
             "impls": {},
             "code": self.code,
             "scenario": "faults",

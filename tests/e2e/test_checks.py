@@ -56,7 +56,7 @@ def mine(): return ksweep.Workload(once, (torch.randn(64),), lambda x: x + x)
     ksweep.run(script(ksweep, code), "--check", "strict", "--samples", 30)
     assert [(case["checked"], case["peak_bytes"]) for case in ksweep.cases()] == [(True, None)]
     assert "--check" in ksweep.refusal(*ksweep.arguments("mine.py", "--samples", 30))
-    ksweep.again().run("mine.py", status=1)
+    ksweep.anew().run("mine.py", status=1)
 
 
 def test_a_slow_reference_needs_a_longer_check_timeout(ksweep):
@@ -66,7 +66,7 @@ def mine(): return ksweep.Workload(torch.neg, (torch.randn(8),), lambda x: time.
     ksweep.run(script(ksweep, code), "--check-timeout", "500ms")
     assert "--check-timeout" in ksweep.column("evidence")[0]
     assert ksweep.column("checked") == [False]
-    ksweep.again().run("mine.py", "--timeout", "900ms", "--check-timeout", "1min")
+    ksweep.anew().run("mine.py", "--timeout", "900ms", "--check-timeout", "1min")
     assert ksweep.column("checked") == [True]
 
 

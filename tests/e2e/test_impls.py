@@ -1,5 +1,7 @@
 """KernelBench problems, and the code that --impl adds to a scenario."""
 
+import json
+
 import pytest
 
 PROBLEM = """
@@ -83,7 +85,7 @@ def test_a_function_joins_any_scenario_or_operator(ksweep, what, own):
 @pytest.mark.parametrize(
     ("what", "flag", "says"),
     [
-        ("matmul", "mine.py", "NAME=FILE.py"),
+        ("matmul", "mine.py", "NAME=FILE"),
         ("matmul", "a=absent.py", "no file absent.py"),
         ("matmul", "a,b=mine.py", "start with a letter"),
         ("matmul", "aten=mine.py", "choose another"),
@@ -93,3 +95,62 @@ def test_a_function_joins_any_scenario_or_operator(ksweep, what, own):
 def test_an_impl_that_cannot_be_added_is_refused(ksweep, what, flag, says):
     save(ksweep, mine="def f(x): return x")
     assert says in ksweep.refusal(*ksweep.arguments(what, "--impl", flag))
+
+
+SCALE = """
+#include <ATen/core/Tensor.h>
+#include "factor.h"
+// at::Tensor in_a_comment(at::Tensor x) { return x; }
+static at::Tensor helper(const at::Tensor& x) { return x.mul(factor); }
+namespace mine {
+at::Tensor scale(const at::Tensor& x, int by) { return helper(x).mul(by); }
+}
+"""
+
+
+def test_a_cpp_function_races_python_and_its_own_earlier_copy(ksweep):
+    ksweep.env["XDG_CACHE_HOME"] = str(ksweep.directory / "cache")
+    for folder, factor in (("new", 1), ("old", 2)):
+        ksweep.write(f"{folder}/scale.cpp", SCALE)
+        ksweep.write(f"{folder}/factor.h", f"const int factor = {factor};")
+    ksweep.write("broken.cpp", "at::Tensor f(at::Tensor x) { oops }\n#include <absent.h>")
+    files = {"new": "new/scale.cpp", "old": "old/scale.cpp", "bad": "broken.cpp"}
+    what = ["aten::mul.Scalar", "--args", "randn(8), other=3"]
+    what += [f"--impl={name}={file}" for name, file in files.items()]
+    ksweep.run(*what, status=1)
+    good = {("aten", "ok", True), ("new", "ok", True)}
+    assert outcomes(ksweep) == good | {("old", "wrong", True), ("bad", "error", False)}
+    assert "broken.cpp did not compile" in ksweep.column("evidence")[-1]
+
+    libraries = {p: p.stat().st_mtime_ns for p in ksweep.directory.glob("cache/**/*.so")}
+    ksweep.run(*what, status=1)
+    assert libraries == {p: p.stat().st_mtime_ns for p in ksweep.directory.glob("cache/**/*.so")}
+
+    save(ksweep, python="def f(x, other): return x * other")
+    flags = ("--compare", "impl", "--replicates", "2", "--max-replicates", "2")
+    ksweep.anew().run(*what[:4], "--impl=py=python.py", *flags)
+    ksweep("compare", ksweep.output, "-o", "pairs.json")
+    pairs = json.loads((ksweep.directory / "pairs.json").read_text())["pairs"]
+    assert [(p["arm"], p["replicates"], p["note"]) for p in pairs] == [("new", 2, ""), ("py", 2, "")]
+
+    ksweep.write("new/factor.h", "const int factor = 5;")
+    refusal = ksweep.run(*what[:4], "--impl=py=python.py", *flags, status=2).stderr
+    assert "new/factor.h has changed" in refusal
+
+
+def test_an_extension_joins_a_cpp_scenario_as_it_is(ksweep):
+    ksweep.env["XDG_CACHE_HOME"] = str(ksweep.directory / "cache")
+    ksweep.write(
+        "exp.cpp",
+        """#include <torch/extension.h>
+        torch::Tensor forward(torch::Tensor x) { return torch::matrix_exp(x); }
+        PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("forward", &forward, py::arg("x")); }""",
+    )
+    ksweep.run("matrix_exp", "--impl", "mine=exp.cpp", b=1, d=4)
+    assert ("mine", "ok", True) in outcomes(ksweep)
+
+
+def test_a_cpp_file_of_several_functions_needs_a_name(ksweep):
+    ksweep.write("k.cpp", "at::Tensor f(at::Tensor x) { return x; }\nat::Tensor g(at::Tensor x) { return x; }")
+    assert "with one of f, g" in ksweep.refusal(*ksweep.arguments("matmul", "--impl", "a=k.cpp"))
+    assert "no function h" in ksweep.refusal(*ksweep.arguments("matmul", "--impl", "a=k.cpp:h"))

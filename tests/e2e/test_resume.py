@@ -79,10 +79,9 @@ def test_a_different_spec_is_refused_by_name(ksweep):
     ksweep.run("matmul", **axes)
     before = {path: path.read_bytes() for path in ksweep.output.iterdir()}
     changes = {
-        "axis n was 2,4, now 2,8": ksweep.arguments("matmul", **axes | {"n": "2,8"}),
+        "--check was default, now strict": ksweep.arguments("matmul", "--check=strict", **axes),
         "the scenario was matmul, now matrix_exp": ksweep.arguments("matrix_exp"),
         "--seed was 0, now 1": ksweep.arguments("matmul", "--seed", "1", **axes),
-        "--budget was 1ms, now 2s": ksweep.arguments("matmul", "--budget", "2s", **axes),
     }
     for message, arguments in changes.items():
         assert message in ksweep.refusal(*arguments)
@@ -96,7 +95,7 @@ def test_a_different_build_is_refused_by_name(ksweep):
     ksweep.run("copy.so:empty")
     with plugin.open("ab") as file:
         file.write(b"rebuilt")
-    assert "scenario_hash was" in ksweep.refusal(*ksweep.arguments("copy.so:empty"))
+    assert "copy.so has changed" in ksweep.refusal(*ksweep.arguments("copy.so:empty"))
 
 
 def test_retry_runs_only_those_outcomes_again(ksweep):

@@ -20,6 +20,7 @@
 #include "harness/report/report.h"
 #include "harness/report/trace_report.h"
 #include "profiling/nsight/counters.h"
+#include "harness/compare/speedups.h"
 
 namespace {
 
@@ -61,17 +62,19 @@ void journal(std::string_view text) {
     }
   }
   results.merge();
-  render_markdown(make_report(results));
+  render_markdown(make_report(results, &results));
   for (const auto encode : {to_pth, to_csv, to_json_text}) encode(results);
   const compare::Comparison comparison =
       compare::over_axis(results, results.header.plan.settings.compare, {});
   make_tables(comparison, {});
   to_junit(comparison, 0.03);
+  if (!comparison.pairs.empty()) make_speedup_table(comparison);
 }
 
 /// From a worker, or from Nsight Compute.
 void replies(std::string_view text) {
   profiling::parse_counters(std::string{text});
+  if (protocol::decode_source(text)) return;
   const protocol::Reply reply = protocol::decode_reply(text);
   if (const auto* const trace = std::get_if<profiling::Trace>(&reply)) {
     make_trace_table(*trace);

@@ -50,7 +50,7 @@ def test_no_kernel_is_misjudged(ksweep, scenario, language, level):
         # Few samples, but a budget of which a tenth holds all the repeats.
         flags = f"--check {level} --seed {seed} --budget 500ms --samples 2 --cases {listed.name}"
         ksweep.start(
-            "run", f"{code}:{scenario}", "-o", ksweep.again().output, *flags.split()
+            "run", f"{code}:{scenario}", "-o", ksweep.anew().output, *flags.split()
         ).communicate()
         cases = {case["case"]["kernel"]: case for case in ksweep.cases()}
         assert len(cases) == len(rows) > 30

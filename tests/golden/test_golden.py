@@ -24,15 +24,15 @@ VARYING = re.compile(
     r"|contended"
     r"|created|provenance|environments|inputs"
 )
+#: Those that are there or not, by the build, the environment and what a worker has imported so far.
+OCCASIONAL = re.compile(r"cupti|sources|packages|git_commit|[A-Z]+_[A-Z_\d]+")
 
 
 def masked(value, varies=False):
     if isinstance(value, dict):
-        # Which facts a provenance has depends on the build.
         items = value.items()
-        return {
-            k: masked(v, varies or bool(VARYING.fullmatch(k))) for k, v in items if k != "cupti"
-        }
+        kept = ((k, v) for k, v in items if not OCCASIONAL.fullmatch(k))
+        return {k: masked(v, varies or bool(VARYING.fullmatch(k))) for k, v in kept}
     if isinstance(value, list):
         return [masked(item, varies) for item in (value[:1] if varies else value)]
     if isinstance(value, str) and not varies:

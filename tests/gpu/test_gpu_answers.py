@@ -71,3 +71,24 @@ def test_tf32_off_holds_whatever_the_file_has_set(ksweep):
     )
     ksweep.run("rounding.py", tf32="off,on")
     assert ksweep.column("on") == [0, 3]
+
+
+def test_a_cuda_function_is_an_impl(ksweep):
+    ksweep.write(
+        "neg.cu",
+        """#include <ATen/ops/empty_like.h>
+        #include <c10/cuda/CUDAStream.h>
+        __global__ void saxpy(long n, float a, const float* x, const float* y, float* out) {
+          const long i = blockIdx.x * blockDim.x + threadIdx.x;
+          if (i < n) out[i] = a * x[i] + y[i];
+        }
+        at::Tensor neg(const at::Tensor& x) {
+          at::Tensor out = at::empty_like(x);
+          saxpy<<<(x.numel() + 127) / 128, 128, 0, c10::cuda::getCurrentCUDAStream()>>>(
+              x.numel(), -2, x.data_ptr<float>(), x.data_ptr<float>(), out.data_ptr<float>());
+          return out;
+        }""",
+    )
+    ksweep.run("aten::neg", "--args", "randn(1000)", "--impl", "mine=neg.cu")
+    found = [(c["outcome"], c["checked"], c["method"][:5]) for c in ksweep.cases()]
+    assert found == [("ok", True, "cuda_")] * 2

@@ -59,6 +59,6 @@ def test_a_lost_gpu_is_retired_and_no_case_is_blamed(ksweep, simulate):
 
     (ksweep.directory / "lost-1").unlink()
     ksweep.device, setup = "cuda:1", setup.replace("device.index == 1", "n == 3")
-    result = ksweep.again().run("--stmt=x + n", "--setup", setup, n="1..4", status=2)
+    result = ksweep.anew().run("--stmt=x + n", "--setup", setup, n="1..4", status=2)
     assert "busy or unavailable" in result.stderr
     assert ksweep.column("outcome") == ["ok", "ok", "pending", "pending"]

@@ -94,7 +94,7 @@ def test_a_plot_of_cold_over_warm_claims_neither(ksweep):
 def test_work_on_the_host_alone_never_reads_as_nothing(ksweep):
     ksweep.run("--stmt=sum(range(1000))")
     assert ksweep.column("method") == ["cuda_events"]
-    ksweep.again().run("--stmt=sum(range(1000))", "--method", "cupti")
+    ksweep.anew().run("--stmt=sum(range(1000))", "--method", "cupti")
     assert ksweep.column("outcome") == ["skipped"]
 
 

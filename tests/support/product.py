@@ -52,10 +52,16 @@ class Product:
             words += ["-a", f"{name.rstrip('_')}={values}"]
         return [*words, *flags]
 
-    def again(self):
+    def anew(self):
         """The same, with a new directory for the next run."""
         self.output = self.output.with_name(self.output.name + "_")
         return self
+
+    def write(self, name, text):
+        path = self.directory / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+        return path
 
     def run(self, what, *flags, status=0, **axes):
         return self(*self.arguments(what, *flags, **axes), status=status)
@@ -80,6 +86,12 @@ class Product:
     def journal(self):
         lines = (self.output / "journal.jsonl").read_text().splitlines()
         return [json.loads(line)["record"] for line in lines]
+
+    def timed(self):
+        """The records of every journal, in the order in which they were made."""
+        lines = [p.read_text().splitlines()[1:] for p in self.output.glob("journal*.jsonl")]
+        records = [json.loads(line)["record"] for own in lines for line in own]
+        return sorted(records, key=lambda record: record["ended_ns"])
 
     def processes(self):
         mark = f"TEST_MARK={self.env['TEST_MARK']}".encode()

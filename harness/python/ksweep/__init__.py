@@ -10,4 +10,14 @@ from ksweep._results import load
 from ksweep._run import run
 from ksweep._scenario import Skip, Workload, scenario
 
-__all__ = ["Error", "Skip", "Workload", "compare", "householder_product", "load", "plot", "run", "scenario"]
+__all__ = [
+    "Error",
+    "Skip",
+    "Workload",
+    "compare",
+    "householder_product",
+    "load",
+    "plot",
+    "run",
+    "scenario",
+]

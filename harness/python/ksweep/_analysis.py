@@ -45,7 +45,10 @@ def compare(
         found = json.loads(Path(folder, "pairs.json").read_bytes())
     rows = []
     for pair in found.pop("pairs"):
-        case = {f"{axis}_axis" if axis in pair.keys() - {"case"} else axis: value for axis, value in pair.pop("case").items()}
+        case = {
+            f"{axis}_axis" if axis in pair.keys() - {"case"} else axis: value
+            for axis, value in pair.pop("case").items()
+        }
         rows.append(case | pair)
     frame = pandas.DataFrame(rows).astype(dict.fromkeys(FIGURES, float))
     frame.attrs = found

@@ -85,7 +85,12 @@ def _by_value(function: Any) -> Iterator[None]:
     registered = cloudpickle.list_registry_pickle_by_value()
     with contextlib.ExitStack() as stack:
         path = getattr(module, "__file__", None) or ""
-        if module and path.endswith(".py") and _is_users(path) and module.__name__ not in registered:
+        if (
+            module
+            and path.endswith(".py")
+            and _is_users(path)
+            and module.__name__ not in registered
+        ):
             cloudpickle.register_pickle_by_value(module)
             stack.callback(cloudpickle.unregister_pickle_by_value, module)
         yield
@@ -123,7 +128,9 @@ def save(function: Any, name: str, folder: Path) -> str:
         _write(script.with_suffix(".pickle"), pickle.dumps(context, 4) + payload.getvalue())
         _write(script, SCRIPT.format(fingerprint=fingerprint, name=name).encode())
     except OSError as error:
-        raise Error(f"cannot write {script.parent}: {error.strerror}; give another output") from None
+        raise Error(
+            f"cannot write {script.parent}: {error.strerror}; give another output"
+        ) from None
     return f"{script}:{name}"
 
 
@@ -136,5 +143,7 @@ def restore(script: str) -> Any:
                 "put it in a file"
             )
         sys.path[:0] = [path for path in paths if path not in sys.path]
-        linecache.cache.update({name: (0, None, text, name) for name, text in lines.items() if text})
+        linecache.cache.update(
+            {name: (0, None, text, name) for name, text in lines.items() if text}
+        )
         return pickle.load(file)

@@ -20,7 +20,9 @@ def _numbered_alike(runs: list[Dataset], axis: str) -> tuple[list[Dataset], dict
     """Equal drawn or listed cases get equal numbers. Also returns the columns of them all."""
     names = _columns(runs[1], axis)
     if names != _columns(runs[0], axis):
-        raise Error(f"the runs' cases have the columns {_columns(runs[0], axis)} and {names}; give both the same ones")
+        raise Error(
+            f"the runs' cases have the columns {_columns(runs[0], axis)} and {names}; give both the same ones"
+        )
     numbers: dict[tuple[Any, ...], int] = {}
     renumbered = []
     for data in runs:
@@ -61,7 +63,11 @@ def join_runs(old: Dataset, new: Dataset) -> Dataset:
     fillers = {name: _filler(v) for data in runs for name, v in data.data_vars.items()}
     for i, data in enumerate(runs):
         data = data.reindex(values, fill_value=fillers).transpose(*dims)
-        absent = {n: xarray.full_like(data.time_ms, fill, type(fill) if fill != "" else object) for n, fill in fillers.items() if n not in data}
+        absent = {
+            n: xarray.full_like(data.time_ms, fill, type(fill) if fill != "" else object)
+            for n, fill in fillers.items()
+            if n not in data
+        }
         runs[i] = data.assign(absent).expand_dims(run=[("old", "new")[i]])
     joined = xarray.concat(runs, "run", join="exact").assign_coords(columns)
     facts = [data.attrs.get("provenance", {}) for data in (old, new)]

@@ -67,7 +67,9 @@ def _check(request: Request) -> None:
     if maps_a_pair + (request.kind not in ("", "heat", "scatter")) > 1:
         raise Error("--ratio, --difference and --kind each choose the figure; give one of them")
     if request.speedup and (maps_a_pair or request.value or request.kind in ("winner", "roofline")):
-        raise Error("--speedup draws times as curves, heat or scatter; leave out --ratio, --difference, --value and any other --kind")
+        raise Error(
+            "--speedup draws times as curves, heat or scatter; leave out --ratio, --difference, --value and any other --kind"
+        )
 
 
 def _chosen_cases(run: Any, new: Any, request: Request) -> Dataset:
@@ -99,7 +101,9 @@ def render(request: Request, extension: str) -> bytes:
         try:
             figures.append(draw(data, each))
         except Error as error:
-            if request != Request(request.path, request.output, select=request.select, new=request.new):
+            if request != Request(
+                request.path, request.output, select=request.select, new=request.new
+            ):
                 raise
             remarks.append(f"A figure is left out: {error}.")
     return make_report(data, figures, remarks).encode()

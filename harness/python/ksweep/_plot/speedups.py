@@ -18,7 +18,9 @@ def _axis_of(data: Dataset, request: Request) -> str:
     if len(axes) > 1:
         raise Error(f"'{wanted}' fits {' and '.join(axes)}; choose with --over")
     if not axes:
-        raise Error(f"--speedup '{wanted}' must be a value of an axis: {view.choices(data, view.varying(data))}")
+        raise Error(
+            f"--speedup '{wanted}' must be a value of an axis: {view.choices(data, view.varying(data))}"
+        )
     return axes[0]
 
 

@@ -145,7 +145,12 @@ class Page:
         device = [facts["device_name"]] if "device_name" in facts else []
         if facts.get("device", "").startswith("cuda") and not data.attrs.get("names_cache"):
             device.append("warm caches")
-        lines = [f"{data.attrs['scenario']}: {title}", ", ".join([*fixed, *device]), note, data.attrs.get("note")]
+        lines = [
+            f"{data.attrs['scenario']}: {title}",
+            ", ".join([*fixed, *device]),
+            note,
+            data.attrs.get("note"),
+        ]
         width = int(13 * self.figure.get_figwidth())
         self.figure.suptitle(
             "\n".join(textwrap.fill(line, width) for line in lines if line), fontsize=10

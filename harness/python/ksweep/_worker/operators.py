@@ -37,7 +37,12 @@ def _scaled_mm(a: Any, b: Any, scale_a: Any, scale_b: Any, *rest: Any, **named: 
 
 
 def operator_workload(
-    call: Message, dtype: Any, device: Any, differentiates: bool, impl: Callable[..., Any] | None, positional: bool
+    call: Message,
+    dtype: Any,
+    device: Any,
+    differentiates: bool,
+    impl: Callable[..., Any] | None,
+    positional: bool,
 ) -> Workload:
     """`impl` is timed in the operator's place, with its arguments: all by position if `positional`."""
     name, _, overload_name = call["name"].partition(".")

@@ -123,7 +123,9 @@ class Sources:
             if (folder := _owner(site, relative)) is None:
                 return False
             if "/" not in relative or Path(*top, "__init__.py").exists():
-                self._packages.add(top)  # Which several packages would share if it were a namespace.
+                self._packages.add(
+                    top
+                )  # Which several packages would share if it were a namespace.
             if not folder.name.startswith("torch-"):  # The provenance has its version.
                 self._announce(_package_source(folder))
         return True

@@ -1,5 +1,5 @@
-// What `--impl NAME=FILE.cpp` compiles, with that file included before it. It registers the function
-// KSWEEP_IMPL as the operator ksweep_impl::call. It is no part of the SDK.
+// What `--impl NAME=FILE.cpp` compiles, with that file included before it. It registers the
+// function KSWEEP_IMPL as the operator ksweep_impl::call. It is no part of the SDK.
 
 #include <ATen/core/Tensor.h>
 #include <torch/library.h>

@@ -1,5 +1,5 @@
-// Takes the place of PyTorch's header in a file given to --impl, so that an extension compiles as it
-// is, without Python's headers. Its PYBIND11_MODULE is never instantiated.
+// Takes the place of PyTorch's header in a file given to --impl, so that an extension compiles as
+// it is, without Python's headers. Its PYBIND11_MODULE is never instantiated.
 
 #pragma once
 

@@ -1,0 +1,117 @@
+"""A run never goes on, or shows its old times, after its code has changed."""
+
+import json
+import subprocess
+
+import pytest
+
+GOOD, BAD = "def f(x): return -x\n", "def f(x): return +x\n"  # Of one size, as a .pyc would miss.
+SCENARIO = """
+import ksweep, torch
+{top}
+def s(n=4):
+    {inside}
+    return ksweep.Workload(f, (torch.randn(n),), torch.neg)
+"""
+BY_PATH = """from importlib.util import module_from_spec, spec_from_file_location as find
+    spec = find("any", "lib/mine/k.py"); m = module_from_spec(spec); spec.loader.exec_module(m); f = m.f"""
+WAYS = {
+    "top": (["s.py"], "from mine.k import f", "pass"),
+    "inside": (["s.py"], "", "from mine.k import f"),
+    "by_path": (["s.py"], "", BY_PATH),
+    "impl": (["s.py", "--impl", "a=a.py:f"], "f = torch.neg", "pass"),
+    "setup": (["--setup", "from mine.k import f", "--stmt", "assert f(1) < 0"], "", "pass"),
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_an_edited_module_is_named_and_timed_by_again(ksweep, way):
+    what, top, inside = WAYS[way]
+    ksweep.env["PYTHONPATH"] = str(ksweep.directory / "lib")
+    ksweep.env.pop("PYTHONDONTWRITEBYTECODE", None)
+    ksweep.write("s.py", SCENARIO.format(top=top, inside=inside))
+    ksweep.write("a.py", "from mine.k import f")
+    module = ksweep.write("lib/mine/k.py", GOOD)
+    ksweep.run(*what)
+    assert "Nothing to run: these results are from 20" in ksweep.run(*what).stderr
+
+    module.write_text(BAD)
+    refusal = ksweep.refusal(*ksweep.arguments(*what))
+    assert f"{module} has changed" in refusal
+    assert "--again" in refusal
+    ksweep.run(*what, "--again", status=1)
+    assert ksweep.column("outcome")[-1] == ("error" if way == "setup" else "wrong")
+
+
+def test_a_module_that_crashed_its_worker_is_known(ksweep):
+    ksweep.write("s.py", SCENARIO.format(top="", inside="from k import f"))
+    ksweep.write("k.py", "import os; os.abort()")
+    ksweep.run("s.py", status=1)
+    ksweep.write("k.py", GOOD)
+    assert "k.py has changed" in ksweep.refusal(*ksweep.arguments("s.py"))
+
+
+def install(ksweep, version):
+    site = ksweep.directory / "site-packages"
+    for old in site.glob("*.dist-info"):
+        subprocess.run(["rm", "-r", old], check=True)
+    ksweep.write(site / "k.py", GOOD)
+    info = site / f"fast_kernels-{version}.dist-info"
+    ksweep.write(info / "METADATA", f"Name: fast-kernels\nVersion: {version}\n")
+    ksweep.write(info / "RECORD", "k.py,,\n")
+    ksweep.env["PYTHONPATH"] = str(site)
+
+
+def test_provenance_has_packages_variables_and_the_commit(ksweep):
+    install(ksweep, "1.0")
+    ksweep.env |= {"TRITON_INTERPRET": "1", "TORCH_HUB_TOKEN": "secret"}
+    ksweep.write("s.py", SCENARIO.format(top="", inside="from k import f"))
+    git = ["git", "-C", ksweep.directory, "-c", "user.name=t", "-c", "user.email=t@t.invalid"]
+    subprocess.run([*git, "init", "-q"], check=True)
+    subprocess.run([*git, "commit", "-q", "--allow-empty", "-m", "Begin"], check=True)
+    ksweep.run("s.py")
+    facts = json.loads(ksweep.export("run.json").read_text())["meta"]["provenance"]
+    assert "fast-kernels 1.0" in facts["packages"].split(", ")
+    assert facts["TRITON_INTERPRET"] == "1"
+    assert "TORCH_HUB_TOKEN" not in facts
+    assert facts["git_commit"] == subprocess.check_output([*git, "rev-parse", "HEAD"], text=True)[:-1]
+
+    install(ksweep, "1.1")
+    assert "fast-kernels was 1.0, now 1.1" in ksweep.refusal(*ksweep.arguments("s.py"))
+    del ksweep.env["TRITON_INTERPRET"]
+    assert "TRITON_INTERPRET was 1, now unset" in ksweep.refusal(*ksweep.arguments("s.py"))
+
+
+def test_a_rebuilt_library_is_named(ksweep):
+    def build(number):
+        source = ksweep.write("k.cpp", f'extern "C" int f() {{ return {number}; }}')
+        subprocess.run(["c++", "-shared", source, "-o", ksweep.directory / "k.so"], check=True)
+
+    what = ("--setup", "import ctypes; f = ctypes.CDLL('./k.so').f", "--stmt", "f()")
+    build(1)
+    ksweep.run(*what)
+    ksweep.run(*what)
+    build(2)
+    assert "k.so has changed" in ksweep.refusal(*ksweep.arguments(*what))
+
+
+def test_the_header_of_an_extension_that_the_script_compiles_is_named(ksweep):
+    ksweep.env["TORCH_EXTENSIONS_DIR"] = str(ksweep.directory / "extensions")
+    ksweep.write("k.cpp", '#include "k.h"\nint f() { return number; }')
+    header = ksweep.write("k.h", "const int number = 1;")
+    inside = "f = torch.neg; load('k', ['k.cpp'], is_python_module=False)"
+    top = "from torch.utils.cpp_extension import load"
+    ksweep.write("s.py", SCENARIO.format(top=top, inside=inside))
+    ksweep.run("s.py")
+    ksweep.run("s.py")
+    header.write_text("const int number = 2;")
+    assert f"{header} has changed" in ksweep.refusal(*ksweep.arguments("s.py"))
+
+
+def test_an_edit_during_a_run_stops_it(ksweep):
+    inside = f"from k import f; n == 2 and open('k.py', 'w').write({BAD!r})"
+    ksweep.write("s.py", SCENARIO.format(top="", inside=inside))
+    ksweep.write("k.py", GOOD)
+    result = ksweep.run("s.py", "--isolate", n="1,2,3", status=2)
+    assert "k.py has changed during the run" in result.stderr
+    assert ksweep.column("outcome") == ["ok", "ok", "pending"]
