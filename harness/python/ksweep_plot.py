@@ -1,11 +1,15 @@
 """Starts `ksweep plot`. Running this file puts the `ksweep` package beside it on sys.path."""
 
+import gc
 import json
+import os
 import sys
 
 from ksweep import Error
 
 if __name__ == "__main__":
+    # Collecting garbage, during the imports and at the exit, would take a third of the time.
+    gc.disable()
     try:
         from ksweep._plot.main import plot
         from ksweep._plot.view import Request
@@ -18,3 +22,4 @@ if __name__ == "__main__":
     except Error as error:
         print(f"ksweep: {error}", file=sys.stderr)
         sys.exit(2)
+    os._exit(0)

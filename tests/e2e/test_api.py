@@ -47,7 +47,9 @@ def test_a_closure_runs_without_a_directory(tmp_path, monkeypatch):
     with pytest.raises(package.Error, match="the whole of what run"):
         package.compare(data.sel(n=[4]))
 
-    figure = package.plot(data.sel(threads=1), speedup="original", select={"impl": ["original", "good"]})
+    figure = package.plot(
+        data.sel(threads=1), speedup="original", select={"impl": ["original", "good"]}
+    )
     assert isinstance(figure, Figure)
     assert any(good.speedup == pytest.approx(line.get_ydata()[-1]) for line in figure.axes[0].lines)
 
@@ -60,6 +62,22 @@ def test_a_changed_closure_is_refused_and_an_equal_one_resumes(tmp_path):
     new = package.run(scaled(3.0), tmp_path, again=True, **BRIEF)
     assert package.compare(old, new).verdict.tolist() == ["failing"]
     assert package.compare(new, old).verdict.tolist() == ["no baseline"]
+
+
+def test_a_triton_kernel_for_a_gpu_arrives_with_its_source(monkeypatch):
+    monkeypatch.delenv("TRITON_INTERPRET", raising=False)
+    triton = pytest.importorskip("triton")
+
+    @triton.jit(do_not_specialize=["n"])
+    def kernel(n):
+        return n + 17
+
+    def inspected():
+        assert kernel.src == "def kernel(n):\n    return n + 17\n"
+        assert kernel.params[0].do_not_specialize
+        return int
+
+    assert package.run(inspected, **BRIEF).evidence.item() == ""
 
 
 def test_cases_are_a_list_or_a_frame_and_two_runs_are_drawn_by_their_values():
@@ -151,7 +169,7 @@ impls = {"triton": with_triton, "segfault": lambda x: ctypes.string_at(0), "thro
 data = ksweep.run(double, axes={"n": [8, 100]}, impl=impls, device="cpu", budget="1ms")
 assert data.outcome.sel(n=100).values.ravel().tolist() == ["ok", "ok", "crash", "error"], data.evidence.values
 assert data.checked.sel(impl="triton").all()
-assert 'ValueError("from" + " a cell")' in data.evidence.sel(impl="throws", n=8).item()
+assert 'ValueError("from" + " a cell")' in data.evidence.sel(impl="throws", n=8).item(), data.evidence.values
 assert "triton" in data.attrs["provenance"]["packages"]
 ksweep.plot(data, speedup="original")
 """

@@ -20,7 +20,7 @@ WAYS = {
     "inside": (["s.py"], "", "from mine.k import f"),
     "by_path": (["s.py"], "", BY_PATH),
     "impl": (["s.py", "--impl", "a=a.py:f"], "f = torch.neg", "pass"),
-    "setup": (["--setup", "from mine.k import f", "--stmt", "assert f(1) < 0"], "", "pass"),
+    "setup": (["--setup=from mine.k import f", "--stmt", "assert f(1) < 0"], "", "pass"),
 }
 
 
@@ -74,7 +74,9 @@ def test_provenance_has_packages_variables_and_the_commit(ksweep):
     assert "fast-kernels 1.0" in facts["packages"].split(", ")
     assert facts["TRITON_INTERPRET"] == "1"
     assert "TORCH_HUB_TOKEN" not in facts
-    assert facts["git_commit"] == subprocess.check_output([*git, "rev-parse", "HEAD"], text=True)[:-1]
+    assert (
+        facts["git_commit"] == subprocess.check_output([*git, "rev-parse", "HEAD"], text=True)[:-1]
+    )
 
     install(ksweep, "1.1")
     assert "fast-kernels was 1.0, now 1.1" in ksweep.refusal(*ksweep.arguments("s.py"))
@@ -87,7 +89,7 @@ def test_a_rebuilt_library_is_named(ksweep):
         source = ksweep.write("k.cpp", f'extern "C" int f() {{ return {number}; }}')
         subprocess.run(["c++", "-shared", source, "-o", ksweep.directory / "k.so"], check=True)
 
-    what = ("--setup", "import ctypes; f = ctypes.CDLL('./k.so').f", "--stmt", "f()")
+    what = ("--setup=import ctypes; f = ctypes.CDLL('./k.so').f", "--stmt", "f()")
     build(1)
     ksweep.run(*what)
     ksweep.run(*what)

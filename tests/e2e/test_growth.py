@@ -49,7 +49,10 @@ def test_more_draws_rows_and_replicates(ksweep):
 
 
 def test_one_more_impl_runs_alone(ksweep):
-    ksweep.write("s.py", "import ksweep, torch\ndef s(): return ksweep.Workload(torch.neg, torch.ones(4), torch.neg)")
+    ksweep.write(
+        "s.py",
+        "import ksweep, torch\ndef s(): return ksweep.Workload(torch.neg, torch.ones(4), torch.neg)",
+    )
     ksweep.write("k.py", "def f(x): return -x")
     ksweep.run("s.py")
     assert [case["impl"] for case in new_cases(ksweep, "s.py", "--impl", "a=k.py")] == ["a"]
@@ -59,7 +62,7 @@ def test_one_more_impl_runs_alone(ksweep):
 
 
 def test_a_larger_budget_retimes_the_unsteady_cases_once(ksweep):
-    what = ("--setup", "import time", "--stmt", "time.sleep(n / 1000)")
+    what = ("--setup=import time", "--stmt", "time.sleep(n / 1000)")
     assert "larger --budget" in ksweep.run(*what, n=5).stdout
     assert new_cases(ksweep, *what, n=5) == []
     assert len(new_cases(ksweep, *what, "--budget", "100ms", n=5)) == 1
@@ -81,7 +84,9 @@ def test_any_commands_and_shards_time_each_case_once(ksweep, seed):
         texts = {name: ",".join(map(str, values)) for name, values in axes.items()}
         count = dice.randint(1, 3)
         for index in dice.sample(range(count), count):
-            ksweep.run("--stmt=a, b", "--env", f"e={INSTANT}", "--shard", f"{index}/{count}", **texts)
+            ksweep.run(
+                "--stmt=a, b", "--env", f"e={INSTANT}", "--shard", f"{index}/{count}", **texts
+            )
     assert sorted((r["case"]["a"], r["case"]["b"]) for r in ksweep.timed()) == sorted(asked)
     outcomes = {(c["case"]["a"], c["case"]["b"]): c["outcome"] for c in ksweep.cases()}
     assert {case for case, outcome in outcomes.items() if outcome == "ok"} == asked

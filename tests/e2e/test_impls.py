@@ -131,7 +131,10 @@ def test_a_cpp_function_races_python_and_its_own_earlier_copy(ksweep):
     ksweep.anew().run(*what[:4], "--impl=py=python.py", *flags)
     ksweep("compare", ksweep.output, "-o", "pairs.json")
     pairs = json.loads((ksweep.directory / "pairs.json").read_text())["pairs"]
-    assert [(p["arm"], p["replicates"], p["note"]) for p in pairs] == [("new", 2, ""), ("py", 2, "")]
+    assert [(p["arm"], p["replicates"], p["note"]) for p in pairs] == [
+        ("new", 2, ""),
+        ("py", 2, ""),
+    ]
 
     ksweep.write("new/factor.h", "const int factor = 5;")
     refusal = ksweep.run(*what[:4], "--impl=py=python.py", *flags, status=2).stderr
@@ -143,7 +146,7 @@ def test_an_extension_joins_a_cpp_scenario_as_it_is(ksweep):
     ksweep.write(
         "exp.cpp",
         """#include <torch/extension.h>
-        torch::Tensor forward(torch::Tensor x) { return torch::matrix_exp(x); }
+        torch::Tensor forward(torch::Tensor x) { return torch::matrix_exp(x - x.mT()); }
         PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("forward", &forward, py::arg("x")); }""",
     )
     ksweep.run("matrix_exp", "--impl", "mine=exp.cpp", b=1, d=4)
@@ -151,6 +154,9 @@ def test_an_extension_joins_a_cpp_scenario_as_it_is(ksweep):
 
 
 def test_a_cpp_file_of_several_functions_needs_a_name(ksweep):
-    ksweep.write("k.cpp", "at::Tensor f(at::Tensor x) { return x; }\nat::Tensor g(at::Tensor x) { return x; }")
+    ksweep.write(
+        "k.cpp",
+        "at::Tensor f(at::Tensor x) { return x; }\nat::Tensor g(at::Tensor x) { return x; }",
+    )
     assert "with one of f, g" in ksweep.refusal(*ksweep.arguments("matmul", "--impl", "a=k.cpp"))
     assert "no function h" in ksweep.refusal(*ksweep.arguments("matmul", "--impl", "a=k.cpp:h"))

@@ -10,6 +10,7 @@
 #include "harness/cases/scenario_rules.h"
 #include "harness/cases/shards.h"
 #include "harness/compare/junit.h"
+#include "harness/compare/speedups.h"
 #include "harness/compare/tables.h"
 #include "harness/core/errors.h"
 #include "harness/core/json.h"
@@ -20,7 +21,6 @@
 #include "harness/report/report.h"
 #include "harness/report/trace_report.h"
 #include "profiling/nsight/counters.h"
-#include "harness/compare/speedups.h"
 
 namespace {
 

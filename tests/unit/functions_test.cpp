@@ -12,18 +12,28 @@ using ::testing::IsEmpty;
 
 constexpr std::string_view code = R"cpp(
 #define BODY(x) \
-  at::Tensor in_a_macro(at::Tensor x) { return x; }
-/* at::Tensor in_a_comment(at::Tensor x) { */
-const char* text = "at::Tensor in_text(at::Tensor x) {";
-at::Tensor declared(at::Tensor x);
-static at::Tensor hidden(at::Tensor x) { return x; }
-template <typename T> at::Tensor generic(at::Tensor x) { return x; }
-struct Holder { at::Tensor member(at::Tensor x) { return x; } };
-__global__ void kernel(float* x) { x[1'000] = '}'; }
-namespace a::b {
-std::vector<torch::Tensor> inner(const torch::Tensor& x, int n = 1) { return {x}; }
-}
-at::Tensor outer(at::Tensor x) { if (x.dim()) { return x; } return x; }
+    at::Tensor in_a_macro(at::Tensor x) { return x; }
+  /* at::Tensor in_a_comment(at::Tensor x) { */
+  const char* text = "at::Tensor in_text(at::Tensor x) {";
+  at::Tensor declared(at::Tensor x);
+  static at::Tensor hidden(at::Tensor x) { return x; }
+  template <typename T>
+  at::Tensor generic(at::Tensor x) {
+    return x;
+  }
+  struct Holder {
+    at::Tensor member(at::Tensor x) { return x; }
+  };
+  __global__ void kernel(float* x) { x[1'000] = '}'; }
+  namespace a::b {
+  std::vector<torch::Tensor> inner(const torch::Tensor& x, int n = 1) { return {x}; }
+  }  // namespace a::b
+  at::Tensor outer(at::Tensor x) {
+    if (x.dim()) {
+      return x;
+    }
+    return x;
+  }
 )cpp";
 
 TEST(Functions, AreThoseOverTensorsThatAnotherFileCouldCall) {

@@ -7,6 +7,7 @@ import hashlib
 import importlib
 import io
 import linecache
+import marshal
 import os
 import pickle
 import sys
@@ -49,6 +50,7 @@ class _Pickler(cloudpickle.Pickler):
         kind = type(value)
         if kind is types.CodeType:
             self.lines[value.co_filename] = linecache.getlines(value.co_filename)
+            return marshal.loads, (marshal.dumps(value),)  # cloudpickle would drop the file's name.
         # These hold locks and compiled code, and are made again from their Python function.
         if kind.__name__ in ("JITFunction", "InterpretedFunction") and "triton" in kind.__module__:
             if not _is_users(value.fn.__code__.co_filename):
@@ -70,9 +72,10 @@ class _Fingerprinter(_Pickler):
         if type(value) is types.CodeType:
             names = (value.co_names, value.co_varnames, value.co_freevars, value.co_cellvars)
             shape = (value.co_argcount, value.co_kwonlyargcount, value.co_flags)
-            return [value.co_code, repr((names, shape)), *value.co_consts]
+            handlers = getattr(value, "co_exceptiontable", b"")
+            return [value.co_code + handlers, repr((names, shape)), *value.co_consts]
         if type(value).__name__ in ("TypedStorage", "UntypedStorage"):  # Or it goes by its address.
-            torch, storage = sys.modules["torch"], value.untyped().cpu()
+            torch, storage = sys.modules["torch"], getattr(value, "_untyped_storage", value).cpu()
             content = torch.empty(0, dtype=torch.uint8).set_(storage).numpy()
             return [str(getattr(value, "dtype", "")), hashlib.sha256(content).digest()]
         return None
