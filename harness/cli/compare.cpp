@@ -26,6 +26,12 @@ std::string extension_of(const std::string& path) {
   return lower(std::filesystem::path{path}.extension().string());
 }
 
+/// If not, the version was started for the sake of its arms, and not for a change in the code.
+bool is_timed_alike(const Header& before, const Header& after) {
+  return before.plan.settings.compare == after.plan.settings.compare &&
+         has_cpp_worker(before) == has_cpp_worker(after);
+}
+
 Comparison make_comparison(const CompareOptions& options, std::optional<double> allowed) {
   const Results first = load_run(options.directories.at(0));
   const Settings& settings = first.header.plan.settings;
@@ -43,7 +49,9 @@ Comparison make_comparison(const CompareOptions& options, std::optional<double> 
     if (axis.empty() && first.grid().find(name)->values.size() > 1) axis = name;
   }
   const bool wants_arms = !options.axis.empty() || (options.speedup && !axis.empty());
-  if (const auto earlier = previous_version(options.directories[0]); earlier && !wants_arms) {
+  const auto earlier = previous_version(options.directories[0]);
+  if (earlier && !wants_arms &&
+      (axis.empty() || is_timed_alike(load_header(*earlier), first.header))) {
     tell(fmt::format("old is {}, and new is {}", earlier->string(), options.directories[0]));
     return compare::across_runs(load_run(*earlier), first, rules);
   }

@@ -82,6 +82,16 @@ fs::path default_directory(const Plan& plan, bool again) {
   }
 }
 
+void require_no_lone_tensors(const RunDirectory& directory) {
+  // In this order, since another shard may be writing both.
+  if (fs::exists(directory.tensors()) && !stored_plan(directory.path())) {
+    throw InputError(
+        "{} has no journal beside it and would be overwritten; move it, or give -o another "
+        "directory",
+        directory.tensors().string());
+  }
+}
+
 std::string reason_to_start_anew(const fs::path& directory, const Plan& plan) {
   const std::optional<Plan> stored = stored_plan(directory);
   if (!stored) return "";
@@ -102,15 +112,7 @@ void start_anew(const fs::path& directory, const std::string& reason) {
 
 JournalContents continue_run(const RunDirectory& directory, const Header& header, Pool& pool,
                              const std::optional<std::string>& anew) {
-  // Looked for first, since another shard may write both while the journals are being read.
-  const bool had_tensors = fs::exists(directory.tensors());
   JournalContents stored = find_run(directory.path(), Samples::drop);
-  if (!stored.results && had_tensors) {
-    throw InputError(
-        "{} has no journal beside it and would be overwritten; move it, or give -o "
-        "another directory",
-        directory.tensors().string());
-  }
   if (!stored.results) return stored;
   try {
     if (!anew || is_awaited(stored, header)) {

@@ -9,6 +9,9 @@ namespace ksweep::cli {
 /// runs/NAME, or the first of runs/NAME-2, runs/NAME-3 and so on that holds no other sweep.
 std::filesystem::path default_directory(const Plan& plan, bool again);
 
+/// Throws InputError if the directory has a results.pth that no journal could make again.
+void require_no_lone_tensors(const RunDirectory& directory);
+
 /// Why the run must be timed anew for this plan, if it must and that is what the plan asks for.
 /// Throws InputError if the plan can neither continue the run nor does that. It reads no record.
 std::string reason_to_start_anew(const std::filesystem::path& directory, const Plan& plan);

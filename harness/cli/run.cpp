@@ -168,14 +168,20 @@ bool has_a_fault(const Results& results, const std::vector<Cell>& cells) {
   });
 }
 
-void tell_of_age(const Results& results, bool failed) {
+void tell_of_age(const Results& results) {
   Nanos latest{};
-  for (const auto& [index, record] : results.records) latest = std::max(latest, record.ended);
+  std::set<std::string> failures;
+  for (const auto& [index, record] : results.records) {
+    latest = std::max(latest, record.ended);
+    if (record.outcome != Outcome::ok && record.outcome != Outcome::skipped)
+      failures.insert(to_text(record.outcome));
+  }
   if (latest == Nanos{}) return;  // A shard may have no case.
+  const std::string retry = join({failures.begin(), failures.end()}, ",");
   tell(
       fmt::format("Nothing to run: these results are from {:%F %R} UTC. --again times them anew{}.",
                   fmt::gmtime(static_cast<std::time_t>(latest / std::chrono::seconds{1})),
-                  failed ? ", and --retry wrong,error,crash only the failed ones" : ""));
+                  retry.empty() ? "" : ", and --retry " + retry + " only the failed ones"));
 }
 
 void print_report(const Results& results, const RunDirectory& directory) {
@@ -229,6 +235,10 @@ int run(const RunOptions& options) {
   const RunDirectory directory{output, run.shard};
   if (options.output.empty()) tell("Results go to " + output.string());
   repair_versions(output);
+  {
+    const Descriptor steady = lock_version(output, /*alone=*/false);
+    require_no_lone_tensors(directory);
+  }
   std::optional<std::string> anew = options.again ? "" : reason_to_start_anew(output, plan);
   if (!options.again && anew->empty()) anew.reset();
   Pools pools = open_pools(plan, run.calls, run.jobs, output, interrupts, std::move(run.describer));
@@ -262,7 +272,7 @@ int run(const RunOptions& options) {
     print(fmt::format("Shard {}/{} is finished. The run has {}.\n", run.shard.index,
                       run.shard.count, results.counts().text()));
   }
-  if (!ran) tell_of_age(results, failed);
+  if (!ran) tell_of_age(results);
   return failed ? 1 : 0;
 }
 

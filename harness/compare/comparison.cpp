@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include <regex>
 #include "harness/core/errors.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
@@ -123,11 +124,16 @@ std::string difference_of_inputs(const Pair& pair, bool by_value) {
 
 std::string describe_versions(const Header& header) {
   std::vector parts{describe_torch(header)};
-  for (const auto& [key, name] : {std::pair{"cuda", "CUDA "},
-                                  {"driver", "driver "},
-                                  {"packages", ""},
-                                  {"ksweep", "ksweep "}}) {
+  for (const auto& [key, name] :
+       {std::pair{"cuda", "CUDA "}, {"driver", "driver "}, {"ksweep", "ksweep "}}) {
     if (header.provenance.contains(key)) parts.push_back(name + header.provenance.at(key));
+  }
+  // PyTorch imports these for itself, and they compute nothing.
+  static const std::regex idle{
+      "(cloudpickle|filelock|fsspec|jinja2|markupsafe|mpmath|networkx|packaging|setuptools|sympy|"
+      "tqdm|typing.extensions) .*|unknown"};
+  for (const std::string& package : split(fact(header.provenance, "packages"), ',')) {
+    if (!std::regex_match(lower(package), idle)) parts.push_back(package);
   }
   if (header.provenance.contains("git_commit"))
     parts.push_back("commit " + header.provenance.at("git_commit").substr(0, 12));
@@ -237,7 +243,7 @@ Estimate estimate_of(Pair& pair, const Results& results, const std::string& axis
       logs.push_back(log_ratio(*other->second->timing, *record->timing, interleaved));
   }
   if (logs.size() >= std::min({before.size(), after.size(), std::size_t{2}})) return paired(logs);
-  pair.note = "not interleaved, since no command had both arms";
+  pair.note = "not interleaved, since two commands timed the arms";
   return unpaired(log_times(results, first, options), log_times(results, pair.index, options));
 }
 

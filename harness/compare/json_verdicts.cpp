@@ -34,7 +34,7 @@ Json encode_pair(const Pair& pair) {
 }
 
 Json encode_summary(const Summary& summary) {
-  return {{"arm", summary.arm},     {"dtype", summary.dtype},   {"speedup", summary.speedup},
+  return {{"arm", summary.arm},     {"group", summary.group},   {"speedup", summary.speedup},
           {"timed", summary.timed}, {"shapes", summary.shapes}, {"error", summary.error}};
 }
 

@@ -28,6 +28,20 @@ std::vector<std::string> with_parameters(std::vector<std::string> names, const P
   return names;
 }
 
+std::vector<MeanGroup> groups_for_means(const Pairs& pairs) {
+  std::vector<std::string> axes{"impl", "env", "stmt", "dtype"};
+  std::erase_if(axes, [&](const std::string& axis) {
+    return group_by(pairs, [&](const Pair& pair) { return value_text(pair.point, axis); }).size() <
+           2;
+  });
+  const auto name_of = [&](const Pair& pair) {
+    return join(map_each(axes, [&](const auto& axis) { return value_text(pair.point, axis); }),
+                " ");
+  };
+  return map_each(group_by(pairs, name_of),
+                  [&](const Pairs& group) { return MeanGroup{name_of(*group[0]), group}; });
+}
+
 double geometric_mean(const Pairs& pairs) {
   double sum = 0;
   for (const Pair* const pair : pairs) sum += std::log(pair->ratio.value);

@@ -15,6 +15,24 @@ Case part_of(const Case& point, const std::vector<std::string>& names);
 std::vector<std::string> with_parameters(std::vector<std::string> names, const Pair& pair);
 std::vector<Table::Column> label_columns(const std::vector<std::string>& names,
                                          const Pair& example);
+/// The pairs that share a key, in the order in which each key first appears.
+std::vector<Pairs> group_by(const Pairs& pairs, const auto& key) {
+  std::vector<Pairs> groups;
+  std::map<std::decay_t<decltype(key(Pair{}))>, std::size_t> places;
+  for (const Pair* const pair : pairs) {
+    const auto [place, added] = places.try_emplace(key(*pair), groups.size());
+    (added ? groups.emplace_back() : groups[place->second]).push_back(pair);
+  }
+  return groups;
+}
+
+/// Pairs that one mean may cover: of one dtype, and of one impl, environment and statement.
+struct MeanGroup {
+  std::string name;  ///< The values in which it differs from the others, such as "mine float32".
+  Pairs pairs;
+};
+std::vector<MeanGroup> groups_for_means(const Pairs& pairs);
+
 /// Of their ratios.
 double geometric_mean(const Pairs& pairs);
 

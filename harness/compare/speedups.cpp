@@ -11,17 +11,6 @@
 namespace ksweep::compare {
 namespace {
 
-/// The pairs that share a key, in the order in which each key first appears.
-std::vector<Pairs> group_by(const Pairs& pairs, const auto& key) {
-  std::vector<Pairs> groups;
-  std::map<std::decay_t<decltype(key(Pair{}))>, std::size_t> places;
-  for (const Pair* const pair : pairs) {
-    const auto [place, added] = places.try_emplace(key(*pair), groups.size());
-    (added ? groups.emplace_back() : groups[place->second]).push_back(pair);
-  }
-  return groups;
-}
-
 Pairs all_pairs(const Comparison& comparison) {
   return map_each(comparison.pairs, [](const Pair& pair) { return &pair; });
 }
@@ -105,7 +94,7 @@ void add_marked_cells(Table::Row& row, const std::vector<Entry>& entries, double
 
 std::string mean_text(const Summary& summary) {
   if (summary.timed == 0) return "";
-  return factor_text(summary.speedup) +
+  return factor_text(summary.speedup) + (summary.has_doubts ? " ?" : "") +
          (summary.timed < summary.shapes ? fmt::format(" ({} of {})", summary.timed, summary.shapes)
                                          : "");
 }
@@ -121,7 +110,7 @@ void add_summaries(Table& table, const Comparison& comparison, std::size_t arms)
       std::vector<std::string> cells(table.columns.size() - arms);
       for (std::size_t arm = 0; arm < arms; ++arm) cells.push_back(text(summaries[first + arm]));
       if (join(cells, "").empty()) continue;
-      cells[0] = trim(title + (" " + summaries[first].dtype));
+      cells[0] = trim(title + (" " + summaries[first].group));
       table.rows.push_back({cells});
     }
   }
@@ -159,6 +148,9 @@ Summary summary_of(const Pairs& pairs, const std::string& arm, bool is_baseline)
     if (!std::isnan(pair->ratio.value) && !pair->is_unlike) timed.push_back(pair);
   }
   summary.timed = timed.size();
+  summary.has_doubts = std::ranges::any_of(timed, [](const Pair* pair) {
+    return !doubts_of(pair->before).empty() || !entry_of(*pair).doubts.empty();
+  });
   if (!timed.empty()) summary.speedup = 1 / geometric_mean(timed);
   return summary;
 }
@@ -166,15 +158,11 @@ Summary summary_of(const Pairs& pairs, const std::string& arm, bool is_baseline)
 }  // namespace
 
 std::vector<Summary> summarise(const Comparison& comparison) {
-  const auto dtype_of = [](const Pair& pair) { return value_text(pair.point, "dtype"); };
-  const std::vector<Pairs> dtypes = group_by(all_pairs(comparison), dtype_of);
   const std::vector<std::string> arms = arms_of(comparison);
   std::vector<Summary> summaries;
-  for (const Pairs& pairs : dtypes) {
-    for (const std::string& arm : arms) {
-      summaries.push_back(summary_of(pairs, arm, &arm == arms.data()));
-      if (dtypes.size() > 1) summaries.back().dtype = dtype_of(*pairs[0]);
-    }
+  for (const auto& [group, pairs] : groups_for_means(all_pairs(comparison))) {
+    for (const std::string& arm : arms)
+      summaries.emplace_back(summary_of(pairs, arm, &arm == arms.data())).group = group;
   }
   return summaries;
 }

@@ -96,19 +96,17 @@ std::map<std::string, Pairs> timed_by_arm(const Pairs& pairs) {
   return arms;
 }
 
-/// Of the pairs that were judged, for each arm and each dtype.
+/// Of the pairs that were judged, for each arm and each group.
 std::vector<std::string> geometric_means(const Comparison& comparison, const Pairs& pairs) {
   std::vector<std::string> lines;
   for (const auto& [arm, timed] : timed_by_arm(pairs)) {
-    std::map<std::string, Pairs> dtypes;
-    for (const Pair* const pair : timed) dtypes[value_text(pair->point, "dtype")].push_back(pair);
-    for (auto& [dtype, judged] : dtypes) {
+    for (auto& [group, judged] : groups_for_means(timed)) {
       const std::size_t left_out = std::erase_if(
           judged, [](const Pair* pair) { return pair->verdict == Verdict::unjudged; });
       if (judged.empty()) continue;
       lines.push_back(fmt::format(
           "Geometric mean of {} over {}{}: {}{}", label(arm, 40), label(comparison.baseline, 40),
-          dtypes.size() > 1 ? " in " + dtype : "", ratio_text({geometric_mean(judged)}),
+          group.empty() ? "" : " in " + group, ratio_text({geometric_mean(judged)}),
           left_out == 0 ? "" : fmt::format(", without the {} not judged", with_commas(left_out))));
     }
   }

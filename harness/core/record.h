@@ -103,15 +103,16 @@ inline const Measurement* valid_timing(const Record& record) {
   return record.outcome == Outcome::ok && record.timing ? &*record.timing : nullptr;
 }
 
-inline constexpr std::array doubt_names{"throttled", "contended", "unsteady", "unchecked"};
+inline constexpr std::array doubt_names{"throttled", "shared GPU", "contended", "unsteady",
+                                        "unchecked"};
 
 /// The reasons to trust a case's time less, among `doubt_names`.
 inline std::vector<std::string> doubts_of(const Record& record) {
   std::vector<std::string> doubts;
   const Measurement* const timing = valid_timing(record);
   if (timing == nullptr) return doubts;
-  const std::array applies{!timing->throttled_samples.empty(), timing->contended, !timing->steady,
-                           !record.checked};
+  const std::array applies{!timing->throttled_samples.empty(), timing->other_processes > 0,
+                           timing->contended, !timing->steady, !record.checked};
   for (std::size_t i = 0; i < applies.size(); ++i) {
     if (applies.at(i)) doubts.emplace_back(doubt_names.at(i));
   }

@@ -36,6 +36,7 @@ std::string describe_change(const Source& stored, const Source& now) {
     return fmt::format("{} was {}, now {}", stored.name, stored.version, now.version);
   }
   if (now.digest.empty()) return stored.path + " is gone";
+  if (stored.name.ends_with("/build.ninja")) return "the flags in " + now.path + " have changed";
   return now.path + (now.path == stored.path ? " has changed" : " differs from " + stored.path);
 }
 

@@ -4,7 +4,10 @@
 #include <mutex>
 #include <regex>
 
+#include <sys/stat.h>
+#include "harness/core/checksum.h"
 #include "harness/core/console.h"
+#include "harness/core/errors.h"
 #include "harness/core/files.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
@@ -52,14 +55,36 @@ std::vector<std::string> paths_in_ninja_log(const std::string& log) {
   return paths;
 }
 
+/// Without the paths, which move with the project, and the name, which counts a process's builds.
+Source flags_of_extension(const fs::path& recipe, const std::string& text) {
+  std::string flags;
+  for (const std::string& line : split(text.substr(0, text.find("\nrule ")), '\n')) {
+    for (const std::string& word : split(line, ' ')) {
+      if (word.find('/') == std::string::npos && !word.starts_with("-DTORCH_EXTENSION_NAME="))
+        flags += word + " ";
+    }
+  }
+  return {.name = recipe.parent_path().filename() / recipe.filename(),
+          .kind = Source::Kind::library,
+          .path = recipe,
+          .digest = fingerprint_text(flags),
+          .generated = true};
+}
+
+/// Unlike its date, the time at which a file last changed cannot be set.
+std::pair<time_t, long> change_time(const fs::path& path) {
+  struct stat status{};
+  ::stat(path.c_str(), &status);
+  return {status.st_ctim.tv_sec, status.st_ctim.tv_nsec};
+}
+
 /// Empty unless torch.utils.cpp_extension built the library. Its bytes would differ from one build
 /// to the next, and would not tell of an edit before it is built again.
 std::vector<Source> sources_of_extension(const fs::path& library) {
   const fs::path folder = library.parent_path();
-  if (try_read_file(folder / "build.ninja").value_or("").find("-DTORCH_EXTENSION_NAME=") ==
-      std::string::npos)
-    return {};
-  std::vector<Source> sources;
+  const std::string recipe = try_read_file(folder / "build.ninja").value_or("");
+  if (recipe.find("-DTORCH_EXTENSION_NAME=") == std::string::npos) return {};
+  std::vector sources{flags_of_extension(folder / "build.ninja", recipe)};
   for (const std::string& name :
        paths_in_ninja_log(try_read_file(folder / ".ninja_deps").value_or(""))) {
     const fs::path path = (folder / name).lexically_normal();
@@ -67,6 +92,12 @@ std::vector<Source> sources_of_extension(const fs::path& library) {
     Source& source = sources.emplace_back(text_source(path));
     source.name = folder.filename() / path.filename();
     source.generated = path.parent_path() == folder;
+    if (!source.generated && fs::exists(library) && change_time(path) > change_time(library)) {
+      throw MachineError(
+          "{} has changed since {} was built, and PyTorch did not build that again, since it goes "
+          "by dates; delete the folder {}",
+          path.string(), library.filename().string(), folder.string());
+    }
   }
   return sources;
 }

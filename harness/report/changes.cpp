@@ -54,7 +54,7 @@ void add_changes(Table& table, const Results& results, const Results& earlier) {
          change_text(before, results.records.at(index), results.header.plan.settings.effect)});
     ++row;
   }
-  table.footer.push_back("before is the version of " + earlier.header.created.substr(0, 10) +
+  table.footer.push_back("before is the version of " + earlier.header.created +
                          "; ~ is within the spreads, and ? rests on an unsteady time. The machine "
                          "may have changed too: `ksweep compare` judges.");
 }

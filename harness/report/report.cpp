@@ -38,8 +38,7 @@ std::string cause_text(const Case& cause, const Grid& grid) {
 std::string note(const Record& record, const Grid& grid) {
   if (record.inferred_from) return cause_text(*record.inferred_from, grid);
   std::vector<std::string> parts = doubts_of(record);
-  if (valid_timing(record) != nullptr && record.timing->other_processes > 0)
-    parts.emplace_back("shared GPU");
+
   for (const std::string& remark : record.remarks)
     parts.push_back(first_line(remark, 2 * longest_cell));
   if (!record.evidence.empty()) {
@@ -235,14 +234,17 @@ std::vector<std::string> footer(const Results& results) {
   const auto add = [&lines](std::size_t count, std::string_view text) {
     if (count > 0) lines.push_back(fmt::format("{} {}", with_commas(count), text));
   };
+  const Settings& settings = results.header.plan.settings;
   add(inferred, "inferred from a smaller case, and not run.");
   add(unchecked, "unchecked: timed, but its answer was not shown to be right.");
   add(contended,
       "contended: other work took the worker's core. Stop it or give ksweep a free core with "
       "taskset, and add --retry contended; or interleave the arms with --compare.");
-  add(unsteady, "unsteady: too few, too scattered or drifting samples. Try " +
-                    std::string{results.header.plan.settings.samples ? "more --samples."
-                                                                     : "a larger --budget."});
+  add(unsteady,
+      "unsteady: too few, too scattered or drifting samples. Try " +
+          std::string{settings.samples ? "more --samples" : "a larger --budget"} +
+          (settings.replicates > 1 ? fmt::format(", with --replicates {}.", settings.replicates)
+                                   : "."));
   add(throttled,
       "throttled: power, heat or a low clock held the GPU back in some samples, which are kept.");
   add(shared, "on a shared GPU: another process had a context on it.");

@@ -55,6 +55,55 @@ std::vector<Source> reload(const Plan& plan, std::size_t index, const Header& no
   return worker.take_sources();
 }
 
+/// For each arm, the smallest ok case and those that loaded something. An import of theirs may now
+/// find another file, or one where there was none.
+std::set<std::size_t> cases_to_watch(const Results& stored, const Header& now, const Pool& pool) {
+  std::set<std::size_t> cases;
+  if (has_cpp_worker(now)) return cases;
+  std::set<std::size_t> loaders;
+  for (const auto& [source, loader] : stored.sources) {
+    if (loader) loaders.insert(*loader);
+  }
+  std::map<Case, std::size_t> counts;
+  for (const std::size_t index : stored.grid().smallest_first()) {
+    const auto record = stored.records.find(index);
+    if (record == stored.records.end() || record->second.outcome != Outcome::ok) continue;
+    Case arm = record->second.point;
+    std::erase_if(arm, [](const auto& axis) {
+      return !contains(std::array{"impl", "env", "stmt"}, axis.first);
+    });
+    Source code{.env = environment_of(arm)};
+    if (const Value* const impl = find_value(arm, "impl");
+        impl != nullptr && contains(keys_of(stored.header.plan.definition.impls), to_text(*impl)))
+      code.impl = to_text(*impl);
+    std::size_t& count = counts[arm];
+    if (is_asked_for(code, now, pool) &&
+        (count == 0 || (count < most_reloads && loaders.contains(index)))) {
+      ++count;
+      cases.insert(index);
+    }
+  }
+  return cases;
+}
+
+/// Whether the stored run would have had it, had it been loaded then.
+bool is_new(const Source& source, const Results& stored) {
+  bool knows_arm = false;
+  for (const auto& [known, loader] : stored.sources) {
+    if (known.path == source.path || known.digest == source.digest) return false;
+    knows_arm = knows_arm || (known.env == source.env && known.impl == source.impl);
+  }
+  if (source.generated || !knows_arm) return false;
+  if (source.kind != Source::Kind::package) return true;
+  // Which packages a compiler imports depends on its caches.
+  std::error_code absent;
+  const auto installed = std::chrono::file_clock::to_sys(
+      std::filesystem::last_write_time(std::filesystem::path{source.path}.parent_path(), absent));
+  return std::ranges::any_of(stored.records, [&](const auto& entry) {
+    return entry.second.ended < installed.time_since_epoch();
+  });
+}
+
 /// `loaded` has all that it may be, if it has its name at all.
 std::optional<std::string> change_of(const Source& source, const std::vector<Source>& loaded,
                                      bool is_asked) {
@@ -85,14 +134,28 @@ std::vector<std::string> find_changed_code(const Results& stored, const Header& 
     if (!loader) examine(source, now.sources);
     if (loader && !cases.contains(*loader)) examine(source, {});
   }
-  if (!changes.empty() || cases.empty()) return changes;
+  if (!changes.empty()) return changes;
 
+  std::set<std::size_t> called = cases_to_watch(stored, now, pool);
+  called.insert(cases.begin(), cases.end());
   std::vector<Source> loaded = now.sources;
-  for (const std::size_t index : cases)
-    append(loaded, reload(stored.header.plan, index, now, pool));
-  pool.stop();
+  std::vector<Source> like_before = now.sources;  // A case that failed may get further this time.
+  for (const std::size_t index : called) {
+    const std::vector<Source> own = reload(stored.header.plan, index, now, pool);
+    append(loaded, own);
+    if (stored.at(index).outcome == Outcome::ok) append(like_before, own);
+  }
+  if (!called.empty()) pool.stop();
   for (const auto& [source, loader] : stored.sources) {
     if (loader && cases.contains(*loader)) examine(source, loaded);
+  }
+  if (!changes.empty()) return changes;
+  for (const Source& source : like_before) {
+    if (!is_new(source, stored)) continue;
+    const std::string change =
+        (source.version.empty() ? source.path : source.name + " " + source.version) +
+        " is loaded now, and was not";
+    if (!contains(changes, change)) changes.push_back(change);
   }
   return changes;
 }

@@ -86,7 +86,8 @@ def overhead(build):
 
 
 def start_up(build):
-    script = "import ksweep, torch\ndef neg(): return ksweep.Workload(torch.neg, torch.randn(64), torch.neg)"
+    script = "import ksweep, torch\n"
+    script += "def neg(): return ksweep.Workload(torch.neg, torch.randn(64), torch.neg)"
     with tempfile.NamedTemporaryFile("w", suffix=".py") as file:
         print(script, file=file, flush=True)
         ratio = statistics.median(sweep(build, file.name)[1] / import_seconds() for _ in range(11))

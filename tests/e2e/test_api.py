@@ -57,11 +57,50 @@ def test_a_closure_runs_without_a_directory(tmp_path, monkeypatch):
 def test_a_changed_closure_is_refused_and_an_equal_one_resumes(tmp_path):
     old = package.run(scaled(2.0), tmp_path, **BRIEF)
     assert package.run(scaled(2.0), tmp_path, **BRIEF).time_ms.equals(old.time_ms)
-    with pytest.raises(package.Error, match=r"scale-function.py differs.*again=True"):
+    with pytest.raises(
+        package.Error, match=r"function scale, or a value that it uses, has.*again=True"
+    ):
         package.run(scaled(3.0), tmp_path, **BRIEF)
     new = package.run(scaled(3.0), tmp_path, again=True, **BRIEF)
     assert package.compare(old, new).verdict.tolist() == ["failing"]
     assert package.compare(new, old).verdict.tolist() == ["no baseline"]
+
+
+def test_operators_switches_and_compiled_functions_are_sent():
+    def twice(x):
+        return torch.ops.aten.mul(x, 2) if torch.backends.cudnn.enabled else x
+
+    def watched(graph, inputs):
+        return lambda x: [-graph(x)[0]]
+
+    impls = {"ops": twice, "op": torch.ops.aten.neg.default}
+    impls |= {"compiled": torch.compile(twice, backend="eager")}
+    impls |= {"backend": torch.compile(twice, backend=watched)}
+    outcomes = package.run(scaled(2.0), impl=impls, **BRIEF).outcome.values.ravel().tolist()
+    assert outcomes == ["ok", "ok", "wrong", "ok", "wrong"]
+
+
+def test_a_module_that_is_not_what_its_file_says_is_refused(tmp_path, monkeypatch):
+    path = tmp_path / "my_kernels.py"
+    path.write_text("SCALE = 2\ndef f(x): return x * SCALE\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    module = __import__("my_kernels")
+
+    def race():
+        return package.run(scaled(2.0), impl={"mine": lambda x: module.f(x)}, **BRIEF)
+
+    assert (race().outcome == "ok").all()
+    module.SCALE = 3
+    with pytest.raises(package.Error, match=r"my_kernels\.SCALE is not what"):
+        race()
+    path.write_text("SCALE = 3\ndef f(x): return x + SCALE\n")
+    with pytest.raises(package.Error, match=r"my_kernels\.f is not what"):
+        race()
+
+
+def test_a_figure_of_unlike_runs_says_so():
+    old, new = (package.run("aten::neg", args=f"randn({n})", **BRIEF) for n in (1, 99))
+    assert "the runs differ in --args" in package.plot(old, new).get_suptitle()
 
 
 def test_a_triton_kernel_for_a_gpu_arrives_with_its_source(monkeypatch):
@@ -77,15 +116,15 @@ def test_a_triton_kernel_for_a_gpu_arrives_with_its_source(monkeypatch):
         assert kernel.params[0].do_not_specialize
         return int
 
-    assert package.run(inspected, **BRIEF).evidence.item() == ""
+    assert package.run(inspected, **BRIEF).outcome.item() == "ok"
 
 
 def test_cases_are_a_list_or_a_frame_and_two_runs_are_drawn_by_their_values():
-    rows = [{"name": 'a, "b"', "m": 1, "k": 2, "n": 3}, {"name": "c", "m": 4, "k": 5, "n": 6}]
+    rows = [{"name": 'a, "b"', "m": 1, "k": 2, "n": 3}, {"name": "# c", "m": 4, "k": 5, "n": 6}]
     rows = [row | {"dtype": torch.float64} for row in rows]
     old = package.run("matmul", cases=rows, **BRIEF)
     new = package.run("matmul", cases=pandas.DataFrame(rows[::-1]).set_index("name"), **BRIEF)
-    assert old["name"].values.tolist() == new["name"].values.tolist()[::-1] == ['a, "b"', "c"]
+    assert old["name"].values.tolist() == new["name"].values.tolist()[::-1] == ['a, "b"', "# c"]
     assert old.outcome.values.ravel().tolist() == ["ok", "ok"]
     speedups = old.time_ms.values.ravel() / new.time_ms.values.ravel()[::-1]
     lines = package.plot(old, new, speedup="old").axes[0].lines
@@ -96,7 +135,12 @@ def test_cases_are_a_list_or_a_frame_and_two_runs_are_drawn_by_their_values():
     ("call", "says"),
     [
         (lambda: package.run("matmul", cases=[(1, 2, 3)]), "a list such as"),
-        (lambda: package.run("matmul", cases=[{"m": 1, "k": 2}, {"m": 1}]), "k is empty"),
+        (
+            lambda: package.run("matmul", cases=[{"m": 1, "k": 2}, {"m": 1}]),
+            r"cases\[1\]: k is empty",
+        ),
+        (lambda: package.run("matmul", axes={"m": [(3, 3)]}), "look that up"),
+        (lambda: package.load(None), "no path"),
         (lambda: package.run("matmul", impl=torch.mm), "needs a name"),
         (lambda: package.run(lambda lock=threading.Lock(): 0), "cannot be pickled"),  # noqa: B008
         (lambda: package.plot("absent", colour="red"), "no keyword colour"),
@@ -138,7 +182,7 @@ def notebook(ksweep, monkeypatch):
 
 
 KERNEL = """
-import ctypes, ksweep, torch, triton
+import ctypes, functools, ksweep, torch, triton
 import triton.language as tl
 
 @triton.jit
@@ -159,17 +203,26 @@ def with_triton(x):
 def throws(x):
     raise ValueError("from" + " a cell")
 
-def double(n):
-    return ksweep.Workload(lambda x: 2 * x, (torch.randn(n),), lambda x: 2 * x)
+@functools.cache
+def two():
+    return 2
 
+def double(n):
+    return ksweep.Workload(lambda x: two() * x, (torch.randn(n),), lambda x: 2 * x)
+
+def race():
+    return ksweep.run(double, "run", {"n": 8}, impl={"t": with_triton}, device="cpu", budget="1ms")
+
+first = race()
 assert with_triton(torch.ones(3)).tolist() == [2, 2, 2]
+assert race().time_ms.equals(first.time_ms)
 """
 RACE = """
 impls = {"triton": with_triton, "segfault": lambda x: ctypes.string_at(0), "throws": throws}
 data = ksweep.run(double, axes={"n": [8, 100]}, impl=impls, device="cpu", budget="1ms")
-assert data.outcome.sel(n=100).values.ravel().tolist() == ["ok", "ok", "crash", "error"], data.evidence.values
+assert data.outcome.sel(n=100).values.ravel().tolist() == ["ok", "ok", "crash", "error"]
 assert data.checked.sel(impl="triton").all()
-assert 'ValueError("from" + " a cell")' in data.evidence.sel(impl="throws", n=8).item(), data.evidence.values
+assert 'ValueError("from" + " a cell")' in data.evidence.sel(impl="throws", n=8).item()
 assert "triton" in data.attrs["provenance"]["packages"]
 ksweep.plot(data, speedup="original")
 """

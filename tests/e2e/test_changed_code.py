@@ -1,6 +1,8 @@
 """A run never goes on, or shows its old times, after its code has changed."""
 
 import json
+import os
+import shutil
 import subprocess
 
 import pytest
@@ -14,7 +16,8 @@ def s(n=4):
     return ksweep.Workload(f, (torch.randn(n),), torch.neg)
 """
 BY_PATH = """from importlib.util import module_from_spec, spec_from_file_location as find
-    spec = find("any", "lib/mine/k.py"); m = module_from_spec(spec); spec.loader.exec_module(m); f = m.f"""
+    spec = find("any", "lib/mine/k.py")
+    m = module_from_spec(spec); spec.loader.exec_module(m); f = m.f"""
 WAYS = {
     "top": (["s.py"], "from mine.k import f", "pass"),
     "inside": (["s.py"], "", "from mine.k import f"),
@@ -54,7 +57,7 @@ def test_a_module_that_crashed_its_worker_is_known(ksweep):
 def install(ksweep, version):
     site = ksweep.directory / "site-packages"
     for old in site.glob("*.dist-info"):
-        subprocess.run(["rm", "-r", old], check=True)
+        shutil.rmtree(old)
     ksweep.write(site / "k.py", GOOD)
     info = site / f"fast_kernels-{version}.dist-info"
     ksweep.write(info / "METADATA", f"Name: fast-kernels\nVersion: {version}\n")
@@ -97,17 +100,23 @@ def test_a_rebuilt_library_is_named(ksweep):
     assert "k.so has changed" in ksweep.refusal(*ksweep.arguments(*what))
 
 
-def test_the_header_of_an_extension_that_the_script_compiles_is_named(ksweep):
+def test_the_flags_and_headers_of_an_extension_that_the_script_compiles_are_named(ksweep):
     ksweep.env["TORCH_EXTENSIONS_DIR"] = str(ksweep.directory / "extensions")
     ksweep.write("k.cpp", '#include "k.h"\nint f() { return number; }')
     header = ksweep.write("k.h", "const int number = 1;")
-    inside = "f = torch.neg; load('k', ['k.cpp'], is_python_module=False)"
-    top = "from torch.utils.cpp_extension import load"
+    inside = "f = torch.neg; load('k', ['k.cpp'], [os.environ['FLAG']], is_python_module=False)"
+    top = "import os\nfrom torch.utils.cpp_extension import load"
+    ksweep.env["FLAG"] = "-DA"
     ksweep.write("s.py", SCENARIO.format(top=top, inside=inside))
     ksweep.run("s.py")
     ksweep.run("s.py")
+    ksweep.env["FLAG"] = "-DB"
+    assert "the flags in" in ksweep.refusal(*ksweep.arguments("s.py"))
+    ksweep.run("s.py", "--again")
     header.write_text("const int number = 2;")
     assert f"{header} has changed" in ksweep.refusal(*ksweep.arguments("s.py"))
+    os.utime(header, (1e9, 1e9))
+    assert "did not build that again" in ksweep.run("s.py", "--again", status=2).stderr
 
 
 def test_an_edit_during_a_run_stops_it(ksweep):
@@ -117,3 +126,16 @@ def test_an_edit_during_a_run_stops_it(ksweep):
     result = ksweep.run("s.py", "--isolate", n="1,2,3", status=2)
     assert "k.py has changed during the run" in result.stderr
     assert ksweep.column("outcome") == ["ok", "ok", "pending"]
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+@pytest.mark.parametrize("found_before", [False, True])
+def test_a_new_file_that_an_import_finds_is_named(ksweep, lazy, found_before):
+    ksweep.env["PYTHONPATH"] = str(ksweep.directory / "lib")
+    ksweep.write("lib/k.py" if found_before else "lib/other.py", GOOD)
+    line = "f = __import__('k').f if find_spec('k') else torch.neg"
+    top = "from importlib.util import find_spec\n" + ("" if lazy else line)
+    ksweep.write("s.py", SCENARIO.format(top=top, inside=line if lazy else "pass"))
+    ksweep.run("s.py")
+    module = ksweep.write("k.py", BAD)
+    assert str(module) in ksweep.refusal(*ksweep.arguments("s.py", n="4,8"))

@@ -184,4 +184,4 @@ def test_listed_cases_keep_their_labels(ksweep):
     saved = torch.load(ksweep.output / "results.pth")
     assert saved["draws"] == {"layer": ["qkv", "out"], "m": [8, 8], "k": [16, 16], "n": [48, 16]}
     (ksweep.directory / "shapes.csv").write_bytes(listing.replace("48", "49").encode())
-    assert "cases differ" in ksweep.refusal(*ksweep.arguments("matmul", "--cases", "shapes.csv"))
+    assert "resuming after 1" in ksweep.run("matmul", "--cases", "shapes.csv").stderr

@@ -51,7 +51,8 @@ def test_more_draws_rows_and_replicates(ksweep):
 def test_one_more_impl_runs_alone(ksweep):
     ksweep.write(
         "s.py",
-        "import ksweep, torch\ndef s(): return ksweep.Workload(torch.neg, torch.ones(4), torch.neg)",
+        "import ksweep, torch\n"
+        "def s(): return ksweep.Workload(torch.neg, torch.ones(4), torch.neg)",
     )
     ksweep.write("k.py", "def f(x): return -x")
     ksweep.run("s.py")
@@ -136,3 +137,17 @@ def test_a_version_that_was_half_moved_is_finished(ksweep):
     kept = {path.name for path in ksweep.output.glob("versions/*/*")}
     assert kept == {"journal.jsonl", "results.pth"}
     assert "1 ok" in ksweep("show", "run/versions/1").stdout
+
+
+def test_a_version_that_only_interleaves_is_judged_by_its_arms(ksweep):
+    what = ("--stmt=slow", "--env", f"e={INSTANT}", "-a", "slow=1,1.5")
+    ksweep.run(*what)
+    assert "to interleave the arms" in ksweep.run(*what, "--compare", "slow").stderr
+    ksweep("compare", "run", "--fail-slower", "3%", status=3)
+
+
+def test_versions_have_a_mean_for_each_arm(ksweep):
+    what = ("--stmt=1", "--stmt=2", "--env", f"e={INSTANT}", "--replicates", "2")
+    ksweep.run(*what)
+    ksweep.run(*what, "--again")
+    assert ksweep("compare", "run").stdout.count("Geometric mean") == 2

@@ -13,7 +13,7 @@ LEAKS = """
 import os, sys, threading, time, ksweep, torch
 cuda, held = torch.backends.cuda, torch.inference_mode()
 
-modules = torch.nn.modules.module
+modules, F = torch.nn.modules.module, torch.nn.functional
 hooks = modules._global_forward_hooks
 
 def spin():
@@ -37,6 +37,8 @@ KINDS = {
     "descriptor": (lambda: os.close(0), lambda: os.path.exists("/dev/stdin")),
     "hook": (lambda: modules.register_module_forward_hook(print), lambda: len(hooks)),
     "inference": (held.__enter__, torch.is_inference_mode_enabled),
+    "function": (lambda: setattr(F, "gelu", torch.relu), lambda: F.gelu is torch.relu),
+    "method": (lambda: setattr(torch.Tensor, "erf", abs), lambda: torch.Tensor.erf is abs),
 }
 
 @ksweep.scenario
@@ -55,7 +57,7 @@ PUT_BACK = [
     "directory",
     "variable",
 ]
-NEED_A_FRESH_WORKER = ["thread", "stream", "descriptor", "hook", "inference"]
+NEED_A_FRESH_WORKER = ["thread", "stream", "descriptor", "hook", "inference", "function", "method"]
 
 
 def test_python_state_is_put_back_or_costs_a_fresh_worker(ksweep):

@@ -267,7 +267,7 @@ def test_an_edit_beside_the_scenario_stops_a_resume(ksweep):
     write(ksweep, "SIZE = 1", "helper.py")
     ksweep.run(write(ksweep, "import helper\ndef f(): return int"))
     write(ksweep, "SIZE = 22", "helper.py")
-    assert "scenario_hash was" in ksweep.refusal(*ksweep.arguments("mine.py"))
+    assert "helper.py has changed" in ksweep.refusal(*ksweep.arguments("mine.py"))
 
 
 def test_an_environment_without_torch_is_named(ksweep):

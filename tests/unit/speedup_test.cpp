@@ -44,7 +44,7 @@ TEST(Speedups, MarkTheBestItsTiesAndDoubtsAndAverageOnlyTimes) {
   EXPECT_THAT(map_each(make_speedup_table(comparison).rows, &Table::Row::cells),
               ElementsAre(ElementsAre("1", "1.00 ms", "32x *", "30x ~"),
                           ElementsAre("2", "1.00 ms *", "0.50x ?", "wrong"),
-                          ElementsAre("geomean", "", "4.0x", "30x (1 of 2)"),
+                          ElementsAre("geomean", "", "4.0x ?", "30x (1 of 2)"),
                           ElementsAre("max error", "1.0e-07", "3.0e-06", "5.0e-01")));
 }
 

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 
 def text_of(value: object) -> str:
     return str(value).lower() if type(value).__name__ in ("bool", "bool_") else str(value)
 
 
-def texts_of(value: object) -> list[str]:
+def items_of(value: Any) -> list[Any]:
     several = isinstance(value, Iterable) and not isinstance(value, str)
-    return list(map(text_of, value)) if several else [text_of(value)]  # type: ignore[call-overload]
+    return list(value) if several and getattr(value, "ndim", 1) else [value]
+
+
+def texts_of(value: object) -> list[str]:
+    return list(map(text_of, items_of(value)))
 
 
 def flags_of(keywords: Mapping[str, object]) -> list[str]:

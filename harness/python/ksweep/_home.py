@@ -25,6 +25,10 @@ def split_installed(path: str) -> tuple[str, str]:
     return (found[1], found[2] or "") if found else ("", path)
 
 
+def is_users(path: str) -> bool:
+    return not split_installed(path)[0] and not f"{path}/".startswith(STANDARD_LIBRARY)
+
+
 def prefix() -> Path:
     return PACKAGE / "_prefix" if IN_A_WHEEL else PACKAGE.parents[3]
 

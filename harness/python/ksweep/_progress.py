@@ -5,12 +5,14 @@ from __future__ import annotations
 import codecs
 import contextlib
 import os
+import re
 import subprocess
 import sys
 import tty
 from collections.abc import Iterator
 
 ERASE = "\r\x1b[K"
+REFUSAL = re.compile(r"(?:^|(?<=\[K))ksweep: (?!\d)", re.MULTILINE)
 
 
 def _texts_from(descriptor: int) -> Iterator[str]:
@@ -32,12 +34,15 @@ def run_showing_progress(command: list[str], variables: dict[str, str]) -> tuple
             tty.setraw(theirs)
         quiet = subprocess.DEVNULL
         process = subprocess.Popen(command, env=variables, stdin=quiet, stdout=quiet, stderr=stderr)
-        said = []
+        said, refused = [], False
         try:
             stderr.close()
             for text in _texts_from(ours):
                 said.append(text)
-                sys.stderr.write(text.replace(ERASE, f"\r{'':79}\r") if in_notebook else text)
+                # A refusal comes last, and the caller raises it.
+                shown = "" if refused else (parts := REFUSAL.split(text, 1))[0]
+                refused = refused or len(parts) > 1
+                sys.stderr.write(shown.replace(ERASE, f"\r{'':79}\r") if in_notebook else shown)
                 sys.stderr.flush()
         except BaseException:
             process.terminate()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import csv
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -12,7 +13,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ksweep._flags import flags_of, text_of, texts_of
+from ksweep._flags import flags_of, items_of, text_of
 from ksweep._home import Error, environment, program, refusal
 from ksweep._progress import run_showing_progress
 from ksweep._results import load
@@ -24,12 +25,39 @@ if TYPE_CHECKING:
 def _temporary_directory() -> str:
     """It lasts as long as this process, so that the run can be compared and replayed."""
     folder, owner = tempfile.mkdtemp(prefix="ksweep-"), os.getpid()
-    atexit.register(lambda: os.getpid() == owner and shutil.rmtree(folder, ignore_errors=True))
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == owner:
+            shutil.rmtree(folder, ignore_errors=True)
+
     return folder
 
 
-def _spelled(axis: str, text: str) -> str:
-    return text.removeprefix("torch.") if axis == "dtype" else text
+def _spelled(axis: str, value: Any) -> str:
+    if getattr(value, "ndim", None) == 0:
+        value = value.item()
+    if value is None or (isinstance(value, Iterable) and not isinstance(value, str)):
+        raise Error(
+            f"{axis} has the value {value!r:.60}, and an axis takes numbers, text, bools and "
+            "dtypes; give it a name, and look that up inside the scenario"
+        )
+    return text_of(value).removeprefix("torch.") if axis == "dtype" else text_of(value)
+
+
+def _in_pythons_words(message: str, folder: str) -> str:
+    message = re.sub(
+        re.escape(folder) + r"/cases:(\d+)", lambda m: f"cases[{max(int(m[1]) - 2, 0)}]", message
+    )
+    message = re.sub(
+        r"/[^;]*?/([^/;]+)-function\.py differs from [^;]*?-function\.py",
+        r"the function \1, or a value that it uses, has changed",
+        message,
+    )
+    message = message.replace("Add --again", "Pass again=True").replace(
+        "-o another", "output another"
+    )
+    return message.replace(f"{folder}/", "")
 
 
 def _case_file(cases: Any, folder: str) -> object:
@@ -48,11 +76,12 @@ def _case_file(cases: Any, folder: str) -> object:
     names = list(dict.fromkeys(name for row in rows for name in row))
     with Path(folder, "cases").open("w", newline="", encoding="utf-8") as file:
         table = csv.writer(file, quoting=csv.QUOTE_ALL)
-        table.writerow(names)
-        for row in rows:
+        table.writerow(["", *names])  # With the rows' numbers first, none looks like a comment.
+        for number, row in enumerate(rows):
             cells = [(name, row.get(name)) for name in names]
             # A missing value is None, or NaN in a DataFrame.
-            table.writerow("" if v is None or v != v else _spelled(n, text_of(v)) for n, v in cells)
+            texts = ("" if v is None or str(v) == "nan" else _spelled(n, v) for n, v in cells)
+            table.writerow([number, *texts])
     return file.name
 
 
@@ -75,26 +104,26 @@ def run(
     directory = Path(_temporary_directory() if output is None else output)
     variables = environment()
 
-    def as_file(code: Any, name: str = "") -> str:
+    def as_file(code: Any, impl: str = "") -> str:
         if not callable(code):
             return str(code)
         from ksweep._functions import save
 
         variables["KSWEEP_PYTHON"] = sys.executable
-        return save(code, name, directory / "functions")
+        return save(code, impl, directory / "functions")
 
     command = [program(), "run", *([as_file(what)] if what else []), f"--output={directory}"]
     for name, values in (axes or {}).items():
-        command.append(f"--axis={name}={','.join(_spelled(name, t) for t in texts_of(values))}")
+        command.append(f"--axis={name}={','.join(_spelled(name, v) for v in items_of(values))}")
     if callable(impls := flags.get("impl")):
         raise Error('an impl needs a name; write impl={"mine": function}')
     if isinstance(impls, Mapping):
-        flags["impl"] = {name: as_file(code, "impl") for name, code in impls.items()}
+        flags["impl"] = {name: as_file(code, str(name)) for name, code in impls.items()}
     with tempfile.TemporaryDirectory() as folder:
         flags["cases"] = _case_file(flags.get("cases"), folder)
         status, said = run_showing_progress(command + flags_of(flags), variables)
     if status == 2:
-        raise refusal(said.replace(f"{folder}/", "").replace("Add --again", "Pass again=True"))
+        raise refusal(_in_pythons_words(said, folder))
     if status not in (0, 1):
         raise Error("the sweep was interrupted" + "; the same call resumes it" * bool(output))
     return load(directory)

@@ -129,6 +129,7 @@ def curves(data: Dataset, request: Request) -> Figure:
     marks: dict[str, Any] = {}
 
     def draw(panel: Any, part: Dataset, look: dict[str, Any]) -> Any:
+        part = part.isel(point=part.outcome.values != "skipped")  # Or its line would break there.
         _mark_failures(panel, part, part[x].values, look["color"], marks)
         _mark_doubts(panel, part, part[x].values, part.shown.values, marks)
         return panel.errorbar(part[x].values, part.shown.values, _spread(part, name), **look)[0]
@@ -156,9 +157,10 @@ def _categories(data: Dataset, request: Request, name: str) -> Figure:
         for outcome, inferred, cells in _failures(part):
             failed = style.mark_style(outcome, inferred, look["color"])
             panel.plot(
-                [0.97] * cells.sum(),
+                [1.04] * cells.sum(),  # Outside the panel, so that it is not read as a figure.
                 heights[cells],
                 transform=panel.get_yaxis_transform(),
+                clip_on=False,
                 **failed,
             )
             marks[style.outcome_text(outcome, inferred)] = style.mark(outcome, inferred)

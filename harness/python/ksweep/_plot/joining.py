@@ -21,7 +21,8 @@ def _numbered_alike(runs: list[Dataset], axis: str) -> tuple[list[Dataset], dict
     names = _columns(runs[1], axis)
     if names != _columns(runs[0], axis):
         raise Error(
-            f"the runs' cases have the columns {_columns(runs[0], axis)} and {names}; give both the same ones"
+            f"the runs' cases have the columns {_columns(runs[0], axis)} and {names}; "
+            "give both the same ones"
         )
     numbers: dict[tuple[Any, ...], int] = {}
     renumbered = []
@@ -51,11 +52,27 @@ def _filler(variable: Any) -> Any:
     return {"O": "", "b": False}.get(variable.dtype.kind, float("nan"))
 
 
+def _unlikeness(old: Dataset, new: Dataset) -> str:
+    def facts(data: Dataset) -> dict[str, object]:
+        definition, settings = (data.attrs.get(key, {}) for key in ("definition", "settings"))
+        worker = data.attrs.get("provenance", {}).get("worker", "")
+        return {
+            "--args": definition.get("args", "").replace(" ", ""),
+            "--setup": definition.get("setup"),
+            "--method": settings.get("method"),
+            "their kind of worker": worker.partition(" ")[0],
+        }
+
+    names = [name for name, fact in facts(old).items() if fact != facts(new)[name]]
+    return f"Not like with like: the runs differ in {' and '.join(names)}." if names else ""
+
+
 def join_runs(old: Dataset, new: Dataset) -> Dataset:
     """A case that only one of them has is skipped in the other."""
     if "run" in new.dims:
         raise Error("the runs have an axis called run already; plot each by itself")
-    runs, columns = [_with_axes_of(old, new), _with_axes_of(new, old)], {}
+    runs = [_with_axes_of(old, new), _with_axes_of(new, old)]
+    columns: dict[str, Any] = {}
     if axis := view.numbered(new):
         runs, columns = _numbered_alike(runs, axis)
     dims = runs[1].outcome.dims
@@ -73,6 +90,7 @@ def join_runs(old: Dataset, new: Dataset) -> Dataset:
     facts = [data.attrs.get("provenance", {}) for data in (old, new)]
     devices = dict.fromkeys(own["device_name"] for own in facts if "device_name" in own)
     joined.attrs = new.attrs | {
+        "note": _unlikeness(old, new),
         "scenario": " and ".join(dict.fromkeys(data.attrs["scenario"] for data in (old, new))),
         "provenance": facts[1] | ({"device_name": " and ".join(devices)} if devices else {}),
     }

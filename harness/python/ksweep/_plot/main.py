@@ -68,7 +68,8 @@ def _check(request: Request) -> None:
         raise Error("--ratio, --difference and --kind each choose the figure; give one of them")
     if request.speedup and (maps_a_pair or request.value or request.kind in ("winner", "roofline")):
         raise Error(
-            "--speedup draws times as curves, heat or scatter; leave out --ratio, --difference, --value and any other --kind"
+            "--speedup draws times as curves, heat or scatter; leave out --ratio, --difference, "
+            "--value and any other --kind"
         )
 
 

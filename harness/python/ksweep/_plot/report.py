@@ -42,7 +42,7 @@ def _table(titles: Iterable[str], rows: list[list[str]]) -> str:
 
 
 def _image(figure: Figure) -> str:
-    encoded = base64.b64encode(figure._repr_png_()).decode()
+    encoded = base64.b64encode(style.to_png(figure)).decode()
     return f'<img alt="{escape(figure.get_suptitle())}" src="data:image/png;base64,{encoded}">'
 
 

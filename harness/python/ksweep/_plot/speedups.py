@@ -18,9 +18,8 @@ def _axis_of(data: Dataset, request: Request) -> str:
     if len(axes) > 1:
         raise Error(f"'{wanted}' fits {' and '.join(axes)}; choose with --over")
     if not axes:
-        raise Error(
-            f"--speedup '{wanted}' must be a value of an axis: {view.choices(data, view.varying(data))}"
-        )
+        known = view.choices(data, view.varying(data))
+        raise Error(f"--speedup '{wanted}' must be a value of an axis: {known}")
     return axes[0]
 
 
@@ -34,5 +33,9 @@ def with_speedups(data: Dataset, request: Request) -> tuple[Dataset, str]:
     name = f"{style.SPEEDUP} over {view.short(data[axis].values[place])}"
     both = view.as_one(arms, baseline).assign({name: values.transpose(*arms.outcome.dims)})
     failed = int((~baseline.outcome.isin(["ok", "skipped"]) & (arms.outcome == "ok")).sum())
-    notes = [note, f"At {failed} points it is the baseline that has no time." if failed else ""]
+    notes = [
+        data.attrs.get("note"),
+        note,
+        f"At {failed} points it is the baseline that has no time." if failed else "",
+    ]
     return both.assign_attrs(note=" ".join(filter(None, notes))), name

@@ -91,6 +91,32 @@ def _set_variables(variables: dict[str, str]) -> None:
     os.environ.update(variables)
 
 
+def _patches() -> Callable[[], list[str]]:
+    """A function that names what has been replaced since now, but for the compiler's wrappers."""
+    layers = [kind for kind in vars(torch.nn).values() if isinstance(kind, type)]
+    homes = [torch, torch.nn, torch.nn.functional, torch.linalg, torch.special, torch.fft]
+    first = [
+        (vars(home), {name: value for name, value in vars(home).items() if callable(value)})
+        for home in (*homes, torch.Tensor, *layers)
+    ]
+    inherited = [name for name in dir(torch.Tensor) if name not in vars(torch.Tensor)]
+    private = os.path.join(os.path.dirname(torch.__file__), "_")
+
+    def is_own(value: object) -> bool:
+        return getattr(getattr(value, "__code__", None), "co_filename", "").startswith(private)
+
+    def replaced() -> list[str]:
+        names = list(vars(torch.Tensor).keys() & inherited)
+        for now, before in first:
+            if not before.items() <= now.items():
+                names += [
+                    n for n, f in before.items() if now.get(n) is not f and not is_own(now.get(n))
+                ]
+        return names
+
+    return replaced
+
+
 def _switches() -> list[Switch]:
     c = torch._C
     found = [Switch(get, getattr(c, name)) for name, get in find_setters().items() if get]
@@ -119,6 +145,7 @@ def _switches() -> list[Switch]:
         Switch(torch.is_deterministic_algorithms_warn_only_enabled),
         Switch(_compiler_settings),
         Switch(_global_hooks),
+        Switch(_patches()),
         Switch(os.getcwd, os.chdir),
         Switch(_variables, _set_variables),
         Switch(sys.gettrace, sys.settrace),

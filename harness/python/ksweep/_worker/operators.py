@@ -44,7 +44,7 @@ def operator_workload(
     impl: Callable[..., Any] | None,
     positional: bool,
 ) -> Workload:
-    """`impl` is timed in the operator's place, with its arguments: all by position if `positional`."""
+    """`impl` is timed in the operator's place. If `positional`, it takes no keywords."""
     name, _, overload_name = call["name"].partition(".")
     overload = getattr(_packet(name), overload_name or "default")
     types = {formal.name: str(formal.real_type) for formal in overload._schema.arguments}

@@ -33,6 +33,7 @@ from ksweep._worker.switches import (
     Switches,
     seed_everything,
     set_tf32,
+    set_threads,
 )
 
 LIBRARIES = (str(Path(torch.__file__).parent), str(Path(platform.__file__).parent))
@@ -74,6 +75,7 @@ class Session:
             _loading("the statement", lambda: statements.parse(hello["setup"], code))  # noqa: B023
         self.device = open_device(hello)
         torch.set_num_threads(1)
+        set_threads(1)  # After a fork, this is when OpenBLAS starts its threads again.
         set_tf32(False, False)
         _load_libraries(self.device.name)
         self.provenance = (
