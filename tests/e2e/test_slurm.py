@@ -146,6 +146,12 @@ def test_a_cancelled_task_resumes_when_it_is_submitted_again(ksweep, slurm):
     journals = ksweep.output.glob("journal-*.jsonl")
     assert [len(journal.read_text().splitlines()) for journal in journals] == [3, 3]
 
+    earlier = results.read_bytes()
+    slurm(*submit, "--again")
+    wait_until(lambda: not slurm("squeue", "--noheader"))
+    assert [path.read_bytes() for path in ksweep.output.glob("versions/*/results.pth")] == [earlier]
+    assert torch.load(results)["meta"]["complete"] and results.read_bytes() != earlier
+
 
 @pytest.mark.parametrize(
     ("name", "log"),

@@ -78,9 +78,11 @@ def test_a_cuda_function_is_an_impl(ksweep):
         "neg.cu",
         """#include <ATen/ops/empty_like.h>
         #include <c10/cuda/CUDAStream.h>
+        namespace {
         __global__ void saxpy(long n, float a, const float* x, const float* y, float* out) {
           const long i = blockIdx.x * blockDim.x + threadIdx.x;
           if (i < n) out[i] = a * x[i] + y[i];
+        }
         }
         at::Tensor neg(const at::Tensor& x) {
           at::Tensor out = at::empty_like(x);
