@@ -10,7 +10,8 @@ import pytest
 import torch
 from product import INSTANT, ROOT
 
-FIXTURES = sorted((ROOT / "tests/fixtures").glob("format-*/*"))
+STORED = ROOT / "tests/fixtures"
+FIXTURES = sorted(path.parent for path in STORED.rglob("results.pth"))
 
 
 def assert_within(old, new):
@@ -24,7 +25,7 @@ def assert_within(old, new):
         assert new == old
 
 
-@pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: f"{path.parent.name}/{path.name}")
+@pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: str(path.relative_to(STORED)))
 def test_a_stored_run_opens_whole(ksweep, fixture):
     shutil.copytree(fixture, ksweep.output)
     stored = torch.load(fixture / "results.pth")
@@ -35,7 +36,7 @@ def test_a_stored_run_opens_whole(ksweep, fixture):
 
 
 def test_there_are_fixtures():
-    assert {path.parent.name for path in FIXTURES} == {"format-1"}
+    assert {path.relative_to(STORED).parts[0] for path in FIXTURES} == {"format-1"}
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -81,7 +81,7 @@ def without_workers(tmp_path_factory):
 
 
 def contents(directory):
-    files = (path for path in directory.rglob("*") if path.name != ".lock")
+    files = (path for path in directory.rglob("*") if not path.name.startswith(".lock"))
     return {path: path.is_file() and path.read_bytes() for path in files}
 
 
