@@ -19,8 +19,14 @@ bool is_sanitized() { return &__sanitizer_start_switch_fiber != nullptr; }
 
 enum class State : std::uint8_t { running, at_barrier, at_shuffle, finished };
 
+struct Context {
+  ucontext_t full{};
+  std::array<void*, 5> jump{};  ///< The buffer of __builtin_setjmp.
+  bool can_jump = false;
+};
+
 struct Thread {
-  ucontext_t context{};
+  Context context;
   State state = State::running;
   int barriers = 0;
   double offered = 0;
@@ -35,7 +41,7 @@ struct Block {
   std::vector<char> stacks;
   ksweep::testing::Schedule schedule;
   const std::function<void()>* kernel = nullptr;
-  ucontext_t scheduler{};
+  Context scheduler;
   const void* scheduler_stack = nullptr;
   std::size_t scheduler_stack_bytes = 0;
 };
@@ -45,20 +51,32 @@ Block& block() {
   return state;
 }
 
+// GCC forbids __builtin_longjmp in the function that has the __builtin_setjmp.
+[[gnu::noinline]] void resume(Context& context) {
+  if (!context.can_jump) ::setcontext(&context.full);
+  __builtin_longjmp(context.jump.data(), 1);
+}
+
+// swapcontext saves the signal mask, and those system calls would be most of a kernel's time.
+[[gnu::noinline]] void switch_quickly(Context& from, Context& to) {
+  from.can_jump = true;
+  if (__builtin_setjmp(from.jump.data()) == 0) resume(to);
+}
+
 // AddressSanitizer must be told of every change of stack. Its wrapper of swapcontext would clear
 // the stack's redzones each time, so the two halves are called by themselves.
-void switch_to(ucontext_t& from, const ucontext_t& to, const void* stack, std::size_t bytes) {
+void switch_to(Context& from, Context& to, const void* stack, std::size_t bytes) {
   if (!is_sanitized()) {
-    ::swapcontext(&from, &to);
+    switch_quickly(from, to);
     return;
   }
   void* fake_stack = nullptr;
   volatile bool back = false;
-  ::getcontext(&from);
+  ::getcontext(&from.full);
   if (!back) {
     back = true;
     __sanitizer_start_switch_fiber(&fake_stack, stack, bytes);
-    ::setcontext(&to);
+    ::setcontext(&to.full);
   }
   __sanitizer_finish_switch_fiber(fake_stack, nullptr, nullptr);
 }
@@ -96,9 +114,10 @@ void run_warp(unsigned first) {
   do {
     for (unsigned turn = 0; turn < 32; ++turn) {
       threadIdx.x = first + (block().schedule.reverse ? 31 - turn : turn);
-      const Thread& thread = block().threads[threadIdx.x];
+      Thread& thread = block().threads[threadIdx.x];
+      const void* stack = thread.context.full.uc_stack.ss_sp;
       if (thread.state == State::running)
-        switch_to(block().scheduler, thread.context, thread.context.uc_stack.ss_sp, stack_bytes);
+        switch_to(block().scheduler, thread.context, stack, stack_bytes);
     }
   } while (release(std::span{block().threads}.subspan(first, 32), State::at_shuffle));
 }
@@ -128,7 +147,7 @@ void ksweep::testing::run_block(unsigned index, unsigned threads, const Schedule
   blockIdx.x = index;
   blockDim.x = threads;
   for (unsigned i = 0; i < threads; ++i) {
-    ucontext_t& context = state.threads[i].context;
+    ucontext_t& context = state.threads[i].context.full;
     ::getcontext(&context);
     context.uc_stack = {.ss_sp = &state.stacks[i * stack_bytes], .ss_size = stack_bytes};
     ::makecontext(&context, begin_thread, 0);
