@@ -72,9 +72,9 @@ def perform(ksweep, line):
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in HERE.glob("*.txt")))
-def test_the_transcript_is_unchanged(ksweep, monkeypatch, name):
+def test_the_transcript_is_unchanged(ksweep, name):
     # Our kernels' scratch memory depends on the width of the CPU's vectors.
-    monkeypatch.setenv("ATEN_CPU_CAPABILITY", "default")
+    ksweep.env["ATEN_CPU_CAPABILITY"] = "default"
     shutil.copytree(ROOT / "tests/fixtures/format-1", ksweep.directory, dirs_exist_ok=True)
     shutil.copytree(HERE / "inputs", ksweep.directory, dirs_exist_ok=True)
     (ksweep.directory / "faults.so").symlink_to(BUILD / "tests/faults.so")
