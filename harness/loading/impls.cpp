@@ -22,7 +22,7 @@ using Kind = Definition::Kind;
 std::string choose_function(const std::string& name, const Definition& code) {
   const std::string text = read_input_file(code.file());
   const std::vector<std::string> functions = functions_over_tensors(text);
-  const std::string wanted = code.name_in_file().empty() ? name : code.name_in_file();
+  std::string wanted = code.name_in_file().empty() ? name : code.name_in_file();
   for (const std::string& function : functions) {
     if (("::" + function).ends_with("::" + wanted)) return function;
   }

@@ -36,6 +36,15 @@ std::vector<CellRunner::Group> CellRunner::groups_of(const Cell& cell) const {
   return groups;
 }
 
+void CellRunner::lower(MethodLimit& limit, std::size_t index, const Measurement& timing) {
+  const bool lowers = timing.timed_by < limit.method && pool_->is_gpu();
+  if (lowers)
+    limit = {timing.timed_by, "timed as " + label(to_text(arm_of(index)), 60) + " must be",
+             limit.per_call};
+  if (lowers || (timing.one_by_one && !limit.per_call)) limiting_arms_.insert(arm_of(index));
+  limit.per_call = limit.per_call || timing.one_by_one;
+}
+
 void CellRunner::run(const Cell& cell, std::int64_t replicate) {
   MethodLimit limit{.method = plan_->settings.method};
   std::map<std::size_t, std::optional<MethodLimit>> methods;  // Empty for a case that has failed.
@@ -45,12 +54,7 @@ void CellRunner::run(const Cell& cell, std::int64_t replicate) {
     if (timing == nullptr) return;
     methods[index] = {timing->timed_by, "",
                       timing->one_by_one || is_cold(plan_->grid.expand(record.point))};
-    const bool lowers = timing->timed_by < limit.method && pool_->is_gpu();
-    if (lowers)
-      limit = {timing->timed_by, "timed as " + label(to_text(arm_of(index)), 60) + " must be",
-               limit.per_call};
-    if (lowers || (timing->one_by_one && !limit.per_call)) limiting_arms_.insert(arm_of(index));
-    limit.per_call = limit.per_call || timing->one_by_one;
+    lower(limit, index, *timing);
   };
   for (const std::size_t index : cell) {
     if (const auto known = recorder_->find(index, replicate)) observe(index, *known);

@@ -26,6 +26,8 @@ class CellRunner {
 
   [[nodiscard]] std::vector<Group> groups_of(const Cell& cell) const;
   [[nodiscard]] Case arm_of(std::size_t index) const;
+  /// Holds the rest of a cell to the way in which this case of it had to be timed.
+  void lower(MethodLimit& limit, std::size_t index, const Measurement& timing);
   Worker& worker_for(const Case& point);
   /// A record that needs no worker: inferred, or of an environment that does not work.
   std::optional<Record> without_running(const Case& point);

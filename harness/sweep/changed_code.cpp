@@ -104,6 +104,18 @@ bool is_new(const Source& source, const Results& stored) {
   });
 }
 
+std::vector<std::string> newly_loaded(const std::vector<Source>& loaded, const Results& stored) {
+  std::vector<std::string> changes;
+  for (const Source& source : loaded) {
+    if (!is_new(source, stored)) continue;
+    const std::string change =
+        (source.version.empty() ? source.path : source.name + " " + source.version) +
+        " is loaded now, and was not";
+    if (!contains(changes, change)) changes.push_back(change);
+  }
+  return changes;
+}
+
 /// `loaded` has all that it may be, if it has its name at all.
 std::optional<std::string> change_of(const Source& source, const std::vector<Source>& loaded,
                                      bool is_asked) {
@@ -150,14 +162,7 @@ std::vector<std::string> find_changed_code(const Results& stored, const Header& 
     if (loader && cases.contains(*loader)) examine(source, loaded);
   }
   if (!changes.empty()) return changes;
-  for (const Source& source : like_before) {
-    if (!is_new(source, stored)) continue;
-    const std::string change =
-        (source.version.empty() ? source.path : source.name + " " + source.version) +
-        " is loaded now, and was not";
-    if (!contains(changes, change)) changes.push_back(change);
-  }
-  return changes;
+  return newly_loaded(like_before, stored);
 }
 
 }  // namespace ksweep

@@ -12,7 +12,7 @@ def text_of(value: object) -> str:
 
 def items_of(value: Any) -> list[Any]:
     several = isinstance(value, Iterable) and not isinstance(value, str)
-    return list(value) if several and getattr(value, "ndim", 1) else [value]
+    return list(value) if several and getattr(value, "ndim", 1) != 0 else [value]
 
 
 def texts_of(value: object) -> list[str]:
