@@ -1,10 +1,12 @@
 #include "harness/cases/case_file.h"
 
 #include <algorithm>
-#include <cctype>
+#include <ranges>
 #include <utility>
 
-#include "harness/cases/delimited.h"
+#include "harness/cases/case_table.h"
+#include "harness/cases/labels.h"
+#include "harness/cases/scenario_rules.h"
 #include "harness/cases/values.h"
 #include "harness/core/errors.h"
 #include "harness/core/ranges.h"
@@ -13,70 +15,6 @@
 
 namespace ksweep {
 namespace {
-
-/// Whatever the letter case, and with spaces or hyphens for underscores.
-const Axis* axis_titled(const std::string& title, const ScenarioInfo& scenario) {
-  std::string plain = lower(title);
-  std::ranges::replace_if(plain, [](char letter) { return letter == ' ' || letter == '-'; }, '_');
-  const Axis* found = nullptr;
-  for (const Axis& axis : scenario.axes) {
-    if (axis.name == title) return &axis;
-    if (lower(axis.name) == plain) found = &axis;
-  }
-  return found;
-}
-
-constexpr std::size_t most_columns = 1000;
-
-[[noreturn]] void refuse_columns(const std::string& name) {
-  throw InputError("{} has a row past the limit of {}; keep the axes and a few labels", name,
-                   counted(most_columns, "column"));
-}
-
-/// A glance at the bytes, since decoding and splitting them costs many times their size.
-void refuse_if_far_too_large(std::string_view bytes, const std::string& name) {
-  std::size_t rows = 0;
-  std::size_t words = 0;  // In this line.
-  bool in_word = false;
-  for (const char byte : bytes) {
-    if (byte == '\0') continue;  // Half of a letter in UTF-16.
-    const bool was_in_word =
-        std::exchange(in_word, std::isalnum(static_cast<unsigned char>(byte)) != 0);
-    if (in_word && !was_in_word && ++words > 10 * most_columns) refuse_columns(name);
-    if ((byte == '\n' || byte == '\r') && std::exchange(words, 0) > 0 &&
-        ++rows > 2 * max_axis_values)
-      throw InputError("{} passes the limit of {}; split the file", name,
-                       counted(max_axis_values, "case"));
-  }
-}
-
-struct Table {
-  std::vector<DelimitedRow> rows;
-  std::size_t header = 0;
-  std::ptrdiff_t axes_named = 0;
-};
-
-/// The header is the row that names most axes, under the delimiter that lets it.
-Table find_table(const std::string& text, const ScenarioInfo& scenario) {
-  Table best;
-  for (const char delimiter : {',', ';', '\t', '|', ' '}) {
-    Table table{.rows = split_rows(text, delimiter)};
-    for (std::size_t i = 0; i < std::min<std::size_t>(table.rows.size(), 100); ++i) {
-      const std::vector<std::string>& cells = table.rows[i].cells;
-      const auto named = std::ranges::count_if(
-          cells, [&](const std::string& cell) { return axis_titled(cell, scenario) != nullptr; });
-      // A title such as "sizes m k n" names as many, but has no row of its own width beneath it.
-      const bool fits = i + 1 < table.rows.size() && table.rows[i + 1].cells.size() == cells.size();
-      const std::ptrdiff_t score = named == 0 ? 0 : (2 * named) + (fits ? 1 : 0);
-      if (score > table.axes_named) {
-        table.header = i;
-        table.axes_named = score;
-      }
-    }
-    if (table.axes_named > best.axes_named) best = std::move(table);
-  }
-  return best;
-}
 
 /// "1,024", "1 024" and "1,5": digits whose separator means one thing here and another elsewhere.
 bool has_doubtful_separator(const std::string& cell) {
@@ -94,8 +32,10 @@ Value parse_cell(const Axis& axis, const std::string& cell) {
         "{} is '{}', whose separator could mark thousands or decimals; write it like 1024 or 1.5",
         axis.name, cell);
   }
-  if (axis.kind == Axis::Kind::size && lower(cell).find('e') != std::string::npos &&
-      parse_real(cell)) {
+  if (const std::size_t mantissa = lower(cell).find('e');
+      axis.kind == Axis::Kind::size && mantissa != std::string::npos && parse_real(cell)) {
+    // NumPy writes 64 as 6.400000000000000000e+01.
+    if (mantissa > 17) return parse_cell(axis, fmt::format("{}", parse_real(cell).value_or(0)));
     throw InputError("{} is '{}', which a spreadsheet may have rounded; write all its digits",
                      axis.name, cell);
   }
@@ -109,116 +49,182 @@ Value parse_cell(const Axis& axis, const std::string& cell) {
   return parse_value(axis, whole ? cell.substr(0, point) : cell);
 }
 
+/// The line under a Markdown table's header.
+bool is_rule(const DelimitedRow& row) {
+  const std::string text = join(row.cells, "");
+  return !text.empty() && text.find_first_not_of("-:") == std::string::npos;
+}
+
 class CaseReader {
  public:
-  CaseReader(const Table& table, const ScenarioInfo& scenario)
-      : table_(&table), scenario_(&scenario), line_(table.rows[table.header].line) {}
+  CaseReader(const CaseTable& table, const ScenarioInfo& scenario, std::vector<std::string> given)
+      : table_(&table),
+        scenario_(&scenario),
+        given_(std::move(given)),
+        line_(table.rows[table.header].line) {
+    for (std::size_t i = table.header + 1; i < table.rows.size(); ++i) {
+      const DelimitedRow& row = table.rows[i];
+      if (!row.is_comment && row.cells != table.titles() && !is_rule(row)) body_.push_back(&row);
+    }
+  }
 
   /// The line that an error is about.
   [[nodiscard]] std::size_t line() const { return line_; }
+  /// With their lines.
+  [[nodiscard]] const auto& warnings() const { return warnings_; }
 
   Draws read() {
-    const std::vector<std::string>& titles = table_->rows[table_->header].cells;
-    for (std::size_t column = 0; column < titles.size(); ++column) add_column(column);
-    for (std::size_t i = 0; i < table_->rows.size(); ++i) {
-      const DelimitedRow& row = table_->rows[i];
-      line_ = row.line;
-      if (i < table_->header && looks_like_a_case(row)) {
-        throw InputError("this row of numbers is above the header; move it below");
-      }
-      if (i > table_->header && row.cells != titles && !is_rule(row)) add_row(row, titles.size());
+    for (std::size_t column = 0; column < table_->titles().size(); ++column) add_column(column);
+    if (!doubtful_labels_.empty()) {
+      warnings_.emplace_back(line_, "these columns are no axes, and only label the cases: " +
+                                        first_line(join(doubtful_labels_, ", "), 200));
     }
-    if (draws_.rows.empty()) throw InputError("the header has no cases beneath it; add a row");
+    if (body_.empty()) throw InputError("the header has no cases beneath it; add a row");
+    look_for_lost_rows();
+    for (const DelimitedRow* const row : body_) add_row(*row);
     return draws_;
   }
 
  private:
-  static bool looks_like_a_case(const DelimitedRow& row) {
-    return std::ranges::all_of(row.cells,
-                               [](const std::string& c) { return parse_real(c).has_value(); });
+  struct Column {
+    std::size_t place;
+    const Axis* axis;  ///< Null for a label.
+    bool is_weight = false;
+  };
+
+  [[nodiscard]] bool reads_as_a_case(const std::vector<std::string>& cells) const try {
+    if (cells.size() != table_->titles().size()) return false;
+    bool has_number = false;
+    for (const Column& column : columns_) {
+      if (column.axis == nullptr) continue;
+      const Value value = parse_cell(*column.axis, cells[column.place]);
+      has_number = has_number || !std::holds_alternative<std::string>(value);
+    }
+    return has_number;
+  } catch (const InputError&) {
+    return false;
   }
 
-  /// The line under a Markdown table's header.
-  static bool is_rule(const DelimitedRow& row) {
-    return join(row.cells, "").find_first_not_of("-:") == std::string::npos;
+  void look_for_lost_rows() {
+    const auto is_number = [](const std::string& cell) { return parse_real(cell).has_value(); };
+    for (std::size_t i = 0; i < table_->rows.size(); ++i) {
+      const DelimitedRow& row = table_->rows[i];
+      line_ = row.line;
+      if (row.is_comment && i > table_->header && reads_as_a_case(row.cells)) {
+        warnings_.emplace_back(line_,
+                               "this row starts with '# ', so it is taken for a comment and does "
+                               "not run; if that is its label, put the label in quotes");
+      } else if (!row.is_comment && i < table_->header &&
+                 (std::ranges::all_of(row.cells, is_number) || reads_as_a_case(row.cells))) {
+        throw InputError("this row of numbers is above the header; move it below");
+      }
+    }
   }
 
-  void add_column(std::size_t column) {
-    const std::string& title = table_->rows[table_->header].cells[column];
+  void add_column(std::size_t place) {
+    const std::string& title = table_->titles()[place];
     if (title.empty()) return;  // A spreadsheet's margin, or pandas' index.
     const Axis* const axis = axis_titled(title, *scenario_);
-    const std::string name = axis == nullptr ? lower(title) : axis->name;
+    std::string name = axis == nullptr ? lower(title) : axis->name;
+    if (is_reserved_name(name)) name = "label_" + name;
     if (contains(draws_.columns, name)) {
       throw InputError("the header has {} twice; remove one", name);
     }
-    if (axis == nullptr) require_a_label(title, column);
+    const bool is_weight = axis == nullptr && name == calls_column && holds_weights(place);
+    if (axis == nullptr && name != calls_column) examine_label(place);
+    draws_.weighted = draws_.weighted || is_weight;
     draws_.columns.push_back(name);
-    columns_.emplace_back(column, axis);
+    columns_.push_back({place, axis, is_weight});
   }
 
-  /// A column of numbers under an unknown name is more likely a misspelt axis, whose default would
-  /// then be timed in its place. It can be a label only if no such axis is left.
-  void require_a_label(const std::string& title, std::size_t column) const {
-    const std::vector<std::string>& titles = table_->rows[table_->header].cells;
-    const std::vector<std::string>& last = table_->rows.back().cells;
-    if (column >= last.size() || !parse_real(last[column])) return;
-    std::vector<std::string> unlisted;
-    for (const Axis& axis : scenario_->axes) {
-      const bool listed = std::ranges::any_of(titles, [&](const std::string& other) {
-        return axis_titled(other, *scenario_) == &axis;
-      });
-      const bool numeric = axis.kind == Axis::Kind::size || axis.kind == Axis::Kind::any;
-      if (!listed && numeric && !axis.optional && axis.name != "threads")
-        unlisted.push_back(axis.name);
-    }
-    if (!unlisted.empty()) {
-      throw InputError(unknown_name("column", title, unlisted) + ", or remove the column");
-    }
+  static std::string cell_of(const DelimitedRow& row, std::size_t place) {
+    return place < row.cells.size() ? row.cells[place] : "";
   }
 
-  void add_row(const DelimitedRow& row, std::size_t width) {
+  bool holds_weights(std::size_t place) {
+    const auto odd = std::ranges::find_if(body_, [place](const DelimitedRow* row) {
+      const double number = parse_real(cell_of(*row, place)).value_or(-1);
+      return number < 0 || number > 1e15;
+    });
+    if (odd == body_.end()) return true;
+    warnings_.emplace_back(
+        (*odd)->line,
+        fmt::format("calls is '{}', so that column is only a label; to weight the cases by it, "
+                    "give each a number from 0 up, like 1024",
+                    first_line(cell_of(**odd, place), 40)));
+    return false;
+  }
+
+  void examine_label(std::size_t place) {
+    LabelColumn column{.title = table_->titles()[place]};
+    for (const DelimitedRow* const row : body_) {
+      if (!cell_of(*row, place).empty()) column.cells.push_back(row->cells[place]);
+    }
+    std::vector<Axis> unlisted = scenario_->axes;
+    for (const std::string& title : table_->titles()) {
+      if (const Axis* const listed = axis_titled(title, *scenario_))
+        std::erase_if(unlisted, [&](const Axis& axis) { return axis.name == listed->name; });
+    }
+    if (!is_reserved_name(lower(column.title))) require_a_label(column, unlisted, given_);
+    if (looks_like_an_axis(column)) doubtful_labels_.push_back(column.title);
+  }
+
+  /// A ditto mark opens a quotation, which swallows the rows up to the next one.
+  void refuse_swallowed_row(const DelimitedRow& row) const {
+    if (row.first_of_lines.empty() ||
+        !reads_as_a_case(split(row.first_of_lines, table_->delimiter)))
+      return;
+    throw InputError(
+        "a quote here joins this row to the next; write the label out, or double the quote inside "
+        "quotes");
+  }
+
+  void add_row(const DelimitedRow& row) {
+    line_ = row.line;
     if (draws_.rows.size() == max_axis_values) {
       throw InputError("the cases pass the limit of {}; split the file",
                        with_commas(max_axis_values));
     }
-    if (row.cells.size() > width) {
+    if (const std::size_t width = table_->titles().size(); row.cells.size() > width) {
       throw InputError("this row has {} and the header {}; look for a stray separator, as in 1,024",
                        counted(row.cells.size(), "cell"), width);
     }
+    refuse_swallowed_row(row);
     std::vector<Value>& values = draws_.rows.emplace_back();
-    for (const auto& [column, axis] : columns_) {
-      const std::string cell = column < row.cells.size() ? row.cells[column] : "";
-      if (axis == nullptr && &row == &table_->rows.back() &&
+    for (const auto& [place, axis, is_weight] : columns_) {
+      const std::string cell = cell_of(row, place);
+      if (axis == nullptr && &row == body_.back() &&
           (lower(cell) == "total" || lower(cell) == "sum")) {
         throw InputError(
             "the last row is labelled '{}', and looks like no case; remove it or rename it", cell);
       }
-      values.push_back(axis == nullptr ? Value{cell} : parse_cell(*axis, cell));
+      if (is_weight) values.push_back(parse_cell({.name = calls_column}, cell));
+      if (!is_weight) values.push_back(axis == nullptr ? Value{cell} : parse_cell(*axis, cell));
     }
   }
 
-  const Table* table_;
+  const CaseTable* table_;
   const ScenarioInfo* scenario_;
+  std::vector<std::string> given_;
   std::size_t line_;
-  std::vector<std::pair<std::size_t, const Axis*>> columns_;
+  std::vector<const DelimitedRow*> body_;
+  std::vector<Column> columns_;
+  std::vector<std::string> doubtful_labels_;
+  std::vector<std::pair<std::size_t, std::string>> warnings_;
   Draws draws_{.axis = "case"};
 };
 
 }  // namespace
 
-Draws parse_case_file(std::string_view bytes, const std::string& name,
-                      const ScenarioInfo& scenario) {
-  if (bytes.starts_with("PK\x03\x04")) throw InputError(name + " is a workbook; save it as CSV");
-  refuse_if_far_too_large(bytes, name);
-  const Table table = find_table(normalise_text(bytes, name), scenario);
-  if (table.axes_named == 0) {
-    throw InputError("{} has no header; start it with a row of names from {}", name,
-                     join(map_each(scenario.axes, &Axis::name), ", "));
-  }
-  if (table.rows[table.header].cells.size() > most_columns) refuse_columns(name);
-  CaseReader reader{table, scenario};
+CaseFile parse_case_file(std::string_view bytes, const std::string& name,
+                         const ScenarioInfo& scenario, const std::vector<std::string>& given) {
+  const CaseTable table = find_case_table(bytes, name, scenario);
+  CaseReader reader{table, scenario, given};
   try {
-    return reader.read();
+    CaseFile file{.draws = reader.read()};
+    for (const auto& [line, text] : reader.warnings() | std::views::take(10))
+      file.warnings.push_back(fmt::format("{}:{}: {}", name, line, text));
+    return file;
   } catch (const InputError& error) {
     throw InputError("{}:{}: {}", name, reader.line(), error.what());
   }

@@ -64,7 +64,7 @@ void adopt_defaults(ScenarioInfo& scenario, const std::vector<AxisText>& default
     const auto axis = std::ranges::find(scenario.axes, text.name, &Axis::name);
     if (axis == scenario.axes.end())
       throw InputError(text.origin + "no argument uses " + text.name);
-    axis->defaults = parse_values(*axis, text.values);
+    axis->defaults = parse_values(*axis, text);
   }
 }
 

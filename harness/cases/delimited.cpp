@@ -104,8 +104,12 @@ std::vector<DelimitedRow> split_rows(std::string text, char delimiter) {
     auto [cells, length] = row ? *std::move(row) : first_row(rest, delimiter, '\xFF').value();
     if (delimiter == ' ') std::erase(cells, "");
     while (!cells.empty() && cells.back().empty()) cells.pop_back();
-    if (!cells.empty() && !cells[0].starts_with("# ") && !cells[0].starts_with("```"))
-      rows.push_back({line, std::move(cells)});
+    if (!cells.empty() && !cells[0].starts_with("```")) {
+      const std::string_view source = trim(rest.substr(0, length));
+      rows.push_back({line, std::move(cells), source.starts_with("# ") || source == "#"});
+      if (const std::size_t end = source.find('\n'); end != std::string_view::npos)
+        rows.back().first_of_lines = source.substr(0, end);
+    }
     line += std::ranges::count(rest.substr(0, length), '\n');
     rest.remove_prefix(length);
   }

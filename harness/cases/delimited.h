@@ -15,10 +15,11 @@ std::string normalise_text(std::string_view bytes, const std::string& name);
 struct DelimitedRow {
   std::size_t line = 0;
   std::vector<std::string> cells;  ///< Trimmed and unquoted, less the empty ones at the end.
+  bool is_comment = false;         ///< It starts with "# ", outside quotes.
+  std::string first_of_lines;      ///< As it is written, if quotes make the row span several.
 };
 
-/// The rows that hold anything and are no # comment or ``` fence. A delimiter of ' ' means any run
-/// of blanks.
+/// The rows that hold anything and are no ``` fence. A delimiter of ' ' means any run of blanks.
 std::vector<DelimitedRow> split_rows(std::string text, char delimiter);
 
 }  // namespace ksweep

@@ -13,8 +13,11 @@ struct Draws {
   std::vector<std::string> columns;
   std::vector<std::vector<Value>> rows;
   std::vector<std::string> tensors;  ///< Those whose layouts are among the columns.
+  bool weighted = false;             ///< The column `calls` says how often each row is called.
 
   bool operator==(const Draws&) const = default;
 };
+
+inline constexpr const char* calls_column = "calls";
 
 }  // namespace ksweep

@@ -45,7 +45,8 @@ void compare_axes(std::vector<std::string>& found, const Plan& stored, const Pla
   }
   const Draws& before = stored.grid.draws();
   const Draws& after = wanted.grid.draws();
-  if (before.columns != after.columns || before.tensors != after.tensors) {
+  if (before.columns != after.columns || before.tensors != after.tensors ||
+      before.weighted != after.weighted) {
     found.push_back(fmt::format("the drawn or listed columns were [{}], now [{}]",
                                 join(before.columns, ","), join(after.columns, ",")));
   }
@@ -96,9 +97,18 @@ Row unite_values(const Row& before, const Row& after) {
   return values;
 }
 
+/// A row whose number of calls has changed is still the same case.
+Row without_weight(const Draws& draws, Row row) {
+  if (draws.weighted)
+    row.erase(row.begin() +
+              (std::ranges::find(draws.columns, calls_column) - draws.columns.begin()));
+  return row;
+}
+
 Grid unite_grids(const Plan& stored, const Plan& wanted) {
   Draws draws = wanted.grid.draws();
-  draws.rows = unite(stored.grid.draws().rows, draws.rows);
+  draws.rows = unite(stored.grid.draws().rows, draws.rows,
+                     [&draws](const Row& row) { return without_weight(draws, row); });
   std::vector<Dimension> axes =
       unite(stored.grid.dimensions(), wanted.grid.dimensions(), &Dimension::name);
   for (Dimension& axis : axes) {
@@ -116,13 +126,13 @@ Grid unite_grids(const Plan& stored, const Plan& wanted) {
 }  // namespace
 
 std::optional<Value> implied_value(const Plan& plan, const std::string& axis) {
-  const Kind kind = plan.definition.kind();
+  const bool calls_operators = plan.definition.calls_operators();
   if (axis == "cache") return "warm";
   if (axis == "autocast" && plan.definition.autocasts) return "off";
   if (axis == "impl" && !plan.definition.impls.empty())
-    return kind == Kind::operation ? "aten" : "original";
+    return calls_operators ? "aten" : "original";
   // Users' code may set these itself.
-  if (kind != Kind::operation && kind != Kind::built_in) return std::nullopt;
+  if (!calls_operators && plan.definition.kind() != Kind::built_in) return std::nullopt;
   if (axis == "mkldnn" || axis == "cudnn" || axis == "tf32") return Value{axis != "tf32"};
   return std::nullopt;
 }
@@ -181,9 +191,11 @@ CaseMap::CaseMap(const Plan& part, const Plan& whole) : part_(&part.grid), whole
       implied_.emplace_back(axis, implied_value(whole, axis).value());
   }
   std::multimap<Row, std::int64_t> numbers;
-  for (const Row& row : whole_->draws().rows) numbers.emplace(row, numbers.size());
+  for (const Row& row : whole_->draws().rows)
+    numbers.emplace(without_weight(whole_->draws(), row), numbers.size());
   for (const Row& row : part_->draws().rows)
-    rows_.push_back(numbers.extract(numbers.lower_bound(row)).mapped());
+    rows_.push_back(
+        numbers.extract(numbers.lower_bound(without_weight(part_->draws(), row))).mapped());
 }
 
 std::optional<std::size_t> CaseMap::find(Case point) const {

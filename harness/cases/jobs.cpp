@@ -6,8 +6,10 @@
 #include <map>
 
 #include "harness/core/checksum.h"
+#include "harness/core/dtypes.h"
 #include "harness/core/errors.h"
 #include "harness/core/ranges.h"
+#include "harness/expression/arguments.h"
 #include "harness/expression/descriptors.h"
 #include "harness/expression/layout.h"
 
@@ -23,11 +25,8 @@ class Seeder {
     tensor.seed = derive_seed(seed_, fmt::format("tensor {} {}", count_++, tensor.sizes));
   }
 
-  void seed(Datum& datum) {
-    if (auto* const tensor = std::get_if<TensorSpec>(&datum.held)) seed(*tensor);
-    if (auto* const list = std::get_if<std::vector<Datum>>(&datum.held)) {
-      for (Datum& item : *list) seed(item);
-    }
+  void seed(std::vector<Datum>& arguments) {
+    for_each_tensor(arguments, [this](TensorSpec& tensor) { seed(tensor); });
   }
 
  private:
@@ -43,11 +42,13 @@ std::string operator_name(std::string name, const Case& parameters) {
   return name;
 }
 
-/// A dtype's name ends in its bits, unless it is bool.
-std::int64_t item_bytes(const std::string& dtype) {
-  return parse_integer(dtype.substr(std::min(dtype.find_first_of("123456789"), dtype.size())))
-             .value_or(8) /
-         8;
+/// A file may come from anyone. Outside ATen an operator can do anything, and so can these few.
+void require_replayable(const std::string& name) {
+  if (!name.starts_with("aten::")) throw InputError("only ATen's operators are replayed");
+  const std::string base = base_name(name);
+  if (name.rfind(':') != 5 || base.find("file") != std::string::npos ||
+      contains(std::array{"save", "load", "_print"}, base))
+    throw InputError("it reads or writes files");
 }
 
 }  // namespace
@@ -83,6 +84,7 @@ Job JobMaker::make(const Case& point) const {
     tensor = lay_out(from_parameters(name, job.request.point));
     seeder.seed(tensor);
   }
+  if (plan_->definition.kind() == Definition::Kind::recording) add_recorded_call(job);
   if (plan_->definition.kind() != Definition::Kind::operation) return job;
   try {
     add_call(job);
@@ -100,10 +102,9 @@ void JobMaker::add_call(Job& job) const {
   for (const auto& [name, tensor] : job.request.tensors) scope.names[name] = {tensor};
   job.request.tensors.clear();
 
-  Datum arguments = evaluate(arguments_, scope);
-  Seeder{plan_->settings.seed}.seed(arguments);
   job.request.call = {.name = operator_name(definition.what, job.request.point),
-                      .arguments = std::get<std::vector<Datum>>(std::move(arguments.held))};
+                      .arguments = std::get<std::vector<Datum>>(evaluate(arguments_, scope).held)};
+  Seeder{plan_->settings.seed}.seed(job.request.call->arguments);
   if (const Value* const dtype = find_value(job.request.point, "dtype")) {
     scope.names.try_emplace("itemsize", Datum{item_bytes(to_text(*dtype))});
   }
@@ -113,6 +114,34 @@ void JobMaker::add_call(Job& job) const {
   };
   job.flops = count(definition.flops, "flops");
   job.bytes = count(definition.bytes, "bytes");
+}
+
+void JobMaker::add_recorded_call(Job& job) const {
+  const auto text = [&job](const char* column) {
+    const Value* const value = find_value(job.request.point, column);
+    return value == nullptr ? "" : to_text(*value);
+  };
+  const Definition& definition = plan_->definition;
+  Call call{.name = text("op"), .is_recorded = true};
+  try {
+    require_replayable(call.name);
+    if (text("args").starts_with(obstacle_mark))
+      throw InputError(text("args").substr(obstacle_mark.size()));
+    call.arguments = evaluate_descriptors(text("args"));
+    if (const auto own = definition.impl_operators.find(text("impl"));
+        own != definition.impl_operators.end() && own->second != base_name(call.name))
+      throw InputError("{}{}", no_function, base_name(call.name));
+  } catch (const InputError& error) {
+    job.obstacle = error.what();
+    return;
+  }
+  assign_dtype(call.arguments, text("dtype"), /*recast=*/false);
+  call.is_recast = plan_->grid.find("dtype") != nullptr;
+  Seeder{plan_->settings.seed}.seed(call.arguments);
+  job.request.call = std::move(call);
+  job.skips_on_error = !contains(keys_of(definition.impls), text("impl"));
+  // They would only crowd a profiler's range.
+  job.request.point = without(without(job.request.point, "args"), "op");
 }
 
 std::vector<Call> JobMaker::one_call_of_each() const {

@@ -6,6 +6,7 @@
 #include "harness/cases/case_file.h"
 #include "harness/cases/scenario_rules.h"
 #include "harness/cases/values.h"
+#include "harness/core/console.h"
 #include "harness/core/errors.h"
 #include "harness/core/files.h"
 #include "harness/core/ranges.h"
@@ -32,9 +33,8 @@ std::vector<Dimension> resolve(const std::vector<AxisText>& given, const Scenari
   for (const AxisText& text : given) {
     try {
       const Axis& axis = axis_named(text.name, scenario);
-      dimensions.push_back({.name = axis.name,
-                            .values = parse_values(axis, text.values),
-                            .monotone = axis.monotone});
+      dimensions.push_back(
+          {.name = axis.name, .values = parse_values(axis, text), .monotone = axis.monotone});
     } catch (const InputError& error) {
       throw InputError(text.origin + error.what());
     }
@@ -56,13 +56,22 @@ void check_drawn(Draws& draws, const ScenarioInfo& scenario) {
   }
 }
 
+Draws read_cases(const Spec& spec, ScenarioInfo scenario) {
+  for (const Dimension& given : resolve(spec.axes, scenario))
+    std::ranges::find(scenario.axes, given.name, &Axis::name)->defaults = given.values;
+  CaseFile file = parse_case_file(read_input_file(spec.case_file), spec.case_file, scenario,
+                                  map_each(spec.axes, &AxisText::name));
+  for (const std::string& warning : file.warnings) tell("warning: " + warning);
+  return std::move(file.draws);
+}
+
 Draws make_draws(const Spec& spec, const ScenarioInfo& scenario, std::atomic<std::int64_t>* drawn) {
-  Draws draws;
+  Draws draws = spec.recorded;
   if (spec.draws && !spec.case_file.empty()) {
     throw InputError("--fuzz and --cases each choose the cases; give one of them");
   }
   if (!spec.case_file.empty()) {
-    draws = parse_case_file(read_input_file(spec.case_file), spec.case_file, scenario);
+    draws = read_cases(spec, scenario);
   } else if (spec.draws) {
     if (spec.fuzzer.empty()) {
       throw InputError(scenario.name + " has no fuzzer; declare [fuzzer.parameters] in a spec");
@@ -72,8 +81,7 @@ Draws make_draws(const Spec& spec, const ScenarioInfo& scenario, std::atomic<std
   }
   for (const std::string& column : draws.columns) {
     if (is_reserved_name(column) || std::ranges::count(draws.columns, column) > 1) {
-      throw InputError("the name {} is taken in the results; rename that {}", column,
-                       spec.draws ? "parameter" : "column");
+      throw InputError("the name {} is taken in the results; rename that parameter", column);
     }
   }
   return draws;

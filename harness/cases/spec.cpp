@@ -114,7 +114,7 @@ class SpecReader {
   [[nodiscard]] std::vector<AxisText> axes(std::string_view heading, const toml::node& node) const {
     std::vector<AxisText> result;
     for (const auto& [key, values] : entries(heading, node)) {
-      result.push_back({key, join(scalars(key, *values), ","), origin(*values)});
+      result.push_back({key, scalars(key, *values), origin(*values)});
     }
     return result;
   }
@@ -237,7 +237,7 @@ void apply_axis_flags(Spec& spec, const std::vector<std::string>& flags) {
       throw InputError("-a '{}' has no values; write NAME=VALUES, such as -a n=1..64:x2", flag);
     }
     AxisText axis{.name = std::string{trim(flag.substr(0, equals))},
-                  .values = flag.substr(equals + 1)};
+                  .items = {flag.substr(equals + 1)}};
     if (!seen.insert(axis.name).second) {
       throw InputError("axis {} is given twice; put all its values in one -a, between commas",
                        axis.name);

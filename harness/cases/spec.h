@@ -8,16 +8,10 @@
 
 #include "harness/cases/fuzzer.h"
 #include "harness/cases/settings.h"
+#include "harness/cases/values.h"
 #include "harness/core/definition.h"
 
 namespace ksweep {
-
-/// Values for an axis as the user wrote them; only the scenario can say what they mean.
-struct AxisText {
-  std::string name;
-  std::string values;
-  std::string origin;  ///< "spec.toml:4: " to start an error with, or empty for a flag.
-};
 
 /// A sweep as the user asked for it.
 struct Spec {
@@ -30,6 +24,7 @@ struct Spec {
   std::optional<std::int64_t> draws;
   Fuzzer fuzzer;
   std::string case_file;
+  Draws recorded;  ///< The cases of a recording, once it has been read.
 };
 
 /// `name` is what errors call the file.

@@ -3,9 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cctype>
+#include <map>
 #include <set>
 
 #include "harness/core/case.h"
+#include "harness/core/dtypes.h"
 #include "harness/core/errors.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
@@ -71,11 +74,32 @@ std::vector<Value> parse_item(const Axis& axis, const std::string& item) {
   return values;
 }
 
+/// A number, a range or a plain name.
+bool is_plain(const std::string& piece) {
+  return std::ranges::all_of(piece,
+                             [](unsigned char letter) {
+                               return std::isalnum(letter) != 0 || letter >= 0x80 ||
+                                      std::string_view{"_.:+-"}.find(static_cast<char>(letter)) !=
+                                          std::string::npos;
+                             }) ||
+         (piece.find("..") != std::string::npos &&
+          piece.find_first_not_of("0123456789.:x+- ") == std::string::npos);
+}
+
+/// As "2.10" and "2.1" do.
+bool spell_one_number_twice(const std::vector<std::string>& items) {
+  std::map<Value, std::string> spellings;
+  return std::ranges::any_of(items, [&](const std::string& item) {
+    return parse_real(item) && spellings.emplace(spelled_value(item), item).first->second != item;
+  });
+}
+
 }  // namespace
 
 Value parse_value(const Axis& axis, const std::string& text) {
   if (axis.kind == Axis::Kind::choice) {
     if (contains(axis.choices, text)) return text;
+    if (axis.name == "dtype" && contains(axis.choices, plain_dtype(text))) return plain_dtype(text);
     throw InputError(unknown_name(axis.name, text, axis.choices));
   }
   if (axis.kind == Axis::Kind::flag) {
@@ -92,25 +116,41 @@ Value parse_value(const Axis& axis, const std::string& text) {
   return value;
 }
 
-std::vector<Value> parse_values(const Axis& axis, std::string_view text) {
-  // A statement may hold commas of its own.
-  if (contains(axis.choices, text)) return {std::string{text}};
+std::vector<Value> parse_values(const Axis& axis, const AxisText& given) {
+  const bool may_be_text = !given.origin.empty() && axis.kind == Axis::Kind::any;
+  const bool keeps_spelling = may_be_text && spell_one_number_twice(given.items);
   std::vector<Value> values;
   std::set<Value> seen;
-  for (const std::string& item : split(text, ',')) {
-    if (item.empty()) {
-      refuse(axis, text, "has an empty value; give values or ranges with one comma between them");
+  const auto add = [&](const Value& value) {
+    if (seen.insert(value).second) values.push_back(value);
+    if (values.size() <= max_axis_values) return;
+    refuse(axis, given.text(),
+           fmt::format("has more than the limit of {}; use a larger step",
+                       counted(max_axis_values, "value")));
+  };
+  for (const std::string& item : given.items.empty() ? std::vector<std::string>{""} : given.items) {
+    const std::vector<std::string> pieces = split(item, ',');
+    // A statement or an equation may hold commas of its own.
+    if (contains(axis.choices, item) || (keeps_spelling && parse_real(item)) ||
+        (may_be_text && pieces.size() > 1 && !std::ranges::all_of(pieces, is_plain))) {
+      add(item);
+      continue;
     }
-    for (Value& value : parse_item(axis, item)) {
-      if (seen.insert(value).second) values.push_back(std::move(value));
-    }
-    if (values.size() > max_axis_values) {
-      refuse(axis, text,
-             fmt::format("has more than the limit of {}; use a larger step",
-                         counted(max_axis_values, "value")));
+    for (const std::string& piece : pieces) {
+      if (piece.empty()) {
+        refuse(axis, given.text(),
+               "has an empty value; give values or ranges with one comma between them");
+      }
+      std::ranges::for_each(parse_item(axis, piece), add);
     }
   }
   return values;
 }
+
+std::vector<Value> parse_values(const Axis& axis, std::string_view text) {
+  return parse_values(axis, AxisText{.items = {std::string{text}}});
+}
+
+std::string AxisText::text() const { return join(items, ","); }
 
 }  // namespace ksweep

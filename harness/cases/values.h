@@ -10,8 +10,19 @@ namespace ksweep {
 
 inline constexpr std::size_t max_axis_values = 100'000;
 
+/// Values for an axis as the user wrote them; only the scenario can say what they mean.
+struct AxisText {
+  std::string name;
+  std::vector<std::string> items;  ///< Those of a spec's array, or the whole of a flag.
+  std::string origin;              ///< "spec.toml:4: " to start an error with, or empty for a flag.
+
+  [[nodiscard]] std::string text() const;
+};
+
 /// Expands "7,96,1..64:x2,8..64:+8" for `axis`, in order and without repeats.
 std::vector<Value> parse_values(const Axis& axis, std::string_view text);
+/// A spec's item is one text if it has a comma between anything but numbers, ranges and names.
+std::vector<Value> parse_values(const Axis& axis, const AxisText& given);
 
 /// One value, never a list or a range.
 Value parse_value(const Axis& axis, const std::string& text);

@@ -25,8 +25,7 @@ constexpr int slow_trials = 4;
 
 /// Why comparing an operator with itself in float64 would accuse a right answer, or prove nothing.
 std::string why_uncheckable(const Call& call) {
-  std::string base = call.name.substr(0, call.name.find('.'));
-  base.erase(0, base.rfind(':') + 1);
+  std::string base = base_name(call.name);
   if (base.starts_with('_')) base.erase(0, 1);
   if (base.starts_with("linalg_")) base.erase(0, 7);
   if (base == "eig" || base == "eigh" || base == "eigvals" || base == "svd")

@@ -75,6 +75,7 @@ struct ProfileOptions {
 
 int list(const std::string& what);
 int run(const RunOptions& options);
+int capture(const RunOptions& options);
 int submit(const SubmitOptions& options);
 int show(const std::string& directory);
 int export_run(const ExportOptions& options);

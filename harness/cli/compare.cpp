@@ -5,6 +5,7 @@
 
 #include "harness/cli/commands.h"
 #include "harness/cli/console.h"
+#include "harness/compare/gains.h"
 #include "harness/compare/json_verdicts.h"
 #include "harness/compare/junit.h"
 #include "harness/compare/speedups.h"
@@ -63,6 +64,8 @@ Comparison make_comparison(const CompareOptions& options, std::optional<double> 
 }
 
 std::vector<Table> tables_of(const Comparison& comparison, const CompareOptions& options) {
+  if (comparison.pairs.empty() && !comparison.gains.empty())
+    throw InputError(describe(comparison.gains[0], comparison.baseline).at(0));
   if (comparison.pairs.empty())
     throw InputError("every case but the baseline's is skipped; choose another axis with --over");
   if (options.speedup) return {make_speedup_table(comparison)};
@@ -125,7 +128,7 @@ int compare_runs(const CompareOptions& options) {
 
   for (const std::string& path : options.outputs) {
     const std::string extension = extension_of(path);
-    if (extension == ".md") replace_file(path, join(map_each(tables, render_markdown), "\n"));
+    if (extension == ".md") replace_file(path, render_markdown(tables));
     if (extension == ".json") replace_file(path, to_json_text(comparison));
     if (extension == ".xml")
       replace_file(path, to_junit(comparison, allowed.value_or(comparison.effect)));

@@ -5,6 +5,7 @@
 #include "harness/core/errors.h"
 #include "harness/journal/versions.h"
 #include "harness/report/report.h"
+#include "harness/report/weights.h"
 
 namespace ksweep::cli {
 namespace {
@@ -47,11 +48,14 @@ Header load_header(const std::filesystem::path& directory) {
   throw no_journal(directory);
 }
 
-Table report_of(const Results& results, const std::filesystem::path& directory) {
+std::vector<Table> report_of(const Results& results, const std::filesystem::path& directory) {
   std::optional<Results> earlier;
   if (const auto kept = previous_version(directory))
     earlier = read_journals(*kept, Samples::drop).results;
-  return make_report(results, earlier ? &*earlier : nullptr);
+  std::vector<Table> tables;
+  tables.push_back(make_report(results, earlier ? &*earlier : nullptr));
+  if (results.grid().draws().weighted) tables.push_back(Totals{results}.summary());
+  return tables;
 }
 
 }  // namespace ksweep::cli

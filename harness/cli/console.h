@@ -18,7 +18,8 @@ JournalContents find_run(const std::filesystem::path& directory, Samples samples
 Results load_run(const std::filesystem::path& directory, Samples samples = Samples::drop);
 /// The same without any record, at a cost that does not grow as the run goes on.
 Header load_header(const std::filesystem::path& directory);
-/// A run's table, with the change from its earlier version if it has one.
-Table report_of(const Results& results, const std::filesystem::path& directory);
+/// A run's table, with the change from its earlier version if it has one. If its cases have calls,
+/// their totals follow.
+std::vector<Table> report_of(const Results& results, const std::filesystem::path& directory);
 
 }  // namespace ksweep::cli

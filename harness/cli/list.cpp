@@ -43,7 +43,7 @@ Table details(const std::string& what) {
       continue;  // Any word of the code.
     const auto given = std::ranges::find(spec.axes, axis.name, &AxisText::name);
     table.rows.push_back(
-        {{axis.name, given == spec.axes.end() ? abbreviate(axis.defaults) : given->values,
+        {{axis.name, given == spec.axes.end() ? abbreviate(axis.defaults) : given->text(),
           accepted(axis), axis.help}});
   }
   if (spec.definition.kind() == Definition::Kind::operation) {
@@ -56,7 +56,7 @@ Table details(const std::string& what) {
   }
   for (const std::vector<AxisText>& exclusion : spec.exclusions) {
     const auto parts =
-        map_each(exclusion, [](auto& axis) { return axis.name + "=" + axis.values; });
+        map_each(exclusion, [](auto& axis) { return axis.name + "=" + axis.text(); });
     table.footer.push_back(fmt::format("Skipped if {}.", join(parts, " and ")));
   }
   return table;

@@ -38,9 +38,10 @@ Action add_list(CLI::App& command) {
 
 /// Those that `run` and `submit` share.
 void add_sweep_options(CLI::App& command, const std::shared_ptr<RunOptions>& options) {
-  command.add_option("WHAT", options->what,
-                     "A name from `ksweep list`, aten::OP, FILE.py:FUNCTION, FILE.cpp, FILE.cu, "
-                     "PLUGIN.so or SPEC.toml");
+  command.add_option(
+      "WHAT", options->what,
+      "A name from `ksweep list`, aten::OP, FILE.py:FUNCTION, FILE.cpp, FILE.cu, "
+      "PLUGIN.so, SPEC.toml, or a model's calls: FILE.ops, an operator log or a trace");
   add(command, "-o,--output", "DIR", options->output,
       "Where results go, by default runs/NAME; a run there resumes and grows");
   add(command, "-a,--axis", "NAME=VALUES", options->axes,
@@ -121,6 +122,20 @@ Action add_run(CLI::App& command) {
   return [options] { return run(*options); };
 }
 
+Action add_capture(CLI::App& command) {
+  auto options = std::make_shared<RunOptions>();
+  command.add_option("WHAT", options->what, "FILE.py, FILE.py:FUNCTION or a KernelBench problem")
+      ->required();
+  add(command, "-o,--output", "FILE", options->output, "An .ops file, for `ksweep run`")
+      ->required();
+  add(command, "-a,--axis", "NAME=VALUE", options->axes, "An axis's value, such as pass=fwd_bwd");
+  add(command, "--device", "DEVICE", options->settings["device"] = "auto",
+      "auto (default), cpu, cuda:N, or meta, which needs no memory");
+  add(command, "--env", "NAME=PYTHON", options->environments, "Run in this Python's PyTorch");
+  command.footer("Example:\n  ksweep capture model.py -a pass=fwd_bwd --device meta -o model.ops");
+  return [options] { return capture(*options); };
+}
+
 void add_directory(CLI::App& command, std::string& directory) {
   command.add_option("DIR", directory, "A run, finished or not")->required();
 }
@@ -179,7 +194,7 @@ Action add_plot(CLI::App& command) {
   add_key("NEW", "new", "", "A second one, to draw beside it along the axis run");
   add_key("-o,--output", "output", "FILE", "A .png, .svg, .pdf or .html file")->required();
   add_key("--kind", "kind", "KIND",
-          "heat, winner, curves, scatter or roofline; by default, what suits");
+          "heat, winner, curves, scatter, roofline or breakdown; by default, what suits");
   add_key("--ratio", "ratio", "A/B", "Map A over B, two values of one axis");
   add_key("--speedup", "speedup", "BASELINE",
           "Curves of each other value of an axis over this one");
@@ -263,6 +278,7 @@ int dispatch(int argc, char** argv) {
   };
   add("list", "List scenarios and specs, or the axes of one", add_list);
   add("run", "Sweep a scenario, or resume or extend a sweep", add_run);
+  add("capture", "Record the operators that a model calls, to time them one by one", add_capture);
   add("submit", "Sweep on a Slurm cluster, as a job array", add_submit);
   add("show", "Print a run's table", add_show);
   add("export", "Write a run as .pth, .csv, .json or .md", add_export);

@@ -46,7 +46,7 @@ int replay(const ReplayOptions& options) {
                   header.provenance = worker.ready().provenance;
                   header.environments.clear();
                   Record record = run_cases({{&worker, job}}, settings, {.method = method}).at(0);
-                  record.point = job.request.point;
+                  record.point = header.plan.grid.expand(job.point);
                   print_case(header, record);
                   return is_fault(record.outcome) ? 1 : 0;
                 });

@@ -187,14 +187,15 @@ void tell_of_age(const Results& results) {
 void print_report(const Results& results, const RunDirectory& directory) {
   const Settings& settings = results.header.plan.settings;
   if (settings.compare.empty() || previous_version(directory.path())) {
-    Table table = report_of(results, directory.path());
+    std::vector<Table> tables = report_of(results, directory.path());
+    Table& table = tables[0];
     if (table.rows.size() > 200 && is_terminal(STDOUT_FILENO)) {
       std::erase_if(table.rows,
                     [](const Table::Row& row) { return row.tone != Table::Tone::fault; });
       table.footer.push_back(
           fmt::format("`ksweep show {}` prints every case.", directory.path().string()));
     }
-    print(table);
+    print(tables);
     if (!settings.compare.empty()) print("\n");
   }
   if (!settings.compare.empty()) {

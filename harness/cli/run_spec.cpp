@@ -13,6 +13,7 @@
 #include "harness/loading/catalog.h"
 #include "harness/loading/impls.h"
 #include "harness/process/programs.h"
+#include "harness/recordings/recording.h"
 
 namespace ksweep::cli {
 namespace {
@@ -39,6 +40,13 @@ void add_environment(Definition& definition, const std::string& flag) {
   if (contains(definition.environment_names(), name))
     throw InputError("--env names {} twice; rename one", name);
   definition.environments.emplace_back(name, find_interpreter(flag.substr(equals + 1)));
+}
+
+/// What an impl saves of a model is a small share of a sum, which drift would hide.
+bool races_impls(const Spec& spec) {
+  const auto given = std::ranges::find(spec.axes, "impl", &AxisText::name);
+  return spec.definition.kind() == Definition::Kind::recording && !spec.definition.impls.empty() &&
+         (given == spec.axes.end() || contains(split(given->text(), ','), "aten"));
 }
 
 constexpr std::size_t max_arms = 16;
@@ -93,24 +101,34 @@ Spec make_spec(const RunOptions& options) {
   if (!options.counter.empty()) settings.counter = parse_metrics("--counter", options.counter);
   if (!settings.counter.empty()) settings.counters = true;
   if (settings.compare.empty() && options.environments.size() > 1) settings.compare = "env";
+  if (settings.compare.empty() && races_impls(spec)) settings.compare = "impl";
   if (settings.replicates == 0) settings.replicates = settings.compare.empty() ? 1 : 5;
   return spec;
 }
 
 std::int64_t parse_jobs(const std::string& text) { return parse_count("--jobs", text, 1, 1024); }
 
-PlannedRun plan_run(const RunOptions& options, const Interrupts& interrupts) {
-  std::set<std::string> retry = parse_retry(options.retry);
-  const std::int64_t jobs = parse_jobs(options.jobs);
-  const Shard shard = parse_shard(options.shard);
-  Spec spec = make_spec(options);
+PlannedRun plan_run(Spec spec, const Interrupts& interrupts) {
   Describer describer;
   ScenarioInfo scenario = load_scenario(spec, interrupts, &describer);
   extend_impl_axis(spec, scenario);
   PlanningWatch watch{interrupts, spec.draws.value_or(0)};
+  if (spec.definition.kind() == Definition::Kind::recording)
+    spec.recorded = to_cases(read_recording(spec.definition.what), spec.axes);
   Plan plan = make_plan(spec, scenario, watch.drawn);
   std::vector<Call> calls = JobMaker{plan}.one_call_of_each();
-  return {std::move(plan), std::move(calls), std::move(retry), jobs, shard, std::move(describer)};
+  return {.plan = std::move(plan), .calls = std::move(calls), .describer = std::move(describer)};
+}
+
+PlannedRun plan_run(const RunOptions& options, const Interrupts& interrupts) {
+  std::set<std::string> retry = parse_retry(options.retry);
+  const std::int64_t jobs = parse_jobs(options.jobs);
+  const Shard shard = parse_shard(options.shard);
+  PlannedRun run = plan_run(make_spec(options), interrupts);
+  run.retry = std::move(retry);
+  run.jobs = jobs;
+  run.shard = shard;
+  return run;
 }
 
 }  // namespace ksweep::cli

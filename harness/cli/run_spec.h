@@ -22,7 +22,8 @@ struct PlannedRun {
 Spec make_spec(const RunOptions& options);
 std::int64_t parse_jobs(const std::string& text);
 
-/// That spec, checked against its scenario.
+/// A spec, checked against its scenario.
+PlannedRun plan_run(Spec spec, const Interrupts& interrupts);
 PlannedRun plan_run(const RunOptions& options, const Interrupts& interrupts);
 
 }  // namespace ksweep::cli

@@ -23,8 +23,7 @@ namespace fs = std::filesystem;
 std::int64_t threads_asked(const Spec& spec) {
   const auto given = std::ranges::find(spec.axes, "threads", &AxisText::name);
   if (given == spec.axes.end()) return 1;
-  return std::get<std::int64_t>(
-      std::ranges::max(parse_values(size_axis("threads", {}), given->values)));
+  return std::get<std::int64_t>(std::ranges::max(parse_values(size_axis("threads", {}), *given)));
 }
 
 /// What a task's need of CPUs depends on.

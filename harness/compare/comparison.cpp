@@ -6,10 +6,12 @@
 #include <cmath>
 
 #include <regex>
+#include "harness/compare/gains.h"
 #include "harness/core/errors.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/report/report.h"
+#include "harness/report/weights.h"
 #include "harness/sampling/statistics.h"
 
 namespace ksweep::compare {
@@ -43,6 +45,13 @@ std::map<std::int64_t, const Record*> timed_replicates(const Results& results, s
 std::vector<double> log_times(const Results& results, std::size_t index, const Options& options) {
   return map_each(timed_replicates(results, index, options),
                   [](const auto& entry) { return log_of(entry.second->timing->median_ns); });
+}
+
+/// Only a run whose cases have calls needs them.
+std::vector<double> times_to_sum(const Results& results, std::size_t index,
+                                 const Options& options) {
+  if (!results.grid().draws().weighted) return {};
+  return map_each(log_times(results, index, options), [](double log) { return std::exp(log); });
 }
 
 bool is_timed(const Pair& pair) {
@@ -150,7 +159,8 @@ Comparison begin(const Results& results, const std::string& left_out, const Opti
       .fuzzed = results.grid().draws().axis == "draw",
       .effect = options.effect,
       .versions = describe_versions(results.header),
-      .caveats = caveats(results.header)};
+      .caveats = caveats(results.header),
+      .hidden = hidden_columns(results.header.plan)};
   for (const Dimension& axis : results.grid().dimensions()) {
     if (axis.name == left_out) continue;
     if (axis.values.size() > 1) {
@@ -173,12 +183,7 @@ bool has_environments(const Results& results) {
 }
 
 std::string difference_of_inputs(const Pair& pair, const Results& before, const Results& after) {
-  const auto arguments = [](const Results& results) {
-    std::string text = results.header.plan.definition.args;
-    std::erase(text, ' ');
-    return text;
-  };
-  if (arguments(before) != arguments(after)) return "the runs' --args differ";
+  if (!have_same_arguments(before.header, after.header)) return "the runs' --args differ";
   if (before.header.plan.settings.seed != after.header.plan.settings.seed)
     return "the runs' --seed differs";
   // Each kind of worker has checksums of its own, and each kind of device its own random numbers.
@@ -242,9 +247,33 @@ Estimate estimate_of(Pair& pair, const Results& results, const std::string& axis
     if (other != before.end() && (!interleaved || other->second->revision == record->revision))
       logs.push_back(log_ratio(*other->second->timing, *record->timing, interleaved));
   }
-  if (logs.size() >= std::min({before.size(), after.size(), std::size_t{2}})) return paired(logs);
+  pair.is_paired = logs.size() >= std::min({before.size(), after.size(), std::size_t{2}});
+  if (pair.is_paired) {
+    pair.after_ns.resize(std::min(pair.before_ns.size(), logs.size()));
+    for (std::size_t i = 0; i < pair.after_ns.size(); ++i)
+      pair.after_ns[i] = pair.before_ns[i] * std::exp(logs[i]);
+    return paired(logs);
+  }
   pair.note = "not interleaved, since two commands timed the arms";
   return unpaired(log_times(results, first, options), log_times(results, pair.index, options));
+}
+
+/// Then the calls of a recording that neither side times, or that an impl leaves to ATen, have no
+/// more to say.
+void add_gains(Comparison& comparison, const Results& results) {
+  if (!results.grid().draws().weighted) return;
+  comparison.gains = find_gains(comparison);
+  if (results.header.plan.definition.kind() != Definition::Kind::recording) return;
+  const std::vector<std::string> impls = keys_of(results.header.plan.definition.impls);
+  std::erase_if(comparison.pairs, [&](const Pair& pair) {
+    return pair.after.outcome == Outcome::skipped &&
+           (pair.before.outcome == Outcome::skipped || contains(impls, pair.arm));
+  });
+  std::ranges::stable_sort(comparison.pairs, std::greater{}, [](const Pair& pair) {
+    return valid_timing(pair.before) == nullptr
+               ? 0
+               : calls_of(pair.point) * pair.before.timing->median_ns;
+  });
 }
 
 }  // namespace
@@ -276,7 +305,9 @@ Comparison over_axis(const Results& results, const std::string& axis, const Opti
                                 .arm = to_text(*find_value(point, axis)),
                                 .index = index,
                                 .before = results.at(first),
-                                .after = results.at(index)});
+                                .after = results.at(index),
+                                .before_ns = times_to_sum(results, first, options),
+                                .after_ns = times_to_sum(results, index, options)});
   }
   const bool interleaved = settings.compare == axis;
   std::vector<Estimate> estimates;
@@ -294,6 +325,7 @@ Comparison over_axis(const Results& results, const std::string& axis, const Opti
   // Each time that the run looked at its verdicts was a chance to stop on a false one.
   settle(comparison, estimates,
          family_alpha / static_cast<double>(interleaved ? looks(settings).size() : 1));
+  if (axis != "case") add_gains(comparison, results);
   warn_of_conditions(comparison, results);
   if (!interleaved)
     comparison.warnings.push_back(
@@ -322,10 +354,13 @@ Comparison across_runs(const Results& before, const Results& after, const Option
                                            .arm = "new",
                                            .index = index,
                                            .after = after.at(index)});
-    if (baselines.contains(index))
+    if (baselines.contains(index)) {
       pair.before = before.at(baselines.at(index));
-    else
+      pair.before_ns = times_to_sum(before, baselines.at(index), options);
+      pair.after_ns = times_to_sum(after, index, options);
+    } else {
       pair.verdict = Verdict::added;
+    }
     if (is_timed(pair)) pair.note = difference_of_inputs(pair, before, after);
     pair.is_unlike = !pair.note.empty() && !options.force;
     estimates.push_back(is_timed(pair) ? unpaired(log_times(before, baselines.at(index), options),
@@ -333,6 +368,8 @@ Comparison across_runs(const Results& before, const Results& after, const Option
                                        : Estimate{});
   }
   settle(comparison, estimates, family_alpha);
+  // Between runs, an impl's skipped cases are skipped on both sides, and are in neither sum.
+  if (before.grid().draws().weighted) add_gains(comparison, after);
   std::vector<bool> matched(before.grid().size());
   for (const auto& [index, baseline] : baselines) matched[baseline] = true;
   for (const std::size_t index : before.grid().by_shape()) {

@@ -36,6 +36,26 @@ struct Pair {
   Verdict verdict = Verdict::missing;
   std::string note;
   bool is_unlike = false;  ///< In its method or its inputs, as the note says.
+  /// Where the cases have calls, each side's time in each replicate. In arms that are paired, the
+  /// second is the first times that replicate's ratio.
+  std::vector<double> before_ns;
+  std::vector<double> after_ns;
+  bool is_paired = false;
+};
+
+/// What an arm does to the sum of calls times time, under one value of each other axis.
+struct Gain {
+  std::string arm;
+  Case axes;  ///< Those that have several values.
+  double baseline_ns = 0;
+  Ratio ratio;
+  Verdict verdict = Verdict::unjudged;
+  std::string obstacle;  ///< Why there is no ratio.
+  /// The part of the baseline's time for which the arm has one. The rest counts as unchanged.
+  double replaced_ns = 0;
+  std::vector<std::string> operators;  ///< Those of that part.
+  double untimed_share = 0;            ///< Of the calls, for which the baseline has no time.
+  std::vector<std::string> doubts;
 };
 
 struct Options {
@@ -55,6 +75,8 @@ struct Comparison {
   std::string versions;
   std::vector<std::string> caveats;
   std::vector<Pair> pairs;
+  std::vector<Gain> gains;
+  std::vector<std::string> hidden;  ///< Listed columns that its tables leave out.
   std::vector<std::string> warnings;
 };
 

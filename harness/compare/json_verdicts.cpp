@@ -38,19 +38,37 @@ Json encode_summary(const Summary& summary) {
           {"timed", summary.timed}, {"shapes", summary.shapes}, {"error", summary.error}};
 }
 
+Json encode_gain(const Gain& gain) {
+  return {{"arm", gain.arm},
+          {"case", gain.axes},
+          {"verdict", verdict_names.at(static_cast<std::size_t>(gain.verdict))},
+          {"speedup", 1 / gain.ratio.value},
+          {"ratio", gain.ratio.value},
+          {"low", gain.ratio.low},
+          {"high", gain.ratio.high},
+          {"replicates", gain.ratio.replicates},
+          {"time_ms", gain.baseline_ns * gain.ratio.value / 1e6},
+          {"baseline_time_ms", gain.baseline_ns / 1e6},
+          {"replaced_share", gain.replaced_ns / gain.baseline_ns},
+          {"untimed_share", gain.untimed_share},
+          {"doubts", gain.doubts},
+          {"note", gain.obstacle}};
+}
+
 }  // namespace
 
 std::string to_json_text(const Comparison& comparison) {
   std::vector<std::string> warnings = comparison.warnings;
   append(warnings, comparison.caveats);
-  return dump({{"format", result_format},
-               {"title", comparison.title},
-               {"baseline", comparison.baseline},
-               {"versions", comparison.versions},
-               {"warnings", warnings},
-               {"means", map_each(summarise(comparison), encode_summary)},
-               {"pairs", map_each(comparison.pairs, encode_pair)}}) +
-         "\n";
+  Json json{{"format", result_format},
+            {"title", comparison.title},
+            {"baseline", comparison.baseline},
+            {"versions", comparison.versions},
+            {"warnings", warnings},
+            {"means", map_each(summarise(comparison), encode_summary)},
+            {"pairs", map_each(comparison.pairs, encode_pair)}};
+  if (!comparison.gains.empty()) json["totals"] = map_each(comparison.gains, encode_gain);
+  return dump(json) + "\n";
 }
 
 }  // namespace ksweep::compare

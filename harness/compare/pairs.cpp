@@ -19,11 +19,14 @@ Case part_of(const Case& point, const std::vector<std::string>& names) {
 }
 
 // The drawn or listed parameters follow their axis in a point, after all the other axes.
-std::vector<std::string> with_parameters(std::vector<std::string> names, const Pair& pair) {
+std::vector<std::string> with_parameters(std::vector<std::string> names,
+                                         const Comparison& comparison) {
+  const Pair& pair = comparison.pairs.at(0);
   if (std::ranges::count(names, "draw") + std::ranges::count(names, "case") == 0) return names;
   const Case& axes = pair.after.point.empty() ? pair.before.point : pair.after.point;
   for (const auto& [name, value] : pair.point) {
-    if (find_value(axes, name) == nullptr) names.push_back(name);
+    if (find_value(axes, name) == nullptr && !contains(comparison.hidden, name))
+      names.push_back(name);
   }
   return names;
 }

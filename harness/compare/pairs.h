@@ -12,7 +12,8 @@ using Pairs = std::vector<const Pair*>;
 std::string value_text(const Case& point, const std::string& name);
 Case part_of(const Case& point, const std::vector<std::string>& names);
 /// The names of axes, and after them any parameters that were drawn or listed.
-std::vector<std::string> with_parameters(std::vector<std::string> names, const Pair& pair);
+std::vector<std::string> with_parameters(std::vector<std::string> names,
+                                         const Comparison& comparison);
 std::vector<Table::Column> label_columns(const std::vector<std::string>& names,
                                          const Pair& example);
 /// The pairs that share a key, in the order in which each key first appears.

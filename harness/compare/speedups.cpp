@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "harness/compare/gains.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/report/report.h"
@@ -170,8 +171,9 @@ std::vector<Summary> summarise(const Comparison& comparison) {
 Table make_speedup_table(const Comparison& comparison) {
   const std::vector<std::string> arms = arms_of(comparison);
   const Pair& example = comparison.pairs.at(0);
-  std::vector<std::string> labels = with_parameters(comparison.axes, example);
-  std::erase(labels, "case");  // Its columns say more than its number.
+  std::vector<std::string> labels = with_parameters(comparison.axes, comparison);
+  if (comparison.hidden.empty())
+    std::erase(labels, "case");  // Its columns say more than its number.
   Table table{.heading = {comparison.title}, .columns = label_columns(labels, example)};
   if (labels.empty()) table.columns.push_back({""});
   for (const std::string& arm : arms)
@@ -191,7 +193,8 @@ Table make_speedup_table(const Comparison& comparison) {
     }
   }
   add_summaries(table, comparison, arms.size());
-  table.footer = footer(comparison, doubts);
+  table.footer = describe_gains(comparison);
+  append(table.footer, footer(comparison, doubts));
   return table;
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "harness/compare/gains.h"
 #include "harness/compare/pairs.h"
 #include "harness/core/errors.h"
 #include "harness/core/ranges.h"
@@ -114,7 +115,7 @@ std::vector<std::string> geometric_means(const Comparison& comparison, const Pai
 }
 
 void add_extremes(std::vector<Table>& tables, const Comparison& comparison, const Pairs& pairs) {
-  const std::vector<std::string> labels = with_parameters(comparison.axes, *pairs[0]);
+  const std::vector<std::string> labels = with_parameters(comparison.axes, comparison);
   const auto add = [&](const std::string& heading, const Pairs& some) {
     if (!some.empty()) tables.emplace_back(pivot(comparison, some, {}, labels)).heading = {heading};
   };
@@ -199,11 +200,13 @@ std::vector<Table> make_tables(const Comparison& comparison, const Layout& given
     add_extremes(tables, comparison, pairs);
   } else {
     for (const auto& [threads, group] : groups) {
-      tables.push_back(pivot(comparison, group, layout, with_parameters(layout.rows, *group[0])));
+      tables.push_back(pivot(comparison, group, layout, with_parameters(layout.rows, comparison)));
       if (grouped) tables.back().heading = {to_text(threads)};
     }
   }
-  tables.push_back({.footer = totals(comparison, pairs)});
+  if (!pairs.empty() || comparison.gains.empty())
+    tables.push_back({.footer = totals(comparison, pairs)});
+  if (!comparison.gains.empty()) tables.push_back({.footer = describe_gains(comparison)});
   return tables;
 }
 

@@ -26,9 +26,11 @@ struct Sparsity {
 struct TensorSpec {
   std::vector<std::int64_t> sizes;
   std::vector<std::int64_t> strides;  ///< Empty for a contiguous tensor.
-  std::string fill = "randn";         ///< Or rand, randint or full.
-  double low = 0;                     ///< For randint, and the value of full.
+  std::string fill = "randn";         ///< Or rand, randint, full, linspace or posdef.
+  double low = 0;                     ///< For randint and linspace, and the value of full.
   double high = 0;
+  /// Under randint, a dimension along which no value repeats until all have been used.
+  std::optional<std::int64_t> distinct_along;
   std::string dtype;  ///< Empty for the case's.
   bool differentiable = true;
   std::optional<Sparsity> sparsity;
@@ -38,8 +40,12 @@ struct TensorSpec {
 /// None, a scalar or text, a tensor, or a list of these.
 struct Datum {
   std::variant<std::monostate, Value, TensorSpec, std::vector<Datum>> held;
-  std::string keyword;  ///< Empty for a positional argument.
+  std::string keyword;    ///< Empty for a positional argument.
+  std::string parameter;  ///< Its name in the schema, once its call is bound. It is not sent.
 };
+
+/// The text that stands for an argument which a recording lacks.
+inline constexpr const char* unrecorded = "?";
 
 inline bool has_tensor(const Datum& datum) {
   const auto* const list = std::get_if<std::vector<Datum>>(&datum.held);
@@ -50,6 +56,25 @@ inline bool has_tensor(const Datum& datum) {
 struct Call {
   std::string name;  ///< "aten::add" or "aten::add.Tensor".
   std::vector<Datum> arguments;
+
+  // These are not sent to a worker.
+  bool is_recorded = false;  ///< It comes from a file, and perhaps from another PyTorch or device.
+  bool is_recast = false;    ///< Binding gives its floating-point tensors the case's dtype.
+  bool is_bound = false;
+  std::vector<std::string> remarks;  ///< On what had to be assumed of a recorded call.
+};
+
+/// "add", of "aten::add.Tensor".
+inline std::string base_name(const std::string& name) {
+  const std::string plain = name.substr(0, name.find('.'));
+  return plain.substr(plain.rfind(':') + 1);
+}
+
+/// A call that a model made, and how often.
+struct RecordedCall {
+  Call call;
+  std::int64_t calls = 1;
+  std::string pass = "fwd";  ///< Or "bwd", where it stands for the backward pass of that call.
 };
 
 }  // namespace ksweep

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "harness/core/ranges.h"
+#include "harness/core/text.h"
 
 namespace ksweep {
 namespace {
@@ -20,6 +21,10 @@ std::pair<Definition::Kind, std::size_t> find_file(const std::string& what) {
       if (std::string_view{what}.substr(0, end).ends_with(extension)) return {kind, end};
     }
   }
+  for (const char* const extension : {".ops", ".txt", ".log", ".json", ".gz"}) {
+    if (lower(what).ends_with(extension) && !what.starts_with("aten::"))
+      return {recording, what.size()};
+  }
   return {built_in, 0};
 }
 
@@ -30,6 +35,8 @@ Definition::Kind Definition::kind() const {
   const Kind of_file = find_file(what).first;
   return of_file == built_in && what.find("::") != std::string::npos ? operation : of_file;
 }
+
+bool Definition::calls_operators() const { return kind() == operation || kind() == recording; }
 
 std::vector<std::string> Definition::environment_names() const {
   return environments.empty() ? std::vector<std::string>{""} : keys_of(environments);

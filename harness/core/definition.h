@@ -10,7 +10,15 @@ namespace ksweep {
 
 /// What to time: all that is needed to find it again.
 struct Definition {
-  enum class Kind : std::uint8_t { built_in, operation, statement, python, source, plugin };
+  enum class Kind : std::uint8_t {
+    built_in,
+    operation,
+    statement,
+    python,
+    source,
+    plugin,
+    recording,  ///< A file of operator calls: our own, an operator log or a profiler's trace.
+  };
 
   /// A built-in name, aten::NAME, or FILE or FILE:NAME. Empty for statements.
   std::string what;
@@ -34,6 +42,9 @@ struct Definition {
   /// The same for each impl: a script or a compiled library, or else why it did not compile.
   std::map<std::string, std::string> impl_code;
   std::map<std::string, std::string> impl_errors;
+  /// For a recording, the one operator of each impl that is a single function.
+  std::map<std::string, std::string> impl_operators;
+  bool on_meta = false;  ///< A script makes its tensors without memory, for `capture`.
   /// What all that was made from.
   std::vector<Source> sources;
 
@@ -41,6 +52,8 @@ struct Definition {
   [[nodiscard]] std::vector<std::string> environment_names() const;
 
   [[nodiscard]] Kind kind() const;
+  /// Whether its cases are calls of operators, and run no code of the user's but an impl.
+  [[nodiscard]] bool calls_operators() const;
   /// Both are empty unless `what` names a file.
   [[nodiscard]] std::string file() const;
   [[nodiscard]] std::string name_in_file() const;

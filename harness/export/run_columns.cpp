@@ -64,14 +64,16 @@ Json encode_meta(const Results& results) {
     labels[column.name] = texts;
   }
   const Json header = encode_header(results.header);
-  return {{"scenario", header["scenario"]},
-          {"definition", header["definition"]},
-          {"created", header["created"]},
-          {"complete", results.is_complete()},
-          {"labels", labels},
-          {"settings", header["settings"]},
-          {"provenance", header["provenance"]},
-          {"environments", header["environments"]}};
+  Json meta{{"scenario", header["scenario"]},
+            {"definition", header["definition"]},
+            {"created", header["created"]},
+            {"complete", results.is_complete()},
+            {"labels", labels},
+            {"settings", header["settings"]},
+            {"provenance", header["provenance"]},
+            {"environments", header["environments"]}};
+  if (results.grid().draws().weighted) meta["weighted"] = true;
+  return meta;
 }
 
 }  // namespace ksweep

@@ -30,14 +30,28 @@ TensorSpec shaped(const Arguments& arguments, std::size_t skipped) {
     layout.order = as_integers(*order, "order");
   if (const Datum* const steps = named(arguments, "steps"))
     layout.steps = as_integers(*steps, "steps");
-  return lay_out(layout);
+  TensorSpec tensor = lay_out(layout);
+  if (const Datum* const strides = named(arguments, "strides")) {
+    if (named(arguments, "order") != nullptr || named(arguments, "steps") != nullptr)
+      throw InputError("strides= says all that order= and steps= would; leave those out");
+    tensor = with_strides(layout.sizes, as_integers(*strides, "strides"));
+  }
+  return tensor;
+}
+
+void read_dtype(const Arguments& arguments, TensorSpec& tensor) {
+  const Datum* const dtype = named(arguments, "dtype");
+  if (dtype == nullptr) return;
+  tensor.dtype = to_text(as_value(*dtype, "dtype"));
+  if (!contains(dtype_names, tensor.dtype))
+    throw InputError(unknown_name("dtype", tensor.dtype, {dtype_names.begin(), dtype_names.end()}));
 }
 
 /// `leading` arguments come before the sizes: the bounds of randint, or the value of full.
 Scope::Function dense(const std::string& fill, std::size_t leading, double constant = 0) {
   return [=](const Expression& call, const Scope& scope) -> Datum {
     const Arguments arguments =
-        evaluate_arguments(call, scope, {"dtype", "order", "steps", "requires_grad"});
+        evaluate_arguments(call, scope, {"dtype", "order", "steps", "strides", "requires_grad"});
     if (arguments.positional.size() < leading) {
       throw InputError("write randint(LOW, HIGH, SIZE, ...) or full(VALUE, SIZE, ...)");
     }
@@ -49,13 +63,10 @@ Scope::Function dense(const std::string& fill, std::size_t leading, double const
       tensor.dtype = "int64";
       if (tensor.high <= tensor.low) throw InputError("randint's LOW must be below its HIGH");
     }
-    if (const Datum* const dtype = named(arguments, "dtype")) {
-      tensor.dtype = to_text(as_value(*dtype, "dtype"));
-      if (!contains(dtype_names, tensor.dtype)) {
-        throw InputError(
-            unknown_name("dtype", tensor.dtype, {dtype_names.begin(), dtype_names.end()}));
-      }
-    }
+    if (const auto& sizes = tensor.sizes;
+        fill == "posdef" && (sizes.size() < 2 || sizes.back() != sizes[sizes.size() - 2]))
+      throw InputError("posdef() makes square matrices; write posdef(n, n) or posdef(b, n, n)");
+    read_dtype(arguments, tensor);
     if (const Datum* const flag = named(arguments, "requires_grad")) {
       tensor.differentiable = as_truth(*flag, "requires_grad");
     }
@@ -64,8 +75,10 @@ Scope::Function dense(const std::string& fill, std::size_t leading, double const
 }
 
 Datum sparse(const Expression& call, const Scope& scope) {
-  const Arguments arguments = evaluate_arguments(call, scope, {"nnz", "sparse_dim", "coalesced"});
+  const Arguments arguments =
+      evaluate_arguments(call, scope, {"nnz", "sparse_dim", "coalesced", "dtype"});
   TensorSpec tensor{.sizes = shaped(arguments, 0).sizes, .fill = "rand"};
+  read_dtype(arguments, tensor);
   const Datum* const nnz = named(arguments, "nnz");
   if (nnz == nullptr) throw InputError("sparse() needs nnz=, its number of stored elements");
   Sparsity& sparsity = tensor.sparsity.emplace(
@@ -84,6 +97,18 @@ Datum sparse(const Expression& call, const Scope& scope) {
   return {std::move(tensor)};
 }
 
+bool is_optional_axis(const Expression& call) {
+  return call.kind == Expression::Kind::call && call.text == "optional" &&
+         call.operands.size() == 2 && call.operands[0].kind == Expression::Kind::name;
+}
+
+/// optional(NAME, VALUE): an axis, or that value if the sweep does not give it.
+Datum optional(const Expression& call, const Scope& scope) {
+  if (!is_optional_axis(call)) throw InputError("write optional(AXIS, VALUE)");
+  const auto given = scope.names.find(call.operands[0].text);
+  return given == scope.names.end() ? evaluate(call.operands[1], scope) : given->second;
+}
+
 void collect_axes(const Expression& expression, bool is_size, std::vector<Axis>& axes) {
   if (expression.kind == Expression::Kind::name) {
     if (contains(dtype_names, expression.text)) return;
@@ -91,6 +116,18 @@ void collect_axes(const Expression& expression, bool is_size, std::vector<Axis>&
     Axis& axis = known == axes.end() ? axes.emplace_back(Axis{.name = expression.text}) : *known;
     if (is_size) axis = size_axis(expression.text, {}, "a tensor's size");
     return;
+  }
+  if (is_optional_axis(expression)) {
+    const std::string& name = expression.operands[0].text;
+    const Value* const absent = std::get_if<Value>(&expression.operands[1].constant.held);
+    if (!contains(axes, name, &Axis::name)) {
+      axes.push_back(
+          {.name = name,
+           .kind = std::get_if<bool>(absent) != nullptr ? Axis::Kind::flag : Axis::Kind::any,
+           .optional = true,
+           .help = absent == nullptr ? "" : to_text(*absent) + " if not given"});
+    }
+    return collect_axes(expression.operands[1], is_size, axes);
   }
   const bool makes_tensor =
       expression.kind == Expression::Kind::call && tensor_functions().contains(expression.text);
@@ -113,8 +150,15 @@ const std::map<std::string, Scope::Function>& tensor_functions() {
                                                                 {"full", dense("full", 1)},
                                                                 {"ones", dense("full", 0, 1)},
                                                                 {"zeros", dense("full", 0, 0)},
-                                                                {"sparse", sparse}};
+                                                                {"posdef", dense("posdef", 0)},
+                                                                {"sparse", sparse},
+                                                                {"optional", optional}};
   return functions;
+}
+
+std::vector<Datum> evaluate_descriptors(std::string_view text) {
+  return std::get<std::vector<Datum>>(
+      evaluate(parse_arguments(text), {.functions = &tensor_functions()}).held);
 }
 
 std::vector<Axis> axes_named_in(const Expression& expression) {

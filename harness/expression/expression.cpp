@@ -16,7 +16,9 @@ namespace {
 
 using enum Expression::Kind;
 
-constexpr std::size_t longest_expression = 4096;
+constexpr std::size_t longest_expression = 100'000;
+/// Each deepens the tree, over which evaluation recurses.
+constexpr int most_operations = 2048;
 constexpr int deepest_nesting = 24;
 
 bool is_digit(char letter) { return std::isdigit(static_cast<unsigned char>(letter)) != 0; }
@@ -36,17 +38,28 @@ std::size_t token_length(std::string_view text) {
     const bool exponent_sign = (text[end] == '-' || text[end] == '+') && text[end - 1] == 'e';
     return text[end] == '.' || exponent_sign;
   };
-  while (end < text.size() && (is_word(text[end]) || (number && continues_number()))) ++end;
+  const auto continues_name = [&] {
+    return end > 0 && text[end] == '.' && end + 1 < text.size() && is_word(text[end + 1]);
+  };
+  while (end < text.size() &&
+         (is_word(text[end]) || (number && continues_number()) || continues_name()))
+    ++end;
   if (end > 0) return end;
   constexpr std::array pairs{"**", "//", "<=", ">=", "==", "!="};
   return contains(pairs, text.substr(0, 2)) ? 2 : 1;
 }
 
+bool is_quoted(std::string_view token) {
+  return token.size() > 1 && (token[0] == '"' || token[0] == '\'') && token.back() == token[0];
+}
+
 class Parser {
  public:
-  explicit Parser(std::string_view text) : whole_(text), rest_(trim(text)) {
+  explicit Parser(std::string_view text, bool is_python = false)
+      : whole_(text), rest_(trim(text)), is_python_(is_python) {
     if (text.size() > longest_expression) {
-      throw InputError("an expression is longer than {} characters; split it", longest_expression);
+      throw InputError("an expression is longer than {} characters; split it",
+                       with_commas(longest_expression));
     }
   }
 
@@ -130,6 +143,7 @@ class Parser {
     Expression left = binary(level + 1);
     for (int count = 0; contains(levels[level], peek()); ++count) {
       if (level == comparisons && count > 0) fail("'and' between two comparisons");
+      if (++operations_ > most_operations) fail("fewer operations");
       Expression joined = apply(take(), {});
       joined.operands.push_back(std::move(left));
       joined.operands.push_back(binary(level + 1));
@@ -150,7 +164,21 @@ class Parser {
     return apply("**", {std::move(base), unary()});
   }
 
+  /// {'name': value, ...}, as a list with keywords.
+  Expression dictionary() {
+    Expression entries{.kind = list};
+    while (!accept("}")) {
+      if (!is_quoted(peek())) fail("a name in quotes");
+      const std::string_view key = take();
+      expect(":");
+      entries.operands.emplace_back(conditional()).keyword = key.substr(1, key.size() - 2);
+      if (!accept(",") && peek() != "}") fail("a comma or '}'");
+    }
+    return entries;
+  }
+
   Expression primary() {
+    if (is_python_ && accept("{")) return dictionary();
     if (accept("[")) return {.kind = list, .operands = items("]")};
     if (accept("(")) {
       if (accept(")")) return {.kind = list};
@@ -162,7 +190,7 @@ class Parser {
       return tuple;
     }
     const std::string_view token = peek();
-    if (token.size() > 1 && (token[0] == '"' || token[0] == '\'') && token.back() == token[0]) {
+    if (is_quoted(token)) {
       return {.constant = {Value{std::string{take().substr(1, token.size() - 2)}}}};
     }
     if (accept("None")) return {};
@@ -170,7 +198,9 @@ class Parser {
       take();
       return {.constant = {std::move(value)}};
     }
-    if (token.empty() || !is_word(token[0]) || is_digit(token[0])) fail("a value");
+    if (token.empty() || !is_word(token[0]) || is_digit(token[0]) ||
+        (!is_python_ && token.find('.') != std::string_view::npos))
+      fail("a value");
     take();
     if (accept("(")) return {.kind = call, .text = std::string{token}, .operands = items(")")};
     return {.kind = name, .text = std::string{token}};
@@ -178,7 +208,9 @@ class Parser {
 
   std::string_view whole_;
   std::string_view rest_;
+  bool is_python_;
   int depth_ = 0;
+  int operations_ = 0;
 };
 
 }  // namespace
@@ -192,6 +224,10 @@ Expression parse_expression(std::string_view text) {
 
 Expression parse_arguments(std::string_view text) {
   return {.kind = list, .operands = Parser{text}.items("")};
+}
+
+Expression parse_python_values(std::string_view text) {
+  return {.kind = list, .operands = Parser{text, /*is_python=*/true}.items("")};
 }
 
 std::vector<std::string> identifiers_in(std::string_view text) {

@@ -25,6 +25,8 @@ struct Expression {
 Expression parse_expression(std::string_view text);
 /// "a, b, key=c", as a list whose items may have keywords.
 Expression parse_arguments(std::string_view text);
+/// The same, with dotted names, and with dictionaries as lists whose items have keywords.
+Expression parse_python_values(std::string_view text);
 
 /// Every word of Python or of an expression that could name a variable, once, in order.
 std::vector<std::string> identifiers_in(std::string_view text);

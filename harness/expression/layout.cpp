@@ -63,6 +63,22 @@ TensorSpec lay_out(const Layout& layout) {
   return tensor;
 }
 
+TensorSpec with_strides(const std::vector<std::int64_t>& sizes,
+                        const std::vector<std::int64_t>& strides) {
+  TensorSpec tensor = lay_out({.sizes = sizes});
+  if (strides.size() != sizes.size() ||
+      std::ranges::any_of(strides, [](std::int64_t stride) { return stride < 0; })) {
+    throw InputError("the strides {} must be {} from 0 up, one for each size", strides,
+                     counted(sizes.size(), "whole number"));
+  }
+  double contiguous = 1;
+  for (std::size_t i = sizes.size(); i-- > 0; contiguous *= static_cast<double>(sizes[i])) {
+    if (static_cast<double>(strides[i]) != contiguous) tensor.strides = strides;
+  }
+  if (contiguous == 0) tensor.strides.clear();
+  return tensor;
+}
+
 Case to_parameters(const std::string& name, const Layout& layout) {
   const Layout whole = completed(layout);
   return {{name + "_shape", fmt::format("{}", fmt::join(whole.sizes, "x"))},

@@ -21,6 +21,10 @@ struct Layout {
 /// Throws InputError for a negative size, a step under 1 or an order that is no permutation.
 TensorSpec lay_out(const Layout& layout);
 
+/// Throws InputError unless there is a stride from 0 up for each size.
+TensorSpec with_strides(const std::vector<std::int64_t>& sizes,
+                        const std::vector<std::int64_t>& strides);
+
 /// A drawn tensor x is saved as x_shape = "64x32", x_order = "1,0" and x_steps = "1,2".
 Case to_parameters(const std::string& name, const Layout& layout);
 Layout from_parameters(const std::string& name, const Case& parameters);

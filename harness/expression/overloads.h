@@ -14,7 +14,8 @@ struct Placement {
 
 /// The call of the first overload, by name, whose schema fits. Its name is "aten::add.Tensor", or
 /// "aten::mm." for the default one, and its arguments have the schema's types and order. Throws
-/// InputError, listing the schemas.
+/// InputError, listing the schemas. A recorded call takes any overload that fits, its own first,
+/// and gets valid inputs.
 Call bind_overload(const Call& call, const protocol::Overloads& known, const Placement& placement);
 
 }  // namespace ksweep

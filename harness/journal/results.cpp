@@ -23,7 +23,8 @@ std::multimap<Case, std::size_t> keyed_cases(const Results& results, const std::
   for (const std::size_t index : results.grid().by_shape()) {
     Case key = without(without(results.grid().expand(results.grid().at(index)), left_out), "case");
     std::erase_if(key, [&](const auto& entry) {
-      return implied_value(results.header.plan, entry.first) == entry.second;
+      return implied_value(results.header.plan, entry.first) == entry.second ||
+             (results.grid().draws().weighted && entry.first == calls_column);
     });
     std::ranges::sort(key);
     cases.emplace(std::move(key), index);
@@ -157,6 +158,17 @@ std::map<std::size_t, std::size_t> match_cases(const Results& before, const Resu
     if (const auto found = unmatched.extract(key)) matches[index] = found.mapped();
   }
   return matches;
+}
+
+bool have_same_arguments(const Header& one, const Header& other) {
+  const auto arguments = [](const Plan& plan) {
+    std::string text = plan.definition.args;
+    std::erase(text, ' ');
+    return text;
+  };
+  return arguments(one.plan) == arguments(other.plan) ||
+         (one.plan.scenario == other.plan.scenario &&
+          one.plan.scenario != one.plan.definition.what);
 }
 
 bool has_cpp_worker(const Header& header) {

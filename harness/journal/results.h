@@ -66,6 +66,8 @@ struct Results {
 std::map<std::size_t, std::size_t> match_cases(const Results& before, const Results& after,
                                                const std::string& left_out = "");
 
+/// A built-in scenario's may be written anew in each release, and keep their meaning.
+bool have_same_arguments(const Header& one, const Header& other);
 bool has_cpp_worker(const Header& header);
 
 /// Why results from these two builds and devices cannot share a table; empty if they can.

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "harness/core/columns.h"
+#include "harness/core/ranges.h"
 #include "harness/sampling/statistics.h"
 
 namespace ksweep {
@@ -33,7 +34,8 @@ void check_shapes(const std::vector<Dimension>& axes, const Draws& draws) {
       std::ranges::all_of(draws.rows,
                           [&](const auto& row) { return row.size() == draws.columns.size(); }) &&
       std::ranges::all_of(draws.columns,
-                          [&](const std::string& name) { return names.insert(name).second; });
+                          [&](const std::string& name) { return names.insert(name).second; }) &&
+      (!draws.weighted || contains(draws.columns, calls_column));
   if (!sound) throw FormatError("its axes and draws do not fit together");
 }
 
@@ -63,6 +65,12 @@ Json encode_definition(const Definition& definition) {
   return json;
 }
 
+Json encode_draws(const Draws& draws) {
+  Json json = draws;
+  if (draws.weighted) json["weighted"] = true;
+  return json;
+}
+
 Definition decode_definition(const Json& json) {
   auto definition = json.get<Definition>();
   definition.impls = json.value("impls", definition.impls);
@@ -81,7 +89,7 @@ Json encode_header(const Header& header) {
           {"axes", plan.grid.dimensions()},
           {"constraints", plan.grid.constraints()},
           {"exclusions", plan.grid.exclusions()},
-          {"draws", plan.grid.draws()},
+          {"draws", encode_draws(plan.grid.draws())},
           {"settings", encode_settings(plan.settings)},
           {"provenance", header.provenance},
           {"environments", header.environments},
@@ -93,6 +101,7 @@ Json encode_header(const Header& header) {
 Header decode_header(const Json& json) {
   auto axes = json.at("axes").get<std::vector<Dimension>>();
   auto draws = json.at("draws").get<Draws>();
+  draws.weighted = json.at("draws").value("weighted", false);
   check_shapes(axes, draws);
   return {.plan = {.scenario = json.at("scenario"),
                    .definition = decode_definition(json.at("definition")),

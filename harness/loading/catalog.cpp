@@ -5,9 +5,11 @@
 #include "harness/core/files.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
+#include "harness/journal/sources.h"
 #include "harness/loading/compile.h"
 #include "harness/loading/impls.h"
 #include "harness/process/worker.h"
+#include "harness/recordings/recording.h"
 
 namespace ksweep {
 namespace {
@@ -72,7 +74,10 @@ protocol::Catalog read_catalog(const Definition& definition, const Interrupts& i
   for (const std::string& environment : definition.environment_names()) {
     auto process = launcher_of(worker_command(definition, environment), interrupts)();
     const protocol::Reply reply =
-        process->call(protocol::Describe{definition.code, definition.scenario}, start_limit).reply;
+        process
+            ->call(protocol::Describe{definition.code, definition.scenario, definition.on_meta},
+                   start_limit)
+            .reply;
     if (const auto* const catalog = std::get_if<protocol::Catalog>(&reply)) {
       if (kept != nullptr) *kept = {environment, std::move(process)};
       return *catalog;
@@ -95,6 +100,25 @@ ScenarioInfo choose_scenario(const protocol::Catalog& catalog, const std::string
   if (!name.empty()) throw InputError(file + ": " + unknown_name("scenario", name, known));
   throw InputError("{0} has several scenarios; write {0}:NAME with one of {1}", file,
                    join(known, ", "));
+}
+
+void require_file(const std::string& path) {
+  if (std::error_code absent; !fs::is_regular_file(path, absent))
+    throw InputError("there is no file {}; check the path", path);
+}
+
+/// The file is a source of the run, since with other calls in it the run's total would be
+/// another's.
+ScenarioInfo adopt_recording(Spec& spec, const Interrupts& interrupts) {
+  Definition& definition = spec.definition;
+  if (spec.draws || !spec.case_file.empty())
+    throw InputError("{} lists its own cases; leave out --fuzz and --cases", definition.what);
+  require_file(definition.what);
+  require_readable_size(definition.what);
+  definition.what = fs::absolute(definition.what).lexically_normal();
+  definition = locate(definition, interrupts);
+  definition.sources.push_back(text_source(definition.what));
+  return describe_recording(definition);
 }
 
 void refuse_misplaced_parts(const Definition& definition) {
@@ -127,7 +151,7 @@ Spec find_spec(const std::string& what) {
 bool needs_python(const Definition& definition) {
   const Kind kind = definition.kind();
   return kind == Kind::python || kind == Kind::statement || !definition.environments.empty() ||
-         (kind == Kind::operation && !definition.impls.empty());
+         (definition.calls_operators() && !definition.impls.empty());
 }
 
 Command worker_command(const Definition& definition, const std::string& environment) {
@@ -139,14 +163,13 @@ Command worker_command(const Definition& definition, const std::string& environm
 
 Definition locate(Definition definition, const Interrupts& interrupts) {
   const Kind kind = definition.kind();
-  definition.code = definition.file();
+  definition.code = kind == Kind::recording ? "" : definition.file();
   definition.scenario = kind == Kind::statement ? "stmt" : definition.name_in_file();
-  if (std::error_code absent;
-      !definition.code.empty() && !fs::is_regular_file(definition.code, absent))
-    throw InputError("there is no file {}; check the path", definition.code);
+  if (!definition.code.empty()) require_file(definition.code);
   definition.sources.clear();
   locate_impls(definition, interrupts);
-  if (kind == Kind::python || kind == Kind::statement || kind == Kind::operation) return definition;
+  if (kind == Kind::python || kind == Kind::statement || definition.calls_operators())
+    return definition;
   if (!definition.environments.empty()) {
     throw InputError(
         definition.what +
@@ -167,6 +190,7 @@ Definition locate(Definition definition, const Interrupts& interrupts) {
 ScenarioInfo load_scenario(Spec& spec, const Interrupts& interrupts, Describer* kept) {
   Definition& definition = spec.definition;
   refuse_misplaced_parts(definition);
+  if (definition.kind() == Kind::recording) return adopt_recording(spec, interrupts);
   ScenarioInfo info;
   if (const std::string file = definition.file(); !file.empty()) {
     const std::string path = fs::absolute(file).lexically_normal();

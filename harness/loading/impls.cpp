@@ -3,6 +3,7 @@
 #include <regex>
 
 #include "harness/cases/values.h"
+#include "harness/core/call.h"
 #include "harness/core/errors.h"
 #include "harness/core/files.h"
 #include "harness/core/ranges.h"
@@ -40,7 +41,7 @@ void require_a_fit(const Definition& definition, const std::string& name, Kind k
   const Kind scenario = definition.kind();
   if (scenario == Kind::statement)
     throw InputError("--impl adds to a scenario or an operator; give another --stmt in its place");
-  if (kind == Kind::python && scenario != Kind::python && scenario != Kind::operation) {
+  if (kind == Kind::python && scenario != Kind::python && !definition.calls_operators()) {
     throw InputError(
         "--impl {} is Python, and {} runs in C++; give a .cpp or .cu file, or leave it out", name,
         definition.what);
@@ -94,17 +95,19 @@ void locate_impls(Definition& definition, const Interrupts& interrupts) {
     require_a_fit(definition, name, code.kind());
     std::vector<Source> sources{text_source(code.file())};
     definition.impl_code[name] = text;
+    std::string function = code.name_in_file();
     try {
       // Only a stored run can name a file that is gone, and its other impls still replay.
       if (code.kind() == Kind::source && fs::exists(code.file())) {
-        const Compiled compiled =
-            compile_impl(code.file(), choose_function(name, code), interrupts);
+        function = choose_function(name, code);
+        const Compiled compiled = compile_impl(code.file(), function, interrupts);
         definition.impl_code[name] = compiled.library;
         sources = compiled.sources;
       }
     } catch (const CompileError& error) {
       definition.impl_errors[name] = evidence_of(code.file(), error);
     }
+    if (!function.empty()) definition.impl_operators[name] = base_name(function);
     for (Source& source : sources) source.impl = name;
     append(definition.sources, sources);
   }
@@ -115,7 +118,7 @@ void extend_impl_axis(Spec& spec, ScenarioInfo& scenario) {
   if (definition.impls.empty()) return;
   auto axis = std::ranges::find(scenario.axes, "impl", &Axis::name);
   if (axis == scenario.axes.end()) {
-    const char* const own = definition.kind() == Kind::operation ? "aten" : "original";
+    const char* const own = definition.calls_operators() ? "aten" : "original";
     axis = scenario.axes.insert(scenario.axes.begin(), choice_axis("impl", {own}));
   }
   if (axis->defaults.empty()) axis->defaults = {"original"};
@@ -126,7 +129,7 @@ void extend_impl_axis(Spec& spec, ScenarioInfo& scenario) {
       throw InputError("--impl {}: the scenario has an impl of that name; choose another", name);
     axis->defaults.emplace_back(name);
     if (axis->kind == Axis::Kind::choice) axis->choices.push_back(name);
-    if (given != spec.axes.end()) given->values += "," + name;
+    if (given != spec.axes.end()) given->items.push_back(name);
   }
 }
 

@@ -35,18 +35,20 @@ Launcher launcher_of(const Command& command, const Interrupts& interrupts) {
 
 WorkerOptions worker_options(const Definition& definition, const Settings& settings) {
   const Host host;
-  WorkerOptions options{.hello = {.code = definition.code,
-                                  .scenario = definition.scenario,
-                                  .setup = definition.setup,
-                                  .statements = definition.statements,
-                                  .impls = definition.impl_code,
-                                  .device = settings.device,
-                                  .cpu = host.cpu_model(),
-                                  .cache_bytes = host.cache_bytes(),
-                                  .graphs = settings.method == Method::graph},
-                        .gpus = {.installed = host.has_nvidia_gpu()},
-                        .memory_limit_bytes = settings.memory_limit_bytes,
-                        .impl_errors = definition.impl_errors};
+  WorkerOptions options{
+      .hello = {.code = definition.code,
+                .scenario = definition.scenario,
+                .setup = definition.setup,
+                .statements = definition.statements,
+                .impls = definition.impl_code,
+                .impls_by_operator = definition.kind() == Definition::Kind::recording,
+                .device = settings.device,
+                .cpu = host.cpu_model(),
+                .cache_bytes = host.cache_bytes(),
+                .graphs = settings.method == Method::graph},
+      .gpus = {.installed = host.has_nvidia_gpu()},
+      .memory_limit_bytes = settings.memory_limit_bytes,
+      .impl_errors = definition.impl_errors};
   if (const char* const list = std::getenv("CUDA_VISIBLE_DEVICES"))
     options.gpus.visible_devices = list;
   if (const auto available = host.available_bytes()) options.spare_bytes = *available / 5 * 4;

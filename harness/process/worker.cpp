@@ -90,7 +90,7 @@ protocol::Ready Worker::launch() {
 protocol::Ready Worker::greet() {
   // It is decided once. If the GPU is lost later, no replacement may settle for the CPU.
   std::string& device = options_.hello.device;
-  if (device != "cpu" && generation_ == 1)
+  if (device != "cpu" && device != "meta" && generation_ == 1)
     device = choose_device(device, ask(protocol::Survey{}), options_.gpus);
   protocol::Ready ready = ask(options_.hello);
   state_ = ProcessState{ready.pid};
@@ -125,10 +125,11 @@ Response Worker::prepare(protocol::Prepare& request, Nanos limit) {
   try {
     if (threads != nullptr && *threads > Value{4096})
       throw InputError("threads must be at most 4096");
-    if (request.call)
+    if (request.call && !request.call->is_bound)
       request.call = bind(*request.call, dtype == nullptr ? "float32" : to_text(*dtype));
   } catch (const InputError& error) {
-    return {protocol::Failure{.evidence = error.what()}};
+    const bool skips = request.call && request.call->is_recorded;
+    return {protocol::Failure{skips ? Outcome::skipped : Outcome::error, error.what()}};
   }
   const Value* const impl = find_value(request.point, "impl");
   if (impl != nullptr && options_.impl_errors.contains(to_text(*impl)))

@@ -12,7 +12,8 @@ KSWEEP_JSON(Axis, name, kind, defaults, choices, monotone, optional, help)
 KSWEEP_JSON(ScenarioInfo, name, summary, axes, constraints)
 KSWEEP_JSON(MemoryLeft, free_bytes, total_bytes)
 KSWEEP_JSON(Sparsity, sparse_dim, nnz, coalesced)
-KSWEEP_JSON(TensorSpec, sizes, strides, fill, low, high, dtype, differentiable, sparsity, seed)
+KSWEEP_JSON(TensorSpec, sizes, strides, fill, low, high, distinct_along, dtype, differentiable,
+            sparsity, seed)
 
 /// Its value is null, a scalar, text, a tensor's object, or an array of data.
 void to_json(Json& json, const Datum& datum) {
@@ -33,6 +34,7 @@ void from_json(const Json& json, Datum& datum) {
 }
 
 KSWEEP_JSON(Call, name, arguments)
+KSWEEP_JSON(RecordedCall, call, calls, pass)
 
 namespace protocol {
 
@@ -60,6 +62,7 @@ KSWEEP_JSON(Gpus, usable, obstacle)
 KSWEEP_JSON(Ready, provenance, method, shortest_sample, held_bytes, pid)
 KSWEEP_JSON(Cap, bytes)
 KSWEEP_JSON(Overloads, schemas, dtypes, operators)
+KSWEEP_JSON(Captured, calls)
 KSWEEP_JSON(Prepared, per_call, flops, bytes, inputs, checks, rehearsal_ns, threads)
 KSWEEP_JSON(Timings, elapsed_ns, host_ns, peak_bytes, untimed_ns, stray_ns, overrun_ns,
             started_early, gpus, trace, preempted, thread_cpu_ns, process_cpu_ns)
@@ -73,14 +76,15 @@ KSWEEP_JSON(Deviations, deviations)
 KSWEEP_JSON(Scores, has_error, error, metrics)
 KSWEEP_JSON(Done, peak_bytes, changed)
 
-KSWEEP_JSON(Describe, code, scenario)
-KSWEEP_JSON(Hello, protocol, code, scenario, setup, statements, impls, device, cpu, cache_bytes,
-            graphs)
+KSWEEP_JSON(Describe, code, scenario, on_meta)
+KSWEEP_JSON(Hello, protocol, code, scenario, setup, statements, impls, impls_by_operator, device,
+            cpu, cache_bytes, graphs)
 KSWEEP_JSON(LimitMemory, bytes)
 KSWEEP_JSON(ListOverloads, name)
 KSWEEP_JSON(LoadImpl, name)
 KSWEEP_JSON(Prepare, point, seed, gradient_seed, tensors, call, digest, label, autocast, renewal,
             salt, kept_calls, reads_outputs)
+KSWEEP_JSON(Capture, prepare)
 KSWEEP_JSON(Measure, warmup, iterations, samples, method, hold, cold, one_by_one, inventory)
 KSWEEP_JSON(Profile, cold, outside)
 KSWEEP_JSON(Draw, name, salt, only, scale, shift, spikes, spike, keeps_structure)
@@ -102,15 +106,15 @@ namespace {
 template <typename Message>
 using Types = std::array<std::string_view, std::variant_size_v<Message>>;
 constexpr Types<Request> request_types{
-    "describe",    "survey",     "hello",         "limit_memory", "list_overloads",
-    "load_impl",   "prepare",    "measure",       "count_memory", "profile",
-    "draw",        "run",        "run_reference", "run_check",    "time_values",
-    "repeat",      "take_timed", "poison",        "restore",      "compare",
-    "align_signs", "add_slack",  "score",         "release",      "exit"};
-constexpr Types<Reply> reply_types{"failure",    "catalog",   "gpus",       "ready", "cap",
-                                   "overloads",  "prepared",  "timings",    "trace", "values",
-                                   "answer",     "own_check", "call_times", "names", "signs",
-                                   "deviations", "scores",    "done"};
+    "describe",      "survey",    "hello",        "limit_memory", "list_overloads", "load_impl",
+    "prepare",       "measure",   "count_memory", "profile",      "draw",           "run",
+    "run_reference", "run_check", "time_values",  "repeat",       "take_timed",     "poison",
+    "restore",       "compare",   "align_signs",  "add_slack",    "score",          "release",
+    "exit",          "capture"};
+constexpr Types<Reply> reply_types{"failure",    "catalog",   "gpus",       "ready",   "cap",
+                                   "overloads",  "prepared",  "timings",    "trace",   "values",
+                                   "answer",     "own_check", "call_times", "names",   "signs",
+                                   "deviations", "scores",    "done",       "captured"};
 
 template <typename Message>
 std::string encode_as(const Message& message, const Types<Message>& types) {

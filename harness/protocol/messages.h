@@ -17,7 +17,7 @@
 /// What the supervisor and a worker say to each other: one JSON line each way, in turn.
 namespace ksweep::protocol {
 
-inline constexpr int version = 4;
+inline constexpr int version = 5;
 /// The worker's end of the socket. Its standard streams are left to the scenario.
 inline constexpr int worker_descriptor = 3;
 inline constexpr std::size_t max_message_bytes = std::size_t{16} << 20U;
@@ -61,6 +61,10 @@ struct Overloads {
   std::vector<std::string> schemas;    ///< As PyTorch prints them.
   std::vector<std::string> dtypes;     ///< Every name that this PyTorch has for one.
   std::vector<std::string> operators;  ///< All that it has, if it lacks this one.
+};
+
+struct Captured {
+  std::vector<RecordedCall> calls;  ///< Each distinct one once, in the order of their first calls.
 };
 
 struct Prepared {
@@ -162,6 +166,7 @@ struct Describe {
   using Reply = Catalog;
   std::string code;
   std::string scenario;  ///< May be empty.
+  bool on_meta = false;
 };
 
 /// Count the GPUs; needs no Hello.
@@ -178,7 +183,8 @@ struct Hello {
   std::string setup;
   std::vector<std::string> statements;
   std::map<std::string, std::string> impls;
-  std::string device;  ///< "cpu" or "cuda:N".
+  bool impls_by_operator = false;  ///< An impl's file has a function for each operator.
+  std::string device;  ///< "cpu" or "cuda:N". Python's worker can also capture on "meta".
   std::string cpu;     ///< Its model, and the size of its largest cache.
   std::int64_t cache_bytes = 0;
   bool graphs = false;  ///< Work on a stream that can be captured, which the default one cannot.
@@ -218,6 +224,12 @@ struct Prepare {
   std::int64_t salt = 0;        ///< Of the first new values, as in Draw; the rest count up.
   std::int64_t kept_calls = 0;  ///< So many timed calls on new values are kept for TakeTimed.
   bool reads_outputs = false;   ///< A timed call includes making plain tensors of lazy outputs.
+};
+
+/// Prepare a case, and note the operators that one call of it makes. Only in Python.
+struct Capture {
+  using Reply = Captured;
+  Prepare prepare;
 };
 
 /// Time `samples` groups of `iterations` calls, after `warmup` such groups.
@@ -382,13 +394,13 @@ struct Exit {
   std::int64_t status = 0;
 };
 
-using Request =
-    std::variant<Describe, Survey, Hello, LimitMemory, ListOverloads, LoadImpl, Prepare, Measure,
-                 CountMemory, Profile, Draw, Run, RunReference, RunCheck, TimeValues, Repeat,
-                 TakeTimed, Poison, Restore, Compare, AlignSigns, AddSlack, Score, Release, Exit>;
-using Reply =
-    std::variant<Failure, Catalog, Gpus, Ready, Cap, Overloads, Prepared, Timings, profiling::Trace,
-                 Values, Answer, OwnCheck, CallTimes, Names, Signs, Deviations, Scores, Done>;
+using Request = std::variant<Describe, Survey, Hello, LimitMemory, ListOverloads, LoadImpl, Prepare,
+                             Measure, CountMemory, Profile, Draw, Run, RunReference, RunCheck,
+                             TimeValues, Repeat, TakeTimed, Poison, Restore, Compare, AlignSigns,
+                             AddSlack, Score, Release, Exit, Capture>;
+using Reply = std::variant<Failure, Catalog, Gpus, Ready, Cap, Overloads, Prepared, Timings,
+                           profiling::Trace, Values, Answer, OwnCheck, CallTimes, Names, Signs,
+                           Deviations, Scores, Done, Captured>;
 
 struct Response {
   Reply reply;  ///< Always answers the request. A death or a timeout is a fatal Failure.

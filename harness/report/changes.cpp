@@ -23,7 +23,7 @@ std::string change_text(const Record& before, const Record& after, double effect
 /// Empty if the two timed the same thing in the same way.
 std::string obstacle(const Header& before, const Header& after) {
   if (before.plan.scenario != after.plan.scenario) return "is of another scenario";
-  if (before.plan.definition.args != after.plan.definition.args) return "has other --args";
+  if (!have_same_arguments(before, after)) return "has other --args";
   if (fact(before.provenance, "device_name") != fact(after.provenance, "device_name"))
     return "ran on another device";
   return has_cpp_worker(before) == has_cpp_worker(after) ? "" : "ran in another kind of worker";
@@ -31,7 +31,8 @@ std::string obstacle(const Header& before, const Header& after) {
 
 }  // namespace
 
-void add_changes(Table& table, const Results& results, const Results& earlier) {
+void add_changes(Table& table, const std::vector<std::size_t>& cases, const Results& results,
+                 const Results& earlier) {
   if (const std::string reason = obstacle(earlier.header, results.header); !reason.empty()) {
     table.footer.push_back("The earlier version " + reason + ", so no change is shown.");
     return;
@@ -45,8 +46,7 @@ void add_changes(Table& table, const Results& results, const Results& earlier) {
   table.columns.insert(place + 1,
                        {{"before", Table::Align::right}, {"change", Table::Align::left}});
   auto row = table.rows.begin();
-  for (const std::size_t index : results.grid().by_shape()) {
-    if (!results.records.contains(index)) continue;
+  for (const std::size_t index : cases) {
     const Record before = baselines.contains(index) ? earlier.at(baselines.at(index)) : Record{};
     row->cells.insert(
         row->cells.begin() + column,

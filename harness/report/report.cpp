@@ -10,6 +10,7 @@
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/report/changes.h"
+#include "harness/report/weights.h"
 #include "profiling/nsight/counters.h"
 
 namespace ksweep {
@@ -61,7 +62,9 @@ struct Field {
 };
 
 /// Shapes come first, so that the rows that one would compare stand together.
-std::vector<Field> case_fields(const Grid& grid) {
+std::vector<Field> case_fields(const Plan& plan) {
+  const Grid& grid = plan.grid;
+  const std::vector<std::string> hidden = hidden_columns(plan);
   std::vector<Field> fields;
   const auto add = [&fields](const std::string& name, const Value& example) {
     fields.push_back({{name, std::holds_alternative<std::string>(example) ? left : right},
@@ -75,7 +78,7 @@ std::vector<Field> case_fields(const Grid& grid) {
     }
     const Draws& draws = grid.draws();
     for (std::size_t i = 0; shapes && i < draws.columns.size(); ++i) {
-      add(draws.columns[i], draws.rows.at(0).at(i));
+      if (!contains(hidden, draws.columns[i])) add(draws.columns[i], draws.rows.at(0).at(i));
     }
   }
   return fields;
@@ -189,6 +192,20 @@ std::vector<Field> result_fields(const Results& results) {
                       return note(record, results.grid());
                     }});
   return fields;
+}
+
+std::vector<Field> weight_fields(const Totals& totals) {
+  const auto if_timed = [](const auto& text) {
+    return [text](const Record& record, const Case&) {
+      return valid_timing(record) == nullptr ? "" : text(record);
+    };
+  };
+  return {{{"total", right}, if_timed([&totals](const Record& record) {
+             return format_time(totals.time_ns(record),
+                                std::min(3, justified_digits(*valid_timing(record))));
+           })},
+          {{"share", right},
+           if_timed([&totals](const Record& record) { return share_text(totals.share(record)); })}};
 }
 
 std::vector<std::string> heading(const Results& results) {
@@ -333,7 +350,9 @@ std::string describe_caches(const Header& header) {
 Table make_report(const Results& results, const Results* earlier) {
   const Grid& grid = results.grid();
   Table table{.heading = heading(results), .footer = footer(results)};
-  std::vector<Field> fields = case_fields(grid);
+  std::vector<Field> fields = case_fields(results.header.plan);
+  const auto totals = grid.draws().weighted ? std::optional<Totals>{results} : std::nullopt;
+  if (totals) append(fields, weight_fields(*totals));
   for (Field& field : result_fields(results)) {
     // In a large run, the cells of columns that never show would be most of the memory.
     const auto is_filled = [&field](const auto& entry) {
@@ -342,16 +361,18 @@ Table make_report(const Results& results, const Results* earlier) {
     if (std::ranges::any_of(results.records, is_filled)) fields.push_back(std::move(field));
   }
   for (const Field& field : fields) table.columns.push_back(field.column);
-  for (const std::size_t index : grid.by_shape()) {
-    const auto found = results.records.find(index);
-    if (found == results.records.end()) continue;
-    const Record& record = found->second;
+  std::vector<std::size_t> shown = totals ? totals->ranked() : grid.by_shape();
+  std::erase_if(shown, [&](std::size_t index) {
+    return !results.records.contains(index) || is_left_to_aten(results.records.at(index));
+  });
+  for (const std::size_t index : shown) {
+    const Record& record = results.records.at(index);
     const Case point = grid.expand(record.point);
     Table::Row& row = table.rows.emplace_back(Table::Row{.tone = tone(record)});
     row.cells.reserve(fields.size());
     for (const Field& field : fields) row.cells.push_back(field.text(record, point));
   }
-  if (earlier != nullptr) add_changes(table, results, *earlier);
+  if (earlier != nullptr) add_changes(table, shown, results, *earlier);
   return table;
 }
 

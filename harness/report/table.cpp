@@ -99,4 +99,8 @@ std::string render_markdown(const Table& table) {
   return join(blocks, "\n");
 }
 
+std::string render_markdown(const std::vector<Table>& tables) {
+  return join(map_each(tables, [](const Table& table) { return render_markdown(table); }), "\n");
+}
+
 }  // namespace ksweep

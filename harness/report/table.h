@@ -33,5 +33,6 @@ struct Table {
 /// Both leave out columns that are empty in every row.
 std::string render_text(const Table& table, Colour colour);
 std::string render_markdown(const Table& table);
+std::string render_markdown(const std::vector<Table>& tables);
 
 }  // namespace ksweep

@@ -8,6 +8,7 @@
 #include "harness/checking/check.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
+#include "harness/expression/work.h"
 #include "harness/journal/results.h"
 #include "harness/sampling/busy_time.h"
 #include "harness/sampling/statistics.h"
@@ -30,12 +31,15 @@ std::optional<Answer> Attempt::expect(const char* stage, Response response) {
 }
 
 void Attempt::fail(const char* stage, const protocol::Failure& failure) {
-  record_.outcome = failure.outcome;
-  record_.stage = failure.outcome == Outcome::skipped ? "" : stage;
+  const bool skips =
+      job_.skips_on_error && failure.outcome == Outcome::error && first_.elapsed_ns.empty();
+  record_.outcome = skips ? Outcome::skipped : failure.outcome;
+  record_.stage = record_.outcome == Outcome::skipped ? "" : stage;
   record_.evidence = failure.evidence;
 }
 
 void Attempt::prepare() {
+  if (!job_.obstacle.empty()) return fail("prepare", {Outcome::skipped, job_.obstacle});
   const auto prepared =
       expect<protocol::Prepared>("prepare", worker_->prepare(job_.request, time_left()));
   if (!prepared) return;
@@ -43,6 +47,19 @@ void Attempt::prepare() {
   record_.inputs = prepared->inputs;
   record_.flops = prepared->flops ? prepared->flops : job_.flops;
   record_.bytes = prepared->bytes ? prepared->bytes : job_.bytes;
+  if (job_.request.call) describe_call(*job_.request.call);
+}
+
+void Attempt::describe_call(const Call& call) {
+  append(record_.remarks, call.remarks);
+  const auto text = [this](const char* axis, const char* absent) {
+    const Value* const value = find_value(job_.request.point, axis);
+    return value == nullptr ? absent : to_text(*value);
+  };
+  if (const auto work = count_work(call, text("dtype", "float32"), text("pass", "fwd"))) {
+    record_.flops = record_.flops.value_or(work->flops);
+    record_.bytes = record_.bytes.value_or(work->bytes);
+  }
 }
 
 void Attempt::make_first_call() {
@@ -288,7 +305,7 @@ void Attempt::check() {
 }
 
 Record Attempt::release() {
-  if (worker_->is_fresh()) return std::move(record_);
+  if (worker_->is_fresh() || !job_.obstacle.empty()) return std::move(record_);
   const Response response = worker_->call(protocol::Release{}, check_limit);
   record_.wall += response.elapsed;
   if (const auto* const failure = std::get_if<protocol::Failure>(&response.reply)) {

@@ -44,6 +44,8 @@ class Attempt {
   [[nodiscard]] Nanos time_left() const { return settings_->timeout - record_.wall; }
   template <typename Answer>
   std::optional<Answer> expect(const char* stage, Response response);
+  /// Notes what binding it assumed, and its work unless the spec has counted that.
+  void describe_call(const Call& call);
   /// Whether each call is timed by itself.
   [[nodiscard]] bool is_one_by_one() const;
   std::optional<Reading> measure(protocol::Measure request);

@@ -8,6 +8,21 @@
 namespace ksweep {
 namespace {
 
+c10::IValue named(const std::string& text, c10::TypeKind kind) {
+  static const std::map<std::string, c10::IValue> constants{
+      {"strided", at::kStrided},
+      {"sparse_coo", at::kSparse},
+      {"sparse_csr", at::kSparseCsr},
+      {"contiguous_format", at::MemoryFormat::Contiguous},
+      {"preserve_format", at::MemoryFormat::Preserve},
+      {"channels_last", at::MemoryFormat::ChannelsLast},
+      {"channels_last_3d", at::MemoryFormat::ChannelsLast3d}};
+  if (kind == c10::TypeKind::StringType) return text;
+  if (kind == c10::TypeKind::ScalarTypeType) return parse_dtype(text);
+  if (kind == c10::TypeKind::DeviceObjType) return at::Device{text};
+  return constants.contains(text) ? constants.at(text) : c10::IValue{std::stod(text)};
+}
+
 /// An operator with all its arguments, in which the tensors can be swapped for others.
 class BoundCall {
  public:
@@ -88,10 +103,8 @@ class BoundCall {
       return at::Tensor{};
     }
     const auto& value = std::get<Value>(datum.held);
-    if (type->kind() == c10::TypeKind::ScalarTypeType)
-      return parse_dtype(std::get<std::string>(value));
-    if (type->kind() == c10::TypeKind::DeviceObjType)
-      return at::Device{std::get<std::string>(value)};
+    if (const auto* const text = std::get_if<std::string>(&value))
+      return named(*text, type->kind());
     return std::visit([](const auto& held) { return c10::IValue{held}; }, value);
   }
 

@@ -87,6 +87,10 @@ class Handlers {
     return case_->summary();
   }
 
+  protocol::Reply operator()(const protocol::Capture& /*request*/) const {
+    throw std::runtime_error("only the Python worker captures");
+  }
+
   protocol::Reply operator()(const protocol::Measure& request) {
     const TimedWork& work = request.method == Method::graph ? graph_of(request) : timed_work();
     // Counting is free on a GPU, where a first call's peak includes the scratch of autotuning.

@@ -2,10 +2,13 @@
 
 #include <ATen/Context.h>
 #include <ATen/DeviceAccelerator.h>
+#include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/complex.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_strided.h>
+#include <ATen/ops/linspace.h>
+#include <ATen/ops/randperm.h>
 #include <ATen/ops/sparse_coo_tensor.h>
 #include <ATen/ops/stack.h>
 
@@ -23,10 +26,34 @@ at::Tensor integers(at::IntArrayRef sizes, double low, double high,
       .random_(static_cast<std::int64_t>(low), static_cast<std::int64_t>(high), generator);
 }
 
+/// Each line along the dimension takes the start of one permutation, moved by a number of its own.
+at::Tensor distinct_integers(const TensorSpec& spec, at::IntArrayRef sizes,
+                             const at::Generator& generator) {
+  const auto count = static_cast<std::int64_t>(spec.high - spec.low);
+  const auto options = at::device(generator.device()).dtype(at::kLong);
+  const std::int64_t dim = at::maybe_wrap_dim(spec.distinct_along.value_or(0), std::ssize(sizes));
+  std::vector<std::int64_t> lines = sizes.vec();
+  std::vector<std::int64_t> line(sizes.size(), 1);
+  std::swap(lines[dim], line[dim]);
+  const at::Tensor order =
+      at::randperm(count, generator, options).take(at::arange(line[dim], options).remainder(count));
+  return order.view(line)
+      .add(integers(lines, 0, spec.high - spec.low, generator))
+      .remainder(count)
+      .add(static_cast<std::int64_t>(spec.low));
+}
+
 at::Tensor values(const TensorSpec& spec, at::IntArrayRef sizes, const at::TensorOptions& options,
                   const at::Generator& generator) {
   const at::ScalarType type = options.dtype().toScalarType();
   if (spec.fill == "full") return at::empty(sizes, options).fill_(spec.low);
+  if (spec.fill == "linspace") {
+    return at::linspace(spec.low, spec.high, c10::multiply_integers(sizes),
+                        options.dtype(at::kDouble))
+        .view(sizes)
+        .to(type);
+  }
+  if (spec.distinct_along) return distinct_integers(spec, sizes, generator).to(type);
   if (spec.fill == "randint") return integers(sizes, spec.low, spec.high, generator).to(type);
   if (type == at::kBool) return integers(sizes, 0, 2, generator).to(type);
   // Never zero, so that they can divide, and small enough for int8.
@@ -34,10 +61,16 @@ at::Tensor values(const TensorSpec& spec, at::IntArrayRef sizes, const at::Tenso
   // Drawn in float32 whatever the dtype, so that all dtypes work on the same numbers.
   const auto draw = [&] {
     const at::Tensor drawn = at::empty(sizes, options.dtype(at::kFloat));
-    return spec.fill == "rand" ? drawn.uniform_(0, 1, generator) : drawn.normal_(0, 1, generator);
+    return spec.fill == "randn" ? drawn.normal_(0, 1, generator) : drawn.uniform_(0, 1, generator);
   };
   const at::Tensor real = draw();
-  return (at::isComplexType(type) ? at::complex(real, draw()) : real).to(type);
+  at::Tensor drawn = at::isComplexType(type) ? at::complex(real, draw()) : real;
+  if (spec.fill == "posdef") {
+    // By Wigner's law its eigenvalues lie near 1 to 3. A product would round by the build.
+    drawn = drawn.add(drawn.mH()).sub_(1).div_(std::sqrt(sizes.back())).contiguous();
+    drawn.diagonal(0, -2, -1).add_(2);
+  }
+  return drawn.to(type);
 }
 
 at::Tensor make_sparse(const TensorSpec& spec, const at::TensorOptions& options,
@@ -75,9 +108,14 @@ at::Tensor make_tensor(const TensorSpec& spec, const at::TensorOptions& options)
   at::Generator generator = at::globalContext().defaultGenerator(own.device()).clone();
   generator.set_current_seed(spec.seed);
   if (spec.sparsity) return make_sparse(spec, own, generator);
-  at::Tensor tensor = values(spec, spec.sizes, own, generator);
-  if (spec.strides.empty()) return tensor;
-  return at::empty_strided(spec.sizes, spec.strides, own).copy_(tensor);
+  if (spec.strides.empty()) return values(spec, spec.sizes, own, generator);
+  const at::Tensor tensor = at::empty_strided(spec.sizes, spec.strides, own);
+  at::Tensor target = unexpanded(tensor, tensor);
+  // Where elements overlap, which of two writes lasts would depend on the threads.
+  const auto stored = static_cast<std::int64_t>(tensor.storage().nbytes() / tensor.itemsize());
+  if (stored < target.numel()) target = tensor.as_strided({stored}, {1});
+  target.copy_(values(spec, target.sizes(), own, generator));
+  return tensor;
 }
 
 at::Tensor strided_copy(const at::Tensor& tensor) {

@@ -43,12 +43,13 @@ class Side {
   std::vector<Record> run(const Row& row) {
     Spec spec = spec_;
     ScenarioInfo scenario = twin_;
-    spec.axes = {{"dtype", row.dtypes}, {"pass", row.passes}, {"mode", row.args}};
+    spec.axes = {{"dtype", {row.dtypes}}, {"pass", {row.passes}}, {"mode", {row.args}}};
     if (row.what != "twin") {
       spec.definition = {.what = "aten::" + row.what, .args = row.args};
       scenario = load_scenario(spec, *interrupts_);
       spec.axes.pop_back();
-      if (std::ranges::count(scenario.axes, "n", &Axis::name) > 0) spec.axes.push_back({"n", "16"});
+      if (std::ranges::count(scenario.axes, "n", &Axis::name) > 0)
+        spec.axes.push_back({"n", {"16"}});
     }
     const Plan plan{scenario.name, spec.definition, make_grid(spec, scenario), spec.settings};
     std::vector<Record> records;

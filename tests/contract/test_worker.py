@@ -20,6 +20,7 @@ WORKERS = {
 
 def tensor(*sizes):
     spec = {"sizes": sizes, "strides": [], "fill": "randn", "low": 0, "high": 0, "dtype": ""}
+    spec |= {"distinct_along": None}
     return spec | {"sparsity": None, "differentiable": True, "seed": 1}
 
 
@@ -52,7 +53,8 @@ class Worker:
 
     def hello(self, **changes):
         fields = {
-            "protocol": 4,
+            "protocol": 5,
+            "impls_by_operator": False,
             "impls": {},
             "code": self.code,
             "scenario": "faults",

@@ -10,12 +10,17 @@ namespace {
 using ::testing::HasSubstr;
 using namespace std::string_literals;
 
-std::string read(const std::string& bytes) {
+CaseFile parse(const std::string& bytes, const std::vector<std::string>& given = {}) {
   const ScenarioInfo scenario{.axes = {size_axis("m", {1}),
                                        size_axis("out_rows", {1}),
+                                       size_axis("threads", {1}),
                                        dtype_axis(),
                                        {.name = "scale", .optional = true}}};
-  const Draws draws = parse_case_file(bytes, "c.csv", scenario);
+  return parse_case_file(bytes, "c.csv", scenario, given);
+}
+
+std::string read(const std::string& bytes) {
+  const Draws draws = parse(bytes).draws;
   std::string text = join(draws.columns, "|");
   for (const auto& row : draws.rows) text += " / " + join(to_texts(row), "|");
   return text;
@@ -30,6 +35,11 @@ TEST(CaseFile, ReadsOneTableHoweverItWasSaved) {
         "Shapes for m, out_rows\n\nm,out_rows\n1,20\n# a note\nm,out_rows\n3,40\n"s,
         "```csv\nm,out_rows\n1,20\n3,40\n```\n"s, "sep=;\nm;out_rows\n1;20\n3;40\n"s,
         ",m,out_rows\n0,1,20\n1,3,40\n"s, "| m | out_rows |\n|---|--:|\n| 1 | 20 |\n| 3 | 40 |\n"s,
+        "# m,out_rows\n1,20\n3,40\n"s,
+        "# Shapes of m\n# m out_rows\n1.000000000000000000e+00 2.000000000000000000e+01\n3 40\n"s,
+        "# m, out_rows, dtype\nm,out_rows\n1,20\n3,40\n"s,
+        "   m  out_rows\n0  1      20.0\n1  3      40.0\n"s,
+        "{\"m\": 1, \"out_rows\": 20}\n\n{\"out_rows\": 40.0, \"m\": \"3\"}\n"s,
         "m,out_rows\n1,\xC2\xA0"
         "20\n3,40\n"s}) {
     EXPECT_EQ(read(bytes), "m|out_rows / 1|20 / 3|40") << bytes;
@@ -51,6 +61,37 @@ TEST(CaseFile, KeepsLabelsInAnyEncoding) {
   EXPECT_EQ(read("layer,m,out_rows\n12,1,2\n"), "layer|m|out_rows / 12|1|2");
 }
 
+TEST(CaseFile, ReadsDtypesAndLabelsAsPeopleNameThem) {
+  EXPECT_EQ(read("m,dtype\n1,torch.float64\n2,FP32\n3,double\n"),
+            "m|dtype / 1|float64 / 2|float32 / 3|float64");
+  EXPECT_EQ(read("case,m,Method\nqkv,1,x\n"), "label_case|m|label_method / qkv|1|x");
+  EXPECT_EQ(read("name,m\n\"# heads\",1\n"), "name|m / # heads|1");
+  EXPECT_EQ(read("# m out_rows\n7 1 2\n"), "#|m|out_rows / 7|1|2");
+  // Split at single spaces, this header would be as wide as its row, and one column off.
+  EXPECT_EQ(read("   m  out_rows  ours (ms)\n5  1        20      0.012\n"),
+            "m|out_rows|ours (ms) / 1|20|0.012");
+}
+
+TEST(CaseFile, WarnsOfWhatMayHaveBeenMeantOtherwise) {
+  const std::map<std::string, std::string> doubts{
+      {"m,out_rows,bias,name,heads\n1,2,True,a,8\n",
+       "c.csv:1: these columns are no axes, and only label the cases: bias, heads"},
+      {"m,out_rows,precision\n1,2,fp32\n", "only label the cases: precision"},
+      {"name,m\n# heads,1\nb,2\n", "c.csv:2: this row starts with '# '"},
+      {"m,calls\n1,2\n2,many\n", "c.csv:3: calls is 'many', so that column is only a label"}};
+  for (const auto& [bytes, warning] : doubts)
+    EXPECT_THAT(parse(bytes).warnings, ::testing::ElementsAre(HasSubstr(warning)));
+  EXPECT_THAT(parse("name,m,calls\n# a note\nqkv,1,12\n").warnings, ::testing::IsEmpty());
+  EXPECT_EQ(parse("m,layer\n1,12\n", {"out_rows"}).draws.columns.size(), 2);
+}
+
+TEST(CaseFile, IsWeightedByItsCalls) {
+  const Draws draws = parse("m,Calls\n1,12\n2,0.5\n").draws;
+  EXPECT_TRUE(draws.weighted);
+  EXPECT_EQ(draws.rows, (std::vector<std::vector<Value>>{{1, 12}, {2, 0.5}}));
+  EXPECT_FALSE(parse("m,calls\n1,12\n2,\n").draws.weighted);
+}
+
 TEST(CaseFile, NamesTheLineAndTheCauseOfADoubt) {
   const std::map<std::string, std::string> faults{
       {"m,out_rows\n1,2\n\n1,024,5\n", "c.csv:4: this row has 3 cells"},
@@ -65,6 +106,14 @@ TEST(CaseFile, NamesTheLineAndTheCauseOfADoubt) {
       {"m,out_rows\n1.28E+03,2\n", "may have rounded"},
       {"5,6\nm,out_rows\n1,2\n", "c.csv:1: this row of numbers is above the header"},
       {"m,dtype\n1,half\n", "c.csv:2: unknown dtype"},
+      {"m,out_rows,precision\n1,2,fp64\n", "column 'precision' looks like the axis dtype"},
+      {"m,out_rows,num_threads\n1,2,4\n", "column 'num_threads' looks like the axis threads"},
+      {"B,m,out_rows\n16,1,2\n", "column 'B' looks like a batch size"},
+      {"m,cols\n1,2\n3,\n", "unknown column 'cols'"},
+      {"name,m\na,1\n\",2\n\",3\n", "c.csv:3: a quote here joins this row to the next"},
+      {"qkv,5\nname,m\na,1\n", "c.csv:1: this row of numbers is above the header"},
+      {"{\"m\": 1}\n{\"m\": \n", "c.csv:2: '{\"m\":' is no JSON object"},
+      {"{\"m\": 1}\n{}\n", "c.csv:2: m is empty"},
       {"1,2\n3,4\n", "has no header"},
       {"", "has no header"},
       {"name,m\n\x93q\x94,1\n", "c.csv is not UTF-8, Latin-1, or UTF-16"},

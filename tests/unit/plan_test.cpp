@@ -40,6 +40,22 @@ TEST(Values, MixListsAndInclusiveRanges) {
   EXPECT_EQ(sizes("5..5:x2,1..3"), "5 1 2 3");
 }
 
+TEST(Values, InASpecKeepTheirCommasAndTheirSpelling) {
+  const auto read = [](const std::vector<std::string>& items) {
+    return parse_values({.name = "v"}, AxisText{"v", items, "s.toml:1: "});
+  };
+  EXPECT_THAT(read({"ij,jk->ik", "ij,kj->ik"}),
+              ElementsAre(Value{"ij,jk->ik"}, Value{"ij,kj->ik"}));
+  EXPECT_THAT(read({"1, 2..4:x2,a_b"}), ElementsAre(Value{1}, Value{2}, Value{4}, Value{"a_b"}));
+  EXPECT_THAT(read({"2.10", "2.1", "2.4"}), ElementsAre(Value{"2.10"}, Value{"2.1"}, Value{"2.4"}));
+  EXPECT_THAT(read({"1e-5", "0.50", "64"}), ElementsAre(Value{1e-5}, Value{0.5}, Value{64}));
+}
+
+TEST(Values, OfDtypeTakeItsShortNames) {
+  EXPECT_THAT(parse_values(dtype_axis({"float32", "bfloat16"}), "bf16,torch.float32,fp32"),
+              ElementsAre(Value{"bfloat16"}, Value{"float32"}));
+}
+
 TEST(Values, StopAtTheLargestInteger) {
   EXPECT_EQ(sizes("4611686018427387904..9223372036854775807:x2"), "4611686018427387904");
   EXPECT_EQ(sizes("9223372036854775807..9223372036854775807:+1"), "9223372036854775807");

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 from ksweep._home import Error
 from ksweep._plot import curves, maps, style, view
+from ksweep._plot.breakdown import breakdown, is_weighted
 from ksweep._plot.joining import join_runs
 from ksweep._plot.report import make_report
 from ksweep._plot.speedups import with_speedups
@@ -25,6 +26,7 @@ KINDS = {
     "curves": curves.curves,
     "scatter": curves.scatter,
     "roofline": curves.roofline,
+    "breakdown": breakdown,
 }
 
 
@@ -40,6 +42,8 @@ def draw(data: Dataset, request: Request) -> Figure:
         return (curves.scatter if drawn or request.kind == "scatter" else maps.ratio_map)(
             data, request
         )
+    if is_weighted(data) and not (request.kind or request.value or request.x or request.y):
+        return breakdown(data, request)
     usual = "heat" if request.y or len(set(view.sizes(data)) - {"threads"}) > 1 else "curves"
     return KINDS[request.kind or ("scatter" if drawn else usual)](data, request)
 
@@ -66,7 +70,9 @@ def _check(request: Request) -> None:
     maps_a_pair = bool(request.ratio) + bool(request.difference)
     if maps_a_pair + (request.kind not in ("", "heat", "scatter")) > 1:
         raise Error("--ratio, --difference and --kind each choose the figure; give one of them")
-    if request.speedup and (maps_a_pair or request.value or request.kind in ("winner", "roofline")):
+    if request.speedup and (
+        maps_a_pair or request.value or request.kind in ("winner", "roofline", "breakdown")
+    ):
         raise Error(
             "--speedup draws times as curves, heat or scatter; leave out --ratio, --difference, "
             "--value and any other --kind"

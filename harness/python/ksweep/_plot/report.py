@@ -11,6 +11,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from ksweep._plot import style, view
+from ksweep._plot.breakdown import is_weighted
 from ksweep._plot.view import Dataset
 
 MOST_ROWS = 10_000
@@ -67,9 +68,25 @@ def _facts(prefix: str, tree: Any) -> Iterator[list[str]]:
 
 def make_report(data: Dataset, figures: list[Figure], remarks: list[str]) -> str:
     frame = data.to_dataframe(data.outcome.dims).reset_index()
-    frame = frame[frame.outcome != "skipped"]
+    # A model's total lacks its skipped cases, so their reasons matter.
+    tells = (
+        frame.evidence.str.match("(?!the impl has no function).") if is_weighted(data) else False
+    )
+    frame = frame[(frame.outcome != "skipped") | tells].copy()
     axes = [*view.varying(data), *(name for name in data.coords if name not in data.dims)]
-    usual = ["time_ms", "spread_ms", "samples", "flops_per_s", "bytes_per_s", "peak_bytes", "error"]
+    if is_weighted(data):
+        frame["calls x time_ms"] = frame.time_ms * frame.calls.astype(float)
+        frame = frame.sort_values("calls x time_ms", ascending=False)
+    usual = [
+        "calls x time_ms",
+        "time_ms",
+        "spread_ms",
+        "samples",
+        "flops_per_s",
+        "bytes_per_s",
+        "peak_bytes",
+        "error",
+    ]
     flags = ["method", "checked", "steady", "throttled"]
     columns = ["outcome", *(n for n in usual + flags if n in frame and frame[n].notna().any())]
 

@@ -64,6 +64,11 @@ def labels(data: Dataset, axis: str, limit: int = 40) -> list[str]:
     columns = [c for c in columns if len(set(c.values)) > 1] or columns
     if axis != "case" or not columns:
         return [short(value, limit) for value in data[axis].values]
+    if {"op", "shapes"} <= set(data.coords):
+        calls = zip(data.case.values, data.op.values, data.shapes.values)
+        return [
+            short(f"{i} {op.removeprefix('aten::')} {shapes}", limit) for i, op, shapes in calls
+        ]
     names = [c for c in columns if c.dtype.kind in "OU" and len(set(c.values)) == c.size]
     if names and names[0].name not in ("dtype", "pass", "impl"):
         return [short(value, limit) for value in names[0].values]

@@ -38,11 +38,13 @@ class Sample(NamedTuple):
 
 
 class Cpu:
-    name = "cpu"
+    """It also stands for the meta device."""
+
     method = "steady_clock"
     shortest_sample_ns = 100_000
 
     def __init__(self, hello: Message) -> None:
+        self.name: str = hello["device"]
         self.facts = {"device_name": hello["cpu"]}
         self._cache_bytes: int = hello["cache_bytes"]
         self._flush_buffer: Any = None

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import torch
 
-from ksweep._scenario import Workload
+from ksweep._scenario import Skip, Workload
 from ksweep._worker.protocol import Message
 from ksweep._worker.tensors import make_tensor, map_tensors
 
@@ -36,6 +37,16 @@ def _scaled_mm(a: Any, b: Any, scale_a: Any, scale_b: Any, *rest: Any, **named: 
     return (a.double() * scale_a) @ (b.double() * scale_b) + (0 if bias is None else bias)
 
 
+def function_for(call: Message, module: ModuleType) -> Any:
+    """The one that is named after the operator."""
+    name = call["name"].partition(".")[0].rpartition(":")[2]
+    function = vars(module).get(name)
+    # `from math import sqrt` replaces no operator.
+    if not callable(function) or getattr(function, "__module__", "") in ("math", "_operator"):
+        raise Skip(f"the impl has no function {name}")
+    return function
+
+
 def operator_workload(
     call: Message,
     dtype: Any,
@@ -56,9 +67,11 @@ def operator_workload(
         if isinstance(value, dict):
             constants.append(differentiates and not value["differentiable"])
             return make_tensor(value, dtype, device)
-        if isinstance(value, str) and "ScalarType" in kind:
-            return getattr(torch, value)
-        return torch.device(value) if isinstance(value, str) and "Device" in kind else value
+        if not isinstance(value, str) or "str" in kind:
+            return value
+        if "Device" in kind:
+            return torch.device(value)
+        return float(value) if value in ("inf", "-inf", "nan") else getattr(torch, value)
 
     given = call["arguments"]
     inputs = [convert(a["value"], types[a["keyword"] or name]) for a, name in zip(given, types)]

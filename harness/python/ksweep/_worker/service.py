@@ -6,6 +6,8 @@ import gc
 import os
 from collections.abc import Callable
 
+import torch
+
 from ksweep._worker import scripts
 from ksweep._worker.devices import survey
 from ksweep._worker.live_case import LiveCase
@@ -43,6 +45,8 @@ class Service:
         return reply
 
     def describe(self, request: Message) -> Message:
+        if request["on_meta"]:
+            torch.set_default_device("meta")
         module, _ = load_script(request["code"], self._sources)
         found = scripts.find_scenarios(module, request["scenario"])
         return {"type": "catalog", "scenarios": [scripts.describe(*item) for item in found.items()]}
@@ -77,6 +81,11 @@ class Service:
         with Range("prepare"):
             self._case = LiveCase(self._greeted(), request)
         return self._case.summary()
+
+    def capture(self, request: Message) -> Message:
+        from ksweep._worker.capture import capture
+
+        return capture(self._greeted(), request["prepare"])
 
     def release(self, request: Message) -> Message:
         self._drop_case()

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -18,7 +19,7 @@ from ksweep._worker import scripts, statements
 from ksweep._worker.devices import open_device
 from ksweep._worker.fingerprints import describe_torch
 from ksweep._worker.global_state import GlobalState
-from ksweep._worker.operators import operator_workload
+from ksweep._worker.operators import function_for, operator_workload
 from ksweep._worker.passes import inputs_of
 from ksweep._worker.problems import Problem
 from ksweep._worker.protocol import (
@@ -77,7 +78,10 @@ class Session:
         torch.set_num_threads(1)
         set_threads(1)  # After a fork, this is when OpenBLAS starts its threads again.
         set_tf32(False, False)
-        _load_libraries(self.device.name)
+        if self.device.name == "meta":
+            torch.set_default_device("meta")
+        else:
+            _load_libraries(self.device.name)
         self.provenance = (
             self.device.facts
             | describe_torch()
@@ -122,7 +126,10 @@ class Session:
         if text.endswith(".so"):
             return scripts.load_compiled(text)
         path, _, function = (text + ":" if text.endswith(".py") else text).rpartition(":")
-        return scripts.find_impl(scripts.load(Path(path), self._sources)[0], name, function)
+        module = scripts.load(Path(path), self._sources)[0]
+        if self.hello["impls_by_operator"] and not function:
+            return module
+        return scripts.find_impl(module, name, function)
 
     def workload(self, request: Message, as_timed: bool = False) -> Workload:
         """Only the workload that is timed runs an added impl."""
@@ -132,6 +139,8 @@ class Session:
         with torch.set_grad_enabled(self.switches.grad):
             if request["call"] is not None:
                 dtype = getattr(torch, case.get("dtype", "float32"))
+                if isinstance(impl, ModuleType):
+                    impl = function_for(request["call"], impl)
                 compiled = self.hello["impls"].get(case.get("impl"), "").endswith(".so")
                 return operator_workload(
                     request["call"], dtype, device, _differentiates(case), impl, compiled

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -19,9 +20,24 @@ def _integers(sizes: list[int], low: float, high: float, generator: Any) -> Tens
     return empty.random_(int(low), int(high), generator=generator)
 
 
+def _distinct_integers(spec: Message, sizes: list[int], generator: Any) -> Tensor:
+    count, dim, device = int(spec["high"] - spec["low"]), spec["distinct_along"], generator.device
+    lines, line = list(sizes), [1] * len(sizes)
+    lines[dim], line[dim] = 1, sizes[dim]
+    order = torch.randperm(count, generator=generator, device=device)
+    order = order.take(torch.arange(sizes[dim], device=device) % count)
+    return (order.view(line) + _integers(lines, 0, count, generator)) % count + int(spec["low"])
+
+
 def _values(spec: Message, sizes: list[int], dtype: Any, generator: Any) -> Tensor:
     if spec["fill"] == "full":
         return torch.empty(sizes, dtype=dtype, device=generator.device).fill_(spec["low"])
+    if spec["fill"] == "linspace":
+        options = {"dtype": torch.float64, "device": generator.device}
+        spaced = torch.linspace(spec["low"], spec["high"], math.prod(sizes), **options)
+        return spaced.view(sizes).to(dtype)
+    if spec.get("distinct_along") is not None:
+        return _distinct_integers(spec, sizes, generator).to(dtype)
     if spec["fill"] == "randint":
         return _integers(sizes, spec["low"], spec["high"], generator).to(dtype)
     if not (dtype.is_floating_point or dtype.is_complex):
@@ -29,21 +45,38 @@ def _values(spec: Message, sizes: list[int], dtype: Any, generator: Any) -> Tens
 
     def draw() -> Tensor:
         drawn = torch.empty(sizes, dtype=torch.float32, device=generator.device)
-        fill = drawn.uniform_ if spec["fill"] == "rand" else drawn.normal_
+        fill = drawn.normal_ if spec["fill"] == "randn" else drawn.uniform_
         return fill(0, 1, generator=generator)
 
-    return (torch.complex(draw(), draw()) if dtype.is_complex else draw()).to(dtype)
+    drawn = torch.complex(draw(), draw()) if dtype.is_complex else draw()
+    if spec["fill"] == "posdef":
+        drawn = (drawn + drawn.mH).sub_(1).div_(math.sqrt(sizes[-1])).contiguous()
+        drawn.diagonal(0, -2, -1).add_(2)
+    return drawn.to(dtype)
+
+
+def _strided(spec: Message, dtype: Any, generator: Any) -> Tensor:
+    tensor = torch.empty_strided(
+        spec["sizes"], spec["strides"], dtype=dtype, device=generator.device
+    )
+    target = unexpanded(tensor, tensor)
+    if (stored := tensor.untyped_storage().nbytes() // tensor.itemsize) < target.numel():
+        target = tensor.as_strided([stored], [1])
+    target.copy_(_values(spec, list(target.shape), dtype, generator))
+    return tensor
 
 
 def make_tensor(spec: Message, dtype: Any, device: Any) -> Tensor:
     dtype = getattr(torch, spec["dtype"]) if spec["dtype"] else dtype
-    generator = torch.Generator(device).manual_seed(spec["seed"])
     sizes, sparsity = spec["sizes"], spec["sparsity"]
+    if device.type == "meta":
+        tensor = torch.empty(sizes, dtype=dtype, device=device)
+        return tensor.new_empty_strided(sizes, spec["strides"] or tensor.stride())
+    generator = torch.Generator(device).manual_seed(spec["seed"])
+    if spec["strides"]:
+        return _strided(spec, dtype, generator)
     if sparsity is None:
-        tensor = _values(spec, sizes, dtype, generator)
-        if not spec["strides"]:
-            return tensor
-        return torch.empty_strided(sizes, spec["strides"], dtype=dtype, device=device).copy_(tensor)
+        return _values(spec, sizes, dtype, generator)
     count = sparsity["sparse_dim"]
     indices = torch.stack([_integers([sparsity["nnz"]], 0, n, generator) for n in sizes[:count]])
     if not sparsity["coalesced"]:
@@ -54,8 +87,8 @@ def make_tensor(spec: Message, dtype: Any, device: Any) -> Tensor:
 
 
 def normal_like(tensor: Tensor, dtype: Any, seed: int) -> Tensor:
-    generator = torch.Generator(tensor.device).manual_seed(seed)
-    return _values({"fill": "randn"}, list(tensor.shape), dtype, generator)
+    spec = {"fill": "randn", "dtype": "", "strides": [], "sparsity": None}
+    return make_tensor(spec | {"sizes": list(tensor.shape), "seed": seed}, dtype, tensor.device)
 
 
 def dtype_name(dtype: Any) -> str:

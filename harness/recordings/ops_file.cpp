@@ -1,0 +1,62 @@
+#include "harness/recordings/ops_file.h"
+
+#include "harness/cases/jobs.h"
+#include "harness/core/dtypes.h"
+#include "harness/core/errors.h"
+#include "harness/core/ranges.h"
+#include "harness/core/text.h"
+#include "harness/expression/arguments.h"
+#include "harness/expression/descriptors.h"
+
+namespace ksweep {
+
+std::string to_ops_file(const CallList& list, const std::string& origin) {
+  std::string text =
+      fmt::format("# {}\n# calls  dtype     pass  operator\n", first_line(origin, 2000));
+  for (const ListedCall& call : list.calls()) {
+    text += fmt::format("{:>7}  {:<8}  {:<4}  {}({})\n", call.calls, call.dtype, call.pass, call.op,
+                        call.args);
+  }
+  return text;
+}
+
+ListedCall parse_ops_line(std::string_view line) {
+  const std::size_t open = line.find('(');
+  std::string head = first_line(line.substr(0, open), 200);
+  std::vector<std::string> words = split(head, ' ');
+  std::erase(words, "");
+  if (open == std::string_view::npos || words.empty() || !contains(words.back(), ':')) {
+    throw InputError("'{}' is no call; write one like: 4 float32 fwd aten::relu(randn(8, 64))",
+                     first_line(line, 60));
+  }
+  // A remark may follow the call.
+  const std::size_t close = line.ends_with(')') && line.find(") #") == std::string_view::npos
+                                ? line.size() - 1
+                                : line.rfind(')', line.rfind('#'));
+  if (close == std::string_view::npos || close < open ||
+      (close + 1 < line.size() && !trim(line.substr(close + 1)).starts_with('#')))
+    throw InputError("this call does not end with ')'; restore the line, or remove it");
+  ListedCall listed{.op = words.back(),
+                    .args = std::string{trim(line.substr(open + 1, close - open - 1))}};
+  if (listed.op.ends_with(".default")) listed.op.resize(listed.op.rfind('.'));
+  words.pop_back();
+  for (const std::string& word : words) {
+    if (contains(pass_axis().choices, word)) {
+      listed.pass = word;
+    } else if (contains(dtype_names, plain_dtype(word))) {
+      listed.dtype = plain_dtype(word);
+    } else if (const auto count = parse_integer(word); count >= 0 && &word == words.data()) {
+      listed.calls = count.value_or(0);
+    } else {
+      throw InputError(
+          "'{}' is no number of calls, dtype or pass; write them like: 1024 float32 fwd", word);
+    }
+  }
+  if (listed.args.starts_with(obstacle_mark)) return listed;
+  std::vector<Datum> arguments = evaluate_descriptors(listed.args);
+  assign_dtype(arguments, listed.dtype, /*recast=*/false);
+  listed.args = to_descriptors(arguments, listed.dtype);
+  return listed;
+}
+
+}  // namespace ksweep

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "harness/journal/results.h"
+#include "harness/report/table.h"
+
+/// A run whose cases have a number of calls, and so add up to a model's time.
+namespace ksweep {
+
+/// Of an expanded case of such a run.
+double calls_of(const Case& point);
+
+/// The listed columns that tables leave to the exports.
+std::vector<std::string> hidden_columns(const Plan& plan);
+
+/// Whether it is an impl's case of an operator for which the impl has no function.
+bool is_left_to_aten(const Record& record);
+
+/// All the listed cases, under one value of each other axis.
+struct Total {
+  Case axes;  ///< Those that have several values.
+  double time_ns = 0;
+  double calls = 0;
+  std::size_t cases = 0;
+  std::map<std::string, double> operator_ns;
+  std::map<std::string, double> doubtful_ns;  ///< By doubt.
+  std::size_t stand_ins =
+      0;  ///< Cases that an impl skips, and that count at the first impl's time.
+  OutcomeCounts untimed;
+  std::size_t untimed_cases = 0;
+  double untimed_calls = 0;
+};
+
+class Totals {
+ public:
+  explicit Totals(const Results& results);
+
+  /// Calls times time, and that as a share of its total. NaN for a case without a time.
+  [[nodiscard]] double time_ns(const Record& record) const;
+  [[nodiscard]] double share(const Record& record) const;
+  /// The cases that run, those of the dearest listed case first.
+  [[nodiscard]] std::vector<std::size_t> ranked() const;
+  /// The operators by their time, if the cases have any, and under them each total.
+  [[nodiscard]] Table summary() const;
+
+ private:
+  void add(std::size_t index);
+
+  const Results* results_;
+  std::map<std::size_t, Total> totals_;  ///< By the index of their first case.
+  std::map<std::string, double> operator_calls_;
+};
+
+/// "12%", "0.4%", "<0.1%".
+std::string share_text(double share);
+
+}  // namespace ksweep
