@@ -36,7 +36,7 @@ function(ksweep_sanitized name)
 endfunction()
 
 set(parsers ksweep_core ksweep_protocol ksweep_expression ksweep_cases ksweep_sampling ksweep_journal
-            ksweep_report ksweep_export ksweep_compare ksweep_monitoring)
+            ksweep_report ksweep_export ksweep_compare ksweep_monitoring ksweep_recordings)
 if(KSWEEP_FUZZ)
   ksweep_sanitized(fuzzed ${parsers})
   target_compile_options(fuzzed PUBLIC -fsanitize=fuzzer-no-link -O1)
@@ -44,7 +44,8 @@ if(KSWEEP_FUZZ)
   target_link_options(fuzz_parsers PRIVATE -fsanitize=fuzzer)
   return()
 endif()
-ksweep_library(fuzz_parsers SOURCES fuzz/parsers.cpp PRIVATE ksweep_compare ksweep_export nlohmann_json::nlohmann_json)
+ksweep_library(fuzz_parsers SOURCES fuzz/parsers.cpp
+  PRIVATE ksweep_compare ksweep_export ksweep_recordings nlohmann_json::nlohmann_json)
 target_compile_options(fuzz_parsers PRIVATE -O0)
 add_dependencies(tests fuzz_parsers) # So that it is at least compiled and linted everywhere.
 
@@ -54,7 +55,7 @@ ksweep_test(unit_tests discover
   SOURCES unit/case_file_test.cpp unit/compare_test.cpp unit/expression_test.cpp unit/journal_test.cpp
           unit/machine_test.cpp unit/plan_test.cpp unit/profile_test.cpp unit/protocol_test.cpp
           unit/property_test.cpp unit/prune_test.cpp unit/report_test.cpp unit/sampling_test.cpp unit/sweep_test.cpp
-          unit/speedup_test.cpp
+          unit/speedup_test.cpp unit/recording_test.cpp unit/replay_test.cpp unit/totals_test.cpp
   PRIVATE fake_workers sanitized)
 ksweep_test(cli_tests discover SOURCES unit/counter_reader_test.cpp unit/functions_test.cpp
   PRIVATE ksweep_cli nlohmann_json::nlohmann_json)
@@ -110,7 +111,9 @@ endif()
 
 ksweep_program(google_mm "${here}" SOURCES bench/google_mm.cpp
   PRIVATE ksweep::torch benchmark::benchmark)
-add_custom_target(benchmarks DEPENDS google_mm faults instant_worker)
+ksweep_program(prepare_on_meta "${here}" SOURCES support/prepare_on_meta.cpp
+  PRIVATE ksweep_cli fmt::fmt)
+add_custom_target(benchmarks DEPENDS google_mm faults instant_worker prepare_on_meta)
 if(KSWEEP_HAS_CUDA)
   add_dependencies(benchmarks nvtx_recorder gpu_work)
 endif()

@@ -9,6 +9,7 @@ import tempfile
 from collections import Counter
 
 from contention import contention
+from models import logs, models, traces
 from running import CELLS, PEER, PEER_SETUP, main, report, sweep
 from scale import jobs, scale, timed
 from verdicts import itself, needle, slowdowns
@@ -207,4 +208,7 @@ if __name__ == "__main__":
         scale,
         jobs,
         plot,
+        models,
+        logs,
+        traces,
     )

@@ -14,12 +14,17 @@
 #include "harness/compare/tables.h"
 #include "harness/core/errors.h"
 #include "harness/core/json.h"
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/export/exports.h"
 #include "harness/expression/overloads.h"
+#include "harness/expression/work.h"
 #include "harness/journal/schema.h"
+#include "harness/recordings/profiler_trace.h"
+#include "harness/recordings/recording.h"
 #include "harness/report/report.h"
 #include "harness/report/trace_report.h"
+#include "harness/report/weights.h"
 #include "profiling/nsight/counters.h"
 
 namespace {
@@ -49,6 +54,38 @@ void cases(std::string_view text) {
   parse_case_file(text, "cases", complete_scenario({.name = "s", .axes = axes}));
 }
 
+/// As far as a worker's door, with schemas that reach the rules for indices and for counting work.
+void replay(const CallList& list) {
+  Spec spec{.definition = {.what = "m.ops"}};
+  spec.recorded = to_cases(list, spec.axes);
+  const Plan plan{.definition = spec.definition,
+                  .grid = make_grid(spec, describe_recording(spec.definition))};
+  for (std::size_t index = 0; index < std::min<std::size_t>(plan.grid.size(), 20); ++index) {
+    const std::optional<Call> call = JobMaker{plan}.make(plan.grid.at(index)).request.call;
+    if (!call) continue;
+    const auto schemas =
+        map_each(std::array{".a(Tensor self, int dim, Tensor index) -> Tensor",
+                            ".b(Tensor self, Tensor?[] indices) -> Tensor",
+                            ".c(Tensor input, Tensor weight, Tensor? bias=None, int[] stride=[], "
+                            "int[] padding=[]) -> Tensor",
+                            ".d(Tensor query, Tensor key, Tensor value, *, str mode=\"a\", "
+                            "ScalarType? dtype=None) -> Tensor"},
+                 [&](const char* rest) { return "aten::" + base_name(call->name) + rest; });
+    count_work(bind_overload(*call, {schemas}, {"cpu", "float32"}), "float32", "fwd_bwd");
+  }
+}
+
+/// An .ops file or an operator log.
+void calls(std::string_view text) { replay(parse_call_lines(text, "calls")); }
+
+void trace(std::string_view text) {
+  replay(parse_profiler_trace([&text](std::span<char> buffer) {
+    const std::size_t count = text.copy(buffer.data(), buffer.size());
+    text.remove_prefix(count);
+    return count;
+  }));
+}
+
 /// A journal's lines without their checksums, which no mutation would get past.
 void journal(std::string_view text) {
   const std::vector<std::string> lines = split(trim(text), '\n');
@@ -63,6 +100,7 @@ void journal(std::string_view text) {
   }
   results.merge();
   render_markdown(make_report(results, &results));
+  if (results.grid().draws().weighted) render_markdown(Totals{results}.summary());
   for (const auto encode : {to_pth, to_csv, to_json_text}) encode(results);
   const compare::Comparison comparison =
       compare::over_axis(results, results.header.plan.settings.compare, {});
@@ -89,11 +127,11 @@ void replies(std::string_view text) {
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  static const auto parser = std::map<std::string, void (*)(std::string_view)>{
-      {"spec", spec},
-      {"cases", cases},
-      {"journal", journal},
-      {"replies", replies}}.at(std::getenv("KSWEEP_FUZZ"));
+  static const auto parser =
+      std::map<std::string, void (*)(std::string_view)>{{"spec", spec},       {"cases", cases},
+                                                        {"calls", calls},     {"trace", trace},
+                                                        {"journal", journal}, {"replies", replies}}
+          .at(std::getenv("KSWEEP_FUZZ"));
   try {
     parser({reinterpret_cast<const char*>(data), size});
   } catch (const InputError&) {

@@ -1,0 +1,222 @@
+"""From a model to its operators, and back to what a kernel saves of it."""
+
+import gzip
+import json
+import math
+
+import pytest
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+MODEL = """
+import ksweep, torch
+from torch.nn import functional as F
+
+class Tiny(torch.nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.table = torch.nn.Embedding(50, width)
+        self.layers = torch.nn.ModuleList(torch.nn.Linear(width, width) for _ in range(3))
+
+    def forward(self, tokens):
+        x = self.table(tokens)
+        assert (tokens < 40).all()  # A branch on values, as in real models' masks.
+        for layer in self.layers:
+            heads = layer(x).unflatten(-1, (2, -1)).transpose(1, 2)
+            x = F.scaled_dot_product_attention(heads, heads, heads, is_causal=True)
+            x = x.transpose(1, 2).flatten(2)
+        return F.cross_entropy(x.flatten(0, 1), tokens.flatten() % 7)
+
+def tiny(device, width=16):
+    tokens = torch.arange(10, 34, device=device).view(2, 12)
+    return ksweep.Workload(Tiny(width).to(device), tokens)
+"""
+KERNELS = """
+import ksweep
+from math import sqrt
+
+def addmm(bias, a, b):
+    if len(a) == 1:
+        raise ksweep.Skip("too thin")
+    return a @ b + bias
+"""
+
+
+def calls(path):
+    return [" ".join(line.split()) for line in path.read_text().splitlines() if line[0] != "#"]
+
+
+def by_op(ksweep):
+    return {case["case"]["op"].removeprefix("aten::"): case for case in ksweep.cases()}
+
+
+def test_a_model_is_captured_alike_on_meta_and_replayed_whole(ksweep):
+    ksweep.write("model.py", MODEL)
+    for device, width in (("cpu", 16), ("meta", 2**20)):  # Whose weights would take 12 TiB.
+        flags = ["-a", "pass=fwd_bwd", "-a", f"width={width}", "--device", device]
+        ksweep("capture", "model.py:tiny", *flags, "-o", f"{device}.ops")
+    real, meta = (calls(ksweep.directory / name) for name in ("cpu.ops", "meta.ops"))
+    assert "1 float32 fwd aten::embedding(randn(50, 16), randint(10, 34, 2, 12))" in real
+    assert "1 float32 fwd aten::embedding(randn(50, 1048576), randint(10, 34, 2, 12))" in meta
+    product = "aten::addmm(randn(16), randn(24, 16), randn(16, 16, strides=[1, 16]))"
+    assert f"3 float32 fwd {product}" in real
+    for lines in (real, meta):
+        attention = [line.split()[:3] for line in lines if "aten::scaled_dot_product" in line]
+        assert attention == [["3", "float32", "fwd"], ["3", "float32", "bwd"]]
+
+    shown = ksweep.run("cpu.ops").stdout
+    cases = ksweep.cases()
+    assert [(case["outcome"], case["checked"]) for case in cases] == [("ok", True)] * len(real)
+    times = {c["case"]["case"]: c["time_ms"] * c["case"]["calls"] for c in cases}
+    rows = [int(line.split()[0]) for line in shown.splitlines() if " aten::" in line]
+    assert rows == sorted(times, key=times.get, reverse=True)
+    number, unit = shown.split("Total: ")[1].split(",")[0].split()
+    total = float(number) * {"us": 1e-3, "ms": 1}[unit]
+    assert total == pytest.approx(sum(times.values()), rel=0.006)
+
+    ksweep.write("cpu.ops", real[0])
+    assert "cpu.ops has changed" in ksweep.refusal(*ksweep.arguments("cpu.ops"))
+
+
+def test_capture_says_what_it_cannot_do(ksweep):
+    ksweep.write(
+        "m.py", "import torch\ndef f(n=(1, 2)): return lambda: torch.randn(n).sum().item()"
+    )
+    assert "choose one, as in -a n=1" in ksweep.refusal("capture", "m.py", "-o", "m.ops")
+    assert "ends in .ops" in ksweep.refusal("capture", "m.py", "-o", "m.py")
+    assert "Python scenario" in ksweep.refusal("capture", "matmul", "-o", "m.ops")
+    failed = ksweep("capture", "m.py", "-a", "n=2", "--device", "meta", "-o", "m.ops", status=1)
+    assert "capture with --device cpu" in failed.stderr
+    assert not (ksweep.directory / "m.ops").exists()
+
+
+def test_an_impl_replaces_the_operators_that_it_names(ksweep):
+    lines = ["9 aten::addmm(randn(8), randn(8, 8), randn(8, 8))", "2 aten::sqrt(randn(64))"]
+    ksweep.write("m.ops", "\n".join([*lines, "aten::addmm(randn(8), randn(1, 8), randn(8, 8))"]))
+    ksweep.write("kernels.py", KERNELS)
+    flags = ["--impl", "mine=kernels.py", "--replicates", "2", "--max-replicates", "2"]
+    assert "It replaces addmm: " in ksweep.run("m.ops", *flags).stdout
+    mine = [case for case in ksweep.cases() if case["case"]["impl"] == "mine"]
+    assert [c["evidence"] for c in mine] == ["", "the impl has no function sqrt", "too thin"]
+    assert mine[0]["checked"]
+
+    ksweep("compare", "run", "-o", "gain.json", "--fail-slower", "100000%")
+    (total,) = json.loads((ksweep.directory / "gain.json").read_text())["totals"]
+    aten = [case for case in ksweep.cases() if case["case"]["impl"] == "aten"]
+    baseline = sum(case["time_ms"] * case["case"]["calls"] for case in aten)
+    assert total["baseline_time_ms"] == pytest.approx(baseline)
+    assert total["replaced_share"] == pytest.approx(9 * aten[0]["time_ms"] / baseline)
+    assert total["low"] < total["ratio"] < total["high"]
+    ksweep("plot", "run", "-o", "report.html")
+    assert 'alt="m.ops: calls times median time' in (ksweep.directory / "report.html").read_text()
+
+
+LOG = """
+Operator: aten.embedding.default
+cnt: 2, ((T([3, 8], f16), T([500], i64)), {})
+Operator: aten._embedding_bag.default
+cnt: 1, ((T([3, 8], f16), T([50], i64), T([7], i64), False, 0, True, T([50], f16)), {})
+Operator: aten.gather.default
+cnt: 1, ((T([4, 2], f16), 1, T([4, 99], i64)), {})
+Operator: aten.scatter.src
+cnt: 1, ((T([4, 9], f16), 1, T([4, 9], i64), T([4, 9], f16)), {})
+Operator: aten.index_put_.default
+cnt: 1, ((T([6, 3], f16), [T([6], i64), T([6], i64)], T([], f16)), {})
+Operator: aten.nll_loss_backward.default
+cnt: 1, ((T([], f16), T([40, 2], f16), T([40], i64), None, 1, -100, T([], f16)), {})
+Operator: aten.max_pool2d_with_indices_backward.default
+cnt: 1, ((T([1, 2, 2], f16), T([1, 4, 4], f16), [2], [2], [0], [1], False, T([1, 2, 2], i64)), {})
+Operator: aten.sum.SymInt
+cnt: 1, ((T([8, 8], f16, stride=(0, 1)), [0], True), {})
+Operator: aten.masked_fill.Scalar
+cnt: 1, ((T([8, 8], f16, stride=(1, 1)), T([8, 8], b8), -inf), {})
+Operator: aten._to_copy.default
+cnt: 1, ((T([8], i64),), {'dtype': f16, 'layout': torch.strided, 'device': 'cuda'})
+Operator: aten.linalg_cholesky_ex.default
+cnt: 1, ((T([8, 8], f16),), {})
+Operator: aten.mm.default
+cnt: 1, ((T([2, 3], f16), T([4, 5], f16)), {})
+Operator: aten.gone.default
+cnt: 1, ((T([2], f16),), {})
+Operator: aten.from_file.default
+cnt: 5, (('made', True, 4), {})
+"""
+
+
+def test_a_log_runs_with_valid_indices_and_skips_the_rest(ksweep, worker):
+    ksweep.write("log.txt", LOG)
+    shown = ksweep.run("log.txt", *worker, dtype="fp32").stdout
+    cases = by_op(ksweep)
+    reasons = {op: case["evidence"] for op, case in cases.items() if case["outcome"] == "skipped"}
+    assert "cannot be multiplied" in reasons.pop("mm")
+    assert reasons == {
+        "gone": "this PyTorch has no aten::gone",
+        "from_file": "it reads or writes files",
+    }
+    assert sum(case["checked"] and case["outcome"] == "ok" for case in cases.values()) == 11
+    assert "It lacks 3 of 14 cases (21%), with 37% of the calls: 3 skipped." in shown
+    assert not (ksweep.directory / "made").exists()
+
+
+def test_a_real_trace_counts_nothing_twice(ksweep):
+    net = torch.nn.Sequential(
+        torch.nn.Conv2d(3, 4, 3, padding="same"),
+        torch.nn.BatchNorm2d(4),
+        torch.nn.MaxPool2d(2),
+        torch.nn.Linear(4, 4),
+        torch.nn.Linear(4, 4),
+    )
+    images = torch.randn(2, 3, 8, 8)
+    with torch.profiler.profile(record_shapes=True) as profile:
+        (net(images) * 2.5).sum().backward()
+    profile.export_chrome_trace(str(ksweep.directory / "t.json"))
+    packed = gzip.compress((ksweep.directory / "t.json").read_bytes())
+    (ksweep.directory / "t.pt.trace.json.gz").write_bytes(packed)
+    ksweep.run("t.pt.trace.json.gz")
+    assert set(ksweep.column("outcome")) == {"ok"}
+    assert by_op(ksweep)["linear"]["case"]["calls"] == 2
+    with FlopCounterMode(display=False) as counter:
+        net(images).sum().backward()
+    assert (
+        sum(flops(case) * case["case"]["calls"] for case in ksweep.cases())
+        == counter.get_total_flops()
+    )
+
+
+def flops(case):
+    return round((case["flops_per_s"] or 0) * case["time_ms"] / 1e3)
+
+
+def test_products_convolutions_and_attention_are_counted(ksweep):
+    attention = (
+        "scaled_dot_product_attention(randn(2, 3, 8, 4), randn(2, 3, 6, 4), randn(2, 3, 6, 4)"
+    )
+    expected = {
+        "fwd aten::matmul(randn(2, 1, 3, 4), randn(5, 4, 6))": 2 * 10 * 3 * 4 * 6,
+        "bwd aten::linear(randn(2, 3, 4), randn(5, 4), randn(5))": 2 * 2 * 6 * 4 * 5,
+        "fwd aten::mv(randn(3, 4), randn(4))": 2 * 12,
+        "complex64 aten::mm(randn(3, 4), randn(4, 5))": 8 * 60,
+        "fwd aten::conv1d(randn(4, 9), randn(6, 2, 3), None, 2, 1, 2, 2)": 2 * 6 * 4 * 6,
+        "fwd aten::conv_transpose2d(randn(1, 2, 5, 5), randn(2, 3, 3, 3), None, 2)": 2 * 50 * 27,
+        f"fwd aten::{attention})": 2 * 6 * 48 * 8,
+        f"bwd aten::{attention}, is_causal=True)": 2 * 6 * (21 + 12) * 4 * 5,
+        "fwd aten::relu(randn(4))": 0,
+    }
+    ksweep.write("m.ops", "\n".join(expected))
+    ksweep.run("m.ops")
+    cases = ksweep.cases()
+    assert list(map(flops, cases)) == list(expected.values())
+    moved = [round(case["bytes_per_s"] * case["time_ms"] / 1e3) for case in (cases[2], cases[5])]
+    assert moved == [4 * (12 + 4 + 3), 4 * (50 + 54 + 3 * 11 * 11)]
+
+
+def test_conv2d_takes_padding_groups_and_channels_last_only_if_given(ksweep):
+    sizes = {"n": 1, "c": 4, "h": 8, "w": 8, "out_channels": 4}
+    ksweep.run("conv2d", **sizes)
+    assert not {"padding", "groups", "channels_last"} & ksweep.cases()[0]["case"].keys()
+    assert flops(ksweep.cases()[0]) == 2 * math.prod([4, 4, 9, 6, 6])
+    ksweep.anew().run(
+        "conv2d", "--replicates", "2", **sizes, padding=1, groups=2, channels_last="on,off"
+    )
+    assert list(map(flops, ksweep.cases())) == [2 * math.prod([4, 2, 9, 8, 8])] * 2
+    assert len({record["inputs"]["layout"] for record in ksweep.timed()}) == 2
