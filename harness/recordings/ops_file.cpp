@@ -9,6 +9,20 @@
 #include "harness/expression/descriptors.h"
 
 namespace ksweep {
+namespace {
+
+/// The reason that stands for a call's arguments is free text.
+std::string_view without_comment(std::string_view line) {
+  if (line.substr(line.find('(') + 1).starts_with(obstacle_mark)) return line;
+  char quote = 0;
+  for (std::size_t i = 0; i < line.size(); ++i) {
+    if (quote == 0 && line[i] == '#') return line.substr(0, i);
+    if (quote == 0 ? line[i] == '\'' || line[i] == '"' : line[i] == quote) quote = quote == 0 ? line[i] : '\0';
+  }
+  return line;
+}
+
+}  // namespace
 
 std::string to_ops_file(const CallList& list, const std::string& origin) {
   std::string text =
@@ -29,12 +43,9 @@ ListedCall parse_ops_line(std::string_view line) {
     throw InputError("'{}' is no call; write one like: 4 float32 fwd aten::relu(randn(8, 64))",
                      first_line(line, 60));
   }
-  // A remark may follow the call.
-  const std::size_t close = line.ends_with(')') && line.find(") #") == std::string_view::npos
-                                ? line.size() - 1
-                                : line.rfind(')', line.rfind('#'));
-  if (close == std::string_view::npos || close < open ||
-      (close + 1 < line.size() && !trim(line.substr(close + 1)).starts_with('#')))
+  line = trim(without_comment(line));
+  const std::size_t close = line.size() - 1;
+  if (!line.ends_with(')') || close < open)
     throw InputError("this call does not end with ')'; restore the line, or remove it");
   ListedCall listed{.op = words.back(),
                     .args = std::string{trim(line.substr(open + 1, close - open - 1))}};
