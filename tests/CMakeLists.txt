@@ -36,7 +36,8 @@ function(ksweep_sanitized name)
 endfunction()
 
 set(parsers ksweep_core ksweep_protocol ksweep_expression ksweep_cases ksweep_sampling ksweep_journal
-            ksweep_report ksweep_export ksweep_compare ksweep_monitoring ksweep_recordings)
+            ksweep_report ksweep_export ksweep_compare ksweep_monitoring ksweep_recordings
+            ksweep_tuning)
 if(KSWEEP_FUZZ)
   ksweep_sanitized(fuzzed ${parsers})
   target_compile_options(fuzzed PUBLIC -fsanitize=fuzzer-no-link -O1)

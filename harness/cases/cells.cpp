@@ -2,11 +2,13 @@
 
 #include <unordered_map>
 
+#include "harness/core/ranges.h"
+
 namespace ksweep {
 
 std::vector<std::string> arm_axes(const Plan& plan) {
-  std::vector<std::string> axes{"impl", "env", "stmt"};
-  axes.push_back(plan.settings.compare);
+  std::vector<std::string> axes = plan.grid.with_owned("impl");
+  append(axes, {"env", "stmt", plan.settings.compare});
   std::erase_if(axes, [&](const std::string& axis) { return plan.grid.find(axis) == nullptr; });
   return axes;
 }

@@ -59,6 +59,7 @@ Grid::Grid(std::vector<Dimension> dimensions, std::vector<Constraint> constraint
       strides_(dimensions_.size()) {
   check_limits(dimensions_);
   for (std::size_t i = dimensions_.size(); i-- > 0;) {
+    has_owners_ = has_owners_ || !dimensions_[i].owners.empty();
     strides_[i] = size_;
     size_ *= dimensions_[i].values.size();
     for (const Value& value : dimensions_[i].values) {
@@ -107,6 +108,28 @@ std::size_t Grid::first_along(const std::vector<std::string>& axes, std::size_t 
   return index;
 }
 
+std::vector<std::string> Grid::foreign_axes(const Case& point) const {
+  std::vector<std::string> axes;
+  const Value* const impl = has_owners_ ? find_value(point, "impl") : nullptr;
+  for (const Dimension& axis : dimensions_) {
+    if (impl != nullptr && !axis.owners.empty() && !contains(axis.owners, to_text(*impl)))
+      axes.push_back(axis.name);
+  }
+  return axes;
+}
+
+std::size_t Grid::stand_in(std::size_t index) const {
+  return has_owners_ ? first_along(foreign_axes(at(index)), index) : index;
+}
+
+std::vector<std::string> Grid::with_owned(const std::string& axis) const {
+  std::vector axes{axis};
+  for (const Dimension& other : dimensions_) {
+    if (axis == "impl" && !other.owners.empty()) axes.push_back(other.name);
+  }
+  return axes;
+}
+
 Case Grid::expand(Case point) const {
   const auto* const row = std::get_if<std::int64_t>(find_value(point, draws_.axis));
   if (row == nullptr) return point;
@@ -118,6 +141,10 @@ Case Grid::expand(Case point) const {
 }
 
 std::optional<std::string> Grid::skip_reason(const Case& point) const {
+  for (const std::string& name : foreign_axes(point)) {
+    if (*find_value(point, name) != find(name)->values[0])
+      return fmt::format("{} is a parameter of {}", name, join(find(name)->owners, " and "));
+  }
   if (constraints_.empty() && exclusions_.empty() && asked_.empty()) return std::nullopt;
   const Case whole = expand(point);
   for (const Constraint& rule : constraints_) {

@@ -20,6 +20,8 @@ struct Dimension {
   std::string name;
   std::vector<Value> values;
   bool monotone = false;
+  /// The impls whose parameter it is; empty for all. Any other runs only at its first value.
+  std::vector<std::string> owners;
 
   bool operator==(const Dimension&) const = default;
 };
@@ -48,6 +50,12 @@ class Grid {
   /// The case that has the first value of these axes, and is otherwise the one at `index`.
   [[nodiscard]] std::size_t first_along(const std::vector<std::string>& axes,
                                         std::size_t index) const;
+  /// The axes that are parameters of other impls than this case's.
+  [[nodiscard]] std::vector<std::string> foreign_axes(const Case& point) const;
+  /// The case that runs for this one, which differs from it only along those.
+  [[nodiscard]] std::size_t stand_in(std::size_t index) const;
+  /// The axis, and with `impl` the parameters of impls too.
+  [[nodiscard]] std::vector<std::string> with_owned(const std::string& axis) const;
   /// The case, followed by what was drawn or listed for it.
   [[nodiscard]] Case expand(Case point) const;
   /// Whether a dimension is a size, or numbers the draws.
@@ -75,6 +83,7 @@ class Grid {
   std::vector<std::map<Value, std::size_t>> positions_;
   std::vector<std::size_t> strides_;
   std::size_t size_ = 1;
+  bool has_owners_ = false;
 };
 
 }  // namespace ksweep

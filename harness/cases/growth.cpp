@@ -31,6 +31,7 @@ std::vector<std::pair<const char*, std::string>> fixed_parts(const Plan& plan) {
           {"--trace", to_text(settings.trace)},
           {"--counters", to_text(settings.counters)},
           {"--counter", counters.empty() ? "unset" : join(counters, ",")},
+          {"--over", settings.tuning ? join(settings.tuning->over, ",") : "unset"},
           {"--isolate", to_text(settings.isolate)}};
 }
 
@@ -42,6 +43,13 @@ void compare_axes(std::vector<std::string>& found, const Plan& stored, const Pla
           fmt::runtime(has == &stored ? "axis {} was {}, now unset" : "axis {} was unset, now {}"),
           axis.name, abbreviate(axis.values)));
     }
+  }
+  for (const Dimension& axis : stored.grid.dimensions()) {
+    const Dimension* const now = wanted.grid.find(axis.name);
+    // The other impls were timed at its first value.
+    if (now != nullptr &&
+        (now->owners != axis.owners || (!axis.owners.empty() && now->values[0] != axis.values[0])))
+      found.push_back(fmt::format("the impls of axis {}, or its first value, differ", axis.name));
   }
   const Draws& before = stored.grid.draws();
   const Draws& after = wanted.grid.draws();
@@ -160,7 +168,8 @@ bool is_same_plan(const Plan& one, const Plan& other) {
     return std::tie(plan.grid.dimensions(), plan.grid.draws(), plan.grid.exclusions(),
                     definition.what, definition.impls, definition.environments, settings.budget,
                     settings.samples, settings.memory_limit_bytes, settings.check_timeout,
-                    settings.replicates, settings.max_replicates, settings.effect, settings.prune);
+                    settings.replicates, settings.max_replicates, settings.effect, settings.prune,
+                    settings.tuning);
   };
   return free_parts(one) == free_parts(other) && differences(one, other).empty();
 }
@@ -172,8 +181,14 @@ Plan grow(const Plan& stored, const Plan& wanted) {
   definition.statements = unite(stored.definition.statements, definition.statements);
   definition.environments = unite(stored.definition.environments, definition.environments, name);
   definition.impls = unite(stored.definition.impls, definition.impls, name);
+  definition.impl_parameters = unite(stored.definition.impl_parameters, definition.impl_parameters);
   definition.autocasts = definition.autocasts || stored.definition.autocasts;
   whole.settings.replicates = std::max(stored.settings.replicates, wanted.settings.replicates);
+
+  if (whole.settings.tuning && stored.settings.tuning) {
+    Row& added = whole.settings.tuning->added_sizes;
+    added = unite(stored.settings.tuning->added_sizes, added);
+  }
 
   std::vector<bool> asked(whole.grid.size());
   for (const Plan* const part : {&stored, &wanted}) {

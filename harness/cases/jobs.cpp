@@ -68,6 +68,12 @@ Job JobMaker::make(const Case& point) const {
                   .seed = plan_->settings.seed,
                   .gradient_seed = derive_seed(plan_->settings.seed, "gradients") / 2,
                   .digest = !plan_->settings.compare.empty() || plan_->settings.replicates > 1}};
+  for (const std::string& name : plan_->definition.impl_parameters) {
+    const Value* const value = find_value(point, name);
+    if (value != nullptr && !contains(plan_->grid.foreign_axes(point), name))
+      job.request.impl_parameters.emplace_back(name, *value);
+    job.request.point = without(job.request.point, name);
+  }
   job.cold = is_cold(job.request.point);
   if (const Value* const dtype = find_value(job.request.point, "autocast");
       dtype != nullptr && plan_->definition.autocasts && *dtype != Value{"off"})

@@ -33,8 +33,10 @@ std::vector<Dimension> resolve(const std::vector<AxisText>& given, const Scenari
   for (const AxisText& text : given) {
     try {
       const Axis& axis = axis_named(text.name, scenario);
-      dimensions.push_back(
-          {.name = axis.name, .values = parse_values(axis, text), .monotone = axis.monotone});
+      dimensions.push_back({.name = axis.name,
+                            .values = parse_values(axis, text),
+                            .monotone = axis.monotone,
+                            .owners = text.owners});
     } catch (const InputError& error) {
       throw InputError(text.origin + error.what());
     }
@@ -97,6 +99,27 @@ std::vector<AxisText> not_drawn(std::vector<AxisText> axes, const Draws& draws) 
     return supplies(draws, axis.name);
   });
   return axes;
+}
+
+void require_owners(const std::vector<Dimension>& dimensions, const ScenarioInfo& scenario) {
+  const auto impls = std::ranges::find(dimensions, "impl", &Dimension::name);
+  for (const Dimension& axis : dimensions) {
+    if (axis.owners.empty()) continue;
+    if (impls == dimensions.end() || axis.name == "impl" ||
+        std::ranges::count(dimensions, axis.name, &Dimension::name) > 1) {
+      throw InputError(
+          "{0}.{1} makes {1} a parameter of an impl, which needs -a impl=... and one such "
+          "axis; for several impls write A,B.{1}",
+          axis.owners[0], axis.name);
+    }
+    std::vector<std::string> known = to_texts(impls->values);
+    for (const std::string& choice : axis_named("impl", scenario).choices) {
+      if (!contains(known, choice)) known.push_back(choice);
+    }
+    for (const std::string& owner : axis.owners) {
+      if (!contains(known, owner)) throw InputError(unknown_name("impl", owner, known));
+    }
+  }
 }
 
 void require_a_case(const Grid& grid) {
@@ -167,6 +190,7 @@ Grid make_grid(const Spec& spec, const ScenarioInfo& scenario, std::atomic<std::
     }
     dimensions.push_back({.name = axis.name, .values = axis.defaults, .monotone = axis.monotone});
   }
+  require_owners(dimensions, scenario);
   std::vector<Exclusion> exclusions =
       map_each(spec.exclusions, [&](const auto& axes) { return resolve(axes, scenario); });
   Grid grid{std::move(dimensions), scenario.constraints, std::move(exclusions), std::move(draws)};
@@ -198,7 +222,9 @@ Case select_case(const Grid& grid, std::string_view text) {
   Case point;
   for (const Dimension& dimension : grid.dimensions()) {
     const auto given = chosen.find(dimension.name);
-    if (given == chosen.end() && dimension.values.size() > 1) {
+    const bool is_foreign = !dimension.owners.empty() && chosen.contains("impl") &&
+                            !contains(dimension.owners, chosen.at("impl"));
+    if (given == chosen.end() && dimension.values.size() > 1 && !is_foreign) {
       throw InputError("--case must say which {0}; add {0}=VALUE, one of {1}", dimension.name,
                        abbreviate(dimension.values));
     }

@@ -34,6 +34,8 @@ void check_axis(const Axis& axis) {
   for (const Value& value : axis.defaults) parse_value(axis, to_text(value));
 }
 
+}  // namespace
+
 void check_scenario(const ScenarioInfo& scenario) {
   std::set<std::string> names;
   std::set<std::string> sizes;
@@ -50,8 +52,6 @@ void check_scenario(const ScenarioInfo& scenario) {
     }
   }
 }
-
-}  // namespace
 
 bool is_reserved_name(const std::string& name) {
   const auto is_named = [&](const Column& column) {

@@ -62,7 +62,7 @@ std::vector<std::string> parse_metrics(Text what, std::vector<std::string> names
 
 std::vector<std::int64_t> looks(const Settings& settings) {
   std::vector<std::int64_t> counts{settings.replicates};
-  while (!settings.compare.empty() && counts.back() > 1 &&
+  while ((!settings.compare.empty() || settings.tuning) && counts.back() > 1 &&
          counts.back() < settings.max_replicates) {
     counts.push_back(std::min(2 * counts.back(), settings.max_replicates));
   }

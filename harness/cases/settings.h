@@ -1,5 +1,7 @@
 #pragma once
 
+#include <ksweep/axis.h>
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -10,6 +12,17 @@
 #include "harness/core/units.h"
 
 namespace ksweep {
+
+/// What `tune` adds to a run.
+struct Tuning {
+  std::vector<std::string> over;  ///< The axes of a candidate. The others make a shape.
+  std::optional<Nanos> search_time;
+  std::string refine;  ///< The size along which crossovers are sought, if any.
+  double resolution = 0.03;
+  std::vector<Value> added_sizes;  ///< The values of that size which nobody asked for.
+
+  bool operator==(const Tuning&) const = default;
+};
 
 /// How cases are run and measured.
 struct Settings {
@@ -23,6 +36,7 @@ struct Settings {
   bool prune = false;
   Method method = Method::blocked;  ///< The best that a GPU may use.
   bool strict = false;              ///< The level of --check.
+  bool checks = true;               ///< Only a look at a candidate goes without.
   std::optional<Nanos> check_timeout;
   bool trace = false;
   bool counters = false;
@@ -31,6 +45,7 @@ struct Settings {
   std::int64_t replicates = 1;       ///< In a Spec, zero until it is given or defaulted.
   std::int64_t max_replicates = 20;
   double effect = 0.02;  ///< The least change that is of interest.
+  std::optional<Tuning> tuning;
 };
 
 /// After how many replicates a run looks at its verdicts, to go on with the undecided ones. The

@@ -47,6 +47,14 @@ std::size_t inner_key_parts(std::string_view toml) {
   return count;
 }
 
+/// Of NAME, or of IMPL.NAME with one impl or several.
+AxisText axis_text(const std::string& key, std::vector<std::string> items,
+                   std::string origin = "") {
+  const std::size_t dot = key.rfind('.');
+  return {key.substr(dot + 1), std::move(items), std::move(origin),
+          dot == std::string::npos ? std::vector<std::string>{} : split(key.substr(0, dot), ',')};
+}
+
 class SpecReader {
  public:
   explicit SpecReader(std::string name) : name_(std::move(name)) {}
@@ -114,7 +122,13 @@ class SpecReader {
   [[nodiscard]] std::vector<AxisText> axes(std::string_view heading, const toml::node& node) const {
     std::vector<AxisText> result;
     for (const auto& [key, values] : entries(heading, node)) {
-      result.push_back({key, scalars(key, *values), origin(*values)});
+      if (!values->is_table()) {
+        result.push_back(axis_text(key, scalars(key, *values), origin(*values)));
+        continue;
+      }
+      for (const auto& [name, own] : entries(heading, *values))
+        result.push_back(
+            axis_text(fmt::format("{}.{}", key, name), scalars(name, *own), origin(*own)));
     }
     return result;
   }
@@ -236,8 +250,7 @@ void apply_axis_flags(Spec& spec, const std::vector<std::string>& flags) {
     if (equals == std::string::npos) {
       throw InputError("-a '{}' has no values; write NAME=VALUES, such as -a n=1..64:x2", flag);
     }
-    AxisText axis{.name = std::string{trim(flag.substr(0, equals))},
-                  .items = {flag.substr(equals + 1)}};
+    AxisText axis = axis_text(std::string{trim(flag.substr(0, equals))}, {flag.substr(equals + 1)});
     if (!seen.insert(axis.name).second) {
       throw InputError("axis {} is given twice; put all its values in one -a, between commas",
                        axis.name);

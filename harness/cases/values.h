@@ -15,6 +15,7 @@ struct AxisText {
   std::string name;
   std::vector<std::string> items;  ///< Those of a spec's array, or the whole of a flag.
   std::string origin;              ///< "spec.toml:4: " to start an error with, or empty for a flag.
+  std::vector<std::string> owners;  ///< The impls before the dot of mine.tile.
 
   [[nodiscard]] std::string text() const;
 };

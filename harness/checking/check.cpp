@@ -28,14 +28,11 @@ std::string why_uncheckable(const Call& call) {
   std::string base = base_name(call.name);
   if (base.starts_with('_')) base.erase(0, 1);
   if (base.starts_with("linalg_")) base.erase(0, 7);
-  if (base == "eig" || base == "eigh" || base == "eigvals" || base == "svd")
-    return "its answer is not unique";
+  if (base == "eig" || base == "eigh" || base == "eigvals" || base == "svd") return not_unique;
   if (base.starts_with("empty") || base.starts_with("new_empty") || base.starts_with("resize"))
-    return "its answer is not initialised";
-  if (base.starts_with("as_strided")) return "its answer depends on the layout";
-  return std::ranges::any_of(call.arguments, has_tensor)
-             ? ""
-             : "it has no input, so it could only be compared with itself";
+    return not_initialised;
+  if (base.starts_with("as_strided")) return depends_on_layout;
+  return std::ranges::any_of(call.arguments, has_tensor) ? "" : no_input;
 }
 
 std::string inputs_text(const Places& places) {
@@ -74,7 +71,7 @@ class Check {
       verdict_.error = findings_.relative_error;
     verdict_.detail = findings_.result == nothing ? "its check compared nothing" : findings_.detail;
     if (!checks_.reference && !checks_.own_check && findings_.result == nothing)
-      verdict_.detail = "it has no reference";
+      verdict_.detail = no_reference;
     verdict_.lacked_memory = verdict_.lacked_memory || (judge_ && judge_->lacked_memory());
     return verdict_;
   }

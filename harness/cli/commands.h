@@ -21,6 +21,10 @@ struct RunOptions {
   std::string cases;
   std::vector<std::string> environments;
   std::vector<std::string> impls;
+  std::optional<std::string> over;  ///< With the next three, for tuning.
+  std::string refine;
+  std::string resolution;
+  std::string search_time;
   std::string retry;
   std::string jobs = "1";
   std::string shard = "0/1";
@@ -76,6 +80,7 @@ struct ProfileOptions {
 int list(const std::string& what);
 int run(const RunOptions& options);
 int capture(const RunOptions& options);
+int tune(const RunOptions& options);
 int submit(const SubmitOptions& options);
 int show(const std::string& directory);
 int export_run(const ExportOptions& options);

@@ -33,8 +33,16 @@ bool is_timed_alike(const Header& before, const Header& after) {
          has_cpp_worker(before) == has_cpp_worker(after);
 }
 
+Results load_untuned(const std::filesystem::path& directory) {
+  Results results = load_run(directory);
+  if (!results.header.plan.settings.tuning) return results;
+  throw InputError(
+      "{0} is a tuning, most of whose times are brief looks; `ksweep show {0}` has its verdicts",
+      directory.string());
+}
+
 Comparison make_comparison(const CompareOptions& options, std::optional<double> allowed) {
-  const Results first = load_run(options.directories.at(0));
+  const Results first = load_untuned(options.directories.at(0));
   const Settings& settings = first.header.plan.settings;
   compare::Options rules{
       .effect = options.effect ? parse_percent("--effect", *options.effect) : settings.effect,
@@ -43,7 +51,7 @@ Comparison make_comparison(const CompareOptions& options, std::optional<double> 
   if (options.directories.size() == 2) {
     if (!options.axis.empty())
       throw InputError("--over compares within one run; give one directory, or leave it out");
-    return compare::across_runs(first, load_run(options.directories[1]), rules);
+    return compare::across_runs(first, load_untuned(options.directories[1]), rules);
   }
   std::string axis = options.axis.empty() ? settings.compare : options.axis;
   for (const std::string& name : arm_axes(first.header.plan)) {
@@ -54,7 +62,7 @@ Comparison make_comparison(const CompareOptions& options, std::optional<double> 
   if (earlier && !wants_arms &&
       (axis.empty() || is_timed_alike(load_header(*earlier), first.header))) {
     tell(fmt::format("old is {}, and new is {}", earlier->string(), options.directories[0]));
-    return compare::across_runs(load_run(*earlier), first, rules);
+    return compare::across_runs(load_untuned(*earlier), first, rules);
   }
   if (axis.empty()) {
     throw InputError("compare needs a second run, or --over with one of {}",

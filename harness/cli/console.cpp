@@ -3,9 +3,11 @@
 #include <unistd.h>
 
 #include "harness/core/errors.h"
+#include "harness/core/text.h"
 #include "harness/journal/versions.h"
 #include "harness/report/report.h"
 #include "harness/report/weights.h"
+#include "harness/tuning/tables.h"
 
 namespace ksweep::cli {
 namespace {
@@ -29,6 +31,19 @@ void print(const std::vector<Table>& tables) {
   }
 }
 
+Table axes_of(const Plan& plan) {
+  Table table{.heading = {plan.scenario}, .columns = {{"axis"}, {"values"}}};
+  for (const Dimension& axis : plan.grid.dimensions()) {
+    table.rows.push_back({{(axis.owners.empty() ? "" : join(axis.owners, ",") + ".") + axis.name,
+                           abbreviate(axis.values)}});
+  }
+  if (!plan.grid.draws().columns.empty()) {
+    const Case first = plan.grid.expand({{plan.grid.draws().axis, 0}});
+    table.heading.push_back("The first is " + to_text(first));
+  }
+  return table;
+}
+
 JournalContents find_run(const std::filesystem::path& directory, Samples samples) {
   JournalContents contents = read_journals(directory, samples);
   for (const std::string& warning : contents.warnings) tell("warning: " + warning);
@@ -49,6 +64,7 @@ Header load_header(const std::filesystem::path& directory) {
 }
 
 std::vector<Table> report_of(const Results& results, const std::filesystem::path& directory) {
+  if (results.header.plan.settings.tuning) return tuning::make_tables(results);
   std::optional<Results> earlier;
   if (const auto kept = previous_version(directory))
     earlier = read_journals(*kept, Samples::drop).results;

@@ -12,6 +12,8 @@ namespace ksweep::cli {
 using ksweep::print;
 void print(const Table& table);
 void print(const std::vector<Table>& tables);
+/// What a dry run starts with.
+Table axes_of(const Plan& plan);
 /// The journals of a directory, after warning of any damage.
 JournalContents find_run(const std::filesystem::path& directory, Samples samples);
 /// It also warns of missing shards. Throws InputError if there is no run.

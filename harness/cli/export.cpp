@@ -4,7 +4,9 @@
 #include "harness/cli/console.h"
 #include "harness/core/errors.h"
 #include "harness/core/files.h"
+#include "harness/core/ranges.h"
 #include "harness/core/text.h"
+#include "harness/export/dispatch.h"
 #include "harness/export/exports.h"
 
 namespace ksweep::cli {
@@ -12,14 +14,40 @@ namespace {
 
 using Encoder = std::function<std::string(const Results&)>;
 
+Encoder dispatch_encoder(const std::string& extension, const ExportOptions& options) {
+  if (const std::vector<std::string> known{".json", ".py", ".h", ".hpp", ".cuh"};
+      !contains(known, extension))
+    throw InputError("-o {}: {}", options.output, unknown_name("extension", extension, known));
+  return [&options, extension](const Results& results) {
+    if (!results.header.plan.settings.tuning)
+      throw InputError("--layout dispatch needs winners, and {} is a plain run; use `ksweep tune`",
+                       options.directory);
+    const Json dispatch = to_dispatch(results);
+    if (dispatch["rules"].empty())
+      throw InputError("{} has no winner at any shape; `ksweep show` says why", options.directory);
+    if (const auto open = std::ranges::count_if(
+            dispatch["shapes"], [](const Json& one) { return one["winner"].is_null(); });
+        open > 0)
+      tell(fmt::format("warning: there is no winner at {}, for which the rules answer all the same",
+                       counted(open, "shape")));
+    if (extension == ".json")
+      return dispatch.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
+    return extension == ".py"
+               ? to_python(dispatch)
+               : to_cpp_header(dispatch, std::filesystem::path{options.output}.stem());
+  };
+}
+
 Encoder choose_encoder(const std::string& extension, const ExportOptions& options) {
+  if (options.layout == "dispatch") return dispatch_encoder(extension, options);
   if (options.layout == "torch-householder") {
     if (extension == ".pth") return to_householder_pth;
     throw InputError("--layout torch-householder writes a .pth file, not {}; change -o",
                      options.output);
   }
   if (options.layout != "ksweep") {
-    throw InputError(unknown_name("layout", options.layout, {"ksweep", "torch-householder"}));
+    throw InputError(
+        unknown_name("layout", options.layout, {"ksweep", "dispatch", "torch-householder"}));
   }
   if (extension == ".pth") return to_pth;
   if (extension == ".csv") return to_csv;

@@ -79,6 +79,17 @@ void add_sweep_options(CLI::App& command, const std::shared_ptr<RunOptions>& opt
       "Run cases with these outcomes or doubts again");
 }
 
+/// Returns --over.
+CLI::Option* add_tuning_options(CLI::App& command, RunOptions& options) {
+  add(command, "--refine", "AXIS", options.refine,
+      "Bisect along this size wherever the winner changes");
+  add(command, "--resolution", "PERCENT", options.resolution, "Where that stops (default 3%)");
+  add(command, "--search-time", "TIME", options.search_time,
+      "Limit on the race, before the confirmation; without it every candidate is tried");
+  return add(command, "--over", "AXIS,...", options.over,
+             "Tune these axes, for each value of the others");
+}
+
 void add_again(CLI::App& command, RunOptions& options) {
   command.add_flag("--again", options.again, "Time the run anew, and keep its earlier version");
 }
@@ -86,6 +97,7 @@ void add_again(CLI::App& command, RunOptions& options) {
 Action add_submit(CLI::App& command) {
   auto options = std::make_shared<SubmitOptions>();
   add_sweep_options(command, {options, &options->run});
+  add_tuning_options(command, options->run);
   const std::vector<CLI::Option*> forwarded = command.get_options();
   add_again(command, options->run);
   add(command, "--shards", "N", options->shards, "The tasks of the job array")->required();
@@ -105,12 +117,30 @@ Action add_submit(CLI::App& command) {
   };
 }
 
-Action add_run(CLI::App& command) {
+std::shared_ptr<RunOptions> add_run_options(CLI::App& command) {
   auto options = std::make_shared<RunOptions>();
   add_sweep_options(command, options);
   add_again(command, *options);
   add(command, "--shard", "I/N", options->shard, "Run only part I of N, counting from 0");
   command.add_flag("--dry-run", options->dry_run, "Count the cases and run nothing");
+  return options;
+}
+
+Action add_tune(CLI::App& command) {
+  auto options = add_run_options(command);
+  add_tuning_options(command, *options)->required();
+  command.footer(
+      "Examples:\n"
+      "  ksweep tune kernel.py -a n=256..65536:x4 -a block=64..4096:x2 -a warps=1..8:x2 --over "
+      "block,warps\n"
+      "  ksweep tune aten::mm --args 'randn(n, n), randn(n, n)' --impl mine=mm.py -a "
+      "mine.tile=16,32,64 \\\n"
+      "    -a n=8,4096 --over impl,tile --refine n -o runs/mm");
+  return [options] { return tune(*options); };
+}
+
+Action add_run(CLI::App& command) {
+  auto options = add_run_options(command);
   command.footer(
       "Examples:\n"
       "  ksweep run householder -a impl=ksweep,aten -a d=16..1024:x2 -a r=16 -o runs/hh\n"
@@ -152,7 +182,9 @@ Action add_export(CLI::App& command) {
   add_directory(command, options->directory);
   add(command, "-o,--output", "FILE", options->output, "A .pth, .csv, .json or .md file")
       ->required();
-  command.add_option("--layout", options->layout, "ksweep (default) or torch-householder");
+  command.add_option("--layout", options->layout,
+                     "ksweep (default), torch-householder, or dispatch for a tuning's winners as "
+                     ".json, .py or .h");
   command.footer("Example:\n  ksweep export runs/hh -o hh.csv");
   return [options] { return export_run(*options); };
 }
@@ -278,6 +310,7 @@ int dispatch(int argc, char** argv) {
   };
   add("list", "List scenarios and specs, or the axes of one", add_list);
   add("run", "Sweep a scenario, or resume or extend a sweep", add_run);
+  add("tune", "Find and confirm the best configuration for each shape", add_tune);
   add("capture", "Record the operators that a model calls, to time them one by one", add_capture);
   add("submit", "Sweep on a Slurm cluster, as a job array", add_submit);
   add("show", "Print a run's table", add_show);

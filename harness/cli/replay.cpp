@@ -31,6 +31,8 @@ int replay(const ReplayOptions& options) {
   const Record earlier = results.at(*results.grid().index_of(job.point));
   const Method method =
       valid_timing(earlier) == nullptr ? settings.method : earlier.timing->timed_by;
+  settings.tuning.reset();
+  header.plan.settings.tuning.reset();
   settings.timeout = std::chrono::years{1};
 
   become_worker(worker_command(header.plan.definition, environment_of(job.point)),

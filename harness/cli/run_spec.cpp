@@ -49,7 +49,64 @@ bool races_impls(const Spec& spec) {
          (given == spec.axes.end() || contains(split(given->text(), ','), "aten"));
 }
 
+void make_tuning(Settings& settings, const RunOptions& options) {
+  Tuning& tuning = settings.tuning.emplace(
+      Tuning{.over = split(options.over.value_or(""), ','), .refine = options.refine});
+  for (std::string& name : tuning.over) name.erase(0, name.rfind('.') + 1);  // As in mine.tile.
+  if (!options.search_time.empty())
+    tuning.search_time = parse_duration("--search-time", options.search_time);
+  if (!options.resolution.empty()) {
+    if (options.refine.empty())
+      throw InputError("--resolution is that of --refine; add --refine SIZE");
+    tuning.resolution = parse_percent("--resolution", options.resolution);
+  }
+  if (const std::string axis = std::exchange(settings.compare, "");
+      !axis.empty() && !contains(tuning.over, axis))
+    throw InputError(
+        "tune interleaves its own candidates; leave out --compare {0}, or add {0} to --over", axis);
+  if (settings.replicates == 1)
+    throw InputError("--replicates 1 cannot confirm a winner; give 2 or more");
+  if (settings.replicates == 0) settings.replicates = 5;
+}
+
+void require_tunable(const Grid& grid, const Tuning& tuning) {
+  std::size_t candidates = 1;
+  for (const std::string& name : tuning.over) {
+    if (grid.find(name) == nullptr)
+      throw InputError("--over: " + unknown_name("axis", name, grid.names()));
+    if (std::ranges::count(tuning.over, name) > 1)
+      throw InputError("--over names {} twice; remove one", name);
+    candidates *= grid.find(name)->values.size();
+  }
+  if (candidates == 1) require_arms(grid, "--over", tuning.over[0]);
+  for (const std::string& name : grid.with_owned("impl")) {
+    if (contains(tuning.over, "impl") && !contains(tuning.over, name))
+      throw InputError(
+          "{0} is a parameter of an impl, so it is part of a candidate; add {0} to --over", name);
+  }
+  if (tuning.refine.empty()) return;
+  const Dimension* const axis = grid.find(tuning.refine);
+  if (axis == nullptr)
+    throw InputError("--refine: " + unknown_name("axis", tuning.refine, grid.names()));
+  const auto is_size = [](const Value& value) {
+    return std::holds_alternative<std::int64_t>(value) && value >= Value{1};
+  };
+  if (contains(tuning.over, axis->name) || axis->name == grid.draws().axis ||
+      axis->values.size() < 2 || !std::ranges::all_of(axis->values, is_size)) {
+    throw InputError(
+        "--refine {0} needs an axis outside --over with two or more whole numbers from 1 up, and "
+        "{0} has {1}; give one like -a {0}=1,65536",
+        axis->name, abbreviate(axis->values));
+  }
+}
+
 constexpr std::size_t max_arms = 16;
+
+std::size_t count_arms(const Grid& grid, const std::string& axis) {
+  if (grid.with_owned(axis).size() == 1) return grid.find(axis)->values.size();
+  return std::ranges::max(
+      map_each(group_along(grid, grid.with_owned(axis), grid.by_shape()), &Cell::size));
+}
 
 Plan make_plan(const Spec& spec, const ScenarioInfo& scenario, std::atomic<std::int64_t>& drawn) {
   Plan plan{.scenario = scenario.name,
@@ -60,9 +117,10 @@ Plan make_plan(const Spec& spec, const ScenarioInfo& scenario, std::atomic<std::
   plan.definition.autocasts =
       autocast->choices == autocast_axis().choices &&
       (plan.grid.find("autocast") != nullptr || contains(plan.grid.draws().columns, "autocast"));
+  if (plan.settings.tuning) require_tunable(plan.grid, *plan.settings.tuning);
   if (const std::string& axis = plan.settings.compare; !axis.empty()) {
     require_arms(plan.grid, "--compare", axis);
-    if (const std::size_t arms = plan.grid.find(axis)->values.size(); arms > max_arms) {
+    if (const std::size_t arms = count_arms(plan.grid, axis); arms > max_arms) {
       throw InputError(
           "--compare {} has {} arms, each of which needs a process, past the limit of "
           "{}; split the run",
@@ -100,6 +158,12 @@ Spec make_spec(const RunOptions& options) {
   Settings& settings = spec.settings;
   if (!options.counter.empty()) settings.counter = parse_metrics("--counter", options.counter);
   if (!settings.counter.empty()) settings.counters = true;
+  if (options.over) {
+    make_tuning(settings, options);
+    return spec;
+  }
+  if (!(options.refine + options.resolution + options.search_time).empty())
+    throw InputError("--refine, --resolution and --search-time are for tuning; add --over AXIS");
   if (settings.compare.empty() && options.environments.size() > 1) settings.compare = "env";
   if (settings.compare.empty() && races_impls(spec)) settings.compare = "impl";
   if (settings.replicates == 0) settings.replicates = settings.compare.empty() ? 1 : 5;

@@ -68,7 +68,7 @@ int submit(const SubmitOptions& options) {
                         .output = fs::absolute(run.output),
                         .shards = parse_count("--shards", options.shards, 1, max_shards),
                         .options = split_options(options.sbatch)};
-  submission.run.emplace_back("run");
+  submission.run.emplace_back(run.over ? "tune" : "run");
   append(submission.run, options.run_arguments);
   const auto [settings, jobs, threads] = check_before_queueing(run, interrupts);
   submission.cpus = cpus_for(settings, jobs, threads, submission.options);

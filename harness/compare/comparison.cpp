@@ -20,18 +20,6 @@ namespace {
 /// The share of the changes found that may be false; and where there is none, the chance of any.
 constexpr double family_alpha = 0.05;
 
-double log_of(double nanoseconds) { return std::log(std::max(nanoseconds, 1e-3)); }
-
-/// Interleaved arms are compared round by round, which takes out the machine's drift.
-double log_ratio(const Measurement& before, const Measurement& after, bool interleaved) {
-  const std::size_t rounds = std::min(before.rounds_ns.size(), after.rounds_ns.size());
-  if (!interleaved || rounds < 3) return log_of(after.median_ns) - log_of(before.median_ns);
-  std::vector<double> logs(rounds);
-  for (std::size_t i = 0; i < rounds; ++i)
-    logs[i] = log_of(after.rounds_ns[i]) - log_of(before.rounds_ns[i]);
-  return median(logs);
-}
-
 std::map<std::int64_t, const Record*> timed_replicates(const Results& results, std::size_t index,
                                                        const Options& options) {
   std::map<std::int64_t, const Record*> timed;
@@ -234,11 +222,26 @@ void add_missing(Comparison& comparison, const Results& before, std::size_t inde
   comparison.pairs.push_back({.point = std::move(point), .arm = "new", .before = before.at(index)});
 }
 
+/// Those off the axis's first value. An impl that lacks a parameter of the baseline's is set
+/// against each value of it.
+std::vector<std::size_t> cases_to_pair(const Grid& grid, const std::string& axis) {
+  std::vector<std::size_t> cases = grid.by_shape();
+  const std::size_t running = cases.size();
+  for (std::size_t index = 0; grid.with_owned(axis).size() > 1 && index < grid.size(); ++index) {
+    if (grid.stand_in(index) != index && !grid.skip_reason(grid.at(grid.stand_in(index))) &&
+        !grid.skip_reason(grid.at(grid.first_along({axis}, index))))
+      cases.push_back(index);
+  }
+  if (cases.size() > running) std::ranges::sort(cases);
+  std::erase_if(cases, [&](std::size_t index) { return grid.first_along({axis}, index) == index; });
+  return cases;
+}
+
 /// Replicate by replicate. But arms that two commands timed never took turns.
 Estimate estimate_of(Pair& pair, const Results& results, const std::string& axis,
                      const Options& options) {
   const bool interleaved = results.header.plan.settings.compare == axis;
-  const std::size_t first = results.grid().first_along({axis}, pair.index);
+  const std::size_t first = pair.baseline_index;
   const auto before = timed_replicates(results, first, options);
   const auto after = timed_replicates(results, pair.index, options);
   std::vector<double> logs;
@@ -297,13 +300,14 @@ Comparison over_axis(const Results& results, const std::string& axis, const Opti
   require_arms(grid, "--over", axis);
   Comparison comparison = begin(results, axis, options);
   comparison.baseline = to_text(grid.find(axis)->values[0]);
-  for (const std::size_t index : grid.by_shape()) {
-    const std::size_t first = grid.first_along({axis}, index);
-    if (first == index) continue;
-    const Case point = grid.at(index);
+  for (const std::size_t place : cases_to_pair(grid, axis)) {
+    const std::size_t index = grid.stand_in(place);
+    const std::size_t first = grid.stand_in(grid.first_along({axis}, place));
+    const Case point = grid.at(place);
     comparison.pairs.push_back({.point = without(grid.expand(point), axis),
                                 .arm = to_text(*find_value(point, axis)),
                                 .index = index,
+                                .baseline_index = first,
                                 .before = results.at(first),
                                 .after = results.at(index),
                                 .before_ns = times_to_sum(results, first, options),

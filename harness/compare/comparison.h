@@ -30,6 +30,7 @@ struct Pair {
   Case point;  ///< What the two share, with its drawn or listed parameters.
   std::string arm;
   std::size_t index = 0;  ///< Of the arm's case, within one run.
+  std::size_t baseline_index = 0;
   Record before;
   Record after;
   Ratio ratio;

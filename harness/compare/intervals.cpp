@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "harness/core/ranges.h"
+#include "harness/sampling/statistics.h"
 
 namespace ksweep {
 namespace {
@@ -20,6 +21,17 @@ double p_value(const Estimate& estimate) {
 }
 
 }  // namespace
+
+double log_of(double nanoseconds) { return std::log(std::max(nanoseconds, 1e-3)); }
+
+double log_ratio(const Measurement& before, const Measurement& after, bool interleaved) {
+  const std::size_t rounds = std::min(before.rounds_ns.size(), after.rounds_ns.size());
+  if (!interleaved || rounds < 3) return log_of(after.median_ns) - log_of(before.median_ns);
+  std::vector<double> logs(rounds);
+  for (std::size_t i = 0; i < rounds; ++i)
+    logs[i] = log_of(after.rounds_ns[i]) - log_of(before.rounds_ns[i]);
+  return median(logs);
+}
 
 Estimate paired(std::span<const double> log_ratios) {
   if (log_ratios.empty()) return {};

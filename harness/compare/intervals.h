@@ -14,6 +14,11 @@ struct Estimate {
   std::size_t replicates = 0;
 };
 
+double log_of(double nanoseconds);
+/// Of one replicate. Interleaved arms are compared round by round, which takes out the machine's
+/// drift.
+double log_ratio(const Measurement& before, const Measurement& after, bool interleaved);
+
 /// For a one-sample t-test on the replicates' log ratios.
 Estimate paired(std::span<const double> log_ratios);
 /// For Welch's test on the replicates' log times. A side with only one is taken to scatter as the

@@ -33,6 +33,7 @@ struct Definition {
 
   /// The names of --impl, in order, and their FILE or FILE:FUNCTION.
   std::vector<std::pair<std::string, std::string>> impls;
+  std::vector<std::string> impl_parameters;  ///< The axes that go to them, and not to the scenario.
   bool autocasts = false;  ///< The axis `autocast` is ksweep's switch, and not the scenario's own.
 
   /// What a worker loads, a script or a plugin, and the scenario's name in it. `locate` finds them

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <limits>
@@ -66,6 +67,13 @@ inline constexpr const char* not_interleaved =
 inline constexpr const char* uses_another_gpu =
     "its process also uses another GPU, whose work is not in the time";
 
+/// The evidence of a case for which no check exists, as against one whose check could not tell.
+inline constexpr const char* no_reference = "it has no reference";
+inline constexpr const char* no_input = "it has no input, so it could only be compared with itself";
+inline constexpr const char* not_unique = "its answer is not unique";
+inline constexpr const char* not_initialised = "its answer is not initialised";
+inline constexpr const char* depends_on_layout = "its answer depends on the layout";
+
 /// All that is known of one case, in one replicate.
 struct Record {
   Case point;
@@ -101,6 +109,12 @@ struct Record {
 /// Null unless the outcome is ok: the time of a wrong answer is never a result.
 inline const Measurement* valid_timing(const Record& record) {
   return record.outcome == Outcome::ok && record.timing ? &*record.timing : nullptr;
+}
+
+inline bool has_no_check(const Record& record) {
+  return std::ranges::any_of(
+      std::array{no_reference, no_input, not_unique, not_initialised, depends_on_layout},
+      [&record](const char* reason) { return record.evidence.ends_with(reason); });
 }
 
 inline constexpr std::array doubt_names{"throttled", "shared GPU", "contended", "unsteady",

@@ -1,6 +1,7 @@
 #include "harness/export/run_columns.h"
 
 #include "harness/core/ranges.h"
+#include "harness/export/dispatch.h"
 #include "harness/journal/schema.h"
 #include "harness/report/trace_report.h"
 #include "profiling/nsight/counters.h"
@@ -73,6 +74,7 @@ Json encode_meta(const Results& results) {
             {"provenance", header["provenance"]},
             {"environments", header["environments"]}};
   if (results.grid().draws().weighted) meta["weighted"] = true;
+  if (results.header.plan.settings.tuning) meta["tuning"] = to_dispatch(results);
   return meta;
 }
 

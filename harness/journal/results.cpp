@@ -9,6 +9,7 @@
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/journal/replicates.h"
+#include "harness/journal/stages.h"
 
 namespace ksweep {
 namespace {
@@ -30,6 +31,14 @@ std::multimap<Case, std::size_t> keyed_cases(const Results& results, const std::
     cases.emplace(std::move(key), index);
   }
   return cases;
+}
+
+/// A tuned case's time is that of its confirmation if it had one, or else of its check.
+void keep_latest_stage(std::vector<const Record*>& records) {
+  const std::int64_t latest = std::min(records.back()->replicate, stage::confirmation);
+  std::erase_if(records, [latest](const Record* record) {
+    return latest >= stage::check && record->replicate < latest && record->outcome == Outcome::ok;
+  });
 }
 
 void remark(Record& record, const std::string& text) {
@@ -71,7 +80,14 @@ void Results::add(std::size_t index, Record record) {
 
 void Results::merge() {
   for (const auto& entry : replicates) {
-    if (!entry.second.empty()) records[entry.first] = merge_replicates(replicates_of(entry.first));
+    if (entry.second.empty()) continue;
+    std::vector<const Record*> own = replicates_of(entry.first);
+    if (const auto& tuning = header.plan.settings.tuning) {
+      keep_latest_stage(own);
+      bool& is_confirmed = begun_shapes[grid().first_along(tuning->over, entry.first)];
+      is_confirmed = is_confirmed || own.back()->replicate >= stage::confirmation;
+    }
+    records[entry.first] = merge_replicates(own);
   }
   // These are about the times that are shown, so they are not stored.
   for (auto& [index, record] : records) remark_on_peaks(record);
@@ -89,6 +105,12 @@ std::vector<const Record*> Results::replicates_of(std::size_t index) const {
 }
 
 bool Results::is_complete() const {
+  if (const auto& tuning = header.plan.settings.tuning) {
+    return counts()[Outcome::pending] == 0 && std::ranges::all_of(records, [&](const auto& entry) {
+             return entry.second.outcome != Outcome::ok || !entry.second.checked ||
+                    begun_shapes.at(grid().first_along(tuning->over, entry.first));
+           });
+  }
   return counts()[Outcome::pending] == 0 && std::ranges::all_of(records, [this](const auto& entry) {
            return entry.second.outcome != Outcome::ok ||
                   std::ssize(replicates_of(entry.first)) >= header.plan.settings.replicates;
@@ -101,6 +123,14 @@ Record Results::at(std::size_t index) const {
   if (auto reason = grid().skip_reason(record.point)) {
     record.outcome = Outcome::skipped;
     record.evidence = *std::move(reason);
+  } else if (const auto& tuning = header.plan.settings.tuning) {
+    const auto shape = begun_shapes.find(grid().first_along(tuning->over, index));
+    const Value* const size = find_value(record.point, tuning->refine);
+    if (shape != begun_shapes.end() ? shape->second
+                                    : size != nullptr && contains(tuning->added_sizes, *size)) {
+      record.outcome = Outcome::skipped;
+      record.evidence = "the search did not try it";
+    }
   }
   return record;
 }

@@ -41,6 +41,9 @@ struct Results {
   std::map<std::size_t, std::map<std::int64_t, Record>> replicates;
   /// Each with the case that loaded it, unless a header has it.
   std::map<Source, std::optional<std::size_t>> sources;
+  /// In a tuned run, the shapes that have any record, by their first case, and whether any of those
+  /// is of the confirmation.
+  std::map<std::size_t, bool> begun_shapes;
 
   /// Takes the place of that replicate's earlier record. `merge` must follow.
   void add(std::size_t index, Record record);

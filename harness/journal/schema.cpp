@@ -8,7 +8,17 @@
 
 namespace ksweep {
 
-KSWEEP_JSON(Dimension, name, values, monotone)
+void to_json(Json& json, const Dimension& axis) {
+  json = {{"name", axis.name}, {"values", axis.values}, {"monotone", axis.monotone}};
+  if (!axis.owners.empty()) json["owners"] = axis.owners;
+}
+
+void from_json(const Json& json, Dimension& axis) {
+  axis = {json.at("name"), json.at("values"), json.at("monotone"),
+          json.value("owners", axis.owners)};
+}
+
+KSWEEP_JSON(Tuning, over, search_time, refine, resolution, added_sizes)
 KSWEEP_JSON(Draws, axis, columns, rows, tensors)
 KSWEEP_JSON(Definition, what, args, flops, bytes, setup, statements, environments)
 KSWEEP_JSON(Settings, device, timeout, budget, samples, memory_limit_bytes, seed, isolate, prune,
@@ -39,13 +49,14 @@ void check_shapes(const std::vector<Dimension>& axes, const Draws& draws) {
   if (!sound) throw FormatError("its axes and draws do not fit together");
 }
 
-/// The method is stored as its flag spells it, and the last three only if they were given.
+/// The method is stored as its flag spells it, and the last four only if they were given.
 Json encode_settings(const Settings& settings) {
   Json json = settings;
   json["method"] = method_setting(settings.method);
   if (!settings.counter.empty()) json["counter"] = settings.counter;
   if (settings.strict) json["check"] = "strict";
   if (settings.check_timeout) json["check_timeout_ns"] = settings.check_timeout;
+  if (settings.tuning) json["tuning"] = settings.tuning;
   return json;
 }
 
@@ -55,12 +66,14 @@ Settings decode_settings(Json json) {
   settings.counter = json.value("counter", settings.counter);
   settings.strict = json["check"] == "strict";
   json["check_timeout_ns"].get_to(settings.check_timeout);
+  json["tuning"].get_to(settings.tuning);
   return settings;
 }
 
 Json encode_definition(const Definition& definition) {
   Json json = definition;
   if (!definition.impls.empty()) json["impls"] = definition.impls;
+  if (!definition.impl_parameters.empty()) json["impl_parameters"] = definition.impl_parameters;
   if (definition.autocasts) json["autocasts"] = true;
   return json;
 }
@@ -74,6 +87,7 @@ Json encode_draws(const Draws& draws) {
 Definition decode_definition(const Json& json) {
   auto definition = json.get<Definition>();
   definition.impls = json.value("impls", definition.impls);
+  definition.impl_parameters = json.value("impl_parameters", definition.impl_parameters);
   definition.autocasts = json.value("autocasts", false);
   return definition;
 }

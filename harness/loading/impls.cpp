@@ -2,6 +2,7 @@
 
 #include <regex>
 
+#include "harness/cases/scenario_rules.h"
 #include "harness/cases/values.h"
 #include "harness/core/call.h"
 #include "harness/core/errors.h"
@@ -52,6 +53,27 @@ void require_a_fit(const Definition& definition, const std::string& name, Kind k
         "--env",
         name);
   }
+}
+
+/// An axis of added impls alone, which the scenario lacks, is passed to their functions.
+void add_impl_parameters(Spec& spec, ScenarioInfo& scenario) {
+  Definition& definition = spec.definition;
+  const auto is_added = [&](const auto& owner) {
+    return contains(keys_of(definition.impls), owner);
+  };
+  for (const AxisText& axis : spec.axes) {
+    if (axis.owners.empty() || !std::ranges::all_of(axis.owners, is_added) ||
+        contains(scenario.axes, axis.name, &Axis::name))
+      continue;
+    if (definition.kind() != Kind::python && !definition.calls_operators()) {
+      throw InputError(
+          "{} is no axis of {}, whose impls take only its inputs; declare it in the scenario",
+          axis.name, scenario.name);
+    }
+    scenario.axes.push_back({.name = axis.name});
+    definition.impl_parameters.push_back(axis.name);
+  }
+  check_scenario(scenario);
 }
 
 /// The first line says what the first error is.
@@ -131,6 +153,7 @@ void extend_impl_axis(Spec& spec, ScenarioInfo& scenario) {
     if (axis->kind == Axis::Kind::choice) axis->choices.push_back(name);
     if (given != spec.axes.end()) given->items.push_back(name);
   }
+  add_impl_parameters(spec, scenario);
 }
 
 }  // namespace ksweep

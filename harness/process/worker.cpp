@@ -118,8 +118,9 @@ Call Worker::bind(const Call& call, const std::string& dtype) {
 
 Response Worker::prepare(protocol::Prepare& request, Nanos limit) {
   request.label = request.call ? request.call->name : options_.hello.scenario;
-  for (const auto& [axis, value] : request.point)
-    request.label += " " + axis + "=" + to_text(value);
+  for (const Case* const values : {&request.point, &request.impl_parameters}) {
+    for (const auto& [axis, value] : *values) request.label += " " + axis + "=" + to_text(value);
+  }
   const Value* const threads = find_value(request.point, "threads");
   const Value* const dtype = find_value(request.point, "dtype");
   try {

@@ -82,8 +82,8 @@ KSWEEP_JSON(Hello, protocol, code, scenario, setup, statements, impls, impls_by_
 KSWEEP_JSON(LimitMemory, bytes)
 KSWEEP_JSON(ListOverloads, name)
 KSWEEP_JSON(LoadImpl, name)
-KSWEEP_JSON(Prepare, point, seed, gradient_seed, tensors, call, digest, label, autocast, renewal,
-            salt, kept_calls, reads_outputs)
+KSWEEP_JSON(Prepare, point, impl_parameters, seed, gradient_seed, tensors, call, digest, label,
+            autocast, renewal, salt, kept_calls, reads_outputs)
 KSWEEP_JSON(Capture, prepare)
 KSWEEP_JSON(Measure, warmup, iterations, samples, method, hold, cold, one_by_one, inventory)
 KSWEEP_JSON(Profile, cold, outside)

@@ -212,7 +212,8 @@ enum class Renewal : std::uint8_t { as_declared, copies, new_values };
 /// Make a case's inputs.
 struct Prepare {
   using Reply = Prepared;
-  Case point;  ///< With its drawn or listed parameters.
+  Case point;            ///< With its drawn or listed parameters.
+  Case impl_parameters;  ///< For the function of an added impl. The point lacks them.
   std::int64_t seed = 0;
   std::int64_t gradient_seed = 0;  ///< Of the first output's gradient; the rest count up.
   std::map<std::string, TensorSpec> tensors;  ///< Those that a fuzzer drew.

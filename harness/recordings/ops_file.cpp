@@ -17,7 +17,8 @@ std::string_view without_comment(std::string_view line) {
   char quote = 0;
   for (std::size_t i = 0; i < line.size(); ++i) {
     if (quote == 0 && line[i] == '#') return line.substr(0, i);
-    if (quote == 0 ? line[i] == '\'' || line[i] == '"' : line[i] == quote) quote = quote == 0 ? line[i] : '\0';
+    if (quote == 0 ? line[i] == '\'' || line[i] == '"' : line[i] == quote)
+      quote = quote == 0 ? line[i] : '\0';
   }
   return line;
 }

@@ -21,20 +21,24 @@ std::string clock_time(double seconds) {
 }  // namespace
 
 Progress::Progress(std::size_t total, OutcomeCounts counts, std::size_t finished,
-                   std::size_t columns, std::string label)
+                   std::size_t columns, std::string label, std::optional<Nanos> limit)
     : total_(total),
       counts_(counts),
       finished_(finished),
       columns_(columns),
-      label_(std::move(label)) {}
+      label_(std::move(label)),
+      limit_(limit) {}
 
 std::string Progress::clear() const { return columns_ > 0 ? "\r\x1b[K" : ""; }
 
 std::string Progress::status() const {
   const double each = std::chrono::duration<double>(recent_.back() - recent_.front()).count() /
                       static_cast<double>(recent_.size() - 1);
+  double left = each * static_cast<double>(total_ - finished_);
+  if (limit_)
+    left = std::clamp(std::chrono::duration<double>(*limit_ - recent_.back()).count(), 0.0, left);
   return fmt::format("{}{}/{}  ETA {}  {}", label_, with_commas(finished_), with_commas(total_),
-                     clock_time(each * static_cast<double>(total_ - finished_)), counts_.text());
+                     clock_time(left), counts_.text());
 }
 
 std::string Progress::advance(const Record& record, Nanos now) {

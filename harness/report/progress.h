@@ -13,7 +13,7 @@ class Progress {
  public:
   /// `columns` is the terminal's width, or zero for plain lines.
   Progress(std::size_t total, OutcomeCounts counts, std::size_t finished, std::size_t columns,
-           std::string label = "");
+           std::string label = "", std::optional<Nanos> limit = {});
 
   /// What to write now; often nothing.
   std::string advance(const Record& record, Nanos now);
@@ -28,6 +28,7 @@ class Progress {
   std::size_t finished_;
   std::size_t columns_;
   std::string label_;
+  std::optional<Nanos> limit_;
   /// When the latest cases ended. Cases grow as a sweep goes on, so early ones foretell little.
   std::deque<Nanos> recent_{Nanos{}};
   Nanos shown_{};

@@ -66,9 +66,10 @@ std::vector<Field> case_fields(const Plan& plan) {
   const Grid& grid = plan.grid;
   const std::vector<std::string> hidden = hidden_columns(plan);
   std::vector<Field> fields;
-  const auto add = [&fields](const std::string& name, const Value& example) {
+  const auto add = [&fields, &grid](const std::string& name, const Value& example) {
     fields.push_back({{name, std::holds_alternative<std::string>(example) ? left : right},
-                      [name](const Record&, const Case& point) {
+                      [name, &grid](const Record&, const Case& point) {
+                        if (contains(grid.foreign_axes(point), name)) return std::string{};
                         return label(to_text(*find_value(point, name)), longest_cell);
                       }});
   };

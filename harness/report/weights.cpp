@@ -93,7 +93,7 @@ void Totals::add(std::size_t index) {
   total.calls += calls_of(point);
   ++total.cases;
   if (&total == &totals_.begin()->second) operator_calls_[operator_of(point)] += calls_of(point);
-  if (const std::size_t first = grid.first_along({"impl"}, index);
+  if (const std::size_t first = grid.stand_in(grid.first_along({"impl"}, index));
       record.outcome == Outcome::skipped && results_->at(first).outcome == Outcome::ok) {
     record = results_->at(first);
     ++total.stand_ins;

@@ -6,6 +6,7 @@
 
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
+#include "harness/journal/stages.h"
 #include "harness/report/trace_report.h"
 #include "harness/sweep/run_cases.h"
 
@@ -15,6 +16,7 @@ CellRunner::CellRunner(Recorder& recorder, Pool& pool)
     : recorder_(&recorder),
       pool_(&pool),
       plan_(&recorder.plan()),
+      settings_(plan_->settings),
       arm_axes_(arm_axes(*plan_)),
       jobs_(*plan_) {}
 
@@ -25,7 +27,8 @@ Case CellRunner::arm_of(std::size_t index) const {
 }
 
 std::vector<CellRunner::Group> CellRunner::groups_of(const Cell& cell) const {
-  std::vector<Group> groups = group_along(plan_->grid, {plan_->settings.compare}, cell);
+  std::vector<Group> groups =
+      group_along(plan_->grid, plan_->grid.with_owned(settings_.compare), cell);
   // Those that held a cell back before go first, which spares the others a second timing.
   const auto limits = [this](std::size_t index) {
     return !limiting_arms_.empty() && limiting_arms_.contains(arm_of(index));
@@ -46,7 +49,7 @@ void CellRunner::lower(MethodLimit& limit, std::size_t index, const Measurement&
 }
 
 void CellRunner::run(const Cell& cell, std::int64_t replicate) {
-  MethodLimit limit{.method = plan_->settings.method};
+  MethodLimit limit{.method = settings_.method};
   std::map<std::size_t, std::optional<MethodLimit>> methods;  // Empty for a case that has failed.
   const auto observe = [&](std::size_t index, const Record& record) {
     const Measurement* const timing = valid_timing(record);
@@ -76,26 +79,47 @@ void CellRunner::run(const Cell& cell, std::int64_t replicate) {
     for (const auto& [index, record] : records) recorder_->require_same_code(record.sources);
     for (auto& [index, record] : records) {
       record.replicate = replicate;
-      explain(record);
+      explain(record, 0);
       observe(index, record);
       recorder_->commit(index, std::move(record));
     }
   }
 }
 
-Worker& CellRunner::worker_for(const Case& point) {
-  const Dimension* const arms = plan_->grid.find(plan_->settings.compare);
-  if (arms == nullptr || arms->name == "env") {
-    // Added impls never share a process. Past a few of them, they take turns to start one.
-    const auto added = keys_of(plan_->definition.impls);
+std::map<std::size_t, Record> CellRunner::run_once(const Group& group, const Settings& settings,
+                                                   std::int64_t replicate) {
+  settings_ = settings;
+  std::map<std::size_t, Record> records = decide(group, {.method = settings.method}, replicate);
+  for (auto& [index, record] : records) {
+    recorder_->require_same_code(record.sources);
+    record.replicate = replicate;
+    explain(record, stage::confirmation);
+  }
+  return records;
+}
+
+void CellRunner::assign_slots(const Group& group) {
+  constexpr int stride = 16;
+  const Dimension* const arms = plan_->grid.find(settings_.compare);
+  const auto added = keys_of(plan_->definition.impls);
+  std::map<std::pair<std::string, int>, int> users;  // Of each first slot, in each environment.
+  slots_.clear();
+  for (const std::size_t index : group) {
+    const Case point = plan_->grid.at(index);
     const Value* const impl = find_value(point, "impl");
     const auto own = std::ranges::find(added, impl == nullptr ? "" : to_text(*impl));
-    return pool_->worker(environment_of(point),
-                         own == added.end() ? 0 : 1 + static_cast<int>((own - added.begin()) % 7));
+    // Added impls never share a process. Past a few of them, they take turns to start one.
+    int slot = own == added.end() ? 0 : 1 + static_cast<int>((own - added.begin()) % 7);
+    if (arms != nullptr && arms->name != "env" && !settings_.tuning) {
+      slot = static_cast<int>(std::ranges::find(arms->values, *find_value(point, arms->name)) -
+                              arms->values.begin());
+    }
+    slots_[point] = slot + (stride * users[{environment_of(point), slot}]++);
   }
-  const auto slot =
-      std::ranges::find(arms->values, *find_value(point, arms->name)) - arms->values.begin();
-  return pool_->worker(environment_of(point), static_cast<int>(slot));
+}
+
+Worker& CellRunner::worker_for(const Case& point) {
+  return pool_->worker(environment_of(point), slots_.at(point));
 }
 
 std::optional<Record> CellRunner::without_running(const Case& point) {
@@ -111,6 +135,7 @@ std::optional<Record> CellRunner::without_running(const Case& point) {
 
 std::map<std::size_t, Record> CellRunner::decide(const Group& group, const MethodLimit& limit,
                                                  std::int64_t replicate) {
+  assign_slots(group);
   std::map<std::size_t, Record> records;
   std::vector<Case> points;
   std::vector<bool> reused;
@@ -121,7 +146,7 @@ std::map<std::size_t, Record> CellRunner::decide(const Group& group, const Metho
       continue;
     }
     Worker& worker = worker_for(point);
-    if (plan_->settings.isolate && !worker.is_fresh()) worker.stop();
+    if (settings_.isolate && !worker.is_fresh()) worker.stop();
     points.push_back(point);
     reused.push_back(!worker.is_fresh());
   }
@@ -174,10 +199,11 @@ std::vector<Record> CellRunner::attempt(const std::vector<Case>& points, const M
   std::vector<bool> primed;
   for (const Case& point : points) {
     // Under --isolate every case pays for start-up alike, and the pruner sees how much.
-    primed.push_back(plan_->settings.isolate || prime(point));
+    primed.push_back(settings_.isolate || prime(point));
     arms.push_back({&worker_for(point), jobs_.make(point)});
+    arms.back().job.request.digest = arms.back().job.request.digest && settings_.checks;
   }
-  std::vector<Record> records = run_cases(arms, plan_->settings, limit, pool_->monitor(), seed);
+  std::vector<Record> records = run_cases(arms, settings_, limit, pool_->monitor(), seed);
   for (std::size_t i = 0; i < records.size(); ++i) {
     records[i].conclusive = recorder_->with_pruner(
         [&](const Pruner& pruner) { return pruner.is_conclusive(records[i], primed[i]); });
@@ -205,7 +231,7 @@ bool CellRunner::prime(const Case& point) {
   Worker& worker = worker_for(point);
   std::size_t& generation = primed_in_[*primer];
   if (generation == worker.generation()) return true;
-  if (!warm_up_case(worker, jobs_.make(*primer), plan_->settings)) return false;
+  if (!warm_up_case(worker, jobs_.make(*primer), settings_)) return false;
   generation = worker.generation();
   return true;
 }
@@ -213,8 +239,8 @@ bool CellRunner::prime(const Case& point) {
 profiling::Trace CellRunner::trace(const Case& point) {
   try {
     Worker& tracer = pool_->worker(environment_of(point), Pool::tracing_slot);
-    profiling::Trace trace = profile_case(tracer, jobs_.make(point), plan_->settings.timeout);
-    if (plan_->settings.isolate) tracer.stop();
+    profiling::Trace trace = profile_case(tracer, jobs_.make(point), settings_.timeout);
+    if (settings_.isolate) tracer.stop();
     return trace;
   } catch (const WorkerUnavailable& error) {  // The case has its time all the same.
     return {.status = profiling::Trace::Status::unavailable,
@@ -223,9 +249,9 @@ profiling::Trace CellRunner::trace(const Case& point) {
 }
 
 /// Only the first replicate is explained.
-void CellRunner::explain(Record& record) {
-  const Settings& settings = plan_->settings;
-  if (record.outcome != Outcome::ok || record.replicate > 0) return;
+void CellRunner::explain(Record& record, std::int64_t first_replicate) {
+  const Settings& settings = settings_;
+  if (record.outcome != Outcome::ok || record.replicate != first_replicate) return;
   pool_->peaks().add_to(record, plan_->grid.expand(record.point), worker_for(record.point),
                         settings.method);
   if (settings.trace) add_trace(record, trace(record.point));

@@ -18,16 +18,22 @@ class CellRunner {
   /// nothing of the case in hand, if the device is lost.
   void run(const Cell& cell, std::int64_t replicate);
 
-  [[nodiscard]] Pool& pool() const { return *pool_; }
-
- private:
   /// Cases that are timed in turns: the arms of a comparison, or else a single case.
   using Group = std::vector<std::size_t>;
 
+  /// Times them in turns under other settings than the plan's, and records nothing.
+  std::map<std::size_t, Record> run_once(const Group& group, const Settings& settings,
+                                         std::int64_t replicate);
+
+  [[nodiscard]] Pool& pool() const { return *pool_; }
+
+ private:
   [[nodiscard]] std::vector<Group> groups_of(const Cell& cell) const;
   [[nodiscard]] Case arm_of(std::size_t index) const;
   /// Holds the rest of a cell to the way in which this case of it had to be timed.
   void lower(MethodLimit& limit, std::size_t index, const Measurement& timing);
+  /// Gives each case of a group a process of its own.
+  void assign_slots(const Group& group);
   Worker& worker_for(const Case& point);
   /// A record that needs no worker: inferred, or of an environment that does not work.
   std::optional<Record> without_running(const Case& point);
@@ -40,11 +46,13 @@ class CellRunner {
   Record confirm(const Record& failure, const MethodLimit& limit, bool crowded);
   bool prime(const Case& point);
   profiling::Trace trace(const Case& point);
-  void explain(Record& record);
+  void explain(Record& record, std::int64_t first_replicate);
 
   Recorder* recorder_;
   Pool* pool_;
   const Plan* plan_;
+  Settings settings_;
+  std::map<Case, int> slots_;  ///< Of the group in hand.
   std::vector<std::string> arm_axes_;
   JobMaker jobs_;
   std::map<Case, std::size_t> primed_in_;

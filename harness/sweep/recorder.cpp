@@ -24,6 +24,11 @@ std::optional<Record> Recorder::find(std::size_t index, std::int64_t replicate) 
   return found == nullptr ? std::nullopt : std::optional{*found};
 }
 
+std::vector<Record> Recorder::records_of(std::size_t index) const {
+  const std::scoped_lock lock{mutex_};
+  return map_each(results_->replicates_of(index), [](const Record* record) { return *record; });
+}
+
 void Recorder::require_same_code(const std::vector<Source>& sources) const {
   const std::scoped_lock lock{mutex_};
   for (const Source& source : sources) {

@@ -31,8 +31,10 @@ std::vector<Record> run_cases(const std::vector<Arm>& arms, const Settings& sett
   in_turn([&](Attempt& attempt) { attempt.limit_method(limit); });
   for (bool sampling = true; std::exchange(sampling, false);)
     in_turn([&](Attempt& attempt) { sampling = attempt.sample() || sampling; });
-  in_turn(&Attempt::count_memory);
-  in_turn(&Attempt::check);
+  if (settings.checks) {
+    in_turn(&Attempt::count_memory);
+    in_turn(&Attempt::check);
+  }
 
   std::vector<Record> records = map_each(attempts, &Attempt::release);
   if (fallback)

@@ -12,6 +12,8 @@ struct Pass {
   std::size_t cases = 0;
   std::size_t finished = 0;  ///< Before it began, with these outcomes.
   OutcomeCounts counts;
+  std::string stage;  ///< Of a tuning, in words. Only records of `replicate` count as its progress.
+  std::optional<Nanos> limit;  ///< After which it ends, whatever is left.
 };
 
 /// Its functions are called by one thread at a time.

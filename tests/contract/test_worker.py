@@ -32,7 +32,7 @@ def case(mode="pass", call=None, digest=False):
     point = {"mode": mode, "n": 8, "figure": "sum", "threads": 1}
     fields = {"gradient_seed": 1, "tensors": {}, "call": call, "digest": digest, "label": "a case"}
     fields |= {"autocast": "", "renewal": "as_declared", "salt": 0, "kept_calls": 0}
-    return {"case": point, "seed": 0, "reads_outputs": False} | fields
+    return {"case": point, "seed": 0, "reads_outputs": False, "impl_parameters": {}} | fields
 
 
 class Worker:

@@ -7,7 +7,7 @@ from ksweep._analysis import compare, plot
 from ksweep._home import Error
 from ksweep._operators import householder_product
 from ksweep._results import load
-from ksweep._run import run
+from ksweep._run import run, tune
 from ksweep._scenario import Skip, Workload, scenario
 
 __all__ = [
@@ -20,4 +20,5 @@ __all__ = [
     "plot",
     "run",
     "scenario",
+    "tune",
 ]

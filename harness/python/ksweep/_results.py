@@ -45,6 +45,10 @@ def _from_results(saved: dict[str, Any]) -> xarray.Dataset:
             texts[:, index] = pair
         for name, row in zip(("evidence", "remarks"), texts):
             variables[name] = (dims, row.reshape(variables["outcome"][1].shape))
+    if "tuning" in meta:
+        wins = numpy.zeros(variables["outcome"][1].shape, bool)
+        wins.flat[[shape["index"] for shape in meta["tuning"]["shapes"] if shape["winner"]]] = True
+        variables["ksweep:winner" if "winner" in (*variables, *dims) else "winner"] = (dims, wins)
     coords = {name: _coordinate(values) for name, values in saved["coords"].items()}
     for name, values in saved["draws"].items():
         numeric = all(type(value) in (int, float) for value in values)

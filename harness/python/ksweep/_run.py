@@ -85,20 +85,9 @@ def _case_file(cases: Any, folder: str) -> object:
     return file.name
 
 
-def run(
-    what: Callable[..., Any] | str | os.PathLike[str] | None,
-    output: str | os.PathLike[str] | None = None,
-    axes: Mapping[str, object] | None = None,
-    **flags: object,
+def _sweep(
+    verb: str, what: Any, output: Any, axes: Mapping[str, object] | None, flags: dict[str, object]
 ) -> xarray.Dataset:
-    """Does `ksweep run WHAT -o OUTPUT`, and returns what `load` would.
-
-    `what` may be a scenario's function itself, and so may each value of `impl={"name": ...}`. An
-    axis takes a value, several, or a range as text, and `cases` a list of dicts or a DataFrame.
-    Any other flag is a keyword, such as `budget="50ms"` or `again=True`. Without `output`, the
-    run's files last until Python exits. Failed cases are outcomes, and only bad input or an
-    unusable machine raises Error.
-    """
     if "dry_run" in flags:
         raise Error("a dry run has no results to return; use the command line for it")
     directory = Path(_temporary_directory() if output is None else output)
@@ -112,7 +101,7 @@ def run(
         variables["KSWEEP_PYTHON"] = sys.executable
         return save(code, impl, directory / "functions")
 
-    command = [program(), "run", *([as_file(what)] if what else []), f"--output={directory}"]
+    command = [program(), verb, *([as_file(what)] if what else []), f"--output={directory}"]
     for name, values in (axes or {}).items():
         command.append(f"--axis={name}={','.join(_spelled(name, v) for v in items_of(values))}")
     if callable(impls := flags.get("impl")):
@@ -127,3 +116,36 @@ def run(
     if status not in (0, 1):
         raise Error("the sweep was interrupted" + "; the same call resumes it" * bool(output))
     return load(directory)
+
+
+def run(
+    what: Callable[..., Any] | str | os.PathLike[str] | None,
+    output: str | os.PathLike[str] | None = None,
+    axes: Mapping[str, object] | None = None,
+    **flags: object,
+) -> xarray.Dataset:
+    """Does `ksweep run WHAT -o OUTPUT`, and returns what `load` would.
+
+    `what` may be a scenario's function itself, and so may each value of `impl={"name": ...}`. An
+    axis takes a value, several, or a range as text, and `cases` a list of dicts or a DataFrame.
+    Any other flag is a keyword, such as `budget="50ms"` or `again=True`. Without `output`, the
+    run's files last until Python exits. Failed cases are outcomes, and only bad input or an
+    unusable machine raises Error.
+    """
+    return _sweep("run", what, output, axes, flags)
+
+
+def tune(
+    what: Callable[..., Any] | str | os.PathLike[str] | None,
+    output: str | os.PathLike[str] | None = None,
+    axes: Mapping[str, object] | None = None,
+    *,
+    over: str | Iterable[str],
+    **flags: object,
+) -> xarray.Dataset:
+    """Does `ksweep tune`, and takes all that `run` takes. `over` names the axes to tune.
+
+    The result's `winner` is true in the winning case of each shape, and `attrs["tuning"]` has
+    the rules, the gains and the ties.
+    """
+    return _sweep("tune", what, output, axes, flags | {"over": ",".join(items_of(over))})

@@ -18,6 +18,7 @@ from ksweep._plot.joining import join_runs
 from ksweep._plot.report import make_report
 from ksweep._plot.speedups import with_speedups
 from ksweep._plot.view import Dataset, Request
+from ksweep._plot.winners import winners
 from ksweep._results import load
 
 KINDS = {
@@ -42,7 +43,10 @@ def draw(data: Dataset, request: Request) -> Figure:
         return (curves.scatter if drawn or request.kind == "scatter" else maps.ratio_map)(
             data, request
         )
-    if is_weighted(data) and not (request.kind or request.value or request.x or request.y):
+    is_usual = not (request.kind or request.value or request.y)
+    if "tuning" in data.attrs and (is_usual or request.kind == "winner"):
+        return winners(data, request)
+    if is_weighted(data) and is_usual and not request.x:
         return breakdown(data, request)
     usual = "heat" if request.y or len(set(view.sizes(data)) - {"threads"}) > 1 else "curves"
     return KINDS[request.kind or ("scatter" if drawn else usual)](data, request)
@@ -53,6 +57,8 @@ def report_requests(data: Dataset, request: Request) -> list[Request]:
     if request.kind or request.ratio or request.difference or request.value or request.speedup:
         return [request]
     requests = [request]
+    if "tuning" in data.attrs:
+        return requests
     compared = request.over or data.attrs.get("settings", {}).get("compare") or "impl"
     if compared in view.varying(data):
         baseline, *others = view.values_of(data, compared)

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from ksweep._plot import style, view
 from ksweep._plot.breakdown import is_weighted
 from ksweep._plot.view import Dataset
+from ksweep._plot.winners import gain_text, name_of
 
 MOST_ROWS = 10_000
 HEAD = """<!DOCTYPE html>
@@ -66,6 +67,30 @@ def _facts(prefix: str, tree: Any) -> Iterator[list[str]]:
         yield [prefix, view.text(tree)]
 
 
+def _winners(tuning: dict[str, Any]) -> str:
+    rows = [
+        [
+            name_of(shape["shape"]),
+            name_of(shape["winner"]),
+            style.time_text(shape["time_ms"]),
+            gain_text(shape["over_baseline"]),
+            gain_text(shape["over_best_single"]),
+            "; ".join(map(name_of, shape["tied"])),
+            ", ".join(shape["doubts"]),
+        ]
+        if shape["winner"]
+        else [name_of(shape["shape"]), "none"]
+        for shape in tuning["shapes"]
+    ]
+    titles = ["shape", "winner", "time", "over baseline", "over best single", "tied with", "doubts"]
+    changes = [
+        f"<p>{escape(name_of(c['below']))} gives way to {escape(name_of(c['above']))} between "
+        f"{escape(c['axis'])}={c['low']} and {c['high']}, for {escape(name_of(c['shape']))}.</p>"
+        for c in tuning["crossovers"]
+    ]
+    return "<h2>Winners</h2>" + _table(titles, rows) + "".join(changes)
+
+
 def make_report(data: Dataset, figures: list[Figure], remarks: list[str]) -> str:
     frame = data.to_dataframe(data.outcome.dims).reset_index()
     # A model's total lacks its skipped cases, so their reasons matter.
@@ -107,6 +132,7 @@ def make_report(data: Dataset, figures: list[Figure], remarks: list[str]) -> str
             f"{HEAD}<title>{title}</title></head><body><h1>{title}</h1><p>{counts}</p>",
             *map(_image, figures),
             *(f"<p>{escape(remark)}</p>" for remark in remarks),
+            _winners(data.attrs["tuning"]) if "tuning" in data.attrs else "",
             "<h2>Failures</h2>",
             table(
                 failures, [name for name in ("outcome", "inferred", "evidence") if name in frame]
@@ -114,7 +140,7 @@ def make_report(data: Dataset, figures: list[Figure], remarks: list[str]) -> str
             "<h2>Cases</h2>",
             table(frame, columns),
             "<h2>Provenance</h2>",
-            _table(["what", "value"], list(_facts("", data.attrs))),
+            _table(["what", "value"], list(_facts("", data.attrs | {"tuning": None}))),
             "</body></html>\n",
         ]
     )

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import gc
+import inspect
 import os
 import platform
 import sys
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial, partialmethod
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -63,6 +65,14 @@ def load_script(path: str, sources: Sources) -> Any:
 
 def _differentiates(case: Message) -> bool:
     return bool(case.get("pass", "fwd") != "fwd")
+
+
+def _with_parameters(impl: Any, parameters: Message, positional: bool) -> Any:
+    if isinstance(impl, type):  # A solution's constructor takes them.
+        given = partialmethod(inspect.getattr_static(impl, "__init__"), **parameters)
+        return type(impl.__name__, (impl,), {"__init__": given, "__module__": impl.__module__})
+    values = tuple(parameters.values())
+    return (lambda *inputs: impl(*inputs, *values)) if positional else partial(impl, **parameters)
 
 
 class Session:
@@ -136,12 +146,14 @@ class Session:
         seed_everything(request["seed"])
         device, case = torch.device(self.device.name), request["case"]
         impl = self.impls.get(case.get("impl")) if as_timed else None
+        compiled = self.hello["impls"].get(case.get("impl"), "").endswith(".so")
+        if isinstance(impl, ModuleType):
+            impl = function_for(request["call"], impl)
+        if impl is not None and request["impl_parameters"]:
+            impl = _with_parameters(impl, request["impl_parameters"], compiled)
         with torch.set_grad_enabled(self.switches.grad):
             if request["call"] is not None:
                 dtype = getattr(torch, case.get("dtype", "float32"))
-                if isinstance(impl, ModuleType):
-                    impl = function_for(request["call"], impl)
-                compiled = self.hello["impls"].get(case.get("impl"), "").endswith(".so")
                 return operator_workload(
                     request["call"], dtype, device, _differentiates(case), impl, compiled
                 )

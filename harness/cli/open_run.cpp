@@ -1,0 +1,200 @@
+#include "harness/cli/open_run.h"
+
+#include <fmt/chrono.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <ctime>
+
+#include "harness/cli/console.h"
+#include "harness/cli/earlier_run.h"
+#include "harness/core/files.h"
+#include "harness/core/text.h"
+#include "harness/export/exports.h"
+#include "harness/journal/versions.h"
+#include "harness/process/programs.h"
+#include "harness/report/progress.h"
+#include "harness/report/report.h"
+#include "harness/sweep/pools.h"
+
+namespace ksweep::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::size_t progress_columns() {
+  if (!is_terminal(STDERR_FILENO)) return 0;
+  winsize size{};
+  return ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+/// Of the repository that holds the scenario's file, or else the first impl's or this directory.
+std::string git_commit(const Definition& definition, const Interrupts& interrupts) {
+  const auto git = find_program("git");
+  if (!git) return "";
+  std::string file = definition.file();
+  if (file.empty() && !definition.impls.empty())
+    file = Definition{.what = definition.impls[0].second}.file();
+  const Finished found =
+      run_program({*git, "-C", fs::path{file}.parent_path(), "rev-parse", "HEAD"}, interrupts,
+                  {.limit = std::chrono::seconds{5}});
+  return found.status == 0 ? std::string{trim(found.output)} : "";
+}
+
+Header make_header(const PlannedRun& run, Pool& pool, const Interrupts& interrupts) {
+  Header header{.plan = run.plan,
+                .provenance = pool.provenance(),
+                .created = fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr))),
+                .shard = run.shard,
+                .sources = pool.take_sources()};
+  Provenance own = own_provenance();
+  if (const std::string commit = git_commit(run.plan.definition, interrupts); !commit.empty())
+    own["git_commit"] = commit;
+  header.provenance.insert(own.begin(), own.end());
+  if (!run.plan.definition.environments.empty()) header.environments = pool.environments();
+  for (auto& [name, facts] : header.environments) facts.insert(own.begin(), own.end());
+  for (Source source : run.plan.definition.sources) {
+    for (const auto& [environment, facts] : pool.environments()) {
+      source.env = environment;
+      header.sources.push_back(source);
+    }
+  }
+  return header;
+}
+
+void tell_of_age(const Results& results) {
+  Nanos latest{};
+  std::set<std::string> failures;
+  for (const auto& [index, record] : results.records) {
+    latest = std::max(latest, record.ended);
+    if (record.outcome != Outcome::ok && record.outcome != Outcome::skipped)
+      failures.insert(to_text(record.outcome));
+  }
+  if (latest == Nanos{}) return;  // A shard may have no case.
+  const std::string retry = join({failures.begin(), failures.end()}, ",");
+  tell(
+      fmt::format("Nothing to run: these results are from {:%F %R} UTC. --again times them anew{}.",
+                  fmt::gmtime(static_cast<std::time_t>(latest / std::chrono::seconds{1})),
+                  retry.empty() ? "" : ", and --retry " + retry + " only the failed ones"));
+}
+
+std::string label_of(const Pass& pass, const Settings& settings) {
+  if (!pass.stage.empty()) return pass.stage + "  ";
+  if (settings.replicates == 1) return "";
+  return pass.replicate < settings.replicates
+             ? fmt::format("replicate {} of {}  ", pass.replicate + 1, settings.replicates)
+             : fmt::format("replicate {}, for the undecided  ", pass.replicate + 1);
+}
+
+}  // namespace
+
+fs::path directory_for(const RunOptions& options, const Plan& plan) {
+  return options.output.empty() ? default_directory(plan, options.again) : fs::path{options.output};
+}
+
+OpenRun::OpenRun(PlannedRun& run, const fs::path& output, const RunOptions& options,
+                 const Interrupts& interrupts)
+    : interrupts_(&interrupts), again_(options.again), directory_(output, run.shard) {
+  if (options.output.empty()) tell("Results go to " + output.string());
+  repair_versions(output);
+  {
+    const Descriptor steady = lock_version(output, /*alone=*/false);
+    require_no_lone_tensors(directory_);
+  }
+  std::optional<std::string> anew = again_ ? "" : reason_to_start_anew(output, run.plan);
+  if (!again_ && anew->empty()) anew.reset();
+  pools_ = open_pools(run.plan, run.calls, run.jobs, output, interrupts, std::move(run.describer));
+  const Header& header = header_.emplace(make_header(run, *pools_.at(0), interrupts));
+
+  Descriptor lock = lock_version(output, anew.has_value());
+  JournalContents stored = continue_run(directory_, header, *pools_[0], anew);
+  open_journal(std::move(stored), std::move(lock), run.retry);
+}
+
+void OpenRun::open_journal(JournalContents stored, Descriptor version_lock,
+                           const std::set<std::string>& retry) {
+  Header& header = header_.value();
+  const fs::path path = directory_.journal_for(header, stored);
+  journal_.emplace(path, header);
+  version_lock.close();
+  own_.emplace(read_journals(directory_.path(), Samples::drop, std::move(stored)), header, retry);
+}
+
+void OpenRun::grow(Plan plan) {
+  header_.value().plan = std::move(plan);
+  Descriptor lock = lock_version(directory_.path(), /*alone=*/false);
+  open_journal(read_headers(directory_.path()), std::move(lock), {});
+}
+
+void OpenRun::work(const Work& work) {
+  const Header& header = header_.value();
+  std::optional<Progress> progress;
+  std::int64_t replicate = 0;
+  std::chrono::steady_clock::time_point start;
+  const auto clear = [&] { write_all(STDERR_FILENO, progress ? progress->clear() : ""); };
+  Observer observer{.record = [&](const Record& record, bool replaces) {
+    journal_.value().append(record);
+    has_recorded_ = true;
+    if (!replaces && progress && record.replicate == replicate)
+      write_all(STDERR_FILENO, progress->advance(record, std::chrono::steady_clock::now() - start));
+    interrupts_->check();
+  }};
+  observer.begin = [&](const Pass& pass) {
+    if (pass.finished == pass.cases) return;
+    if (!std::exchange(has_begun_, true)) {
+      tell(fmt::format("{}: {} {}{}{}", header.plan.scenario, counted(pass.cases, "case"),
+                       describe_device(results().header.provenance),
+                       pools_.size() > 1 ? fmt::format(", {} at a time", pools_.size()) : "",
+                       pass.finished == 0 ? "" : ", resuming after " + with_commas(pass.finished)));
+    }
+    progress.emplace(pass.cases, pass.counts, pass.finished, progress_columns(),
+                     label_of(pass, header.plan.settings), pass.limit);
+    replicate = pass.replicate;
+    start = std::chrono::steady_clock::now();
+  };
+  observer.warn = [&](const std::string& warning) {
+    clear();
+    tell("warning: " + warning);
+  };
+
+  try {
+    work(map_each(pools_, &std::unique_ptr<Pool>::get), observer);
+  } catch (const std::runtime_error& cause) {
+    clear();
+    tell_of_stop(cause);
+    throw;
+  }
+  clear();
+}
+
+Results OpenRun::save() {
+  pools_.clear();
+  Results whole = std::move(own_).value().read_whole_run(directory_.path());
+  replace_file(directory_.tensors(), to_pth(whole));
+  return whole;
+}
+
+void OpenRun::tell_of_stop(const std::runtime_error& cause) {
+  try {
+    tell(fmt::format(
+        "{} with {}. Saved {}; the same command resumes{}.",
+        dynamic_cast<const Interrupted*>(&cause) == nullptr ? "Stopped" : "Interrupted",
+        save().counts().text(), directory_.tensors().string(), again_ ? ", without --again" : ""));
+  } catch (const std::runtime_error& error) {
+    tell(fmt::format("warning: {}", error.what()));
+  }
+}
+
+void OpenRun::finish(const std::function<void(const Results&)>& print_report) {
+  const Results whole = save();
+  if (const Shard& shard = header_.value().shard; shard.count == 1) {
+    print_report(whole);
+    tell("Saved " + directory_.tensors().string());
+  } else {
+    print(fmt::format("Shard {}/{} is finished. The run has {}.\n", shard.index, shard.count,
+                      whole.counts().text()));
+  }
+  if (!has_recorded_) tell_of_age(whole);
+}
+
+}  // namespace ksweep::cli

@@ -1,0 +1,78 @@
+"""A tuning's map of winners, with each one's gain over the best single configuration."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any
+
+from matplotlib import colormaps
+from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch, Rectangle
+
+from ksweep._home import Error
+from ksweep._plot import style, view
+from ksweep._plot.view import Dataset, Request
+
+Shape = dict[str, Any]
+MOST_CELLS_ALONG = 48
+COLOURS = [c for c in style.COLOURS if c != "#000000"] + list(colormaps["tab20b"].colors)  # type: ignore[attr-defined]
+
+
+def name_of(values: dict[str, Any]) -> str:
+    return " ".join(f"{name}={view.short(value, 24)}" for name, value in values.items())
+
+
+def gain_text(gain: dict[str, Any] | None) -> str:
+    return "" if gain is None else "tied" if gain["tied"] else f"{gain['speedup']:.2f}x"
+
+
+def _chosen_shapes(data: Dataset) -> tuple[list[Shape], list[str]]:
+    """Those that --select has left, and the axes along which they differ."""
+    tuning = data.attrs["tuning"]
+    axes = [axis for axis in data.outcome.dims if axis not in tuning["over"]]
+    kept = {axis: set(view.values_of(data, axis)) for axis in axes}
+    shapes = [s for s in tuning["shapes"] if all(view.text(s["shape"][a]) in kept[a] for a in axes)]
+    return shapes, [axis for axis in axes if data.sizes[axis] > 1]
+
+
+def winners(data: Dataset, request: Request) -> Figure:
+    shapes, axes = _chosen_shapes(data)
+    preferred = [data.attrs["settings"]["tuning"]["refine"], *view.sizes(data)[::-1], *axes]
+    across = request.x or next((axis for axis in preferred if axis in axes), "")
+    if request.x:
+        view.require("axis of the shapes", request.x, axes)
+    columns = view.values_of(data, across) if across else [""]
+    row_of = [name_of({a: s["shape"][a] for a in axes if a != across}) for s in shapes]
+    rows = list(dict.fromkeys(row_of))
+    if max(len(rows), len(columns)) > MOST_CELLS_ALONG:
+        raise Error(f"a map of winners has up to {MOST_CELLS_ALONG} cells each way; use --select")
+    wins = Counter(name_of(shape["winner"]) for shape in shapes if shape["winner"])
+    colours = dict(zip((name for name, _ in wins.most_common()), COLOURS))
+
+    page = style.make_page([""], max(3.5, 0.36 * len(columns)), max(0.7, 0.28 * len(rows)))
+    panel = page.panels[0]
+    for shape, row in zip(shapes, row_of):
+        x, y = columns.index(view.text(shape["shape"][across])) if across else 0, rows.index(row)
+        colour = colours.get(name_of(shape["winner"]), "#bbbbbb") if shape["winner"] else "white"
+        panel.add_patch(Rectangle((x - 0.5, y - 0.5), 1, 1, facecolor=colour, edgecolor="white"))
+        text = "none"
+        if shape["winner"]:
+            text = gain_text(shape["over_best_single"]) + "?" * bool(shape["doubts"])
+        ink = "white" if sum(w * c for w, c in zip((3, 6, 1), to_rgb(colour))) < 5 else "black"
+        panel.text(x, y, text, ha="center", va="center", fontsize=8, color=ink)
+    ticks = view.labels(data, across, 24) if across else [""]
+    panel.set_xticks(range(len(columns)), ticks, rotation=45 if max(map(len, ticks)) > 6 else 0)
+    panel.set_yticks(range(len(rows)), rows)
+    panel.set(xlim=(-0.5, len(columns) - 0.5), ylim=(len(rows) - 0.5, -0.5), xlabel=across)
+    page.legend |= {name: Patch(facecolor=colour) for name, colour in colours.items()}
+    if len(wins) > len(colours):
+        page.legend["another"] = Patch(facecolor="#bbbbbb")
+    tuning, note = data.attrs["tuning"], "No one configuration was confirmed at every shape."
+    if tuning["best_single"]:
+        note = (
+            f"A cell has its gain over the best single configuration, "
+            f"{name_of(tuning['best_single'])}: {tuning['over_best_single']:.2f}x in geometric "
+            "mean. ? is a doubt."
+        )
+    return page.finish("the winner at each shape", data, note)

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <deque>
+#include <list>
+
+#include "harness/sweep/cell_runner.h"
+#include "harness/sweep/sweep.h"
+
+namespace ksweep {
+
+/// A CellRunner for each pool, with one Recorder.
+class Runners {
+ public:
+  using Task = std::function<void(CellRunner& runner, std::size_t number)>;
+
+  Runners(Results& results, const std::vector<Pool*>& pools, const Observer& observer);
+
+  /// Does the tasks 0 to count - 1 on all the pools at once, and then ends their workers. A pool
+  /// that is lost leaves its tasks to the others.
+  void share(std::size_t count, const Task& task);
+
+  Recorder& recorder() { return recorder_; }
+
+ private:
+  void drain(const Task& task);
+  void work(CellRunner& runner, const Task& task);
+
+  const Observer* observer_;
+  Recorder recorder_;
+  std::list<CellRunner> runners_;
+  std::mutex mutex_;
+  std::deque<std::size_t> queue_;
+  std::vector<std::pair<const CellRunner*, std::string>> lost_;
+  std::exception_ptr fatal_;
+};
+
+}  // namespace ksweep

@@ -1,0 +1,282 @@
+#include "harness/sweep/tuner.h"
+
+#include <fmt/format.h>
+
+#include <ranges>
+
+#include "harness/core/ranges.h"
+#include "harness/journal/stages.h"
+#include "harness/sweep/runners.h"
+#include "harness/tuning/finalists.h"
+
+namespace ksweep {
+namespace {
+
+using namespace tuning;
+
+Settings settings_for(Settings settings, std::int64_t replicate) {
+  const auto share_of_budget = [&](double share) {
+    settings.budget = std::chrono::ceil<Nanos>(settings.budget * share);
+  };
+  if (replicate >= stage::confirmation) {
+    settings.compare = settings.tuning->over.at(0);
+    share_of_budget(0.4);
+    return settings;
+  }
+  settings.samples.reset();
+  settings.checks = replicate == stage::check;
+  share_of_budget(rounds.at(settings.checks ? rounds.size() - 1 : replicate).budget_share);
+  return settings;
+}
+
+class Tuner {
+ public:
+  Tuner(Results& results, const TuningTask& task, const std::vector<Pool*>& pools,
+        const Observer& observer)
+      : results_(&results),
+        task_(&task),
+        observer_(&observer),
+        pools_(std::min(pools.size(), std::max<std::size_t>(task.shapes.size(), 1))),
+        space_(results.header.plan),
+        runners_(results, pools, observer) {
+    const std::set<std::size_t> wanted{task.shapes.begin(), task.shapes.end()};
+    for (const Shape& shape : space_.shapes()) {
+      if (wanted.contains(shape.index)) shapes_.push_back(&shape);
+    }
+    standings_.resize(shapes_.size());
+    finalists_.resize(shapes_.size());
+  }
+
+  void run() {
+    // A finalist that fails in its confirmation gives way to the next.
+    do {
+      race_all();
+      select_finalists();
+    } while (!confirm_all());
+  }
+
+ private:
+  [[nodiscard]] const Settings& settings() const { return results_->header.plan.settings; }
+
+  /// False if any of them failed.
+  bool run_together(CellRunner& runner, const Shape& shape,
+                    const std::vector<Candidate>& candidates, std::int64_t replicate) {
+    const Nanos start = task_->now();
+    bool all_ok = true;
+    for (auto& [index, record] :
+         runner.run_once(map_each(candidates, [&](Candidate one) { return shape.index + one; }),
+                         settings_for(settings(), replicate), replicate)) {
+      if (candidates.size() == 1) record.wall = std::max(record.wall, task_->now() - start);
+      all_ok = all_ok && record.outcome == Outcome::ok;
+      runners_.recorder().commit(index, std::move(record));
+    }
+    return all_ok;
+  }
+
+  Race race(CellRunner& runner, std::size_t place, const std::vector<Candidate>& hints) {
+    const Shape& shape = *shapes_[place];
+    Race race{space_,
+              shape,
+              {[this, &shape](Candidate one) {
+                 return runners_.recorder().records_of(shape.index + one);
+               },
+               [this, &shape, &runner](Candidate one, std::int64_t round) {
+                 run_together(runner, shape, {one}, round);
+               }},
+              task_->time_each};
+    race.run(hints);
+    const std::scoped_lock lock{mutex_};
+    standings_[place] = race.standings();
+    return race;
+  }
+
+  [[nodiscard]] std::vector<Candidate> required_at(std::size_t place) const {
+    const auto found = task_->required.find(shapes_[place]->index);
+    return found == task_->required.end() ? std::vector<Candidate>{} : found->second;
+  }
+
+  /// The best few at each of the nearest shapes that have been raced.
+  std::vector<Candidate> hints_for(std::size_t place) {
+    const std::scoped_lock lock{mutex_};
+    std::multimap<double, std::size_t> raced;
+    for (std::size_t other = 0; task_->time_each && other < shapes_.size(); ++other) {
+      if (!standings_[other].empty())
+        raced.emplace(space_.distance(*shapes_[place], *shapes_[other]), other);
+    }
+    std::vector<Candidate> hints = required_at(place);
+    for (const auto& [distance, other] : raced | std::views::take(3)) {
+      for (const Standing& standing : standings_[other] | std::views::take(2))
+        hints.push_back(standing.candidate);
+    }
+    return hints;
+  }
+
+  void begin(const std::string& name, std::int64_t replicate,
+             const std::function<std::vector<Candidate>(std::size_t)>& candidates) {
+    Pass pass{.replicate = replicate, .stage = name};
+    if (replicate == 0 && task_->time_each)
+      pass.limit = *task_->time_each * shapes_.size() / pools_;
+    for (std::size_t place = 0; place < shapes_.size(); ++place) {
+      for (const Candidate candidate : candidates(place)) {
+        ++pass.cases;
+        if (const auto known =
+                runners_.recorder().find(shapes_[place]->index + candidate, replicate)) {
+          pass.counts.add(known->outcome);
+          ++pass.finished;
+        }
+      }
+    }
+    observer_->begin(pass);
+  }
+
+  void race_all() {
+    begin("race", 0, [this](std::size_t place) { return shapes_[place]->candidates; });
+    runners_.share(shapes_.size(), [this](CellRunner& runner, std::size_t place) {
+      race(runner, place, hints_for(place));
+    });
+  }
+
+  /// A tie can only go to the simpler table if what wins elsewhere is confirmed here too.
+  void select_finalists() {
+    std::vector<Candidate> popular = covering_candidates(standings_);
+    runners_.share(shapes_.size(),
+                   [&](CellRunner& runner, std::size_t place) { race(runner, place, popular); });
+    popular = covering_candidates(standings_);
+    const std::optional<Candidate> single =
+        task_->required.empty() ? best_single(standings_) : std::nullopt;
+    runners_.share(shapes_.size(), [&](CellRunner& runner, std::size_t place) {
+      Race own = race(runner, place, {});
+      std::vector<Candidate> required = required_at(place);
+      required.push_back(shapes_[place]->candidates[0]);
+      if (single) required.push_back(*single);
+      finalists_[place] = choose_finalists(own.standings(), popular, required,
+                                           [&own](Candidate one) { return own.may_win(one); });
+    });
+  }
+
+  /// False if any finalist failed.
+  bool confirm_replicate(std::int64_t number) {
+    const std::int64_t replicate = stage::confirmation + number;
+    begin(number < settings().replicates
+              ? fmt::format("confirmation {} of {}", number + 1, settings().replicates)
+              : fmt::format("confirmation {}, for the undecided", number + 1),
+          replicate, [this](std::size_t place) { return finalists_[place]; });
+    std::atomic all_ok = true;
+    runners_.share(shapes_.size(), [&](CellRunner& runner, std::size_t place) {
+      const Shape& shape = *shapes_[place];
+      const auto is_timed = [&](Candidate one) {
+        return runners_.recorder().find(shape.index + one, replicate).has_value();
+      };
+      if (!std::ranges::all_of(finalists_[place], is_timed) &&
+          !run_together(runner, shape, finalists_[place], replicate))
+        all_ok = false;
+    });
+    return all_ok;
+  }
+
+  /// It looks at so many replicates and no more, so that a resumed run decides as the first did.
+  void keep_undecided(std::int64_t replicates) {
+    results_->merge();
+    const Verdicts verdicts = judge(*results_, space_, replicates);
+    for (std::size_t i = 0; i < verdicts.shapes.size(); ++i) {
+      const auto place = std::ranges::find(shapes_, verdicts.shapes[i].shape);
+      if (place != shapes_.end())
+        finalists_[place - shapes_.begin()] = undecided(verdicts, i, settings().effect);
+    }
+  }
+
+  bool confirm_all() {
+    std::int64_t number = 0;
+    for (const std::int64_t look : looks(settings())) {
+      if (number > 0) keep_undecided(number);
+      for (; number < look; ++number) {
+        if (!confirm_replicate(number)) return false;
+      }
+    }
+    return true;
+  }
+
+  Results* results_;
+  const TuningTask* task_;
+  const Observer* observer_;
+  std::size_t pools_;  ///< That can be busy at once.
+  Space space_;
+  Runners runners_;
+  std::vector<const Shape*> shapes_;
+  std::mutex mutex_;  ///< Of the standings, which other shapes' races read.
+  AllStandings standings_;
+  std::vector<std::vector<Candidate>> finalists_;
+};
+
+Plan with_sizes(Plan plan, const std::set<std::int64_t>& sizes) {
+  Tuning& tuning = plan.settings.tuning.value();
+  std::vector<Dimension> axes = plan.grid.dimensions();
+  std::vector<Value>& values = std::ranges::find(axes, tuning.refine, &Dimension::name)->values;
+  for (const Value size : sizes) {
+    if (contains(values, size)) continue;
+    values.push_back(size);
+    tuning.added_sizes.push_back(size);
+  }
+  std::ranges::sort(values);
+  plan.grid =
+      Grid{std::move(axes), plan.grid.constraints(), plan.grid.exclusions(), plan.grid.draws()};
+  return plan;
+}
+
+}  // namespace
+
+void run_tuning(Results& results, const TuningTask& task, const std::vector<Pool*>& pools,
+                const Observer& observer) {
+  Tuner{results, task, pools, observer}.run();
+  results.merge();
+}
+
+Case line_through(const Plan& plan, std::size_t index) {
+  const Tuning& tuning = plan.settings.tuning.value();
+  Case point = without(plan.grid.at(index), tuning.refine);
+  std::erase_if(point, [&](const auto& axis) { return contains(tuning.over, axis.first); });
+  return point;
+}
+
+std::optional<std::pair<Plan, TuningTask>> next_refinement(const Results& results,
+                                                           const std::set<Case>& lines) {
+  const Space space{results.header.plan};
+  const Tuning& tuning = results.header.plan.settings.tuning.value();
+  const Verdicts verdicts = judge(results, space);
+  std::set<std::int64_t> sizes;
+  std::map<Case, std::vector<Candidate>>
+      wanted;  // Each new shape's first case, in the old numbers.
+  for (const Crossover& crossover : verdicts.crossovers) {
+    if (!lines.contains(
+            line_through(results.header.plan, verdicts.shapes[crossover.below].shape->index)))
+      continue;
+    for (const auto& [low, high] : crossover.gaps) {
+      const std::int64_t size =
+          size_between(size_along(space, verdicts.shapes[low], tuning.refine),
+                       size_along(space, verdicts.shapes[high], tuning.refine), tuning.resolution)
+              .value_or(0);
+      Case point = space.grid().at(verdicts.shapes[low].shape->index);
+      std::ranges::find(point, tuning.refine, &Case::value_type::first)->second = size;
+      // It has been tried, and has no winner.
+      if (const auto index = space.grid().index_of(point);
+          index && results.begun_shapes.contains(*index))
+        continue;
+      sizes.insert(size);
+      append(wanted[point],
+             {crossover.first, crossover.second, verdicts.best_single.value_or(crossover.first)});
+    }
+  }
+  if (wanted.empty()) return std::nullopt;
+  Plan plan = with_sizes(results.header.plan, sizes);
+  TuningTask task;
+  for (const auto& [point, candidates] : wanted) {
+    const std::size_t shape = task.shapes.emplace_back(plan.grid.index_of(point).value());
+    for (const Candidate candidate : candidates) {
+      const std::size_t index = plan.grid.index_of(space.grid().at(candidate)).value();
+      task.required[shape].push_back(index - plan.grid.first_along(tuning.over, index));
+    }
+  }
+  return std::pair{std::move(plan), std::move(task)};
+}
+
+}  // namespace ksweep

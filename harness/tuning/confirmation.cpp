@@ -1,0 +1,104 @@
+#include "harness/tuning/confirmation.h"
+
+#include <cmath>
+
+#include "harness/core/ranges.h"
+#include "harness/journal/replicates.h"
+#include "harness/journal/stages.h"
+
+namespace ksweep::tuning {
+namespace {
+
+constexpr double family_alpha = 0.05;
+
+using Replicates = std::map<std::int64_t, const Record*>;
+
+/// Those that never failed, and are checked or have no check.
+std::map<Candidate, Replicates> finalists_of(const Results& results, const Shape& shape,
+                                             std::int64_t most) {
+  std::map<Candidate, Replicates> found;
+  for (const Candidate candidate : shape.candidates) {
+    Replicates own;
+    bool is_sound = true;
+    for (const Record* const record : results.replicates_of(shape.index + candidate)) {
+      const bool counts = record->replicate >= stage::confirmation &&
+                          record->replicate < stage::confirmation + most;
+      if (counts) own[record->replicate] = record;
+      is_sound = is_sound && valid_timing(*record) != nullptr &&
+                 (record->replicate != stage::check || record->checked || has_no_check(*record));
+    }
+    if (is_sound && std::ssize(own) >= results.header.plan.settings.replicates)
+      found[candidate] = std::move(own);
+  }
+  return found;
+}
+
+Estimate estimate_of(const Replicates& first, const Replicates& second) {
+  std::vector<double> logs;
+  for (const auto& [replicate, record] : first) {
+    if (second.contains(replicate))
+      logs.push_back(log_ratio(*record->timing, *second.at(replicate)->timing, true));
+  }
+  return paired(logs);
+}
+
+}  // namespace
+
+double Confirmed::regret(Candidate candidate) const {
+  double worst = 1;
+  for (const auto& [other, record] : finalists)
+    worst = std::fmax(worst, ratios.at({other, candidate}).value);
+  return worst - 1;
+}
+
+Candidate Confirmed::fastest() const {
+  return std::ranges::min(keys_of(finalists), {}, [this](Candidate one) { return regret(one); });
+}
+
+std::vector<Confirmed> confirm(const Results& results, const Space& space,
+                               std::int64_t replicates) {
+  const Settings& settings = results.header.plan.settings;
+  std::vector<Confirmed> shapes;
+  std::vector<Estimate> family;
+  std::vector<std::tuple<std::size_t, Candidate, Candidate>> members;
+  for (const Shape& shape : space.shapes()) {
+    if (!results.begun_shapes.contains(shape.index) &&
+        results.at(shape.index + shape.candidates[0]).outcome == Outcome::skipped)
+      continue;
+    Confirmed& own = shapes.emplace_back(Confirmed{&shape});
+    const std::map<Candidate, Replicates> finalists = finalists_of(results, shape, replicates);
+    for (const auto& [candidate, records] : finalists) {
+      own.finalists[candidate] =
+          merge_replicates(map_each(records, [](auto& one) { return one.second; }));
+      own.ratios[{candidate, candidate}] = {1, 1, 1};
+      for (auto other = finalists.upper_bound(candidate); other != finalists.end(); ++other) {
+        family.push_back(estimate_of(records, other->second));
+        members.emplace_back(shapes.size() - 1, candidate, other->first);
+      }
+    }
+  }
+  // Every two finalists are a test, and each look at the verdicts a chance to stop on a false one.
+  const double alpha =
+      family.empty()
+          ? 0
+          : corrected_alpha(family, family_alpha / static_cast<double>(looks(settings).size()));
+  for (std::size_t i = 0; i < family.size(); ++i) {
+    const auto& [place, first, second] = members[i];
+    const Ratio ratio = shapes[place].ratios[{first, second}] = interval(family[i], alpha);
+    shapes[place].ratios[{second, first}] = {1 / ratio.value, 1 / ratio.high, 1 / ratio.low,
+                                             ratio.replicates};
+  }
+  for (Confirmed& shape : shapes) {
+    shape.tied = keys_of(shape.finalists);
+    std::erase_if(shape.tied, [&](Candidate one) {
+      return one != shape.fastest() &&
+             std::ranges::any_of(keys_of(shape.finalists), [&](Candidate other) {
+               return compare::judge(shape.ratios.at({other, one}), settings.effect) ==
+                      compare::Verdict::slower;
+             });
+    });
+  }
+  return shapes;
+}
+
+}  // namespace ksweep::tuning

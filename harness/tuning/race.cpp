@@ -1,0 +1,163 @@
+#include "harness/tuning/race.h"
+
+#include <set>
+
+#include "harness/core/ranges.h"
+#include "harness/expression/distributions.h"
+#include "harness/journal/stages.h"
+
+namespace ksweep::tuning {
+namespace {
+
+/// The first looks may take this share of a shape's time, and the later rounds the rest.
+constexpr double search_share = 0.6;
+/// Three in four of the first looks go to the neighbours of so many of the best.
+constexpr std::size_t explored = 6;
+
+}  // namespace
+
+Race::Race(const Space& space, const Shape& shape, Trials trials, std::optional<Nanos> time)
+    : space_(&space), shape_(&shape), trials_(std::move(trials)), time_(time) {}
+
+void Race::load(Candidate candidate) {
+  const std::vector<Record> records = trials_.known(candidate);
+  if (records.empty()) return;
+  Entrant& entrant = entrants_[candidate];
+  for (const Record& record : records) {
+    Nanos& cost = costs_[{record.replicate, candidate}];
+    stage_costs_[record.replicate] += record.wall - std::exchange(cost, record.wall);
+    is_confirmed_ = is_confirmed_ || record.replicate >= stage::confirmation;
+    const Measurement* const timing = valid_timing(record);
+    if (timing == nullptr) {
+      entrant.is_dropped = true;
+    } else if (record.replicate < stage::check) {
+      entrant.times_ns[record.replicate] = timing->median_ns;
+    } else if (record.replicate == stage::check) {
+      entrant.is_checked = true;
+      any_has_check_ = any_has_check_ || !has_no_check(record);
+      entrant.lacks_check = has_no_check(record);
+      entrant.is_dropped = entrant.is_dropped || (!record.checked && !entrant.lacks_check);
+      if (timing->one_by_one && records[0].timing && !records[0].timing->one_by_one)
+        entrant.retimed_ns = timing->median_ns;
+    }
+  }
+}
+
+void Race::look(Candidate candidate, std::int64_t round) {
+  if (const auto known = entrants_.find(candidate);
+      known != entrants_.end() &&
+      (known->second.is_dropped || known->second.times_ns.contains(round)))
+    return;
+  trials_.run(candidate, round);
+  load(candidate);
+}
+
+bool Race::is_out(Candidate candidate) const {
+  const Entrant& entrant = entrants_.at(candidate);
+  return entrant.is_dropped || (entrant.lacks_check && any_has_check_);
+}
+
+bool Race::may_win(Candidate candidate) {
+  if (!entrants_.contains(candidate)) return false;
+  if (!is_out(candidate) && !entrants_.at(candidate).is_checked) {
+    trials_.run(candidate, stage::check);
+    load(candidate);
+  }
+  return !is_out(candidate);
+}
+
+double Race::best_time(Candidate candidate, std::int64_t last_round) const {
+  const Entrant& entrant = entrants_.at(candidate);
+  double best = INFINITY;
+  for (const auto& [round, time] : entrant.times_ns)
+    best = round <= last_round ? std::min(best, time) : best;
+  return entrant.retimed_ns.value_or(best);
+}
+
+bool Race::is_spent(std::int64_t last_round, double share) const {
+  Nanos spent{};
+  for (const auto& [own, cost] : stage_costs_)
+    spent += own <= last_round || (own == stage::check && last_round == 0) ? cost : Nanos{};
+  return time_ && spent >= *time_ * share;
+}
+
+void Race::rank(std::vector<Candidate>& field, std::int64_t last_round) {
+  const auto key = [&](Candidate one) { return std::pair{best_time(one, last_round), one}; };
+  // A wrong kernel is often the fastest, and must not set the pace for the others.
+  while (true) {
+    std::erase_if(field, [this](Candidate one) { return is_out(one); });
+    std::ranges::sort(field, {}, key);
+    if (field.empty() || entrants_.at(field[0]).is_checked) return;
+    for (const Candidate leader : field) {
+      if (may_win(leader)) break;
+    }
+  }
+}
+
+void Race::search(const std::vector<Candidate>& hints) {
+  const std::vector<Candidate>& all = shape_->candidates;
+  const auto is_untried = [&](Candidate one) {
+    return std::ranges::binary_search(all, one) &&
+           (!entrants_.contains(one) || (!is_out(one) && !entrants_.at(one).times_ns.contains(0)));
+  };
+  look(all[0], 0);
+  for (const Candidate hint : hints) {
+    if (!is_confirmed_ && is_untried(hint)) look(hint, 0);
+  }
+  std::vector<Candidate> best = keys_of(entrants_);
+  const std::vector<std::int64_t> shuffled = Random{shape_->index}.permutation(all.size());
+  auto random = shuffled.begin();
+  for (std::size_t step = 0;; ++step) {
+    if (time_) rank(best, 0);
+    best.resize(std::min(best.size(), explored));
+    while (random != shuffled.end() && !is_untried(all[*random])) ++random;
+    if (random == shuffled.end() || is_spent(0, search_share)) return;
+    std::vector<Candidate> near;
+    for (std::size_t i = 0; time_ && step % 4 != 3 && near.empty() && i < best.size(); ++i)
+      std::ranges::copy_if(space_->neighbours(best[i]), std::back_inserter(near), is_untried);
+    best.push_back(near.empty() ? all[*random] : near[0]);
+    look(best.back(), 0);
+  }
+}
+
+void Race::check_each_impl() {
+  std::set<Value> impls;
+  for (const Candidate candidate : keys_of(entrants_)) {
+    const Case point = space_->grid().at(shape_->index + candidate);
+    const Value* const impl = find_value(point, "impl");
+    if (!is_out(candidate) && impls.insert(impl == nullptr ? Value{} : *impl).second)
+      may_win(candidate);
+  }
+}
+
+void Race::run(const std::vector<Candidate>& hints) {
+  for (const Candidate candidate : shape_->candidates) load(candidate);
+  search(hints);
+  check_each_impl();
+  // A failure changes who enters each round, so the rounds are gone through until there is none.
+  for (std::size_t before = 0; std::exchange(before, costs_.size()) != costs_.size();) {
+    std::vector<Candidate> field = keys_of(entrants_);
+    rank(field, 0);
+    standings_.clear();
+    std::int64_t last = 0;
+    const auto retire = [&](std::size_t kept) {
+      for (; field.size() > kept; field.pop_back())
+        standings_.push_back({field.back(), best_time(field.back(), last)});
+    };
+    for (; last + 1 < std::ssize(rounds) && field.size() > 1 && !is_spent(last, 1);) {
+      const Round& round = rounds.at(last + 1);
+      const double slowest = round.within * best_time(field[0], last);
+      const auto near = std::ranges::count_if(
+          field, [&](Candidate one) { return best_time(one, last) <= slowest; });
+      retire(std::clamp<std::size_t>(near, 2, round.most));
+      ++last;
+      for (const std::int64_t place : Random{shape_->index + last}.permutation(field.size()))
+        look(field[place], last);
+      rank(field, last);
+    }
+    retire(0);
+    std::ranges::reverse(standings_);
+  }
+}
+
+}  // namespace ksweep::tuning

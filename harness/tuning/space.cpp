@@ -1,0 +1,72 @@
+#include "harness/tuning/space.h"
+
+#include <cmath>
+
+#include "harness/core/ranges.h"
+#include "harness/core/record.h"
+
+namespace ksweep::tuning {
+
+double number_in(const Value& value) {
+  if (const auto* const whole = std::get_if<std::int64_t>(&value))
+    return static_cast<double>(*whole);
+  const auto* const real = std::get_if<double>(&value);
+  return real == nullptr ? not_a_number : *real;
+}
+
+Space::Space(const Plan& plan) : grid_(&plan.grid), over_(plan.settings.tuning.value().over) {
+  for (Cell& cell : group_along(*grid_, over_, grid_->smallest_first())) {
+    const std::size_t index = grid_->first_along(over_, cell[0]);
+    std::ranges::sort(cell);
+    for (std::size_t& candidate : cell) candidate -= index;
+    shapes_.push_back({index, std::move(cell)});
+  }
+}
+
+Case Space::sizes_of(const Shape& shape) const {
+  Case point = grid_->at(shape.index);
+  std::erase_if(point, [this](const auto& axis) { return contains(over_, axis.first); });
+  return grid_->expand(std::move(point));
+}
+
+Case Space::values_of(Candidate candidate) const {
+  const Case point = grid_->at(candidate);
+  const std::vector<std::string> foreign = grid_->foreign_axes(point);
+  Case values;
+  for (const std::string& name : over_) {
+    if (!contains(foreign, name) || !contains(over_, "impl"))
+      values.emplace_back(name, *find_value(point, name));
+  }
+  return grid_->expand(std::move(values));
+}
+
+std::vector<Candidate> Space::neighbours(Candidate candidate) const {
+  std::vector<Candidate> found;
+  std::size_t stride = grid_->size();
+  for (const Dimension& axis : grid_->dimensions()) {
+    const std::size_t count = axis.values.size();
+    stride /= count;
+    if (!contains(over_, axis.name)) continue;
+    const std::size_t own = candidate / stride % count;
+    const std::size_t reach = std::isnan(number_in(axis.values[0])) ? 16 : 1;
+    for (std::size_t i = own - std::min(own, reach); i < std::min(count, own + reach + 1); ++i) {
+      if (i != own) found.push_back(grid_->stand_in(candidate - (own * stride) + (i * stride)));
+    }
+  }
+  return found;
+}
+
+double Space::distance(const Shape& one, const Shape& other) const {
+  const Case first = sizes_of(one);
+  const Case second = sizes_of(other);
+  double sum = 0;
+  for (std::size_t i = 0; i < first.size(); ++i) {
+    if (first[i] == second[i] || first[i].first == grid_->draws().axis) continue;
+    const double apart =
+        std::abs(std::log(number_in(first[i].second) / number_in(second[i].second)));
+    sum += std::isfinite(apart) ? apart : 10;
+  }
+  return sum;
+}
+
+}  // namespace ksweep::tuning

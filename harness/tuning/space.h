@@ -1,0 +1,45 @@
+#pragma once
+
+#include "harness/cases/cells.h"
+
+/// Tuning's decisions, as functions of plain values. docs/tuning.md gives the rules.
+namespace ksweep::tuning {
+
+/// A value for each axis of --over. It is numbered as its case at the grid's first shape, so a
+/// case's index is its shape's plus its candidate's.
+using Candidate = std::size_t;
+
+/// A value for each other axis.
+struct Shape {
+  std::size_t index = 0;
+  std::vector<Candidate> candidates;  ///< Those that run, in order. The first is the baseline.
+};
+
+/// A tuned plan's grid, as shapes and candidates.
+class Space {
+ public:
+  explicit Space(const Plan& plan);
+
+  [[nodiscard]] const Grid& grid() const { return *grid_; }
+  /// Those at which any case runs, smallest first.
+  [[nodiscard]] const std::vector<Shape>& shapes() const { return shapes_; }
+
+  /// Both have their drawn or listed parameters. A candidate lacks those of other impls.
+  [[nodiscard]] Case sizes_of(const Shape& shape) const;
+  [[nodiscard]] Case values_of(Candidate candidate) const;
+
+  /// Those that differ from it by one step along one axis, or by any value of an axis of text.
+  [[nodiscard]] std::vector<Candidate> neighbours(Candidate candidate) const;
+  /// The sum of the log ratios of their sizes, and 10 for each other difference.
+  [[nodiscard]] double distance(const Shape& one, const Shape& other) const;
+
+ private:
+  const Grid* grid_;
+  std::vector<std::string> over_;
+  std::vector<Shape> shapes_;
+};
+
+/// NaN unless it is a number.
+double number_in(const Value& value);
+
+}  // namespace ksweep::tuning

@@ -1,0 +1,195 @@
+#include "harness/tuning/tables.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "harness/compare/pairs.h"
+#include "harness/compare/tables.h"
+#include "harness/core/ranges.h"
+#include "harness/core/text.h"
+#include "harness/journal/stages.h"
+#include "harness/report/report.h"
+#include "harness/report/weights.h"
+
+namespace ksweep::tuning {
+namespace {
+
+using enum Table::Align;
+
+class Writer {
+ public:
+  explicit Writer(const Results& results)
+      : results_(&results),
+        settings_(&results.header.plan.settings),
+        space_(results.header.plan),
+        verdicts_(judge(results, space_)) {}
+
+  /// One example of each way to fail.
+  [[nodiscard]] Table dropped() const {
+    Table table{.columns = {{"dropped"}, {"cases", right}, {"such as"}, {"because"}}};
+    std::map<std::string, std::pair<std::size_t, const Record*>> kinds;
+    for (const auto& [index, record] : results_->records) {
+      const bool failed_check = record.outcome == Outcome::ok && record.replicate == stage::check &&
+                                !record.checked && !has_no_check(record);
+      if (record.outcome == Outcome::ok && !failed_check) continue;
+      ++kinds.try_emplace(failed_check ? "unchecked" : to_text(record.outcome), 0, &record)
+            .first->second.first;
+    }
+    for (const auto& [kind, found] : kinds) {
+      const auto& [count, record] = found;
+      table.rows.push_back({{kind, with_commas(count), label(to_text(varying(record->point)), 80),
+                             first_line(record->evidence, 160)},
+                            is_fault(record->outcome) ? Table::Tone::fault : Table::Tone::warning});
+    }
+    return table;
+  }
+
+  [[nodiscard]] Table winners() const {
+    const Header& header = results_->header;
+    Table table{.heading = {fmt::format("{} {}, {}{}", header.plan.scenario,
+                                        describe_device(header.provenance), describe_torch(header),
+                                        describe_caches(header))},
+                .footer = footer()};
+    Case fixed = space_.grid().at(0);
+    std::erase_if(
+        fixed, [&](const auto& axis) { return space_.grid().find(axis.first)->values.size() > 1; });
+    if (!fixed.empty()) table.heading.push_back(label(to_text(fixed), 200));
+    std::vector<std::string> names = keys_of(varying(space_.sizes_of(space_.shapes().at(0))));
+    for (const std::string& name : settings_->tuning->over) {
+      names.push_back(name);
+      if (name == space_.grid().draws().axis) append(names, space_.grid().draws().columns);
+    }
+    for (const std::string& name : names) table.columns.push_back({name, right});
+    append(table.columns,
+           {{"time", right}, {"over baseline"}, {"over best single"}, {"tied with"}, {"note"}});
+    for (std::size_t i = 0; i < verdicts_.shapes.size(); ++i) table.rows.push_back(row(i, names));
+    return table;
+  }
+
+ private:
+  [[nodiscard]] Case varying(Case point) const {
+    const std::vector<std::string> hidden = hidden_columns(results_->header.plan);
+    const std::vector<std::string> foreign = space_.grid().foreign_axes(point);
+    std::erase_if(point, [&](const auto& entry) {
+      const Dimension* const axis = space_.grid().find(entry.first);
+      return axis == nullptr ? contains(hidden, entry.first)
+                             : axis->values.size() == 1 || contains(foreign, entry.first);
+    });
+    return point;
+  }
+
+  [[nodiscard]] std::string name_of(Candidate candidate) const {
+    return label(to_text(space_.values_of(candidate)), 100);
+  }
+
+  [[nodiscard]] std::string gain_text(std::size_t shape, std::optional<Candidate> other) const {
+    const Ratio ratio = gain_over(verdicts_, shape, other);
+    if (std::isnan(ratio.value)) return "";
+    if (other == verdicts_.winners[shape]) return "-";
+    return is_gain(ratio, settings_->effect) ? compare::ratio_text(ratio) : "tied";
+  }
+
+  [[nodiscard]] std::string why_no_winner(const Shape& shape) const {
+    const bool is_open = std::ranges::any_of(shape.candidates, [&](Candidate one) {
+      const Record record = results_->at(shape.index + one);
+      return record.outcome == Outcome::pending ||
+             (record.outcome == Outcome::ok &&
+              (record.checked || record.replicate != stage::check || has_no_check(record)));
+    });
+    return is_open ? "no winner is confirmed yet" : "no candidate both ran and passed its check";
+  }
+
+  [[nodiscard]] Table::Row row(std::size_t place, const std::vector<std::string>& names) const {
+    const Confirmed& shape = verdicts_.shapes[place];
+    const std::optional<Candidate>& winner = verdicts_.winners[place];
+    Case point = space_.sizes_of(*shape.shape);
+    if (winner) append(point, space_.values_of(*winner));
+    Table::Row row{
+        map_each(names, [&](const auto& name) { return compare::value_text(point, name); })};
+    if (!winner) {
+      append(row.cells, {"", "", "", "", why_no_winner(*shape.shape)});
+      row.tone = Table::Tone::warning;
+      return row;
+    }
+    std::vector<std::string> tied;
+    for (const Candidate other : shape.tied) {
+      const auto values =
+          map_each(space_.values_of(other), [](const auto& one) { return to_text(one.second); });
+      if (other != *winner) tied.push_back(join(values, ","));
+    }
+    const Record& record = shape.finalists.at(*winner);
+    std::vector<std::string> notes = doubts_of(record);
+    if (const double regret = shape.regret(*winner); regret >= settings_->effect)
+      notes.push_back("a tied one read " + share_text(regret) + " faster");
+    if (!shape.finalists.contains(shape.shape->candidates[0]))
+      notes.emplace_back("the baseline was dropped");
+    append(row.cells, {time_or_outcome(record), gain_text(place, shape.shape->candidates[0]),
+                       gain_text(place, verdicts_.best_single), first_line(join(tied, "; "), 60),
+                       join(notes, ", ")});
+    return row;
+  }
+
+  [[nodiscard]] std::string describe(const Crossover& crossover) const {
+    const std::string& axis = settings_->tuning->refine;
+    const Confirmed& below = verdicts_.shapes[crossover.below];
+    const Case others = without(varying(space_.sizes_of(*below.shape)), axis);
+    return fmt::format("{} gives way to {} between {}={} and {}{}, at about {:.0f}{}.",
+                       name_of(crossover.first), name_of(crossover.second), axis,
+                       size_along(space_, below, axis),
+                       size_along(space_, verdicts_.shapes[crossover.above], axis),
+                       others.empty() ? "" : " for " + label(to_text(others), 80), crossover.at,
+                       crossover.gaps.empty() ? "" : "; that is not refined to the end");
+  }
+
+  [[nodiscard]] std::vector<std::string> footer() const {
+    std::size_t cases = 0;
+    bool has_check = false;
+    for (const Confirmed& shape : verdicts_.shapes) {
+      cases += shape.shape->candidates.size();
+      for (const auto& [candidate, record] : shape.finalists)
+        has_check = has_check || !has_no_check(record);
+    }
+    std::vector lines{fmt::format("{} of {} were tried at {}. The baseline is {}.",
+                                  with_commas(results_->records.size()), counted(cases, "case"),
+                                  counted(verdicts_.shapes.size(), "shape"),
+                                  name_of(space_.shapes().at(0).candidates[0]))};
+    if (verdicts_.rules.empty()) return lines;
+    if (const double gain = mean_gain(verdicts_, verdicts_.best_single, settings_->effect);
+        gain > 1) {
+      lines.push_back(fmt::format(
+          "The best single configuration is {}. The table's {} are {} as fast, in geometric mean.",
+          name_of(verdicts_.best_single.value_or(0)), counted(verdicts_.rules.size(), "rule"),
+          factor_text(gain)));
+    } else if (verdicts_.rules.size() == 1) {
+      lines.push_back(fmt::format("One configuration is as good as any at every shape: {}.",
+                                  name_of(verdicts_.rules[0].candidate)));
+    }
+    for (const Crossover& crossover : verdicts_.crossovers) lines.push_back(describe(crossover));
+    if (!has_check)
+      lines.emplace_back(
+          "The scenario has no check, so the winners' answers are not shown to be right.");
+    append(lines, caveats(results_->header));
+    lines.push_back(
+        fmt::format("Times and gains are from the confirmation alone, with 95% intervals. Under "
+                    "{:g}% counts as tied, and a tie goes to the simpler table.",
+                    100 * settings_->effect));
+    return lines;
+  }
+
+  const Results* results_;
+  const Settings* settings_;
+  Space space_;
+  Verdicts verdicts_;
+};
+
+}  // namespace
+
+std::vector<Table> make_tables(const Results& results) {
+  const Writer writer{results};
+  std::vector tables{writer.dropped(), writer.winners()};
+  if (tables[0].rows.empty()) tables.erase(tables.begin());
+  return tables;
+}
+
+}  // namespace ksweep::tuning

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "harness/tuning/confirmation.h"
+#include "harness/tuning/rules.h"
+
+namespace ksweep::tuning {
+
+/// Where the winner changes along the refined size, with every other axis fixed.
+struct Crossover {
+  std::size_t below =
+      0;  ///< Among the shapes: the last at which the first winner is clearly better,
+  std::size_t above = 0;  ///< and the first at which the second is.
+  Candidate first = 0;
+  Candidate second = 0;
+  double at = 0;  ///< The size at which their times meet, by interpolation.
+  /// Shapes between which a size is still to be tried.
+  std::vector<std::pair<std::size_t, std::size_t>> gaps;
+};
+
+/// All that a tuned run has shown.
+struct Verdicts {
+  std::vector<Confirmed> shapes;
+  std::vector<Rule> rules;
+  std::vector<std::optional<Candidate>> winners;  ///< For each shape, what the rules give it.
+  /// Of the finalists of every shape, the one with the least regret.
+  std::optional<Candidate> best_single;
+  std::vector<Crossover> crossovers;
+};
+
+Verdicts judge(const Results& results, const Space& space, std::int64_t replicates = 1'000'000);
+
+/// The finalists of a shape that more replicates could tell apart, to some purpose.
+std::vector<Candidate> undecided(const Verdicts& verdicts, std::size_t shape, double effect);
+
+/// That candidate's time over the winner's. It has no value if the candidate is no finalist there.
+Ratio gain_over(const Verdicts& verdicts, std::size_t shape, std::optional<Candidate> other);
+bool is_gain(const Ratio& ratio, double effect);
+/// The geometric mean of those over the shapes, in which a tie counts as 1. NaN without a
+/// candidate.
+double mean_gain(const Verdicts& verdicts, std::optional<Candidate> other, double effect);
+
+/// Midway on a logarithmic scale. Empty if they are within the resolution, or are neighbours.
+std::optional<std::int64_t> size_between(std::int64_t low, std::int64_t high, double resolution);
+std::int64_t size_along(const Space& space, const Confirmed& shape, const std::string& axis);
+
+}  // namespace ksweep::tuning
