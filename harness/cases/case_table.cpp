@@ -84,12 +84,32 @@ std::string with_tabs_for_gaps(std::string_view text) {
   return tabbed.append(text);
 }
 
+/// pandas prints the name of an index on a line of its own, under the header.
+void adopt_index_name(CaseTable& table) {
+  const auto next = table.rows.begin() + static_cast<std::ptrdiff_t>(table.header) + 1;
+  if (next == table.rows.end() || next->cells.size() != 1 || next->is_comment) return;
+  table.rows[table.header].cells[0] = next->cells[0];
+  table.rows.erase(next);
+}
+
+/// Less the "[2 rows x 5 columns]" that pandas may print last.
+std::string without_dimensions(std::string text, const std::string& name) {
+  const std::size_t last = text.rfind("\n[");
+  if (last == std::string::npos || !trim(text).ends_with(" columns]")) return text;
+  if (text.find(" ...") != std::string::npos)
+    throw InputError(
+        "{} is a DataFrame that pandas cut short with '...'; save it with to_csv or to_string",
+        name);
+  return text.erase(last);
+}
+
 /// Where a table is merely aligned to the right, only some of its rows start with a gap.
-bool is_indexed(const CaseTable& table) {
-  return table.titles()[0].empty() &&
-         std::ranges::all_of(table.rows | std::views::drop(table.header + 1), [&](const auto& row) {
-           return row.is_comment || row.cells.size() == table.titles().size();
-         });
+bool is_indexed(CaseTable& table) {
+  if (!table.titles()[0].empty()) return false;
+  adopt_index_name(table);
+  return std::ranges::all_of(table.rows | std::views::drop(table.header + 1), [&](const auto& row) {
+    return row.is_comment || row.cells.size() == table.titles().size();
+  });
 }
 
 /// The header is the row that names most axes, under the delimiter that lets it.
@@ -111,7 +131,9 @@ CaseTable find_delimited(const std::string& text, const ScenarioInfo& scenario) 
         score = own;
       }
     }
-    if (score <= best_score || (wide && !is_indexed(table))) continue;
+    if (score == 0 || (wide && !is_indexed(table))) continue;
+    if (wide) score = score_as_header(table.rows, table.header, scenario);
+    if (score <= best_score) continue;
     best = std::move(table);
     best_score = score;
   }
@@ -167,7 +189,7 @@ CaseTable find_case_table(std::string_view bytes, const std::string& name,
                           const ScenarioInfo& scenario) {
   if (bytes.starts_with("PK\x03\x04")) throw InputError(name + " is a workbook; save it as CSV");
   refuse_if_far_too_large(bytes, name);
-  const std::string text = normalise_text(bytes, name);
+  const std::string text = without_dimensions(normalise_text(bytes, name), name);
   CaseTable table =
       trim(text).starts_with('{') ? read_json_lines(text, name) : find_delimited(text, scenario);
   if (table.rows.empty() || axes_named(table.titles(), scenario) == 0) {

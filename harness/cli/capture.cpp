@@ -67,8 +67,8 @@ int capture(const RunOptions& options) {
   const Provenance& facts = worker.ready().provenance;
   replace_file(options.output,
                to_ops_file(list, fmt::format("The operators of {} with {}, on {} in PyTorch {}.",
-                                             plan.scenario, to_text(without(point, "threads")),
-                                             fact(facts, "device"), fact(facts, "torch"))));
+                                             plan.scenario, to_text(point), fact(facts, "device"),
+                                             fact(facts, "torch"))));
   tell(fmt::format("Saved {}, {} of them distinct, in {}", counted(calls, "call"),
                    with_commas(list.calls().size()), options.output));
   return 0;

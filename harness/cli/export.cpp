@@ -8,11 +8,29 @@
 #include "harness/core/text.h"
 #include "harness/export/dispatch.h"
 #include "harness/export/exports.h"
+#include "harness/journal/sources.h"
 
 namespace ksweep::cli {
 namespace {
 
 using Encoder = std::function<std::string(const Results&)>;
+
+/// What a dispatch table may seem to show, and does not.
+void warn_of_gaps(const Json& dispatch, const Results& results) {
+  if (const auto open = std::ranges::count_if(
+          dispatch["shapes"], [](const Json& one) { return one["winner"].is_null(); });
+      open > 0)
+    tell(fmt::format("warning: there is no winner at {}, for which the rules answer all the same",
+                     counted(open, "shape")));
+  if (dispatch["tried"] < dispatch["cases"])
+    tell(fmt::format("warning: {} of {} cases were tried, so a better configuration may exist",
+                     dump(dispatch["tried"]), dump(dispatch["cases"])));
+  for (const Source& source : keys_of(results.sources)) {
+    if (source.kind != Source::Kind::text || source.generated) continue;
+    if (const std::string now = digest_of_file(source.path); !now.empty() && now != source.digest)
+      tell(fmt::format("warning: {} has changed since it was tuned and checked", source.path));
+  }
+}
 
 Encoder dispatch_encoder(const std::string& extension, const ExportOptions& options) {
   if (const std::vector<std::string> known{".json", ".py", ".h", ".hpp", ".cuh"};
@@ -25,11 +43,7 @@ Encoder dispatch_encoder(const std::string& extension, const ExportOptions& opti
     const Json dispatch = to_dispatch(results);
     if (dispatch["rules"].empty())
       throw InputError("{} has no winner at any shape; `ksweep show` says why", options.directory);
-    if (const auto open = std::ranges::count_if(
-            dispatch["shapes"], [](const Json& one) { return one["winner"].is_null(); });
-        open > 0)
-      tell(fmt::format("warning: there is no winner at {}, for which the rules answer all the same",
-                       counted(open, "shape")));
+    warn_of_gaps(dispatch, results);
     if (extension == ".json")
       return dispatch.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
     return extension == ".py"

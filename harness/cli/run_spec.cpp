@@ -91,11 +91,13 @@ void require_tunable(const Grid& grid, const Tuning& tuning) {
   const auto is_size = [](const Value& value) {
     return std::holds_alternative<std::int64_t>(value) && value >= Value{1};
   };
-  if (contains(tuning.over, axis->name) || axis->name == grid.draws().axis ||
-      axis->values.size() < 2 || !std::ranges::all_of(axis->values, is_size)) {
+  if (contains(tuning.over, axis->name))
+    throw InputError("--refine {} is in --over too; name a size that is not tuned", axis->name);
+  if (axis->name == grid.draws().axis || axis->values.size() < 2 ||
+      !std::ranges::all_of(axis->values, is_size)) {
     throw InputError(
-        "--refine {0} needs an axis outside --over with two or more whole numbers from 1 up, and "
-        "{0} has {1}; give one like -a {0}=1,65536",
+        "--refine {0} needs an axis with two or more whole numbers from 1 up, and {0} has {1}; "
+        "name a size, with values like 1,65536",
         axis->name, abbreviate(axis->values));
   }
 }
@@ -177,8 +179,11 @@ PlannedRun plan_run(Spec spec, const Interrupts& interrupts) {
   ScenarioInfo scenario = load_scenario(spec, interrupts, &describer);
   extend_impl_axis(spec, scenario);
   PlanningWatch watch{interrupts, spec.draws.value_or(0)};
-  if (spec.definition.kind() == Definition::Kind::recording)
-    spec.recorded = to_cases(read_recording(spec.definition.what), spec.axes);
+  if (spec.definition.kind() == Definition::Kind::recording) {
+    const CallList list = read_recording(spec.definition.what);
+    warn_of_idle_functions(spec.definition, map_each(list.calls(), &ListedCall::op));
+    spec.recorded = to_cases(list, spec.axes);
+  }
   Plan plan = make_plan(spec, scenario, watch.drawn);
   std::vector<Call> calls = JobMaker{plan}.one_call_of_each();
   return {.plan = std::move(plan), .calls = std::move(calls), .describer = std::move(describer)};

@@ -372,8 +372,22 @@ Comparison across_runs(const Results& before, const Results& after, const Option
                                        : Estimate{});
   }
   settle(comparison, estimates, family_alpha);
+  const bool have_same_calls =
+      baselines.size() == comparison.pairs.size() &&
+      baselines.size() == before.grid().by_shape().size() &&
+      std::ranges::all_of(comparison.pairs, [&](const Pair& pair) {
+        return calls_of(pair.point) == calls_of(before.grid().expand(pair.before.point));
+      });
   // Between runs, an impl's skipped cases are skipped on both sides, and are in neither sum.
   if (before.grid().draws().weighted) add_gains(comparison, after);
+  for (Gain& gain : comparison.gains) {
+    if (!have_same_calls)
+      gain = {.arm = gain.arm,
+              .axes = gain.axes,
+              .baseline_ns = not_a_number,
+              .obstacle =
+                  "the runs differ in their cases or calls; `ksweep show` gives the total of each"};
+  }
   std::vector<bool> matched(before.grid().size());
   for (const auto& [index, baseline] : baselines) matched[baseline] = true;
   for (const std::size_t index : before.grid().by_shape()) {

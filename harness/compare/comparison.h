@@ -57,6 +57,7 @@ struct Gain {
   std::vector<std::string> operators;  ///< Those of that part.
   double untimed_share = 0;            ///< Of the calls, for which the baseline has no time.
   std::vector<std::string> doubts;
+  bool is_unchecked = false;  ///< It replaces an operator with an answer that may be anything.
 };
 
 struct Options {

@@ -49,6 +49,7 @@ void add_replaced(Gain& gain, const Pair& pair, double time_ns) {
   gain.replaced_ns += time_ns;
   const std::string op = base_name(value_text(pair.point, "op"));
   if (!op.empty() && !contains(gain.operators, op)) gain.operators.push_back(op);
+  gain.is_unchecked = gain.is_unchecked || (!op.empty() && !pair.after.checked);
   for (const Record* const record : {&pair.before, &pair.after}) {
     for (const std::string& doubt : doubts_of(*record)) {
       if (!contains(gain.doubts, doubt)) gain.doubts.push_back(doubt);
@@ -89,7 +90,7 @@ Gain gain_of(const Pairs& pairs, const std::vector<std::string>& axes, double ef
     gain.obstacle = "its cases include " + failures.text() + "; `ksweep show` says why";
   if (!gain.obstacle.empty()) return gain;
   gain.ratio = ratio_of_sums(counted_pairs);
-  gain.verdict = judge(gain.ratio, effect);
+  if (!gain.is_unchecked) gain.verdict = judge(gain.ratio, effect);
   return gain;
 }
 
@@ -111,18 +112,19 @@ std::vector<std::string> describe(const Gain& gain, const std::string& baseline)
   if (!gain.obstacle.empty())
     return {fmt::format("There is no total for {}: {}", arm, gain.obstacle)};
   const Ratio& ratio = gain.ratio;
-  const bool has_interval = !std::isnan(ratio.low);
-  std::vector lines{
-      fmt::format("The whole, weighted by calls: {} with {}, {} with {}. That is a speed-up of {}, "
-                  "and {} {} ({}): {}.",
-                  format_time(gain.baseline_ns, 3), label(baseline, 40),
-                  format_time(gain.baseline_ns * ratio.value, 3), arm,
-                  ratio_text({1 / ratio.value, 1 / ratio.high, 1 / ratio.low}),
-                  ratio.value <= 1 ? "saves" : "costs",
-                  format_time(gain.baseline_ns * std::abs(1 - ratio.value), 2),
-                  share_text(std::abs(1 - ratio.value)),
-                  has_interval ? verdict_names.at(static_cast<std::size_t>(gain.verdict))
-                               : "not judged, since an interval needs --replicates 5")};
+  std::string verdict{verdict_names.at(static_cast<std::size_t>(gain.verdict))};
+  if (gain.verdict == Verdict::unjudged)
+    verdict += gain.is_unchecked ? ", since some of its answers are unchecked"
+                                 : ", since an interval needs --replicates 5";
+  std::vector lines{fmt::format(
+      "All the cases, weighted by calls: {} with {}, {} with {}. That is a speed-up of {}, "
+      "and {} {} ({}): {}.",
+      format_time(gain.baseline_ns, 3), label(baseline, 40),
+      format_time(gain.baseline_ns * ratio.value, 3), arm,
+      ratio_text({1 / ratio.value, 1 / ratio.high, 1 / ratio.low}),
+      ratio.value <= 1 ? "saves" : "costs",
+      format_time(gain.baseline_ns * std::abs(1 - ratio.value), 2),
+      share_text(std::abs(1 - ratio.value)), verdict)};
   if (gain.replaced_ns < gain.baseline_ns) {
     lines.push_back(fmt::format(
         "  It replaces {}{} of the time. The rest counts as unchanged.",

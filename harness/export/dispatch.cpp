@@ -78,14 +78,19 @@ Json to_dispatch(const Results& results) {
   const Space space{results.header.plan};
   const Verdicts verdicts = judge(results, space);
   Json shapes = Json::array();
-  for (std::size_t i = 0; i < verdicts.shapes.size(); ++i)
+  std::size_t cases = 0;
+  for (std::size_t i = 0; i < verdicts.shapes.size(); ++i) {
     shapes.push_back(encode_shape(verdicts, i, space, settings.effect));
+    cases += verdicts.shapes[i].shape->candidates.size();
+  }
   const Tuning& tuning = settings.tuning.value();
   return {
       {"format", result_format},
       {"scenario", results.header.plan.scenario},
       {"holds_for", holds_for(results)},
       {"over", tuning.over},
+      {"cases", cases},
+      {"tried", results.records.size()},
       {"rules",
        map_each(verdicts.rules, [&](const Rule& rule) { return encode_rule(rule, space); })},
       {"best_single", verdicts.best_single ? Json(space.values_of(*verdicts.best_single)) : Json()},

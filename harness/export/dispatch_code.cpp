@@ -36,19 +36,14 @@ std::string cpp_text(std::string_view text) {
 std::string identifier(std::string name) {
   constexpr std::string_view keywords =
       " alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t "
-      "char16_t "
-      "char32_t class co_await co_return co_yield compl concept const const_cast consteval "
-      "constexpr "
-      "constinit continue decltype default delete do double dynamic_cast else enum explicit export "
-      "extern false float for friend goto if inline int long mutable namespace new noexcept not "
-      "not_eq "
-      "nullptr operator or or_eq private protected public register reinterpret_cast requires "
-      "return "
-      "short signed sizeof static static_assert static_cast struct switch template this "
-      "thread_local "
-      "throw true try typedef typeid typename union unsigned using virtual void volatile wchar_t "
-      "while "
-      "xor xor_eq std linux unix Config Sizes ";
+      "char16_t char32_t class co_await co_return co_yield compl concept const const_cast "
+      "consteval constexpr constinit continue decltype default delete do double dynamic_cast "
+      "else enum explicit export extern false float for friend goto if inline int long mutable "
+      "namespace new noexcept not not_eq nullptr operator or or_eq private protected public "
+      "register reinterpret_cast requires return short signed sizeof static static_assert "
+      "static_cast struct switch template this thread_local throw true try typedef typeid "
+      "typename union unsigned using virtual void volatile wchar_t while xor xor_eq std linux "
+      "unix Config Sizes ";
   std::ranges::replace_if(
       name, [](unsigned char letter) { return letter >= 0x80 || std::isalnum(letter) == 0; }, '_');
   if (name.empty() || std::isalpha(static_cast<unsigned char>(name[0])) == 0) name.insert(0, "k");
@@ -150,10 +145,10 @@ std::string to_python(const Json& dispatch) {
   std::string text = fmt::format(
       "\"\"\"The best configuration for each shape, as `ksweep tune` measured it.\"\"\"\n\n"
       "SCENARIO = {}\nHOLDS_FOR = {}\nCHECKED = {}\n"
-      "#: For each measured shape, the chosen time over the best, less 1. None if nothing ran "
-      "there.\nREGRET = [\n",
+      "#: For each measured shape, the chosen time over the best finalist's, less 1. None if\n"
+      "#: nothing ran there. {} of {} cases were tried.\nREGRET = [\n",
       python_literal(dispatch["scenario"]), python_literal(dispatch["holds_for"]),
-      python_literal(is_checked(dispatch)));
+      python_literal(is_checked(dispatch)), dump(dispatch["tried"]), dump(dispatch["cases"]));
   for (const Json& regret : regrets_in(dispatch)) text += "    " + python_literal(regret) + ",\n";
   text += "]\n\n\ndef choose(**sizes):\n";
   for (const Json& rule : dispatch["rules"]) {
@@ -181,7 +176,7 @@ std::string to_cpp_header(const Json& dispatch, const std::string& name) {
   }
   std::string text = fmt::format(
       "// The best configuration for each shape, as `ksweep tune` measured it. It needs C++17.\n"
-      "#pragma once\n\n#include <cstdint>\n#include <string_view>\n\nnamespace {} {{\n\n"
+      "#pragma once\n\n#include <cstdint>\n#include <string_view>\n\nnamespace tuned::{} {{\n\n"
       "inline constexpr std::string_view scenario = {};\ninline constexpr std::string_view "
       "holds_for =\n",
       identifier(name), cpp_text(dispatch["scenario"].get<std::string>()));
@@ -193,10 +188,11 @@ std::string to_cpp_header(const Json& dispatch, const std::string& name) {
   text += fmt::format(
       "    \"{}\";\n\nstruct Sizes {{\n{}}};\n\n// What belongs to another impl is zero.\nstruct "
       "Config {{\n{}}};\n\n"
-      "// At each measured shape, the chosen time over the best, less 1. It is -1 if nothing ran "
-      "there.\n"
+      "// At each measured shape, the chosen time over the best finalist's, less 1. It is -1 if\n"
+      "// nothing ran there. {} of {} cases were tried.\n"
       "inline constexpr struct {{\n  Sizes sizes;\n  double regret;\n}} measured[] = {{\n",
-      is_checked(dispatch) ? "checked" : "unchecked", sizes.declarations(), config.declarations());
+      is_checked(dispatch) ? "checked" : "unchecked", sizes.declarations(), config.declarations(),
+      dump(dispatch["tried"]), dump(dispatch["cases"]));
   for (const Json& regret : regrets_in(dispatch))
     text += fmt::format("    {{{}, {}}},\n", sizes.initialiser(regret[0]),
                         regret[1].is_null() ? "-1" : dump(regret[1]));
@@ -208,7 +204,7 @@ std::string to_cpp_header(const Json& dispatch, const std::string& name) {
         fmt::format("  {}return {};\n", tests.empty() ? "" : "if (" + join(tests, " && ") + ") ",
                     config.initialiser(rule["choose"]));
   }
-  return text + fmt::format("}}\n\n}}  // namespace {}\n", identifier(name));
+  return text + fmt::format("}}\n\n}}  // namespace tuned::{}\n", identifier(name));
 }
 
 }  // namespace ksweep

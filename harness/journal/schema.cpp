@@ -49,6 +49,22 @@ void check_shapes(const std::vector<Dimension>& axes, const Draws& draws) {
   if (!sound) throw FormatError("its axes and draws do not fit together");
 }
 
+void check_tuning(const Settings& settings, const std::vector<Dimension>& axes) {
+  const Tuning& tuning = settings.tuning.value();
+  const auto is_axis = [&](const std::string& name) {
+    return contains(axes, name, &Dimension::name);
+  };
+  const auto refined = std::ranges::find(axes, tuning.refine, &Dimension::name);
+  const auto is_size = [](const Value& value) {
+    return std::holds_alternative<std::int64_t>(value) && value >= Value{1};
+  };
+  if (settings.replicates < 2 || tuning.over.empty() ||
+      !std::ranges::all_of(tuning.over, is_axis) ||
+      !(tuning.refine.empty() ||
+        (refined != axes.end() && std::ranges::all_of(refined->values, is_size))))
+    throw FormatError("its tuning does not fit its axes");
+}
+
 /// The method is stored as its flag spells it, and the last four only if they were given.
 Json encode_settings(const Settings& settings) {
   Json json = settings;
@@ -117,11 +133,13 @@ Header decode_header(const Json& json) {
   auto draws = json.at("draws").get<Draws>();
   draws.weighted = json.at("draws").value("weighted", false);
   check_shapes(axes, draws);
+  Settings settings = decode_settings(json.at("settings"));
+  if (settings.tuning) check_tuning(settings, axes);
   return {.plan = {.scenario = json.at("scenario"),
                    .definition = decode_definition(json.at("definition")),
                    .grid = Grid{std::move(axes), json.at("constraints"), json.at("exclusions"),
                                 std::move(draws)},
-                   .settings = decode_settings(json.at("settings"))},
+                   .settings = std::move(settings)},
           .provenance = json.at("provenance"),
           .created = json.at("created"),
           .environments = json.at("environments"),

@@ -1,10 +1,12 @@
 #include "harness/loading/impls.h"
 
 #include <regex>
+#include <sstream>
 
 #include "harness/cases/scenario_rules.h"
 #include "harness/cases/values.h"
 #include "harness/core/call.h"
+#include "harness/core/console.h"
 #include "harness/core/errors.h"
 #include "harness/core/files.h"
 #include "harness/core/ranges.h"
@@ -135,10 +137,48 @@ void locate_impls(Definition& definition, const Interrupts& interrupts) {
   }
 }
 
+void warn_of_idle_functions(const Definition& definition,
+                            const std::vector<std::string>& operators) {
+  const std::vector<std::string> known = map_each(operators, base_name);
+  for (const auto& [impl, text] : definition.impls) {
+    const Definition code{.what = text};
+    std::vector<std::string> names;
+    std::string rest;  // Of the file, less its lines that define them.
+    if (definition.impl_operators.contains(impl)) {
+      names = {definition.impl_operators.at(impl)};
+    } else if (code.kind() == Kind::python) {
+      std::istringstream lines{read_input_file(code.file())};
+      for (std::string line; std::getline(lines, line);) {
+        const std::vector<std::string> words =
+            line.starts_with("def ") ? identifiers_in(line) : std::vector<std::string>{};
+        if (words.size() > 1) names.push_back(words[1]);
+        if (words.empty()) rest += line + "\n";
+      }
+    }
+    const std::vector<std::string> used = identifiers_in(rest);
+    for (const std::string& name : names) {
+      if (contains(known, name) || contains(used, name)) continue;
+      const std::string guess = nearest_name(name, known);
+      tell(fmt::format(
+          "warning: --impl {}: {} is named after no operator of the file, and replaces nothing{}",
+          impl, name, guess.empty() ? "" : "; did you mean " + guess + "?"));
+    }
+  }
+}
+
 void extend_impl_axis(Spec& spec, ScenarioInfo& scenario) {
   const Definition& definition = spec.definition;
-  if (definition.impls.empty()) return;
   auto axis = std::ranges::find(scenario.axes, "impl", &Axis::name);
+  if (definition.impls.empty()) {
+    if (axis != scenario.axes.end() || contains(spec.axes, "impl", &AxisText::name)) return;
+    for (const AxisText& owned : spec.axes) {
+      if (!owned.owners.empty())
+        throw InputError(
+            "{0}.{1} belongs to the impl '{0}', and there is none; add --impl {0}=FILE",
+            owned.owners[0], owned.name);
+    }
+    return;
+  }
   if (axis == scenario.axes.end()) {
     const char* const own = definition.calls_operators() ? "aten" : "original";
     axis = scenario.axes.insert(scenario.axes.begin(), choice_axis("impl", {own}));

@@ -14,6 +14,11 @@ void add_impl(Definition& definition, const std::string& flag);
 /// error of its own. Throws InputError for one that cannot join this kind of scenario.
 void locate_impls(Definition& definition, const Interrupts& interrupts);
 
+/// For a recording with these operators: each function of a Python impl that is named after none,
+/// and that the rest of its file does not use.
+void warn_of_idle_functions(const Definition& definition,
+                            const std::vector<std::string>& operators);
+
 /// Adds their names to the values of the axis `impl`, after the scenario's own.
 void extend_impl_axis(Spec& spec, ScenarioInfo& scenario);
 

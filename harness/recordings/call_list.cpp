@@ -6,6 +6,7 @@
 
 #include "harness/cases/jobs.h"
 #include "harness/cases/scenario_rules.h"
+#include "harness/core/console.h"
 #include "harness/core/dtypes.h"
 #include "harness/core/errors.h"
 #include "harness/core/ranges.h"
@@ -103,6 +104,10 @@ Draws to_cases(const CallList& list, std::vector<AxisText>& axes) {
   if (const auto wanted = std::ranges::find(axes, "op", &AxisText::name); wanted != axes.end()) {
     calls = pick(std::move(calls), *wanted);
     axes.erase(wanted);
+    if (calls.size() < list.calls().size()) {
+      tell(fmt::format("op picks {} of the file's {}, and a total is of those alone",
+                       with_commas(calls.size()), counted(list.calls().size(), "distinct call")));
+    }
   }
   Draws draws{
       .axis = "case", .columns = {"op", "shapes", "args", "pass", calls_column}, .weighted = true};

@@ -70,18 +70,10 @@ class Timeline {
     std::ranges::sort(spans_, {}, [](const Span& span) {
       return std::tuple{span.thread, span.start_ns, -span.end_ns, span.order};
     });
-    std::vector<std::int64_t> counts(signatures_.size());
-    const Span* outer = nullptr;
-    for (const Span& span : spans_) {
-      if (outer != nullptr && outer->thread == span.thread &&
-          (span.start_ns < outer->end_ns || span.end_ns <= outer->end_ns))
-        continue;
-      outer = &span;
-      ++counts[span.signature];
-    }
-    spans_ = {};
-    std::vector<const std::string*> texts(counts.size());
+    std::vector<const std::string*> texts(signatures_.size());
     for (const auto& [text, number] : signatures_) texts[number] = &text;
+    const std::vector<std::int64_t> counts = count_outermost(texts);
+    spans_ = {};
     CallList list;
     for (std::size_t i = 0; i < counts.size(); ++i) {
       if (counts[i] == 0) continue;
@@ -104,6 +96,45 @@ class Timeline {
     std::uint32_t signature;
     std::uint32_t order;
   };
+
+  /// Autocast calls the same operator again, on casts of its tensors. Those are then the work.
+  static bool is_recast(const std::string& outer, const std::string& inner) {
+    const std::string_view name{outer.data(), outer.find(',') + 1};
+    if (outer == inner || !inner.starts_with(name)) return false;
+    const Json before = Json::parse(outer);
+    const Json after = Json::parse(inner);
+    const auto are_alike = [](const Json& one, const Json& other) {
+      const auto is_real = [](const Json& type) {
+        return type.is_string() && is_floating(plain_dtype(type.get<std::string>()));
+      };
+      return one == other || (is_real(one) && is_real(other));
+    };
+    return before[3] == after[3] && before[2] != after[2] &&
+           std::ranges::equal(before[2], after[2], are_alike);
+  }
+
+  [[nodiscard]] std::vector<std::int64_t> count_outermost(
+      const std::vector<const std::string*>& texts) const {
+    std::vector<std::int64_t> counts(texts.size());
+    std::map<std::pair<std::uint32_t, std::uint32_t>, bool> recasts;
+    for (auto outer = spans_.begin(); outer != spans_.end();) {
+      const auto end = std::find_if(outer + 1, spans_.end(), [&](const Span& span) {
+        return span.thread != outer->thread ||
+               (span.start_ns >= outer->end_ns && span.end_ns > outer->end_ns);
+      });
+      const bool casts = std::any_of(
+          outer + 1, outer + std::min<std::ptrdiff_t>(end - outer, 64), [&](const Span& inner) {
+            if (recasts.size() > max_axis_values) recasts.clear();
+            const auto [known, is_new] = recasts.try_emplace({outer->signature, inner.signature});
+            if (is_new)
+              known->second = is_recast(*texts[outer->signature], *texts[inner.signature]);
+            return known->second;
+          });
+      counts[outer->signature] += casts ? 0 : 1;
+      outer = casts ? outer + 1 : end;
+    }
+    return counts;
+  }
 
   static std::int64_t to_ns(long double microseconds) {
     return std::llround(std::clamp(microseconds * 1000, -4e18L, 4e18L));

@@ -27,9 +27,10 @@ std::string count_text(double calls) {
 std::vector<std::string> describe(const Total& total) {
   const std::string which = total.axes.empty() ? "" : " for " + label(to_text(total.axes), 80);
   std::vector lines{
-      fmt::format("Total{}: {}, for {} calls.", which,
+      fmt::format("Total{}: {}, for {} call{}.", which,
                   total.cases == total.untimed_cases ? "no time" : format_time(total.time_ns, 3),
-                  count_text(total.calls - total.untimed_calls))};
+                  count_text(total.calls - total.untimed_calls),
+                  total.calls - total.untimed_calls == 1 ? "" : "s")};
   if (total.stand_ins > 0) {
     lines[0] += fmt::format(" It has the first impl's time for the {} that this one skips.",
                             counted(total.stand_ins, "case"));

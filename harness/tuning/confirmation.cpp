@@ -24,8 +24,7 @@ std::map<Candidate, Replicates> finalists_of(const Results& results, const Shape
       const bool counts = record->replicate >= stage::confirmation &&
                           record->replicate < stage::confirmation + most;
       if (counts) own[record->replicate] = record;
-      is_sound = is_sound && valid_timing(*record) != nullptr &&
-                 (record->replicate != stage::check || record->checked || has_no_check(*record));
+      is_sound = is_sound && may_win(*record);
     }
     if (is_sound && std::ssize(own) >= results.header.plan.settings.replicates)
       found[candidate] = std::move(own);
@@ -43,6 +42,11 @@ Estimate estimate_of(const Replicates& first, const Replicates& second) {
 }
 
 }  // namespace
+
+bool may_win(const Record& record) {
+  return valid_timing(record) != nullptr &&
+         (record.replicate != stage::check || record.checked || has_no_check(record));
+}
 
 double Confirmed::regret(Candidate candidate) const {
   double worst = 1;

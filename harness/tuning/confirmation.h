@@ -20,6 +20,9 @@ struct Confirmed {
   [[nodiscard]] Candidate fastest() const;
 };
 
+/// It has a time, and is no check that could not tell.
+bool may_win(const Record& record);
+
 /// For each shape that was asked for or has records, from its first so many replicates.
 std::vector<Confirmed> confirm(const Results& results, const Space& space,
                                std::int64_t replicates = 1'000'000);

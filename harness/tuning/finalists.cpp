@@ -7,9 +7,8 @@
 namespace ksweep::tuning {
 namespace {
 
-/// As multiples of the leader's time in the race.
+/// As a multiple of the leader's time in the race.
 constexpr double about_the_best = 1.05;
-constexpr double close = 1.15;
 constexpr std::size_t most_covering = 16;
 
 bool is_within(const std::vector<Standing>& standings, Candidate candidate, double factor) {

@@ -4,6 +4,9 @@
 
 namespace ksweep::tuning {
 
+/// The race cannot be trusted to order two candidates whose times are within this factor.
+inline constexpr double close = 1.15;
+
 /// For each shape, as its race left them.
 using AllStandings = std::vector<std::vector<Standing>>;
 

@@ -50,6 +50,28 @@ Value between(const Value& low, const Value& high) {
                     std::get<std::int64_t>(low), std::get<std::int64_t>(high) - 1);
 }
 
+/// Whether a candidate that is tied at one value of that size failed at the other.
+bool stops_running(const Examples& examples, std::size_t place, const Value& from,
+                   const Value& to) {
+  Examples there = examples;
+  std::erase_if(there, [&](const Example* one) { return one->sizes[place].second != from; });
+  const std::vector<Candidate> tied = keys_of(tally(there));
+  return std::ranges::any_of(examples, [&](const Example* one) {
+    return one->sizes[place].second == to &&
+           std::ranges::any_of(tied, [one](Candidate each) { return one->failed.contains(each); });
+  });
+}
+
+/// No size goes to a candidate beyond the last at which it ran, toward one at which it failed.
+Value threshold(const Examples& examples, std::size_t place, const Value& low, const Value& high) {
+  if (stops_running(examples, place, low, high)) return low;
+  if (!stops_running(examples, place, high, low)) return between(low, high);
+  if (const auto* const whole = std::get_if<std::int64_t>(&high);
+      whole != nullptr && std::holds_alternative<std::int64_t>(low))
+    return *whole - 1;
+  return std::nextafter(number_in(high), number_in(low));
+}
+
 std::vector<Test> tests_along(const Examples& examples, std::size_t place) {
   std::set<Value> distinct;
   for (const Example* const example : examples) distinct.insert(example->sizes[place].second);
@@ -65,7 +87,7 @@ std::vector<Test> tests_along(const Examples& examples, std::size_t place) {
   }
   std::ranges::sort(values, {}, number_in);
   for (std::size_t i = 1; i < values.size(); ++i)
-    tests.push_back({axis, between(values[i - 1], values[i])});
+    tests.push_back({axis, threshold(examples, place, values[i - 1], values[i])});
   return tests;
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "harness/tuning/space.h"
 
 namespace ksweep::tuning {
@@ -22,6 +24,7 @@ struct Rule {
 struct Example {
   Case sizes;
   std::map<Candidate, double> regrets;
+  std::set<Candidate> failed;
 };
 
 /// Few rules that give each example one of its tied candidates. Among equals they take one that is

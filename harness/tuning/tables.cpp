@@ -134,12 +134,20 @@ class Writer {
     const std::string& axis = settings_->tuning->refine;
     const Confirmed& below = verdicts_.shapes[crossover.below];
     const Case others = without(varying(space_.sizes_of(*below.shape)), axis);
-    return fmt::format("{} gives way to {} between {}={} and {}{}, at about {:.0f}{}.",
-                       name_of(crossover.first), name_of(crossover.second), axis,
-                       size_along(space_, below, axis),
-                       size_along(space_, verdicts_.shapes[crossover.above], axis),
-                       others.empty() ? "" : " for " + label(to_text(others), 80), crossover.at,
-                       crossover.gaps.empty() ? "" : "; that is not refined to the end");
+    const Confirmed& above = verdicts_.shapes[crossover.above];
+    std::string text = fmt::format("{} gives way to {} between {}={} and {}{}",
+                                   name_of(crossover.first), name_of(crossover.second), axis,
+                                   size_along(space_, below, axis), size_along(space_, above, axis),
+                                   others.empty() ? "" : " for " + label(to_text(others), 80));
+    if (!std::isnan(crossover.at)) text += fmt::format(", at about {:.0f}", crossover.at);
+    for (const auto& [shape, one] :
+         {std::pair{&above, crossover.first}, {&below, crossover.second}}) {
+      if (const Outcome outcome = results_->at(shape->shape->index + one).outcome;
+          outcome != Outcome::ok && outcome != Outcome::pending)
+        text += fmt::format("; {} ends as `{}` at {}", name_of(one), to_text(outcome),
+                            size_along(space_, *shape, axis));
+    }
+    return text + (crossover.gaps.empty() ? "." : "; that is not refined to the end.");
   }
 
   [[nodiscard]] std::vector<std::string> footer() const {
@@ -162,9 +170,19 @@ class Writer {
           name_of(verdicts_.best_single.value_or(0)), counted(verdicts_.rules.size(), "rule"),
           factor_text(gain)));
     } else if (verdicts_.rules.size() == 1) {
-      lines.push_back(fmt::format("One configuration is as good as any at every shape: {}.",
+      lines.push_back(fmt::format("One configuration is as good as any {}at every shape: {}.",
+                                  results_->records.size() < cases ? "that was tried, " : "",
                                   name_of(verdicts_.rules[0].candidate)));
     }
+    if (verdicts_.unconfirmed_single) {
+      lines.push_back(fmt::format(
+          "No best single configuration is confirmed. {} looked the best in the race; run the "
+          "command again, without --shard, to confirm it.",
+          name_of(*verdicts_.unconfirmed_single)));
+    }
+    if (cases > verdicts_.shapes.size() && results_->records.size() <= verdicts_.shapes.size())
+      lines.emplace_back(
+          "Only the baseline was tried, so this shows nothing; give more --search-time.");
     for (const Crossover& crossover : verdicts_.crossovers) lines.push_back(describe(crossover));
     if (!has_check)
       lines.emplace_back(

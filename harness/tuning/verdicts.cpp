@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "harness/core/ranges.h"
+#include "harness/tuning/finalists.h"
 
 namespace ksweep::tuning {
 namespace {
@@ -38,6 +39,41 @@ std::optional<Candidate> least_regret_everywhere(const std::vector<Confirmed>& s
   const auto best = std::ranges::min_element(sums, {}, [](const auto& one) { return one.second; });
   return best == sums.end() || -best->second.first < confirmed ? std::nullopt
                                                                : std::optional{best->first};
+}
+
+/// Shards and refinements choose finalists by some shapes alone, so those of all may be poor ones.
+/// The doubt goes to `single`: it counts by its best time, and any other by its latest.
+std::optional<Candidate> better_single(const Results& results, const std::vector<Confirmed>& shapes,
+                                       Candidate single) {
+  AllStandings standings;
+  for (const Confirmed& shape : shapes) {
+    if (shape.finalists.empty()) continue;
+    std::vector<Standing>& own = standings.emplace_back();
+    for (const Candidate candidate : shape.shape->candidates) {
+      const auto records = results.replicates_of(shape.shape->index + candidate);
+      if (records.empty() || !std::ranges::all_of(records, [](auto* one) { return may_win(*one); }))
+        continue;
+      const auto times = map_each(records, [](auto* one) { return one->timing.value().median_ns; });
+      own.push_back(
+          {candidate, candidate == single ? std::ranges::min(times) / close : times.back()});
+    }
+  }
+  const std::optional<Candidate> best = best_single(standings);
+  const bool is_confirmed = std::ranges::all_of(shapes, [&](const Confirmed& shape) {
+    return shape.finalists.empty() || shape.finalists.contains(best.value_or(single));
+  });
+  return is_confirmed ? std::nullopt : best;
+}
+
+Example example_of(const Results& results, const Space& space, const Confirmed& shape) {
+  Example example{features_of(space, *shape.shape)};
+  for (const Candidate candidate : shape.tied) example.regrets[candidate] = shape.regret(candidate);
+  for (const Candidate candidate : shape.shape->candidates) {
+    const auto record = results.records.find(shape.shape->index + candidate);
+    if (record != results.records.end() && record->second.outcome != Outcome::ok)
+      example.failed.insert(candidate);
+  }
+  return example;
 }
 
 /// Shapes that have a winner, and differ only in the refined size, in its order.
@@ -107,6 +143,7 @@ class CrossoverFinder {
       sums = {sums[0] + 1, sums[1] + x, sums[2] + y, sums[3] + (x * x), sums[4] + (x * y)};
     }
     const auto [count, x, y, xx, xy] = sums;
+    if (count < 2) return NAN;
     const double slope = ((count * xy) - (x * y)) / ((count * xx) - (x * x));
     const double zero = low + ((x - (y / slope)) / count);
     return std::exp(slope < 0 && std::isfinite(zero) ? std::clamp(zero, low, high)
@@ -125,10 +162,7 @@ Verdicts judge(const Results& results, const Space& space, std::int64_t replicat
   Verdicts verdicts{.shapes = confirm(results, space, replicates)};
   std::vector<Example> examples;
   for (const Confirmed& shape : verdicts.shapes) {
-    if (shape.tied.empty()) continue;
-    Example& example = examples.emplace_back(Example{features_of(space, *shape.shape)});
-    for (const Candidate candidate : shape.tied)
-      example.regrets[candidate] = shape.regret(candidate);
+    if (!shape.tied.empty()) examples.push_back(example_of(results, space, shape));
   }
   verdicts.rules = make_rules(examples, space.grid().names(), suspects(results), settings.effect);
   for (const Confirmed& shape : verdicts.shapes) {
@@ -139,6 +173,9 @@ Verdicts judge(const Results& results, const Space& space, std::int64_t replicat
     winner = contains(shape.tied, ruled) ? ruled : shape.fastest();
   }
   verdicts.best_single = least_regret_everywhere(verdicts.shapes);
+  if (verdicts.best_single)
+    verdicts.unconfirmed_single = better_single(results, verdicts.shapes, *verdicts.best_single);
+  if (verdicts.unconfirmed_single) verdicts.best_single.reset();
   if (!settings.tuning.value().refine.empty())
     verdicts.crossovers = CrossoverFinder{verdicts, space, *settings.tuning}.find();
   return verdicts;

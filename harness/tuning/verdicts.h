@@ -7,12 +7,14 @@ namespace ksweep::tuning {
 
 /// Where the winner changes along the refined size, with every other axis fixed.
 struct Crossover {
-  std::size_t below =
-      0;  ///< Among the shapes: the last at which the first winner is clearly better,
-  std::size_t above = 0;  ///< and the first at which the second is.
+  /// Among the shapes: the last at which the first winner is clearly better, and the first at which
+  /// the second is.
+  std::size_t below = 0;
+  std::size_t above = 0;
   Candidate first = 0;
   Candidate second = 0;
-  double at = 0;  ///< The size at which their times meet, by interpolation.
+  /// The size at which their times meet, by interpolation. NaN unless both were timed at two sizes.
+  double at = 0;
   /// Shapes between which a size is still to be tried.
   std::vector<std::pair<std::size_t, std::size_t>> gaps;
 };
@@ -24,6 +26,8 @@ struct Verdicts {
   std::vector<std::optional<Candidate>> winners;  ///< For each shape, what the rules give it.
   /// Of the finalists of every shape, the one with the least regret.
   std::optional<Candidate> best_single;
+  /// Takes its place, if it is no finalist somewhere and looked clearly better in the race.
+  std::optional<Candidate> unconfirmed_single;
   std::vector<Crossover> crossovers;
 };
 

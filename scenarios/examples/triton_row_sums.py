@@ -1,4 +1,4 @@
-"""Row sums in Triton against PyTorch's, with block sizes to tune. docs/tuning.md has the command."""
+"""Row sums in Triton against PyTorch's, with block sizes to tune as in docs/tuning.md."""
 
 import ksweep
 import torch
@@ -6,8 +6,10 @@ import triton
 import triton.language as tl
 
 
-@triton.jit
-def sum_rows(x, out, m, n, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+@triton.jit  # type: ignore[untyped-decorator]
+def sum_rows(
+    x: tl.tensor, out: tl.tensor, m: int, n: int, ROWS: tl.constexpr, COLUMNS: tl.constexpr
+) -> None:
     rows = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
     total = tl.zeros((ROWS, COLUMNS), tl.float32)
     for start in range(0, n, COLUMNS):
@@ -18,8 +20,10 @@ def sum_rows(x, out, m, n, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
 
 
 @ksweep.scenario(impl=["torch", "triton"], n=[256, 4096, 65536], monotone=["n"])
-def row_sums(device, n, m=1024, rows=1, columns=256, warps=4):
-    def ours(x):
+def row_sums(
+    device: torch.device, n: int, m: int = 1024, rows: int = 1, columns: int = 256, warps: int = 4
+) -> ksweep.Workload:
+    def ours(x: torch.Tensor) -> torch.Tensor:
         out = x.new_empty(m)
         sum_rows[(triton.cdiv(m, rows),)](x, out, m, n, rows, columns, num_warps=warps)
         return out

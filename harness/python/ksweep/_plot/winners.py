@@ -24,7 +24,10 @@ def name_of(values: dict[str, Any]) -> str:
 
 
 def gain_text(gain: dict[str, Any] | None) -> str:
-    return "" if gain is None else "tied" if gain["tied"] else f"{gain['speedup']:.2f}x"
+    if gain is None or gain["tied"]:
+        return "tied" if gain else ""
+    speedup, width = gain["speedup"], gain["high"] - gain["low"]
+    return f"{float(f'{speedup:.{3 if width < 0.1 * speedup else 2}g}'):g}x"
 
 
 def _chosen_shapes(data: Dataset) -> tuple[list[Shape], list[str]]:
@@ -58,7 +61,9 @@ def winners(data: Dataset, request: Request) -> Figure:
         panel.add_patch(Rectangle((x - 0.5, y - 0.5), 1, 1, facecolor=colour, edgecolor="white"))
         text = "none"
         if shape["winner"]:
-            text = gain_text(shape["over_best_single"]) + "?" * bool(shape["doubts"])
+            is_single = shape["winner"] == data.attrs["tuning"]["best_single"]
+            text = "-" if is_single else gain_text(shape["over_best_single"])
+            text += "?" * bool(shape["doubts"])
         ink = "white" if sum(w * c for w, c in zip((3, 6, 1), to_rgb(colour))) < 5 else "black"
         panel.text(x, y, text, ha="center", va="center", fontsize=8, color=ink)
     ticks = view.labels(data, across, 24) if across else [""]
@@ -68,11 +73,11 @@ def winners(data: Dataset, request: Request) -> Figure:
     page.legend |= {name: Patch(facecolor=colour) for name, colour in colours.items()}
     if len(wins) > len(colours):
         page.legend["another"] = Patch(facecolor="#bbbbbb")
-    tuning, note = data.attrs["tuning"], "No one configuration was confirmed at every shape."
+    tuning, note = data.attrs["tuning"], "No best single configuration is confirmed."
     if tuning["best_single"]:
         note = (
             f"A cell has its gain over the best single configuration, "
             f"{name_of(tuning['best_single'])}: {tuning['over_best_single']:.2f}x in geometric "
-            "mean. ? is a doubt."
+            "mean. - is that configuration itself, and ? is a doubt."
         )
     return page.finish("the winner at each shape", data, note)

@@ -11,10 +11,10 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ksweep._worker.live_case import LiveCase
-from ksweep._worker.meta import KnownValues, fused_attention
+from ksweep._worker.meta import KnownValues, Literals, fused_attention
 from ksweep._worker.protocol import Message, real
 from ksweep._worker.session import Session
-from ksweep._worker.tensors import Tensor, dtype_name, is_inexact, is_plain, tensors_in
+from ksweep._worker.tensors import PLAIN_TYPES, Tensor, dtype_name, is_inexact, is_plain, tensors_in
 from ksweep._worker.timing import set_stage
 
 UNRECORDED = "?"
@@ -43,7 +43,7 @@ def _as_attention(function: Any, args: Any, kwargs: Message) -> tuple[Any, Messa
     return (query, key, value, *masks), {name: given for name, given in options.items() if given}
 
 
-class Recorder(TorchDispatchMode):  # type: ignore[misc]
+class Recorder(TorchDispatchMode):
     def __init__(self, device: Any) -> None:
         super().__init__()
         self.is_recording = False
@@ -55,7 +55,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         self, function: Any, types: Any, args: Any = (), kwargs: Message | None = None
     ) -> Any:
         kwargs = kwargs or {}
-        if any(kind is not torch.Tensor for kind in types):
+        if any(kind not in PLAIN_TYPES for kind in types):
             return NotImplemented  # A subclass turns it into calls on plain tensors.
         is_noted = self.is_recording and not function.name().startswith(ARTEFACTS)
         entry = self._describe(function, args, kwargs) if is_noted else None
@@ -93,8 +93,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         known = self.calls.setdefault(json.dumps(entry), entry)
         known["calls"] += 1
         for tensor, (low, high) in zip(_specs(known["call"]["arguments"]), ranges):
-            tensor["low"] = min(low, tensor.get("low", low))
-            tensor["high"] = max(high, tensor.get("high", high))
+            tensor["low"] = min(low, tensor["low"]) if "low" in tensor else low
+            tensor["high"] = max(high, tensor["high"]) if "high" in tensor else high
 
     def _datum(self, keyword: str, value: Any) -> Message:
         if isinstance(value, torch.Tensor):
@@ -143,7 +143,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
 def capture(session: Session, request: Message) -> Message:
     device = torch.device(session.device.name)
     # It also watches the scenario make its inputs, since on meta only that tells their values.
-    with Recorder(device) as recorder, fused_attention():
+    literals = Literals() if device.type == "meta" else contextlib.nullcontext()
+    with Recorder(device) as recorder, literals, fused_attention():
         case = LiveCase(session, request)
         for is_second in (False, True):  # The first call may fill caches.
             set_stage(session.device, case.work, cold=False)

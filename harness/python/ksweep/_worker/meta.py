@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from ksweep._worker.protocol import Message, Refusal, users_traceback
@@ -65,6 +66,19 @@ class KnownValues:
         for tensor, copy in list(self._copies.items()) if stale else ():
             if copy.untyped_storage().data_ptr() in stale:
                 del self._copies[tensor]
+
+
+class Literals(TorchFunctionMode):
+    """`torch.tensor` would lose its values. A lone number, as an optimizer's step, stays put."""
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Message | None = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if function is not torch.tensor or tensors_in(args) or kwargs.get("requires_grad"):
+            return function(*args, **kwargs)
+        made = function(*args, **kwargs | {"device": "cpu"})
+        return made.to(kwargs.get("device") or ("meta" if made.dim() else "cpu"))
 
 
 def _attention(

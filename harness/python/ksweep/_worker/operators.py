@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from ksweep._scenario import Skip, Workload
-from ksweep._worker.protocol import Message
+from ksweep._worker.protocol import Message, Refusal
 from ksweep._worker.tensors import make_tensor, map_tensors
 
 
@@ -45,6 +45,26 @@ def function_for(call: Message, module: ModuleType) -> Any:
     if not callable(function) or getattr(function, "__module__", "") in ("math", "_operator"):
         raise Skip(f"the impl has no function {name}")
     return function
+
+
+def _held_to_schema(impl: Callable[..., Any], schema: Any, names: list[str]) -> Callable[..., Any]:
+    """What an impl returns may be right, while what the model would go on to read is not."""
+    written = {a.name for a in schema.arguments if a.alias_info and a.alias_info.is_write}
+    places = [place for place, name in enumerate(names) if name in written]
+
+    def in_place(*arguments: Any) -> Any:
+        impl(*arguments)
+        return [arguments[place] for place in places]
+
+    def copying(*arguments: Any) -> Any:
+        copy = impl(*arguments)
+        if copy.numel() and copy.data_ptr() == arguments[0].data_ptr():
+            raise Refusal(f"it returns its input's own memory, and {schema.name} makes a copy")
+        return copy
+
+    if places and len(places) == len(schema.returns) and all(r.alias_info for r in schema.returns):
+        return in_place
+    return copying if schema.name in ("aten::clone", "aten::_to_copy") else impl
 
 
 def operator_workload(
@@ -93,5 +113,8 @@ def operator_workload(
     own = bound(overload)
     # It has no kernel for float64.
     reference = bound(_scaled_mm) if name == "aten::_scaled_mm" else own
-    run = own if impl is None else bound(impl, [] if positional else keywords)
+    run = own
+    if impl is not None:
+        names = [argument["keyword"] or name for argument, name in zip(given, types)]
+        run = _held_to_schema(bound(impl, [] if positional else keywords), overload._schema, names)
     return Workload(run, inputs, reference, in_place=overload._schema.is_mutable)

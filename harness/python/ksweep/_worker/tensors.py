@@ -87,7 +87,7 @@ def make_tensor(spec: Message, dtype: Any, device: Any) -> Tensor:
 
 
 def normal_like(tensor: Tensor, dtype: Any, seed: int) -> Tensor:
-    spec = {"fill": "randn", "dtype": "", "strides": [], "sparsity": None}
+    spec: Message = {"fill": "randn", "dtype": "", "strides": [], "sparsity": None}
     return make_tensor(spec | {"sizes": list(tensor.shape), "seed": seed}, dtype, tensor.device)
 
 
