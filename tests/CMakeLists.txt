@@ -57,6 +57,7 @@ ksweep_test(unit_tests discover
           unit/machine_test.cpp unit/plan_test.cpp unit/profile_test.cpp unit/protocol_test.cpp
           unit/property_test.cpp unit/prune_test.cpp unit/report_test.cpp unit/sampling_test.cpp unit/sweep_test.cpp
           unit/speedup_test.cpp unit/recording_test.cpp unit/replay_test.cpp unit/totals_test.cpp
+          unit/tuning_test.cpp
   PRIVATE fake_workers sanitized)
 ksweep_test(cli_tests discover SOURCES unit/counter_reader_test.cpp unit/functions_test.cpp
   PRIVATE ksweep_cli nlohmann_json::nlohmann_json)
@@ -82,6 +83,9 @@ set_tests_properties(conformance PROPERTIES ENVIRONMENT CONFORMANCE_DEVICE=cpu)
 
 ksweep_module(gallery "${here}" SOURCES gallery/gallery.cpp PRIVATE ksweep_sdk)
 target_compile_options(gallery PRIVATE -O0)
+ksweep_module(tiled_matmul "${here}" SOURCES ../scenarios/examples/tiled_matmul.cpp
+  PRIVATE ksweep_sdk)
+target_compile_options(tiled_matmul PRIVATE -O3)
 ksweep_module(faults "${here}" SOURCES support/faults.cpp PRIVATE ksweep_sdk)
 ksweep_program(prune_replay "${here}" SOURCES support/prune_replay.cpp PRIVATE fake_workers sanitized)
 ksweep_program(print_draws "${here}" SOURCES support/print_draws.cpp PRIVATE ksweep_cases)
@@ -114,7 +118,7 @@ ksweep_program(google_mm "${here}" SOURCES bench/google_mm.cpp
   PRIVATE ksweep::torch benchmark::benchmark)
 ksweep_program(prepare_on_meta "${here}" SOURCES support/prepare_on_meta.cpp
   PRIVATE ksweep_cli fmt::fmt)
-add_custom_target(benchmarks DEPENDS google_mm faults instant_worker prepare_on_meta)
+add_custom_target(benchmarks DEPENDS google_mm faults instant_worker prepare_on_meta tiled_matmul)
 if(KSWEEP_HAS_CUDA)
   add_dependencies(benchmarks nvtx_recorder gpu_work)
 endif()

@@ -26,12 +26,12 @@ std::vector<std::pair<const char*, std::string>> fixed_parts(const Plan& plan) {
           {"bytes", plan.definition.bytes},
           {"--seed", to_text(settings.seed)},
           {"--method", method_setting(settings.method)},
-          {"--compare", settings.compare.empty() ? "unset" : settings.compare},
+          {"--compare", settings.compare},
           {"--check", settings.strict ? "strict" : "default"},
           {"--trace", to_text(settings.trace)},
           {"--counters", to_text(settings.counters)},
-          {"--counter", counters.empty() ? "unset" : join(counters, ",")},
-          {"--over", settings.tuning ? join(settings.tuning->over, ",") : "unset"},
+          {"--counter", join(counters, ",")},
+          {"--over", settings.tuning ? join(settings.tuning->over, ",") : ""},
           {"--isolate", to_text(settings.isolate)}};
 }
 
@@ -149,10 +149,11 @@ std::vector<std::string> differences(const Plan& stored, const Plan& wanted) {
   std::vector<std::string> found;
   const auto before = fixed_parts(stored);
   const auto after = fixed_parts(wanted);
+  const auto shown = [](const std::string& text) { return text.empty() ? "unset" : text; };
   for (std::size_t i = 0; i < before.size(); ++i) {
     if (before[i].second == after[i].second) continue;
-    found.push_back(
-        fmt::format("{} was {}, now {}", before[i].first, before[i].second, after[i].second));
+    found.push_back(fmt::format("{} was {}, now {}", before[i].first, shown(before[i].second),
+                                shown(after[i].second)));
   }
   if (stored.scenario != wanted.scenario) return {found.at(0)};
   if (stored.definition.setup != wanted.definition.setup) found.emplace_back("--setup differs");

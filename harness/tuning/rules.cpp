@@ -104,10 +104,18 @@ bool is_label(const Test& test) {
          test.axis != "pass" && test.axis != "op";
 }
 
+/// The values of their other sizes.
+std::set<Case> lines_along(const Examples& examples, const std::string& axis) {
+  std::set<Case> lines;
+  for (const Example* const example : examples) lines.insert(without(example->sizes, axis));
+  return lines;
+}
+
 class RuleMaker {
  public:
-  RuleMaker(const std::vector<Candidate>& suspect, double effect, std::vector<std::string> axes)
-      : suspect_(&suspect), effect_(effect), axes_(std::move(axes)) {}
+  RuleMaker(const std::vector<Candidate>& suspect, double effect, std::vector<std::string> axes,
+            std::string refined)
+      : suspect_(&suspect), effect_(effect), axes_(std::move(axes)), refined_(std::move(refined)) {}
 
   /// A decision tree, in which a later rule need not repeat that an earlier one's test failed.
   void add_rules(const Examples& examples, std::vector<Test> tests) {
@@ -134,6 +142,10 @@ class RuleMaker {
       for (const Test& test : tests_along(examples, place)) {
         const auto [passing, failing] = divide(examples, test);
         if (passing.empty() || failing.empty()) continue;
+        // A line with no example on one side would get there what won on other lines.
+        if (test.axis == refined_ &&
+            lines_along(passing, refined_) != lines_along(failing, refined_))
+          continue;
         const auto first = disorder(passing);
         const auto second = disorder(failing);
         const std::array cost{is_label(test) && !contains(axes_, test.axis) ? 1.0 : 0.0,
@@ -159,6 +171,7 @@ class RuleMaker {
   const std::vector<Candidate>* suspect_;
   double effect_;
   std::vector<std::string> axes_;
+  std::string refined_;
 };
 
 }  // namespace
@@ -170,9 +183,10 @@ bool Test::is_met_by(const Case& sizes) const {
 
 std::vector<Rule> make_rules(const std::vector<Example>& examples,
                              const std::vector<std::string>& axes,
-                             const std::vector<Candidate>& suspect, double effect) {
+                             const std::vector<Candidate>& suspect, double effect,
+                             const std::string& refined) {
   if (examples.empty()) return {};
-  RuleMaker maker{suspect, effect, axes};
+  RuleMaker maker{suspect, effect, axes, refined};
   maker.add_rules(map_each(examples, [](const Example& one) { return &one; }), {});
   std::vector<Rule>& rules = maker.rules;
   while (rules.size() > 1 && rules[rules.size() - 2].candidate == rules.back().candidate)

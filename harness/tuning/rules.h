@@ -29,10 +29,12 @@ struct Example {
 
 /// Few rules that give each example one of its tied candidates. Among equals they take one that is
 /// not `suspect`, then one that another rule has, and then the first. Regrets under `effect` are
-/// equal. Of the sizes, those that are no `axes` are listed columns, and may be mere labels.
+/// equal. Of the sizes, those that are no `axes` are listed columns, and may be mere labels. Along
+/// the `refined` one, a size between two measured ones gets what one of them gets.
 std::vector<Rule> make_rules(const std::vector<Example>& examples,
                              const std::vector<std::string>& axes,
-                             const std::vector<Candidate>& suspect, double effect);
+                             const std::vector<Candidate>& suspect, double effect,
+                             const std::string& refined = "");
 
 Candidate choose(const std::vector<Rule>& rules, const Case& sizes);
 

@@ -150,6 +150,19 @@ class Writer {
     return text + (crossover.gaps.empty() ? "." : "; that is not refined to the end.");
   }
 
+  [[nodiscard]] std::string describe_only_rule(bool all_were_tried) const {
+    const Candidate winner = verdicts_.rules[0].candidate;
+    if (std::ranges::any_of(verdicts_.shapes, [&](const Confirmed& shape) {
+          return shape.finalists.contains(winner) && shape.regret(winner) >= settings_->effect;
+        }))
+      return fmt::format(
+          "Nothing is shown to beat {}, though some read faster. A larger --budget or "
+          "--max-replicates may tell.",
+          name_of(winner));
+    return fmt::format("One configuration is as good as any {}at every shape: {}.",
+                       all_were_tried ? "" : "that was tried, ", name_of(winner));
+  }
+
   [[nodiscard]] std::vector<std::string> footer() const {
     std::size_t cases = 0;
     bool has_check = false;
@@ -170,9 +183,7 @@ class Writer {
           name_of(verdicts_.best_single.value_or(0)), counted(verdicts_.rules.size(), "rule"),
           factor_text(gain)));
     } else if (verdicts_.rules.size() == 1) {
-      lines.push_back(fmt::format("One configuration is as good as any {}at every shape: {}.",
-                                  results_->records.size() < cases ? "that was tried, " : "",
-                                  name_of(verdicts_.rules[0].candidate)));
+      lines.push_back(describe_only_rule(results_->records.size() == cases));
     }
     if (verdicts_.unconfirmed_single) {
       lines.push_back(fmt::format(

@@ -164,7 +164,8 @@ Verdicts judge(const Results& results, const Space& space, std::int64_t replicat
   for (const Confirmed& shape : verdicts.shapes) {
     if (!shape.tied.empty()) examples.push_back(example_of(results, space, shape));
   }
-  verdicts.rules = make_rules(examples, space.grid().names(), suspects(results), settings.effect);
+  verdicts.rules = make_rules(examples, space.grid().names(), suspects(results), settings.effect,
+                              settings.tuning.value().refine);
   for (const Confirmed& shape : verdicts.shapes) {
     std::optional<Candidate>& winner = verdicts.winners.emplace_back();
     if (shape.tied.empty()) continue;

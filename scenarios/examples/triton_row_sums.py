@@ -12,10 +12,12 @@ def sum_rows(
 ) -> None:
     rows = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
     total = tl.zeros((ROWS, COLUMNS), tl.float32)
-    for start in range(0, n, COLUMNS):
+    start = 0
+    while start < n:  # Triton's interpreter cannot take a range up to n with NumPy 2.4.
         columns = start + tl.arange(0, COLUMNS)
         inside = (rows[:, None] < m) & (columns[None, :] < n)
         total += tl.load(x + rows[:, None] * n + columns[None, :], inside, other=0.0)
+        start += COLUMNS
     tl.store(out + rows, tl.sum(total, 1), rows < m)
 
 

@@ -12,6 +12,7 @@ from contention import contention
 from models import logs, models, traces
 from running import CELLS, PEER, PEER_SETUP, main, report, sweep
 from scale import jobs, scale, timed
+from tuning import crossover, faulty, identical, tuning
 from verdicts import itself, needle, slowdowns
 
 DTYPES = ("float32", "float64")
@@ -211,4 +212,8 @@ if __name__ == "__main__":
         models,
         logs,
         traces,
+        tuning,
+        identical,
+        faulty,
+        crossover,
     )

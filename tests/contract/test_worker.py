@@ -106,7 +106,9 @@ def worker(request):
 
 
 def test_a_case_from_describe_to_release(worker):
-    faults, empty = worker.ask("describe", code=worker.code, scenario="", on_meta=False)["scenarios"]
+    faults, empty = worker.ask("describe", code=worker.code, scenario="", on_meta=False)[
+        "scenarios"
+    ]
     assert (faults["name"], empty["name"]) == ("faults", "empty")
     assert [axis["name"] for axis in faults["axes"] if axis["monotone"]] == ["n"]
 

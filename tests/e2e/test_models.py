@@ -17,6 +17,7 @@ class Tiny(torch.nn.Module):
         super().__init__()
         self.table = torch.nn.Embedding(50, width)
         self.layers = torch.nn.ModuleList(torch.nn.Linear(width, width) for _ in range(3))
+        self.table.weight.data.normal_()
 
     def forward(self, tokens):
         x = self.table(tokens)
@@ -30,6 +31,19 @@ class Tiny(torch.nn.Module):
 def tiny(device, width=16):
     tokens = torch.arange(10, 34, device=device).view(2, 12)
     return ksweep.Workload(Tiny(width).to(device), tokens)
+"""
+STEP = """
+import torch
+
+def step(device):
+    model = torch.nn.Linear(4, 3)
+    optimizer = torch.optim.AdamW(model.parameters())
+
+    def run():
+        torch.nn.functional.cross_entropy(model(torch.randn(2, 4)), torch.tensor([1, 2])).backward()
+        optimizer.step()
+
+    return run
 """
 KERNELS = """
 import ksweep
@@ -66,7 +80,10 @@ def test_a_model_is_captured_alike_on_meta_and_replayed_whole(ksweep):
 
     shown = ksweep.run("cpu.ops").stdout
     cases = ksweep.cases()
-    assert [(case["outcome"], case["checked"]) for case in cases] == [("ok", True)] * len(real)
+    assert ksweep.column("outcome") == ["ok"] * len(real)
+    # Integers are checked in another layout, which a view cannot take.
+    unchecked = [case["case"] for case in cases if not case["checked"]]
+    assert [(case["op"], case["dtype"]) for case in unchecked] == [("aten::view", "int64")]
     times = {c["case"]["case"]: c["time_ms"] * c["case"]["calls"] for c in cases}
     rows = [int(line.split()[0]) for line in shown.splitlines() if " aten::" in line]
     assert rows == sorted(times, key=times.get, reverse=True)
@@ -76,6 +93,14 @@ def test_a_model_is_captured_alike_on_meta_and_replayed_whole(ksweep):
 
     ksweep.write("cpu.ops", real[0])
     assert "cpu.ops has changed" in ksweep.refusal(*ksweep.arguments("cpu.ops"))
+
+
+def test_a_training_step_is_captured_on_meta(ksweep):
+    ksweep.write("step.py", STEP)
+    ksweep("capture", "step.py", "--device", "meta", "-o", "step.ops")
+    text = (ksweep.directory / "step.ops").read_text()
+    assert "aten::addcdiv_(randn(3, 4)" in text
+    assert "randint(1, 3, 2)" in text
 
 
 def test_capture_says_what_it_cannot_do(ksweep):
@@ -109,6 +134,16 @@ def test_an_impl_replaces_the_operators_that_it_names(ksweep):
     assert total["low"] < total["ratio"] < total["high"]
     ksweep("plot", "run", "-o", "report.html")
     assert 'alt="m.ops: calls times median time' in (ksweep.directory / "report.html").read_text()
+
+
+def test_an_impl_must_write_and_copy_as_its_operator_does(ksweep):
+    lines = ["aten::relu_(randn(64))", "aten::neg_(randn(64))", "aten::clone(randn(64))"]
+    ksweep.write("m.ops", "\n".join(lines))
+    functions = ["relu_(x): return x.relu()", "neg_(x): x.mul_(-1)", "clone(x): return x"]
+    ksweep.write("k.py", "".join(f"def {text}\n" for text in [*functions, "relu(x): pass"]))
+    said = ksweep.run("m.ops", "--impl", "mine=k.py", impl="mine", status=1).stderr
+    assert ksweep.column("outcome") == ["wrong", "ok", "error"]
+    assert "relu is named after no operator of the file, and replaces nothing; did you" in said
 
 
 LOG = """

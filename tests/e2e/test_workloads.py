@@ -52,4 +52,9 @@ def test_it_runs_and_is_checked(ksweep, command):
 def test_the_page_covers_everything_that_ships():
     named = {command[1].rpartition("/")[2].removesuffix(".toml") for command in COMMANDS}
     shipped = {path.name.removesuffix(".toml") for path in ROOT.glob("scenarios/*/*.*")}
-    assert shipped - named == {"householder-demo", "saxpy.cu"}
+    assert shipped - named == {
+        "householder-demo",
+        "saxpy.cu",
+        "tiled_matmul.cpp",
+        "triton_row_sums.py",
+    }

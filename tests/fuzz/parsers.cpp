@@ -25,6 +25,7 @@
 #include "harness/report/report.h"
 #include "harness/report/trace_report.h"
 #include "harness/report/weights.h"
+#include "harness/tuning/tables.h"
 #include "profiling/nsight/counters.h"
 
 namespace {
@@ -100,6 +101,7 @@ void journal(std::string_view text) {
   }
   results.merge();
   render_markdown(make_report(results, &results));
+  if (results.header.plan.settings.tuning) tuning::make_tables(results);
   if (results.grid().draws().weighted) render_markdown(Totals{results}.summary());
   for (const auto encode : {to_pth, to_csv, to_json_text}) encode(results);
   const compare::Comparison comparison =

@@ -1,6 +1,6 @@
 #include "tests/support/fake_workers.h"
 
-#include "harness/sweep/sweep.h"
+#include "harness/sweep/tuner.h"
 
 namespace ksweep::testing {
 namespace {
@@ -41,7 +41,7 @@ class FakeWorker final : public Connection {
     behaviour_ = all_->script(request.point, cases_++);
     busy_ = {};
     return protocol::Prepared{.per_call = behaviour_.reset > Nanos{},
-                              .checks = {.reference = true}};
+                              .checks = {.reference = behaviour_.has_reference}};
   }
 
   protocol::Reply serve(const protocol::Measure& request) {
@@ -109,6 +109,14 @@ class FakeWorker final : public Connection {
   Nanos elapsed_{};
 };
 
+PoolOptions options_for(const Plan& plan, FakeWorkers& all) {
+  PoolOptions options{.worker = {.hello = {.device = plan.settings.device}}};
+  for (const std::string& name : plan.definition.environment_names()) {
+    options.launchers.emplace_back(name, [&all] { return std::make_unique<FakeWorker>(all); });
+  }
+  return options;
+}
+
 }  // namespace
 
 Behaviour takes(Nanos time) {
@@ -119,17 +127,34 @@ Behaviour fails(Outcome outcome) { return {.first_call_fails = outcome}; }
 
 std::vector<Record> FakeWorkers::sweep(const Plan& plan,
                                        const std::map<std::size_t, Record>& finished) {
-  PoolOptions options{.worker = {.hello = {.device = plan.settings.device}}};
-  for (const std::string& name : plan.definition.environment_names()) {
-    options.launchers.emplace_back(name, [this] { return std::make_unique<FakeWorker>(*this); });
-  }
-  Pool pool{options};
+  Pool pool{options_for(plan, *this)};
   std::vector<Record> records;
   results.emplace(Results{.header = {.plan = plan}, .records = finished});
   run_sweep(*results, make_cells(plan), {&pool},
             {[&](const Record& record, bool) { records.push_back(record); }});
   results->merge();
   return records;
+}
+
+void FakeWorkers::tune(const Plan& plan, std::optional<Nanos> time_each) {
+  Pool pool{options_for(plan, *this)};
+  Results& own = results ? *results : results.emplace(Results{.header = {.plan = plan}});
+  TuningTask task;
+  std::set<Case> lines;
+  const tuning::Space space{plan};
+  for (const tuning::Shape& shape : space.shapes()) {
+    task.shapes.push_back(shape.index);
+    lines.insert(line_through(plan, shape.index));
+  }
+  while (true) {
+    task.time_each = time_each;
+    task.now = [this] { return now; };
+    run_tuning(own, task, {&pool}, {[](const Record&, bool) {}});
+    auto next = next_refinement(own, lines);
+    if (!next) return;
+    own = own.grown_by(next->first).restricted_to({.plan = next->first});
+    task = next->second;
+  }
 }
 
 Plan line_of(std::int64_t count, const Settings& settings) {

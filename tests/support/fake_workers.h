@@ -24,6 +24,7 @@ struct Behaviour {
   std::optional<Outcome> recheck_fails;
   std::optional<Outcome> release_fails;
   bool wrong = false;
+  bool has_reference = true;
 };
 
 Behaviour takes(Nanos time);
@@ -39,6 +40,9 @@ class FakeWorkers {
 
   /// The new records, in the order of the sweep.
   std::vector<Record> sweep(const Plan& plan, const std::map<std::size_t, Record>& finished = {});
+
+  /// Tunes every shape and refines, going on from any `results` of the same plan.
+  void tune(const Plan& plan, std::optional<Nanos> time_each = {});
 
   Script script;
   /// Answers the Hello of the n-th worker, counting from 1.

@@ -49,6 +49,9 @@ class InstantWorker {
     const Value* const slow = find_value(request.point, "slow");
     const double luck = 1 + (static_cast<double>(random_() % 1000) * 1e-6);
     call_ns_ = 1e6 * luck * (slow == nullptr ? 1 : std::stod(to_text(*slow)));
+    // Past the size `kink`, the slower become the faster.
+    const Value* const kink = find_value(request.point, "kink");
+    if (kink != nullptr && *find_value(request.point, "n") > *kink) call_ns_ = 1e12 / call_ns_;
     return Prepared{.inputs = InputDigest{"same", variable("STAND_IN_INPUTS")},
                     .checks = {.own_check = true}};
   }

@@ -67,6 +67,9 @@ TEST(CaseFile, ReadsDtypesAndLabelsAsPeopleNameThem) {
   EXPECT_EQ(read("case,m,Method\nqkv,1,x\n"), "label_case|m|label_method / qkv|1|x");
   EXPECT_EQ(read("name,m\n\"# heads\",1\n"), "name|m / # heads|1");
   EXPECT_EQ(read("# m out_rows\n7 1 2\n"), "#|m|out_rows / 7|1|2");
+  EXPECT_EQ(
+      read("       m  out_rows\nlayer             \nqkv    1        20\n\n[1 rows x 2 columns]\n"),
+      "layer|m|out_rows / qkv|1|20");
   // Split at single spaces, this header would be as wide as its row, and one column off.
   EXPECT_EQ(read("   m  out_rows  ours (ms)\n5  1        20      0.012\n"),
             "m|out_rows|ours (ms) / 1|20|0.012");
@@ -114,6 +117,7 @@ TEST(CaseFile, NamesTheLineAndTheCauseOfADoubt) {
       {"qkv,5\nname,m\na,1\n", "c.csv:1: this row of numbers is above the header"},
       {"{\"m\": 1}\n{\"m\": \n", "c.csv:2: '{\"m\":' is no JSON object"},
       {"{\"m\": 1}\n{}\n", "c.csv:2: m is empty"},
+      {"      m\n0     1\n..  ...\n\n[99 rows x 1 columns]", "that pandas cut short"},
       {"1,2\n3,4\n", "has no header"},
       {"", "has no header"},
       {"name,m\n\x93q\x94,1\n", "c.csv is not UTF-8, Latin-1, or UTF-16"},

@@ -145,6 +145,15 @@ TEST(ProfilerTrace, CountsTheOutermostOperatorsOfEachThreadInAnyOrder) {
   }
 }
 
+TEST(ProfilerTrace, TakesTheCastsAndTheCallThatAutocastMakes) {
+  const std::string cast = R"("Input type": ["c10::BFloat16"], "Input Dims": [[4]])";
+  EXPECT_THAT(read_trace(trace_of({event("aten::linear", "0", 10), event("aten::_to_copy", "1", 1),
+                                   event("aten::linear", "3", 6, 1, cast),
+                                   event("aten::mm", "4", 1, 1, cast)})),
+              ElementsAre("1 float32 fwd aten::_to_copy(randn(4))",
+                          "1 bfloat16 fwd aten::linear(randn(4))"));
+}
+
 TEST(ProfilerTrace, GivesWhatItHasOfTheArguments) {
   const auto call = [](const std::string& name, const std::string& inputs) {
     return read_trace(trace_of({event(name, "0", 1, 1, inputs)})).at(0);

@@ -80,7 +80,7 @@ TEST(HouseholderScenario, AccusesNoRightKernelWhateverTheSeed) {
     for (const std::string& impl : scenario.axes.at(0).choices) {
       point.back().second = impl;
       for (std::int64_t seed = 0; seed < 10; ++seed) {
-        const Verdict verdict = check_in_process(scenario, {point, seed});
+        const Verdict verdict = check_in_process(scenario, {.point = point, .seed = seed});
         EXPECT_TRUE(verdict.checked && verdict.passed) << to_text(point) << ": " << verdict.detail;
       }
     }
@@ -132,7 +132,8 @@ TEST(MatrixExpScenario, AllowsForThePolynomialThatSmallNormsGet) {
   const Scenario scenario = matrix_exp();
   for (const char* const dtype : {"float32", "float64"}) {
     for (std::int64_t seed = 0; seed < 500; ++seed) {
-      EXPECT_EQ(check_in_process(scenario, {shape(1, 2, 1, dtype), seed}).detail, "");
+      EXPECT_EQ(check_in_process(scenario, {.point = shape(1, 2, 1, dtype), .seed = seed}).detail,
+                "");
     }
   }
 }

@@ -68,6 +68,15 @@ TEST(Gain, IsWithheldFromAnArmThatFails) {
   EXPECT_THAT(gain.obstacle, HasSubstr("1 wrong"));
 }
 
+TEST(Gain, BetweenRunsNeedsTheSameCalls) {
+  const Results before = timed(Outcome::ok);
+  Results after = timed(Outcome::ok);
+  EXPECT_NEAR(compare::across_runs(before, after, {}).gains.at(0).ratio.value, 1, 1e-9);
+  after.header.plan = model(9);
+  EXPECT_THAT(compare::across_runs(before, after, {}).gains.at(0).obstacle,
+              HasSubstr("differ in their cases or calls"));
+}
+
 TEST(Gain, HasAnIntervalThatHoldsTheTruthNineteenTimesInTwenty) {
   int held = 0;
   for (int seed = 0; seed < 400; ++seed) {
