@@ -14,7 +14,7 @@ REFUSALS = {
     "run housholder -o out": "did you mean 'householder'?",
     "run householder -a imp=aten -o out": "unknown axis 'imp'; did you mean 'impl'?",
     "run householder -a dtype=flaot32 -o out": "did you mean 'float32'?",
-    "run householder -a dtype=double -o out": "Choose from float32, float64",
+    "run householder -a dtype=half -o out": "Choose from float32, float64",
     "run householder -a d=64..1:x2 -o out": "runs backward",
     "run householder -a d= -o out": "empty value",
     "run householder -a d -o out": "NAME=VALUES",

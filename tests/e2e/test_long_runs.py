@@ -131,7 +131,7 @@ def test_input_past_a_limit_is_refused_at_once(ksweep):
     names = [f"a{i}" for i in range(33)]
     for words, limit in (
         (["deep.toml"], "nested"),
-        (["long.toml"], "4096 characters"),
+        (["long.toml"], "100,000 characters"),
         (["matmul", "--cases", "rows.csv"], "100,000"),
         (["matmul", "--cases", "/dev/zero"], "16.0 MiB"),
         (["--stmt", ",".join(names), *(f"--axis={name}=1" for name in names)], "limit of 32"),

@@ -206,12 +206,15 @@ TEST(Tuning, GivesNoSizeToAWinnerBeyondTheLastAtWhichItRan) {
 }
 
 TEST(Tuning, DoesNotCallATieThatReadFasterAsGood) {
-  FakeWorkers workers{[](const Case& point, int) { return takes_us(900 - (300 * value(point, "x"))); }};
-  workers.tune(plan_of({1}, {range("x", 2)}));
-  workers.results->replicates.at(1).rbegin()->second.timing.value().median_ns *= 20;
-  for (auto& [replicate, record] : workers.results->replicates.at(1)) {
+  FakeWorkers workers{[](const Case& point, int) {
+    return takes_us(size_of(point, "x") == size_of(point) % 2 ? 600 : 900);
+  }};
+  workers.tune(plan_of({1, 2}, {range("x", 2)}));
+  // Where x=1 is the faster, its replicates scatter too much to show it.
+  for (auto& [replicate, record] : workers.results->replicates.at(
+           workers.results->grid().index_of({{"x", 1}, {"n", 1}}).value())) {
     record.timing.value().rounds_ns.clear();
-    if (replicate % 2 == 0) record.timing.value().median_ns /= 30;
+    record.timing.value().median_ns *= replicate % 2 == 0 ? 0.1 : 3;
   }
   EXPECT_THAT(printed(*workers.results), HasSubstr("Nothing is shown to beat x=0"));
 }
