@@ -112,6 +112,22 @@ bool is_indexed(CaseTable& table) {
   });
 }
 
+/// Returns its score, which is 0 if no row will do.
+std::ptrdiff_t choose_header(CaseTable& table, const ScenarioInfo& scenario) {
+  std::ptrdiff_t score = 0;
+  for (std::size_t i = 0, tried = 0; i < table.rows.size() && tried < 100; ++i) {
+    // Only the last of several comments can be a header.
+    if (table.rows[i].is_comment && i + 1 < table.rows.size() && table.rows[i + 1].is_comment)
+      continue;
+    tried += table.rows[i].is_comment ? 0 : 1;
+    if (const std::ptrdiff_t own = score_as_header(table.rows, i, scenario); own > score) {
+      table.header = i;
+      score = own;
+    }
+  }
+  return score;
+}
+
 /// The header is the row that names most axes, under the delimiter that lets it.
 CaseTable find_delimited(const std::string& text, const ScenarioInfo& scenario) {
   CaseTable best;
@@ -120,17 +136,7 @@ CaseTable find_delimited(const std::string& text, const ScenarioInfo& scenario) 
     const bool wide = gap.size() > 1;
     CaseTable table{.delimiter = wide ? '\t' : gap[0]};
     table.rows = split_rows(wide ? with_tabs_for_gaps(text) : text, table.delimiter);
-    std::ptrdiff_t score = 0;
-    for (std::size_t i = 0, tried = 0; i < table.rows.size() && tried < 100; ++i) {
-      // Only the last of several comments can be a header.
-      if (table.rows[i].is_comment && i + 1 < table.rows.size() && table.rows[i + 1].is_comment)
-        continue;
-      tried += table.rows[i].is_comment ? 0 : 1;
-      if (const std::ptrdiff_t own = score_as_header(table.rows, i, scenario); own > score) {
-        table.header = i;
-        score = own;
-      }
-    }
+    std::ptrdiff_t score = choose_header(table, scenario);
     if (score == 0 || (wide && !is_indexed(table))) continue;
     if (wide) score = score_as_header(table.rows, table.header, scenario);
     if (score <= best_score) continue;

@@ -132,6 +132,15 @@ Plan make_plan(const Spec& spec, const ScenarioInfo& scenario, std::atomic<std::
   return plan;
 }
 
+void apply_setting_flags(Settings& settings, const RunOptions& options) {
+  for (const SettingKey& key : setting_keys()) {
+    const auto given = options.settings.find(key.name);
+    if (given != options.settings.end()) key.assign(settings, "--" + key.name, given->second);
+  }
+  if (!options.counter.empty()) settings.counter = parse_metrics("--counter", options.counter);
+  if (!settings.counter.empty()) settings.counters = true;
+}
+
 }  // namespace
 
 Spec make_spec(const RunOptions& options) {
@@ -153,13 +162,8 @@ Spec make_spec(const RunOptions& options) {
   for (const std::string& flag : options.environments) add_environment(spec.definition, flag);
   for (const std::string& flag : options.impls) add_impl(spec.definition, flag);
   apply_axis_flags(spec, options.axes);
-  for (const SettingKey& key : setting_keys()) {
-    const auto given = options.settings.find(key.name);
-    if (given != options.settings.end()) key.assign(spec.settings, "--" + key.name, given->second);
-  }
   Settings& settings = spec.settings;
-  if (!options.counter.empty()) settings.counter = parse_metrics("--counter", options.counter);
-  if (!settings.counter.empty()) settings.counters = true;
+  apply_setting_flags(settings, options);
   if (options.over) {
     make_tuning(settings, options);
     return spec;

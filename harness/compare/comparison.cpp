@@ -272,10 +272,10 @@ void add_gains(Comparison& comparison, const Results& results) {
     return pair.after.outcome == Outcome::skipped &&
            (pair.before.outcome == Outcome::skipped || contains(impls, pair.arm));
   });
-  std::ranges::stable_sort(comparison.pairs, std::greater{}, [](const Pair& pair) {
+  sort_by(comparison.pairs, [](const Pair& pair) {
     return valid_timing(pair.before) == nullptr
                ? 0
-               : calls_of(pair.point) * pair.before.timing->median_ns;
+               : -calls_of(pair.point) * pair.before.timing->median_ns;
   });
 }
 

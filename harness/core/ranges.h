@@ -25,6 +25,17 @@ auto map_each(auto&& range, const auto& function) {
   return results;
 }
 
+/// Sorts by a number, and keeps equals in their order. Unlike std::stable_sort, it calls `key` once
+/// for each element.
+template <typename T>
+void sort_by(std::vector<T>& list, const auto& key) {
+  std::vector<std::pair<double, T*>> keyed;
+  keyed.reserve(list.size());
+  for (T& element : list) keyed.emplace_back(key(element), &element);
+  std::ranges::sort(keyed);
+  list = map_each(keyed, [](const auto& one) { return std::move(*one.second); });
+}
+
 auto keys_of(const auto& pairs) {
   return map_each(pairs, [](const auto& pair) { return pair.first; });
 }

@@ -218,7 +218,7 @@ bool names(const Call& call, const std::string& overload) {
 Call bind_recorded(const Call& call, const Schemas& schemas, const Names& dtypes,
                    const Placement& placement) {
   std::vector<std::string> overloads = keys_of(schemas);
-  std::ranges::stable_partition(overloads, [&](const auto& one) { return names(call, one); });
+  sort_by(overloads, [&](const auto& one) { return names(call, one) ? 0 : 1; });
   for (const bool numbers_are_tensors : {false, true}) {
     for (const std::string& overload : overloads) {
       auto bound = match(call.arguments, parameters_of(schemas.at(overload)),

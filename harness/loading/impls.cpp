@@ -88,6 +88,23 @@ std::string evidence_of(const std::string& file, const CompileError& error) {
   return error.what();
 }
 
+/// Those of a Python file that nothing else in it names.
+std::vector<std::string> uncalled_functions(const Definition& code) {
+  if (code.kind() != Kind::python) return {};
+  std::vector<std::string> names;
+  std::string rest;
+  std::istringstream lines{read_input_file(code.file())};
+  for (std::string line; std::getline(lines, line);) {
+    const std::vector<std::string> words =
+        line.starts_with("def ") ? identifiers_in(line) : std::vector<std::string>{};
+    if (words.size() > 1) names.push_back(words[1]);
+    if (words.empty()) rest += line + "\n";
+  }
+  const std::vector<std::string> used = identifiers_in(rest);
+  std::erase_if(names, [&](const std::string& name) { return contains(used, name); });
+  return names;
+}
+
 }  // namespace
 
 void add_impl(Definition& definition, const std::string& flag) {
@@ -141,23 +158,11 @@ void warn_of_idle_functions(const Definition& definition,
                             const std::vector<std::string>& operators) {
   const std::vector<std::string> known = map_each(operators, base_name);
   for (const auto& [impl, text] : definition.impls) {
-    const Definition code{.what = text};
-    std::vector<std::string> names;
-    std::string rest;  // Of the file, less its lines that define them.
-    if (definition.impl_operators.contains(impl)) {
-      names = {definition.impl_operators.at(impl)};
-    } else if (code.kind() == Kind::python) {
-      std::istringstream lines{read_input_file(code.file())};
-      for (std::string line; std::getline(lines, line);) {
-        const std::vector<std::string> words =
-            line.starts_with("def ") ? identifiers_in(line) : std::vector<std::string>{};
-        if (words.size() > 1) names.push_back(words[1]);
-        if (words.empty()) rest += line + "\n";
-      }
-    }
-    const std::vector<std::string> used = identifiers_in(rest);
+    const std::vector<std::string> names = definition.impl_operators.contains(impl)
+                                               ? std::vector{definition.impl_operators.at(impl)}
+                                               : uncalled_functions({.what = text});
     for (const std::string& name : names) {
-      if (contains(known, name) || contains(used, name)) continue;
+      if (contains(known, name)) continue;
       const std::string guess = nearest_name(name, known);
       tell(fmt::format(
           "warning: --impl {}: {} is named after no operator of the file, and replaces nothing{}",

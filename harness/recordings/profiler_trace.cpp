@@ -48,7 +48,7 @@ class Timeline {
     const TracedInputs& inputs = event.inputs;
     // padding="same" is text, so this calls _convolution_mode.
     if (event.name.starts_with("aten::conv") && inputs.types.is_array() &&
-        inputs.types.size() == 7 && inputs.types[4] == "")
+        inputs.types.size() == 7 && inputs.types[4] == Json(""))
       return;
     if (spans_.size() == most_events) {
       throw InputError("its operators pass the limit of {}; profile fewer steps",

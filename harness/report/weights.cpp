@@ -155,8 +155,7 @@ Table Totals::summary() const {
   }
   std::vector<std::string> operators = keys_of(operator_calls_);
   const std::map<std::string, double>& times = totals_.begin()->second.operator_ns;
-  std::ranges::stable_sort(
-      operators, {}, [&](const std::string& op) { return times.contains(op) ? -times.at(op) : 1; });
+  sort_by(operators, [&](const std::string& op) { return times.contains(op) ? -times.at(op) : 1; });
   for (const std::string& op : operators) {
     std::vector<std::string>& cells = table.rows.emplace_back().cells;
     cells = {op, count_text(operator_calls_.at(op))};
