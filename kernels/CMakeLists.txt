@@ -13,15 +13,15 @@ else()
 endif()
 
 ksweep_library(ksweep_kernels
-  SOURCES householder/fused_cpu.cpp householder/householder.cpp householder/paths.cpp
-          householder/reference.cpp householder/wy.cpp
+  SOURCES householder/cuda/paths.cpp householder/householder.cpp householder/on_cpu.cpp
+          householder/paths.cpp householder/reference.cpp householder/wy.cpp
   PUBLIC ksweep::torch PRIVATE ksweep_cpu_kernels)
 # at::parallel_for is a template, and runs on one thread unless it is compiled with OpenMP. The
 # runtime is the one that libtorch has loaded.
 find_package(OpenMP COMPONENTS CXX)
 if(OpenMP_CXX_FOUND)
   separate_arguments(openmp UNIX_COMMAND "${OpenMP_CXX_FLAGS}")
-  set_property(SOURCE householder/fused_cpu.cpp PROPERTY COMPILE_OPTIONS ${openmp})
+  set_property(SOURCE householder/on_cpu.cpp PROPERTY COMPILE_OPTIONS ${openmp})
   target_link_libraries(ksweep_kernels PRIVATE ${openmp})
 else()
   message(WARNING "This compiler has no OpenMP, so the fused CPU kernels will use one thread.")
@@ -32,7 +32,7 @@ if(KSWEEP_HAS_CUDA)
   add_library(ksweep_cuda_kernels STATIC householder/cuda/launch.cu spin/spin.cu)
   target_include_directories(ksweep_cuda_kernels PRIVATE "${PROJECT_SOURCE_DIR}")
   target_compile_options(ksweep_cuda_kernels PRIVATE -lineinfo -Xptxas=-warn-spills,-warn-lmem-usage)
-  target_sources(ksweep_kernels PRIVATE householder/fused_cuda.cpp spin/spin_cuda.cpp)
+  target_sources(ksweep_kernels PRIVATE householder/on_gpu.cpp spin/spin_cuda.cpp)
   target_link_libraries(ksweep_kernels PRIVATE ksweep_cuda_kernels ksweep::torch_cuda)
 else()
   target_sources(ksweep_kernels PRIVATE no_cuda.cpp)

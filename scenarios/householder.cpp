@@ -5,7 +5,6 @@
 
 #include "kernels/householder/householder.h"
 #include "scenarios/exponential.h"
-#include "scenarios/householder_check.h"
 
 namespace ksweep::scenarios {
 namespace {
@@ -16,34 +15,39 @@ at::Tensor wy(const at::Tensor& vectors, const at::Tensor& tau) {
 
 Workload prepare(const Params& params, Inputs& inputs) {
   const std::string& impl = params.text("impl");
-  if (impl == "ksweep") return reflect(kernels::householder_product, params, inputs);
+  if (impl == "ksweep") return reflect(kernels::householder_product, Tau::left_out, params, inputs);
+  if (impl == "ksweep_tau")
+    return reflect(kernels::householder_product, Tau::given, params, inputs);
   if (impl == "fused") {
     // Asked of an empty batch, since the real one may not fit in memory either.
     const at::Tensor shape = at::empty({0, params.size("d"), params.size("r")},
                                        at::device(params.device()).dtype(params.dtype()));
-    if (!kernels::fused_applies(shape)) throw Skip{"a matrix does not fit in shared memory"};
-    return reflect(kernels::fused_reflections, params, inputs);
+    if (!kernels::fused_applies(shape))
+      throw Skip{"a matrix does not fit in shared memory, and r is over 32"};
+    return reflect(kernels::fused_reflections, Tau::left_out, params, inputs);
   }
-  if (impl == "wy") return reflect(wy, params, inputs);
-  if (impl == "sequential") return reflect(kernels::reflect_sequentially, params, inputs);
-  if (impl == "aten") return reflect(at::linalg_householder_product, params, inputs);
+  if (impl == "wy") return reflect(wy, Tau::left_out, params, inputs);
+  if (impl == "sequential")
+    return reflect(kernels::reflect_sequentially, Tau::given, params, inputs);
+  if (impl == "aten") return reflect(at::linalg_householder_product, Tau::given, params, inputs);
   return skew_exponential(params, inputs, params.size("r"));
 }
 
 }  // namespace
 
-Workload reflect(HouseholderKernel kernel, const Params& params, Inputs& inputs) {
+Workload reflect(const HouseholderKernel& kernel, Tau tau, const Params& params, Inputs& inputs) {
   const at::Tensor vectors =
       inputs.normal({params.size("b"), params.size("d"), params.size("r")}).tril_(-1);
   vectors.diagonal(0, 1, 2).fill_(1);
   return {
       .run =
-          [kernel](const Tensors& in) {
+          [kernel, tau](const Tensors& in) {
+            if (tau == Tau::left_out) return kernel(in[0], {});
             return kernel(in[0], in[0].square().sum(1).reciprocal().mul(2));
           },
       .inputs = {vectors},
       .loss = absolute_sum,
-      .check = check_reflections,
+      .check = [tau](Trial& trial) { check_reflections(trial, tau); },
       .error = orthogonality_error,
   };
 }
@@ -52,8 +56,10 @@ Scenario householder() {
   return {
       .name = "householder",
       .summary = "b orthonormal d x r frames, each a product of r Householder reflections",
-      .axes = {choice_axis("impl", {"ksweep", "fused", "wy", "sequential", "aten", "matrix_exp"},
-                           "ksweep is our best path for the shape"),
+      .axes = {choice_axis(
+                   "impl",
+                   {"ksweep", "fused", "wy", "sequential", "aten", "matrix_exp", "ksweep_tau"},
+                   "ksweep is our best path for the shape"),
                pass_axis(), dtype_axis(), size_axis("b", {1, 32}, "matrices in the batch"),
                size_axis("d", {16, 64, 256}, "rows"), size_axis("r", {4, 16}, "reflectors")},
       .constraints = {at_most("r", "d")},

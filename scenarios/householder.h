@@ -2,12 +2,15 @@
 
 #include <ksweep/scenario.h>
 
+#include "scenarios/householder_check.h"
+
 namespace ksweep::scenarios {
 
-using HouseholderKernel = at::Tensor (*)(const at::Tensor& vectors, const at::Tensor& tau);
+using HouseholderKernel =
+    std::function<at::Tensor(const at::Tensor& vectors, const at::Tensor& tau)>;
 
 /// Times `kernel` on b x d x r unit lower vectors, with tau = 2 / |v|^2 inside the clock.
-Workload reflect(HouseholderKernel kernel, const Params& params, Inputs& inputs);
+Workload reflect(const HouseholderKernel& kernel, Tau tau, const Params& params, Inputs& inputs);
 
 Scenario householder();
 

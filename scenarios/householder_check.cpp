@@ -33,8 +33,8 @@ class Reflectors {
   ///
   /// A reflector is its own inverse, so undoing them in turn gives the x and y that each one sees.
   /// With p = tau v.x and q = tau v.y, its gradient is p y - q x. The diagonal of the input acts
-  /// only through tau, which leaves -p q.
-  [[nodiscard]] at::Tensor gradient(const at::Tensor& qx, const at::Tensor& y) const {
+  /// only through a tau that is given, which leaves -p q.
+  [[nodiscard]] at::Tensor gradient(const at::Tensor& qx, const at::Tensor& y, Tau tau) const {
     const at::Tensor rows = at::cat({qx, y}, 1);
     at::Tensor result = at::zeros_like(v_);
     for (std::int64_t i = 0; i < v_.size(1); ++i) {
@@ -43,7 +43,7 @@ class Reflectors {
       const at::Tensor minus_q = both.narrow(1, probes, probes).neg();
       const at::Tensor row = result.narrow(1, i, 1).slice(2, i);
       row.copy_(at::cat({minus_q, p}, 1).mT().bmm(rows.slice(2, i)));
-      row.narrow(2, 0, 1).copy_(p.mul(minus_q).sum(1, true));
+      row.narrow(2, 0, 1).copy_(p.mul(minus_q).sum(1, true).mul_(tau == Tau::given ? 1 : 0));
       reflect(i, rows, both);
     }
     return result;
@@ -70,7 +70,7 @@ struct Part {
   at::Tensor vectors, q, gradient, x, y;
 };
 
-void check_part(Trial& trial, const Part& part) {
+void check_part(Trial& trial, const Part& part, Tau tau) {
   const auto d = static_cast<double>(part.vectors.size(1));
   const auto r = static_cast<double>(part.vectors.size(2));
   // Errors gather over sums of d terms and over r steps. Q x has r units spread over d rows.
@@ -88,13 +88,13 @@ void check_part(Trial& trial, const Part& part) {
   const at::Tensor rows = columns.new_full({part.vectors.size(1), 1}, tolerance.magnitude);
   rows.narrow(0, 0, part.vectors.size(2)).fill_(1);
   trial.expect_close("the scaled gradient" + where, part.gradient.div(columns).div_(rows),
-                     reflectors.gradient(qx, part.y).mT().div_(columns).div_(rows),
+                     reflectors.gradient(qx, part.y, tau).mT().div_(columns).div_(rows),
                      {.growth = tolerance.growth, .magnitude = 1});
 }
 
 }  // namespace
 
-void check_reflections(Trial& trial) {
+void check_reflections(Trial& trial, Tau tau) {
   const at::Tensor& vectors = trial.inputs().at(0);
   const at::Tensor& q = trial.outputs().at(0);
   if (q.sizes() != vectors.sizes()) {
@@ -113,7 +113,7 @@ void check_reflections(Trial& trial) {
     const auto cut = [&](const at::Tensor& batch) {
       return batch.defined() ? batch.slice(0, first, first + step) : batch;
     };
-    check_part(trial, {first, cut(vectors), cut(q), cut(gradient), cut(x), cut(y)});
+    check_part(trial, {first, cut(vectors), cut(q), cut(gradient), cut(x), cut(y)}, tau);
   }
 }
 

@@ -68,9 +68,12 @@ add_library(meta_kernels OBJECT support/meta_kernels.cpp)
 target_link_libraries(meta_kernels PRIVATE ksweep::torch)
 ksweep_test(kernel_tests whole SOURCES unit/householder_test.cpp
   PRIVATE ksweep_kernels meta_kernels)
-ksweep_test(fused_tests discover SOURCES unit/fused_test.cpp support/host_block.cpp PRIVATE)
+ksweep_test(fused_tests discover
+  SOURCES unit/cpu_kernels_test.cpp unit/gpu_kernels_test.cpp support/host_block.cpp
+          support/householder_errors.cpp ../kernels/householder/cuda/paths.cpp
+  PRIVATE)
 target_include_directories(fused_tests PRIVATE "${PROJECT_SOURCE_DIR}")
-target_compile_options(fused_tests PRIVATE ${sanitizers} -Wno-psabi)
+target_compile_options(fused_tests PRIVATE ${sanitizers} -Wno-psabi -Wno-unknown-pragmas)
 target_link_options(fused_tests PRIVATE ${sanitizers})
 ksweep_test(worker_tests whole SOURCES unit/check_test.cpp unit/scenario_test.cpp
   PRIVATE ksweep_service ksweep_checking ksweep_scenarios meta_kernels)
@@ -118,7 +121,10 @@ ksweep_program(google_mm "${here}" SOURCES bench/google_mm.cpp
   PRIVATE ksweep::torch benchmark::benchmark)
 ksweep_program(prepare_on_meta "${here}" SOURCES support/prepare_on_meta.cpp
   PRIVATE ksweep_cli fmt::fmt)
-add_custom_target(benchmarks DEPENDS google_mm faults instant_worker prepare_on_meta tiled_matmul)
+ksweep_module(householder_paths "${here}" SOURCES bench/householder_paths.cpp
+  PRIVATE ksweep_scenarios)
+add_custom_target(benchmarks
+  DEPENDS google_mm faults householder_paths instant_worker prepare_on_meta tiled_matmul)
 if(KSWEEP_HAS_CUDA)
   add_dependencies(benchmarks nvtx_recorder gpu_work)
 endif()

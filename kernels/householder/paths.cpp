@@ -1,38 +1,19 @@
 #include "kernels/householder/paths.h"
 
-#include <ATen/Parallel.h>
-
-#include "kernels/householder/fused.h"
-#include "kernels/householder/householder.h"
+#include "kernels/householder/devices.h"
 #include "kernels/householder/wy.h"
 
 namespace ksweep::kernels {
 namespace {
 
-fused::Shape shape_of(const at::Tensor& vectors) {
+Shape shape_of(const at::Tensor& vectors) {
   return {vectors.size(0), vectors.size(1), vectors.size(2), vectors.element_size()};
-}
-
-/// docs/householder.md has the sweep behind the CPU's thresholds.
-bool fused_is_faster(const at::Tensor& vectors) {
-  if (!fused_applies(vectors)) return false;
-  if (!vectors.is_cpu()) return true;  // One launch, against a dozen for each panel.
-  const fused::Shape shape = shape_of(vectors);
-  // The fused kernels give a matrix one thread, and stream its reflectors for every four columns.
-  return shape.r <= 16 ||
-         shape.d * shape.r <= (shape.b < at::get_num_threads() ? 1 << 16 : 1 << 19);
-}
-
-/// Wider panels make better matrix products; narrower ones skip more zeros and round less.
-std::int64_t choose_panel_width(std::int64_t rank) {
-  if (rank <= 128) return 32;
-  return rank <= 512 ? 64 : 96;
 }
 
 struct Operands {
   const at::Tensor& vectors;
   const at::Tensor& tau;
-  const at::Tensor& z;
+  const at::Tensor& saved;
   at::Tensor q, dq, dvectors, dtau;
 };
 
@@ -44,72 +25,76 @@ Matrices<Element> matrices(const at::Tensor& tensor) {
 }
 
 template <typename T>
-void run_fused_as(const Operands& of, Direction direction) {
-  const fused::Shape shape = shape_of(of.vectors);
+void run_as(const Operands& of, Direction direction, Index path) {
+  const Shape shape = shape_of(of.vectors);
   const Problem<T> problem{shape.b,
                            shape.d,
                            shape.r,
                            matrices<const T>(of.vectors),
                            matrices<const T>(of.tau),
-                           matrices<T>(of.z),
+                           matrices<T>(of.saved),
                            matrices<T>(of.q),
                            matrices<const T>(of.dq),
                            matrices<T>(of.dvectors),
                            matrices<T>(of.dtau)};
   if (of.vectors.is_cpu()) {
-    fused::run_on_cpu(problem, direction);
+    run_on_cpu(problem, direction, path);
   } else {
-    fused::run_on_gpu(problem, direction, of.vectors.device());
+    run_on_gpu(problem, direction, path, of.vectors.device());
   }
 }
 
-void run_fused(const Operands& operands, Direction direction) {
-  TORCH_CHECK(fused_applies(operands.vectors), "the fused kernels do not take ",
-              operands.vectors.sizes(), " on ", operands.vectors.device());
-  (operands.vectors.scalar_type() == at::kFloat ? run_fused_as<float>
-                                                : run_fused_as<double>)(operands, direction);
+void run(const Operands& operands, Direction direction, Index path) {
+  if (operands.vectors.numel() == 0) return;
+  (operands.vectors.scalar_type() == at::kFloat ? run_as<float> : run_as<double>)(operands,
+                                                                                  direction, path);
+}
+
+bool is_left_to_aten(const at::Tensor& vectors, Index path) {
+  return path > 0 && !vectors.is_cuda() && vectors.numel() > 0;
 }
 
 }  // namespace
 
-bool fused_applies(const at::Tensor& vectors) {
-  return vectors.is_cpu() ||
-         (vectors.is_cuda() && fused::fits_gpu(shape_of(vectors), vectors.device()));
+bool applies(Index path, const Shape& shape, c10::Device device) {
+  if (device.is_cuda()) return cuda::applies(path, shape, describe_gpu(device));
+  return path >= best_path || path == wy_path || (device.is_cpu() && path >= columns_path);
 }
 
-std::int64_t choose_path(const at::Tensor& vectors, std::int64_t wanted) {
-  if (wanted == best_path && fused_is_faster(vectors)) return fused_path;
-  return wanted == best_path || wanted == wy_path ? choose_panel_width(vectors.size(2)) : wanted;
+Index choose_path(const at::Tensor& vectors, Index wanted) {
+  if (vectors.numel() == 0) return 1;
+  const Shape shape = shape_of(vectors);
+  TORCH_CHECK(applies(wanted, shape, vectors.device()), "path ", wanted, " does not take ",
+              vectors.sizes(), " on ", vectors.device());
+  if (vectors.is_cuda()) return cuda::choose_path(wanted, shape, describe_gpu(vectors.device()));
+  if (vectors.is_cpu() && (wanted == best_path || wanted == fused_path))
+    return choose_cpu_kernel(shape, vector_bytes());
+  return wanted == best_path || wanted == wy_path ? wy::choose_panel_width(shape.r) : wanted;
 }
 
-Product forward(const at::Tensor& vectors, const at::Tensor& tau, std::int64_t path) {
+Product forward(const at::Tensor& vectors, const at::Tensor& tau, Index path) {
   path = choose_path(vectors, path);
-  if (path != fused_path && vectors.numel() > 0) {
-    return wy::forward(vectors, tau, path);
-  }
+  if (is_left_to_aten(vectors, path)) return wy::forward(vectors, tau, path);
   const Product product{vectors.new_empty(vectors.sizes()),
                         vectors.new_empty({vectors.size(0), vectors.size(2), vectors.size(2)})};
-  if (vectors.numel() > 0)
-    run_fused({.vectors = vectors, .tau = tau, .z = product.z, .q = product.q}, Direction::forward);
+  run({.vectors = vectors, .tau = tau, .saved = product.saved, .q = product.q}, Direction::forward,
+      path);
   return product;
 }
 
 Gradients backward(const at::Tensor& dq, const at::Tensor& vectors, const at::Tensor& tau,
-                   const at::Tensor& z, std::int64_t path) {
+                   const at::Tensor& saved, Index path) {
   path = choose_path(vectors, path);
-  if (path != fused_path && vectors.numel() > 0) {
-    return wy::backward(dq, vectors, tau, z, path);
-  }
-  const Gradients gradients{vectors.new_empty(vectors.sizes()), tau.new_empty(tau.sizes())};
-  if (vectors.numel() > 0) {
-    run_fused({.vectors = vectors,
-               .tau = tau,
-               .z = z,
-               .dq = dq,
-               .dvectors = gradients.vectors,
-               .dtau = gradients.tau},
-              Direction::backward);
-  }
+  if (is_left_to_aten(vectors, path)) return wy::backward(dq, vectors, tau, saved, path);
+  const Gradients gradients{vectors.new_empty(vectors.sizes()),
+                            tau.defined() ? tau.new_empty(tau.sizes()) : tau};
+  run({.vectors = vectors,
+       .tau = tau,
+       .saved = saved.contiguous(),
+       .dq = dq,
+       .dvectors = gradients.vectors,
+       .dtau = gradients.tau},
+      Direction::backward, path);
   return gradients;
 }
 

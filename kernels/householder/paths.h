@@ -2,30 +2,31 @@
 
 #include <ATen/core/Tensor.h>
 
-/// The product and its gradients by any path, for b x d x r vectors. Nothing here records a graph.
-namespace ksweep::kernels {
+#include "kernels/householder/path.h"
 
-/// A positive number is the WY path, in panels of that width.
-inline constexpr std::int64_t best_path = 0;
-inline constexpr std::int64_t fused_path = -1;
-inline constexpr std::int64_t wy_path = -2;
+/// The product and its gradients by any path, for b x d x r vectors. Nothing here records a graph.
+/// An undefined `tau` means 2 / |v|^2.
+namespace ksweep::kernels {
 
 struct Product {
   at::Tensor q;
-  at::Tensor z;  ///< b x r x r, for backward. Every path makes the same one.
+  at::Tensor saved;  ///< b x r x r, for backward by the same path.
 };
 
 struct Gradients {
   at::Tensor vectors;
-  at::Tensor tau;
+  at::Tensor tau;  ///< Undefined if tau is.
 };
 
-/// `fused_path`, or a width.
-std::int64_t choose_path(const at::Tensor& vectors, std::int64_t wanted);
+/// Whether the path takes the shape on the device.
+bool applies(Index path, const Shape& shape, c10::Device device);
+
+/// One fused kernel, or a width.
+Index choose_path(const at::Tensor& vectors, Index wanted);
 
 /// All results are contiguous.
-Product forward(const at::Tensor& vectors, const at::Tensor& tau, std::int64_t path);
+Product forward(const at::Tensor& vectors, const at::Tensor& tau, Index path);
 Gradients backward(const at::Tensor& dq, const at::Tensor& vectors, const at::Tensor& tau,
-                   const at::Tensor& z, std::int64_t path);
+                   const at::Tensor& saved, Index path);
 
 }  // namespace ksweep::kernels

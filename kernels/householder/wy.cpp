@@ -1,20 +1,16 @@
 #include "kernels/householder/wy.h"
 
-#include <ATen/Context.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/eye.h>
 #include <ATen/ops/linalg_solve_triangular.h>
 
 #include <algorithm>
 
+#include "kernels/householder/arguments.h"
+#include "kernels/householder/full_precision.h"
+
 namespace ksweep::kernels::wy {
 namespace {
-
-/// Neither TF32 nor autocast may round the matrix products.
-struct FullPrecision {
-  at::NoTF32Guard no_tf32;
-  c10::impl::ExcludeDispatchKeyGuard no_autocast{c10::autocast_dispatch_keyset};
-};
 
 /// The part of each matrix from row and column `corner` on.
 at::Tensor trailing(const at::Tensor& matrices, std::int64_t corner) {
@@ -60,8 +56,14 @@ at::Tensor gram_of(const at::Tensor& v, const at::Tensor& scale) {
 
 }  // namespace
 
+std::int64_t choose_panel_width(std::int64_t rank) {
+  if (rank <= 128) return 32;
+  return rank <= 512 ? 64 : 96;
+}
+
 Product forward(const at::Tensor& vectors, const at::Tensor& tau, std::int64_t panel_width) {
   const FullPrecision full_precision;
+  const at::Tensor factors = tau_or_default(vectors, tau);
   const std::int64_t rank = vectors.size(2);
   const at::Tensor all_v = unit_lower(vectors, panel_width);
   const Product result{vectors.new_full(vectors.sizes(), 0),
@@ -73,14 +75,14 @@ Product forward(const at::Tensor& vectors, const at::Tensor& tau, std::int64_t p
   for (std::int64_t j = (rank - 1) / panel_width * panel_width; j >= 0; j -= panel_width) {
     const std::int64_t width = std::min(panel_width, rank - j);
     const at::Tensor v = trailing(all_v, j).narrow(2, 0, width);
-    const at::Tensor scale = tau.narrow(1, j, width);
+    const at::Tensor scale = factors.narrow(1, j, width);
     const at::Tensor c = trailing(result.q, j);
     at::Tensor projected = v.narrow(1, 0, width).mT();
     if (j + width < rank)
       projected = at::cat({projected, v.slice(1, width).mT().bmm(trailing(c, width))}, 2);
     const at::Tensor z = solve(gram_of(v, scale), projected, /*upper=*/true);
     add_product(c, v, z.mul(scale.neg().unsqueeze(2)));
-    trailing(result.z, j).narrow(1, 0, width).copy_(z);
+    trailing(result.saved, j).narrow(1, 0, width).copy_(z);
   }
   return result;
 }
@@ -97,9 +99,10 @@ Gradients backward(const at::Tensor& dq, const at::Tensor& vectors, const at::Te
   const FullPrecision full_precision;
   const std::int64_t rank = vectors.size(2);
   const at::Tensor all_v = unit_lower(vectors, panel_width);
-  const at::Tensor minus_tau = tau.neg().unsqueeze(2);
+  const at::Tensor factors = tau_or_default(vectors, tau);
+  const at::Tensor minus_tau = factors.neg().unsqueeze(2);
   const at::Tensor all_x = z.mul(minus_tau);
-  const Gradients result{dq.new_full(dq.sizes(), 0), tau.new_empty(tau.sizes())};
+  const Gradients result{dq.new_full(dq.sizes(), 0), factors.new_empty(factors.sizes())};
   const at::Tensor all_g =
       rank > panel_width ? dq.clone(at::MemoryFormat::Contiguous) : dq.contiguous();
 
@@ -109,7 +112,8 @@ Gradients backward(const at::Tensor& dq, const at::Tensor& vectors, const at::Te
     const at::Tensor rest_v = trailing(all_v, j);
     const at::Tensor rest_x = trailing(all_x, j);
     const at::Tensor v = rest_v.narrow(2, 0, width);
-    const at::Tensor y = solve(gram_of(v, tau.narrow(1, j, width)), v.mT().bmm(g), /*upper=*/false);
+    const at::Tensor y =
+        solve(gram_of(v, factors.narrow(1, j, width)), v.mT().bmm(g), /*upper=*/false);
     const at::Tensor r = y.mul(minus_tau.narrow(1, j, width));
     result.tau.narrow(1, j, width).copy_(y.mul(trailing(z, j).narrow(1, 0, width)).sum(2).neg_());
 
@@ -128,7 +132,9 @@ Gradients backward(const at::Tensor& dq, const at::Tensor& vectors, const at::Te
     dv.narrow(1, 0, width).tril_(-1);
     if (j + width < rank) add_product(trailing(g, width), v.slice(1, width), r.slice(2, width));
   }
-  return result;
+  if (tau.defined()) return result;
+  const at::Tensor through_tau = result.tau.mul(factors).mul_(factors).unsqueeze(1);
+  return {result.vectors.addcmul_(all_v, through_tau, -1).tril_(-1), {}};
 }
 
 at::Tensor differentiable(const at::Tensor& vectors, const at::Tensor& tau) {
@@ -136,11 +142,12 @@ at::Tensor differentiable(const at::Tensor& vectors, const at::Tensor& tau) {
   const at::Tensor identity =
       at::eye_symint(vectors.sym_size(-2), vectors.sym_size(-1), vectors.options());
   const at::Tensor v = vectors.tril(-1).add(identity);
-  const at::Tensor gram = v.mH().matmul(v).mul(tau.unsqueeze(-2)).triu(1);
+  const at::Tensor factors = tau_or_default(vectors, tau);
+  const at::Tensor gram = v.mH().matmul(v).mul(factors.unsqueeze(-2)).triu(1);
   const at::Tensor z =
       at::linalg_solve_triangular(gram, v.narrow_symint(-2, 0, vectors.sym_size(-1)).mH(),
                                   /*upper=*/true, /*left=*/true, /*unitriangular=*/true);
-  return identity.sub(v.matmul(z.mul(tau.unsqueeze(-1))));
+  return identity.sub(v.matmul(z.mul(factors.unsqueeze(-1))));
 }
 
 }  // namespace ksweep::kernels::wy

@@ -8,8 +8,12 @@
 ///
 ///     C - V D Z,   where   (I + striu(V^T V D)) Z = V^T C.
 ///
-/// These functions work alike on every device.
+/// These functions use only ATen's operators, so they work on every device. cuda/wy.h has fewer
+/// launches.
 namespace ksweep::kernels::wy {
+
+/// Wider panels make better matrix products; narrower ones skip more zeros and round less.
+std::int64_t choose_panel_width(std::int64_t rank);
 
 /// Both need r >= 1, and record no graph.
 Product forward(const at::Tensor& vectors, const at::Tensor& tau, std::int64_t panel_width);

@@ -9,70 +9,12 @@ import tempfile
 from collections import Counter
 
 from contention import contention
+from householder import accuracy, householder, memory, neighbours, threads, training, utilisation
 from models import logs, models, traces
-from running import CELLS, PEER, PEER_SETUP, main, report, sweep
+from running import main, report, sweep
 from scale import jobs, scale, timed
 from tuning import crossover, faulty, identical, tuning
 from verdicts import itself, needle, slowdowns
-
-DTYPES = ("float32", "float64")
-
-
-def householder(build):
-    print("| b | d | r | ksweep, ms | aten, ms | torch-householder, ms | over aten | over both |")
-    print("|--:" * 8 + "|")
-    over_aten, over_both = [], []
-    peer = ("--setup", PEER_SETUP, "--env", f"peer={build}/tools")
-    for b, d, r in CELLS:
-        cases, _ = sweep(build, "householder", impl="aten,ksweep", pass_="fwd_bwd", b=b, d=d, r=r)
-        assert all(case["checked"] for case in cases), cases
-        cases += sweep(build, PEER, *peer, b=b, d=d, r=r)[0]
-        aten, ours, theirs = (case["time_ms"] for case in cases)
-        over_aten.append(aten / ours)
-        over_both.append(min(aten, theirs) / ours)
-        times = f"{ours:.3g} | {aten:.4g} | {theirs:.4g}"
-        print(f"| {b} | {d} | {r} | {times} | {over_aten[-1]:.1f} | {over_both[-1]:.1f} |")
-    mean, least = statistics.geometric_mean(over_aten), min(over_aten)
-    figure = f"Against aten: geometric mean {mean:.1f}x, least {least:.1f}x"
-    met = report(figure, "40x and 4x", mean >= 40 and least >= 4)
-    mean = statistics.geometric_mean(over_both)
-    return report(f"Against the faster peer: {mean:.1f}x", "10x", mean >= 10) and met
-
-
-def utilisation(build):
-    n, shares = 1024, []
-    for _ in range(7):
-        (ours,), _ = sweep(build, "householder", pass_="fwd_bwd", b=1, d=n, r=n)
-        (mm,), _ = sweep(build, "matmul", m=n, k=n, n=n)
-        shares.append(3 * (2 * n**3 - 2 * n**3 / 3) / ours["time_ms"] * 1e3 / mm["flops_per_s"])
-    share = statistics.median(shares)
-    return report(f"1 x 1024 x 1024 reaches {share:.0%} of mm's FLOP/s", "60%", share >= 0.6)
-
-
-def threads(build):
-    gains = []
-    for _ in range(7):
-        cases, _ = sweep(build, "householder", pass_="fwd_bwd", b=512, d=32, r=32, threads="1,2")
-        gains.append(cases[0]["time_ms"] / cases[1]["time_ms"])
-    gain = statistics.median(gains)
-    return report(f"Two threads at 512 x 32 x 32: {gain:.2f}x", "1.6x", gain >= 1.6)
-
-
-def accuracy(build):
-    with tempfile.NamedTemporaryFile("w") as cells:
-        print("b d r", *("{} {} {}".format(*cell) for cell in CELLS), sep="\n", file=cells)
-        cells.flush()
-        flags = ("--cases", cells.name, "--samples", "1")
-        cases, _ = sweep(build, "householder", *flags, dtype="float32,float64")
-    single, double = (max(c["error"] for c in cases if c["case"]["dtype"] == t) for t in DTYPES)
-    figure = f"max |Q^T Q - I|: {single:.1e} in float32, {double:.1e} in float64"
-    return report(figure, "5e-6 and 1e-14", single < 5e-6 and double < 1e-14)
-
-
-def memory(build):
-    (case,), _ = sweep(build, "householder", pass_="fwd_bwd", b=1, d=32768, r=16)
-    peak = case["peak_bytes"] / 2**20
-    return report(f"Peak memory at b=1, d=32768, r=16: {peak:.1f} MiB", "under 100", peak < 100)
 
 
 def import_seconds():
@@ -192,7 +134,7 @@ def plot(build):
 
 
 if __name__ == "__main__":
-    kernel = (householder, utilisation, threads, accuracy, memory)
+    kernel = (householder, neighbours, utilisation, threads, accuracy, memory, training)
     main(
         *kernel,
         overhead,

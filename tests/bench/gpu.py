@@ -2,6 +2,7 @@
 
 import importlib.util
 import statistics
+from pathlib import Path
 
 import torch
 from running import CELLS, PEER, PEER_SETUP, main, report, sweep
@@ -63,19 +64,23 @@ def do_bench(build):
 
 def householder(build):
     has_peer = importlib.util.find_spec("torch_householder") is not None
-    print("| b | d | r | ksweep, ms | wy, ms | faster peer, ms | ratio |\n" + "|--:" * 7 + "|")
+    print("| b | d | r | ksweep, ms | with tau | compiled WY | faster peer | ratio |")
+    print("|--:" * 8 + "|")
+    compiled_wy = Path(__file__).with_name("compiled_wy.py")
     ratios = []
     for b, d, r in CELLS:
         shape = {"device": "cuda", "b": b, "d": d, "r": r}
         flags = ("--method", "events")  # ATen's backward allows no better one.
         cases, _ = sweep(
-            build, "householder", *flags, impl="ksweep,wy,aten", pass_="fwd_bwd", **shape
+            build, "householder", *flags, impl="ksweep,ksweep_tau,aten", pass_="fwd_bwd", **shape
         )
         if has_peer:
             cases += sweep(build, PEER, "--setup", PEER_SETUP, *flags, **shape)[0]
-        ours, wy, *peers = (case["time_ms"] for case in cases)
+        (compiled,), _ = sweep(build, compiled_wy, *flags, **shape)
+        ours, with_tau, *peers = (case["time_ms"] for case in cases)
         ratios.append(min(peers) / ours)
-        print(f"| {b} | {d} | {r} | {ours:.3g} | {wy:.3g} | {min(peers):.4g} | {ratios[-1]:.1f} |")
+        times = " | ".join(f"{t:.4g}" for t in (ours, with_tau, compiled["time_ms"], min(peers)))
+        print(f"| {b} | {d} | {r} | {times} | {ratios[-1]:.1f} |")
     mean = statistics.geometric_mean(ratios)
     peer = "the faster peer" if has_peer else "aten alone (torch-householder is not installed)"
     return report(f"Against {peer}: geometric mean {mean:.1f}x", "10x", mean >= 10)

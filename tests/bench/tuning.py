@@ -94,6 +94,8 @@ def crossover(build):
     flags = ("--args", args, "-a", "way=0,1", "-a", "n=1,65536", "--over", "way", "--refine", "n")
     found, _ = tune(build, "aten::sin", *flags, "--budget", "100ms")
     (one,), sizes = found["crossovers"], len(found["shapes"])
+    if one["at"] is None:
+        return report(f"No crossover is given, from {sizes} sizes", "within 5%", False)
     figure = f"A crossover at {planted} is put at {one['at']:.0f} ({one['low']} to {one['high']})"
     met = abs(one["at"] / planted - 1) <= 0.05 and sizes <= 20
     return report(f"{figure}, from {sizes} sizes", "within 5%, in 20 sizes", met)

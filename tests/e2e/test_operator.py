@@ -1,6 +1,8 @@
 """ksweep::householder_product as PyTorch's users meet it, on the GPU if there is one."""
 
+import copy
 import os
+import re
 import subprocess
 import sys
 from functools import partial
@@ -8,7 +10,8 @@ from functools import partial
 import pytest
 import torch
 from ksweep import householder_product
-from product import HAS_CUDA
+from product import HAS_CUDA, ROOT
+from torch.nn.utils import parametrizations, parametrize
 from torch.testing import assert_close
 
 DEVICE = "cuda" if HAS_CUDA and torch.cuda.is_available() else "cpu"
@@ -84,6 +87,50 @@ def test_transforms_and_the_compiler_take_it():
         assert_close(householder_product(a.float(), tau.float()), aten(a, tau).float())
 
 
+@pytest.mark.parametrize("dtype", [torch.float64, torch.complex128])
+@pytest.mark.parametrize("shape", [(5, 3), (2, 2, 4, 4), (0, 3, 2), (3, 0)])
+def test_without_tau_it_is_orthonormal_and_has_every_derivative(shape, dtype):
+    a, _ = arguments(*shape, dtype=dtype)
+    q = householder_product(a)
+    assert_close(q, aten(a, (2 / (1 + a.tril(-1).abs().square().sum(-2))).to(dtype)))
+    assert_close(q.mH @ q, torch.eye(shape[-1]).to(q).expand(*shape[:-2], -1, -1))
+    assert torch.autograd.gradcheck(householder_product, a, check_forward_ad=True, fast_mode=True)
+    assert torch.autograd.gradgradcheck(householder_product, a, fast_mode=True)
+
+
+def test_without_tau_transforms_and_the_compiler_take_it():
+    a, _ = arguments(3, 5, 4)
+    q = householder_product(a)
+    torch.library.opcheck(torch.ops.ksweep.householder_product.default, (a,))
+    assert_close(torch.vmap(householder_product)(a), q)
+    compiled = torch.compile(householder_product, backend="aot_eager", fullgraph=True)
+    assert_close(*(torch.autograd.grad(one, a, q.detach().cos()) for one in (compiled(a), q)))
+
+
+@pytest.mark.parametrize("shape", [(9, 4), (6, 6), (3, 8)])
+def test_the_manuals_parametrization_trains_as_pytorchs_does(shape):
+    page = (ROOT / "docs/householder.md").read_text()
+    names = {}
+    exec(re.search(r"(?s)# orthogonal\.py\n(.*?)```", page)[1], names)
+    torch.manual_seed(0)
+    theirs = torch.nn.Linear(*shape, device=DEVICE, dtype=torch.float64)
+    ours, x = copy.deepcopy(theirs), torch.randn(5, shape[0]).to(theirs.bias)
+    parametrize.register_parametrization(ours, "weight", names["Orthogonal"]())
+    parametrizations.orthogonal(theirs, orthogonal_map="householder", use_trivialization=False)
+    assert_close(ours.state_dict(), theirs.state_dict())
+    start = ours.weight.detach()
+    for layer in (ours, theirs):
+        optimizer = torch.optim.SGD(layer.parameters(), 0.05)
+        for _ in range(5):
+            optimizer.zero_grad()
+            layer(x).sin().sum().backward()
+            optimizer.step()
+    assert_close(ours.weight, theirs.weight)
+    assert (ours.weight - start).abs().max() > 0.01
+    ours.weight = start
+    assert_close(ours.weight, start)
+
+
 def test_bad_arguments_are_refused():
     ones = partial(torch.ones, device=DEVICE)
     for a, tau, message in (
@@ -101,6 +148,8 @@ def test_the_portable_path_runs_where_pytorch_is_told_to_use_it():
 import ksweep, torch
 a, tau = torch.randn(9, 20, 7), torch.rand(9, 7) / 9
 torch.testing.assert_close(ksweep.householder_product(a, tau), torch.orgqr(a, tau))
+q = ksweep.householder_product(torch.randn(90, 70))
+torch.testing.assert_close(q.T @ q, torch.eye(70))
 """
     env = os.environ | {"ATEN_CPU_CAPABILITY": "default", "PYTHONPATH": os.pathsep.join(sys.path)}
     subprocess.run([sys.executable, "-c", script], env=env, check=True)

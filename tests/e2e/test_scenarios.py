@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 import torch
-from product import BUILD
+from product import BUILD, ROOT
 
 EVERYTHING = {"pass_": "fwd,bwd,fwd_bwd", "dtype": "float32,float64"}
 P100_SWEEP = os.environ.get("KSWEEP_P100_SWEEP")
@@ -19,7 +19,7 @@ P100_SWEEP = os.environ.get("KSWEEP_P100_SWEEP")
         (
             "householder",
             {
-                "impl": "ksweep,fused,wy,sequential,aten,matrix_exp",
+                "impl": "ksweep,ksweep_tau,fused,wy,sequential,aten,matrix_exp",
                 "b": 3,
                 "d": "40,70",
                 "r": "1,40",
@@ -33,6 +33,11 @@ def test_every_impl_pass_and_dtype_is_checked(ksweep, scenario, axes):
     ksweep.run(scenario, **EVERYTHING, **axes)
     assert {(case["outcome"], case["checked"]) for case in ksweep.cases()} == {("ok", True)}
     assert all(f"\n{name.rstrip('_')} " in ksweep("list", scenario).stdout for name in axes)
+
+
+def test_the_compiled_rival_of_the_gpu_benchmark_is_right(ksweep):
+    ksweep.run(ROOT / "tests/bench/compiled_wy.py", backend="aot_eager")
+    assert [(case["outcome"], case["checked"]) for case in ksweep.cases()] == [("ok", True)]
 
 
 def test_the_full_spec_at_a_small_size(ksweep):

@@ -32,10 +32,15 @@ def stages(build):
         "--error-exitcode",
         "1",
         "--kernel-name",
-        "kns=fused_householder",
+        "kns=householder",
         "--tool",
     ]
-    fused = "-a impl=fused -a pass=fwd_bwd -a b=37 -a d=5,70 -a r=5,33 --budget 1ms"
+    paths, tuned = build / "tests/householder_paths.so", build / "gpu-check/paths"
+    each_path = "-a path=registers,shared,streamed,wy32 -a b=3 -a d=7,900 -a r=7,33 --budget 1ms"
+    kernels = ("registers,d=7,r=7", "shared,d=900,r=7", "streamed,d=900,r=7", "wy32,d=900,r=33")
+    space = "-a path=chosen,registers,shared,streamed,wy32,wy64,wy128 --over path --budget 50ms"
+    space += " -a b=1,32,512 -a d=16,128,1024 -a r=4,32,128,1024 --replicates 3 --max-replicates 3"
+    on_gpu = ["-a", "pass=fwd_bwd", "--device", "cuda", "-o"]
     return {
         "build": [configure, ["cmake", "--build", build, "-j", cores, "-t", "all", "benchmarks"]],
         "doctor": [[ksweep, "doctor", "--device", "cuda"]],
@@ -45,14 +50,19 @@ def stages(build):
         "faults": [[*pytest, "tests/gpu/test_gpu_faults.py"]],
         "sanitizer": [
             ["rm", "-rf", sample],
-            [ksweep, "run", "householder", *fused.split(), "--device", "cuda", "-o", sample],
+            [ksweep, "run", paths, *each_path.split(), *on_gpu, sample],
             *(
-                [*sanitizer, tool, ksweep, "replay", sample, "--once", "--case", case]
+                [*sanitizer, tool, ksweep, "replay", sample, "--once", "--case", f"path={case}"]
                 for tool in ("memcheck", "racecheck", "synccheck")
-                for case in ("d=5,r=5", "d=70,r=33")
+                for case in kernels
             ),
         ],
         "counters": [[*pytest, "tests/gpu/test_gpu_nsight.py"]],
+        "tune": [
+            ["rm", "-rf", tuned],
+            [ksweep, "tune", paths, *space.split(), *on_gpu, tuned],
+            [ksweep, "export", tuned, "--layout", "dispatch", "-o", f"{tuned}.h"],
+        ],
         "bench": [[*bench, "householder"]],
     }
 

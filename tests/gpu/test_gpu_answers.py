@@ -4,7 +4,7 @@ import sys
 
 import pytest
 import torch
-from product import IS_SIMULATED, ROOT
+from product import BUILD, IS_SIMULATED, ROOT
 
 
 def test_auto_takes_the_gpu(ksweep):
@@ -23,7 +23,7 @@ def test_the_householder_sweep_is_right(ksweep):
 def test_every_householder_impl_is_right(ksweep):
     # The host runs each thread of our kernels in turn.
     sizes = {"b": 2, "d": 70} if IS_SIMULATED else {"b": "1,16", "d": "70,300"}
-    impls = "ksweep,wy,sequential,aten,matrix_exp"
+    impls = "ksweep,ksweep_tau,wy,sequential,aten,matrix_exp"
     axes = {"pass_": "fwd,bwd,fwd_bwd", "dtype": "float32,float64", "r": "1,70"}
     ksweep.run("householder", impl=impls, **axes, **sizes)
     assert {(case["outcome"], case["checked"]) for case in ksweep.cases()} == {("ok", True)}
@@ -37,10 +37,29 @@ def test_the_fused_kernels_are_one_launch_each_and_can_be_captured(ksweep):
     assert {(c["outcome"], c["checked"], c["method"]) for c in cases} == {
         ("ok", True, "cuda_graph")
     }
-    assert not any(case["case"]["d"] * case["case"]["r"] > 10**5 for case in cases)
+    assert max(case["case"]["r"] for case in cases if case["case"]["d"] == 4096) == 4
     for number, selection in enumerate(("b=1,d=4,r=1", f"b={batch},d=64,r=33")):
         ksweep("profile", "run", "--case", f"{selection},dtype=float32", "-o", f"{number}.json")
         assert (ksweep.directory / f"{number}.json").read_text().count("fused_householder") == 2
+
+
+def test_every_householder_kernel_is_right_and_can_be_captured(ksweep):
+    axes = {"b": 2, "d": "7,900", "r": 7, "dtype": "float32,float64", "pass_": "fwd_bwd"}
+    paths = BUILD / "tests/householder_paths.so"
+    ksweep.run(paths, "--method", "graph", path="registers,shared,streamed,wy32", **axes)
+    found = [(c["outcome"], c["checked"], c["method"]) for c in ksweep.cases() if c["time_ms"]]
+    assert found == [("ok", True, "cuda_graph")] * 14
+
+
+@pytest.mark.parametrize(
+    ("d", "r", "most"),
+    [(16, 8, 10), (64, 16, 10), (8192, 8, 10), (2048, 128, 45), (1024, 1024, 110)],
+)
+def test_the_householder_product_takes_few_launches(ksweep, simulate, d, r, most):
+    """On hardware, cuBLAS may split a product into several."""
+    ksweep.run("householder", "--trace", "--samples", "1", pass_="fwd_bwd", b=1, d=d, r=r)
+    (case,) = ksweep.cases()
+    assert case["checked"] and 2 < case["trace_launches"] <= most
 
 
 def test_the_cuda_example_is_right(ksweep):

@@ -15,6 +15,7 @@ add_custom_command(OUTPUT our_kernels.inc DEPENDS "${generate}" ${cuda_sources} 
   COMMAND "${KSWEEP_PYTHON}" "${generate}" kernels our_kernels.inc ${cuda_sources})
 add_custom_target(generated_for_simulation DEPENDS libraries.cpp our_kernels.inc)
 set_property(SOURCE libraries.cpp PROPERTY COMPILE_OPTIONS -w)
+set_property(SOURCE kernels.cpp PROPERTY COMPILE_OPTIONS -Wno-unknown-pragmas)
 
 add_library(simulated_gpu SHARED
   clock.cpp cupti.cpp devices.cpp driver.cpp gpu.cpp graphs.cpp kernels.cpp launches.cpp machine.cpp

@@ -3,8 +3,11 @@
 #include "tests/simulated_gpu/kernels.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <string_view>
 #include <tuple>
+#include <typeinfo>
 
 #include "tests/simulated_gpu/memory.h"
 
@@ -20,8 +23,10 @@
 
 // clang-format off
 #include "tests/support/host_block.h"
-#include "kernels/householder/cuda/team.h"
+#include "kernels/householder/cuda/fused.h"
 // clang-format on
+
+#include "kernels/householder/cuda/steps.h"
 
 namespace ksweep::kernels::cuda {
 
@@ -36,20 +41,16 @@ namespace ksweep::simulated {
 namespace {
 
 using kernels::Direction;
-using kernels::Problem;
 
+/// Whatever word of an argument is an address on the device becomes the host's for those bytes.
 template <typename T>
 T from_device(T argument) {
-  if constexpr (std::is_pointer_v<T>) argument = on_host(argument);
+  if constexpr (alignof(T) == sizeof(void*)) {
+    auto words = std::bit_cast<std::array<void*, sizeof(T) / sizeof(void*)>>(argument);
+    for (void*& word : words) word = on_host(word);
+    return std::bit_cast<T>(words);
+  }
   return argument;
-}
-
-template <typename T>
-Problem<T> from_device(Problem<T> p) {
-  for (auto* const read : {&p.vectors, &p.tau, &p.dq}) read->data = on_host(read->data);
-  for (auto* const written : {&p.z, &p.q, &p.dvectors, &p.dtau})
-    written->data = on_host(written->data);
-  return p;
 }
 
 /// One thread's run. It copies the arguments, as a launch does.
@@ -84,12 +85,30 @@ void run_cooperating_threads(Work& launch, std::function<void()> thread) {
   };
 }
 
+/// Calls `take` for the alternative of `Variant` that the kernel's mangled name holds, if any.
+template <typename Variant, typename Take>
+void for_arguments_of(std::string_view kernel, const Take& take) {
+  [&]<typename... Arguments>(std::type_identity<std::variant<Arguments...>>) {
+    const auto is_named = [kernel](std::string_view type) {
+      return kernel.find(type.substr(type.find("4cuda") + 5)) != std::string_view::npos;
+    };
+    ((is_named(typeid(Arguments).name()) ? take.template operator()<Arguments>() : void()), ...);
+  }(std::type_identity<Variant>{});
+}
+
 template <typename T>
-std::function<void()> householder(bool forward, void** arguments) {
+void model_householder(Work& launch, void** arguments, bool forward) {
   using kernels::cuda::fused_householder;
-  return bind(forward ? fused_householder<T, Direction::forward>
-                      : fused_householder<T, Direction::backward>,
-              arguments);
+  for_arguments_of<kernels::cuda::Fused<T>>(launch.name, [&]<typename Arguments>() {
+    run_cooperating_threads(launch,
+                            bind(forward ? fused_householder<Arguments, Direction::forward>
+                                         : fused_householder<Arguments, Direction::backward>,
+                                 arguments));
+  });
+  for_arguments_of<kernels::cuda::Step<T>>(launch.name, [&]<typename Arguments>() {
+    launch.duration = Nanoseconds{10'000} * launch.grid.x;
+    run_independent_threads(launch, bind(kernels::cuda::householder_step<Arguments>, arguments));
+  });
 }
 
 }  // namespace
@@ -105,11 +124,9 @@ void model_kernel(Work& launch, void** arguments) {
     launch.duration = std::max<Nanoseconds>(*static_cast<std::int64_t*>(arguments[0]) / 2, 500);
   } else if (named("5saxpyElfPKf")) {
     run_independent_threads(launch, bind(kernels::cuda::saxpy, arguments));
-  } else if (named("17fused_householderI")) {
-    const bool forward = named("DirectionE0");
-    run_cooperating_threads(launch, named("fused_householderIf")
-                                        ? householder<float>(forward, arguments)
-                                        : householder<double>(forward, arguments));
+  } else if (named("17fused_householderI") || named("16householder_stepI")) {
+    model_householder<float>(launch, arguments, named("DirectionE0"));
+    model_householder<double>(launch, arguments, named("DirectionE0"));
   }
 }
 

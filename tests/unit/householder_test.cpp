@@ -1,5 +1,5 @@
 #include "kernels/householder/householder.h"
-#include "kernels/householder/fused.h"
+#include "kernels/householder/devices.h"
 #include "kernels/householder/wy.h"
 
 #include <ATen/Context.h>
@@ -30,9 +30,22 @@ Kernel panels_of(std::int64_t width) {
   return [width](const at::Tensor& a, const at::Tensor& tau) { return blocked_wy(a, tau, width); };
 }
 
+Kernel by(Index path) {
+  return [path](const at::Tensor& a, const at::Tensor& tau) { return product_by(a, tau, path); };
+}
+
+/// Each of the CPU's fused kernels, and WY in panels of that width.
+std::vector<Kernel> every_path(std::int64_t width) {
+  return {by(matrices_path), by(rows_path), by(columns_path), panels_of(width)};
+}
+
 Answer solve(const Kernel& kernel, const at::Tensor& vectors, const at::Tensor& tau,
              const at::Tensor& dq) {
   const at::Tensor a = vectors.detach().requires_grad_(true);
+  if (!tau.defined()) {
+    const at::Tensor q = kernel(a, tau);
+    return {q.detach(), torch::autograd::grad({q}, {a}, {dq})[0], {}};
+  }
   const at::Tensor t = tau.detach().requires_grad_(true);
   const at::Tensor q = kernel(a, t);
   const auto gradients = torch::autograd::grad({q}, {a, t}, {dq});
@@ -48,7 +61,9 @@ double distance(const at::Tensor& actual, const at::Tensor& expected) {
 void expect_same(const Answer& actual, const Answer& expected, double tolerance) {
   EXPECT_LT(distance(actual.q, expected.q), tolerance);
   EXPECT_LT(distance(actual.dvectors, expected.dvectors), tolerance);
-  EXPECT_LT(distance(actual.dtau, expected.dtau), tolerance);
+  if (expected.dtau.defined()) {
+    EXPECT_LT(distance(actual.dtau, expected.dtau), tolerance);
+  }
 }
 
 at::Tensor values(const std::vector<double>& elements, at::IntArrayRef shape) {
@@ -83,8 +98,8 @@ class Householder : public ::testing::Test {
     at::manual_seed(5);
     at::set_num_threads(1);
   }
-  const std::vector<Kernel> all{householder_product, fused_reflections, panels_of(1),
-                                reflect_sequentially};
+  const std::vector<Kernel> all{householder_product, by(matrices_path), by(rows_path),
+                                by(columns_path),    panels_of(1),      reflect_sequentially};
 };
 
 TEST_F(Householder, GivesTheKnownGradientsEvenForSingularOrAbsentReflectors) {
@@ -114,7 +129,7 @@ TEST_F(Householder, AgreesWithSequentialAndAtenOnRandomShapesAndStrides) {
   for (int trial = 0; trial < 150; ++trial) {
     const std::int64_t d = draw(1, 80);
     const std::int64_t r = std::array{std::int64_t{1}, d, draw(1, d)}.at(trial % 3);
-    const at::Tensor a = at::randn({draw(1, 9), d, r}, at::kDouble);
+    const at::Tensor a = at::randn({draw(1, 11), d, r}, at::kDouble);
     const at::Tensor tau = reflecting_tau(a);
     const at::Tensor dq = at::randn(a.sizes(), at::kDouble);
     const std::int64_t width = draw(0, r + 1);
@@ -122,8 +137,13 @@ TEST_F(Householder, AgreesWithSequentialAndAtenOnRandomShapesAndStrides) {
 
     const Answer expected = solve(reflect_sequentially, a, tau, dq);
     expect_same(solve(at::linalg_householder_product, a, tau, dq), expected, 1e-12);
+    const Answer without_tau =
+        solve([](const at::Tensor& v,
+                 const at::Tensor& /*none*/) { return reflect_sequentially(v, reflecting_tau(v)); },
+              a, {}, dq);
     for (const auto& [type, tolerance] : {std::pair{at::kDouble, 1e-13}, {at::kFloat, 3e-5}}) {
-      for (const Kernel& kernel : {panels_of(width), Kernel{fused_reflections}}) {
+      for (const Kernel& kernel : every_path(width)) {
+        expect_same(solve(kernel, a.to(type), {}, dq.to(type)), without_tau, tolerance);
         expect_same(
             solve(kernel, scattered(a.to(type)), scattered(tau.to(type)), scattered(dq.to(type))),
             expected, tolerance);
@@ -141,46 +161,27 @@ TEST_F(Householder, AgreesWithAtenOnBothSidesOfEachChangeOfPanelWidth) {
   }
 }
 
-TEST_F(Householder, EveryPathIsRightOnBothSidesOfEachThreshold) {
-  struct Side {
-    std::vector<std::int64_t> shape;
-    int threads;
-    bool fused;
-  };
-  for (const auto& [shape, threads, fused] : std::vector<Side>{{{1, 16384, 32}, 1, true},
-                                                               {{1, 16385, 32}, 1, false},
-                                                               {{1, 40000, 16}, 1, true},
-                                                               {{1, 40000, 17}, 1, false},
-                                                               {{1, 2048, 32}, 2, true},
-                                                               {{1, 2049, 32}, 2, false},
-                                                               {{2, 2049, 32}, 2, true}}) {
-    at::set_num_threads(threads);
-    const at::Tensor a = at::randn(shape).to(at::kDouble);
-    const at::Tensor tau = reflecting_tau(a).to(at::kFloat);
-    EXPECT_EQ(choose_path(a, best_path) == fused_path, fused) << a.sizes();
-    const Answer expected = solve(reflect_sequentially, a, tau.to(at::kDouble), a);
-    for (const Kernel& kernel : {panels_of(0), Kernel{fused_reflections}}) {
-      expect_same(solve(kernel, a, tau.to(at::kDouble), a), expected, 1e-13);
-      expect_same(solve(kernel, a.to(at::kFloat), tau, a.to(at::kFloat)), expected, 3e-5);
-    }
+TEST_F(Householder, ChoosesItsLanesByHowTheShapeFillsThem) {
+  for (const int bytes : {16, 32, 64}) {
+    EXPECT_EQ(choose_cpu_kernel({2048, 4, 4, 4}, bytes), matrices_path);
+    EXPECT_EQ(choose_cpu_kernel({1, 4096, 1, 4}, bytes), rows_path);
+    EXPECT_EQ(choose_cpu_kernel({1, 1024, 1024, 8}, bytes), columns_path);
   }
 }
 
-TEST_F(Householder, BothUsesOfTheLanesAreRightWhereTheyMeet) {
-  at::set_num_threads(2);
-  for (const auto& [type, tolerance] : {std::pair{at::kDouble, 1e-13}, {at::kFloat, 3e-5}}) {
-    const auto bytes = static_cast<std::int64_t>(c10::elementSize(type));
-    const std::int64_t width = fused::vector_bytes() / bytes;
-    for (const auto& [b, d, across] : {std::tuple{width / 2, 8 * width, false},
-                                       {(width / 2) + 1, 8 * width, true},
-                                       {203, 8 * width, true},
-                                       {203, (8 * width) + 1, false}}) {
-      EXPECT_EQ(
-          fused::choose_lanes({b, d, 7, bytes}, fused::vector_bytes()) == cpu::Lanes::matrices,
-          across);
-      const at::Tensor a = at::randn({b, d, 7}, at::kDouble);
-      expect_same(solve(householder_product, a.to(type), reflecting_tau(a).to(type), a.to(type)),
-                  solve(reflect_sequentially, a, reflecting_tau(a), a), tolerance);
+TEST_F(Householder, GivesTheSameBitsOnAnyNumberOfThreads) {
+  for (const std::vector<std::int64_t>& shape :
+       {std::vector<std::int64_t>{1, 300, 150}, {4, 2049, 33}, {203, 40, 7}, {3, 40000, 3}}) {
+    const at::Tensor a = at::randn(shape);
+    const at::Tensor dq = at::randn(shape);
+    const Answer expected = solve(panels_of(0), a.to(at::kDouble), {}, dq.to(at::kDouble));
+    for (const Index path : {matrices_path, rows_path, columns_path}) {
+      at::set_num_threads(1);
+      const Answer alone = solve(by(path), a, {}, dq);
+      expect_same(alone, expected, 3e-5);
+      at::set_num_threads(3);
+      const Answer shared = solve(by(path), a, {}, dq);
+      EXPECT_TRUE(shared.q.equal(alone.q) && shared.dvectors.equal(alone.dvectors)) << a.sizes();
     }
   }
 }
@@ -190,7 +191,7 @@ TEST_F(Householder, HoldsWhereTheFactorsAreNoReflections) {
   const at::Tensor a = at::randn({2, 40, 40}, at::kDouble);
   const at::Tensor tau = at::randn({2, 40}, at::kDouble);
   const at::Tensor dq = at::randn(a.sizes(), at::kDouble);
-  for (const Kernel& kernel : {panels_of(8), Kernel{fused_reflections}}) {
+  for (const Kernel& kernel : every_path(8)) {
     expect_same(solve(kernel, a, tau, dq), solve(reflect_sequentially, a, tau, dq), 1e-10);
   }
 }
@@ -221,7 +222,8 @@ TEST_F(Householder, StaysOrthogonalWithNearlyParallelReflectors) {
     return distance(q[0].to(at::kDouble).t().mm(q[0].to(at::kDouble)), at::eye(512, at::kDouble));
   };
   EXPECT_LT(error(blocked_wy(a, reflecting_tau(a))), 3e-5);
-  EXPECT_LT(error(fused_reflections(a, reflecting_tau(a))), 3e-5);
+  EXPECT_LT(error(fused_reflections(a, reflecting_tau(a))), 3e-6);
+  EXPECT_LT(error(householder_product(a)), 3e-6);
 }
 
 TEST_F(Householder, ReadsOnlyTheStrictLowerTriangleAndKeepsMatricesApart) {
@@ -230,7 +232,7 @@ TEST_F(Householder, ReadsOnlyTheStrictLowerTriangleAndKeepsMatricesApart) {
     const at::Tensor tau = reflecting_tau(a);
     const at::Tensor poisoned = a.masked_fill(at::ones({d, 6}, at::kBool).triu(), NAN);
     poisoned[1][8][0].fill_(NAN);
-    for (const Kernel& kernel : {panels_of(4), Kernel{fused_reflections}}) {
+    for (const Kernel& kernel : every_path(4)) {
       const Answer clean = solve(kernel, a, tau, a);
       const Answer dirty = solve(kernel, poisoned, tau, a);
       for (const auto part : {&Answer::q, &Answer::dvectors, &Answer::dtau}) {
@@ -286,7 +288,7 @@ TEST_F(Householder, RunsOnMetaTensorsSoItNeverReadsTheHost) {
   const at::Tensor a = at::empty({3, 100, 70}, at::kMeta);
   const at::Tensor tau = at::empty({3, 70}, at::kMeta);
   const Product product = wy::forward(a, tau, 16);
-  EXPECT_EQ(wy::backward(product.q, a, tau, product.z, 16).tau.sizes(), tau.sizes());
+  EXPECT_EQ(wy::backward(product.q, a, tau, product.saved, 16).tau.sizes(), tau.sizes());
   for (const Kernel& kernel : all) {
     const Answer answer = solve(kernel, a, at::empty({3, 70}, at::kMeta), a);
     EXPECT_TRUE(answer.q.is_meta() && answer.dvectors.is_meta() && answer.dtau.is_meta());

@@ -19,9 +19,9 @@ Case shape(std::int64_t b, std::int64_t d, std::int64_t r, const std::string& dt
   return {{"threads", 1}, {"pass", "fwd_bwd"}, {"dtype", dtype}, {"b", b}, {"d", d}, {"r", r}};
 }
 
-Verdict judge(HouseholderKernel kernel, const Case& point) {
-  const Scenario scenario{.prepare = [kernel](const Params& params, Inputs& inputs) {
-    return reflect(kernel, params, inputs);
+Verdict judge(const HouseholderKernel& kernel, const Case& point, Tau tau = Tau::given) {
+  const Scenario scenario{.prepare = [&](const Params& params, Inputs& inputs) {
+    return reflect(kernel, tau, params, inputs);
   }};
   return check_in_process(scenario, {.point = point});
 }
@@ -69,6 +69,16 @@ TEST(HouseholderScenario, NoBrokenKernelPasses) {
       EXPECT_FALSE(judge(kernel, point).passed) << fault << " at " << to_text(point);
     }
   }
+}
+
+TEST(HouseholderScenario, WithoutTauWantsTheGradientThroughItButNoneOnTheDiagonal) {
+  const auto passes = [](const HouseholderKernel& kernel) {
+    return judge(kernel, shape(3, 20, 5), Tau::left_out).passed;
+  };
+  const auto tau_of = [](T a) { return a.square().sum(1).reciprocal().mul(2); };
+  EXPECT_TRUE(passes(kernels::householder_product));
+  EXPECT_FALSE(passes([&](T a, T) { return blocked_wy(a, tau_of(a).detach()); }));
+  EXPECT_FALSE(passes([&](T a, T) { return blocked_wy(a, tau_of(a)); }));
 }
 
 TEST(HouseholderScenario, AccusesNoRightKernelWhateverTheSeed) {

@@ -30,9 +30,10 @@ def load_operators() -> None:
 vars(load_operators)["_dynamo_marked_constant"] = True
 
 
-def householder_product(input: torch.Tensor, tau: torch.Tensor) -> torch.Tensor:
+def householder_product(input: torch.Tensor, tau: torch.Tensor | None = None) -> torch.Tensor:
     """A faster torch.linalg.householder_product, with the same arguments.
 
+    Without `tau`, it is 2 / |v|^2 for each reflector v, so the result is orthonormal.
     The first call registers it as torch.ops.ksweep.householder_product.
     """
     import torch

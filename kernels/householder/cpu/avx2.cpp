@@ -1,4 +1,7 @@
+#include "kernels/householder/cpu/panels.h"
 #include "kernels/householder/cpu/reflections.h"
 
-template struct ksweep::kernels::cpu::Kernels<float, 32>;
-template struct ksweep::kernels::cpu::Kernels<double, 32>;
+template struct ksweep::kernels::cpu::ReflectionKernel<float, 32>;
+template struct ksweep::kernels::cpu::ReflectionKernel<double, 32>;
+template struct ksweep::kernels::cpu::PanelKernel<float, 32>;
+template struct ksweep::kernels::cpu::PanelKernel<double, 32>;

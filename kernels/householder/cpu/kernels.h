@@ -8,17 +8,37 @@ namespace ksweep::kernels::cpu {
 enum class Lanes : std::uint8_t {
   matrices,  ///< The same element of several matrices: no lane ever meets another.
   rows,      ///< Neighbouring rows of one column.
+  columns,   ///< Neighbouring columns of one row.
 };
 
-/// The kernels for vectors of so many bytes. Each width is instantiated in a file of its own,
-/// which alone is compiled for that instruction set.
+// The kernels for vectors of so many bytes. Each width is instantiated in a file of its own, which
+// alone is compiled for that instruction set. Scratch memory is aligned to a vector.
+
+/// One reflector at a time, with `Lanes::matrices` or `Lanes::rows`.
 template <typename T, int bytes>
-struct Kernels {
-  /// The vectors of scratch memory that `run` needs.
-  static std::int64_t scratch_vectors(const Problem<T>& problem, Lanes lanes);
-  /// Does the matrices from `first` up to `last`. `scratch` is aligned to a vector.
-  static void run(const Problem<T>& problem, Direction direction, Lanes lanes, std::int64_t first,
-                  std::int64_t last, void* scratch);
+struct ReflectionKernel {
+  static Index scratch_bytes(const Problem<T>& problem, Direction direction, Lanes lanes);
+  /// Does the matrices from `first` up to `last`. For `Lanes::matrices`, each of the two is b or a
+  /// multiple of the lanes.
+  static void run(const Problem<T>& problem, Direction direction, Lanes lanes, Index first,
+                  Index last, void* scratch);
+};
+
+/// A panel of reflectors at a time, with `Lanes::columns`. A matrix takes several steps, and the
+/// tasks of a step may run side by side. The longest come first.
+template <typename T, int bytes>
+struct PanelKernel {
+  struct Scratch {
+    void* of_matrix;
+    void* of_thread;
+  };
+
+  static Index matrix_bytes(const Problem<T>& problem, Direction direction);
+  static Index thread_bytes(const Problem<T>& problem, Direction direction);
+  /// Zero after the last step.
+  static Index tasks(const Problem<T>& problem, Direction direction, int step);
+  static void run(const Problem<T>& problem, Direction direction, Index matrix, int step,
+                  Index task, Scratch scratch);
 };
 
 }  // namespace ksweep::kernels::cpu

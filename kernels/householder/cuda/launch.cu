@@ -1,29 +1,29 @@
+#include "kernels/householder/cuda/fused.h"
 #include "kernels/householder/cuda/launch.h"
-#include "kernels/householder/cuda/team.h"
 
 namespace ksweep::kernels::cuda {
 namespace {
 
-template <typename T, Direction direction>
+template <typename Arguments, Direction direction>
 __global__ void __launch_bounds__(block_threads)
-    fused_householder(const __grid_constant__ Problem<T> problem, Layout layout) {
+    fused_householder(const __grid_constant__ Arguments arguments) {
   extern __shared__ double shared[];  // NOLINT(modernize-avoid-c-arrays): CUDA's only spelling.
-  Team<T> team{problem, layout, reinterpret_cast<T*>(shared)};
-  if constexpr (direction == Direction::forward) {
-    team.forward();
-  } else {
-    team.backward();
-  }
+  run_thread<direction>(arguments, shared);
 }
 
-}  // namespace
+template <typename Arguments>
+__global__ void __launch_bounds__(block_threads)
+    householder_step(const __grid_constant__ Arguments step, Index count) {
+  const Index n = (static_cast<Index>(blockIdx.x) * block_threads) + threadIdx.x;
+  if (n < count) step(n);
+}
 
-template <typename T>
-cudaError_t launch(const Problem<T>& problem, Direction direction, cudaStream_t stream) {
-  const auto kernel = direction == Direction::forward ? fused_householder<T, Direction::forward>
-                                                      : fused_householder<T, Direction::backward>;
-  const Layout layout = lay_out(static_cast<int>(problem.d), static_cast<int>(problem.r));
-  const std::size_t bytes = layout.shared_elements() * sizeof(T);
+template <typename Arguments>
+void launch_fused(const Arguments& arguments, Direction direction, cudaStream_t stream) {
+  const auto kernel = direction == Direction::forward
+                          ? fused_householder<Arguments, Direction::forward>
+                          : fused_householder<Arguments, Direction::backward>;
+  const std::size_t bytes = arguments.layout.shared_bytes;
   if (bytes > 48 << 10) {
     // Always the most, so that two threads with different shapes cannot lower it for each other.
     int device = 0;
@@ -32,13 +32,33 @@ cudaError_t launch(const Problem<T>& problem, Direction direction, cudaStream_t 
     cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, device);
     cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most);
   }
-  const auto blocks =
-      static_cast<unsigned>((problem.b + layout.matrices() - 1) / layout.matrices());
-  kernel<<<blocks, block_threads, bytes, stream>>>(problem, layout);
+  kernel<<<static_cast<unsigned>(arguments.layout.blocks), block_threads, bytes, stream>>>(
+      arguments);
+}
+
+template <typename Arguments>
+void launch_step(const Arguments& step, cudaStream_t stream) {
+  const auto blocks = static_cast<unsigned>(divide_up(step.count(), block_threads));
+  householder_step<<<blocks, block_threads, 0, stream>>>(step, step.count());
+}
+
+}  // namespace
+
+template <typename T>
+cudaError_t launch(const Fused<T>& kernel, Direction direction, cudaStream_t stream) {
+  std::visit([&](const auto& arguments) { launch_fused(arguments, direction, stream); }, kernel);
   return cudaGetLastError();
 }
 
-template cudaError_t launch(const Problem<float>&, Direction, cudaStream_t);
-template cudaError_t launch(const Problem<double>&, Direction, cudaStream_t);
+template <typename T>
+cudaError_t launch(const Step<T>& step, cudaStream_t stream) {
+  std::visit([&](const auto& arguments) { launch_step(arguments, stream); }, step);
+  return cudaGetLastError();
+}
+
+template cudaError_t launch<float>(const Fused<float>&, Direction, cudaStream_t);
+template cudaError_t launch<double>(const Fused<double>&, Direction, cudaStream_t);
+template cudaError_t launch<float>(const Step<float>&, cudaStream_t);
+template cudaError_t launch<double>(const Step<double>&, cudaStream_t);
 
 }  // namespace ksweep::kernels::cuda

@@ -2,13 +2,17 @@
 
 #include <cuda_runtime_api.h>
 
-#include "kernels/householder/problem.h"
+#include "kernels/householder/cuda/layout.h"
+#include "kernels/householder/cuda/steps.h"
 
+/// Each is one launch, which waits for nothing and allocates nothing.
 namespace ksweep::kernels::cuda {
 
-/// One launch, which waits for nothing and allocates nothing. The layout must fit the device's
-/// shared memory, and b must be from 1 to 2^31 - 1.
+/// The layout must fit the device.
 template <typename T>
-cudaError_t launch(const Problem<T>& problem, Direction direction, cudaStream_t stream);
+cudaError_t launch(const Fused<T>& kernel, Direction direction, cudaStream_t stream);
+
+template <typename T>
+cudaError_t launch(const Step<T>& step, cudaStream_t stream);
 
 }  // namespace ksweep::kernels::cuda

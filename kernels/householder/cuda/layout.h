@@ -1,36 +1,99 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
+#include <variant>
 
 #include "kernels/householder/problem.h"
 
+/// The arguments of the fused kernels, and how each shares out its threads and its shared memory.
 namespace ksweep::kernels::cuda {
 
 inline constexpr int block_threads = 256;
 
-/// How a block shares out its threads and its shared memory.
-struct Layout {
-  int lanes;     ///< Threads to a column: a power of two, within a warp.
-  int team;      ///< Threads to a matrix: a multiple of `lanes`.
-  int pitch;     ///< Elements from one column to the next.
-  int elements;  ///< Of shared memory, for each matrix.
+constexpr Index divide_up(Index count, Index size) { return (count + size - 1) / size; }
 
-  [[nodiscard]] int matrices() const { return block_threads / team; }
-  [[nodiscard]] std::size_t shared_elements() const {
-    return static_cast<std::size_t>(matrices()) * elements;
+/// For registers.h.
+struct RegisterLayout {
+  static constexpr int most_rows = 32;
+  static constexpr int most_columns = 8;
+
+  int lanes = 1;  ///< Threads to a matrix: a power of two, within a warp.
+  Index blocks;
+  static constexpr std::size_t shared_bytes = 0;
+
+  explicit RegisterLayout(const Shape& shape) {
+    while (lanes < shape.d) lanes *= 2;
+    blocks = divide_up(shape.b, block_threads / lanes);
   }
 };
 
-/// Needs d r to be under a million, which is far past what fits.
-inline Layout lay_out(int d, int r) {
-  // About four rows to a lane, since a shuffle costs more than a row.
-  int lanes = 1;
-  while (lanes < 32 && 4 * lanes < d) lanes *= 2;
-  int team = lanes;
-  while (team < block_threads && team < lanes * r) team *= 2;
-  // An odd pitch keeps the elements of a row in different banks.
-  const int pitch = d | 1;
-  return {lanes, team, pitch, ((2 * r * pitch) + r + (2 * r * (r | 1))) | 1};
-}
+/// For team.h. It needs d r to be under a million, which is far past what fits.
+struct SharedLayout {
+  int lanes = 1;  ///< Threads to a column: a power of two, within a warp.
+  int team;       ///< Threads to a matrix: a multiple of `lanes`.
+  int pitch;      ///< Elements from one column to the next. Odd, to keep a row in different banks.
+  int elements;   ///< Of shared memory, for each matrix.
+  Index blocks;
+  std::size_t shared_bytes;
+
+  explicit SharedLayout(const Shape& shape) : pitch(static_cast<int>(shape.d) | 1) {
+    const int r = static_cast<int>(shape.r);
+    // About four rows to a lane, since a shuffle costs more than a row.
+    while (lanes < 32 && 4 * lanes < shape.d) lanes *= 2;
+    team = lanes;
+    while (team < block_threads && team < lanes * r) team *= 2;
+    elements = (2 * r * (pitch + 1 + (r | 1))) | 1;
+    blocks = divide_up(shape.b, block_threads / team);
+    shared_bytes = block_threads / team * shape.element_bytes * elements;
+  }
+};
+
+/// For stream.h.
+struct StreamLayout {
+  static constexpr int most_columns = 32;
+
+  int tile_rows;  ///< In shared memory at a time.
+  int groups;     ///< Of r^2 threads, which share the rows of a tile.
+  int parts;      ///< Blocks to a matrix. With several, each direction takes two launches.
+  Index blocks;
+  std::size_t shared_bytes;
+
+  /// It splits the matrices until there are about `wanted_blocks`.
+  StreamLayout(const Shape& shape, int wanted_blocks)
+      : tile_rows(static_cast<int>(8192 / shape.element_bytes / (shape.r | 1))),
+        groups(static_cast<int>(std::max<Index>(1, block_threads / (shape.r * shape.r)))),
+        // Every part reads the sums of all.
+        parts(static_cast<int>(std::clamp<Index>(
+            std::min(wanted_blocks / shape.b, shape.d / std::max<Index>(tile_rows, 8 * shape.r)), 1,
+            shape.r <= 16 ? 256 : 64))),
+        blocks(shape.b * parts),
+        shared_bytes(
+            (((((2 * groups) + 1) * shape.r * shape.r) + shape.r) * sizeof(double)) +
+            (2 * (((shape.r | 1) * tile_rows) + (shape.r * shape.r)) * shape.element_bytes)) {}
+};
+
+template <typename T>
+struct InRegisters {
+  Problem<T> problem;
+  RegisterLayout layout;
+};
+
+template <typename T>
+struct InSharedMemory {
+  Problem<T> problem;
+  SharedLayout layout;
+};
+
+template <typename T>
+struct Streamed {
+  Problem<T> problem;
+  StreamLayout layout;
+  double* part_sums = nullptr;  ///< 2 r^2 for each block, if a matrix has several.
+  bool has_sums = false;        ///< Then this is the second launch.
+};
+
+template <typename T>
+using Fused = std::variant<InRegisters<T>, InSharedMemory<T>, Streamed<T>>;
 
 }  // namespace ksweep::kernels::cuda

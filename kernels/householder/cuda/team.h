@@ -1,8 +1,7 @@
 #pragma once
 
-// The kernels, as a header so that the tests can run this very source on the host.
-
 #include "kernels/householder/cuda/layout.h"
+#include "kernels/householder/cuda/warp.h"
 
 namespace ksweep::kernels::cuda {
 
@@ -13,18 +12,19 @@ namespace ksweep::kernels::cuda {
 template <typename T>
 class Team {
  public:
-  __device__ Team(const Problem<T>& problem, const Layout& layout, T* shared)
-      : p_(problem),
-        layout_(layout),
-        d_(static_cast<int>(problem.d)),
-        r_(static_cast<int>(problem.r)),
-        rank_(static_cast<int>(threadIdx.x) % layout.team),
-        matrix_((static_cast<std::int64_t>(blockIdx.x) * (blockDim.x / layout.team)) +
-                (threadIdx.x / layout.team)),
-        v_(shared + (threadIdx.x / layout.team * layout.elements)),
-        work_(v_ + (r_ * layout.pitch)),
-        tau_(work_ + (r_ * layout.pitch)),
-        z_(tau_ + r_),
+  __device__ Team(const InSharedMemory<T>& arguments, double* shared)
+      : p_(arguments.problem),
+        layout_(arguments.layout),
+        d_(static_cast<int>(p_.d)),
+        r_(static_cast<int>(p_.r)),
+        rank_(static_cast<int>(threadIdx.x) % layout_.team),
+        matrix_((static_cast<Index>(blockIdx.x) * (block_threads / layout_.team)) +
+                (threadIdx.x / layout_.team)),
+        v_(reinterpret_cast<T*>(shared) + (threadIdx.x / layout_.team * layout_.elements)),
+        work_(v_ + (r_ * layout_.pitch)),
+        tau_(work_ + (r_ * layout_.pitch)),
+        diagonal_(tau_ + r_),
+        z_(diagonal_ + r_),
         y_(z_ + (r_ * (r_ | 1))) {}
 
   __device__ void forward() {
@@ -33,43 +33,35 @@ class Team {
     __syncthreads();
     reflect<Direction::forward>(z_);
     __syncthreads();
-    each(d_, r_, [&](int row, int j) { at(p_.q, row, j) = work(row, j); });
-    each(r_, r_, [&](int i, int j) { at(p_.z, i, j) = i <= j ? square(z_, i, j) : 0; });
+    each(d_, r_, [&](int row, int j) { p_.q(matrix_, row, j) = work(row, j); });
+    each(r_, r_, [&](int i, int j) { p_.saved(matrix_, i, j) = i <= j ? square(z_, i, j) : 0; });
   }
 
-  /// The sums over columns are those of the WY form, in which an element needs no other thread:
-  /// dV = G X^T + E R^T + V S, with X = -D Z, R = -D Y and S = striu(R X^T) made symmetric.
+  /// The sums over columns are the products of problem.h, in which an element needs no other
+  /// thread.
   __device__ void backward() {
     load_reflectors();
     load_gradient();
-    each(r_, r_, [&](int i, int j) { square(z_, i, j) = at(p_.z, i, j); });
+    each(r_, r_, [&](int i, int j) { square(z_, i, j) = p_.saved(matrix_, i, j); });
     __syncthreads();
     reflect<Direction::backward>(y_);
     __syncthreads();
     load_gradient();
-    // S takes the lower triangle of Z, which nothing here reads.
+    // W takes the lower triangle of Z, which nothing here reads.
     each(r_, r_, [&](int i, int k) {
       if (k > i) return;
       T sum = 0;
       for (int j = i; j < r_; ++j) sum += square(y_, k, j) * square(z_, i, j);
-      if (k == i) {
-        at(p_.dtau, 0, i) = -sum;
-      } else {
-        square(z_, i, k) = tau_[i] * tau_[k] * sum;
-      }
+      const bool is_dtau = k == i && p_.has_tau();
+      if (is_dtau) p_.dtau(matrix_, 0, i) = -sum;
+      (k == i ? diagonal_[i] : square(z_, i, k)) = is_dtau ? 0 : sum;
     });
     __syncthreads();
-    each(d_, r_, [&](int row, int i) { at(p_.dvectors, row, i) = row > i ? gradient(row, i) : 0; });
+    each(d_, r_,
+         [&](int row, int i) { p_.dvectors(matrix_, row, i) = row > i ? gradient(row, i) : 0; });
   }
 
  private:
-  template <typename Element>
-  [[nodiscard]] __device__ Element& at(const Matrices<Element>& matrices, int row,
-                                       int column) const {
-    return matrices.data[(matrix_ * matrices.batch_stride) + (row * matrices.row_stride) +
-                         (column * matrices.column_stride)];
-  }
-
   [[nodiscard]] __device__ T& v(int row, int i) const { return v_[(i * layout_.pitch) + row]; }
   [[nodiscard]] __device__ T& work(int row, int j) const {
     return work_[(j * layout_.pitch) + row];
@@ -86,14 +78,26 @@ class Team {
   }
 
   __device__ void load_reflectors() {
-    each(d_, r_, [&](int row, int i) {
-      v(row, i) = row > i ? at(p_.vectors, row, i) : static_cast<T>(row == i);
-    });
-    each(1, r_, [&](int /*row*/, int i) { tau_[i] = at(p_.tau, 0, i); });
+    each(d_, r_, [&](int row, int i) { v(row, i) = p_.v(matrix_, row, i); });
+    if (p_.has_tau()) {
+      each(1, r_, [&](int /*row*/, int i) { tau_[i] = p_.tau(matrix_, 0, i); });
+      return;
+    }
+    // From the cache, which needs no barrier.
+    const int lanes = layout_.lanes;
+    for (int first = 0; first < r_; first += layout_.team / lanes) {
+      const int i = first + (rank_ / lanes);
+      const bool busy = matrix_ < p_.b && i < r_;
+      T norm = 0;
+      for (int row = i + (rank_ % lanes); busy && row < d_; row += lanes)
+        norm += p_.v(matrix_, row, i) * p_.v(matrix_, row, i);
+      norm = sum_over(lanes, norm);
+      if (busy && rank_ % lanes == 0) tau_[i] = 2 / norm;
+    }
   }
 
   __device__ void load_gradient() {
-    each(d_, r_, [&](int row, int j) { work(row, j) = at(p_.dq, row, j); });
+    each(d_, r_, [&](int row, int j) { work(row, j) = p_.dq(matrix_, row, j); });
   }
 
   /// Applies reflectors 0 to j to each working column j, and keeps their dot products with it.
@@ -116,8 +120,7 @@ class Team {
     const int start = busy ? (i / lanes * lanes) + lane : d_;
     T dot = 0;
     for (int row = start; row < d_; row += lanes) dot += v(row, i) * work(row, j);
-    for (int distance = lanes / 2; distance > 0; distance /= 2)
-      dot += __shfl_xor_sync(0xFFFFFFFFU, dot, distance);
+    dot = sum_over(lanes, dot);
     if (!busy) return;
     if (lane == 0) square(dots, i, j) = dot;
     const T scale = tau_[i] * dot;
@@ -129,20 +132,22 @@ class Team {
     for (int j = i; j < r_; ++j) direct += work(row, j) * square(z_, i, j);
     T coupled = 0;
     for (int k = 0; k < r_ && k <= row; ++k) {
-      if (k != i) coupled += v(row, k) * (k < i ? square(z_, i, k) : square(z_, k, i));
+      const T off_diagonal = k < i ? square(z_, i, k) : square(z_, k, i);
+      coupled += v(row, k) * (tau_[k] * (k == i ? diagonal_[i] : off_diagonal));
     }
-    return coupled - (tau_[i] * direct);
+    return tau_[i] * (coupled - direct);
   }
 
   const Problem<T>& p_;
-  Layout layout_;
+  const SharedLayout& layout_;
   int d_;
   int r_;
   int rank_;
-  std::int64_t matrix_;
+  Index matrix_;
   T* v_;
   T* work_;
   T* tau_;
+  T* diagonal_;  ///< Of W, as it counts in dV.
   T* z_;
   T* y_;
 };
