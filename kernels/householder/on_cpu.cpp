@@ -39,11 +39,12 @@ void run_panels(const Problem<T>& problem, Direction direction, Index first, Ind
                 Index threads) {
   using Kernel = cpu::PanelKernel<T, bytes>;
   const Index of_matrix = Kernel::matrix_bytes(problem, direction);
-  const Index of_thread = Kernel::thread_bytes(problem, direction);
+  const Index of_thread = Kernel::thread_bytes(problem);
+  const Index tasks = Kernel::tasks(problem);
   const c10::DataPtr scratch = allocate(of_matrix + (threads * of_thread));
   char* const start = static_cast<char*>(scratch.get());
   for (Index matrix = first; matrix < last; ++matrix) {
-    for (int step = 0; const Index tasks = Kernel::tasks(problem, direction, step); ++step) {
+    for (int step = 0; step < Kernel::steps(direction); ++step) {
       std::atomic<Index> next{0};
       const auto work = [&](Index thread, Index /*last*/) {
         for (Index task = next++; task < tasks; task = next++) {
@@ -51,7 +52,7 @@ void run_panels(const Problem<T>& problem, Direction direction, Index first, Ind
                       {start, start + of_matrix + (thread * of_thread)});
         }
       };
-      threads > 1 ? at::parallel_for(0, std::min(threads, tasks), 1, work) : work(0, 1);
+      threads > 1 ? at::parallel_for(0, threads, 1, work) : work(0, 1);
     }
   }
 }
@@ -64,9 +65,8 @@ void run_with(const Problem<T>& problem, Direction direction, Index path) {
     return;
   }
   // Threads take whole matrices while there is one for each, and share the rest if those are large.
-  // A thread's scratch memory is a strip, so they are no more than a matrix has strips.
   const Index threads = at::get_num_threads();
-  const Index sharing = std::min(threads, cpu::PanelKernel<T, bytes>::tasks(problem, direction, 0));
+  const Index sharing = std::min(threads, cpu::PanelKernel<T, bytes>::tasks(problem));
   const Index rest = problem.b % threads;
   const bool shares = problem.d * problem.r * problem.r >= 1'000'000 && rest < sharing;
   const Index whole = shares ? problem.b - rest : problem.b;

@@ -24,17 +24,16 @@ auto poisoned(Index size) {
   return std::vector(size / bytes, poison);
 }
 
-/// Each task gets new scratch memory, and they run in either order, as threads may take them.
+/// Each task gets new scratch memory, as if on a thread of its own.
 template <typename T, int bytes>
 void run_panels(const Problem<T>& problem, Direction direction) {
   using Kernel = PanelKernel<T, bytes>;
   for (Index matrix = 0; matrix < problem.b; ++matrix) {
     auto shared = poisoned<T, bytes>(Kernel::matrix_bytes(problem, direction));
-    for (int step = 0; const Index tasks = Kernel::tasks(problem, direction, step); ++step) {
-      for (Index n = 0; n < tasks; ++n) {
-        auto own = poisoned<T, bytes>(Kernel::thread_bytes(problem, direction));
-        Kernel::run(problem, direction, matrix, step, problem.has_tau() ? n : tasks - 1 - n,
-                    {shared.data(), own.data()});
+    for (int step = 0; step < Kernel::steps(direction); ++step) {
+      for (Index n = 0; n < Kernel::tasks(problem); ++n) {
+        auto own = poisoned<T, bytes>(Kernel::thread_bytes(problem));
+        Kernel::run(problem, direction, matrix, step, n, {shared.data(), own.data()});
       }
     }
   }
@@ -66,7 +65,7 @@ void test_width() {
       }
     }
   }
-  // Past the depth that one product takes.
+  // Past the rows that one product takes, in both directions.
   EXPECT_LT(errors_of<T>(run_panels<T, bytes>, {1, 230, 170, false}).worst,
             testing::householder_tolerance<T>);
 }

@@ -25,7 +25,8 @@ struct ReflectionKernel {
 };
 
 /// A panel of reflectors at a time, with `Lanes::columns`. A matrix takes several steps, and the
-/// tasks of a step may run side by side. The longest come first.
+/// tasks of a step may run side by side. They must be begun in order, since one may wait for the
+/// one before it. The longest come first.
 template <typename T, int bytes>
 struct PanelKernel {
   struct Scratch {
@@ -34,9 +35,9 @@ struct PanelKernel {
   };
 
   static Index matrix_bytes(const Problem<T>& problem, Direction direction);
-  static Index thread_bytes(const Problem<T>& problem, Direction direction);
-  /// Zero after the last step.
-  static Index tasks(const Problem<T>& problem, Direction direction, int step);
+  static Index thread_bytes(const Problem<T>& problem);
+  static int steps(Direction direction) { return direction == Direction::forward ? 2 : 3; }
+  static Index tasks(const Problem<T>& problem);
   static void run(const Problem<T>& problem, Direction direction, Index matrix, int step,
                   Index task, Scratch scratch);
 };

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sched.h>
+
 #include "kernels/householder/cpu/kernels.h"
 #include "kernels/householder/cpu/strips.h"
 
@@ -16,11 +18,10 @@ template <typename T, int bytes>
 class Panels {
   static constexpr int w = 2 * bytes / sizeof(T);
   static constexpr Index square = w * w;
+  using Turn [[gnu::may_alias]] = Index;
   using Strip = Strips<T, bytes>;
   /// Rows that a pass takes at a time, so that its next product finds them in the L1 cache.
   static constexpr Index chunk = 96;
-  /// Rows of dV to a task.
-  static constexpr Index band = w > 16 ? 96 : 48;
 
   /// A lower triangular matrix as strips, each of which starts at its own diagonal square.
   struct Lower {
@@ -30,8 +31,9 @@ class Panels {
     static Index elements(Index rows, Index strips) {
       return (strips * rows * w) - (strips * (strips - 1) / 2 * square);
     }
+    [[nodiscard]] T* end(Index strips) const { return data + elements(rows, strips); }
     [[nodiscard]] T* at(Index strip, Index row) const {
-      return data + elements(rows, strip) + ((row - (strip * w)) * w);
+      return end(strip) + ((row - (strip * w)) * w);
     }
   };
 
@@ -40,23 +42,15 @@ class Panels {
 
   static Index matrix_bytes(Index d, Index r, Direction direction) {
     const Index n = strips_in(r);
-    const Index v_and_tau = Lower::elements(strips_in(d) * w, n) + (n * w);
-    if (direction == Direction::forward)
-      return (v_and_tau * sizeof(T)) + (n * square * sizeof(double));
-    return (v_and_tau + (2 * Lower::elements(n * w, n)) + (n * n * square)) * sizeof(T);
+    const Index v = Lower::elements(strips_in(d) * w, n) * sizeof(T);
+    if (direction == Direction::forward) return v + (n * square * sizeof(double));
+    return (2 * v) + (((2 * Lower::elements(n * w, n)) + (2 * n * w)) * sizeof(T));
   }
 
-  static Index thread_bytes(Index d, Index r, Direction direction) {
+  static Index thread_bytes(Index d) {
     const Index strip = strips_in(d) * square * sizeof(T);
-    const Index other = direction == Direction::forward ? chunk * w * sizeof(double)
-                                                        : (strips_in(r) + 1) * band * w * sizeof(T);
-    return strip > other ? strip : other;
-  }
-
-  static Index tasks(Index d, Index r, Direction direction, int step) {
-    if (direction == Direction::forward) return step < 2 ? strips_in(r) : 0;
-    if (step == 3) return (d + band - 1) / band;
-    return step < 3 ? strips_in(r) : 0;
+    const Index wide = chunk * w * sizeof(double);
+    return strip > wide ? strip : wide;
   }
 
   Panels(const Problem<T>& problem, Index matrix, void* of_matrix, void* of_thread)
@@ -64,8 +58,7 @@ class Panels {
         matrix_(matrix),
         strips_(strips_in(p_.r)),
         work_(static_cast<T*>(of_thread)),
-        minus_tau_(static_cast<T*>(of_matrix)),
-        v_{minus_tau_ + (strips_ * w), strips_in(p_.d) * w},
+        v_{static_cast<T*>(of_matrix), strips_in(p_.d) * w},
         rest_(v_.data + Lower::elements(v_.rows, strips_)) {}
 
   void forward(int step, Index task) {
@@ -76,8 +69,7 @@ class Panels {
   void backward(int step, Index task) {
     if (step == 0) pack_with_z(task);
     if (step == 1) reflect_gradient(strips_ - 1 - task);
-    if (step == 2) couple(task);
-    if (step == 3) gradient_rows((tasks(p_.d, p_.r, Direction::backward, 3) - 1 - task) * band);
+    if (step == 2) finish_gradient(task);
   }
 
  private:
@@ -89,14 +81,15 @@ class Panels {
   [[nodiscard]] double* gram(Index panel) const {
     return reinterpret_cast<double*>(rest_) + (panel * square);
   }
-  [[nodiscard]] Lower z_transposed() const { return {rest_, strips_ * w}; }
-  [[nodiscard]] Lower y_transposed() const {
-    return {rest_ + Lower::elements(strips_ * w, strips_), strips_ * w};
+  [[nodiscard]] Lower dv() const { return {rest_, v_.rows}; }
+  [[nodiscard]] Lower z_transposed() const { return {dv().end(strips_), strips_ * w}; }
+  [[nodiscard]] Lower y_transposed() const { return {z_transposed().end(strips_), strips_ * w}; }
+  [[nodiscard]] T* minus_tau(Index panel) const {
+    return y_transposed().end(strips_) + (2 * panel * w);
   }
-  /// A square of -D W.
-  [[nodiscard]] T* coupling(Index row_strip, Index strip) const {
-    return rest_ + (2 * Lower::elements(strips_ * w, strips_)) +
-           (((strip * strips_) + row_strip) * square);
+  /// The strip that may add to this panel of dV next.
+  [[nodiscard]] Turn* turn(Index panel) const {
+    return reinterpret_cast<Turn*>(minus_tau(panel) + w);
   }
 
   /// Takes rows `first` up to `last` of a strip. Those past the matrix's `height` become zero.
@@ -147,7 +140,9 @@ class Panels {
     make_lower(v_.at(panel, top), used(panel), 1);
     load(z_transposed().at(panel, top), p_.saved, p_.r, panel, top, strips_ * w);
     make_lower(z_transposed().at(panel, top), used(panel), 1);
-    for (Index i = top; i < top + w; ++i) minus_tau_[i] = i < p_.r ? -p_.saved(matrix_, i, i) : 0;
+    for (Index i = 0; i < w; ++i)
+      minus_tau(panel)[i] = i < used(panel) ? -p_.saved(matrix_, top + i, top + i) : 0;
+    *turn(panel) = strips_ - 1;
   }
 
   /// Turns the dots of `count` reflectors with a strip into those that each finds in its turn, and
@@ -179,9 +174,8 @@ class Panels {
   }
 
   void add_panel(Index strip, Index panel, Index row, const T* steps) {
-    Strip::add_product(
-        work_ + (row * w), least(chunk, p_.d - row), used(strip),
-        [v = v_.at(panel, row)](Index /*only*/) { return v; }, steps, used(panel));
+    Strip::add_product(work_ + (row * w), least(chunk, p_.d - row), used(strip), v_.at(panel, row),
+                       steps, used(panel));
   }
 
   void add_dots(Index strip, Index panel, Index row, T* dots) const {
@@ -192,14 +186,7 @@ class Panels {
   void save_z(Index strip, Index panel, const T* z) const {
     alignas(bytes) T rows[square];
     Strip::transpose(rows, z);
-    const double* const products = gram(panel);
-    for (int i = 0; panel == strip && i < w; ++i) {
-      for (int k = 0; k < w; ++k) {
-        const T below = rows[(i * w) + k];
-        const auto above = static_cast<T>(products[(i * w) + k]);
-        rows[(i * w) + k] = k < i ? below : above;
-      }
-    }
+    if (panel == strip) Strip::set_upper(rows, gram(panel));
     Strip::store(&p_.saved(matrix_, strip * w, panel * w), p_.r, used(strip), used(panel), rows);
   }
 
@@ -213,7 +200,7 @@ class Panels {
     for (Index panel = strip; panel >= 0; --panel) {
       solve<Direction::forward>(dots, steps, gram(panel), w, used(panel));
       save_z(strip, panel, dots);
-      Strip::clear(dots, w);
+      Strip::clear_square(dots);
       for (Index row = panel * w; row < p_.d; row += chunk) {
         add_panel(strip, panel, row, steps);
         if (panel > 0) {
@@ -226,100 +213,75 @@ class Panels {
     }
   }
 
+  /// First panel first. Each panel of dV gains G Z^T, with G as it finds it. The strips take turns
+  /// at that, from the last down, so the sum has one order on any number of threads.
   void reflect_gradient(Index strip) {
     alignas(bytes) T dots[square];
     alignas(bytes) T steps[square];
     for (Index panel = 0; panel <= strip; ++panel) {
-      Strip::clear(dots, w);
+      while (__atomic_load_n(turn(panel), __ATOMIC_ACQUIRE) != strip) ::sched_yield();
+      Strip::clear_square(dots);
       for (Index row = panel * w; row < p_.d; row += chunk) {
+        const Index last = least(row + chunk, v_.rows);
         if (panel > 0) {
           add_panel(strip, panel - 1, row, steps);
         } else {
-          load(work_ + (row * w), p_.dq, p_.d, strip, row, least(row + chunk, v_.rows));
+          load(work_ + (row * w), p_.dq, p_.d, strip, row, last);
         }
         add_dots(strip, panel, row, dots);
+        if (strip == strips_ - 1) Strip::clear(dv().at(panel, row), last - row);
+        Strip::add_product(dv().at(panel, row), least(chunk, p_.d - row), used(panel),
+                           work_ + (row * w), z_transposed().at(panel, strip * w), used(strip));
       }
+      __atomic_store_n(turn(panel), strip - 1, __ATOMIC_RELEASE);
       solve<Direction::backward>(dots, steps, &p_.saved(matrix_, panel * w, panel * w), p_.r,
                                  used(panel));
       Strip::transpose(y_transposed().at(panel, strip * w), dots);
     }
   }
 
-  /// The squares of W down to the diagonal of one strip, and their mirror images.
-  void couple(Index strip) {
-    const Index top = strip * w;
-    alignas(bytes) T sums[square];
-    alignas(bytes) T mirrored[square];
-    for (Index other = 0; other <= strip; ++other) {
-      Strip::clear(sums, w);
-      for (Index row = top; row < p_.r; row += chunk) {
-        Strip::add_dots(sums, used(other), used(strip), y_transposed().at(other, row),
-                        z_transposed().at(strip, row), least(chunk, p_.r - row));
-      }
+  /// The square of -D W in the rows of `other` and the columns of `panel`, which is no later one.
+  void couple(T* sums, Index other, Index panel) const {
+    Strip::clear_square(sums);
+    for (Index row = other * w; row < p_.r; row += chunk) {
+      Strip::add_dots(sums, used(other), used(panel), z_transposed().at(other, row),
+                      y_transposed().at(panel, row), least(chunk, p_.r - row));
+    }
+    if (other == panel) {
+      alignas(bytes) T mirrored[square];
       Strip::transpose(mirrored, sums);
-      scale_rows(coupling(strip, other), mirrored, strip);
-      if (other < strip) scale_rows(coupling(other, strip), sums, other);
-    }
-    T* const own = coupling(strip, strip);
-    for (int i = 0; i < w; ++i) {
-      for (int k = 0; k < w; ++k) {
-        const T below = own[(i * w) + k];
-        const T above = minus_tau_[top + i] * sums[(i * w) + k];
-        own[(i * w) + k] = k < i ? below : above;
+      Strip::set_upper(sums, mirrored);
+      for (Index i = 0; p_.has_tau() && i < used(panel); ++i) {
+        p_.dtau(matrix_, 0, (panel * w) + i) = -sums[(i * w) + i];
+        sums[(i * w) + i] = 0;
       }
     }
-    for (Index i = 0; p_.has_tau() && i < used(strip); ++i) {
-      p_.dtau(matrix_, 0, top + i) = -sums[(i * w) + i];
-      own[(i * w) + i] = 0;
+    for (int k = 0; k < w; ++k) {
+      const T factor = minus_tau(other)[k];
+      for (int i = 0; i < w; ++i) sums[(k * w) + i] *= factor;
     }
   }
 
-  void scale_rows(T* to, const T* from, Index strip) const {
-    for (int i = 0; i < w; ++i) {
-      const T factor = minus_tau_[(strip * w) + i];
-      for (int k = 0; k < w; ++k) to[(i * w) + k] = factor * from[(i * w) + k];
-    }
-  }
-
-  void gradient_rows(Index first) {
-    const Index last = least(first + band, v_.rows);
-    T* const sums = work_ + (strips_ * band * w);
-    for (Index strip = 0; strip < strips_; ++strip)
-      load(work_ + (strip * band * w), p_.dq, p_.d, strip, first, last);
-    for (Index strip = 0; strip < strips_; ++strip) {
-      const Index top = strip * w;
-      Strip::clear(sums, last - first);
-      const Index start = first > top ? first : top;
-      for (Index row = start; row < least(last, strips_ * w); row += w)
-        __builtin_memcpy(sums + ((row - first) * w), y_transposed().at(strip, row),
-                         sizeof(T[square]));
-      if (start < last) add_gradient(sums + ((start - first) * w), strip, first, start);
-      if (top >= first && top < last) make_lower(sums + ((top - first) * w), w, 0);
-      Strip::store(&p_.dvectors(matrix_, first, top), p_.r, least(last, p_.d) - first, used(strip),
-                   sums, minus_tau_ + top);
-    }
-  }
-
-  /// dQ Z^T - V D W, for the rows from `start` on of the band at `first`. A few strips at a time
-  /// keep the right factor in the L1 cache, and the sums short.
-  void add_gradient(T* sums, Index strip, Index first, Index start) const {
-    constexpr Index deep = 128 / w;
-    const Index end = least(first + band, p_.d);
-    for (Index k = strip; k < strips_; k += deep) {
-      const T* const dq = work_ + (((k * band) + start - first) * w);
-      Strip::add_product(
-          sums, end - start, used(strip), [dq](Index n) { return dq + (n * band * w); },
-          z_transposed().at(strip, k * w), least(deep * w, p_.r - (k * w)));
-    }
-    for (Index k = 0; k * w < least(end, p_.r); k += deep) {
-      // Where V is triangular, each square of rows ends at its diagonal.
-      const Index rows = start >= (least(k + deep, strips_) - 1) * w ? band : w;
-      for (Index row = start > k * w ? start : k * w; row < end; row += rows) {
-        Strip::add_product(
-            sums + ((row - start) * w), least(rows, end - row), used(strip),
-            [v = v_, k, row](Index n) { return v.at(k + n, row); }, coupling(k, strip),
-            least(deep * w, least(p_.r, row + w) - (k * w)));
+  /// Adds E Y^T - V D W. The earlier panels of V are left out, since G has them already.
+  void finish_gradient(Index panel) {
+    const Index top = panel * w;
+    for (Index other = panel; other < strips_; ++other)
+      couple(work_ + (other * square), other, panel);
+    for (Index row = top; top + w < p_.r && row < top + w; ++row)
+      __builtin_memset(&p_.dvectors(matrix_, row, top + w), 0, (p_.r - top - w) * sizeof(T));
+    T* const sums = dv().at(panel, top);
+    const T* const y = y_transposed().at(panel, top);
+    for (Index n = 0; n < (strips_ - panel) * square; ++n) sums[n] += y[n];
+    for (Index row = top; row < p_.d; row += chunk) {
+      const Index end = least(row + chunk, p_.d);
+      for (Index other = panel; other * w < least(end, p_.r); ++other) {
+        const Index start = row > other * w ? row : other * w;
+        Strip::add_product(dv().at(panel, start), end - start, used(panel), v_.at(other, start),
+                           work_ + (other * square), used(other));
       }
+      if (row == top) make_lower(sums, w, 0);
+      Strip::store(&p_.dvectors(matrix_, row, top), p_.r, end - row, used(panel),
+                   dv().at(panel, row), minus_tau(panel));
     }
   }
 
@@ -327,7 +289,6 @@ class Panels {
   Index matrix_;
   Index strips_;
   T* work_;
-  T* minus_tau_;  ///< Backward's.
   Lower v_;
   T* rest_;
 };
@@ -340,13 +301,13 @@ Index PanelKernel<T, bytes>::matrix_bytes(const Problem<T>& problem, Direction d
 }
 
 template <typename T, int bytes>
-Index PanelKernel<T, bytes>::thread_bytes(const Problem<T>& problem, Direction direction) {
-  return Panels<T, bytes>::thread_bytes(problem.d, problem.r, direction);
+Index PanelKernel<T, bytes>::thread_bytes(const Problem<T>& problem) {
+  return Panels<T, bytes>::thread_bytes(problem.d);
 }
 
 template <typename T, int bytes>
-Index PanelKernel<T, bytes>::tasks(const Problem<T>& problem, Direction direction, int step) {
-  return Panels<T, bytes>::tasks(problem.d, problem.r, direction, step);
+Index PanelKernel<T, bytes>::tasks(const Problem<T>& problem) {
+  return Panels<T, bytes>::strips_in(problem.r);
 }
 
 template <typename T, int bytes>

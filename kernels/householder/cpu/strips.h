@@ -19,27 +19,34 @@ struct Strips {
   /// out += a^T b, for the first `rows` rows and `used` columns of the square `out`. The sum runs
   /// over `depth` rows. `used` is at most two vectors.
   static void add_dots(T* out, Index rows, Index used, const T* a, const T* b, Index depth) {
-    for_tiles(rows, used, [=]<int height, int vectors>(Index row) {
-      Vector sums[height][vectors] = {};
-      accumulate<1, columns>(sums, a + row, b, depth);
-      add(out + (row * columns), sums);
+    for_tiles<dots_rows>(rows, used, [=]<int height, int vectors>(Index row) {
+      add_tile<height, vectors, 1, columns>(out + (row * columns), a + row, b, depth);
     });
   }
 
-  /// out += a b, for `rows` rows and `used` columns. `a` is the strips `strip_of(k)` side by side,
-  /// with `depth` columns in all, and `b` has that many rows.
-  template <typename StripOf>
-  static void add_product(T* out, Index rows, Index used, const StripOf& strip_of, const T* b,
-                          Index depth) {
-    for_tiles(rows, used, [=]<int height, int vectors>(Index row) {
-      Vector sums[height][vectors] = {};
-      for (Index k = 0; k * columns < depth; ++k) {
-        const Index left = depth - (k * columns);
-        accumulate<columns, 1>(sums, strip_of(k) + (row * columns), b + (k * columns * columns),
-                               left < columns ? left : columns);
-      }
-      add(out + (row * columns), sums);
+  /// out += a b, for `rows` rows and `used` columns, and the first `depth` rows of the square `b`.
+  static void add_product(T* out, Index rows, Index used, const T* a, const T* b, Index depth) {
+    for_tiles<product_rows>(rows, used, [=]<int height, int vectors>(Index row) {
+      add_tile<height, vectors, columns, 1>(out + (row * columns), a + (row * columns), b, depth);
     });
+  }
+
+  /// Takes the diagonal of a square, and all above it, from another.
+  template <typename Element>
+  static void set_upper(T* to, const Element* from) {
+    for (int i = 0; i < columns; ++i) {
+      for (int k = 0; k < columns; ++k) {
+        const T below = to[(i * columns) + k];
+        const auto above = static_cast<T>(from[(i * columns) + k]);
+        to[(i * columns) + k] = k < i ? below : above;
+      }
+    }
+  }
+
+  /// Unrolled, or the compiler would take a string instruction, which is slow to start.
+  static void clear_square(T* square) {
+#pragma GCC unroll 64
+    for (int n = 0; n < columns * columns; n += width) Ops::store(square + n, Vector{});
   }
 
   static void transpose(T* to, const T* from, Index stride = columns) {
@@ -95,44 +102,42 @@ struct Strips {
   }
 
  private:
-  /// As many sums as leave registers for the operands: there are 32 with AVX-512, and else 16.
-  static constexpr int tall = bytes == 64 ? 8 : (bytes == 32 ? 6 : 4);
+  // A tile's rows. AVX-512 has 32 registers and the others 16. A product is only a square deep, and
+  // there more than eight sums lose more at a tile's start and end than they gain.
+  static constexpr int dots_rows = bytes == 64 ? 8 : (bytes == 32 ? 6 : 4);
+  static constexpr int product_rows = bytes == 64 ? 8 : 4;
 
-  template <typename Tile>
+  template <int tall, typename Tile>
   [[gnu::always_inline]] static void for_tiles(Index rows, Index used, const Tile& tile) {
     const auto all = [&]<int vectors>() {
       for (Index row = 0; row < rows;) {
         const Index left = rows - row;
-        if (left <= 4 || (left > tall && left < tall + 4)) {
-          tile.template operator()<4, vectors>(row);
-          row += 4;
-        } else {
-          tile.template operator()<tall, vectors>(row);
-          row += tall;
-        }
+        const bool is_short = tall == 4 || left <= 4 || (left > tall && left < tall + 4);
+        is_short ? tile.template operator()<4, vectors>(row)
+                 : tile.template operator()<tall, vectors>(row);
+        row += is_short ? 4 : tall;
       }
     };
     used > width ? all.template operator()<2>() : all.template operator()<1>();
   }
 
-  template <int a_row, int a_step, int height, int vectors>
-  [[gnu::always_inline]] static void accumulate(Vector (&sums)[height][vectors], const T* a,
-                                                const T* b, Index depth) {
-#pragma GCC unroll 2
-    for (; depth > 0; --depth, a += a_step, b += columns) {
-      Vector row[vectors];
-#pragma GCC unroll 2
-      for (int c = 0; c < vectors; ++c) row[c] = Ops::load(b + (c * width));
-#pragma GCC unroll 8
-      for (int i = 0; i < height; ++i) {
-#pragma GCC unroll 2
-        for (int c = 0; c < vectors; ++c) sums[i][c] += a[i * a_row] * row[c];
-      }
+  /// Sums the products of a column of `a` and a row of `b`, which are at least one.
+  template <int height, int vectors, int a_row, int a_step>
+  [[gnu::always_inline]] static void add_tile(T* out, const T* a, const T* b, Index depth) {
+    Vector sums[height][vectors];
+#pragma GCC unroll 16
+    for (int n = 0; n < height * vectors; ++n)
+      sums[n / vectors][n % vectors] =
+          a[n / vectors * a_row] * Ops::load(b + (n % vectors * width));
+#pragma GCC unroll 1
+    for (; depth > 1; --depth) {
+      a += a_step;
+      b += columns;
+#pragma GCC unroll 16
+      for (int n = 0; n < height * vectors; ++n)
+        sums[n / vectors][n % vectors] +=
+            a[n / vectors * a_row] * Ops::load(b + (n % vectors * width));
     }
-  }
-
-  template <int height, int vectors>
-  [[gnu::always_inline]] static void add(T* out, const Vector (&sums)[height][vectors]) {
 #pragma GCC unroll 8
     for (int i = 0; i < height; ++i) {
 #pragma GCC unroll 2
