@@ -190,13 +190,15 @@ std::string to_cpp_header(const Json& dispatch, const std::string& name) {
       "Config {{\n{}}};\n\n"
       "// At each measured shape, the chosen time over the best finalist's, less 1. It is -1 if\n"
       "// nothing ran there. {} of {} cases were tried.\n"
+      "// NOLINTBEGIN(modernize-avoid-c-arrays)\n"
       "inline constexpr struct {{\n  Sizes sizes;\n  double regret;\n}} measured[] = {{\n",
       is_checked(dispatch) ? "checked" : "unchecked", sizes.declarations(), config.declarations(),
       dump(dispatch["tried"]), dump(dispatch["cases"]));
   for (const Json& regret : regrets_in(dispatch))
     text += fmt::format("    {{{}, {}}},\n", sizes.initialiser(regret[0]),
                         regret[1].is_null() ? "-1" : dump(regret[1]));
-  text += "};\n\nconstexpr Config choose([[maybe_unused]] const Sizes& sizes) {\n";
+  text += "};\n// NOLINTEND(modernize-avoid-c-arrays)\n\n";
+  text += "constexpr Config choose([[maybe_unused]] const Sizes& sizes) {\n";
   for (const Json& rule : dispatch["rules"]) {
     const auto tests =
         map_each(rule["when"], [&](const Json& test) { return sizes.condition(test); });

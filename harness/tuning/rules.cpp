@@ -111,6 +111,16 @@ std::set<Case> lines_along(const Examples& examples, const std::string& axis) {
   return lines;
 }
 
+/// Whether it takes every shape that the other rule takes.
+bool covers(const Rule& rule, const Rule& other) {
+  const auto is_implied = [&](const Test& test) {
+    return std::ranges::any_of(other.tests, [&](const Test& own) {
+      return own.axis == test.axis && test.is_met_by({{own.axis, own.value}});
+    });
+  };
+  return std::ranges::all_of(rule.tests, is_implied);
+}
+
 class RuleMaker {
  public:
   RuleMaker(const std::vector<Candidate>& suspect, double effect, std::vector<std::string> axes,
@@ -189,8 +199,13 @@ std::vector<Rule> make_rules(const std::vector<Example>& examples,
   RuleMaker maker{suspect, effect, axes, refined};
   maker.add_rules(map_each(examples, [](const Example& one) { return &one; }), {});
   std::vector<Rule>& rules = maker.rules;
-  while (rules.size() > 1 && rules[rules.size() - 2].candidate == rules.back().candidate)
-    rules.erase(rules.end() - 2);
+  for (auto i = std::ssize(rules) - 2; i >= 0; --i) {
+    const auto own = rules.begin() + i;
+    const auto unlike = std::find_if(
+        own, rules.end(), [&](const Rule& rule) { return rule.candidate != own->candidate; });
+    if (std::any_of(own + 1, unlike, [&](const Rule& rule) { return covers(rule, *own); }))
+      rules.erase(own);
+  }
   return std::move(rules);
 }
 

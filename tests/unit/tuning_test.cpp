@@ -231,6 +231,25 @@ TEST(Rules, GiveATieToTheSimplerTableAndSplitBetweenMeasuredSizes) {
       ElementsAre(1, 1, 1, 4, 4));
 }
 
+TEST(Rules, LeaveOutOneThatTheNextWouldAnswerAlike) {
+  Random random{7};
+  for (int trial = 0; trial < 50; ++trial) {
+    std::vector<Example> examples;
+    examples.reserve(25);
+    for (std::int64_t i = 0; i < 25; ++i)
+      examples.push_back({{{"m", i % 5}, {"n", i / 5}}, {{random.between(0, 2), 0}}});
+    const std::vector<Rule> rules = make_rules(examples, {"m", "n"}, {}, 0.02);
+    for (std::size_t i = 0; i + 1 < rules.size(); ++i) {
+      // The last rule takes every shape, and here names no candidate.
+      const std::vector<Rule> own{rules[i], {{}, 9}};
+      const std::vector<Rule> next{rules[i + 1], {{}, 9}};
+      EXPECT_TRUE(std::ranges::any_of(examples, [&](const Example& one) {
+        return choose(own, one.sizes) != 9 && choose(next, one.sizes) != rules[i].candidate;
+      }));
+    }
+  }
+}
+
 TEST(Rules, GiveEveryMeasuredShapeOneOfItsTiedCandidates) {
   Random random{5};
   for (int trial = 0; trial < 50; ++trial) {
