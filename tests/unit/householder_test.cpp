@@ -224,6 +224,7 @@ TEST_F(Householder, StaysOrthogonalWithNearlyParallelReflectors) {
   EXPECT_LT(error(blocked_wy(a, reflecting_tau(a))), 3e-5);
   EXPECT_LT(error(fused_reflections(a, reflecting_tau(a))), 3e-6);
   EXPECT_LT(error(householder_product(a)), 3e-6);
+  EXPECT_LT(error(householder_product(a.to(at::kDouble))), 6e-15);
 }
 
 TEST_F(Householder, ReadsOnlyTheStrictLowerTriangleAndKeepsMatricesApart) {

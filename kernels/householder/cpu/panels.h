@@ -20,6 +20,7 @@ class Panels {
   static constexpr Index square = w * w;
   using Turn [[gnu::may_alias]] = Index;
   using Strip = Strips<T, bytes>;
+  using Wide = Strips<double, bytes, w>;
   /// Rows that a pass takes at a time, so that its next product finds them in the L1 cache.
   static constexpr Index chunk = 96;
 
@@ -44,11 +45,12 @@ class Panels {
     const Index n = strips_in(r);
     const Index v = Lower::elements(strips_in(d) * w, n) * sizeof(T);
     if (direction == Direction::forward) return v + (n * square * sizeof(double));
-    return (2 * v) + (((2 * Lower::elements(n * w, n)) + (2 * n * w)) * sizeof(T));
+    const Index dv = Lower::elements(strips_in(d) * w, n - 1);
+    return v + ((dv + (2 * Lower::elements(n * w, n)) + (2 * n * w)) * sizeof(T));
   }
 
-  static Index thread_bytes(Index d) {
-    const Index strip = strips_in(d) * square * sizeof(T);
+  static Index thread_bytes(Index d, Index r) {
+    const Index strip = r <= w ? 0 : strips_in(d) * square * sizeof(T);
     const Index wide = chunk * w * sizeof(double);
     return strip > wide ? strip : wide;
   }
@@ -76,13 +78,17 @@ class Panels {
   static Index least(Index a, Index b) { return a < b ? a : b; }
   [[nodiscard]] Index used(Index strip) const { return least(w, p_.r - (strip * w)); }
 
+  /// A row of the strip in hand. With one panel, no chunk is needed twice.
+  [[nodiscard]] T* work(Index row) const { return strips_ == 1 ? work_ : work_ + (row * w); }
+
   // The rest of a matrix's scratch memory, in forward and in backward.
   /// With tau on its diagonal.
   [[nodiscard]] double* gram(Index panel) const {
     return reinterpret_cast<double*>(rest_) + (panel * square);
   }
+  /// Without its last panel, which only one strip adds to and which waits in the result.
   [[nodiscard]] Lower dv() const { return {rest_, v_.rows}; }
-  [[nodiscard]] Lower z_transposed() const { return {dv().end(strips_), strips_ * w}; }
+  [[nodiscard]] Lower z_transposed() const { return {dv().end(strips_ - 1), strips_ * w}; }
   [[nodiscard]] Lower y_transposed() const { return {z_transposed().end(strips_), strips_ * w}; }
   [[nodiscard]] T* minus_tau(Index panel) const {
     return y_transposed().end(strips_) + (2 * panel * w);
@@ -112,21 +118,35 @@ class Panels {
     }
   }
 
+  /// Adds some rows' share, and keeps what that rounds away in `lost` (Kahan 1965).
+  static void add_gram(double* sums, double* lost, const double* v, Index rows, Index count) {
+    for (Index k = 0; k < count; k += 2 * Wide::width) {
+      const Index last = least(k + (2 * Wide::width), count);
+      Wide::add_dots(lost + k, last, last - k, v, v + k, rows);
+    }
+    for (int n = 0; n < square; ++n) {
+      const double sum = sums[n] + lost[n];
+      lost[n] -= sum - sums[n];
+      sums[n] = sum;
+    }
+  }
+
   void pack_with_gram(Index panel) {
-    using Wide = Strips<double, bytes, w>;
     double* const products = gram(panel);
     auto* const wide = reinterpret_cast<double*>(work_);
-    Wide::clear(products, w);
+    alignas(bytes) double lost[square];
+    Wide::clear_square(products);
+    Wide::clear_square(lost);
+    // Where double is no wider than T, only short sums round little enough.
+    constexpr Index run = sizeof(T) < sizeof(double) ? chunk : 16;
     for (Index row = panel * w; row < p_.d; row += chunk) {
       T* const v = v_.at(panel, row);
       const Index rows = least(chunk, p_.d - row);
       load(v, p_.vectors, p_.d, panel, row, least(row + chunk, v_.rows));
       if (row == panel * w) make_lower(v, used(panel), 1);
       for (Index n = 0; n < rows * w; ++n) wide[n] = v[n];
-      for (Index k = 0; k < used(panel); k += 2 * Wide::width) {
-        const Index last = least(k + (2 * Wide::width), used(panel));
-        Wide::add_dots(products + k, last, last - k, wide, wide + k, rows);
-      }
+      for (Index n = 0; n < rows; n += run)
+        add_gram(products, lost, wide + (n * w), least(run, rows - n), used(panel));
     }
     for (Index i = 0; i < used(panel); ++i) {
       double& diagonal = products[(i * w) + i];
@@ -151,15 +171,15 @@ class Panels {
   static void solve(T* dots, T* steps, const Entry* gram, Index stride, Index count) {
     constexpr bool down = direction == Direction::forward;
     using Half [[gnu::vector_size(bytes * sizeof(T) / 8), gnu::may_alias]] = T;
-    using Wide [[gnu::vector_size(bytes)]] = double;
+    using Doubles [[gnu::vector_size(bytes)]] = double;
     constexpr int vectors = w * 8 / bytes;
-    Wide taken[w][vectors];
+    Doubles taken[w][vectors];
     for (Index turn = 0; turn < count; ++turn) {
       const Index i = down ? count - 1 - turn : turn;
       auto* const dot = reinterpret_cast<Half*>(dots + (i * w));
       auto* const step = reinterpret_cast<Half*>(steps + (i * w));
-      Wide sums[vectors];
-      for (int c = 0; c < vectors; ++c) sums[c] = __builtin_convertvector(dot[c], Wide);
+      Doubles sums[vectors];
+      for (int c = 0; c < vectors; ++c) sums[c] = __builtin_convertvector(dot[c], Doubles);
       for (Index n = 0; n < turn; ++n) {
         const double product = gram[down ? (i * stride) + count - 1 - n : (n * stride) + i];
         for (int c = 0; c < vectors; ++c) sums[c] += product * taken[n][c];
@@ -174,12 +194,12 @@ class Panels {
   }
 
   void add_panel(Index strip, Index panel, Index row, const T* steps) {
-    Strip::add_product(work_ + (row * w), least(chunk, p_.d - row), used(strip), v_.at(panel, row),
-                       steps, used(panel));
+    Strip::add_product(work(row), least(chunk, p_.d - row), used(strip), v_.at(panel, row), steps,
+                       used(panel));
   }
 
   void add_dots(Index strip, Index panel, Index row, T* dots) const {
-    Strip::add_dots(dots, used(panel), used(strip), v_.at(panel, row), work_ + (row * w),
+    Strip::add_dots(dots, used(panel), used(strip), v_.at(panel, row), work(row),
                     least(chunk, p_.d - row));
   }
 
@@ -190,27 +210,43 @@ class Panels {
     Strip::store(&p_.saved(matrix_, strip * w, panel * w), p_.r, used(strip), used(panel), rows);
   }
 
+  void start_from_identity(Index strip, Index row) {
+    Strip::clear(work(row), least(chunk, v_.rows - row));
+    for (Index i = 0; row == strip * w && i < used(strip); ++i) work(row)[(i * w) + i] = 1;
+  }
+
   /// Last panel first, as in LAPACK's orgqr: until a panel's turn, its own rows are the identity's.
   void reflect_identity(Index strip) {
     alignas(bytes) T dots[square];
     alignas(bytes) T steps[square];
-    Strip::clear(work_, v_.rows);
-    for (Index i = 0; i < used(strip); ++i) work_[(strip * square) + (i * w) + i] = 1;
+    Strip::clear(work_, strip * w);
     Strip::transpose(dots, v_.at(strip, strip * w));
     for (Index panel = strip; panel >= 0; --panel) {
       solve<Direction::forward>(dots, steps, gram(panel), w, used(panel));
       save_z(strip, panel, dots);
       Strip::clear_square(dots);
       for (Index row = panel * w; row < p_.d; row += chunk) {
+        if (panel == strip) start_from_identity(strip, row);
         add_panel(strip, panel, row, steps);
         if (panel > 0) {
           add_dots(strip, panel - 1, row, dots);
         } else {
           Strip::store(&p_.q(matrix_, row, strip * w), p_.r, least(chunk, p_.d - row), used(strip),
-                       work_ + (row * w));
+                       work(row));
         }
       }
     }
+  }
+
+  void add_gradient(Index strip, Index panel, Index row) {
+    alignas(bytes) T spare[chunk * w];
+    const Index rows = least(chunk, p_.d - row);
+    T* const sums = panel < strips_ - 1 ? dv().at(panel, row) : spare;
+    if (strip == strips_ - 1) Strip::clear(sums, least(chunk, v_.rows - row));
+    Strip::add_product(sums, rows, used(panel), work(row), z_transposed().at(panel, strip * w),
+                       used(strip));
+    if (sums == spare)
+      Strip::store(&p_.dvectors(matrix_, row, panel * w), p_.r, rows, used(panel), sums);
   }
 
   /// First panel first. Each panel of dV gains G Z^T, with G as it finds it. The strips take turns
@@ -226,12 +262,10 @@ class Panels {
         if (panel > 0) {
           add_panel(strip, panel - 1, row, steps);
         } else {
-          load(work_ + (row * w), p_.dq, p_.d, strip, row, last);
+          load(work(row), p_.dq, p_.d, strip, row, last);
         }
         add_dots(strip, panel, row, dots);
-        if (strip == strips_ - 1) Strip::clear(dv().at(panel, row), last - row);
-        Strip::add_product(dv().at(panel, row), least(chunk, p_.d - row), used(panel),
-                           work_ + (row * w), z_transposed().at(panel, strip * w), used(strip));
+        add_gradient(strip, panel, row);
       }
       __atomic_store_n(turn(panel), strip - 1, __ATOMIC_RELEASE);
       solve<Direction::backward>(dots, steps, &p_.saved(matrix_, panel * w, panel * w), p_.r,
@@ -269,20 +303,26 @@ class Panels {
       couple(work_ + (other * square), other, panel);
     for (Index row = top; top + w < p_.r && row < top + w; ++row)
       __builtin_memset(&p_.dvectors(matrix_, row, top + w), 0, (p_.r - top - w) * sizeof(T));
-    T* const sums = dv().at(panel, top);
-    const T* const y = y_transposed().at(panel, top);
-    for (Index n = 0; n < (strips_ - panel) * square; ++n) sums[n] += y[n];
-    for (Index row = top; row < p_.d; row += chunk) {
-      const Index end = least(row + chunk, p_.d);
-      for (Index other = panel; other * w < least(end, p_.r); ++other) {
-        const Index start = row > other * w ? row : other * w;
-        Strip::add_product(dv().at(panel, start), end - start, used(panel), v_.at(other, start),
-                           work_ + (other * square), used(other));
-      }
-      if (row == top) make_lower(sums, w, 0);
-      Strip::store(&p_.dvectors(matrix_, row, top), p_.r, end - row, used(panel),
-                   dv().at(panel, row), minus_tau(panel));
+    for (Index row = top; row < p_.d; row += chunk) finish_rows(panel, row);
+  }
+
+  void finish_rows(Index panel, Index row) {
+    alignas(bytes) T spare[chunk * w];
+    const Index end = least(row + chunk, p_.d);
+    T* const sums = panel < strips_ - 1 ? dv().at(panel, row) : spare;
+    if (sums == spare) load(sums, p_.dvectors, p_.d, panel, row, least(row + chunk, v_.rows));
+    if (row < p_.r) {
+      const T* const y = y_transposed().at(panel, row);
+      for (Index n = 0; n < (least(end, p_.r) - row) * w; ++n) sums[n] += y[n];
     }
+    for (Index other = panel; other * w < least(end, p_.r); ++other) {
+      const Index start = row > other * w ? row : other * w;
+      Strip::add_product(sums + ((start - row) * w), end - start, used(panel), v_.at(other, start),
+                         work_ + (other * square), used(other));
+    }
+    if (row == panel * w) make_lower(sums, w, 0);
+    Strip::store(&p_.dvectors(matrix_, row, panel * w), p_.r, end - row, used(panel), sums,
+                 minus_tau(panel));
   }
 
   const Problem<T>& p_;
@@ -302,7 +342,7 @@ Index PanelKernel<T, bytes>::matrix_bytes(const Problem<T>& problem, Direction d
 
 template <typename T, int bytes>
 Index PanelKernel<T, bytes>::thread_bytes(const Problem<T>& problem) {
-  return Panels<T, bytes>::thread_bytes(problem.d);
+  return Panels<T, bytes>::thread_bytes(problem.d, problem.r);
 }
 
 template <typename T, int bytes>

@@ -102,7 +102,8 @@ class Reflections {
 
   /// Calls `take(n, c, vector)` with each vector of the columns from j on. Missing lanes are zero.
   template <int columns, typename Take>
-  void get(const Matrices<const T>& from, Index j, Index n, const Take& take) const {
+  [[gnu::always_inline]] void get(const Matrices<const T>& from, Index j, Index n,
+                                  const Take& take) const {
     const auto [data, step, lane_stride, column_stride] = place(from, j);
     const Index full = full_vectors();
     if (lane_stride == 1) {
@@ -131,7 +132,7 @@ class Reflections {
 
   /// Stores `give(n, c)` as each vector of the columns from j on.
   template <int columns, typename Give>
-  void put(const Matrices<T>& to, Index j, const Give& give) const {
+  [[gnu::always_inline]] void put(const Matrices<T>& to, Index j, const Give& give) const {
     const Place<T> at = place(to, j);
     const Index full = full_vectors();
     Index n = 0;
