@@ -13,7 +13,7 @@ namespace ksweep::kernels::cpu {
 /// of the columns C as in wy.h. Its Gram matrix and its triangular solve are in double, which keeps
 /// nearly parallel reflectors as orthogonal as one at a time would.
 ///
-/// `saved` holds Z^T below the diagonal, tau on it, and each panel's Gram matrix above it.
+/// `saved` holds Z^T panel by panel, with tau on the diagonal and the panel's Gram matrix above it.
 template <typename T, int bytes>
 class Panels {
   static constexpr int w = 2 * bytes / sizeof(T);
@@ -80,6 +80,12 @@ class Panels {
 
   /// A row of the strip in hand. With one panel, no chunk is needed twice.
   [[nodiscard]] T* work(Index row) const { return strips_ == 1 ? work_ : work_ + (row * w); }
+
+  /// A row of a panel in `saved`, which has only the panel's `used` columns.
+  [[nodiscard]] T* saved(Index panel, Index row) const {
+    return &p_.saved(matrix_, 0, 0) + Lower::elements(p_.r, panel) +
+           ((row - (panel * w)) * used(panel));
+  }
 
   // The rest of a matrix's scratch memory, in forward and in backward.
   /// With tau on its diagonal.
@@ -158,10 +164,13 @@ class Panels {
     const Index top = panel * w;
     load(v_.at(panel, top), p_.vectors, p_.d, panel, top, v_.rows);
     make_lower(v_.at(panel, top), used(panel), 1);
-    load(z_transposed().at(panel, top), p_.saved, p_.r, panel, top, strips_ * w);
-    make_lower(z_transposed().at(panel, top), used(panel), 1);
+    T* const z = z_transposed().at(panel, top);
+    Strip::load(z, p_.r - top, used(panel), saved(panel, top), used(panel), 1,
+                saved(panel, p_.r) - 1);
+    Strip::clear(z + ((p_.r - top) * w), (strips_ * w) - p_.r);
+    make_lower(z, used(panel), 1);
     for (Index i = 0; i < w; ++i)
-      minus_tau(panel)[i] = i < used(panel) ? -p_.saved(matrix_, top + i, top + i) : 0;
+      minus_tau(panel)[i] = i < used(panel) ? -saved(panel, top + i)[i] : 0;
     *turn(panel) = strips_ - 1;
   }
 
@@ -207,7 +216,7 @@ class Panels {
     alignas(bytes) T rows[square];
     Strip::transpose(rows, z);
     if (panel == strip) Strip::set_upper(rows, gram(panel));
-    Strip::store(&p_.saved(matrix_, strip * w, panel * w), p_.r, used(strip), used(panel), rows);
+    Strip::store(saved(panel, strip * w), used(panel), used(strip), used(panel), rows);
   }
 
   void start_from_identity(Index strip, Index row) {
@@ -268,8 +277,7 @@ class Panels {
         add_gradient(strip, panel, row);
       }
       __atomic_store_n(turn(panel), strip - 1, __ATOMIC_RELEASE);
-      solve<Direction::backward>(dots, steps, &p_.saved(matrix_, panel * w, panel * w), p_.r,
-                                 used(panel));
+      solve<Direction::backward>(dots, steps, saved(panel, panel * w), used(panel), used(panel));
       Strip::transpose(y_transposed().at(panel, strip * w), dots);
     }
   }
@@ -290,10 +298,7 @@ class Panels {
         sums[(i * w) + i] = 0;
       }
     }
-    for (int k = 0; k < w; ++k) {
-      const T factor = minus_tau(other)[k];
-      for (int i = 0; i < w; ++i) sums[(k * w) + i] *= factor;
-    }
+    Strip::scale_rows(sums, minus_tau(other));
   }
 
   /// Adds E Y^T - V D W. The earlier panels of V are left out, since G has them already.

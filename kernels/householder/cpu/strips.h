@@ -43,6 +43,11 @@ struct Strips {
     }
   }
 
+  static void scale_rows(T* square, const T* factors) {
+    for (int n = 0; n < columns * columns; n += width)
+      Ops::store(square + n, factors[n / columns] * Ops::load(square + n));
+  }
+
   /// Unrolled, or the compiler would take a string instruction, which is slow to start.
   static void clear_square(T* square) {
 #pragma GCC unroll 64
