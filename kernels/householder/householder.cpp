@@ -118,7 +118,7 @@ struct HouseholderProduct : torch::autograd::Function<HouseholderProduct> {
     const at::AutoDispatchBelowADInplaceOrView no_tracking;
     auto [dvectors, dtau] = dispatch_backward(dq, saved[0], if_defined(tau), saved[2],
                                               context->saved_data["path"].toInt());
-    return {std::move(dvectors), tau.defined() ? std::move(dtau) : tau, {}};
+    return {std::move(dvectors), tau.defined() ? dtau : tau, {}};
   }
 };
 

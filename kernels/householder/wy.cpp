@@ -1,5 +1,6 @@
 #include "kernels/householder/wy.h"
 
+#include <ATen/autocast_mode.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/eye.h>
 #include <ATen/ops/linalg_solve_triangular.h>
@@ -102,7 +103,7 @@ Gradients backward(const at::Tensor& dq, const at::Tensor& vectors, const at::Te
   const at::Tensor factors = tau_or_default(vectors, tau);
   const at::Tensor minus_tau = factors.neg().unsqueeze(2);
   const at::Tensor all_x = z.mul(minus_tau);
-  const Gradients result{dq.new_full(dq.sizes(), 0), factors.new_empty(factors.sizes())};
+  Gradients result{dq.new_full(dq.sizes(), 0), factors.new_empty(factors.sizes())};
   const at::Tensor all_g =
       rank > panel_width ? dq.clone(at::MemoryFormat::Contiguous) : dq.contiguous();
 
@@ -138,6 +139,12 @@ Gradients backward(const at::Tensor& dq, const at::Tensor& vectors, const at::Te
 }
 
 at::Tensor differentiable(const at::Tensor& vectors, const at::Tensor& tau) {
+  // No guard reaches the derivatives, or below a torch.func transform. Autocast leaves float64 be.
+  if (vectors.scalar_type() == at::kFloat && (vectors.is_cpu() || vectors.is_cuda()) &&
+      at::autocast::is_autocast_enabled(vectors.device().type())) {
+    return differentiable(vectors.to(at::kDouble), tau.defined() ? tau.to(at::kDouble) : tau)
+        .to(at::kFloat);
+  }
   const FullPrecision full_precision;
   const at::Tensor identity =
       at::eye_symint(vectors.sym_size(-2), vectors.sym_size(-1), vectors.options());

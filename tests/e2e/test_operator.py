@@ -131,6 +131,21 @@ def test_the_manuals_parametrization_trains_as_pytorchs_does(shape):
     assert_close(ours.weight, start)
 
 
+def test_autocast_rounds_no_transform_and_no_differentiable_gradient():
+    a, _ = arguments(2, 40, 20, dtype=torch.float32)
+
+    def loss(a):
+        return householder_product(a).sin().sum()
+
+    def results():
+        (gradient,) = torch.autograd.grad(loss(a), a, create_graph=True)
+        return torch.vmap(householder_product)(a), torch.func.grad(loss)(a), gradient
+
+    with torch.autocast(DEVICE, torch.bfloat16):
+        under_autocast = results()
+    assert_close(under_autocast, results())
+
+
 def test_bad_arguments_are_refused():
     ones = partial(torch.ones, device=DEVICE)
     for a, tau, message in (

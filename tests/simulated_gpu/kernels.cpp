@@ -46,7 +46,7 @@ using kernels::Direction;
 template <typename T>
 T from_device(T argument) {
   if constexpr (alignof(T) == sizeof(void*)) {
-    auto words = std::bit_cast<std::array<void*, sizeof(T) / sizeof(void*)>>(argument);
+    auto words = std::bit_cast<std::array<void*, sizeof(T) / alignof(T)>>(argument);
     for (void*& word : words) word = on_host(word);
     return std::bit_cast<T>(words);
   }

@@ -254,6 +254,7 @@ TEST(Rules, GiveEveryMeasuredShapeOneOfItsTiedCandidates) {
   Random random{5};
   for (int trial = 0; trial < 50; ++trial) {
     std::vector<Example> examples;
+    examples.reserve(24);
     for (std::int64_t i = 0; i < 24; ++i) {
       examples.push_back({{{"m", 1 << (i % 4)},
                            {"p", i / 4 % 2 == 0 ? 0.0 : 0.5},
