@@ -25,7 +25,7 @@ Table overview() {
 }
 
 std::string accepted(const Axis& axis) {
-  if (axis.kind == Axis::Kind::choice) return first_line(join(axis.choices, ","), 40);
+  if (axis.kind == Axis::Kind::choice) return first_line(join(axis.choices, ","), 60);
   if (axis.kind == Axis::Kind::flag) return "true,false";
   if (axis.kind == Axis::Kind::any) return "any value";
   return axis.monotone ? "sizes (monotone)" : "sizes";

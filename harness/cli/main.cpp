@@ -4,6 +4,7 @@
 
 #include "harness/cases/settings.h"
 #include "harness/cli/commands.h"
+#include "harness/cli/completion.h"
 #include "harness/cli/console.h"
 #include "harness/core/errors.h"
 #include "harness/core/text.h"
@@ -282,16 +283,35 @@ Action add_doctor(CLI::App& command) {
   return [device] { return doctor(*device); };
 }
 
+std::vector<std::string> flags_of(const CLI::App& command) {
+  std::vector<std::string> flags;
+  for (const CLI::Option* option : command.get_options()) {
+    for (const std::string& name : option->get_lnames()) flags.push_back("--" + name);
+  }
+  return flags;
+}
+
+Action add_completion(CLI::App& command) {
+  auto shell = std::make_shared<std::string>();
+  command.add_option("SHELL", *shell, "bash or zsh")->required();
+  command.footer("Example, for ~/.bashrc:\n  eval \"$(ksweep completion bash)\"");
+  return [shell, &app = std::as_const(*command.get_parent())] {
+    Flags flags{{"", flags_of(app)}};
+    for (const CLI::App* child : app.get_subcommands({}))
+      flags[child->get_name()] = flags_of(*child);
+    print(completion_script(*shell, flags));
+    return 0;
+  };
+}
+
 void refuse_extras(const CLI::App& command) {
   const std::vector<std::string> extras = command.remaining();
   if (extras.empty()) return;
-  std::vector<std::string> known;
   if (extras[0].starts_with('-')) {
-    for (const CLI::Option* option : command.get_options()) {
-      for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
-    }
-    throw InputError(unknown_name("flag", extras[0].substr(0, extras[0].find('=')), known));
+    throw InputError(
+        unknown_name("flag", extras[0].substr(0, extras[0].find('=')), flags_of(command)));
   }
+  std::vector<std::string> known;
   for (const CLI::App* child : command.get_subcommands({})) known.push_back(child->get_name());
   if (!known.empty()) throw InputError(unknown_name("command", extras[0], known));
   throw InputError("unexpected argument '{}'; each axis needs its own -a, and lists have no spaces",
@@ -320,6 +340,8 @@ int dispatch(int argc, char** argv) {
   add("replay", "Run one case in the foreground, for gdb, compute-sanitizer or Nsight", add_replay);
   add("profile", "Explain one case with a trace, Nsight Compute or Nsight Systems", add_profile);
   add("doctor", "Say what works on this machine, and what to do about the rest", add_doctor);
+  add("completion", "Print a script that makes bash or zsh complete these commands",
+      add_completion);
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {

@@ -1,0 +1,84 @@
+"""Completion in real shells, and the manual's job for GitHub Actions."""
+
+import os
+import pty
+import re
+import select
+import shutil
+import subprocess
+
+import pytest
+from product import KSWEEP, ROOT
+
+START = {"bash": ["--norc", "-i"], "zsh": ["-f", "-i"]}
+JOB = re.search(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/comparing.md").read_text())[1]
+
+
+def on_path(ksweep):
+    return ksweep.env | {"PATH": f"{KSWEEP.parent}:{os.environ['PATH']}"}
+
+
+@pytest.mark.parametrize("shell", START)
+def test_tab_completes_commands_flags_names_and_files(ksweep, shell):
+    if not shutil.which(shell):
+        pytest.skip(f"{shell} is not installed")
+    ksweep.write("my kernel.py", "open('ran', 'w')")
+    completed = {
+        "ksweep compa": "ksweep compare",
+        "ksweep compare x --fail-s": "ksweep compare x --fail-slower",
+        "ksweep tune x --search": "ksweep tune x --search-time",
+        "ksweep run householder-d": "ksweep run householder-demo",
+        "ksweep run my": "ksweep run my kernel.py",
+        "ksweep show householder-d": "ksweep show householder-d",
+        "ksweep run x --fail-s": "ksweep run x --fail-s",
+    }
+    keys = "autoload compinit; compinit -u -D; bindkey -e\n" if shell == "zsh" else ""
+    keys += f'eval "$(ksweep completion {shell})"\n'
+    # Ctrl-A goes to the start of the line.
+    keys += "".join(f"{typed}\t >>lines\x01echo \n" for typed in completed) + "exit\n"
+    ours, theirs = pty.openpty()
+    streams = {"stdin": theirs, "stdout": theirs, "stderr": theirs}
+    env = on_path(ksweep) | {"HISTFILE": os.devnull, "TERM": "xterm"}
+    command = ["timeout", "--foreground", "-s", "KILL", "60", shell, *START[shell]]
+    with subprocess.Popen(command, cwd=ksweep.directory, env=env, **streams) as process:
+        os.write(ours, keys.encode())
+        while process.poll() is None:
+            if select.select([ours], [], [], 0.1)[0]:
+                os.read(ours, 4096)
+    os.close(ours)
+    os.close(theirs)
+    assert (ksweep.directory / "lines").read_text().splitlines() == list(completed.values())
+    assert not (ksweep.directory / "ran").exists()
+
+
+def test_an_unknown_shell_is_refused(ksweep):
+    assert "Choose from bash, zsh" in ksweep.refusal("completion", "fish")
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")
+def test_actionlint_accepts_the_job():
+    result = subprocess.run(["actionlint", "-"], input=JOB, text=True, capture_output=True)
+    assert result.returncode == 0, result.stdout
+
+
+@pytest.mark.parametrize(
+    ("base_s", "change", "status"),
+    [(0.02, "x.softmax(dim)", 0), (0, "time.sleep(0.02) or x.softmax(dim)", 3), (0, "x * 0", 3)],
+    ids=["faster", "slower", "wrong"],
+)
+def test_the_job_gates_a_pull_request(ksweep, base_s, change, status):
+    def shell(script):
+        temporary = {"RUNNER_TEMP": str(ksweep.directory), "GITHUB_STEP_SUMMARY": "summary"}
+        command = ["bash", "-e", "-c", script]
+        return subprocess.run(command, cwd=ksweep.directory, env=on_path(ksweep) | temporary)
+
+    commit = "git add . && git -c user.name=test -c user.email=test@example.invalid commit -qm x"
+    for body in (f"time.sleep({base_s}) or x.softmax(dim)", change):
+        ksweep.write("kernels/softmax.py", f"import time\ndef softmax(x, dim): return {body}\n")
+        assert shell(f"git init -q && {commit}").returncode == 0
+    quick = "-a n=16 --device cpu --budget 1ms --replicates 3 --max-replicates 3"
+    race, gate, summary = re.findall(r"run: \|\n((?: {10}.*\n)+)", JOB)
+    assert shell(re.sub(r"-a n=\S+", quick, race)).returncode == 0
+    assert shell(gate).returncode == status
+    assert shell(summary).returncode == 0
+    assert "|" in (ksweep.directory / "summary").read_text()
