@@ -1,10 +1,18 @@
 cmake_minimum_required(VERSION 3.24)
 project(ksweep VERSION 0.1.0 LANGUAGES CXX)
 
+# A wheel holds the first, and builds the second for the user's PyTorch.
+option(KSWEEP_SUPERVISOR "Build the program, which needs neither PyTorch nor CUDA" ON)
+option(KSWEEP_WORKER "Build the C++ worker, the built-in scenarios and our kernels" ON)
+option(KSWEEP_UNITY "Compile each library's files together, so that headers are read once" ON)
 option(KSWEEP_CUDA "Build for NVIDIA GPUs if the CUDA Toolkit and PyTorch allow it" ON)
 option(KSWEEP_TESTS "Define the tests and benchmarks; build them with --target tests" ON)
-
 option(KSWEEP_FUZZ "Link the parsers with libFuzzer, which needs Clang" OFF)
+
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 11)
+  message(FATAL_ERROR "${CMAKE_CXX_COMPILER} is GCC ${CMAKE_CXX_COMPILER_VERSION}, which lacks parts "
+                      "of C++20. Install g++ 11 or later, and name it in CXX.")
+endif()
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -27,14 +35,21 @@ endif()
 set(KSWEEP_LIB_DIR "${PROJECT_BINARY_DIR}/lib/ksweep")
 set(KSWEEP_SHARE_DIR "${PROJECT_BINARY_DIR}/share/ksweep")
 
-include(cmake/Torch.cmake)
-include(cmake/Dependencies.cmake)
+if(NOT (KSWEEP_SUPERVISOR AND KSWEEP_WORKER))
+  set(KSWEEP_TESTS OFF)
+endif()
 include(cmake/Targets.cmake)
+if(KSWEEP_WORKER)
+  include(cmake/Torch.cmake)
+endif()
+include(cmake/Dependencies.cmake)
 
 add_subdirectory(profiling)
-add_subdirectory(kernels)
 add_subdirectory(harness)
 add_subdirectory(scenarios)
+if(KSWEEP_WORKER)
+  add_subdirectory(kernels)
+endif()
 include(cmake/Install.cmake)
 if(KSWEEP_TESTS)
   enable_testing()

@@ -1,5 +1,20 @@
 # The small libraries: the system's where they are installed, else these pinned sources.
 
+# Further arguments are its definitions.
+function(ksweep_header_library name folder)
+  add_library(ksweep::${name} INTERFACE IMPORTED GLOBAL)
+  target_include_directories(ksweep::${name} SYSTEM INTERFACE "${folder}")
+  target_compile_definitions(ksweep::${name} INTERFACE ${ARGN})
+  set(${name}_headers "${folder}" PARENT_SCOPE)
+endfunction()
+
+# A wheel brings the headers that its worker needs.
+if(NOT KSWEEP_SUPERVISOR AND NOT CMAKE_SCRIPT_MODE_FILE)
+  ksweep_header_library(fmt "${PROJECT_SOURCE_DIR}/include" FMT_HEADER_ONLY)
+  ksweep_header_library(json "${PROJECT_SOURCE_DIR}/include")
+  return()
+endif()
+
 # As a script, with `cmake -P`, it only downloads the sources.
 include(FetchContent)
 if(DEFINED ENV{XDG_CACHE_HOME})
@@ -8,10 +23,6 @@ else()
   set(cache_home "$ENV{HOME}/.cache")
 endif()
 set(KSWEEP_DOWNLOAD_DIR "${cache_home}/ksweep" CACHE PATH "Where downloaded sources are kept")
-
-foreach(option FMT_INSTALL CLI11_INSTALL JSON_Install BENCHMARK_ENABLE_INSTALL)
-  set(${option} OFF)
-endforeach()
 
 # Further arguments go to FetchContent_Declare.
 macro(ksweep_fetch package url sha256)
@@ -29,18 +40,36 @@ macro(ksweep_fetch package url sha256)
   endif()
 endmacro()
 
+# Further arguments go to FetchContent_Declare.
 macro(ksweep_dependency package least_version archive sha256)
   if(NOT CMAKE_SCRIPT_MODE_FILE)
     find_package(${package} ${least_version} CONFIG QUIET)
   endif()
   if(NOT ${package}_FOUND)
-    ksweep_fetch(${package} "https://github.com/${archive}" ${sha256})
+    ksweep_fetch(${package} "https://github.com/${archive}" ${sha256} ${ARGN})
   endif()
 endmacro()
 
-# Defines ksweep::NAME if all of HEADERS and LIBRARIES are installed.
+# Defines ksweep::NAME from the headers alone, so that a wheel needs no library for it.
+macro(ksweep_header_dependency name header definition package)
+  # There is no such folder, so the archive's own CMakeLists.txt is not read.
+  ksweep_dependency(${package} ${ARGN} SOURCE_SUBDIR none)
+  if(NOT CMAKE_SCRIPT_MODE_FILE)
+    string(TOLOWER ${package} fetched)
+    # Beside its CMake package, in lib/cmake, share/cmake or lib/ARCHITECTURE/cmake.
+    find_path(KSWEEP_${name}_HEADERS ${header} REQUIRED NO_DEFAULT_PATH PATH_SUFFIXES include
+      PATHS "${${fetched}_SOURCE_DIR}" "${${package}_DIR}/../../.." "${${package}_DIR}/../../../..")
+    ksweep_header_library(${name} "${KSWEEP_${name}_HEADERS}" ${definition})
+  endif()
+endmacro()
+
+# Defines ksweep::NAME if all of HEADERS and LIBRARIES are installed. A wheel takes only static
+# libraries, with those that they MAY_NEED, and only if the function LINKS then links.
 function(ksweep_find name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "HEADERS;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "LINKS" "HEADERS;LIBRARIES;MAY_NEED")
+  if(NOT KSWEEP_WORKER)
+    set(CMAKE_FIND_LIBRARY_SUFFIXES .a)
+  endif()
   set(includes "")
   set(libraries "")
   foreach(header IN LISTS arg_HEADERS)
@@ -55,12 +84,26 @@ function(ksweep_find name)
   if("${includes};${libraries}" MATCHES "-NOTFOUND")
     return()
   endif()
+  if(arg_LINKS AND NOT KSWEEP_WORKER)
+    foreach(library IN LISTS arg_MAY_NEED)
+      find_library(KSWEEP_${library}_LIBRARY ${library})
+      list(APPEND libraries "${KSWEEP_${library}_LIBRARY}")
+    endforeach()
+    list(FILTER libraries EXCLUDE REGEX "-NOTFOUND$")
+    include(CheckSourceCompiles)
+    set(CMAKE_REQUIRED_LIBRARIES ${libraries})
+    check_source_compiles(CXX "extern \"C\" int ${arg_LINKS}(); int main() { return ${arg_LINKS}(); }"
+                          KSWEEP_STATIC_${name})
+    if(NOT KSWEEP_STATIC_${name})
+      return()
+    endif()
+  endif()
   add_library(ksweep::${name} INTERFACE IMPORTED GLOBAL)
   target_include_directories(ksweep::${name} SYSTEM INTERFACE ${includes})
   target_link_libraries(ksweep::${name} INTERFACE ${libraries})
   foreach(library IN LISTS libraries)
     cmake_path(GET library PARENT_PATH folder)
-    if(NOT SKBUILD AND NOT folder IN_LIST CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES)
+    if(KSWEEP_WORKER AND NOT folder IN_LIST CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES)
       # RPATH, unlike RUNPATH, also finds the libraries that this one needs, as in .offline.
       target_link_options(ksweep::${name} INTERFACE "LINKER:--disable-new-dtags")
     endif()
@@ -73,7 +116,6 @@ macro(ksweep_plain_dependency package url sha256)
     ksweep_find(${package} ${ARGN})
   endif()
   if(NOT TARGET ksweep::${package})
-    # There is no such folder, so the archive's own CMakeLists.txt is not read.
     ksweep_fetch(${package} "${url}" ${sha256} SOURCE_SUBDIR none)
     if(NOT CMAKE_SCRIPT_MODE_FILE)
       enable_language(C)
@@ -83,25 +125,29 @@ macro(ksweep_plain_dependency package url sha256)
 endmacro()
 include("${CMAKE_CURRENT_LIST_DIR}/FromSource.cmake")
 
-ksweep_dependency(fmt 9 fmtlib/fmt/archive/10.2.1.tar.gz
-                  1250e4cc58bf06ee631567523f48848dc4596133e163f02615c97f78bab6c811)
-ksweep_dependency(CLI11 2.1 CLIUtils/CLI11/archive/refs/tags/v2.4.2.tar.gz
-                  f2d893a65c3b1324c50d4e682c0cdc021dd0477ae2c048544f39eed6654b699a)
-ksweep_dependency(nlohmann_json 3.11 nlohmann/json/releases/download/v3.11.3/json.tar.xz
-                  d6c65aca6b1ed68e7a182f4757257b107ae403032760ed6ef121c9d55e81757d)
-ksweep_dependency(tomlplusplus 3.3 marzer/tomlplusplus/archive/refs/tags/v3.4.0.tar.gz
-                  8517f65938a4faae9ccf8ebb36631a38c1cadfb5efa85d9a72e15b9e97d25155)
+ksweep_header_dependency(fmt fmt/format.h FMT_HEADER_ONLY
+  fmt 9 fmtlib/fmt/archive/10.2.1.tar.gz
+  1250e4cc58bf06ee631567523f48848dc4596133e163f02615c97f78bab6c811)
+ksweep_header_dependency(cli11 CLI/CLI.hpp ""
+  CLI11 2.1 CLIUtils/CLI11/archive/refs/tags/v2.4.2.tar.gz
+  f2d893a65c3b1324c50d4e682c0cdc021dd0477ae2c048544f39eed6654b699a)
+ksweep_header_dependency(json nlohmann/json.hpp ""
+  nlohmann_json 3.11 nlohmann/json/releases/download/v3.11.3/json.tar.xz
+  d6c65aca6b1ed68e7a182f4757257b107ae403032760ed6ef121c9d55e81757d)
+ksweep_header_dependency(toml toml++/toml.h ""
+  tomlplusplus 3.3 marzer/tomlplusplus/archive/refs/tags/v3.4.0.tar.gz
+  8517f65938a4faae9ccf8ebb36631a38c1cadfb5efa85d9a72e15b9e97d25155)
 
 ksweep_plain_dependency(minizip https://github.com/madler/zlib/archive/refs/tags/v1.3.1.tar.gz
   17e88863f3600672ab49182f217281b6fc4d3c762bde361935e436a95214d05c
-  HEADERS minizip/zip.h zlib.h LIBRARIES minizip z)
+  HEADERS minizip/zip.h zlib.h LIBRARIES minizip z LINKS zipOpen)
 ksweep_plain_dependency(csv
   https://downloads.sourceforge.net/project/libcsv/libcsv/libcsv-3.0.3/libcsv-3.0.3.tar.gz
   d9c0431cb803ceb9896ce74f683e6e5a0954e96ae1d9e4028d6e0f967bebd7e4
-  HEADERS csv.h LIBRARIES csv)
+  HEADERS csv.h LIBRARIES csv LINKS csv_init)
 ksweep_plain_dependency(magic https://astron.com/pub/file/file-5.46.tar.gz
   c9cc77c7c560c543135edc555af609d5619dbef011997e988ce40a3d75d86088
-  HEADERS magic.h LIBRARIES magic)
+  HEADERS magic.h LIBRARIES magic MAY_NEED lzma bz2 zstd lz z LINKS magic_buffer)
 ksweep_plain_dependency(boost_math
   https://github.com/boostorg/math/archive/refs/tags/boost-1.87.0.tar.gz
   33bc8bebff5e0f929397b84b52afbe9d0202d7b4ca68dc6516b08acba5edf023
@@ -109,6 +155,7 @@ ksweep_plain_dependency(boost_math
 
 if(KSWEEP_TESTS OR CMAKE_SCRIPT_MODE_FILE)
   set(INSTALL_GTEST OFF)
+  set(BENCHMARK_ENABLE_INSTALL OFF)
   ksweep_dependency(GTest 1.12 google/googletest/archive/refs/tags/v1.14.0.tar.gz
                     8ad598c73ad796e0d8280b082cebd82a630d73e73cd3c70057938a6501bba5d7)
   set(BENCHMARK_ENABLE_TESTING OFF)

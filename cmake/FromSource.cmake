@@ -47,7 +47,5 @@ function(ksweep_build_magic source)
 endfunction()
 
 function(ksweep_build_boost_math source)
-  add_library(ksweep::boost_math INTERFACE IMPORTED GLOBAL)
-  target_include_directories(ksweep::boost_math SYSTEM INTERFACE "${source}/include")
-  target_compile_definitions(ksweep::boost_math INTERFACE BOOST_MATH_STANDALONE)
+  ksweep_header_library(boost_math "${source}/include" BOOST_MATH_STANDALONE)
 endfunction()

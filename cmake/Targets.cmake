@@ -4,6 +4,7 @@ function(ksweep_library name)
   add_library(${name} STATIC ${arg_SOURCES})
   target_include_directories(${name} PUBLIC "${PROJECT_SOURCE_DIR}")
   target_link_libraries(${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE} ksweep_options)
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ${KSWEEP_UNITY} UNITY_BUILD_BATCH_SIZE 0)
 endfunction()
 
 function(ksweep_program name directory)
@@ -37,6 +38,9 @@ endfunction()
 
 add_library(ksweep_options INTERFACE)
 target_compile_definitions(ksweep_options INTERFACE KSWEEP_VERSION="${PROJECT_VERSION}")
+# No path of the checkout goes into what is built.
+target_compile_options(ksweep_options INTERFACE
+  "$<$<COMPILE_LANGUAGE:CXX>:-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=>")
 # Designated initialisers leave members at their defaults on purpose.
 target_compile_options(ksweep_options INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>")

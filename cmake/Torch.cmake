@@ -4,25 +4,22 @@
 # TorchConfig.cmake is not used: it demands a toolkit for a CUDA wheel, ignores
 # CMAKE_CUDA_ARCHITECTURES, and without a GPU picks architectures that nvcc 13 rejects.
 
-if(SKBUILD)
-  set(KSWEEP_PYTHON "${Python_EXECUTABLE}")
+# ksweep/_toolchain.py gathers these. A wheel hands them over.
+if(NOT KSWEEP_FACTS)
+  find_program(KSWEEP_PYTHON NAMES python3 python HINTS "${PROJECT_SOURCE_DIR}/.venv/bin"
+               DOC "The Python whose PyTorch ksweep is built against")
+  execute_process(
+    COMMAND "${KSWEEP_PYTHON}" -B "${PROJECT_SOURCE_DIR}/harness/python/ksweep_build.py" facts
+    OUTPUT_VARIABLE KSWEEP_FACTS ERROR_VARIABLE error RESULT_VARIABLE status)
+  if(NOT status EQUAL 0)
+    message(FATAL_ERROR "${error}Plain `make` installs PyTorch, and PYTHON= or -DKSWEEP_PYTHON= "
+                        "names a Python that has it.")
+  endif()
 endif()
-find_program(KSWEEP_PYTHON NAMES python3 python HINTS "${PROJECT_SOURCE_DIR}/.venv/bin"
-             DOC "The Python whose PyTorch ksweep is built against")
-execute_process(COMMAND "${KSWEEP_PYTHON}" "${CMAKE_CURRENT_LIST_DIR}/query_torch.py"
-                OUTPUT_VARIABLE torch_facts ERROR_VARIABLE torch_error RESULT_VARIABLE torch_status)
-if(NOT torch_status EQUAL 0)
-  message(FATAL_ERROR "${KSWEEP_PYTHON} cannot import torch. Run plain `make`, which installs it, "
-                      "or name a Python that has it with PYTHON= or -DKSWEEP_PYTHON=. With pip, "
-                      "install torch first and pass --no-build-isolation.\n${torch_error}")
-endif()
-foreach(fact version root cuda cxx11_abi library_dirs)
-  string(JSON torch_${fact} GET "${torch_facts}" ${fact})
+foreach(fact torch_version torch_root torch_cuda torch_library_dirs nvcc cpu_reason
+             gpu_architectures without_a_gpu)
+  string(JSON ${fact} GET "${KSWEEP_FACTS}" ${fact})
 endforeach()
-if(NOT torch_cxx11_abi)
-  message(FATAL_ERROR "PyTorch ${torch_version} uses the pre-C++11 ABI, which system libraries "
-                      "cannot be linked with. Build against PyTorch 2.7 or later.")
-endif()
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${torch_root}/version.py")
 
 # Through a link, so that the compiler's command, which ccache hashes, is the same in every build.
@@ -35,9 +32,10 @@ target_link_libraries(ksweep::torch INTERFACE
 # RPATH, unlike RUNPATH, also serves libraries that are loaded by bare name at run time, as
 # libtorch_cuda_linalg and libnvperf_host are. The wheel's copies come before the toolkit's.
 list(JOIN torch_library_dirs ":" torch_rpath)
-if(SKBUILD)
-  # A wheel is told at run time where its torch is, by LD_LIBRARY_PATH, which RPATH would override.
+if(NOT KSWEEP_SUPERVISOR)
+  # A wheel's worker is told where torch is by LD_LIBRARY_PATH, which RPATH would override.
   set(CMAKE_BUILD_RPATH ${torch_library_dirs})
+  target_link_options(ksweep::torch INTERFACE "LINKER:--enable-new-dtags")
 else()
   target_link_options(ksweep::torch INTERFACE
     "LINKER:--disable-new-dtags" "LINKER:-rpath,${torch_rpath}")
@@ -47,26 +45,19 @@ set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 set(KSWEEP_HAS_CUDA OFF)
 if(NOT KSWEEP_CUDA)
   set(cpu_reason "KSWEEP_CUDA is off")
-elseif(NOT torch_cuda)
-  set(cpu_reason "PyTorch ${torch_version} has no CUDA")
-else()
-  find_program(CMAKE_CUDA_COMPILER nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH
-               PATHS /usr/local/cuda PATH_SUFFIXES bin)
-  if(CMAKE_CUDA_COMPILER)
-    set(KSWEEP_HAS_CUDA ON)
-  else()
-    unset(CMAKE_CUDA_COMPILER CACHE)
-    set(cpu_reason "the CUDA Toolkit's nvcc was not found")
-  endif()
+elseif(torch_cuda AND (nvcc OR CMAKE_CUDA_COMPILER))
+  set(CMAKE_CUDA_COMPILER "${nvcc}" CACHE FILEPATH "nvcc")
+  set(KSWEEP_HAS_CUDA ON)
 endif()
 
 if(KSWEEP_HAS_CUDA)
   include("${CMAKE_CURRENT_LIST_DIR}/Cuda.cmake")
-  set(summary "CUDA ${CUDAToolkit_VERSION}, architectures ${CMAKE_CUDA_ARCHITECTURES}")
+  list(JOIN CMAKE_CUDA_ARCHITECTURES " " names)
+  set(summary "CUDA ${CMAKE_CUDA_COMPILER_VERSION}, architectures ${names}")
 else()
   set(summary "the CPU only, because ${cpu_reason}")
 endif()
-string(REPLACE ";" " " summary "ksweep is built with PyTorch ${torch_version} for ${summary}")
+set(summary "ksweep is built with PyTorch ${torch_version} for ${summary}")
 message(STATUS "${summary}")
 file(WRITE "${KSWEEP_LIB_DIR}/torch.txt" "${torch_version}\n${torch_root}\n")
 file(WRITE "${KSWEEP_LIB_DIR}/summary.txt" "${summary}.\n")

@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "scenarios/batches.h"
+#include "scenarios/descriptions.h"
 
 namespace ksweep::scenarios {
 namespace {
@@ -94,14 +95,11 @@ double orthogonality_error(const Tensors& outputs) {
 at::Tensor absolute_sum(const Tensors& outputs) { return outputs.at(0).abs().sum(); }
 
 Scenario matrix_exp() {
-  return {
-      .name = "matrix_exp",
-      .summary = "torch.linalg.matrix_exp of b skew-symmetric d x d matrices",
-      .axes = {pass_axis(), dtype_axis(), size_axis("b", {1, 32}, "matrices in the batch"),
-               size_axis("d", {4, 16, 64, 256}, "rows and columns")},
-      .prepare = [](const Params& params,
-                    Inputs& inputs) { return skew_exponential(params, inputs, params.size("d")); },
+  auto scenario = describe_matrix_exp<Scenario>();
+  scenario.prepare = [](const Params& params, Inputs& inputs) {
+    return skew_exponential(params, inputs, params.size("d"));
   };
+  return scenario;
 }
 
 }  // namespace ksweep::scenarios

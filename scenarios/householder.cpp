@@ -4,6 +4,7 @@
 #include <ATen/ops/linalg_householder_product.h>
 
 #include "kernels/householder/householder.h"
+#include "scenarios/descriptions.h"
 #include "scenarios/exponential.h"
 
 namespace ksweep::scenarios {
@@ -13,7 +14,7 @@ at::Tensor wy(const at::Tensor& vectors, const at::Tensor& tau) {
   return kernels::blocked_wy(vectors, tau);
 }
 
-Workload prepare(const Params& params, Inputs& inputs) {
+Workload prepare_householder(const Params& params, Inputs& inputs) {
   const std::string& impl = params.text("impl");
   if (impl == "ksweep") return reflect(kernels::householder_product, Tau::left_out, params, inputs);
   if (impl == "ksweep_tau")
@@ -53,18 +54,9 @@ Workload reflect(const HouseholderKernel& kernel, Tau tau, const Params& params,
 }
 
 Scenario householder() {
-  return {
-      .name = "householder",
-      .summary = "b orthonormal d x r frames, each a product of r Householder reflections",
-      .axes = {choice_axis(
-                   "impl",
-                   {"ksweep", "fused", "wy", "sequential", "aten", "matrix_exp", "ksweep_tau"},
-                   "ksweep is our best path for the shape"),
-               pass_axis(), dtype_axis(), size_axis("b", {1, 32}, "matrices in the batch"),
-               size_axis("d", {16, 64, 256}, "rows"), size_axis("r", {4, 16}, "reflectors")},
-      .constraints = {at_most("r", "d")},
-      .prepare = prepare,
-  };
+  auto scenario = describe_householder<Scenario>();
+  scenario.prepare = prepare_householder;
+  return scenario;
 }
 
 }  // namespace ksweep::scenarios

@@ -3,11 +3,12 @@
 #include <chrono>
 
 #include "kernels/spin/spin.h"
+#include "scenarios/descriptions.h"
 
 namespace ksweep::scenarios {
 namespace {
 
-Workload prepare(const Params& params, Inputs& /*inputs*/) {
+Workload prepare_spin(const Params& params, Inputs& /*inputs*/) {
   const std::chrono::nanoseconds duration = std::min<std::chrono::microseconds>(
       std::chrono::microseconds{params.size("us")}, std::chrono::years{1});
   if (params.device().is_cuda())
@@ -22,10 +23,9 @@ Workload prepare(const Params& params, Inputs& /*inputs*/) {
 }  // namespace
 
 Scenario spin() {
-  return {.name = "spin",
-          .summary = "One thread that waits for a known time, to test the timer",
-          .axes = {size_axis("us", {10, 100, 1000}, "microseconds")},
-          .prepare = prepare};
+  auto scenario = describe_spin<Scenario>();
+  scenario.prepare = prepare_spin;
+  return scenario;
 }
 
 }  // namespace ksweep::scenarios

@@ -23,16 +23,17 @@ function(ksweep_sanitized name)
     get_target_property(folder ${library} SOURCE_DIR)
     get_target_property(own ${library} SOURCES)
     list(TRANSFORM own PREPEND "${folder}/")
+    set_property(SOURCE ${own} PROPERTY UNITY_GROUP ${library})
     list(APPEND sources ${own})
   endforeach()
   ksweep_library(${name} SOURCES ${sources}
-    PUBLIC fmt::fmt nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus ksweep::boost_math
+    PUBLIC ksweep::fmt ksweep::json ksweep::toml ksweep::boost_math
            ksweep::csv ksweep::magic ksweep::minizip ${CMAKE_DL_LIBS})
   target_include_directories(${name} PUBLIC "${PROJECT_SOURCE_DIR}/harness/core/include")
   target_compile_options(${name} PUBLIC ${sanitizers} PRIVATE -O0)
   target_link_options(${name} PUBLIC ${sanitizers})
   # Or clang-tidy would read each file twice.
-  set_target_properties(${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  set_target_properties(${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF UNITY_BUILD_MODE GROUP)
 endfunction()
 
 set(parsers ksweep_core ksweep_protocol ksweep_expression ksweep_cases ksweep_sampling ksweep_journal
@@ -46,7 +47,7 @@ if(KSWEEP_FUZZ)
   return()
 endif()
 ksweep_library(fuzz_parsers SOURCES fuzz/parsers.cpp
-  PRIVATE ksweep_compare ksweep_export ksweep_recordings nlohmann_json::nlohmann_json)
+  PRIVATE ksweep_compare ksweep_export ksweep_recordings ksweep::json)
 target_compile_options(fuzz_parsers PRIVATE -O0)
 add_dependencies(tests fuzz_parsers) # So that it is at least compiled and linted everywhere.
 
@@ -60,7 +61,7 @@ ksweep_test(unit_tests discover
           unit/tuning_test.cpp
   PRIVATE fake_workers sanitized)
 ksweep_test(cli_tests discover SOURCES unit/counter_reader_test.cpp unit/functions_test.cpp
-  PRIVATE ksweep_cli nlohmann_json::nlohmann_json)
+  PRIVATE ksweep_cli ksweep::json)
 target_compile_definitions(cli_tests
   PRIVATE STAND_IN_NSIGHT="${CMAKE_CURRENT_SOURCE_DIR}/support/stand_in_nsight")
 add_dependencies(cli_tests ksweep-keeper)
@@ -109,7 +110,7 @@ if(KSWEEP_HAS_CUDA)
   ksweep_module(gpu_work "${here}" SOURCES support/gpu_work.cpp
     PRIVATE ksweep_sdk ksweep_cuda_kernels ksweep::torch_cuda)
   target_include_directories(gpu_work PRIVATE "${PROJECT_SOURCE_DIR}")
-  ksweep_module(nvtx_recorder "${here}" SOURCES support/nvtx_recorder.cpp PRIVATE CUDA::toolkit)
+  ksweep_module(nvtx_recorder "${here}" SOURCES support/nvtx_recorder.cpp PRIVATE ksweep::cuda_headers)
   # What a CPU-only build links instead, so that it is compiled and linted here too.
   ksweep_library(no_cuda
     SOURCES ../harness/device/no_cuda.cpp ../kernels/no_cuda.cpp ../profiling/no_cuda.cpp
@@ -120,7 +121,7 @@ endif()
 ksweep_program(google_mm "${here}" SOURCES bench/google_mm.cpp
   PRIVATE ksweep::torch benchmark::benchmark)
 ksweep_program(prepare_on_meta "${here}" SOURCES support/prepare_on_meta.cpp
-  PRIVATE ksweep_cli fmt::fmt)
+  PRIVATE ksweep_cli ksweep::fmt)
 ksweep_module(householder_paths "${here}" SOURCES bench/householder_paths.cpp
   PRIVATE ksweep_scenarios)
 add_custom_target(benchmarks

@@ -6,6 +6,7 @@
 #include "harness/core/text.h"
 #include "harness/loading/catalog.h"
 #include "harness/nsight/nsight.h"
+#include "harness/process/builds.h"
 #include "harness/report/report.h"
 #include "harness/sweep/pool.h"
 #include "harness/sweep/run_cases.h"
@@ -99,14 +100,24 @@ int doctor(const std::string& device) {
   const Settings settings{.device = split_devices(parse_device("--device", device)).at(0)};
   Checklist checklist;
   std::optional<Pool> pool;
-  checklist.add("build", true, [] { return recorded_command("summary.txt").at(0); });
+  // Without a compiler, all but C++ scenarios still run.
+  const bool has_cpp = find_build(Part::worker, interrupts).obstacle.empty();
+  bool built = false;
+  checklist.add("build", has_cpp, [&] {
+    const Build build = require_build(Part::worker, interrupts);
+    built = true;
+    return build.lines_of("summary.txt").at(0);
+  });
   checklist.add("prefix", true, [] { return prefix().string(); });
   checklist.add("device", true, [&] {
-    const Definition spin = locate({.what = "spin"}, interrupts);
-    pool.emplace(
-        PoolOptions{{{"", launcher_of(cpp_worker(), interrupts)}}, worker_options(spin, settings)});
+    const Definition spin = built ? locate({.what = "spin"}, interrupts) : Definition{};
+    pool.emplace(PoolOptions{{{"", launcher_of(worker_command(spin, "", interrupts), interrupts)}},
+                             worker_options(spin, settings)});
     return "cases run " + describe_device(pool->provenance());
   });
+  const auto require_spin = [&] {
+    if (!built) throw MachineError("not tested, since that takes the C++ worker");
+  };
   if (pool) {
     checklist.add("driver", false, [&] {
       Provenance facts = pool->provenance();
@@ -114,9 +125,9 @@ int doctor(const std::string& device) {
       return fmt::format("{} for CUDA {}, with the runtime {}; GPUs that it sees: {}",
                          facts["driver"], facts["driver_cuda"], facts["cuda"], facts["gpus"]);
     });
-    checklist.add("timer", true, [&] { return judge_timer(*pool); });
+    checklist.add("timer", built, [&] { require_spin(); return judge_timer(*pool); });
     checklist.add("NVML", false, [&] { return judge_clocks(*pool); });
-    checklist.add("CUPTI", false, [&] { return judge_tracer(*pool); });
+    checklist.add("CUPTI", false, [&] { require_spin(); return judge_tracer(*pool); });
     pool.reset();
   }
   checklist.add("Python", false, [&] {

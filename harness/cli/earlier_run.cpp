@@ -15,10 +15,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::optional<Plan> stored_plan(const fs::path& directory) {
+std::optional<Header> stored_header(const fs::path& directory) {
   if (std::error_code absent; !fs::is_directory(directory, absent)) return std::nullopt;
   std::optional<Results> stored = read_headers(directory).results;
-  return stored ? std::optional{std::move(stored->header.plan)} : std::nullopt;
+  return stored ? std::optional{std::move(stored->header)} : std::nullopt;
+}
+
+std::optional<Plan> stored_plan(const fs::path& directory) {
+  std::optional<Header> stored = stored_header(directory);
+  return stored ? std::optional{std::move(stored->plan)} : std::nullopt;
 }
 
 /// A first --compare can only mean the cases that are there already.
@@ -92,14 +97,22 @@ void require_no_lone_tensors(const RunDirectory& directory) {
   }
 }
 
+void keep_worker_of(const fs::path& directory, Definition& definition,
+                    const Interrupts& interrupts) {
+  if (!in_a_wheel() || !definition.calls_operators()) return;
+  if (const std::optional<Header> stored = stored_header(directory))
+    keep_worker(definition, *stored, interrupts);
+}
+
 std::string reason_to_start_anew(const fs::path& directory, const Plan& plan) {
-  const std::optional<Plan> stored = stored_plan(directory);
-  if (!stored) return "";
-  refuse_if_different(directory, "of another spec", obstacles(*stored, plan));
-  if (stored->settings.compare != plan.settings.compare) return "to interleave the arms";
-  if (!needs_python(stored->definition) && needs_python(plan.definition))
+  const std::optional<Header> header = stored_header(directory);
+  if (!header) return "";
+  const Plan& stored = header->plan;
+  refuse_if_different(directory, "of another spec", obstacles(stored, plan));
+  if (stored.settings.compare != plan.settings.compare) return "to interleave the arms";
+  if (has_cpp_worker(*header) && plan.definition.needs_python())
     return "since with --impl all are called from Python";
-  grow(*stored, plan);  // It refuses a grid that would be too large.
+  grow(stored, plan);  // It refuses a grid that would be too large.
   return "";
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "harness/journal/run_directory.h"
+#include "harness/process/interrupts.h"
 #include "harness/sweep/pool.h"
 
 /// What a command makes of the run that is already in its directory.
@@ -24,5 +25,9 @@ void start_anew(const std::filesystem::path& directory, const std::string& reaso
 /// alone if `anew` is given: its reason, which is empty for --again.
 JournalContents continue_run(const RunDirectory& directory, const Header& header, Pool& pool,
                              const std::optional<std::string>& anew);
+
+/// A wheel's choice of worker for operators follows the run that the directory holds, if any.
+void keep_worker_of(const std::filesystem::path& directory, Definition& definition,
+                    const Interrupts& interrupts);
 
 }  // namespace ksweep::cli

@@ -103,6 +103,7 @@ OpenRun::OpenRun(PlannedRun& run, const fs::path& output, const RunOptions& opti
   }
   std::optional<std::string> anew = again_ ? "" : reason_to_start_anew(output, run.plan);
   if (!again_ && anew->empty()) anew.reset();
+  keep_worker_of(output, run.plan.definition, interrupts);
   pools_ = open_pools(run.plan, run.calls, run.jobs, output, interrupts, std::move(run.describer));
   const Header& header = header_.emplace(make_header(run, *pools_.at(0), interrupts));
 

@@ -24,10 +24,10 @@ namespace fs = std::filesystem;
 int print_trace(const Header& header, const Job& job, const ProfileOptions& options,
                 const fs::path& report) {
   const Interrupts interrupts;
-  const Definition& definition = header.plan.definition;
+  const Definition definition = locate_again(header, interrupts);
   Worker worker{
-      launcher_of(worker_command(definition, environment_of(job.point)), interrupts),
-      worker_options(locate(definition, interrupts), settings_of(header, options.device))};
+      launcher_of(worker_command(definition, environment_of(job.point), interrupts), interrupts),
+      worker_options(definition, settings_of(header, options.device))};
   warn_of_changes(header, job.point, worker.ready().provenance);
   const profiling::Trace trace = profile_case(worker, job, header.plan.settings.timeout);
   if (trace.status == profiling::Trace::Status::unavailable)

@@ -26,7 +26,8 @@ int replay(const ReplayOptions& options) {
                                        : load_run(options.directory);
   Header header = results.header;
   const Job job = JobMaker{header.plan}.make(select_case(header.plan.grid, options.selection));
-  const Definition definition = locate(header.plan.definition, Interrupts{});
+  const Definition definition = locate_again(header, Interrupts{});
+  const Command command = worker_command(definition, environment_of(job.point), Interrupts{});
   Settings settings = settings_of(header, options.device);
   const Record earlier = results.at(*results.grid().index_of(job.point));
   const Method method =
@@ -35,7 +36,7 @@ int replay(const ReplayOptions& options) {
   header.plan.settings.tuning.reset();
   settings.timeout = std::chrono::years{1};
 
-  become_worker(worker_command(header.plan.definition, environment_of(job.point)),
+  become_worker(command,
                 [&](const Launcher& launcher) {
                   Worker worker{launcher, worker_options(definition, settings)};
                   warn_of_changes(header, job.point, worker.ready().provenance);

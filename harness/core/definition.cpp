@@ -38,6 +38,11 @@ Definition::Kind Definition::kind() const {
 
 bool Definition::calls_operators() const { return kind() == operation || kind() == recording; }
 
+bool Definition::needs_python() const {
+  return kind() == python || kind() == statement || !environments.empty() ||
+         (calls_operators() && !impls.empty());
+}
+
 std::vector<std::string> Definition::environment_names() const {
   return environments.empty() ? std::vector<std::string>{""} : keys_of(environments);
 }

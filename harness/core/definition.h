@@ -46,6 +46,8 @@ struct Definition {
   /// For a recording, the one operator of each impl that is a single function.
   std::map<std::string, std::string> impl_operators;
   bool on_meta = false;  ///< A script makes its tensors without memory, for `capture`.
+  /// Operators that the C++ worker could call go to the Python one, which needs no build.
+  bool in_python = false;
   /// What all that was made from.
   std::vector<Source> sources;
 
@@ -55,6 +57,8 @@ struct Definition {
   [[nodiscard]] Kind kind() const;
   /// Whether its cases are calls of operators, and run no code of the user's but an impl.
   [[nodiscard]] bool calls_operators() const;
+  /// Whether only the Python worker can run it.
+  [[nodiscard]] bool needs_python() const;
   /// Both are empty unless `what` names a file.
   [[nodiscard]] std::string file() const;
   [[nodiscard]] std::string name_in_file() const;

@@ -8,16 +8,16 @@
 #include "harness/journal/sources.h"
 #include "harness/loading/compile.h"
 #include "harness/loading/impls.h"
+#include "harness/process/builds.h"
 #include "harness/process/worker.h"
 #include "harness/recordings/recording.h"
+#include "scenarios/descriptions.h"
 
 namespace ksweep {
 namespace {
 
 namespace fs = std::filesystem;
 using Kind = Definition::Kind;
-
-fs::path built_in_plugin() { return prefix() / "lib/ksweep/scenarios/built_in.so"; }
 
 std::map<std::string, fs::path> specs_in(const char* folder) {
   const fs::path directory = prefix() / "share/ksweep" / folder;
@@ -34,10 +34,9 @@ std::map<std::string, fs::path> specs_in(const char* folder) {
   return files;
 }
 
-/// From the manifest that the build wrote, so that no worker need start.
 std::vector<ScenarioInfo> compiled_scenarios() {
-  const std::string manifest = read_file(built_in_plugin().replace_extension(".json"));
-  return std::get<protocol::Catalog>(protocol::decode_reply(manifest)).scenarios;
+  return {scenarios::describe_householder<ScenarioInfo>(),
+          scenarios::describe_matrix_exp<ScenarioInfo>(), scenarios::describe_spin<ScenarioInfo>()};
 }
 
 ScenarioInfo describe_built_in(const std::string& name) {
@@ -72,7 +71,7 @@ protocol::Catalog read_catalog(const Definition& definition, const Interrupts& i
                                Describer* kept) {
   std::vector<protocol::Failure> failures;
   for (const std::string& environment : definition.environment_names()) {
-    auto process = launcher_of(worker_command(definition, environment), interrupts)();
+    auto process = launcher_of(worker_command(definition, environment, interrupts), interrupts)();
     const protocol::Reply reply =
         process
             ->call(protocol::Describe{definition.code, definition.scenario, definition.on_meta},
@@ -148,17 +147,25 @@ Spec find_spec(const std::string& what) {
   return lower(what).ends_with(".toml") ? read_spec(what) : Spec{.definition = {.what = what}};
 }
 
-bool needs_python(const Definition& definition) {
-  const Kind kind = definition.kind();
-  return kind == Kind::python || kind == Kind::statement || !definition.environments.empty() ||
-         (definition.calls_operators() && !definition.impls.empty());
+void keep_worker(Definition& definition, const Header& stored, const Interrupts& interrupts) {
+  if (!definition.calls_operators() || stored.plan.definition.needs_python()) return;
+  definition.in_python =
+      !has_cpp_worker(stored) || !find_build(Part::worker, interrupts).obstacle.empty();
 }
 
-Command worker_command(const Definition& definition, const std::string& environment) {
+Command worker_command(const Definition& definition, const std::string& environment,
+                       const Interrupts& interrupts) {
   for (const auto& [name, python] : definition.environments) {
     if (name == environment) return python_worker(python);
   }
-  return needs_python(definition) ? python_worker("") : cpp_worker();
+  return definition.needs_python() || definition.in_python ? python_worker("")
+                                                           : cpp_worker(interrupts);
+}
+
+Definition locate_again(const Header& header, const Interrupts& interrupts) {
+  Definition definition = locate(header.plan.definition, interrupts);
+  keep_worker(definition, header, interrupts);
+  return definition;
 }
 
 Definition locate(Definition definition, const Interrupts& interrupts) {
@@ -168,6 +175,8 @@ Definition locate(Definition definition, const Interrupts& interrupts) {
   if (!definition.code.empty()) require_file(definition.code);
   definition.sources.clear();
   locate_impls(definition, interrupts);
+  if (definition.calls_operators() && !definition.needs_python())
+    definition.in_python = !find_build(Part::worker, interrupts).built;
   if (kind == Kind::python || kind == Kind::statement || definition.calls_operators())
     return definition;
   if (!definition.environments.empty()) {
@@ -181,7 +190,7 @@ Definition locate(Definition definition, const Interrupts& interrupts) {
     append(definition.sources, compiled.sources);
   }
   if (kind == Kind::built_in) {
-    definition.code = built_in_plugin();
+    definition.code = find_build(Part::worker, interrupts).directory / "lib/ksweep/scenarios/built_in.so";
     definition.scenario = definition.what;
   }
   return definition;

@@ -42,7 +42,12 @@ ScenarioInfo load_scenario(Spec& spec, const Interrupts& interrupts, Describer* 
 
 /// Adds what a worker loads, compiling it if need be.
 Definition locate(Definition definition, const Interrupts& interrupts);
-bool needs_python(const Definition& definition);
-Command worker_command(const Definition& definition, const std::string& environment);
+/// The same for running a case of a run again.
+Definition locate_again(const Header& header, const Interrupts& interrupts);
+/// Has operators go on in the worker that began the run, so that its times stay comparable.
+void keep_worker(Definition& definition, const Header& stored, const Interrupts& interrupts);
+/// Builds the C++ worker if need be.
+Command worker_command(const Definition& definition, const std::string& environment,
+                       const Interrupts& interrupts);
 
 }  // namespace ksweep

@@ -14,6 +14,7 @@
 #include "harness/core/text.h"
 #include "harness/journal/sources.h"
 #include "harness/loading/gpu_targets.h"
+#include "harness/process/builds.h"
 #include "harness/process/programs.h"
 
 namespace ksweep {
@@ -35,14 +36,11 @@ struct Recipe {
 };
 
 /// `inputs` are the words that name what is compiled.
-Recipe recipe_for(const fs::path& source, Command inputs) {
+Recipe recipe_for(const Build& sdk, const fs::path& source, Command inputs) {
   const bool is_cuda = source.extension() == ".cu";
-  Command command = recorded_command(is_cuda ? "compile-cu.txt" : "compile-cpp.txt");
-  if (command.at(0).empty()) {
-    throw MachineError(
-        "{} needs CUDA, but this ksweep was built for the CPU only; rebuild it with nvcc on PATH",
-        source.string());
-  }
+  Command command = sdk.lines_of(is_cuda ? "compile-cu.txt" : "compile-cpp.txt");
+  if (command.at(0).empty())
+    throw MachineError("{} needs CUDA, but {}", source.string(), sdk.lines_of("summary.txt").at(0));
   inputs.push_back("-I" + (prefix() / "include").string());
   command.insert(command.begin() + 1, inputs.begin(), inputs.end());
   std::istringstream extra{std::string{variable("KSWEEP_COMPILE_FLAGS")}};
@@ -51,7 +49,7 @@ Recipe recipe_for(const fs::path& source, Command inputs) {
   const Command users = extract_targets(command);
   if (!is_cuda) return {command, {Command{}}};
   Recipe recipe{command, {users.empty() ? ours : users}};
-  const Command spares = users.empty() ? recorded_command("spare-targets.txt") : Command{};
+  const Command spares = users.empty() ? sdk.lines_of("spare-targets.txt") : Command{};
   append(recipe.targets, narrower_targets(recipe.targets[0], spares));
   return recipe;
 }
@@ -131,8 +129,7 @@ Compiled with_sources(const fs::path& library, const std::vector<std::string>& f
 }
 
 Compiled build(const fs::path& source, const Command& inputs, const Interrupts& interrupts) {
-  require_own_torch();
-  const Recipe recipe = recipe_for(source, inputs);
+  const Recipe recipe = recipe_for(require_build(Part::sdk, interrupts), source, inputs);
   const std::string key =
       fmt::format("{}\n{}\n{}\n{}", join(recipe.command, "\n"), join(recipe.targets[0], "\n"),
                   variable("NVCC_APPEND_FLAGS"), read_file(source));

@@ -303,8 +303,12 @@ std::string describe_torch(const Header& header) {
   const auto versions = map_each(header.environments, [](const auto& entry) {
     return fmt::format("{} ({})", fact(entry.second, "torch"), first_line(entry.first, 40));
   });
+  // Otherwise the definition tells which worker it was.
+  const bool in_python = !header.plan.definition.needs_python() &&
+                         fact(header.provenance, "worker").starts_with("Python");
   return "PyTorch " +
-         (versions.size() > 1 ? join(versions, ", ") : fact(header.provenance, "torch"));
+         (versions.size() > 1 ? join(versions, ", ") : fact(header.provenance, "torch")) +
+         (in_python ? ", in the Python worker" : "");
 }
 
 std::vector<std::string> caveats(const Header& header) {

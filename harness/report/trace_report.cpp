@@ -16,7 +16,7 @@ namespace {
 
 using profiling::Trace;
 
-struct Total {
+struct NameTotal {
   std::string name;
   bool is_copy = false;
   std::size_t count = 0;
@@ -25,7 +25,7 @@ struct Total {
 };
 
 struct Summary {
-  std::vector<Total> totals;  ///< The longest first.
+  std::vector<NameTotal> totals;  ///< The longest first.
   std::size_t launches = 0;
   std::size_t copies = 0;
   double kernel_ns = 0;
@@ -51,13 +51,13 @@ enum class Grouping : std::uint8_t { by_name, by_name_and_launch };
 
 Summary summarise(const Trace& trace, Grouping grouping) {
   Summary summary;
-  std::map<std::pair<std::string, Trace::Launch>, Total> totals;
+  std::map<std::pair<std::string, Trace::Launch>, NameTotal> totals;
   std::optional<std::int64_t> busy_until;
   for (const Trace::Event& event : outermost_in_order(trace.events)) {
     const bool is_copy = event.kind == Trace::Kind::copy;
     const Trace::Launch launch = grouping == Grouping::by_name ? Trace::Launch{} : event.launch;
-    const Total none{.name = event.name, .is_copy = is_copy, .launch = launch};
-    Total& total = totals.try_emplace({event.name, launch}, none).first->second;
+    const NameTotal none{.name = event.name, .is_copy = is_copy, .launch = launch};
+    NameTotal& total = totals.try_emplace({event.name, launch}, none).first->second;
     ++total.count;
     total.time_ns += static_cast<double>(event.duration_ns);
     ++(is_copy ? summary.copies : summary.launches);
@@ -68,7 +68,7 @@ Summary summarise(const Trace& trace, Grouping grouping) {
     busy_until = std::max(busy_until.value_or(0), event.start_ns + event.duration_ns);
   }
   for (auto& entry : totals) summary.totals.push_back(std::move(entry.second));
-  std::ranges::sort(summary.totals, std::greater{}, &Total::time_ns);
+  std::ranges::sort(summary.totals, std::greater{}, &NameTotal::time_ns);
   return summary;
 }
 
@@ -105,7 +105,7 @@ void add_trace(Record& record, const Trace& trace) {
                           summary.copy_bytes};
   for (std::size_t i = 0; i < values.size(); ++i)
     record.profile[trace_figures.at(i)] = values.at(i);
-  for (const Total& total : summary.totals) {
+  for (const NameTotal& total : summary.totals) {
     if (total.is_copy || record.top_kernels.size() == top_kernel_count) continue;
     record.profile[top_kernel_figure(record.top_kernels.size()) + "_ms"] = total.time_ns / 1e6;
     record.top_kernels.push_back(total.name);
@@ -125,8 +125,8 @@ Table make_trace_table(const Trace& trace) {
         {{"grid", right}, {"block", right}, {"registers", right}, {"shared", right}});
   }
   double all_ns = 0;
-  for (const Total& total : summary.totals) all_ns += total.time_ns;
-  for (const Total& total : summary.totals) {
+  for (const NameTotal& total : summary.totals) all_ns += total.time_ns;
+  for (const NameTotal& total : summary.totals) {
     table.rows.push_back({{format_time(total.time_ns, 3),
                            fmt::format("{:.1f}%", 100 * total.time_ns / std::max(all_ns, 1.0)),
                            with_commas(total.count),

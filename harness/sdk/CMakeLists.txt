@@ -1,13 +1,14 @@
-# What builds a user's scenario: the headers, the commands of `ksweep run FILE.cpp`, and the package
-# for find_package(ksweep).
+# What builds a user's scenario: the commands of `ksweep run FILE.cpp`, and the package for
+# find_package(ksweep).
 
-ksweep_copy(include "*.h" "${PROJECT_BINARY_DIR}/include")
-ksweep_copy(../core/include "*.h" "${PROJECT_BINARY_DIR}/include")
+add_library(ksweep_sdk INTERFACE)
+target_include_directories(ksweep_sdk INTERFACE ../core/include include)
+target_link_libraries(ksweep_sdk INTERFACE ksweep::torch)
 
 set(includes "${torch_root}/include" "${torch_root}/include/torch/csrc/api/include")
 set(libraries torch_cpu c10)
 if(KSWEEP_HAS_CUDA)
-  list(APPEND includes ${CUDAToolkit_INCLUDE_DIRS})
+  list(APPEND includes ${cuda_includes})
   list(APPEND libraries torch_cuda c10_cuda)
 endif()
 
@@ -29,10 +30,9 @@ if(KSWEEP_HAS_CUDA)
   endif()
   ksweep_scenario_architectures(architectures "${built_for}")
   # A build that names no model may run on any. These are tried only if nothing else compiles.
-  ksweep_cuda_architectures(without_a_gpu "")
   if(built_for STREQUAL without_a_gpu OR built_for MATCHES "^all")
     set(spare_targets sm_90a)
-    if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
+    if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.8)
       string(APPEND spare_targets "\nsm_100a")
     endif()
   endif()

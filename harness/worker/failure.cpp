@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::size_t longest_evidence = 16384;
 
-protocol::Failure describe(const std::exception_ptr& thrown) {
+protocol::Failure failure_from(const std::exception_ptr& thrown) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Skip& skip) {
@@ -32,7 +32,7 @@ protocol::Failure describe(const std::exception_ptr& thrown) {
 }  // namespace
 
 protocol::Failure classify(const std::exception_ptr& thrown, const Backend& backend) {
-  protocol::Failure failure = describe(thrown);
+  protocol::Failure failure = failure_from(thrown);
   failure.evidence.resize(std::min(failure.evidence.size(), longest_evidence));
   if (!backend.device) return failure;
   failure.fatal = !backend.device->is_healthy();

@@ -2,10 +2,8 @@
 #include <unistd.h>
 
 #include <cstdio>
-#include <string>
-#include <vector>
+#include <stdexcept>
 
-#include "harness/core/files.h"
 #include "harness/protocol/channel.h"
 #include "harness/worker/service.h"
 
@@ -31,24 +29,11 @@ int serve() {
   return 0;
 }
 
-int write_manifest(const std::string& plugin, const std::string& path) {
-  const protocol::Reply reply = make_service()(protocol::Describe{.code = plugin});
-  if (const auto* const failure = std::get_if<protocol::Failure>(&reply)) {
-    throw std::runtime_error(failure->evidence);
-  }
-  replace_file(path, protocol::encode(reply) + "\n");
-  return 0;
-}
-
 }  // namespace
 }  // namespace ksweep
 
-int main(int argc, char** argv) {
+int main() {
   try {
-    const std::vector<std::string> words{argv + 1, argv + argc};
-    if (words.size() == 3 && words[0] == "--manifest") {
-      return ksweep::write_manifest(words[1], words[2]);
-    }
     return ksweep::serve();
   } catch (const std::exception& error) {
     std::fprintf(stderr, "ksweep: %s\n", error.what());

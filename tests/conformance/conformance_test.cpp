@@ -36,7 +36,7 @@ class Side {
   Side(const std::string& twin, const Settings& settings, const Interrupts& interrupts)
       : spec_{.definition = {.what = twin}, .settings = settings},
         twin_(load_scenario(spec_, interrupts)),
-        worker_(launcher_of(worker_command(spec_.definition, ""), interrupts),
+        worker_(launcher_of(worker_command(spec_.definition, "", interrupts), interrupts),
                 worker_options(spec_.definition, settings)),
         interrupts_(&interrupts) {}
 

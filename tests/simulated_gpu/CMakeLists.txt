@@ -5,12 +5,10 @@ set(libraries "${PROJECT_BINARY_DIR}/tests/simulated")
 set(generate "${CMAKE_CURRENT_SOURCE_DIR}/generate.py")
 set(cuda_sources kernels/householder/cuda/launch.cu scenarios/examples/saxpy.cu)
 list(TRANSFORM cuda_sources PREPEND "${PROJECT_SOURCE_DIR}/")
-find_path(KSWEEP_CUSOLVER_INCLUDE_DIR cusolverDn.h REQUIRED HINTS ${CUDAToolkit_INCLUDE_DIRS}
-          "${torch_root}/../nvidia/cu${CUDAToolkit_VERSION_MAJOR}/include")
 
 add_custom_command(OUTPUT libraries.cpp DEPENDS "${generate}" "${torch_root}/version.py" VERBATIM
   COMMAND "${KSWEEP_PYTHON}" "${generate}" libraries libraries.cpp "${torch_root}/lib"
-          "${KSWEEP_CUSOLVER_INCLUDE_DIR}")
+          "${KSWEEP_cusolverDn_h_DIR}")
 add_custom_command(OUTPUT our_kernels.inc DEPENDS "${generate}" ${cuda_sources} VERBATIM
   COMMAND "${KSWEEP_PYTHON}" "${generate}" kernels our_kernels.inc ${cuda_sources})
 add_custom_target(generated_for_simulation DEPENDS libraries.cpp our_kernels.inc)
@@ -22,9 +20,8 @@ add_library(simulated_gpu SHARED
   memory.cpp nvml.cpp settings.cpp streams.cpp ../support/host_block.cpp libraries.cpp)
 add_dependencies(simulated_gpu generated_for_simulation)
 target_include_directories(simulated_gpu PUBLIC "${PROJECT_SOURCE_DIR}")
-target_include_directories(simulated_gpu SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS}
-  PRIVATE "${KSWEEP_CUPTI_INCLUDE_DIR}" "${KSWEEP_CUSOLVER_INCLUDE_DIR}" "${CMAKE_CURRENT_BINARY_DIR}")
-target_link_libraries(simulated_gpu PRIVATE ksweep_options ${CMAKE_DL_LIBS})
+target_include_directories(simulated_gpu SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+target_link_libraries(simulated_gpu PUBLIC ksweep::cuda_headers PRIVATE ksweep_options ${CMAKE_DL_LIBS})
 set_target_properties(simulated_gpu PROPERTIES
   OUTPUT_NAME cuda SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY "${libraries}")
 add_custom_command(TARGET simulated_gpu POST_BUILD VERBATIM

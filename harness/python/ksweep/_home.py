@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 import os
 import re
 import subprocess
@@ -37,13 +36,14 @@ def program() -> str:
     return str(prefix() / "bin/ksweep")
 
 
+def sources() -> Path:
+    """Of the C++ worker and our kernels. Only a wheel has them, in place of what they build."""
+    return prefix() / "share/ksweep/source"
+
+
 def environment() -> dict[str, str]:
-    """A wheel may have been built elsewhere, so it is told of this Python and its torch."""
-    if not IN_A_WHEEL:
-        return dict(os.environ)
-    torch = importlib.util.find_spec("torch")
-    root = Path(torch.origin).parent if torch and torch.origin else PACKAGE.parent / "torch"
-    return {**os.environ, "KSWEEP_PYTHON": sys.executable, "KSWEEP_TORCH": str(root)}
+    """A wheel is built elsewhere, so it is told of this Python."""
+    return {**os.environ, "KSWEEP_PYTHON": sys.executable} if IN_A_WHEEL else dict(os.environ)
 
 
 def refusal(stderr: str) -> Error:

@@ -2,19 +2,30 @@
 
 from __future__ import annotations
 
+import sys
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ksweep._home import prefix
+from ksweep._home import Error, prefix, sources
 
 if TYPE_CHECKING:
     import torch
 
 
-def load_operators() -> None:
+def _built_prefix() -> Path:
     import torch
 
-    if hasattr(torch.ops.ksweep, "householder_product"):
-        return
+    if sources().is_dir():
+        from ksweep._builds import WORKER, Build
+
+        build = Build(WORKER)
+        # There the build would be timed, or be taken for a hang.
+        if "ksweep._worker.main" in sys.modules and not build.exists():
+            raise Error(
+                f"ksweep's kernels are not built for PyTorch {torch.__version__} yet; run "
+                "`ksweep doctor` in its environment, or call them once outside a sweep"
+            )
+        return build.make(redraws="ipykernel" in sys.modules or sys.stderr.isatty())
     built_with = (prefix() / "lib/ksweep/torch.txt").read_text().splitlines()[0]
     # Merely loading code for another libtorch can crash.
     if built_with != torch.__version__:
@@ -22,7 +33,14 @@ def load_operators() -> None:
             f"ksweep's kernels were built for PyTorch {built_with}, and this is "
             f"{torch.__version__}; build or install ksweep again, against this one"
         )
-    torch.ops.load_library(str(prefix() / "lib/ksweep/ksweep_operators.so"))
+    return prefix()
+
+
+def load_operators() -> None:
+    import torch
+
+    if not hasattr(torch.ops.ksweep, "householder_product"):
+        torch.ops.load_library(str(_built_prefix() / "lib/ksweep/ksweep_operators.so"))
 
 
 # What torch.compiler.assume_constant_result sets, without importing torch: the compiler then calls

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+
+#include "harness/process/installation.h"
+#include "harness/process/interrupts.h"
+
+/// What is compiled for one PyTorch. A checkout builds it with the rest. A wheel builds it when it
+/// is first needed, which ksweep/_builds.py does.
+namespace ksweep {
+
+enum class Part : std::uint8_t {
+  worker,  ///< With the built-in scenarios.
+  sdk,     ///< The headers and commands that compile a user's file.
+};
+
+struct Build {
+  std::filesystem::path directory;  ///< Laid out as the prefix is.
+  std::string libraries;            ///< The worker's LD_LIBRARY_PATH, if it needs one.
+  bool built = false;
+  std::string obstacle;  ///< To building it, with the remedy.
+
+  /// Those of a file that the build wrote in lib/ksweep.
+  [[nodiscard]] Command lines_of(const std::string& name) const;
+};
+
+/// It builds nothing.
+Build find_build(Part part, const Interrupts& interrupts);
+/// Builds it if need be. Throws MachineError if it cannot, or a checkout's PyTorch has changed.
+Build require_build(Part part, const Interrupts& interrupts);
+
+Command cpp_worker(const Interrupts& interrupts);
+
+}  // namespace ksweep
