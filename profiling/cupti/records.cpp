@@ -1,6 +1,8 @@
 #include "profiling/cupti/records.h"
 
-#include <cupti.h>
+#include <cupti_activity.h>
+#include <cupti_driver_cbid.h>
+#include <cupti_runtime_cbid.h>
 #include <cxxabi.h>
 
 #include <algorithm>

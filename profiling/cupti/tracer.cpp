@@ -1,6 +1,7 @@
 #include "profiling/cupti/tracer.h"
 
-#include <cupti.h>
+// The whole of cupti.h would need the runtime's headers to be as new as CUPTI's.
+#include <cupti_activity.h>
 
 #include <array>
 #include <cstdlib>

@@ -4,7 +4,7 @@
 
 namespace ksweep::profiling {
 
-/// The API version of the CUPTI that is loaded, or "none". It needs no driver.
+/// The API version of the CUPTI that is loaded, or "none". With no driver, that of its headers.
 std::string cupti_version();
 
 }  // namespace ksweep::profiling
