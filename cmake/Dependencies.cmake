@@ -16,6 +16,7 @@ if(NOT KSWEEP_SUPERVISOR AND NOT CMAKE_SCRIPT_MODE_FILE)
 endif()
 
 # As a script, with `cmake -P`, it only downloads the sources.
+cmake_policy(VERSION 3.24)
 include(FetchContent)
 if(DEFINED ENV{XDG_CACHE_HOME})
   set(cache_home "$ENV{XDG_CACHE_HOME}")
@@ -24,29 +25,48 @@ else()
 endif()
 set(KSWEEP_DOWNLOAD_DIR "${cache_home}/ksweep" CACHE PATH "Where downloaded sources are kept")
 
+# An archive that is already there, with the right hash, is not downloaded again.
+function(ksweep_download package url sha256 archive)
+  if(NOT EXISTS "${archive}")
+    message(STATUS "${package} is not installed; downloading ${url}")
+    file(DOWNLOAD "${url}" "${archive}.part" STATUS status INACTIVITY_TIMEOUT 60 TLS_VERIFY ON)
+    list(POP_FRONT status code)
+    if(NOT code EQUAL 0)
+      file(REMOVE "${archive}.part")
+      file(STRINGS "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/debian-packages.txt" names)
+      list(JOIN names " " names)
+      message(FATAL_ERROR "${package} is not installed, and ${url} cannot be downloaded: ${status}. "
+                          "Copy that file to ${archive}, or run `apt install ${names}`.")
+    endif()
+    file(RENAME "${archive}.part" "${archive}")
+  endif()
+  file(SHA256 "${archive}" found)
+  if(NOT found STREQUAL sha256)
+    message(FATAL_ERROR "${archive} has the SHA-256 ${found}, and not ${sha256}. Delete it.")
+  endif()
+endfunction()
+
 # Further arguments go to FetchContent_Declare.
 macro(ksweep_fetch package url sha256)
-  if(CMAKE_SCRIPT_MODE_FILE)
-    get_filename_component(name "${url}" NAME)
-    file(DOWNLOAD "${url}" "${KSWEEP_DOWNLOAD_DIR}/${package}/${name}"
-         EXPECTED_HASH SHA256=${sha256})
-  else()
-    message(STATUS "${package} is not installed; using ${url}")
-    # An archive that is already there, with the right hash, is not downloaded again.
-    FetchContent_Declare(${package} URL "${url}" URL_HASH SHA256=${sha256}
-                         DOWNLOAD_DIR "${KSWEEP_DOWNLOAD_DIR}/${package}"
-                         DOWNLOAD_EXTRACT_TIMESTAMP OFF ${ARGN})
+  get_filename_component(archive "${url}" NAME)
+  set(archive "${KSWEEP_DOWNLOAD_DIR}/${package}/${archive}")
+  string(TOUPPER "FETCHCONTENT_SOURCE_DIR_${package}" unpacked)
+  if(NOT ${unpacked})
+    ksweep_download(${package} "${url}" ${sha256} "${archive}")
+  endif()
+  if(NOT CMAKE_SCRIPT_MODE_FILE)
+    FetchContent_Declare(${package} URL "${archive}" DOWNLOAD_EXTRACT_TIMESTAMP OFF ${ARGN})
     FetchContent_MakeAvailable(${package})
   endif()
 endmacro()
 
 # Further arguments go to FetchContent_Declare.
-macro(ksweep_dependency package least_version archive sha256)
+macro(ksweep_dependency package least_version on_github sha256)
   if(NOT CMAKE_SCRIPT_MODE_FILE)
     find_package(${package} ${least_version} CONFIG QUIET)
   endif()
   if(NOT ${package}_FOUND)
-    ksweep_fetch(${package} "https://github.com/${archive}" ${sha256} ${ARGN})
+    ksweep_fetch(${package} "https://github.com/${on_github}" ${sha256} ${ARGN})
   endif()
 endmacro()
 

@@ -13,8 +13,9 @@ endfunction()
 
 function(ksweep_build_minizip source)
   ksweep_c_library(minizip FOLDER "${source}" INCLUDES "${source}" "${source}/contrib"
-    SOURCES adler32 crc32 deflate inffast inflate inftrees trees zutil
+    SOURCES adler32 crc32 deflate gzclose gzlib gzread gzwrite inffast inflate inftrees trees zutil
             contrib/minizip/ioapi contrib/minizip/unzip contrib/minizip/zip)
+  target_compile_definitions(upstream_minizip PRIVATE HAVE_UNISTD_H)
 endfunction()
 
 function(ksweep_build_csv source)

@@ -16,19 +16,21 @@ if(NOT KSWEEP_FACTS)
                         "names a Python that has it.")
   endif()
 endif()
-foreach(fact torch_version torch_root torch_cuda torch_library_dirs nvcc cpu_reason
-             gpu_architectures without_a_gpu)
+foreach(fact torch_version torch_root torch_include torch_cuda torch_library_dirs nvcc
+             cpu_reason gpu_architectures without_a_gpu)
   string(JSON ${fact} GET "${KSWEEP_FACTS}" ${fact})
 endforeach()
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${torch_root}/version.py")
 
 # Through a link, so that the compiler's command, which ccache hashes, is the same in every build.
 set(headers "${PROJECT_BINARY_DIR}/torch-include")
-file(CREATE_LINK "${torch_root}/include" "${headers}" SYMBOLIC)
+file(CREATE_LINK "${torch_include}" "${headers}" SYMBOLIC)
 add_library(ksweep::torch INTERFACE IMPORTED)
 target_include_directories(ksweep::torch INTERFACE "${headers}" "${headers}/torch/csrc/api/include")
 target_link_libraries(ksweep::torch INTERFACE
   "${torch_root}/lib/libtorch_cpu.so" "${torch_root}/lib/libc10.so")
+# conda's libtorch brings a newer libstdc++ than the compiler's, which the linker does not see.
+target_link_options(ksweep::torch INTERFACE "LINKER:--allow-shlib-undefined")
 # RPATH, unlike RUNPATH, also serves libraries that are loaded by bare name at run time, as
 # libtorch_cuda_linalg and libnvperf_host are. The wheel's copies come before the toolkit's.
 list(JOIN torch_library_dirs ":" torch_rpath)

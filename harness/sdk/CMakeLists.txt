@@ -5,7 +5,7 @@ add_library(ksweep_sdk INTERFACE)
 target_include_directories(ksweep_sdk INTERFACE ../core/include include)
 target_link_libraries(ksweep_sdk INTERFACE ksweep::torch)
 
-set(includes "${torch_root}/include" "${torch_root}/include/torch/csrc/api/include")
+set(includes "${torch_include}" "${torch_include}/torch/csrc/api/include")
 set(libraries torch_cpu c10)
 if(KSWEEP_HAS_CUDA)
   list(APPEND includes ${cuda_includes})

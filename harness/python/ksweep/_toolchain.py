@@ -27,18 +27,23 @@ class Torch(NamedTuple):
     root: Path
     cuda: str  #: Its CUDA version, or empty.
 
+    def home(self) -> Path:
+        """What holds libtorch's include and lib. With conda that is the environment."""
+        if (self.root / "include/ATen").is_dir():
+            return self.root
+        return (self.root / "lib/libc10.so").resolve().parents[1]
+
     def library_dirs(self) -> list[Path]:
-        """CUDA wheels keep their libraries in packages beside torch, and conda has links."""
-        real = (self.root / "lib/libc10.so").resolve().parent
+        """CUDA wheels keep their libraries in packages beside torch."""
         beside = sorted(self.root.parent.glob("nvidia/*/lib"))
-        return list(dict.fromkeys([self.root / "lib", real, *beside]))
+        return list(dict.fromkeys([self.root / "lib", self.home() / "lib", *beside]))
 
 
 def find_torch() -> Torch:
     spec = importlib.util.find_spec("torch")
     if spec is None or spec.origin is None:
         raise Error(f"{sys.executable} has no PyTorch; install 2.7 or later there")
-    root = Path(spec.origin).resolve().parent
+    root = Path(spec.origin).parent.resolve()
     facts = runpy.run_path(str(root / "version.py"))
     return Torch(facts["__version__"], root, facts.get("cuda") or "")
 
@@ -130,6 +135,7 @@ def facts_for_cmake() -> dict[str, str]:
     return {
         "torch_version": torch.version,
         "torch_root": str(torch.root),
+        "torch_include": str(torch.home() / "include"),
         "torch_cuda": torch.cuda,
         "torch_library_dirs": ";".join(map(str, torch.library_dirs())),
         "nvcc": nvcc,
