@@ -22,6 +22,7 @@ function(ksweep_sanitized name)
   foreach(library IN LISTS ARGN)
     get_target_property(folder ${library} SOURCE_DIR)
     get_target_property(own ${library} SOURCES)
+    list(REMOVE_ITEM own sweep/pools.cpp) # It alone needs ksweep_loading and ksweep_nsight.
     list(TRANSFORM own PREPEND "${folder}/")
     set_property(SOURCE ${own} PROPERTY UNITY_GROUP ${library})
     list(APPEND sources ${own})

@@ -125,9 +125,15 @@ int doctor(const std::string& device) {
       return fmt::format("{} for CUDA {}, with the runtime {}; GPUs that it sees: {}",
                          facts["driver"], facts["driver_cuda"], facts["cuda"], facts["gpus"]);
     });
-    checklist.add("timer", built, [&] { require_spin(); return judge_timer(*pool); });
+    checklist.add("timer", built, [&] {
+      require_spin();
+      return judge_timer(*pool);
+    });
     checklist.add("NVML", false, [&] { return judge_clocks(*pool); });
-    checklist.add("CUPTI", false, [&] { require_spin(); return judge_tracer(*pool); });
+    checklist.add("CUPTI", false, [&] {
+      require_spin();
+      return judge_tracer(*pool);
+    });
     pool.reset();
   }
   checklist.add("Python", false, [&] {

@@ -36,23 +36,21 @@ int replay(const ReplayOptions& options) {
   header.plan.settings.tuning.reset();
   settings.timeout = std::chrono::years{1};
 
-  become_worker(command,
-                [&](const Launcher& launcher) {
-                  Worker worker{launcher, worker_options(definition, settings)};
-                  warn_of_changes(header, job.point, worker.ready().provenance);
-                  if (options.once) {
-                    const profiling::Trace trace =
-                        profile_case(worker, job, settings.timeout, /*outside=*/true);
-                    if (!trace.reason.empty()) tell(trace.reason);
-                    return trace.reason.empty() ? 0 : 1;
-                  }
-                  header.provenance = worker.ready().provenance;
-                  header.environments.clear();
-                  Record record = run_cases({{&worker, job}}, settings, {.method = method}).at(0);
-                  record.point = header.plan.grid.expand(job.point);
-                  print_case(header, record);
-                  return is_fault(record.outcome) ? 1 : 0;
-                });
+  become_worker(command, [&](const Launcher& launcher) {
+    Worker worker{launcher, worker_options(definition, settings)};
+    warn_of_changes(header, job.point, worker.ready().provenance);
+    if (options.once) {
+      const profiling::Trace trace = profile_case(worker, job, settings.timeout, /*outside=*/true);
+      if (!trace.reason.empty()) tell(trace.reason);
+      return trace.reason.empty() ? 0 : 1;
+    }
+    header.provenance = worker.ready().provenance;
+    header.environments.clear();
+    Record record = run_cases({{&worker, job}}, settings, {.method = method}).at(0);
+    record.point = header.plan.grid.expand(job.point);
+    print_case(header, record);
+    return is_fault(record.outcome) ? 1 : 0;
+  });
 }
 
 }  // namespace ksweep::cli

@@ -121,7 +121,8 @@ std::optional<Forward> forward_of(const Call& call, const std::string& name) {
 double bytes_of(const TensorSpec& tensor) {
   auto bytes = static_cast<double>(item_bytes(tensor.dtype));
   for (std::size_t i = 0; i < tensor.sizes.size(); ++i) {
-    if (tensor.strides.empty() || tensor.strides[i] != 0) bytes *= static_cast<double>(tensor.sizes[i]);
+    if (tensor.strides.empty() || tensor.strides[i] != 0)
+      bytes *= static_cast<double>(tensor.sizes[i]);
   }
   return bytes;
 }

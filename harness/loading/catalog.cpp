@@ -190,7 +190,8 @@ Definition locate(Definition definition, const Interrupts& interrupts) {
     append(definition.sources, compiled.sources);
   }
   if (kind == Kind::built_in) {
-    definition.code = find_build(Part::worker, interrupts).directory / "lib/ksweep/scenarios/built_in.so";
+    definition.code =
+        find_build(Part::worker, interrupts).directory / "lib/ksweep/scenarios/built_in.so";
     definition.scenario = definition.what;
   }
   return definition;

@@ -40,3 +40,5 @@ if __name__ == "__main__":
         main(*sys.argv[1:])
     except Error as error:
         sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -98,7 +98,8 @@ std::vector<std::unique_ptr<Pool>> open_pools(const Plan& plan, const std::vecto
     options.worker.hello.device = device;
     if (auto& spare = options.worker.spare_bytes) *spare /= jobs;
     for (const std::string& environment : plan.definition.environment_names()) {
-      Launcher launcher = pinned(worker_command(plan.definition, environment, interrupts), cores, interrupts);
+      Launcher launcher =
+          pinned(worker_command(plan.definition, environment, interrupts), cores, interrupts);
       if (describer.process && describer.environment == environment && cores.empty())
         launcher = starting_with(std::move(describer.process), launcher);
       options.launchers.emplace_back(environment, launcher);

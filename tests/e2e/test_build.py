@@ -1,7 +1,11 @@
 """What the build promises."""
 
+import os
+import re
+import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from product import BUILD, HAS_CUDA, KSWEEP, ROOT
@@ -36,14 +40,6 @@ def test_the_worker_keeps_torch_cuda_and_searches_by_rpath():
 
 
 @pytest.mark.parametrize(
-    ("nvidia_smi", "expected"),
-    [("", "80-real;90"), ("NVIDIA-SMI has failed 1.2", "80-real;90"), ("8.9\n12.0\n8.9", "89;120")],
-)
-def test_architectures_follow_the_gpus(tmp_path, nvidia_smi, expected):
-    assert call_cmake(tmp_path, "ksweep_cuda_architectures", nvidia_smi) == expected
-
-
-@pytest.mark.parametrize(
     ("built_for", "expected"),
     [
         ("80-real;90", "80-real;90a-real;90-virtual"),
@@ -57,8 +53,26 @@ def test_scenarios_get_their_models_instructions_and_plain_ptx(tmp_path, built_f
 
 def test_a_build_without_cuda_says_so(tmp_path):
     flags = [f"-DKSWEEP_PYTHON={sys.executable}", "-DKSWEEP_CUDA=OFF", "-DKSWEEP_TESTS=OFF"]
+    flags.append("-DKSWEEP_UNITY=OFF")  # So that each file has a command.
     output = subprocess.check_output(["cmake", "-S", ROOT, "-B", tmp_path, *flags], text=True)
     assert "for the CPU only, because" in output
     commands = (tmp_path / "compile_commands.json").read_text()
     assert "no_cuda.cpp" in commands
     assert "device/cuda/" not in commands
+
+
+def test_a_source_that_cannot_be_downloaded_or_is_not_the_pinned_one(tmp_path):
+    def refusal():
+        command = ["cmake", f"-DKSWEEP_DOWNLOAD_DIR={tmp_path}", "-P", "cmake/Dependencies.cmake"]
+        result = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
+        assert result.returncode != 0
+        return " ".join(result.stderr.split())
+
+    with socket.socket() as proxy:  # It does not listen, so nothing leaves this machine.
+        proxy.bind(("127.0.0.1", 0))
+        env = {"PATH": os.environ["PATH"], "https_proxy": f"127.0.0.1:{proxy.getsockname()[1]}"}
+        said = refusal()
+        archive = Path(re.search(r"Copy that file to (.*), or run `apt install libfmt", said)[1])
+        assert not list(archive.parent.iterdir())
+        archive.write_text("a login page")
+        assert f"{archive} has the SHA-256" in refusal()

@@ -186,8 +186,9 @@ TEST(GpuPaths, AreChosenByOccupancyAndWork) {
                                       // It fits, but would keep one multiprocessor busy.
                                       {1, 3000, 8, streamed_path},
                                       {1, 32768, 16, streamed_path},
-                                      {1, 116, 116, 16},{32, 64, 64, shared_path},
-{1, 2048, 128, 64},
+                                      {1, 116, 116, 16},
+                                      {32, 64, 64, shared_path},
+                                      {1, 2048, 128, 64},
                                       {1, 1024, 1024, 128}}) {
     EXPECT_EQ(choose_path(best_path, {b, d, r, 4}, h100), path) << b << " x " << d << " x " << r;
   }

@@ -49,7 +49,9 @@ class Build:
             *platform.libc_ver(),
         ]
         digest = hashlib.sha256(repr(identity).encode()).hexdigest()[:12]
-        name = re.sub(r"[^\w.+-]", "-", f"{self.part}-{self.torch.version}-{architectures}-{digest}")
+        name = re.sub(
+            r"[^\w.+-]", "-", f"{self.part}-{self.torch.version}-{architectures}-{digest}"
+        )
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         return cache.absolute() / "ksweep/builds" / name
 
@@ -109,7 +111,11 @@ class Build:
                 with subprocess.Popen(
                     step,
                     cwd=draft,
-                    env={**os.environ, "NINJA_STATUS": "[%f/%t] ", "CXX": toolchain.find_compiler()},
+                    env={
+                        **os.environ,
+                        "NINJA_STATUS": "[%f/%t] ",
+                        "CXX": toolchain.find_compiler(),
+                    },
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.STDOUT,
@@ -138,7 +144,9 @@ def _say(text: str) -> None:
 
 def _first_error(log: str) -> str:
     """CMake's message is the indented paragraph under its heading; a compiler's is one line."""
-    found = re.search(r"^CMake Error.*\n((?:  .*\n)+)|^(.*\b(?:error|fatal)\b.*:.*)", log, re.MULTILINE)
+    found = re.search(
+        r"^CMake Error.*\n((?:  .*\n)+)|^(.*\b(?:error|fatal)\b.*:.*)", log, re.MULTILINE
+    )
     return " ".join((found[1] or found[2] if found else log[-300:]).split())
 
 
@@ -156,7 +164,9 @@ class _Progress:
             return
         done, total = int(counts[1]), int(counts[2])
         seconds = round(time.monotonic() - self._start)
-        bar = f"[{'#' * (20 * done // total):.<20}] {done}/{total}  {seconds // 60}:{seconds % 60:02}"
+        bar = (
+            f"[{'#' * (20 * done // total):.<20}] {done}/{total}  {seconds // 60}:{seconds % 60:02}"
+        )
         if self._redraws:
             _say(f"\r{bar}")
         elif 4 * done // total > self._quarters:

@@ -122,7 +122,9 @@ def find_build_tool(name: str) -> str:
     folders = [sysconfig.get_path("scripts"), sysconfig.get_path("scripts", "posix_user")]
     if found := shutil.which(name, path=os.pathsep.join(folders + os.get_exec_path())):
         return found
-    raise Error(f"building for this PyTorch needs {name}; run {sys.executable} -m pip install {name}")
+    raise Error(
+        f"building for this PyTorch needs {name}; run {sys.executable} -m pip install {name}"
+    )
 
 
 def facts_for_cmake() -> dict[str, str]:
