@@ -102,8 +102,8 @@ def use_without_a_compiler(ksweep, prefix):
     assert all(ksweep.column("checked"))
     ksweep("plot", "operator", "-o", "plot.png")
     assert "householder" in ksweep("list").stdout
-    assert "none is on PATH; install g++" in ksweep.refusal("run", "householder-demo")
-    assert re.search(r"absent +build", ksweep("doctor").stdout)
+    assert "none is on PATH; install g++" in ksweep.refusal("run", "spin", "-o", "spin")
+    assert re.search(r"build +absent", ksweep("doctor").stdout)
     ksweep.env["PATH"] = path
 
 
