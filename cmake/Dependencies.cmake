@@ -182,4 +182,8 @@ if(KSWEEP_TESTS OR CMAKE_SCRIPT_MODE_FILE)
   set(BENCHMARK_ENABLE_WERROR OFF)
   ksweep_dependency(benchmark 1.7 google/benchmark/archive/refs/tags/v1.8.3.tar.gz
                     6bc180a57d23d4d9515519f92b0c83d61b05b5bab188961f36ac7b06b0d9e9ce)
+  # Only the tests need them, so a plain `make` leaves them out.
+  foreach(folder IN ITEMS ${gtest_SOURCE_DIR} ${benchmark_SOURCE_DIR})
+    set_property(DIRECTORY "${folder}" PROPERTY EXCLUDE_FROM_ALL ON)
+  endforeach()
 endif()
