@@ -1,4 +1,4 @@
-"""How a wheel builds its worker, with a project that takes no time and a torch that is a version."""
+"""How a wheel builds its worker, with a project that takes no time and a stand-in for torch."""
 
 import json
 import os
