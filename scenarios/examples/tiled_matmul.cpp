@@ -35,8 +35,8 @@ template <int unroll>
 at::Tensor multiply(const ksweep::Tensors& in, Tiles tiles) {
   const std::int64_t n = in[0].size(0);
   at::Tensor product = at::zeros({n, n}, in[0].options());
-  const float* const a = in[0].const_data_ptr<float>();
-  const float* const b = in[1].const_data_ptr<float>();
+  const auto* const a = in[0].const_data_ptr<float>();
+  const auto* const b = in[1].const_data_ptr<float>();
   auto* const c = product.mutable_data_ptr<float>();
   for (std::int64_t i = 0; i < n; i += tiles.rows) {
     for (std::int64_t k = 0; k < n; k += tiles.depth) {
