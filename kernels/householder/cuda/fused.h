@@ -9,11 +9,11 @@
 namespace ksweep::kernels::cuda {
 
 template <typename T>
-Row<T> thread_for(const InRegisters<T>&);
+__device__ Row<T> thread_for(const InRegisters<T>&);
 template <typename T>
-Team<T> thread_for(const InSharedMemory<T>&);
+__device__ Team<T> thread_for(const InSharedMemory<T>&);
 template <typename T>
-Stream<T> thread_for(const Streamed<T>&);
+__device__ Stream<T> thread_for(const Streamed<T>&);
 
 /// All that one thread does.
 template <Direction direction, typename Arguments>
