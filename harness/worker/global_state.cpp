@@ -15,7 +15,8 @@ namespace ksweep {
 std::string global_state() {
   // The whole object, so that a switch which PyTorch adds is among them.
   std::string state{reinterpret_cast<const char*>(&at::globalContext()), sizeof(at::Context)};
-  const c10::impl::LocalDispatchKeySet keys = c10::impl::tls_local_dispatch_key_set();
+  // NOLINTNEXTLINE(misc-const-correctness): PyTorch 2.7's raw_repr is not const.
+  c10::impl::LocalDispatchKeySet keys = c10::impl::tls_local_dispatch_key_set();
   const c10::AutogradState& autograd = c10::AutogradState::get_tls_state();
   const volatile float least = std::numeric_limits<float>::min();
   state += c10::str(

@@ -26,11 +26,16 @@ void check(CUresult error, const char* doing) { check(static_cast<cudaError_t>(e
 /// Null if the driver lacks it. The driver's own library is not linked, since a machine without a
 /// GPU has none.
 template <typename Function>
-Function* from_driver(const char* name) {
+Function from_driver(const char* name) {
   void* found = nullptr;
-  if (cudaGetDriverEntryPointByVersion(name, &found, 12050, cudaEnableDefault) != cudaSuccess)
-    cudaGetLastError();
-  return reinterpret_cast<Function*>(found);
+#if CUDART_VERSION >= 12050
+  const cudaError_t error =
+      cudaGetDriverEntryPointByVersion(name, &found, 12050, cudaEnableDefault);
+#else  // It asks for the version of the runtime that is loaded, which is PyTorch's.
+  const cudaError_t error = cudaGetDriverEntryPoint(name, &found, cudaEnableDefault);
+#endif
+  if (error != cudaSuccess) cudaGetLastError();
+  return reinterpret_cast<Function>(found);
 }
 
 std::string version_text(cudaError_t (*query)(int*)) {
@@ -104,9 +109,9 @@ CudaDevice::Event CudaDevice::make_event(unsigned flags) {
 }
 
 std::optional<CudaDevice::WholeContext> CudaDevice::find_whole_context() const {
-  WholeContext whole{.wait = from_driver<decltype(cuCtxWaitEvent)>("cuCtxWaitEvent"),
-                     .record = from_driver<decltype(cuCtxRecordEvent)>("cuCtxRecordEvent")};
-  const auto current = from_driver<decltype(cuCtxGetCurrent)>("cuCtxGetCurrent");
+  WholeContext whole{.wait = from_driver<decltype(WholeContext::wait)>("cuCtxWaitEvent"),
+                     .record = from_driver<decltype(WholeContext::record)>("cuCtxRecordEvent")};
+  const auto current = from_driver<decltype(&cuCtxGetCurrent)>("cuCtxGetCurrent");
   const bool works = whole.wait != nullptr && whole.record != nullptr &&
                      current(&whole.context) == CUDA_SUCCESS &&
                      whole.record(whole.context, link_.get()) == CUDA_SUCCESS &&

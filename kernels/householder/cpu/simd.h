@@ -55,7 +55,7 @@ struct Simd {
   template <int distance = width / 2>
   static Vector total(Vector sum) {
     sum += [sum]<int... lane>(Lanes<lane...>) {
-      return __builtin_shufflevector(sum, sum, (lane ^ distance)...);
+      return shuffle<(lane ^ distance)...>(sum, sum);
     }(all_lanes);
     if constexpr (distance > 1) sum = total<distance / 2>(sum);
     return sum;
@@ -84,6 +84,18 @@ struct Simd {
   using Lanes = std::integer_sequence<int, lane...>;
   static constexpr std::make_integer_sequence<int, width> all_lanes{};
 
+  /// Those lanes, where the numbers of `b`'s follow those of `a`'s.
+  template <int... lane>
+  [[gnu::always_inline]] static auto shuffle(auto a, auto b) {
+#if __has_builtin(__builtin_shufflevector)
+    return __builtin_shufflevector(a, b, lane...);
+#else  // g++ 11
+    constexpr int count = sizeof(a) / sizeof(T);
+    using Result [[gnu::vector_size(sizeof...(lane) * sizeof(T))]] = T;
+    return Result{(lane < count ? a : b)[lane % count]...};
+#endif
+  }
+
   /// Pieces of 16 bytes, `stride` apart, side by side.
   template <int size>
   [[gnu::always_inline]] static auto join(const T* from, Index stride) {
@@ -96,7 +108,7 @@ struct Simd {
       const auto low = join<size / 2>(from, stride);
       const auto high = join<size / 2>(from + (size / 32 * stride), stride);
       return [&]<int... lane>(Lanes<lane...>) {
-        return __builtin_shufflevector(low, high, lane...);
+        return shuffle<lane...>(low, high);
       }(std::make_integer_sequence<int, size / sizeof(T)>{});
     }
   }
@@ -104,7 +116,7 @@ struct Simd {
   template <int count, int first>
   [[gnu::always_inline]] static void store_piece(T* to, Vector vector) {
     const auto piece = [vector]<int... lane>(Lanes<lane...>) {
-      return __builtin_shufflevector(vector, vector, (first + lane)...);
+      return shuffle<(first + lane)...>(vector, vector);
     }(std::make_integer_sequence<int, group>{});
     __builtin_memcpy(to, &piece, count * sizeof(T));
   }
@@ -113,9 +125,8 @@ struct Simd {
   template <int half>
   static Vector interleave(Vector a, Vector b) {
     return [=]<int... lane>(Lanes<lane...>) {
-      return __builtin_shufflevector(a, b,
-                                     ((lane % 2 * width) + (lane / group * group) +
-                                      (half * group / 2) + (lane % group / 2))...);
+      return shuffle<((lane % 2 * width) + (lane / group * group) + (half * group / 2) +
+                      (lane % group / 2))...>(a, b);
     }(all_lanes);
   }
 
