@@ -36,8 +36,8 @@ ksweep::Workload prepare(const ksweep::Params& params, ksweep::Inputs& inputs) {
 
 }  // namespace
 
-KSWEEP_SCENARIOS(ksweep::Scenario{
-    .name = "saxpy",
-    .summary = "2 x + y, by a plain CUDA kernel",
-    .axes = {ksweep::size_axis("n", {1 << 16, 1 << 24}), {.name = "block", .defaults = {128, 512}}},
-    .prepare = prepare})
+KSWEEP_SCENARIOS(ksweep::Scenario{.name = "saxpy",
+                                  .summary = "2 x + y, by a plain CUDA kernel",
+                                  .axes = {ksweep::size_axis("n", {1 << 16, 1 << 24}),
+                                           {.name = "block", .defaults = {128L, 512L}}},
+                                  .prepare = prepare})

@@ -178,6 +178,14 @@ def test_a_gpu_needs_a_matching_nvcc(wheel, cuda, remedy):
     assert not wheel.ask("find", "worker")["built"], "the CPU's build must not serve the GPU"
 
 
+def test_an_nvcc_that_drops_fields_is_passed_over(wheel):
+    wheel.install_torch("2.9.0", "12.6")
+    wheel.env["CUDA_HOME"] = str(wheel.folder / "toolkit")
+    wheel.install_nvcc("toolkit", "12.0")
+    later = wheel.install_nvcc(".", "12.1")
+    assert wheel.ask("facts")["nvcc"] == later
+
+
 def test_the_order_in_which_nvcc_is_looked_for(wheel):
     wheel.install_torch("2.9.0", "99.0")
     assert wheel.ask("facts")["nvcc"] == ""

@@ -1,6 +1,5 @@
 #include "harness/device/cuda/cuda_device.h"
 
-#include <cuda_profiler_api.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -8,6 +7,10 @@
 
 #include "harness/core/errors.h"
 #include "kernels/spin/launch.h"
+
+// They are in the runtime, but their header comes only with the whole toolkit.
+extern "C" cudaError_t cudaProfilerStart();
+extern "C" cudaError_t cudaProfilerStop();
 
 namespace ksweep {
 namespace {

@@ -87,9 +87,12 @@ def find_nvcc(torch: Torch) -> str:
     others = []
     for nvcc in filter(None, candidates):
         if release := re.search(r"release ((\d+)\.\d+)", _output_of(nvcc, "--version")):
-            if release[2] == major:
+            if release[1] == "12.0":  # It would silently lose fields of a user's Workload.
+                others.append(f"{nvcc} is of CUDA 12.0, which miscompiles designated initializers")
+            elif release[2] == major:
                 return nvcc
-            others.append(f"{nvcc} is of CUDA {release[1]}")
+            else:
+                others.append(f"{nvcc} is of CUDA {release[1]}")
     # Before CUDA 13, NVIDIA's wheel of that name has no nvcc.
     command = (
         f"pip install 'cuda-toolkit[nvcc,cccl]=={torch.cuda}.*'"
