@@ -12,6 +12,7 @@ from product import KSWEEP, ROOT
 
 START = {"bash": ["--norc", "-i"], "zsh": ["-f", "-i"]}
 JOB = re.search(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/comparing.md").read_text())[1]
+WRAPPER = "import inner\ndef other(): pass\ndef softmax(x, dim): return inner.work(x, dim)\n"
 
 
 def on_path(ksweep):
@@ -74,9 +75,10 @@ def test_the_job_gates_a_pull_request(ksweep, base_s, change, status):
 
     commit = "git add . && git -c user.name=test -c user.email=test@example.invalid commit -qm x"
     for body in (f"time.sleep({base_s}) or x.softmax(dim)", change):
-        ksweep.write("kernels/softmax.py", f"import time\ndef softmax(x, dim): return {body}\n")
+        ksweep.write("kernels/softmax.py", WRAPPER)
+        ksweep.write("kernels/inner.py", f"import time\ndef work(x, dim): return {body}\n")
         assert shell(f"git init -q && {commit}").returncode == 0
-    quick = "-a n=16 --device cpu --budget 1ms --replicates 3 --max-replicates 3"
+    quick = "-a n=16 --device cpu --budget 1ms --max-replicates 5"
     race, gate, summary = re.findall(r"run: \|\n((?: {10}.*\n)+)", JOB)
     assert shell(re.sub(r"-a n=\S+", quick, race)).returncode == 0
     assert shell(gate).returncode == status
