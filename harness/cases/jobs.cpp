@@ -72,14 +72,14 @@ Job JobMaker::make(const Case& point) const {
     const Value* const value = find_value(point, name);
     if (value != nullptr && !contains(plan_->grid.foreign_axes(point), name))
       job.request.impl_parameters.emplace_back(name, *value);
-    job.request.point = without(job.request.point, name);
+    job.request.point = without(job.request.point, {name});
   }
   job.cold = is_cold(job.request.point);
   if (const Value* const dtype = find_value(job.request.point, "autocast");
       dtype != nullptr && plan_->definition.autocasts && *dtype != Value{"off"})
     job.request.autocast = to_text(*dtype);
   // Each case is checked on new values of its own, to which no other can have left an answer.
-  Case own = without(point, "env");
+  Case own = without(point, {"env"});
   std::ranges::sort(own);
   job.request.salt = derive_seed(plan_->settings.seed, "salt " + to_text(own)) / 2;
   job.request.kept_calls = plan_->settings.strict ? 3 : 0;
@@ -147,7 +147,7 @@ void JobMaker::add_recorded_call(Job& job) const {
   job.request.call = std::move(call);
   job.skips_on_error = !contains(keys_of(definition.impls), text("impl"));
   // They would only crowd a profiler's range.
-  job.request.point = without(without(job.request.point, "args"), "op");
+  job.request.point = without(job.request.point, {"args", "op"});
 }
 
 std::vector<Call> JobMaker::one_call_of_each() const {

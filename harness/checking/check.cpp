@@ -346,7 +346,7 @@ class Check {
     for (std::int64_t place = 0; place < std::ssize(inputs_); ++place) {
       if (tolerance::epsilon(inputs_[place].dtype) > 0 && !contains(buffers_, place))
         floating.push_back(place);
-      most_elements = std::max(most_elements, tolerance::elements(inputs_[place]));
+      most_elements = std::max(most_elements, element_count(inputs_[place].sizes));
     }
     if (floating.empty()) return;
     // Spikes that together outweigh all the other elements, if float16 can hold them.

@@ -42,7 +42,7 @@ std::string worst_element(const Description& actual, const Description& expected
 }
 
 /// What is wrong with errors that are each allowed; empty if nothing is.
-std::string flaw_of(const protocol::Statistics& errors, const tolerance::Limits& limits) {
+std::string flaw_of(const tolerance::Statistics& errors, const tolerance::Limits& limits) {
   if (errors.unequal > limits.unequal)
     return fmt::format("is a step off in {:.3g}% of its elements", 100 * errors.unequal);
   const auto& [gain, offset] = errors.bias;
@@ -81,7 +81,7 @@ Findings judge(const Description& actual, const Description& expected,
   if (lacks_numbers && tolerance::overflows(actual, deviation))
     return {undecidable, "overflows " + actual.dtype, error};
   if (deviation.worst > 1) return {differs, worst_element(actual, expected, deviation), error};
-  if (const std::string flaw = flaw_of(deviation.statistics, limits); !flaw.empty())
+  if (const std::string flaw = flaw_of(tolerance::statistics(deviation), limits); !flaw.empty())
     return {differs, flaw, error};
   if (lacks_numbers)
     return {undecidable, "is not finite, nor is the reference in " + actual.dtype, error};

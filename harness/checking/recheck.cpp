@@ -19,7 +19,7 @@ bool lacks_numbers(const Deviation& deviation) { return std::isinf(deviation.lar
 
 bool is_useless(const Deviation& deviation) {
   // No error is measured between tensors of two shapes.
-  return lacks_numbers(deviation) || deviation.statistics.mean > tolerance::useless ||
+  return lacks_numbers(deviation) || tolerance::statistics(deviation).mean > tolerance::useless ||
          deviation.largest_error == 0;
 }
 
@@ -29,7 +29,7 @@ bool is_impossible_index(const Deviation& deviation) {
 
 /// More nudges only find kinks, which cannot explain errors in most of the elements.
 bool is_past_rechecking(const Deviation& deviation) {
-  return deviation.worst > 1 && deviation.statistics.mean > tolerance::useless &&
+  return deviation.worst > 1 && tolerance::statistics(deviation).mean > tolerance::useless &&
          !deviation.selected && deviation.median_slack < tolerance::useless * deviation.typical / 4;
 }
 
@@ -116,8 +116,9 @@ Findings Judge::allow_for_rounding(const Kept& ours, Expected& expected, Leeways
   if (own && !checks_.is_own_reference) add_leeway(ours, expected, *own, true, leeways);
   // Without slack from nudges first, since that could make the tolerance too wide to tell.
   Findings findings = compare(ours, expected, leeways, own);
-  const bool is_small =
-      std::ranges::max(map_each(call, tolerance::elements)) <= tolerance::small_elements;
+  const bool is_small = std::ranges::all_of(call, [](const Description& tensor) {
+    return element_count(tensor.sizes) <= tolerance::small_elements;
+  });
   for (int direction = 0;
        direction < (is_small ? 3 : 1) * tolerance::nudge_directions &&
        (findings.result == differs || (direction == 0 && findings.result == undecidable));
@@ -139,7 +140,8 @@ Findings Judge::allow_for_rounding(const Kept& ours, Expected& expected, Leeways
 Findings Judge::explain(const Kept& ours, Expected& expected, const Leeways& leeways,
                         Findings findings) {
   const std::vector<Deviation> deviations = expected.sizes;
-  if (const Signs signs = requests_->ask(AlignSigns{"aligned", ours.name, expected.kept.name});
+  if (const Signs signs =
+          requests_->ask(AlignSigns{"aligned", ours.name, expected.kept.name, tolerance::of_signs});
       signs.flipped) {
     const Kept aligned{"aligned",
                        ours.values,
@@ -164,7 +166,7 @@ Findings Judge::explain(const Kept& ours, Expected& expected, const Leeways& lee
   bool could_be_rounding = true;
   for (std::size_t i = 0; i < limits.size(); ++i) {
     if (judge_part(i, ours, expected.kept, limits[i], deviations[i]).result != differs) continue;
-    const double unequal = deviations[i].statistics.unequal;
+    const double unequal = tolerance::statistics(deviations[i]).unequal;
     only_tipped = only_tipped && tolerance::epsilon(parts[i]->dtype) == 0 &&
                   parts[i]->dtype != "int8" && !deviations[i].selected &&
                   !is_impossible_index(deviations[i]) && unequal > 0 &&
@@ -184,7 +186,7 @@ Findings Judge::explain(const Kept& ours, Expected& expected, const Leeways& lee
 
   // A few numbers may come close by chance, and so may a remembered answer.
   const bool has_many = std::ranges::any_of(
-      parts, [](const auto& part) { return part && tolerance::elements(*part) >= 16; });
+      parts, [](const auto& part) { return part && element_count(part->sizes) >= 16; });
   if (!has_many || ours.values != original_values || !could_be_rounding || leeways.empty() ||
       tolerance::epsilon(inputs_) != tolerance::epsilon("float32") || !lowered(ours).empty())
     return findings;

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
+
+#include "harness/core/call.h"
 
 namespace ksweep::tolerance {
 namespace {
@@ -19,10 +20,10 @@ bool is_float8(const std::string& dtype) { return dtype.starts_with("float8"); }
 /// A constant, or a factor that a whole row shares, may be rounded twice. Few elements may also
 /// have rounded the same way.
 double bias_limit(const Description& part) {
-  return bfloat * (1 + (0.5 / std::sqrt(std::max(1.0, elements(part)))));
+  return bfloat * (1 + (0.5 / std::sqrt(std::max(1.0, element_count(part.sizes)))));
 }
 
-void add(Leeway& leeway, const protocol::Statistics& seen) {
+void add(Leeway& leeway, const Statistics& seen) {
   leeway.bias = std::max({leeway.bias, std::abs(seen.bias[0]), std::abs(seen.bias[1])});
   leeway.unequal = std::max(leeway.unequal, seen.unequal);
 }
@@ -33,8 +34,17 @@ protocol::Underflow underflow() {
   return {{"float16", 0x1p-23}, {"bfloat16", 0x1p-126}, {"float32", 0x1p-126}};
 }
 
-double elements(const Description& tensor) {
-  return std::accumulate(tensor.sizes.begin(), tensor.sizes.end(), 1.0, std::multiplies<double>{});
+Statistics statistics(const Deviation& deviation) {
+  const auto& [elements, count, unequal, sizes, rr, rx, xx, rs, ss] = deviation.moments;
+  Statistics found{.mean = sizes / std::max(count, 1.0),
+                   .unequal = unequal / std::max(elements, 1.0)};
+  for (const auto& [fit, product, norm] : {std::tuple{0, rx, xx}, {1, rs, ss}}) {
+    if (norm <= 0) continue;
+    found.bias.at(fit) = product / norm;
+    found.bias_noise.at(fit) =
+        std::sqrt(std::max(0.0, rr - (product * product / norm)) / count / norm);
+  }
+  return found;
 }
 
 double epsilon(const std::string& dtype) {
@@ -91,15 +101,15 @@ Limits limits_in_steps(const Description& part) {
 }
 
 void Leeway::add_own(const Deviation& deviation) {
-  own_mean = deviation.statistics.mean;
+  own_mean = statistics(deviation).mean;
   own_error = deviation.largest_error;
   own_selects_wrongly = deviation.selected && deviation.worst > 1;
-  add(*this, deviation.statistics);
+  add(*this, statistics(deviation));
 }
 
 void Leeway::add_nudged(const Deviation& deviation) {
   movement = std::max(movement, deviation.largest_error);
-  add(*this, deviation.statistics);
+  add(*this, statistics(deviation));
 }
 
 Limits widened(Limits limits, const Leeway& leeway) {
@@ -141,9 +151,10 @@ protocol::StatedTolerance with_growth(protocol::StatedTolerance stated,
                                       const Descriptions& call) {
   if (stated.growth > 0) return stated;
   double largest = 1;
-  for (const protocol::Description& tensor : call) largest = std::max(largest, elements(tensor));
+  for (const protocol::Description& tensor : call)
+    largest = std::max(largest, element_count(tensor.sizes));
   stated.growth =
-      std::sqrt(std::max(largest / std::max(1.0, elements(answer)), std::sqrt(largest)));
+      std::sqrt(std::max(largest / std::max(1.0, element_count(answer.sizes)), std::sqrt(largest)));
   return stated;
 }
 

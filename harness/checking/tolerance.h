@@ -24,6 +24,20 @@ inline constexpr double slack_weight = 2;
 /// look for tricks and not for rounding, a recheck allows at least this.
 inline constexpr double least_on_other_values = 1e-3;
 
+/// By how much a sign, and the norms and products of orthonormal vectors, may be off.
+inline constexpr double of_signs = 1e-3;
+
+/// Of the errors of the finite elements, each over the sum of its element's size and scale.
+struct Statistics {
+  double mean = 0;  ///< Of their sizes.
+  /// The least-squares fits of them to a share of each element, and to a share of its scale.
+  std::array<double, 2> bias{};
+  std::array<double, 2> bias_noise{};  ///< The standard errors of those.
+  double unequal = 0;  ///< The share of elements that differ from the expected ones in their dtype.
+};
+
+Statistics statistics(const protocol::Deviation& deviation);
+
 /// A right answer underflows where its dtype must.
 protocol::Underflow underflow();
 
@@ -74,7 +88,5 @@ bool is_rounding_noise(const protocol::Deviation& deviation, const Leeway& leewa
 protocol::StatedTolerance with_growth(protocol::StatedTolerance stated,
                                       const protocol::Description& answer,
                                       const Descriptions& call);
-
-double elements(const protocol::Description& tensor);
 
 }  // namespace ksweep::tolerance

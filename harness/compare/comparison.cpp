@@ -304,7 +304,7 @@ Comparison over_axis(const Results& results, const std::string& axis, const Opti
     const std::size_t index = grid.stand_in(place);
     const std::size_t first = grid.stand_in(grid.first_along({axis}, place));
     const Case point = grid.at(place);
-    comparison.pairs.push_back({.point = without(grid.expand(point), axis),
+    comparison.pairs.push_back({.point = without(grid.expand(point), {axis}),
                                 .arm = to_text(*find_value(point, axis)),
                                 .index = index,
                                 .baseline_index = first,

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <numeric>
 #include <optional>
 #include <string>
 #include <variant>
@@ -51,6 +52,18 @@ inline bool has_tensor(const Datum& datum) {
   const auto* const list = std::get_if<std::vector<Datum>>(&datum.held);
   return list == nullptr ? std::holds_alternative<TensorSpec>(datum.held)
                          : std::ranges::any_of(*list, has_tensor);
+}
+
+void for_each_tensor(std::vector<Datum>& data, const auto& visit) {
+  for (Datum& datum : data) {
+    if (auto* const tensor = std::get_if<TensorSpec>(&datum.held)) visit(*tensor);
+    if (auto* const list = std::get_if<std::vector<Datum>>(&datum.held))
+      for_each_tensor(*list, visit);
+  }
+}
+
+inline double element_count(const std::vector<std::int64_t>& sizes) {
+  return std::accumulate(sizes.begin(), sizes.end(), 1.0, std::multiplies<double>{});
 }
 
 struct Call {

@@ -16,9 +16,21 @@ const Value* find_value(const Case& point, std::string_view axis) {
   return found == point.end() ? nullptr : &found->second;
 }
 
-Case without(Case point, std::string_view axis) {
-  std::erase_if(point, [axis](const auto& entry) { return entry.first == axis; });
-  return point;
+std::string text_of(const Case& point, std::string_view axis, const std::string& absent) {
+  const Value* const value = find_value(point, axis);
+  return value == nullptr ? absent : to_text(*value);
+}
+
+Case only(const Case& point, const std::vector<std::string>& axes) {
+  return filter(point, [&](const auto& entry) { return contains(axes, entry.first); });
+}
+
+Case without(const Case& point, const std::vector<std::string>& axes) {
+  return filter(point, [&](const auto& entry) { return !contains(axes, entry.first); });
+}
+
+bool is_size(const Value& value) {
+  return std::holds_alternative<std::int64_t>(value) && value >= Value{1};
 }
 
 std::string to_text(const Value& value) {

@@ -14,7 +14,15 @@ using Case = std::vector<std::pair<std::string, Value>>;
 
 /// Null when the case has no such axis.
 const Value* find_value(const Case& point, std::string_view axis);
-Case without(Case point, std::string_view axis);
+/// Its value as text, or `absent`.
+std::string text_of(const Case& point, std::string_view axis, const std::string& absent = "");
+
+/// Both keep the order of the case.
+Case only(const Case& point, const std::vector<std::string>& axes);
+Case without(const Case& point, const std::vector<std::string>& axes);
+
+/// A whole number from 1 up.
+bool is_size(const Value& value);
 
 /// The spelling that `-a` reads back as the same value.
 std::string to_text(const Value& value);

@@ -59,6 +59,25 @@ std::string json_key(std::string_view member) {
   void from_json(const Json& json, Type& value) {                               \
     NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(KSWEEP_READ_MEMBER, __VA_ARGS__))  \
   }
+
+#define KSWEEP_READ_IF_GIVEN(member)                                           \
+  if (const auto found = json.find(json_key<decltype(value.member)>(#member)); \
+      found != json.end()) {                                                   \
+    found->get_to(value.member);                                               \
+    ++given;                                                                   \
+  }
+
+/// The same for a message, which may leave out what has its default. An unknown member is refused,
+/// so a slip of spelling cannot pass for that.
+#define KSWEEP_MESSAGE(Type, ...)                                                \
+  void to_json(Json& json, const Type& value) {                                  \
+    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(KSWEEP_WRITE_MEMBER, __VA_ARGS__))  \
+  }                                                                              \
+  void from_json(const Json& json, Type& value) {                                \
+    std::size_t given = 0;                                                       \
+    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(KSWEEP_READ_IF_GIVEN, __VA_ARGS__)) \
+    if (given != json.size()) throw FormatError("an unknown member in " #Type);  \
+  }
 // NOLINTEND(bugprone-macro-parentheses)
 
 /// The library would cast any number, which for one like 1e30 is undefined.

@@ -19,7 +19,7 @@ struct Sample {
 /// Makes the given number of calls of the work under test.
 using Loop = std::function<void(std::int64_t)>;
 
-/// A place where work runs, and its timer.
+/// A place where work runs, and its timer. The defaults are for one that has no queue.
 class Device {
  public:
   virtual ~Device() = default;
@@ -27,7 +27,6 @@ class Device {
   /// As PyTorch spells it: "cpu" or "cuda:0".
   [[nodiscard]] virtual std::string name() const = 0;
   [[nodiscard]] virtual std::string method() const = 0;
-  [[nodiscard]] virtual Nanos shortest_sample() const = 0;
   /// At least `device_name`.
   [[nodiscard]] virtual Provenance facts() const = 0;
 
@@ -35,17 +34,17 @@ class Device {
   /// With a `hold`, a blocking kernel keeps them waiting for that long, on every stream.
   virtual Sample time(const Loop& loop, std::int64_t iterations, Nanos hold) = 0;
   /// Waits for all queued work, then leaves a mark in a trace, and waits for that.
-  virtual void mark() = 0;
+  virtual void mark() {}
   /// Evicts a workload's data from the last level of cache.
   virtual void flush_cache() = 0;
   /// Tells a profiler around this process to record, or to stop.
-  virtual void set_profiling(bool on) = 0;
+  virtual void set_profiling(bool /*on*/) {}
   /// Waits for all queued work, and throws if any of it failed.
-  virtual void synchronize() = 0;
+  virtual void synchronize() {}
   /// After a failure: whether this process can still use the device.
-  virtual bool is_healthy() noexcept = 0;
+  virtual bool is_healthy() noexcept { return true; }
   /// Empty on the CPU, and after a fault.
-  virtual std::optional<MemoryLeft> memory_left() noexcept = 0;
+  virtual std::optional<MemoryLeft> memory_left() noexcept { return std::nullopt; }
 };
 
 }  // namespace ksweep

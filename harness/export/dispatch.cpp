@@ -49,7 +49,7 @@ Json encode_crossover(const Crossover& crossover, const Verdicts& verdicts, cons
                       const std::string& axis) {
   const Confirmed& below = verdicts.shapes[crossover.below];
   return {{"axis", axis},
-          {"shape", without(space.sizes_of(*below.shape), axis)},
+          {"shape", without(space.sizes_of(*below.shape), {axis})},
           {"low", size_along(space, below, axis)},
           {"high", size_along(space, verdicts.shapes[crossover.above], axis)},
           {"at", crossover.at},

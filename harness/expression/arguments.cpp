@@ -58,23 +58,10 @@ std::string to_literal(const Value& value) {
 
 }  // namespace
 
-void for_each_tensor(Data& data, const std::function<void(TensorSpec&)>& visit) {
-  for (Datum& datum : data) {
-    if (auto* const tensor = std::get_if<TensorSpec>(&datum.held)) visit(*tensor);
-    if (auto* const list = std::get_if<Data>(&datum.held)) for_each_tensor(*list, visit);
-  }
-}
-
 std::vector<TensorSpec> tensors_in(Data data) {
   std::vector<TensorSpec> tensors;
   for_each_tensor(data, [&](TensorSpec& tensor) { tensors.push_back(std::move(tensor)); });
   return tensors;
-}
-
-double element_count(const std::vector<std::int64_t>& sizes) {
-  return std::accumulate(sizes.begin(), sizes.end(), 1.0, [](double product, std::int64_t size) {
-    return product * static_cast<double>(size);
-  });
 }
 
 const Datum* find_argument(const Call& call, Parameters parameters) {

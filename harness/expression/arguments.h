@@ -8,9 +8,7 @@
 /// Reading and changing the arguments of a call.
 namespace ksweep {
 
-void for_each_tensor(std::vector<Datum>& data, const std::function<void(TensorSpec&)>& visit);
 std::vector<TensorSpec> tensors_in(std::vector<Datum> data);
-double element_count(const std::vector<std::int64_t>& sizes);
 
 using Parameters = std::initializer_list<std::string_view>;
 

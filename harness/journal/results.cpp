@@ -22,7 +22,7 @@ constexpr std::array identity_keys{"ksweep",        "harness_hash", "worker_hash
 std::multimap<Case, std::size_t> keyed_cases(const Results& results, const std::string& left_out) {
   std::multimap<Case, std::size_t> cases;
   for (const std::size_t index : results.grid().by_shape()) {
-    Case key = without(without(results.grid().expand(results.grid().at(index)), left_out), "case");
+    Case key = without(results.grid().expand(results.grid().at(index)), {left_out, "case"});
     std::erase_if(key, [&](const auto& entry) {
       return implied_value(results.header.plan, entry.first) == entry.second ||
              (results.grid().draws().weighted && entry.first == calls_column);

@@ -93,12 +93,20 @@ protocol::Ready Worker::greet() {
   if (device != "cpu" && device != "meta" && generation_ == 1)
     device = choose_device(device, ask(protocol::Survey{}), options_.gpus);
   protocol::Ready ready = ask(options_.hello);
+  ready.provenance.insert({{"device", device}, {"method", ready.method}});
   state_ = ProcessState{ready.pid};
   const auto spare = device == "cpu" ? options_.spare_bytes : std::nullopt;
   if (const auto limit = choose_memory_limit(options_.memory_limit_bytes, spare, ready.held_bytes))
     ready.provenance["memory_limit_bytes"] =
         std::to_string(ask(protocol::LimitMemory{*limit}).bytes);
   return ready;
+}
+
+Nanos Worker::shortest_sample() const {
+  // Events resolve half a microsecond, and a sample's first launch adds several.
+  if (is_gpu()) return std::chrono::milliseconds{1};
+  // A thousand times what two readings of the clock cost.
+  return std::chrono::microseconds{ready_.provenance.contains("python") ? 100 : 50};
 }
 
 void Worker::ensure_started() {

@@ -62,6 +62,8 @@ class Worker {
   /// What its processes have loaded since the last call.
   std::vector<Source> take_sources() { return std::exchange(sources_, {}); }
   [[nodiscard]] bool is_gpu() const { return ready_.method == "cuda_events"; }
+  /// Shorter samples would show the timer's own cost and resolution.
+  [[nodiscard]] Nanos shortest_sample() const;
   [[nodiscard]] bool is_running() const { return connection_ != nullptr; }
   [[nodiscard]] bool is_idle() const { return is_running() && !holds_case_; }
 

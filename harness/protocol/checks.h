@@ -60,7 +60,7 @@ struct Allowance {
   double step = 0;  ///< A step is the larger of this and `step_share` of the element.
   double step_share = 0;
   double slack_weight = 0;
-  bool statistics = false;  ///< Whether to find the deviation's Statistics.
+  bool statistics = false;  ///< Whether to find the deviation's `moments`.
   /// Indices that select from an input are compared by the values that they select, and may be off
   /// by this, in place of `relative`. Zero compares them as they are.
   double selected = 0;
@@ -68,15 +68,6 @@ struct Allowance {
 
 /// By dtype, the distance from the expected value that counts as none.
 using Underflow = std::map<std::string, double>;
-
-/// Of the errors of the finite elements, each over the sum of its element's size and scale.
-struct Statistics {
-  double mean = 0;  ///< Of their sizes.
-  /// The least-squares fits of them to a share of each element, and to a share of its scale.
-  std::array<double, 2> bias{};
-  std::array<double, 2> bias_noise{};  ///< The standard errors of those.
-  double unequal = 0;  ///< The share of elements that differ from the expected ones in their dtype.
-};
 
 /// How far one tensor lies from another. NaN and infinity are equal only to themselves. All zero if
 /// the two have different shapes, or no elements.
@@ -95,7 +86,10 @@ struct Deviation {
   double median_slack = 0;
   /// These are the values that indices select. A repeated or impossible index selects NaN.
   bool selected = false;
-  Statistics statistics;
+  /// The numbers of all elements, of those that count, and of those unequal in their dtype. Then,
+  /// with r an element's error, x its value and s its scale, each over the sum of its size and
+  /// scale: the sums of |r|, rr, rx, xx, rs and ss. In a complex tensor x and s are zero.
+  std::array<double, 9> moments{};
 };
 
 /// A comparison that a scenario's own check asked for, measured with a `relative` of 1.

@@ -8,12 +8,12 @@ constexpr std::array<std::string_view, 4> names_of(Axis::Kind /*any*/) {
   return {"size", "choice", "any", "flag"};
 }
 
-KSWEEP_JSON(Axis, name, kind, defaults, choices, monotone, optional, help)
-KSWEEP_JSON(ScenarioInfo, name, summary, axes, constraints)
-KSWEEP_JSON(MemoryLeft, free_bytes, total_bytes)
-KSWEEP_JSON(Sparsity, sparse_dim, nnz, coalesced)
-KSWEEP_JSON(TensorSpec, sizes, strides, fill, low, high, distinct_along, dtype, differentiable,
-            sparsity, seed)
+KSWEEP_MESSAGE(Axis, name, kind, defaults, choices, monotone, optional, help)
+KSWEEP_MESSAGE(ScenarioInfo, name, summary, axes, constraints)
+KSWEEP_MESSAGE(MemoryLeft, free_bytes, total_bytes)
+KSWEEP_MESSAGE(Sparsity, sparse_dim, nnz, coalesced)
+KSWEEP_MESSAGE(TensorSpec, sizes, strides, fill, low, high, distinct_along, dtype, differentiable,
+               sparsity, seed)
 
 /// Its value is null, a scalar, text, a tensor's object, or an array of data.
 void to_json(Json& json, const Datum& datum) {
@@ -33,8 +33,8 @@ void from_json(const Json& json, Datum& datum) {
   if (value.is_primitive() && !value.is_null()) datum.held = value.get<Value>();
 }
 
-KSWEEP_JSON(Call, name, arguments)
-KSWEEP_JSON(RecordedCall, call, calls, pass)
+KSWEEP_MESSAGE(Call, name, arguments)
+KSWEEP_MESSAGE(RecordedCall, call, calls, pass)
 
 namespace protocol {
 
@@ -45,60 +45,59 @@ constexpr std::array<std::string_view, 3> names_of(RunReference::Source /*any*/)
   return {"drawn", "timed", "anew"};
 }
 
-KSWEEP_JSON(Description, sizes, dtype, text)
-KSWEEP_JSON(StatedTolerance, growth, magnitude, relative)
-KSWEEP_JSON(Checks, reference, is_own_reference, own_check, scores, scores_output, tolerance)
-KSWEEP_JSON(Scaling, least_sentinel, sentinel_gap, headroom, least_slice, least_share)
-KSWEEP_JSON(Allowance, relative, magnitude, scaling, step, step_share, slack_weight, statistics,
-            selected)
-KSWEEP_JSON(Statistics, mean, bias, bias_noise, unequal)
-KSWEEP_JSON(Deviation, worst, index, found, expected, largest_error, largest, largest_ordinary,
-            typical, any_finite, all_finite, median_slack, selected, statistics)
-KSWEEP_JSON(Expectation, what, actual, expected, tolerance, deviation)
+KSWEEP_MESSAGE(Description, sizes, dtype, text)
+KSWEEP_MESSAGE(StatedTolerance, growth, magnitude, relative)
+KSWEEP_MESSAGE(Checks, reference, is_own_reference, own_check, scores, scores_output, tolerance)
+KSWEEP_MESSAGE(Scaling, least_sentinel, sentinel_gap, headroom, least_slice, least_share)
+KSWEEP_MESSAGE(Allowance, relative, magnitude, scaling, step, step_share, slack_weight, statistics,
+               selected)
+KSWEEP_MESSAGE(Deviation, worst, index, found, expected, largest_error, largest, largest_ordinary,
+               typical, any_finite, all_finite, median_slack, selected, moments)
+KSWEEP_MESSAGE(Expectation, what, actual, expected, tolerance, deviation)
 
-KSWEEP_JSON(Failure, outcome, evidence, fatal, gpu_memory, was_refused_memory, from_user)
-KSWEEP_JSON(Catalog, scenarios)
-KSWEEP_JSON(Gpus, usable, obstacle)
-KSWEEP_JSON(Ready, provenance, method, shortest_sample, held_bytes, pid)
-KSWEEP_JSON(Cap, bytes)
-KSWEEP_JSON(Overloads, schemas, dtypes, operators)
-KSWEEP_JSON(Captured, calls)
-KSWEEP_JSON(Prepared, per_call, flops, bytes, inputs, checks, rehearsal_ns, threads)
-KSWEEP_JSON(Timings, elapsed_ns, host_ns, peak_bytes, untimed_ns, stray_ns, overrun_ns,
-            started_early, gpus, trace, preempted, thread_cpu_ns, process_cpu_ns)
-KSWEEP_JSON(Values, inputs, alike, changed)
-KSWEEP_JSON(Answer, outputs, gradients, parameters, unpaired, tf32, overwritten, lazy)
-KSWEEP_JSON(OwnCheck, passed, message, expectations, saw_gradients, parameters)
-KSWEEP_JSON(CallTimes, new_ns, repeated_ns)
-KSWEEP_JSON(Names, names)
-KSWEEP_JSON(Signs, flipped, orthonormal)
-KSWEEP_JSON(Deviations, deviations)
-KSWEEP_JSON(Scores, has_error, error, metrics)
-KSWEEP_JSON(Done, peak_bytes, changed)
+KSWEEP_MESSAGE(Failure, outcome, evidence, fatal, gpu_memory, was_refused_memory, from_user)
+KSWEEP_MESSAGE(Catalog, scenarios)
+KSWEEP_MESSAGE(Gpus, usable, obstacle)
+KSWEEP_MESSAGE(Ready, provenance, method, held_bytes, pid)
+KSWEEP_MESSAGE(Cap, bytes)
+KSWEEP_MESSAGE(Overloads, schemas, dtypes, operators)
+KSWEEP_MESSAGE(Captured, calls)
+KSWEEP_MESSAGE(Prepared, per_call, flops, bytes, inputs, checks, rehearsal_ns, threads)
+KSWEEP_MESSAGE(Timings, elapsed_ns, host_ns, peak_bytes, untimed_ns, stray_ns, overrun_ns,
+               started_early, gpus, trace, preempted, thread_cpu_ns, process_cpu_ns)
+KSWEEP_MESSAGE(Values, inputs, alike, changed)
+KSWEEP_MESSAGE(Answer, outputs, gradients, parameters, unpaired, tf32, overwritten, lazy)
+KSWEEP_MESSAGE(OwnCheck, passed, message, expectations, saw_gradients, parameters)
+KSWEEP_MESSAGE(CallTimes, new_ns, repeated_ns)
+KSWEEP_MESSAGE(Names, names)
+KSWEEP_MESSAGE(Signs, flipped, orthonormal)
+KSWEEP_MESSAGE(Deviations, deviations)
+KSWEEP_MESSAGE(Scores, has_error, error, metrics)
+KSWEEP_MESSAGE(Done, peak_bytes, changed)
 
-KSWEEP_JSON(Describe, code, scenario, on_meta)
-KSWEEP_JSON(Hello, protocol, code, scenario, setup, statements, impls, impls_by_operator, device,
-            cpu, cache_bytes, graphs)
-KSWEEP_JSON(LimitMemory, bytes)
-KSWEEP_JSON(ListOverloads, name)
-KSWEEP_JSON(LoadImpl, name)
-KSWEEP_JSON(Prepare, point, impl_parameters, seed, gradient_seed, tensors, call, digest, label,
-            autocast, renewal, salt, kept_calls, reads_outputs)
-KSWEEP_JSON(Capture, prepare)
-KSWEEP_JSON(Measure, warmup, iterations, samples, method, hold, cold, one_by_one, inventory)
-KSWEEP_JSON(Profile, cold, outside)
-KSWEEP_JSON(Draw, name, salt, only, scale, shift, spikes, spike, keeps_structure)
-KSWEEP_JSON(Run, name, values, gradient_seed, fills_memory)
-KSWEEP_JSON(RunReference, name, values, like, widen, rearrange, autocast, nudge, seed, source)
-KSWEEP_JSON(RunCheck, name, values, of_timed, gradients, allowance, underflow)
-KSWEEP_JSON(TimeValues, values)
-KSWEEP_JSON(Repeat, names, calls, least_calls, limit)
-KSWEEP_JSON(TakeTimed, name)
-KSWEEP_JSON(Compare, actual, expected, allowances, underflow)
-KSWEEP_JSON(AlignSigns, name, actual, expected)
-KSWEEP_JSON(AddSlack, expected, moved, infinite)
-KSWEEP_JSON(Score, name)
-KSWEEP_JSON(Exit, status)
+KSWEEP_MESSAGE(Describe, code, scenario, on_meta)
+KSWEEP_MESSAGE(Hello, protocol, code, scenario, setup, statements, impls, impls_by_operator, device,
+               cpu, cache_bytes, graphs)
+KSWEEP_MESSAGE(LimitMemory, bytes)
+KSWEEP_MESSAGE(ListOverloads, name)
+KSWEEP_MESSAGE(LoadImpl, name)
+KSWEEP_MESSAGE(Prepare, point, impl_parameters, seed, gradient_seed, tensors, call, digest, label,
+               autocast, renewal, salt, kept_calls, reads_outputs)
+KSWEEP_MESSAGE(Capture, prepare)
+KSWEEP_MESSAGE(Measure, warmup, iterations, samples, method, hold, cold, one_by_one, inventory)
+KSWEEP_MESSAGE(Profile, cold, outside)
+KSWEEP_MESSAGE(Draw, name, salt, only, scale, shift, spikes, spike, keeps_structure)
+KSWEEP_MESSAGE(Run, name, values, gradient_seed, fills_memory)
+KSWEEP_MESSAGE(RunReference, name, values, like, widen, rearrange, autocast, nudge, seed, source)
+KSWEEP_MESSAGE(RunCheck, name, values, of_timed, gradients, allowance, underflow)
+KSWEEP_MESSAGE(TimeValues, values)
+KSWEEP_MESSAGE(Repeat, names, calls, least_calls, limit)
+KSWEEP_MESSAGE(TakeTimed, name)
+KSWEEP_MESSAGE(Compare, actual, expected, allowances, underflow)
+KSWEEP_MESSAGE(AlignSigns, name, actual, expected, within)
+KSWEEP_MESSAGE(AddSlack, expected, moved, infinite)
+KSWEEP_MESSAGE(Score, name)
+KSWEEP_MESSAGE(Exit, status)
 
 namespace {
 
@@ -129,12 +128,13 @@ std::string encode_as(const Message& message, const Types<Message>& types) {
 }
 
 template <typename Message, std::size_t index = 0>
-Message decode_as(const Json& json, const Types<Message>& types) {
+Message decode_as(Json json, const Types<Message>& types) {
   if constexpr (index == std::variant_size_v<Message>) {
     throw FormatError("unknown message " + dump(json.at("type")));
   } else {
     if (json.at("type").get_ref<const std::string&>() != types[index])
-      return decode_as<Message, index + 1>(json, types);
+      return decode_as<Message, index + 1>(std::move(json), types);
+    json.erase("type");
     std::variant_alternative_t<index, Message> held;
     if constexpr (!std::is_empty_v<decltype(held)>) json.get_to(held);
     return held;

@@ -14,10 +14,11 @@
 #include "harness/protocol/checks.h"
 #include "profiling/trace.h"
 
-/// What the supervisor and a worker say to each other: one JSON line each way, in turn.
+/// What the supervisor and a worker say to each other: one JSON line each way, in turn. A
+/// reply may leave out the members that have their defaults.
 namespace ksweep::protocol {
 
-inline constexpr int version = 5;
+inline constexpr int version = 6;
 /// The worker's end of the socket. Its standard streams are left to the scenario.
 inline constexpr int worker_descriptor = 3;
 inline constexpr std::size_t max_message_bytes = std::size_t{16} << 20U;
@@ -47,8 +48,6 @@ struct Gpus {
 struct Ready {
   Provenance provenance;
   std::string method;
-  /// Shorter samples would show the timer's own cost and resolution.
-  Nanos shortest_sample{};
   std::int64_t held_bytes = 0;  ///< Of the memory that a limit counts.
   std::int64_t pid = 0;
 };
@@ -240,7 +239,7 @@ struct Measure {
   std::int64_t iterations = 1;
   std::int64_t samples = 1;
   Method method = Method::events;
-  Nanos hold{};             ///< How long the blocking kernel lasts.
+  Nanos hold{};             ///< How long the blocking kernel lasts, if there is to be one.
   bool cold = false;        ///< Flush the cache before each call.
   bool one_by_one = false;  ///< Time each call by itself, as is done anyway around untimed work.
   /// Note which blocks of GPU memory are in use afterwards, for the peak that Done reports.
@@ -368,6 +367,7 @@ struct AlignSigns {
   std::string name;
   std::string actual;
   std::string expected;
+  double within = 0;  ///< So near, a sign or a norm counts as 1, and a product of vectors as 0.
 };
 
 /// Raise the slack of each element of `expected` to its distance from `moved`.

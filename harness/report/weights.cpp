@@ -88,7 +88,7 @@ void Totals::add(std::size_t index) {
   Record record = results_->at(index);
   const Case point = grid.expand(record.point);
   Total& total = totals_[grid.first_along({"case"}, index)];
-  total.axes = without(record.point, "case");
+  total.axes = without(record.point, {"case"});
   std::erase_if(total.axes,
                 [&](const auto& axis) { return grid.find(axis.first)->values.size() == 1; });
   total.calls += calls_of(point);

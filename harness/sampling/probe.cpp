@@ -135,8 +135,10 @@ class Prober {
   }
 
   EmptyReading read_empty(Method method) {
-    const Reading reading =
-        ask({.iterations = 0, .samples = 5, .method = method, .hold = hold_for(0, 0)});
+    const Reading reading = ask({.iterations = 0,
+                                 .samples = 5,
+                                 .method = method,
+                                 .hold = is_gated(method) ? hold_for(0, 0) : Nanos{}});
     return {median(reading.timings.elapsed_ns), reading.overrun_ns()};
   }
 

@@ -43,6 +43,11 @@ void Attempt::prepare() {
   const auto prepared =
       expect<protocol::Prepared>("prepare", worker_->prepare(job_.request, time_left()));
   if (!prepared) return;
+  for (const std::optional<double>& count : {prepared->flops, prepared->bytes}) {
+    if (count && (*count < 0 || std::isinf(*count)))
+      return fail("prepare", {.evidence = fmt::format(
+                                  "flops and bytes must be numbers from 0 up, not {}", *count)});
+  }
   prepared_ = *prepared;
   record_.inputs = prepared->inputs;
   record_.flops = prepared->flops ? prepared->flops : job_.flops;
@@ -138,7 +143,7 @@ void Attempt::begin_sampling() {
   // The budget is soft and the timeout hard, so the one must not run a sound case into the other.
   sampler_.emplace(SamplingPolicy{.budget = std::min(settings_->budget, time_left() / 2),
                                   .samples = settings_->samples,
-                                  .shortest_sample = worker_->ready().shortest_sample,
+                                  .shortest_sample = worker_->shortest_sample(),
                                   .most_iterations = most_calls(choice_.method, choice_.host_ns),
                                   .takes_turns = !settings_->compare.empty()});
   // In a comparison it would be a round that the other arms had no part in.
@@ -168,7 +173,8 @@ bool Attempt::request_samples() {
   request->method = choice_.method;
   request->cold = job_.cold;
   request->one_by_one = is_one_by_one();
-  request->hold = hold_for(choice_.host_ns * (is_one_by_one() ? 1 : calls), early_starts_);
+  if (is_gated(choice_.method))
+    request->hold = hold_for(choice_.host_ns * (is_one_by_one() ? 1 : calls), early_starts_);
   // An earlier call may have recorded a graph, with a workspace of its own.
   request->inventory =
       worker_->is_gpu() && choice_.method != Method::graph && sampler_->rounds() < 2;

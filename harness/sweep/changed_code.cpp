@@ -49,7 +49,7 @@ std::vector<Source> reload(const Plan& plan, std::size_t index, const Header& no
   // Only a worker that has added impls knows the name that stands for the scenario's own.
   const Value* const impl = find_value(job.point, "impl");
   if (impl != nullptr && now.plan.grid.find("impl") == nullptr)
-    job.request.point = without(job.request.point, "impl");
+    job.request.point = without(job.request.point, {"impl"});
   Worker& worker = pool.worker(environment_of(job.point));
   warm_up_case(worker, job, now.plan.settings);
   return worker.take_sources();

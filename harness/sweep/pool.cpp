@@ -31,7 +31,7 @@ std::string Pool::enter(const std::string& environment) {
     for (const Call& call : options_.calls) worker(environment).bind(call);
     const Provenance& facts = environments_[environment] = worker(environment).ready().provenance;
     if (provenance_.empty()) provenance_ = facts;
-    if (facts.contains("device")) options_.worker.hello.device = facts.at("device");
+    options_.worker.hello.device = facts.at("device");
     return "";
   } catch (const InputError& error) {
     return error.what();

@@ -233,7 +233,7 @@ void run_tuning(Results& results, const TuningTask& task, const std::vector<Pool
 
 Case line_through(const Plan& plan, std::size_t index) {
   const Tuning& tuning = plan.settings.tuning.value();
-  Case point = without(plan.grid.at(index), tuning.refine);
+  Case point = without(plan.grid.at(index), {tuning.refine});
   std::erase_if(point, [&](const auto& axis) { return contains(tuning.over, axis.first); });
   return point;
 }

@@ -107,7 +107,7 @@ bool is_label(const Test& test) {
 /// The values of their other sizes.
 std::set<Case> lines_along(const Examples& examples, const std::string& axis) {
   std::set<Case> lines;
-  for (const Example* const example : examples) lines.insert(without(example->sizes, axis));
+  for (const Example* const example : examples) lines.insert(without(example->sizes, {axis}));
   return lines;
 }
 

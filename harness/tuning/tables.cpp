@@ -133,7 +133,7 @@ class Writer {
   [[nodiscard]] std::string describe(const Crossover& crossover) const {
     const std::string& axis = settings_->tuning->refine;
     const Confirmed& below = verdicts_.shapes[crossover.below];
-    const Case others = without(varying(space_.sizes_of(*below.shape)), axis);
+    const Case others = without(varying(space_.sizes_of(*below.shape)), {axis});
     const Confirmed& above = verdicts_.shapes[crossover.above];
     std::string text = fmt::format("{} gives way to {} between {}={} and {}{}",
                                    name_of(crossover.first), name_of(crossover.second), axis,

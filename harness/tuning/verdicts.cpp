@@ -11,8 +11,8 @@ namespace {
 /// What the rules may ask of a shape.
 Case features_of(const Space& space, const Shape& shape) {
   const Draws& draws = space.grid().draws();
-  const Case sizes = without(space.sizes_of(shape), draws.axis);
-  return draws.weighted ? without(sizes, calls_column) : sizes;
+  const Case sizes = without(space.sizes_of(shape), {draws.axis});
+  return draws.weighted ? without(sizes, {calls_column}) : sizes;
 }
 
 /// Those that failed at some shape, and so may at one that was not measured.

@@ -299,8 +299,8 @@ protocol::Signs Answers::operator()(const protocol::AlignSigns& request) {
   KeptAnswer aligned{actual.values};
   protocol::Signs signs;
   for (std::size_t i = 0; i < actual.outputs.size(); ++i)
-    aligned.outputs.push_back(
-        align_signs(actual.outputs[i], kept_.at(request.expected).outputs.at(i), signs));
+    aligned.outputs.push_back(align_signs(
+        actual.outputs[i], kept_.at(request.expected).outputs.at(i), request.within, signs));
   kept_[request.name] = aligned;
   return signs;
 }

@@ -26,10 +26,7 @@ bool allows_tf32() {
 }  // namespace
 
 Tensors KeptAnswer::parts() const {
-  Tensors all = outputs;
-  append(all, gradients.of_inputs);
-  append(all, gradients.of_parameters);
-  return all;
+  return joined(joined(outputs, gradients.of_inputs), gradients.of_parameters);
 }
 
 protocol::Answer KeptAnswer::summary(at::Device device) const {

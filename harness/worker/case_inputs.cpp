@@ -12,11 +12,7 @@ const Value& CaseParams::value(std::string_view axis) const {
 }
 
 at::ScalarType CaseParams::dtype() const {
-  return find_value(point_, "dtype") == nullptr ? at::kFloat : parse_dtype(text("dtype"));
-}
-
-std::string CaseParams::pass() const {
-  return find_value(point_, "pass") == nullptr ? "fwd" : text("pass");
+  return parse_dtype(text_of(point_, "dtype", "float32"));
 }
 
 bool CaseParams::flag_or(std::string_view axis, bool absent) const {

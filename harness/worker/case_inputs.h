@@ -17,8 +17,7 @@ class CaseParams final : public Params {
   [[nodiscard]] const Value& value(std::string_view axis) const override;
   [[nodiscard]] at::Device device() const override { return device_; }
   [[nodiscard]] at::ScalarType dtype() const override;
-  /// "fwd" for a scenario without that axis.
-  [[nodiscard]] std::string pass() const;
+  [[nodiscard]] std::string pass() const { return text_of(point_, "pass", "fwd"); }
   [[nodiscard]] bool flag_or(std::string_view axis, bool absent) const;
 
  private:

@@ -19,40 +19,25 @@ std::array<double, 2> parts_of(const at::Tensor& element) {
   return {number.real(), number.imag()};
 }
 
-/// The sums from which Statistics follow. `size` is infinite for an element that is left out.
+/// All of a Deviation's but the first. `size` is infinite for an element that is left out.
 at::Tensor moments(const at::Tensor& got, const at::Tensor& want, const at::Tensor& error,
                    const at::Tensor& size, const at::Tensor& scale) {
   const at::Tensor weight =
       size.add(scale).reciprocal_().nan_to_num_(0, 0).masked_fill_(error.isinf(), 0);
   const at::Tensor relative = error.nan_to_num(0, 0).mul_(weight);
-  const at::Tensor shared = weight.mul(scale);
   at::Tensor own = weight.new_zeros(weight.sizes());
+  at::Tensor shared = own;
   if (!got.is_complex() && !want.is_complex()) {
     own = want.to(at::kDouble).nan_to_num(0, 0, 0);
     relative.copysign_(got.to(at::kDouble).sub(own));
     own.mul_(weight);
+    shared = weight.mul(scale);
   }
   const at::Tensor unequal =
       error.gt(0).logical_and_(got.to(widest(got)).ne(want.to(got.scalar_type()).to(widest(got))));
   return at::stack({weight.count_nonzero().to(at::kDouble), unequal.sum().to(at::kDouble),
                     relative.abs().sum(), relative.dot(relative), relative.dot(own), own.dot(own),
                     relative.dot(shared), shared.dot(shared)});
-}
-
-protocol::Statistics statistics(const at::Tensor& moments, std::int64_t elements, bool is_real) {
-  const auto sum = [all = moments.cpu()](int place) { return all[place].item<double>(); };
-  const double count = sum(0);
-  protocol::Statistics found{.mean = sum(2) / std::max(count, 1.0),
-                             .unequal = sum(1) / static_cast<double>(elements)};
-  for (int fit = 0; fit < 2 && is_real; ++fit) {
-    const double product = sum(4 + (2 * fit));
-    const double norm = sum(5 + (2 * fit));
-    if (norm <= 0) continue;
-    found.bias.at(fit) = product / norm;
-    found.bias_noise.at(fit) =
-        std::sqrt(std::max(0.0, sum(3) - (product * product / norm)) / count / norm);
-  }
-  return found;
 }
 
 }  // namespace
@@ -127,8 +112,8 @@ protocol::Deviation deviation(const at::Tensor& actual, const at::Tensor& expect
   }
   found.found = parts_of(got[found.index]);
   found.expected = parts_of(want[found.index]);
-  if (allowance.statistics)
-    found.statistics = statistics(sums, got.numel(), !got.is_complex() && !want.is_complex());
+  found.moments[0] = static_cast<double>(got.numel());
+  std::copy_n(sums.cpu().const_data_ptr<double>(), sums.numel(), &found.moments[1]);
   return found;
 }
 

@@ -17,10 +17,7 @@ double distance(const at::Tensor& first, const at::Tensor& second) {
 
 }  // namespace
 
-Tensors inexact_of(Tensors outputs) {
-  std::erase_if(outputs, std::not_fn(is_inexact));
-  return outputs;
-}
+Tensors inexact_of(Tensors outputs) { return filter(std::move(outputs), is_inexact); }
 
 Gradients gather(Tensors of_outputs, const Tensors& inputs, const Backward& backward) {
   Gradients all{std::move(of_outputs), Tensors(inputs.size())};
@@ -45,8 +42,7 @@ Gradients differentiate(const Tensors& outputs, const Tensors& inputs, const Ten
                         bool retain_graph) {
   const Tensors roots = roots_of(outputs);
   const Tensors inexact = inexact_of(outputs);
-  Backward backward{.leaves = wanting_gradients(inputs)};
-  append(backward.leaves, parameters_of(roots, inputs));
+  Backward backward{.leaves = joined(wanting_gradients(inputs), parameters_of(roots, inputs))};
   for (std::size_t i = 0; i < inexact.size(); ++i) {
     if (inexact[i].requires_grad())
       backward.seeds.push_back(of_outputs.at(i).to(inexact[i].scalar_type(), false, /*copy=*/true));

@@ -87,7 +87,7 @@ std::optional<std::pair<at::Tensor, at::Tensor>> selected_values(const at::Tenso
   return std::nullopt;
 }
 
-at::Tensor align_signs(const at::Tensor& actual, const at::Tensor& expected,
+at::Tensor align_signs(const at::Tensor& actual, const at::Tensor& expected, double within,
                        protocol::Signs& seen) {
   if (!is_plain(actual) || !is_plain(expected) || !is_inexact(actual) || actual.dim() < 2 ||
       actual.sizes() != expected.sizes())
@@ -100,15 +100,15 @@ at::Tensor align_signs(const at::Tensor& actual, const at::Tensor& expected,
   const bool by_rows = rows.abs().sum().item<double>() > columns.abs().sum().item<double>();
   const at::Tensor along = by_rows ? rows : columns;
   const at::Tensor signs = along.sgn().masked_fill_(along.eq(0), 1);
-  if (!signs.sub(1).abs().gt(1e-3).any().item<bool>()) return actual;
+  if (!signs.sub(1).abs().gt(within).any().item<bool>()) return actual;
   const at::Tensor vectors = by_rows ? want : want.mT();
   const at::Tensor neighbours =
       vectors.slice(-2, 1).mul(vectors.slice(-2, 0, -1).conj()).sum(-1).abs();
   seen.flipped = true;
   seen.orthonormal =
       seen.orthonormal ||
-      (at::linalg_vector_norm(vectors, 2, -1).sub(1).abs().lt(1e-3).all().item<bool>() &&
-       neighbours.lt(1e-3).all().item<bool>());
+      (at::linalg_vector_norm(vectors, 2, -1).sub(1).abs().lt(within).all().item<bool>() &&
+       neighbours.lt(within).all().item<bool>());
   return got.mul(signs).to(actual.scalar_type());
 }
 

@@ -15,6 +15,7 @@ std::optional<std::pair<at::Tensor, at::Tensor>> selected_values(const at::Tenso
                                                                  const Tensors& outputs);
 
 /// With the signs of the expected rows or columns. What it finds is added to `seen`.
-at::Tensor align_signs(const at::Tensor& actual, const at::Tensor& expected, protocol::Signs& seen);
+at::Tensor align_signs(const at::Tensor& actual, const at::Tensor& expected, double within,
+                       protocol::Signs& seen);
 
 }  // namespace ksweep

@@ -90,9 +90,8 @@ Tensors parameters_of(const Tensors& outputs, const Tensors& inputs) {
 }
 
 Tensors wanting_gradients(Tensors tensors) {
-  std::erase_if(tensors,
-                [](const at::Tensor& one) { return !one.defined() || !one.requires_grad(); });
-  return tensors;
+  return filter(std::move(tensors),
+                [](const at::Tensor& one) { return one.defined() && one.requires_grad(); });
 }
 
 Tensors roots_of(const Tensors& outputs) {

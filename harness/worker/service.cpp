@@ -50,7 +50,6 @@ class Handlers {
     first_state_ = state_without_switches();
     return protocol::Ready{.provenance = gather_provenance(device(), hello.code),
                            .method = device().method(),
-                           .shortest_sample = device().shortest_sample(),
                            .held_bytes = backend_.memory->held(),
                            .pid = ::getpid()};
   }
@@ -77,8 +76,7 @@ class Handlers {
     const Range range{"prepare"};
     backend_.memory->start_counting();
     counting_ = true;
-    const Value* const impl = find_value(request.point, "impl");
-    if (impl != nullptr && impls_.contains(to_text(*impl))) {
+    if (impls_.contains(text_of(request.point, "impl"))) {
       case_.emplace(scenario_, for_own_impl(request), place, impl_);
     } else {
       case_.emplace(scenario_, request, place);
@@ -164,7 +162,7 @@ class Handlers {
   /// An added impl gets the inputs and the check of the first of the scenario's own.
   [[nodiscard]] protocol::Prepare for_own_impl(protocol::Prepare request) const {
     const auto own = std::ranges::find(scenario_.axes, "impl", &Axis::name);
-    request.point = without(request.point, "impl");
+    request.point = without(request.point, {"impl"});
     if (own != scenario_.axes.end() && !own->defaults.empty())
       request.point.emplace_back("impl", own->defaults[0]);
     return request;

@@ -50,8 +50,6 @@ Provenance gather_provenance(const Device& device, const std::string& plugin) {
                 {"torch", TORCH_VERSION},
                 {"torch_path", torch_directory()},
                 {"cupti", profiling::cupti_version()},
-                {"device", device.name()},
-                {"method", device.method()},
                 {"cpu_capability", at::get_cpu_capability()}});
   if (!plugin.empty()) facts["scenario_hash"] = fingerprint_text(read_file(plugin));
   return facts;

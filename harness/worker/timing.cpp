@@ -42,8 +42,7 @@ struct Usage {
 
 Sample time_stretch(Device& device, const Loop& loop, std::int64_t calls,
                     const protocol::Measure& request) {
-  if (request.method != Method::cupti)
-    return device.time(loop, calls, is_gated(request.method) ? request.hold : Nanos{});
+  if (request.method != Method::cupti) return device.time(loop, calls, request.hold);
   device.mark();
   const Clock::time_point start = Clock::now();
   loop(calls);

@@ -33,14 +33,6 @@ at::Tensor transformed(const at::Tensor& tensor, const protocol::Draw& request) 
   return wide.masked_scatter_(chosen, flat).to(tensor.scalar_type()).expand(tensor.sizes());
 }
 
-void salt_seeds(std::vector<Datum>& data, std::int64_t salt) {
-  for (Datum& datum : data) {
-    if (auto* const spec = std::get_if<TensorSpec>(&datum.held))
-      spec->seed = salted(spec->seed, salt);
-    if (auto* const items = std::get_if<std::vector<Datum>>(&datum.held)) salt_seeds(*items, salt);
-  }
-}
-
 }  // namespace
 
 std::int64_t salted(std::int64_t seed, std::int64_t salt) {
@@ -95,8 +87,9 @@ Tensors vary(Tensors drawn, const Tensors& originals, const protocol::Draw& requ
 
 protocol::Prepare salted(protocol::Prepare request, std::int64_t salt) {
   request.seed = salted(request.seed, salt);
-  for (auto& [name, spec] : request.tensors) spec.seed = salted(spec.seed, salt);
-  if (request.call) salt_seeds(request.call->arguments, salt);
+  const auto reseed = [salt](TensorSpec& spec) { spec.seed = salted(spec.seed, salt); };
+  for (auto& [name, spec] : request.tensors) reseed(spec);
+  if (request.call) for_each_tensor(request.call->arguments, reseed);
   return request;
 }
 

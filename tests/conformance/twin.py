@@ -38,6 +38,7 @@ def twin(mode, dtype: torch.dtype, device):
         "random": itself(lambda x: x * torch.rand_like(x)),
         "amplified": itself(lambda x: (x * 1000).sin()),
         "all_nan": itself(lambda x: x * torch.nan),
+        "negative_flops": ksweep.Workload(doubled, (x,), doubled, flops=-1),
         "no_reference": against(doubled, None),
         "reference_skips": against(doubled, lambda x: _raise(ksweep.Skip("not today"))),
         "reference_throws": against(doubled, lambda x: _raise(RuntimeError("broken"))),

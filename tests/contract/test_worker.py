@@ -53,7 +53,7 @@ class Worker:
 
     def hello(self, **changes):
         fields = {
-            "protocol": 5,
+            "protocol": 6,
             "impls_by_operator": False,
             "impls": {},
             "code": self.code,
@@ -123,16 +123,17 @@ def test_a_case_from_describe_to_release(worker):
     worker.measure()
     later = worker.measure(samples=5)
     assert (len(later["elapsed_ns"]), len(later["host_ns"])) == (5, 5)
-    assert (later["peak_bytes"], later["untimed_ns"]) == (None, 0)
+    assert (later.get("peak_bytes"), later["untimed_ns"]) == (None, 0)
     assert worker.measure(cold=True)["untimed_ns"] > 0
     assert worker.measure(method="graph")["evidence"] == "only a GPU has graphs"
     assert "aten::mul" in worker.ask("profile", cold=False, outside=False)["names"]
     assert worker.ask("profile", cold=False, outside=True)["events"] == []
-    assert worker.run("ours")["outputs"] == [{"sizes": [8], "dtype": "float32", "text": ""}]
+    (output,) = worker.run("ours")["outputs"]
+    assert (output["sizes"], output["dtype"]) == ([8], "float32")
     assert worker.reference("expected", "ours")["outputs"][0]["dtype"] == "float64"
     assert worker.compare("ours", "expected")["worst"] == 0
     assert worker.ask("score", name="ours")["has_error"]
-    assert worker.ask("release") == {"type": "done", "peak_bytes": None, "changed": False}
+    assert worker.ask("release")["changed"] is False
 
 
 def test_answers_on_new_values_are_kept_side_by_side(worker):
@@ -160,7 +161,7 @@ def test_failures_are_replies_and_the_worker_serves_on(worker):
     for mode, outcome in (("throw", "error"), ("new_oom", "oom")):
         worker.prepare(mode)
         failure = worker.measure()
-        assert (failure["outcome"], failure["fatal"]) == (outcome, False)
+        assert (failure["outcome"], failure.get("fatal", False)) == (outcome, False)
         worker.ask("release")
 
 

@@ -1,11 +1,10 @@
 // The runtime's calls about devices and errors. The texts of errors are the real library's.
 
-#include <cuda_profiler_api.h>
-
 #include <cstring>
 #include <limits>
 #include <utility>
 
+#include "harness/device/cuda/profiler_api.h"
 #include "tests/simulated_gpu/gpu.h"
 #include "tests/simulated_gpu/settings.h"
 

@@ -46,9 +46,7 @@ class FakeWorkers {
 
   Script script;
   /// Answers the Hello of the n-th worker, counting from 1.
-  std::function<protocol::Reply(int)> greet = [](int) {
-    return protocol::Ready{.method = "fake", .shortest_sample = 50us};
-  };
+  std::function<protocol::Reply(int)> greet = [](int) { return protocol::Ready{.method = "fake"}; };
   /// What the n-th worker's calls are multiplied by, at some time.
   std::function<double(int, Nanos)> slowness = [](int, Nanos) { return 1; };
   std::int64_t gpus = 0;

@@ -44,7 +44,7 @@ class KernelWorker final : public Connection {
     const Nanos before{simulated::clock::now()};
     protocol::Reply reply = protocol::Done{};
     if (std::holds_alternative<protocol::Hello>(request)) {
-      reply = protocol::Ready{device_.facts(), device_.method(), device_.shortest_sample()};
+      reply = protocol::Ready{device_.facts(), device_.method()};
     } else if (const auto* const prepare = std::get_if<protocol::Prepare>(&request)) {
       kernel_ = kernels_->at(to_text(*find_value(prepare->point, "impl")));
       calls_ = 0;

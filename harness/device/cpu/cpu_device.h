@@ -13,8 +13,6 @@ class CpuDevice : public Device {
 
   [[nodiscard]] std::string name() const override { return "cpu"; }
   [[nodiscard]] std::string method() const override { return "steady_clock"; }
-  /// A thousand times what two readings of the clock cost.
-  [[nodiscard]] Nanos shortest_sample() const override { return std::chrono::microseconds{50}; }
   [[nodiscard]] Provenance facts() const override { return {{"device_name", model_}}; }
 
   Sample time(const Loop& loop, std::int64_t iterations, Nanos /*hold*/) override {
@@ -29,12 +27,6 @@ class CpuDevice : public Device {
     flush_buffer_.resize(static_cast<std::size_t>(2 * cache_bytes_));
     for (std::size_t i = 0; i < flush_buffer_.size(); i += 64) ++flush_buffer_[i];
   }
-
-  void mark() override {}
-  void set_profiling(bool /*on*/) override {}
-  void synchronize() override {}
-  bool is_healthy() noexcept override { return true; }
-  std::optional<MemoryLeft> memory_left() noexcept override { return std::nullopt; }
 
  private:
   std::string model_;

@@ -6,11 +6,8 @@
 #include <chrono>
 
 #include "harness/core/errors.h"
+#include "harness/device/cuda/profiler_api.h"
 #include "kernels/spin/launch.h"
-
-// They are in the runtime, but their header comes only with the whole toolkit.
-extern "C" cudaError_t cudaProfilerStart();
-extern "C" cudaError_t cudaProfilerStop();
 
 namespace ksweep {
 namespace {
@@ -123,9 +120,6 @@ std::optional<CudaDevice::WholeContext> CudaDevice::find_whole_context() const {
 }
 
 std::string CudaDevice::name() const { return fmt::format("cuda:{}", index_); }
-
-// Events resolve half a microsecond, and a sample's first launch adds several.
-Nanos CudaDevice::shortest_sample() const { return std::chrono::milliseconds{1}; }
 
 std::int64_t CudaDevice::total_bytes() const {
   return static_cast<std::int64_t>(properties_.totalGlobalMem);

@@ -23,7 +23,6 @@ class CudaDevice final : public Device {
 
   [[nodiscard]] std::string name() const override;
   [[nodiscard]] std::string method() const override { return "cuda_events"; }
-  [[nodiscard]] Nanos shortest_sample() const override;
   [[nodiscard]] Provenance facts() const override;
   [[nodiscard]] std::int64_t total_bytes() const;
 

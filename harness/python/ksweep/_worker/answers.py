@@ -167,8 +167,7 @@ class Answers:
             passed, message = read_verdict(check(output, *inputs))
         except AssertionError as error:
             passed, message = False, " ".join(str(error).split()) or "an assertion"
-        reply = {"passed": passed, "message": message, "expectations": [], "saw_gradients": False}
-        return {"type": "own_check", "parameters": 0} | reply
+        return {"type": "own_check", "passed": passed, "message": message}
 
     def _time_call(self, name: str, always: tuple[int, ...]) -> int:
         inputs = self._stage(name, always)
@@ -250,7 +249,9 @@ class Answers:
 
     def align_signs(self, request: Message) -> Message:
         actual, expected = self._kept[request["actual"]], self._kept[request["expected"]]
-        each = [align_signs(*pair) for pair in zip(actual.outputs, expected.outputs)]
+        each = [
+            align_signs(*pair, request["within"]) for pair in zip(actual.outputs, expected.outputs)
+        ]
         self._kept[request["name"]] = KeptAnswer(actual.values, [one[0] for one in each])
         flipped, orthonormal = (any(one[i] for one in each) for i in (1, 2))
         return {"type": "signs", "flipped": flipped, "orthonormal": orthonormal}

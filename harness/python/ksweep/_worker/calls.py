@@ -15,7 +15,7 @@ from ksweep._worker.devices import mallopt
 from ksweep._worker.gradients import Gradients
 from ksweep._worker.protocol import Message, Refusal
 from ksweep._worker.scales import magnitudes
-from ksweep._worker.switches import tf32_is_on
+from ksweep._worker.switches import tf32_switches
 from ksweep._worker.tensors import (
     Tensor,
     are_identical,
@@ -63,9 +63,7 @@ class KeptAnswer:
             "outputs": [description(output) for output in self.outputs],
             "gradients": [g if g is None else description(g) for g in gradients],
             "parameters": len(self.gradients.parameters),
-            "unpaired": [],
-            "tf32": torch.cuda.is_initialized() and tf32_is_on(),
-            "overwritten": [],
+            "tf32": torch.cuda.is_initialized() and any(tf32_switches()),
             "lazy": self.lazy,
         }
 

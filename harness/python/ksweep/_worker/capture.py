@@ -122,11 +122,7 @@ class Recorder(TorchDispatchMode):
             "fill": "randn" if is_inexact(tensor) else "rand",
             "low": 0,
             "high": 0,
-            "distinct_along": None,
             "dtype": dtype_name(tensor.dtype),
-            "differentiable": True,
-            "sparsity": None,
-            "seed": 0,
         }
         if tensor.is_sparse:
             sparsity = {"sparse_dim": tensor.sparse_dim(), "nnz": tensor._nnz()}

@@ -12,17 +12,11 @@ from ksweep._worker.protocol import Message, real
 from ksweep._worker.scales import Scales, magnitudes
 from ksweep._worker.tensors import Tensor, dense, dtype_name, is_inexact, widest
 
-NO_STATISTICS: Message = {"mean": 0, "bias": [0, 0], "bias_noise": [0, 0], "unequal": 0}
-NONE: Message = {"index": 0, "found": [0, 0], "expected": [0, 0], "statistics": NO_STATISTICS}
-NONE |= dict.fromkeys(("any_finite", "all_finite", "selected"), False)
-NONE |= dict.fromkeys(("worst", "largest_error", "largest", "largest_ordinary"), 0)
-NONE |= dict.fromkeys(("typical", "median_slack"), 0)
-
 
 def description(value: Any) -> Message:
     if isinstance(value, torch.Tensor):
-        return {"sizes": list(value.shape), "dtype": dtype_name(value.dtype), "text": ""}
-    return {"sizes": [], "dtype": "", "text": f"{value!r:.200}"}
+        return {"sizes": list(value.shape), "dtype": dtype_name(value.dtype)}
+    return {"text": f"{value!r:.200}"}
 
 
 def distances(actual: Tensor, expected: Tensor, underflow: Message) -> Tensor:
@@ -47,14 +41,14 @@ def _parts(element: Tensor) -> list[object]:
 
 
 def _moments(got: Tensor, want: Tensor, error: Tensor, size: Tensor, scale: Any) -> Tensor:
-    """The sums from which Statistics follow. `size` is infinite for an element that is left out."""
+    """All of a Deviation's but the first. `size` is infinite for an element that is left out."""
     weight = (size + scale).reciprocal_().nan_to_num_(0, 0).masked_fill_(error.isinf(), 0)
     relative = error.nan_to_num(0, 0).mul_(weight)
-    own, shared = torch.zeros_like(weight), weight * scale
+    own = shared = torch.zeros_like(weight)
     if not got.is_complex() and not want.is_complex():
         own = want.double().nan_to_num(0, 0, 0)
         relative.copysign_(got.double() - own)
-        own *= weight
+        own, shared = own * weight, weight * scale
     rounded = want.to(got.dtype).to(widest(got))
     unequal = (error > 0) & (got.to(widest(got)) != rounded)
     fits = [relative.dot(own), own.dot(own), relative.dot(shared), shared.dot(shared)]
@@ -62,29 +56,14 @@ def _moments(got: Tensor, want: Tensor, error: Tensor, size: Tensor, scale: Any)
     return torch.stack([*counts, relative.abs().sum(), relative.dot(relative), *fits])
 
 
-def _statistics(moments: Tensor, elements: int, signed: bool) -> Message:
-    count, unequal, sizes, squares, *fits = moments.tolist()
-    bias, noise = [0.0, 0.0], [0.0, 0.0]
-    for i, (product, norm) in enumerate((fits[:2], fits[2:])):
-        if signed and norm > 0:
-            bias[i] = product / norm
-            noise[i] = math.sqrt(max(0, squares - bias[i] * product) / count / norm)
-    return {
-        "mean": real(sizes / max(count, 1)),
-        "bias": list(map(real, bias)),
-        "bias_noise": list(map(real, noise)),
-        "unequal": unequal / elements,
-    }
-
-
 def deviation(
     actual: Any, expected: Any, allowance: Message, underflow: Message, slack: Tensor | None
 ) -> Message:
     tensors = [isinstance(value, torch.Tensor) for value in (actual, expected)]
     if not all(tensors):
-        return NONE if not any(tensors) and actual == expected else NONE | {"worst": "inf"}
+        return {} if not any(tensors) and actual == expected else {"worst": "inf"}
     if actual.shape != expected.shape or actual.numel() == 0:
-        return NONE
+        return {}
     got = dense(actual.detach()).reshape(-1)
     shaped = dense(expected.detach()).to(got.device)
     want = shaped.reshape(-1)
@@ -93,7 +72,8 @@ def deviation(
     give: Any = slack.to(got.device).reshape(-1) if slack is not None and has_slack else None
     median_slack = give.median().item() if has_slack else 0.0
 
-    worst, index, largest_error, moments = 0.0, 0, 0.0, 0
+    worst, index, largest_error = 0.0, 0, 0.0
+    moments = torch.zeros(8, dtype=torch.float64, device="cpu")
     # In pieces, which need little memory and on the CPU stay in its cache.
     length = 2**22 if got.is_cuda else 2**16
     for start in range(0, got.numel(), length):
@@ -112,11 +92,10 @@ def deviation(
             allowed += allowance["slack_weight"] * (give[piece] + median_slack * share)
         if allowance["statistics"]:
             size.masked_fill_(size > scales.largest_ordinary, math.inf)
-            moments += _moments(got[piece], want[piece], error, size, scale)
+            moments += _moments(got[piece], want[piece], error, size, scale).cpu()
         ratio, place = error.div_(allowed).nan_to_num_(0, math.inf).max(0)
         if ratio.item() > worst:
             worst, index = ratio.item(), start + place.item()
-    signed = not got.is_complex() and not want.is_complex()
     return {
         "worst": real(worst),
         "index": index,
@@ -129,10 +108,7 @@ def deviation(
         "any_finite": scales.any_finite,
         "all_finite": scales.all_finite,
         "median_slack": real(median_slack),
-        "selected": False,
-        "statistics": _statistics(moments, got.numel(), signed)
-        if allowance["statistics"]
-        else NO_STATISTICS,
+        "moments": [got.numel(), *map(real, moments.tolist())],
     }
 
 

@@ -41,7 +41,6 @@ class Cpu:
     """It also stands for the meta device."""
 
     method = "steady_clock"
-    shortest_sample_ns = 100_000
 
     def __init__(self, hello: Message) -> None:
         self.name: str = hello["device"]
@@ -93,11 +92,8 @@ class Cpu:
     def reset_peak(self) -> None:
         """See begin_case."""
 
-    def peak_bytes(self) -> int | None:
-        return None
-
-    def take_inventory(self) -> None:
-        """See begin_case."""
+    def usage(self, inventory: bool) -> Message:
+        return {}
 
     def release(self) -> Message:
         return {}
@@ -105,13 +101,9 @@ class Cpu:
     def condition(self) -> Message:
         return {}
 
-    def count_contexts(self) -> int:
-        return 0
-
 
 class Cuda:
     method = "cuda_events"
-    shortest_sample_ns = 1_000_000
 
     def __init__(self, index: int, graphs: bool) -> None:
         self.name = f"cuda:{index}"
@@ -219,12 +211,13 @@ class Cuda:
     def reset_peak(self) -> None:
         torch.cuda.reset_peak_memory_stats()
 
-    def peak_bytes(self) -> int | None:
-        return max(int(torch.cuda.max_memory_allocated()) - self._baseline, 0)
-
-    def take_inventory(self) -> None:
-        if torch.cuda.get_allocator_backend() == "native":
-            self._inventory = (torch.cuda.max_memory_allocated(), _blocks_in_use())
+    def usage(self, inventory: bool) -> Message:
+        """The peak of memory, and the GPUs in use. An `inventory` notes the blocks, for `release`."""
+        peak = torch.cuda.max_memory_allocated()
+        if inventory and torch.cuda.get_allocator_backend() == "native":
+            self._inventory = (peak, _blocks_in_use())
+        gpus = sum(map(torch._C._cuda_hasPrimaryContext, range(torch.cuda.device_count())))
+        return {"peak_bytes": max(peak - self._baseline, 0), "gpus": gpus}
 
     def release(self) -> Message:
         """The noted peak, less the noted blocks that are still in use, such as a workspace."""
@@ -243,9 +236,6 @@ class Cuda:
             return {"fatal": True}
         left = {"free_bytes": free, "total_bytes": total}
         return {"gpu_memory": left, "was_refused_memory": _count_refusals() > self._refusals}
-
-    def count_contexts(self) -> int:
-        return sum(map(torch._C._cuda_hasPrimaryContext, range(torch.cuda.device_count())))
 
 
 def _count_refusals() -> int:

@@ -70,7 +70,7 @@ def selected_values(
     return None
 
 
-def align_signs(actual: Any, expected: Any) -> tuple[Any, bool, bool]:
+def align_signs(actual: Any, expected: Any, within: float) -> tuple[Any, bool, bool]:
     """With the signs of the expected rows or columns; if any flipped; if those are orthonormal."""
     for part in (actual, expected):
         if not isinstance(part, torch.Tensor) or part.layout != torch.strided:
@@ -82,9 +82,9 @@ def align_signs(actual: Any, expected: Any) -> tuple[Any, bool, bool]:
     along = {dim: (want * got.conj()).sum(dim, keepdim=True) for dim in (-2, -1)}
     dim = max(along, key=lambda dim: along[dim].abs().sum().item())
     signs = along[dim].sgn().masked_fill_(along[dim] == 0, 1)
-    if not ((signs - 1).abs() > 1e-3).any():
+    if not ((signs - 1).abs() > within).any():
         return actual, False, False
     vectors = want if dim == -1 else want.mT
     neighbours = (vectors[..., 1:, :] * vectors[..., :-1, :].conj()).sum(-1).abs()
-    orthonormal = ((vectors.norm(dim=-1) - 1).abs() < 1e-3).all() and (neighbours < 1e-3).all()
+    orthonormal = ((vectors.norm(dim=-1) - 1).abs() < within).all() and (neighbours < within).all()
     return (got * signs).to(actual.dtype), True, bool(orthonormal)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from functools import partial
 from typing import Any
 
@@ -14,11 +13,7 @@ from ksweep._worker.answers import Answers
 from ksweep._worker.fingerprints import describe_inputs
 from ksweep._worker.memory import held_by, peak_of
 from ksweep._worker.passes import TimedWork, inputs_of, make_timed_work, steps_of
-from ksweep._worker.protocol import (
-    Message,
-    Refusal,
-    real,
-)
+from ksweep._worker.protocol import Message, real
 from ksweep._worker.renewal import Renewal, workload_with
 from ksweep._worker.session import Session
 from ksweep._worker.switches import (
@@ -39,14 +34,12 @@ def _checks_of(workload: Workload) -> Message:
         "own_check": workload.check is not None,
         "scores": True,  # Its calls may yet fill a dictionary of metrics.
         "scores_output": scores_output,
-        "tolerance": {"growth": 0, "magnitude": 0, "relative": relative},
+        "tolerance": {"relative": relative},
     }
 
 
-def _count(number: float | None) -> float | None:
-    if number is not None and not 0 <= float(number) < math.inf:
-        raise Refusal(f"flops and bytes must be numbers from 0 up, not {number}")
-    return None if number is None else float(number)
+def _count(number: float | None) -> object:
+    return None if number is None else real(float(number))
 
 
 def _draw(session: Session, request: Message, timed: Workload, salt: int) -> tuple[Any, ...]:
@@ -122,9 +115,7 @@ class LiveCase:
         take = take_traced_samples if request["method"] == "cupti" else take_samples
         with Range("first_call" if first else "measure"):
             timings = take(self.device, work, request, first)
-        if request["inventory"]:
-            self.device.take_inventory()
-        return timings
+        return timings | self.device.usage(request["inventory"])
 
     def count_memory(self) -> int | None:
         held = self._tensors + [t for step in steps_of(self.workload) for t in held_by(step)]

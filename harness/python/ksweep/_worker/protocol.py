@@ -1,4 +1,4 @@
-"""Messages, and how an exception becomes one."""
+"""Messages, and how an exception becomes one. protocol/messages.h has their members' defaults."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from typing import Any
 
 from ksweep._scenario import Skip
 
-VERSION = 5
+VERSION = 6
 PACKAGE = Path(__file__).resolve().parents[1]
 
 Message = dict[str, Any]
-DONE: Message = {"type": "done", "peak_bytes": None, "changed": False}
+DONE: Message = {"type": "done"}
 
 
 class Refusal(Exception):
@@ -62,8 +62,5 @@ def failure(error: BaseException) -> Message:
         "type": "failure",
         "outcome": outcome,
         "evidence": evidence,
-        "fatal": False,
-        "gpu_memory": None,
-        "was_refused_memory": False,
         "from_user": not _is_from_native_code(error),
     }

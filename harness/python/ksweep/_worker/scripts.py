@@ -124,7 +124,6 @@ def _describe_axis(name: str, given: list[Any], declared: bool, monotone: bool) 
         "choices": choices,
         "monotone": monotone,
         "optional": not required and not (plain and values),
-        "help": "",
     }
 
 
@@ -132,7 +131,7 @@ def describe(name: str, function: Scenario | Problem) -> Message:
     if isinstance(function, Problem):
         axes = [_describe_axis(*item, True, False) for item in function.defaults().items()]
         axes[0] |= {"kind": "choice", "choices": axes[0]["defaults"]}
-        return {"name": name, "summary": "a KernelBench problem", "axes": axes, "constraints": []}
+        return {"name": name, "summary": "a KernelBench problem", "axes": axes}
     declaration = _declaration(function)
     defaults = _defaults(function)
     if stray := set(declaration.monotone) - set(defaults):
@@ -148,7 +147,7 @@ def describe(name: str, function: Scenario | Problem) -> Message:
         if axis["name"] == "autocast" and not _takes(function, "autocast"):
             axis |= {"kind": "choice", "choices": AUTOCAST}  # Which marks it as the switch.
     summary = (inspect.getdoc(function) or "").partition("\n")[0]
-    return {"name": name, "summary": summary, "axes": axes, "constraints": []}
+    return {"name": name, "summary": summary, "axes": axes}
 
 
 def _wants_dtypes(function: Scenario, axis: str, parameter: inspect.Parameter) -> bool:

@@ -60,7 +60,6 @@ class Service:
             "type": "ready",
             "provenance": session.provenance,
             "method": session.device.method,
-            "shortest_sample_ns": session.device.shortest_sample_ns,
             "held_bytes": session.device.held_bytes(),
             "pid": os.getpid(),
         }

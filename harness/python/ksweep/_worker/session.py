@@ -76,8 +76,6 @@ def _with_parameters(impl: Any, parameters: Message, positional: bool) -> Any:
 
 
 class Session:
-    """A worker that has its device and its scenario."""
-
     def __init__(self, hello: Message, sources: Sources) -> None:
         if hello["protocol"] != VERSION:
             raise Refusal("ksweep and its worker are of different releases; rebuild it")
@@ -99,8 +97,6 @@ class Session:
                 "worker": f"Python {platform.python_version()}",
                 "worker_hash": scripts.digest(map(Path.read_bytes, sorted(PACKAGE.rglob("*.py")))),
                 "python": sys.executable,
-                "device": self.device.name,
-                "method": self.device.method,
             }
         )
         if hello["code"]:

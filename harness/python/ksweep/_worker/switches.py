@@ -27,12 +27,18 @@ def set_tf32(matmul: bool, cudnn: bool) -> None:
     torch.backends.cudnn.allow_tf32 = cudnn
 
 
-def read_tf32(backend: object, newer: object) -> bool:
+def _read_tf32(backend: object, newer: object) -> bool:
     # Once the newer interface has been used, reading the older one throws.
     try:
         return bool(backend.allow_tf32)  # type: ignore[attr-defined]
     except RuntimeError:
         return getattr(newer, "fp32_precision", "") == "tf32"
+
+
+def tf32_switches() -> tuple[bool, bool]:
+    """Those of matrix products and of cuDNN."""
+    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+    return _read_tf32(matmul, matmul), _read_tf32(cudnn, getattr(cudnn, "conv", None))
 
 
 def autocasting(function: Callable[..., Any], dtype: str, device_type: str) -> Callable[..., Any]:
@@ -63,8 +69,7 @@ class Switches:
         self._mkldnn = backends.mkldnn.enabled
         self._cudnn = backends.cudnn.enabled
         self._benchmark = backends.cudnn.benchmark
-        self._tf32_matmul = read_tf32(backends.cuda.matmul, backends.cuda.matmul)
-        self._tf32_cudnn = read_tf32(backends.cudnn, getattr(backends.cudnn, "conv", None))
+        self._tf32 = tf32_switches()
         self._dtype = torch.get_default_dtype()
         self.grad = torch.is_grad_enabled()
         self._deterministic = torch.are_deterministic_algorithms_enabled()
@@ -77,8 +82,7 @@ class Switches:
         torch.backends.cudnn.enabled = case.get("cudnn", self._cudnn)
         torch.backends.cudnn.benchmark = self._benchmark
         # On the CPU this setting would let oneDNN round as well.
-        matmul, cudnn = case.get("tf32", self._tf32_matmul), case.get("tf32", self._tf32_cudnn)
-        set_tf32(on_gpu and matmul, on_gpu and cudnn)
+        set_tf32(*(on_gpu and case.get("tf32", own) for own in self._tf32))
         torch.set_default_dtype(self._dtype)
         torch.set_grad_enabled(self.grad)
         if torch.are_deterministic_algorithms_enabled() != self._deterministic:
@@ -105,13 +109,6 @@ def forget_compilations() -> None:
     """After a few shapes, torch.compile would stop compiling a function and run it eagerly."""
     if (dynamo := sys.modules.get("torch._dynamo")) is not None:
         dynamo.reset()
-
-
-def tf32_is_on() -> bool:
-    backends = torch.backends
-    return read_tf32(backends.cuda.matmul, backends.cuda.matmul) or read_tf32(
-        backends.cudnn, getattr(backends.cudnn, "conv", None)
-    )
 
 
 def seed_everything(seed: int) -> None:

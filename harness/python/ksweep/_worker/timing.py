@@ -41,8 +41,7 @@ def set_stage(device: Device, work: TimedWork, cold: bool) -> None:
 
 def _time_stretch(device: Device, loop: Loop, calls: int, request: Message) -> Sample:
     if request["method"] != "cupti":
-        gated = request["method"] in ("blocked", "graph")
-        return device.time(loop, calls, request["hold_ns"] if gated else 0)
+        return device.time(loop, calls, request["hold_ns"])
     device.mark()
     start = perf_counter_ns()
     loop(calls)
@@ -85,13 +84,10 @@ def take_samples(device: Device, work: TimedWork, request: Message, first: bool)
         "type": "timings",
         "elapsed_ns": elapsed,
         "host_ns": [sample.host_ns for sample in samples],
-        "peak_bytes": device.peak_bytes(),
         "untimed_ns": max(untimed, 0) if work.before_call or request["one_by_one"] else 0,
         "stray_ns": [sample.stray_ns for sample in on_gpu],
         "overrun_ns": [sample.overrun_ns for sample in on_gpu],
         "started_early": any(sample.started_early for sample in samples),
-        "gpus": device.count_contexts(),
-        "trace": None,
         "preempted": list(map(_preempted, usages, usages[1:])),
         "thread_cpu_ns": usages[-1].thread_ns - usages[0].thread_ns,
         "process_cpu_ns": process_ns,
