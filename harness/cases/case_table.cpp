@@ -96,7 +96,7 @@ void adopt_index_name(CaseTable& table) {
 std::string without_dimensions(std::string text, const std::string& name) {
   const std::size_t last = text.rfind("\n[");
   if (last == std::string::npos || !trim(text).ends_with(" columns]")) return text;
-  if (text.find(" ...") != std::string::npos)
+  if (has_text(text, " ..."))
     throw InputError(
         "{} is a DataFrame that pandas cut short with '...'; save it with to_csv or to_string",
         name);

@@ -83,16 +83,13 @@ class Sampler {
       layout.sizes.resize(rank, 1);
       layout.steps.resize(rank, 1);
     }
-    const auto product = [](const std::vector<std::int64_t>& numbers) {
-      return std::accumulate(numbers.begin(), numbers.end(), 1.0, std::multiplies<double>{});
-    };
-    const double elements = product(layout.sizes);
+    const double elements = element_count(layout.sizes);
     const Formula* bound = part("min-elements");
     if (bound != nullptr && elements < value_of(*bound, as_real)) return bound;
     bound = part("max-elements");
     if (bound != nullptr && elements > value_of(*bound, as_real)) return bound;
     bound = part("max-bytes");
-    const double bytes = elements * product(layout.steps) * element_bytes;
+    const double bytes = elements * element_count(layout.steps) * element_bytes;
     if (bound != nullptr && bytes > value_of(*bound, as_real)) return bound;
 
     const Formula* const contiguous = part("contiguous");
@@ -100,8 +97,7 @@ class Sampler {
       layout.order = shuffled(layout.sizes.size());
     }
     try {
-      const Case parameters = to_parameters(tensor.name, layout);
-      append(drawn_, parameters);
+      append(drawn_, to_parameters(tensor.name, layout));
     } catch (const InputError& error) {
       throw InputError(sizes.origin + error.what());
     }

@@ -35,16 +35,8 @@ void check_limits(const std::vector<Dimension>& dimensions) {
 bool matches(const Exclusion& exclusion, const Case& point) {
   return std::ranges::all_of(exclusion, [&](const Dimension& wanted) {
     const Value* const value = find_value(point, wanted.name);
-    return value != nullptr && std::ranges::find(wanted.values, *value) != wanted.values.end();
+    return value != nullptr && contains(wanted.values, *value);
   });
-}
-
-/// A stable sort, which finds each key once.
-std::vector<std::size_t> sorted_by(const std::vector<std::size_t>& indices, const auto& key) {
-  std::size_t place = 0;
-  auto keyed = map_each(indices, [&](std::size_t index) { return std::pair{key(index), place++}; });
-  std::ranges::sort(keyed);
-  return map_each(keyed, [&](const auto& entry) { return indices[entry.second]; });
 }
 
 }  // namespace
@@ -69,6 +61,10 @@ Grid::Grid(std::vector<Dimension> dimensions, std::vector<Constraint> constraint
 }
 
 std::vector<std::string> Grid::names() const { return map_each(dimensions_, &Dimension::name); }
+
+Case Grid::fixed() const {
+  return filter(at(0), [this](const auto& axis) { return find(axis.first)->values.size() == 1; });
+}
 
 const Dimension* Grid::find(std::string_view name) const {
   const auto found = std::ranges::find(dimensions_, name, &Dimension::name);
@@ -166,17 +162,19 @@ std::vector<std::size_t> Grid::by_shape() const {
   for (std::size_t index = 0; index < size_; ++index) {
     if (!skip_reason(at(index))) indices.push_back(index);
   }
-  return sorted_by(indices, [this](std::size_t index) {
+  sort_by(indices, [this](std::size_t index) {
     std::size_t shape = 0;
     for (std::size_t i = 0; i < dimensions_.size(); ++i) {
       if (is_shape(dimensions_[i])) shape += position(index, i) * strides_[i];
     }
     return shape;
   });
+  return indices;
 }
 
 std::vector<std::size_t> Grid::smallest_first() const {
-  return sorted_by(by_shape(), [this](std::size_t index) {
+  std::vector<std::size_t> indices = by_shape();
+  sort_by(indices, [this](std::size_t index) {
     double volume = 1;
     for (std::size_t i = 0; i < dimensions_.size(); ++i) {
       const auto* const size =
@@ -185,6 +183,7 @@ std::vector<std::size_t> Grid::smallest_first() const {
     }
     return volume;
   });
+  return indices;
 }
 
 }  // namespace ksweep

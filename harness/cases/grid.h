@@ -41,6 +41,10 @@ class Grid {
   [[nodiscard]] const std::vector<Exclusion>& exclusions() const { return exclusions_; }
   [[nodiscard]] const Draws& draws() const { return draws_; }
   [[nodiscard]] std::vector<std::string> names() const;
+  /// The axes that have one value, with it.
+  [[nodiscard]] Case fixed() const;
+  /// The case without those.
+  [[nodiscard]] Case varying(const Case& point) const { return without(point, keys_of(fixed())); }
   /// Null when there is no such dimension.
   [[nodiscard]] const Dimension* find(std::string_view name) const;
 

@@ -134,13 +134,12 @@ Grid unite_grids(const Plan& stored, const Plan& wanted) {
 }  // namespace
 
 std::optional<Value> implied_value(const Plan& plan, const std::string& axis) {
-  const bool calls_operators = plan.definition.calls_operators();
   if (axis == "cache") return "warm";
   if (axis == "autocast" && plan.definition.autocasts) return "off";
-  if (axis == "impl" && !plan.definition.impls.empty())
-    return calls_operators ? "aten" : "original";
+  if (axis == "impl" && !plan.definition.impls.empty()) return plan.definition.own_impl();
   // Users' code may set these itself.
-  if (!calls_operators && plan.definition.kind() != Kind::built_in) return std::nullopt;
+  if (!plan.definition.calls_operators() && plan.definition.kind() != Kind::built_in)
+    return std::nullopt;
   if (axis == "mkldnn" || axis == "cudnn" || axis == "tf32") return Value{axis != "tf32"};
   return std::nullopt;
 }

@@ -46,7 +46,7 @@ std::string operator_name(std::string name, const Case& parameters) {
 void require_replayable(const std::string& name) {
   if (!name.starts_with("aten::")) throw InputError("only ATen's operators are replayed");
   const std::string base = base_name(name);
-  if (name.rfind(':') != 5 || base.find("file") != std::string::npos ||
+  if (name.rfind(':') != 5 || has_text(base, "file") ||
       contains(std::array{"save", "load", "_print"}, base))
     throw InputError("it reads or writes files");
 }
@@ -56,10 +56,7 @@ void require_replayable(const std::string& name) {
 JobMaker::JobMaker(const Plan& plan)
     : plan_(&plan), arguments_(parse_arguments(plan.definition.args)) {}
 
-bool is_cold(const Case& point) {
-  const Value* const cache = find_value(point, "cache");
-  return cache != nullptr && *cache == Value{"cold"};
-}
+bool is_cold(const Case& point) { return text_of(point, "cache") == "cold"; }
 
 Job JobMaker::make(const Case& point) const {
   Job job{
@@ -72,12 +69,12 @@ Job JobMaker::make(const Case& point) const {
     const Value* const value = find_value(point, name);
     if (value != nullptr && !contains(plan_->grid.foreign_axes(point), name))
       job.request.impl_parameters.emplace_back(name, *value);
-    job.request.point = without(job.request.point, {name});
   }
+  job.request.point = without(job.request.point, plan_->definition.impl_parameters);
   job.cold = is_cold(job.request.point);
-  if (const Value* const dtype = find_value(job.request.point, "autocast");
-      dtype != nullptr && plan_->definition.autocasts && *dtype != Value{"off"})
-    job.request.autocast = to_text(*dtype);
+  if (const std::string dtype = text_of(job.request.point, "autocast");
+      plan_->definition.autocasts && dtype != "off")
+    job.request.autocast = dtype;
   // Each case is checked on new values of its own, to which no other can have left an answer.
   Case own = without(point, {"env"});
   std::ranges::sort(own);
@@ -123,10 +120,7 @@ void JobMaker::add_call(Job& job) const {
 }
 
 void JobMaker::add_recorded_call(Job& job) const {
-  const auto text = [&job](const char* column) {
-    const Value* const value = find_value(job.request.point, column);
-    return value == nullptr ? "" : to_text(*value);
-  };
+  const auto text = [&job](const char* column) { return text_of(job.request.point, column); };
   const Definition& definition = plan_->definition;
   Call call{.name = text("op"), .is_recorded = true};
   try {
@@ -145,7 +139,7 @@ void JobMaker::add_recorded_call(Job& job) const {
   call.is_recast = plan_->grid.find("dtype") != nullptr;
   Seeder{plan_->settings.seed}.seed(call.arguments);
   job.request.call = std::move(call);
-  job.skips_on_error = !contains(keys_of(definition.impls), text("impl"));
+  job.skips_on_error = !definition.adds_impl(text("impl"));
   // They would only crowd a profiler's range.
   job.request.point = without(job.request.point, {"args", "op"});
 }

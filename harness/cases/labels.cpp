@@ -20,7 +20,7 @@ bool holds_numbers(const LabelColumn& column) {
 /// Whether its cells are the values of a switch that every scenario has, under another title.
 bool stands_for(const LabelColumn& column, const Axis& axis) {
   if (axis.name == "threads")
-    return holds_numbers(column) && lower(column.title).find("thread") != std::string::npos;
+    return holds_numbers(column) && has_text(lower(column.title), "thread");
   const auto is_choice = [&](const std::string& cell) {
     return contains(axis.choices, lower(plain_dtype(cell)));
   };

@@ -16,16 +16,13 @@ namespace ksweep {
 namespace {
 
 const Axis& axis_named(const std::string& name, const ScenarioInfo& scenario) {
-  std::vector<std::string> known;
-  for (const Axis& axis : scenario.axes) {
-    if (axis.name == name) return axis;
-    known.push_back(axis.name);
-  }
+  const auto axis = std::ranges::find(scenario.axes, name, &Axis::name);
+  if (axis != scenario.axes.end()) return *axis;
   if (contains(setting_keys(), name, &SettingKey::name)) {
     throw InputError("{0} is a setting, not an axis; pass --{0}, or put it above [axes] in a spec",
                      name);
   }
-  throw InputError(unknown_name("axis", name, known));
+  throw InputError(unknown_name("axis", name, map_each(scenario.axes, &Axis::name)));
 }
 
 std::vector<Dimension> resolve(const std::vector<AxisText>& given, const ScenarioInfo& scenario) {
@@ -113,12 +110,8 @@ void require_owners(const std::vector<Dimension>& dimensions, const ScenarioInfo
           axis.owners[0], axis.name);
     }
     std::vector<std::string> known = to_texts(impls->values);
-    for (const std::string& choice : axis_named("impl", scenario).choices) {
-      if (!contains(known, choice)) known.push_back(choice);
-    }
-    for (const std::string& owner : axis.owners) {
-      if (!contains(known, owner)) throw InputError(unknown_name("impl", owner, known));
-    }
+    for (const std::string& choice : axis_named("impl", scenario).choices) add_once(known, choice);
+    for (const std::string& owner : axis.owners) require_known("impl", owner, known);
   }
 }
 
@@ -159,7 +152,7 @@ std::map<std::string, std::string> parse_selection(const Grid& grid, std::string
       throw InputError("--case '{}' must be NAME=VALUE pairs between commas", text);
     }
     const std::string name{trim(part.substr(0, equals))};
-    if (grid.find(name) == nullptr) throw InputError(unknown_name("axis", name, grid.names()));
+    require_known("axis", name, grid.names());
     if (!chosen.emplace(name, trim(part.substr(equals + 1))).second) {
       throw InputError("--case gives {} twice; keep one value", name);
     }
@@ -199,9 +192,8 @@ Grid make_grid(const Spec& spec, const ScenarioInfo& scenario, std::atomic<std::
 }
 
 void require_arms(const Grid& grid, const std::string& what, const std::string& axis) {
-  const Dimension* const arms = grid.find(axis);
-  if (arms == nullptr) throw InputError(what + ": " + unknown_name("axis", axis, grid.names()));
-  if (arms->values.size() < 2) {
+  require_known("axis", axis, grid.names(), what + ": ");
+  if (const Dimension* const arms = grid.find(axis); arms->values.size() < 2) {
     throw InputError("{} {}: that axis has only the value {}; run with at least two", what, axis,
                      to_text(arms->values[0]));
   }
@@ -212,10 +204,7 @@ std::int64_t most_threads(const Grid& grid) {
   return threads == nullptr ? 1 : std::get<std::int64_t>(std::ranges::max(threads->values));
 }
 
-std::string environment_of(const Case& point) {
-  const Value* const name = find_value(point, "env");
-  return name == nullptr ? "" : to_text(*name);
-}
+std::string environment_of(const Case& point) { return text_of(point, "env"); }
 
 Case select_case(const Grid& grid, std::string_view text) {
   const std::map<std::string, std::string> chosen = parse_selection(grid, text);

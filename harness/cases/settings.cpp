@@ -77,7 +77,7 @@ void require_cpu_settings(const Settings& settings) {
 }
 
 std::string method_setting(Method method) {
-  return method == Method::blocked ? "auto" : std::string{name_of(method)};
+  return method == Method::blocked ? "auto" : to_text(method);
 }
 
 Method parse_method(Text what, Text text) {

@@ -147,9 +147,7 @@ class SpecReader {
   [[nodiscard]] FuzzedTensor tensor(const std::string& name, const toml::node& node) const {
     FuzzedTensor result{.name = name};
     for (Formula& part : formulas("[fuzzer.tensors." + name + "]", node)) {
-      if (!contains(tensor_parts, part.name)) {
-        throw InputError(part.origin + unknown_name("key", part.name, tensor_parts));
-      }
+      require_known("key", part.name, tensor_parts, part.origin);
       const std::string key = std::exchange(part.name, name + "." + part.name);
       result.parts.emplace(key, std::move(part));
     }

@@ -82,7 +82,7 @@ bool is_plain(const std::string& piece) {
                                       std::string_view{"_.:+-"}.find(static_cast<char>(letter)) !=
                                           std::string::npos;
                              }) ||
-         (piece.find("..") != std::string::npos &&
+         (has_text(piece, "..") &&
           piece.find_first_not_of("0123456789.:x+- ") == std::string::npos);
 }
 
@@ -109,8 +109,7 @@ Value parse_value(const Axis& axis, const std::string& text) {
     refuse(axis, text, "is not a switch; write true or false, or on or off");
   }
   Value value = spelled_value(text);
-  const auto* const size = std::get_if<std::int64_t>(&value);
-  if (axis.kind == Axis::Kind::size && (size == nullptr || *size < 1)) {
+  if (axis.kind == Axis::Kind::size && !is_size(value)) {
     refuse(axis, text, "is not a size; sizes are whole numbers from 1 up");
   }
   return value;

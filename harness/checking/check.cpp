@@ -135,8 +135,7 @@ class Check {
         buffers_ = overwritten;
         return;
       }
-    } catch (const RequestFailed& failed) {
-      if (!failed.raised()) throw;
+    } catch (const Raised&) {  // NOLINT(bugprone-empty-catch)
     }
     retime("it writes to " + inputs_text(overwritten) + ", so each call got copies").renewal =
         Renewal::copies;
@@ -146,8 +145,7 @@ class Check {
     Values values;
     try {
       values = draw({.name = "new", .salt = next_salt()});
-    } catch (const RequestFailed& failed) {
-      if (!failed.raised()) throw;
+    } catch (const Raised&) {
       return stay_with_original("the scenario fails with another seed");
     }
     std::erase_if(values.changed, [this](std::int64_t place) { return contains(buffers_, place); });
@@ -183,8 +181,7 @@ class Check {
     try {
       trial.ours = call(values, values != saturating_values);
       trial.cost = requests_.spent() - before;
-    } catch (const RequestFailed& failed) {
-      if (!failed.raised()) throw;
+    } catch (const Raised& failed) {
       const bool telling = !checks_.own_check && failed.failure.outcome != Outcome::skipped &&
                            judge_->admits(values);
       return {.findings = {differs, "it raises " + first_line(failed.failure.evidence, 200)},
@@ -197,8 +194,7 @@ class Check {
       trial.telling = (checks_.own_check && trial.findings.result != differs &&
                        !judge_->are_equal(trial.ours, ours_)) ||
                       !judge_->holds_for(ours_, values);
-    } catch (const RequestFailed& failed) {
-      if (!failed.raised()) throw;
+    } catch (const Raised&) {  // NOLINT(bugprone-empty-catch)
     }
     return trial;
   }
@@ -272,8 +268,7 @@ class Check {
       const CallTimes times = requests_.ask(TimeValues{values});
       // A single call reads some microseconds more than one of many.
       return times.new_ns > (2 * std::max(times.repeated_ns, options_.call_ns)) + 3e3;
-    } catch (const RequestFailed& failed) {
-      if (!failed.raised()) throw;
+    } catch (const Raised&) {
       return false;
     }
   }
@@ -332,8 +327,7 @@ class Check {
         // As with any new values, a reference or a check may be unable to follow them.
         if (const Findings found = judge_->judge(timed); found.result == differs && newer_)
           findings_.add("in a timed call,", found);
-      } catch (const RequestFailed& failed) {
-        if (!failed.raised()) throw;
+      } catch (const Raised&) {
         return;
       }
     }

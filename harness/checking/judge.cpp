@@ -19,11 +19,6 @@ using enum Findings::Result;
 using tolerance::Descriptions;
 using tolerance::Limits;
 
-Descriptions joined(Descriptions first, const Descriptions& second) {
-  append(first, second);
-  return first;
-}
-
 bool is_inexact(const Description& tensor) { return tolerance::epsilon(tensor.dtype) > 0; }
 
 std::string part_name(std::size_t place, std::size_t outputs, std::size_t inputs) {
@@ -55,9 +50,7 @@ Findings judge_parameters(const Answer& ours, const Answer& expected) {
 }  // namespace
 
 std::vector<std::optional<Description>> Kept::parts() const {
-  std::vector<std::optional<Description>> all{answer.outputs.begin(), answer.outputs.end()};
-  append(all, answer.gradients);
-  return all;
+  return joined({answer.outputs.begin(), answer.outputs.end()}, answer.gradients);
 }
 
 Judge::Judge(Requests& requests, const Prepare& request, const Checks& checks, Descriptions inputs)
@@ -111,8 +104,7 @@ bool Judge::admits(const std::string& values) {
                               [](const Deviation& now, const Deviation& then) {
                                 return now.all_finite || !then.all_finite;
                               });
-  } catch (const RequestFailed& failed) {
-    if (!failed.raised()) throw;
+  } catch (const Raised&) {
     return false;
   }
 }
@@ -140,11 +132,11 @@ Judge::Expected& Judge::expected_for(const Kept& ours) {
   const RunReference request{.name = "expected " + ours.values};
   try {
     return expected_[ours.values] = {reference(ours, request)};
-  } catch (const RequestFailed& failed) {
-    if (!failed.raised() || failed.failure.outcome == Outcome::skipped) throw;
+  } catch (const Raised& failed) {
+    if (failed.failure.outcome == Outcome::skipped) throw;
     if (request_->call)
-      throw RequestFailed{
-          {Outcome::skipped, "the reference failed: " + first_line(failed.failure.evidence, 200)}};
+      throw Raised{{{Outcome::skipped,
+                     "the reference failed: " + first_line(failed.failure.evidence, 200)}}};
     if (!expected_.empty() || !widen_) throw;
   }
   widen_ = false;  // A reference that holds float32 weights of its own cannot take float64.
@@ -165,11 +157,8 @@ std::string Judge::lowered(const Kept& ours) const {
   if (!supposed_.empty()) return supposed_;
   if (!request_->autocast.empty()) return request_->autocast;
   // The switch also says how a user's own kernel may round, on any device.
-  const Value* const asked = find_value(request_->point, "tf32");
-  return ours.answer.tf32 ||
-                 (asked != nullptr && *asked == Value{true} && !checks_.is_own_reference)
-             ? "tf32"
-             : "";
+  const bool is_asked = text_of(request_->point, "tf32") == "true" && !checks_.is_own_reference;
+  return ours.answer.tf32 || is_asked ? "tf32" : "";
 }
 
 std::vector<Limits> Judge::limits_for(const Kept& ours, const Expected& expected,

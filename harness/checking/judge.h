@@ -14,8 +14,7 @@ inline constexpr const char* extreme_values = "extreme";
 inline constexpr const char* saturating_values = "saturating";
 
 inline bool differentiates(const protocol::Prepare& request) {
-  const Value* const pass = find_value(request.point, "pass");
-  return pass != nullptr && *pass != Value{"fwd"};
+  return text_of(request.point, "pass", "fwd") != "fwd";
 }
 
 /// An answer that the worker keeps, and the name of the values that gave it.

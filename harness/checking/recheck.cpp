@@ -86,8 +86,7 @@ std::optional<Kept> Judge::unwidened_reference(const Kept& like) {
     Kept own = reference(
         like, {.name = "own", .widen = false, .autocast = precision == "tf32" ? "" : precision});
     if (own.answer.outputs.size() == like.answer.outputs.size()) return own;
-  } catch (const RequestFailed& failed) {  // It may hold float64 weights.
-    if (!failed.raised()) throw;
+  } catch (const Raised&) {  // NOLINT(bugprone-empty-catch): it may hold float64 weights.
   }
   return std::nullopt;
 }
@@ -105,8 +104,7 @@ Findings Judge::allow_for_rounding(const Kept& ours, Expected& expected, Leeways
   if (states_tolerance() && ours.values == original_values) return compare(ours, expected);
   leeways.assign(expected.kept.parts().size(), {});
   const std::optional<Kept> own = unwidened_reference(ours);
-  tolerance::Descriptions call = ours.answer.outputs;
-  append(call, inputs_);
+  const tolerance::Descriptions call = joined(ours.answer.outputs, inputs_);
   const double epsilon = tolerance::epsilon(call, lowered(ours));
   const double step = tolerance::nudge *
                       tolerance::limits(epsilon, tolerance::with_growth({}, call.at(0), call), {})

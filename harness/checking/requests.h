@@ -11,10 +11,10 @@ using Exchange = std::function<protocol::Response(const protocol::Request&, Nano
 
 struct RequestFailed {
   protocol::Failure failure;
-
-  /// The code under test raised, and its worker lives on.
-  [[nodiscard]] bool raised() const { return !failure.fatal && failure.outcome != Outcome::oom; }
 };
+
+/// The code under test raised, and its worker lives on.
+struct Raised : RequestFailed {};
 
 /// The requests of one check. Those of each of its steps share a time limit.
 class Requests {
@@ -32,6 +32,7 @@ class Requests {
     spent_ += response.elapsed;
     if (const auto* const failure = std::get_if<protocol::Failure>(&response.reply)) {
       if (failure->fatal) fatal_ = *failure;
+      if (!failure->fatal && failure->outcome != Outcome::oom) throw Raised{{*failure}};
       throw RequestFailed{*failure};
     }
     return std::get<typename Asked::Reply>(std::move(response.reply));

@@ -23,10 +23,6 @@ using compare::Comparison;
 using compare::Pair;
 using compare::Verdict;
 
-std::string extension_of(const std::string& path) {
-  return lower(std::filesystem::path{path}.extension().string());
-}
-
 /// If not, the version was started for the sake of its arms, and not for a change in the code.
 bool is_timed_alike(const Header& before, const Header& after) {
   return before.plan.settings.compare == after.plan.settings.compare &&
@@ -117,12 +113,8 @@ int gate(const Comparison& comparison, double allowed) {
 int compare_runs(const CompareOptions& options) {
   std::optional<double> allowed;
   if (options.fail_slower) allowed = parse_percent("--fail-slower", *options.fail_slower);
-  const std::vector<std::string> extensions{".md", ".json", ".xml"};
-  for (const std::string& path : options.outputs) {
-    if (!contains(extensions, extension_of(path)))
-      throw InputError("-o {}: {}", path,
-                       unknown_name("extension", extension_of(path), extensions));
-  }
+  for (const std::string& path : options.outputs)
+    require_known("extension", extension_of(path), {".md", ".json", ".xml"}, "-o " + path + ": ");
   if (options.speedup && !(options.rows + options.columns).empty())
     throw InputError("--speedup has a row for each shape; leave out --rows and --columns");
   const Comparison comparison = make_comparison(options, allowed);

@@ -42,8 +42,7 @@ compdef _ksweep ksweep
 }  // namespace
 
 std::string completion_script(const std::string& shell, const Flags& flags) {
-  if (shell != "bash" && shell != "zsh")
-    throw InputError(unknown_name("shell", shell, {"bash", "zsh"}));
+  require_known("shell", shell, {"bash", "zsh"});
   std::string cases;
   for (const auto& [command, own] : flags)
     cases += fmt::format("    {}:-*) printf '%s\\n' {} ;;\n", command, join(own, " "));

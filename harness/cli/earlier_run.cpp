@@ -15,17 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::optional<Header> stored_header(const fs::path& directory) {
-  if (std::error_code absent; !fs::is_directory(directory, absent)) return std::nullopt;
-  std::optional<Results> stored = read_headers(directory).results;
-  return stored ? std::optional{std::move(stored->header)} : std::nullopt;
-}
-
-std::optional<Plan> stored_plan(const fs::path& directory) {
-  std::optional<Header> stored = stored_header(directory);
-  return stored ? std::optional{std::move(stored->plan)} : std::nullopt;
-}
-
 /// A first --compare can only mean the cases that are there already.
 std::vector<std::string> obstacles(Plan stored, const Plan& plan) {
   if (stored.settings.compare.empty()) stored.settings.compare = plan.settings.compare;
@@ -61,7 +50,7 @@ void require_same_sweep(const fs::path& directory, const Results& stored, const 
   std::vector<std::string> builds = differences_of_build(stored.header, header);
   // The sources say which file it is.
   const auto is_of_scenario = [](const std::string& line) {
-    return line.find("scenario_hash") != std::string::npos;
+    return has_text(line, "scenario_hash");
   };
   if (std::ranges::all_of(builds, is_of_scenario))
     refuse_if_different(directory, "of other code", find_changed_code(stored, header, pool));
@@ -78,18 +67,18 @@ fs::path default_directory(const Plan& plan, bool again) {
   std::optional<fs::path> latest;  // Of the same scenario, under other settings.
   for (int number = 1;; ++number) {
     fs::path path = "runs/" + (number == 1 ? name : fmt::format("{}-{}", name, number));
-    const std::optional<Plan> stored = stored_plan(path);
+    const std::optional<Header> stored = stored_header(path);
     if (!stored && (fs::is_regular_file(path) || fs::exists(path / "results.pth"))) continue;
     if (!stored) return again ? latest.value_or(path) : path;
-    if (stored->definition.what != plan.definition.what) continue;
-    if (obstacles(*stored, plan).empty()) return path;
+    if (stored->plan.definition.what != plan.definition.what) continue;
+    if (obstacles(stored->plan, plan).empty()) return path;
     latest = path;
   }
 }
 
 void require_no_lone_tensors(const RunDirectory& directory) {
   // In this order, since another shard may be writing both.
-  if (fs::exists(directory.tensors()) && !stored_plan(directory.path())) {
+  if (fs::exists(directory.tensors()) && !stored_header(directory.path())) {
     throw InputError(
         "{} has no journal beside it and would be overwritten; move it, or give -o another "
         "directory",
@@ -117,7 +106,7 @@ std::string reason_to_start_anew(const fs::path& directory, const Plan& plan) {
 }
 
 void start_anew(const fs::path& directory, const std::string& reason) {
-  if (!stored_plan(directory)) return;
+  if (!stored_header(directory)) return;
   const fs::path kept = end_version(directory);
   tell(fmt::format("Every case is timed anew{}. The earlier version is in {}",
                    reason.empty() ? "" : ", " + reason, kept.string()));

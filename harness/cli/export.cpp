@@ -33,9 +33,8 @@ void warn_of_gaps(const Json& dispatch, const Results& results) {
 }
 
 Encoder dispatch_encoder(const std::string& extension, const ExportOptions& options) {
-  if (const std::vector<std::string> known{".json", ".py", ".h", ".hpp", ".cuh"};
-      !contains(known, extension))
-    throw InputError("-o {}: {}", options.output, unknown_name("extension", extension, known));
+  require_known("extension", extension, {".json", ".py", ".h", ".hpp", ".cuh"},
+                "-o " + options.output + ": ");
   return [&options, extension](const Results& results) {
     if (!results.header.plan.settings.tuning)
       throw InputError("--layout dispatch needs winners, and {} is a plain run; use `ksweep tune`",
@@ -59,26 +58,21 @@ Encoder choose_encoder(const std::string& extension, const ExportOptions& option
     throw InputError("--layout torch-householder writes a .pth file, not {}; change -o",
                      options.output);
   }
-  if (options.layout != "ksweep") {
-    throw InputError(
-        unknown_name("layout", options.layout, {"ksweep", "dispatch", "torch-householder"}));
-  }
+  require_known("layout", options.layout, {"ksweep", "dispatch", "torch-householder"});
+  require_known("extension", extension, {".pth", ".csv", ".json", ".md"},
+                "-o " + options.output + ": ");
   if (extension == ".pth") return to_pth;
   if (extension == ".csv") return to_csv;
   if (extension == ".json") return to_json_text;
-  if (extension == ".md") {
-    return [&](const Results& results) {
-      return render_markdown(report_of(results, options.directory));
-    };
-  }
-  throw InputError("-o {}: {}", options.output,
-                   unknown_name("extension", extension, {".pth", ".csv", ".json", ".md"}));
+  return [&](const Results& results) {
+    return render_markdown(report_of(results, options.directory));
+  };
 }
 
 }  // namespace
 
 int export_run(const ExportOptions& options) {
-  const std::string extension = lower(std::filesystem::path{options.output}.extension().string());
+  const std::string extension = extension_of(options.output);
   const Encoder encode = choose_encoder(extension, options);
   const Results results =
       load_run(options.directory, extension == ".json" ? Samples::keep : Samples::drop);

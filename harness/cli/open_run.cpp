@@ -78,14 +78,6 @@ void tell_of_age(const Results& results) {
                   retry.empty() ? "" : ", and --retry " + retry + " only the failed ones"));
 }
 
-std::string label_of(const Pass& pass, const Settings& settings) {
-  if (!pass.stage.empty()) return pass.stage + "  ";
-  if (settings.replicates == 1) return "";
-  return pass.replicate < settings.replicates
-             ? fmt::format("replicate {} of {}  ", pass.replicate + 1, settings.replicates)
-             : fmt::format("replicate {}, for the undecided  ", pass.replicate + 1);
-}
-
 }  // namespace
 
 fs::path directory_for(const RunOptions& options, const Plan& plan) {
@@ -130,13 +122,12 @@ void OpenRun::grow(Plan plan) {
 void OpenRun::work(const Work& work) {
   const Header& header = header_.value();
   std::optional<Progress> progress;
-  std::int64_t replicate = 0;
   std::chrono::steady_clock::time_point start;
   const auto clear = [&] { write_all(STDERR_FILENO, progress ? progress->clear() : ""); };
   Observer observer{.record = [&](const Record& record, bool replaces) {
     journal_.value().append(record);
     has_recorded_ = true;
-    if (!replaces && progress && record.replicate == replicate)
+    if (!replaces && progress)
       write_all(STDERR_FILENO, progress->advance(record, std::chrono::steady_clock::now() - start));
     interrupts_->check();
   }};
@@ -148,9 +139,7 @@ void OpenRun::work(const Work& work) {
                        pools_.size() > 1 ? fmt::format(", {} at a time", pools_.size()) : "",
                        pass.finished == 0 ? "" : ", resuming after " + with_commas(pass.finished)));
     }
-    progress.emplace(pass.cases, pass.counts, pass.finished, progress_columns(),
-                     label_of(pass, header.plan.settings), pass.limit);
-    replicate = pass.replicate;
+    progress.emplace(pass, progress_columns());
     start = std::chrono::steady_clock::now();
   };
   observer.warn = [&](const std::string& warning) {
@@ -177,10 +166,11 @@ Results OpenRun::save() {
 
 void OpenRun::tell_of_stop(const std::runtime_error& cause) {
   try {
-    tell(fmt::format(
-        "{} with {}. Saved {}; the same command resumes{}.",
-        dynamic_cast<const Interrupted*>(&cause) == nullptr ? "Stopped" : "Interrupted",
-        save().counts().text(), directory_.tensors().string(), again_ ? ", without --again" : ""));
+    tell(
+        fmt::format("{} with {}. Saved {}; the same command resumes{}.",
+                    dynamic_cast<const Interrupted*>(&cause) == nullptr ? "Stopped" : "Interrupted",
+                    to_text(save().counts()), directory_.tensors().string(),
+                    again_ ? ", without --again" : ""));
   } catch (const std::runtime_error& error) {
     tell(fmt::format("warning: {}", error.what()));
   }
@@ -193,7 +183,7 @@ void OpenRun::finish(const std::function<void(const Results&)>& print_report) {
     tell("Saved " + directory_.tensors().string());
   } else {
     print(fmt::format("Shard {}/{} is finished. The run has {}.\n", shard.index, shard.count,
-                      whole.counts().text()));
+                      to_text(whole.counts())));
   }
   if (!has_recorded_) tell_of_age(whole);
 }

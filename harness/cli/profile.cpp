@@ -61,8 +61,7 @@ int run_nsight(Command command, const fs::path& report) {
 int profile(const ProfileOptions& options) {
   const std::map<std::string, std::string> extensions{
       {"trace", ".json"}, {"ncu", ".ncu-rep"}, {"nsys", ".nsys-rep"}};
-  if (!extensions.contains(options.tool))
-    throw InputError(unknown_name("profiler", options.tool, {"trace", "ncu", "nsys"}));
+  require_known("profiler", options.tool, {"trace", "ncu", "nsys"});
   const Header header = load_header(options.directory);
   const Job job = JobMaker{header.plan}.make(select_case(header.plan.grid, options.selection));
   const std::string& extension = extensions.at(options.tool);

@@ -72,8 +72,7 @@ void make_tuning(Settings& settings, const RunOptions& options) {
 void require_tunable(const Grid& grid, const Tuning& tuning) {
   std::size_t candidates = 1;
   for (const std::string& name : tuning.over) {
-    if (grid.find(name) == nullptr)
-      throw InputError("--over: " + unknown_name("axis", name, grid.names()));
+    require_known("axis", name, grid.names(), "--over: ");
     if (std::ranges::count(tuning.over, name) > 1)
       throw InputError("--over names {} twice; remove one", name);
     candidates *= grid.find(name)->values.size();
@@ -85,12 +84,8 @@ void require_tunable(const Grid& grid, const Tuning& tuning) {
           "{0} is a parameter of an impl, so it is part of a candidate; add {0} to --over", name);
   }
   if (tuning.refine.empty()) return;
+  require_known("axis", tuning.refine, grid.names(), "--refine: ");
   const Dimension* const axis = grid.find(tuning.refine);
-  if (axis == nullptr)
-    throw InputError("--refine: " + unknown_name("axis", tuning.refine, grid.names()));
-  const auto is_size = [](const Value& value) {
-    return std::holds_alternative<std::int64_t>(value) && value >= Value{1};
-  };
   if (contains(tuning.over, axis->name))
     throw InputError("--refine {} is in --over too; name a size that is not tuned", axis->name);
   if (axis->name == grid.draws().axis || axis->values.size() < 2 ||

@@ -9,8 +9,7 @@ namespace ksweep::cli {
 namespace {
 
 std::set<Case> lines_of_shard(const Plan& plan, const Shard& shard) {
-  std::vector<std::string> axes = plan.settings.tuning.value().over;
-  axes.push_back(plan.settings.tuning->refine);
+  const auto axes = joined(plan.settings.tuning.value().over, {plan.settings.tuning->refine});
   std::set<Case> lines;
   for (const Cell& cell :
        take_shard(plan.grid, group_along(plan.grid, axes, plan.grid.smallest_first()), shard))

@@ -25,14 +25,12 @@ bool may_want_a_gpu(const LoadError& error) {
     return false;
   }
   if (exception.empty() && !error.crashed()) {  // The linker's refusal of a plugin.
-    return evidence.find("libcuda.so") != std::string::npos ||
-           evidence.find("libnvidia-") != std::string::npos;
+    return has_text(evidence, "libcuda.so") || has_text(evidence, "libnvidia-");
   }
   // A login node may have a GPU that it keeps from its users.
   return !Host{}.has_nvidia_gpu() ||
-         std::ranges::any_of(std::array{"cuda", "nvidia", "gpu", "driver"}, [&](const char* word) {
-           return lower(exception).find(word) != std::string::npos;
-         });
+         std::ranges::any_of(std::array{"cuda", "nvidia", "gpu", "driver"},
+                             [&](const char* word) { return has_text(lower(exception), word); });
 }
 
 }  // namespace ksweep

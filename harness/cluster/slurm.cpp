@@ -4,7 +4,9 @@
 
 #include <algorithm>
 
+#include <iomanip>
 #include <numeric>
+#include <sstream>
 
 #include "harness/core/console.h"
 #include "harness/core/files.h"
@@ -20,10 +22,9 @@ std::string directive(const std::string& option) {
   const std::size_t cut = option.find_first_of("= ");
   if (cut == std::string::npos || option.find_first_of(" \t\"'\\#", cut + 1) == std::string::npos)
     return "#SBATCH " + option + "\n";
-  std::string value;
-  for (const char letter : option.substr(cut + 1))
-    value += letter == '"' || letter == '\\' ? std::string{'\\', letter} : std::string{letter};
-  return fmt::format("#SBATCH {}\"{}\"\n", option.substr(0, cut + 1), value);
+  std::ostringstream value;
+  value << std::quoted(option.substr(cut + 1));
+  return fmt::format("#SBATCH {}{}\n", option.substr(0, cut + 1), value.str());
 }
 
 /// Where Slurm writes its own lines, as on a time limit or an OOM kill. It expands % in that path,
@@ -83,11 +84,9 @@ Script array_script(const Submission& submission) {
 }
 
 Script export_script(const Submission& submission) {
-  SbatchOptions options;
-  std::ranges::copy_if(submission.options, std::back_inserter(options), places_a_job);
-  Command command = own_command();
-  append(command, {"export", submission.output, "-o", submission.output / "results.pth"});
-  return script({"--job-name=ksweep-export", "--time=15"}, options,
+  const Command command =
+      joined(own_command(), {"export", submission.output, "-o", submission.output / "results.pth"});
+  return script({"--job-name=ksweep-export", "--time=15"}, filter(submission.options, places_a_job),
                 log_option(submission.output, "export.log"),
                 fmt::format("exec {} >>{} 2>&1\n", shell_text(command),
                             shell_text({submission.output / "export.log"})));

@@ -17,9 +17,6 @@
 namespace ksweep::compare {
 namespace {
 
-/// The share of the changes found that may be false; and where there is none, the chance of any.
-constexpr double family_alpha = 0.05;
-
 std::map<std::int64_t, const Record*> timed_replicates(const Results& results, std::size_t index,
                                                        const Options& options) {
   std::map<std::int64_t, const Record*> timed;
@@ -87,7 +84,7 @@ void settle(Comparison& comparison, const std::vector<Estimate>& estimates, doub
 /// What may have bent the times, each once.
 void warn_of_conditions(Comparison& comparison, const Results& results) {
   const auto warn = [&](bool applies, const std::string& warning) {
-    if (applies && !contains(comparison.warnings, warning)) comparison.warnings.push_back(warning);
+    if (applies) add_once(comparison.warnings, warning);
   };
   for (const auto& [index, record] : results.records) {
     const Measurement* const timing = valid_timing(record);
@@ -161,9 +158,7 @@ Comparison begin(const Results& results, const std::string& left_out, const Opti
 }
 
 std::string names_of_parameters(const Results& results) {
-  std::vector<std::string> names = results.grid().names();
-  append(names, results.grid().draws().columns);
-  return join(names, ",");
+  return join(joined(results.grid().names(), results.grid().draws().columns), ",");
 }
 
 bool has_environments(const Results& results) {
@@ -214,9 +209,8 @@ void add_missing(Comparison& comparison, const Results& before, std::size_t inde
     const Value* const value = find_value(point, axis.name);
     if (value == nullptr) {
       point.emplace_back(axis.name, "");
-    } else if (*value != axis.values[0] && axis.name != "case" && axis.name != "env" &&
-               !contains(comparison.axes, axis.name)) {
-      comparison.axes.push_back(axis.name);  // With one value in the new run, it had more.
+    } else if (*value != axis.values[0] && axis.name != "case" && axis.name != "env") {
+      add_once(comparison.axes, axis.name);  // With one value in the new run, it had more.
     }
   }
   comparison.pairs.push_back({.point = std::move(point), .arm = "new", .before = before.at(index)});
@@ -233,8 +227,7 @@ std::vector<std::size_t> cases_to_pair(const Grid& grid, const std::string& axis
       cases.push_back(index);
   }
   if (cases.size() > running) std::ranges::sort(cases);
-  std::erase_if(cases, [&](std::size_t index) { return grid.first_along({axis}, index) == index; });
-  return cases;
+  return filter(cases, [&](std::size_t index) { return grid.first_along({axis}, index) != index; });
 }
 
 /// Replicate by replicate. But arms that two commands timed never took turns.
@@ -267,15 +260,13 @@ void add_gains(Comparison& comparison, const Results& results) {
   if (!results.grid().draws().weighted) return;
   comparison.gains = find_gains(comparison);
   if (results.header.plan.definition.kind() != Definition::Kind::recording) return;
-  const std::vector<std::string> impls = keys_of(results.header.plan.definition.impls);
   std::erase_if(comparison.pairs, [&](const Pair& pair) {
     return pair.after.outcome == Outcome::skipped &&
-           (pair.before.outcome == Outcome::skipped || contains(impls, pair.arm));
+           (pair.before.outcome == Outcome::skipped ||
+            results.header.plan.definition.adds_impl(pair.arm));
   });
   sort_by(comparison.pairs, [](const Pair& pair) {
-    return valid_timing(pair.before) == nullptr
-               ? 0
-               : -calls_of(pair.point) * pair.before.timing->median_ns;
+    return -std::fmax(0, calls_of(pair.point) * time_ns(pair.before));
   });
 }
 

@@ -21,9 +21,10 @@ enum class Verdict : std::uint8_t {
   added,  ///< Only the new run has it.
 };
 
-inline constexpr std::array<std::string_view, 9> verdict_names{
-    "faster",  "slower",  "same",        "undecided", "not judged",
-    "failing", "missing", "no baseline", "new"};
+constexpr std::array<std::string_view, 9> names_of(Verdict /*any*/) {
+  return {"faster",  "slower",  "same",        "undecided", "not judged",
+          "failing", "missing", "no baseline", "new"};
+}
 
 /// A case against its baseline.
 struct Pair {
@@ -85,6 +86,9 @@ struct Comparison {
 /// Every other value of an axis against its first.
 Comparison over_axis(const Results& results, const std::string& axis, const Options& options);
 Comparison across_runs(const Results& before, const Results& after, const Options& options);
+
+/// The share of the changes found that may be false; and where there is none, the chance of any.
+inline constexpr double family_alpha = 0.05;
 
 Verdict judge(const Ratio& ratio, double effect);
 

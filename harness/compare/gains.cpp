@@ -14,8 +14,6 @@
 namespace ksweep::compare {
 namespace {
 
-constexpr double alpha = 0.05;
-
 bool is_unchanged(const Pair& pair) { return pair.after.outcome == Outcome::skipped; }
 
 /// The logarithm of each replicate's sum, over the replicates that all have. A process's luck is
@@ -39,22 +37,19 @@ Ratio ratio_of_sums(const Pairs& pairs) {
   std::vector<double> after = log_sums(pairs, true);
   if (!std::ranges::all_of(pairs,
                            [](const Pair* one) { return one->is_paired || is_unchanged(*one); }))
-    return interval(unpaired(before, after), alpha);
+    return interval(unpaired(before, after), family_alpha);
   after.resize(std::min(before.size(), after.size()));
   for (std::size_t i = 0; i < after.size(); ++i) after[i] -= before[i];
-  return interval(paired(after), alpha);
+  return interval(paired(after), family_alpha);
 }
 
 void add_replaced(Gain& gain, const Pair& pair, double time_ns) {
   gain.replaced_ns += time_ns;
   const std::string op = base_name(value_text(pair.point, "op"));
-  if (!op.empty() && !contains(gain.operators, op)) gain.operators.push_back(op);
+  if (!op.empty()) add_once(gain.operators, op);
   gain.is_unchecked = gain.is_unchecked || (!op.empty() && !pair.after.checked);
-  for (const Record* const record : {&pair.before, &pair.after}) {
-    for (const std::string& doubt : doubts_of(*record)) {
-      if (!contains(gain.doubts, doubt)) gain.doubts.push_back(doubt);
-    }
-  }
+  for (const std::string& doubt : joined(doubts_of(pair.before), doubts_of(pair.after)))
+    add_once(gain.doubts, doubt);
 }
 
 Gain gain_of(const Pairs& pairs, const std::vector<std::string>& axes, double effect) {
@@ -72,7 +67,7 @@ Gain gain_of(const Pairs& pairs, const std::vector<std::string>& axes, double ef
     }
     const double time_ns = weight * pair->before.timing->median_ns;
     gain.baseline_ns += time_ns;
-    if (fails) failures.add(pair->after.outcome);
+    if (fails) ++failures[pair->after.outcome];
     if (pair->is_unlike) gain.obstacle = "in some cases " + pair->note;
     if (!fails && !is_unchanged(*pair)) add_replaced(gain, *pair, time_ns);
     counted_pairs.push_back(pair);
@@ -84,10 +79,8 @@ Gain gain_of(const Pairs& pairs, const std::vector<std::string>& axes, double ef
             ? "it replaces no call; name each of its functions after an operator, such as addmm"
             : "no case has a time on both sides";
   }
-  if (std::ranges::any_of(counted_pairs, [](const Pair* one) {
-        return one->after.outcome != Outcome::ok && !is_unchanged(*one);
-      }))
-    gain.obstacle = "its cases include " + failures.text() + "; `ksweep show` says why";
+  if (!failures.empty())
+    gain.obstacle = "its cases include " + to_text(failures) + "; `ksweep show` says why";
   if (!gain.obstacle.empty()) return gain;
   gain.ratio = ratio_of_sums(counted_pairs);
   if (!gain.is_unchecked) gain.verdict = judge(gain.ratio, effect);
@@ -99,10 +92,9 @@ Gain gain_of(const Pairs& pairs, const std::vector<std::string>& axes, double ef
 std::vector<Gain> find_gains(const Comparison& comparison) {
   std::vector<std::string> axes = comparison.axes;
   std::erase(axes, "case");
-  const Pairs all = map_each(comparison.pairs, [](const Pair& pair) { return &pair; });
   return map_each(
-      group_by(all,
-               [&](const Pair& pair) { return std::pair{pair.arm, part_of(pair.point, axes)}; }),
+      group_by(all_pairs(comparison),
+               [&](const Pair* pair) { return std::pair{pair->arm, part_of(pair->point, axes)}; }),
       [&](const Pairs& pairs) { return gain_of(pairs, axes, comparison.effect); });
 }
 
@@ -112,7 +104,7 @@ std::vector<std::string> describe(const Gain& gain, const std::string& baseline)
   if (!gain.obstacle.empty())
     return {fmt::format("There is no total for {}: {}", arm, gain.obstacle)};
   const Ratio& ratio = gain.ratio;
-  std::string verdict{verdict_names.at(static_cast<std::size_t>(gain.verdict))};
+  std::string verdict{to_text(gain.verdict)};
   if (gain.verdict == Verdict::unjudged)
     verdict += gain.is_unchecked ? ", since some of its answers are unchecked"
                                  : ", since an interval needs --replicates 5";
@@ -120,8 +112,7 @@ std::vector<std::string> describe(const Gain& gain, const std::string& baseline)
       "All the cases, weighted by calls: {} with {}, {} with {}. That is a speed-up of {}, "
       "and {} {} ({}): {}.",
       format_time(gain.baseline_ns, 3), label(baseline, 40),
-      format_time(gain.baseline_ns * ratio.value, 3), arm,
-      ratio_text({1 / ratio.value, 1 / ratio.high, 1 / ratio.low}),
+      format_time(gain.baseline_ns * ratio.value, 3), arm, ratio_text(ratio.inverse()),
       ratio.value <= 1 ? "saves" : "costs",
       format_time(gain.baseline_ns * std::abs(1 - ratio.value), 2),
       share_text(std::abs(1 - ratio.value)), verdict)};

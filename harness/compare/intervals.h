@@ -35,6 +35,8 @@ struct Ratio {
   double low = not_a_number;
   double high = not_a_number;
   std::size_t replicates = 0;
+
+  [[nodiscard]] Ratio inverse() const { return {1 / value, 1 / high, 1 / low, replicates}; }
 };
 
 Ratio interval(const Estimate& estimate, double alpha);

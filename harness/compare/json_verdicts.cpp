@@ -7,25 +7,19 @@
 namespace ksweep::compare {
 namespace {
 
-double time_ms(const Record& record) {
-  return valid_timing(record) == nullptr ? not_a_number : record.timing->median_ns / 1e6;
-}
-
 Json encode_pair(const Pair& pair) {
   std::vector<std::string> doubts = doubts_of(pair.after);
-  for (const std::string& doubt : doubts_of(pair.before)) {
-    if (!contains(doubts, doubt)) doubts.push_back(doubt);
-  }
+  for (const std::string& doubt : doubts_of(pair.before)) add_once(doubts, doubt);
   return {{"case", pair.point},
           {"arm", pair.arm},
-          {"verdict", verdict_names.at(static_cast<std::size_t>(pair.verdict))},
+          {"verdict", pair.verdict},
           {"speedup", 1 / pair.ratio.value},
           {"ratio", pair.ratio.value},
           {"low", pair.ratio.low},
           {"high", pair.ratio.high},
           {"replicates", pair.ratio.replicates},
-          {"time_ms", time_ms(pair.after)},
-          {"baseline_time_ms", time_ms(pair.before)},
+          {"time_ms", time_ns(pair.after) / 1e6},
+          {"baseline_time_ms", time_ns(pair.before) / 1e6},
           {"outcome", pair.after.outcome},
           {"baseline_outcome", pair.before.outcome},
           {"error", pair.after.error},
@@ -41,7 +35,7 @@ Json encode_summary(const Summary& summary) {
 Json encode_gain(const Gain& gain) {
   return {{"arm", gain.arm},
           {"case", gain.axes},
-          {"verdict", verdict_names.at(static_cast<std::size_t>(gain.verdict))},
+          {"verdict", gain.verdict},
           {"speedup", 1 / gain.ratio.value},
           {"ratio", gain.ratio.value},
           {"low", gain.ratio.low},
@@ -58,13 +52,11 @@ Json encode_gain(const Gain& gain) {
 }  // namespace
 
 std::string to_json_text(const Comparison& comparison) {
-  std::vector<std::string> warnings = comparison.warnings;
-  append(warnings, comparison.caveats);
   Json json{{"format", result_format},
             {"title", comparison.title},
             {"baseline", comparison.baseline},
             {"versions", comparison.versions},
-            {"warnings", warnings},
+            {"warnings", joined(comparison.warnings, comparison.caveats)},
             {"means", map_each(summarise(comparison), encode_summary)},
             {"pairs", map_each(comparison.pairs, encode_pair)}};
   if (!comparison.gains.empty()) json["totals"] = map_each(comparison.gains, encode_gain);

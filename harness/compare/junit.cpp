@@ -28,7 +28,7 @@ std::string to_junit(const Comparison& comparison, double allowed) {
   std::size_t failures = 0;
   std::size_t skipped = 0;
   for (const Pair& pair : comparison.pairs) {
-    const std::string_view verdict = verdict_names.at(static_cast<std::size_t>(pair.verdict));
+    const std::string verdict = to_text(pair.verdict);
     cases += fmt::format(R"(    <testcase classname="{}" name="{}">)"
                          "\n      <properties>\n",
                          escaped(pair.arm), escaped(to_text(pair.point)));

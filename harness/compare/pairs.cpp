@@ -8,8 +8,7 @@
 namespace ksweep::compare {
 
 std::string value_text(const Case& point, const std::string& name) {
-  const Value* const value = find_value(point, name);
-  return value == nullptr ? "" : label(to_text(*value), 60);
+  return label(text_of(point, name), 60);
 }
 
 Case part_of(const Case& point, const std::vector<std::string>& names) {
@@ -34,15 +33,15 @@ std::vector<std::string> with_parameters(std::vector<std::string> names,
 std::vector<MeanGroup> groups_for_means(const Pairs& pairs) {
   std::vector<std::string> axes{"impl", "env", "stmt", "dtype"};
   std::erase_if(axes, [&](const std::string& axis) {
-    return group_by(pairs, [&](const Pair& pair) { return value_text(pair.point, axis); }).size() <
+    return group_by(pairs, [&](const Pair* pair) { return value_text(pair->point, axis); }).size() <
            2;
   });
-  const auto name_of = [&](const Pair& pair) {
-    return join(map_each(axes, [&](const auto& axis) { return value_text(pair.point, axis); }),
+  const auto name_of = [&](const Pair* pair) {
+    return join(map_each(axes, [&](const auto& axis) { return value_text(pair->point, axis); }),
                 " ");
   };
   return map_each(group_by(pairs, name_of),
-                  [&](const Pairs& group) { return MeanGroup{name_of(*group[0]), group}; });
+                  [&](const Pairs& group) { return MeanGroup{name_of(group[0]), group}; });
 }
 
 double geometric_mean(const Pairs& pairs) {

@@ -8,6 +8,10 @@ namespace ksweep::compare {
 
 using Pairs = std::vector<const Pair*>;
 
+inline Pairs all_pairs(const Comparison& comparison) {
+  return map_each(comparison.pairs, [](const Pair& pair) { return &pair; });
+}
+
 /// Empty if the point lacks it.
 std::string value_text(const Case& point, const std::string& name);
 Case part_of(const Case& point, const std::vector<std::string>& names);
@@ -16,16 +20,6 @@ std::vector<std::string> with_parameters(std::vector<std::string> names,
                                          const Comparison& comparison);
 std::vector<Table::Column> label_columns(const std::vector<std::string>& names,
                                          const Pair& example);
-/// The pairs that share a key, in the order in which each key first appears.
-std::vector<Pairs> group_by(const Pairs& pairs, const auto& key) {
-  std::vector<Pairs> groups;
-  std::map<std::decay_t<decltype(key(Pair{}))>, std::size_t> places;
-  for (const Pair* const pair : pairs) {
-    const auto [place, added] = places.try_emplace(key(*pair), groups.size());
-    (added ? groups.emplace_back() : groups[place->second]).push_back(pair);
-  }
-  return groups;
-}
 
 /// Pairs that one mean may cover: of one dtype, and of one impl, environment and statement.
 struct MeanGroup {

@@ -12,15 +12,9 @@
 namespace ksweep::compare {
 namespace {
 
-Pairs all_pairs(const Comparison& comparison) {
-  return map_each(comparison.pairs, [](const Pair& pair) { return &pair; });
-}
-
 std::vector<std::string> arms_of(const Comparison& comparison) {
   std::vector arms{comparison.baseline};
-  for (const Pair& pair : comparison.pairs) {
-    if (!contains(arms, pair.arm)) arms.push_back(pair.arm);
-  }
+  for (const Pair& pair : comparison.pairs) add_once(arms, pair.arm);
   return arms;
 }
 
@@ -181,7 +175,7 @@ Table make_speedup_table(const Comparison& comparison) {
 
   std::map<std::string, std::size_t> doubts;
   for (const Pairs& shape :
-       group_by(all_pairs(comparison), [](const Pair& pair) { return pair.point; })) {
+       group_by(all_pairs(comparison), [](const Pair* pair) { return pair->point; })) {
     Table::Row& row = table.rows.emplace_back();
     row.cells =
         map_each(labels, [&](const auto& name) { return value_text(shape[0]->point, name); });
@@ -193,8 +187,7 @@ Table make_speedup_table(const Comparison& comparison) {
     }
   }
   add_summaries(table, comparison, arms.size());
-  table.footer = describe_gains(comparison);
-  append(table.footer, footer(comparison, doubts));
+  table.footer = joined(describe_gains(comparison), footer(comparison, doubts));
   return table;
 }
 

@@ -32,14 +32,6 @@ Table::Tone tone_of(Verdict verdict) {
   return tones.at(static_cast<std::size_t>(verdict));
 }
 
-/// Numbers things in the order in which they first appear.
-template <typename Key>
-std::pair<std::size_t, bool> place_of(std::map<Key, std::size_t>& places, const Key& key,
-                                      std::size_t next) {
-  const auto [place, added] = places.try_emplace(key, next);
-  return {place->second, added};
-}
-
 /// `labels` head the rows: their axes, and what was drawn for them.
 Table pivot(const Comparison& comparison, const Pairs& pairs, const Layout& layout,
             const std::vector<std::string>& labels) {
@@ -49,21 +41,22 @@ Table pivot(const Comparison& comparison, const Pairs& pairs, const Layout& layo
   for (const Pair* const pair : pairs) {
     const Case block = part_of(pair->point, layout.columns);
     const std::string suffix = block.empty() ? "" : " (" + label(to_text(block), 60) + ")";
-    const auto [base, new_block] = place_of(columns, {block, std::nullopt}, table.columns.size());
+    const auto [base, new_block] = columns.try_emplace({block, std::nullopt}, table.columns.size());
     if (new_block) table.columns.push_back({label(comparison.baseline, 40) + suffix, right});
-    const auto [own, new_arm] = place_of(columns, {block, pair->arm}, table.columns.size());
+    const auto [arm, new_arm] = columns.try_emplace({block, pair->arm}, table.columns.size());
     if (new_arm)
       append(table.columns,
              {{label(pair->arm, 40) + suffix, right}, {"ratio", left}, {"verdict", left}});
-    const auto [place, new_row] = place_of(rows, part_of(pair->point, labels), table.rows.size());
-    Table::Row& row = new_row ? table.rows.emplace_back() : table.rows[place];
+    const auto [place, new_row] = rows.try_emplace(part_of(pair->point, labels), table.rows.size());
+    Table::Row& row = new_row ? table.rows.emplace_back() : table.rows[place->second];
     row.cells.resize(table.columns.size());
     for (std::size_t i = 0; i < labels.size(); ++i)
       row.cells[i] = value_text(pair->point, labels[i]);
-    row.cells[base] = pair->verdict == Verdict::added ? "" : time_or_outcome(pair->before);
+    const std::size_t own = arm->second;
+    row.cells[base->second] = pair->verdict == Verdict::added ? "" : time_or_outcome(pair->before);
     row.cells[own] = arm_time_text(*pair);
     row.cells[own + 1] = ratio_text(pair->ratio);
-    row.cells[own + 2] = verdict_names.at(static_cast<std::size_t>(pair->verdict));
+    row.cells[own + 2] = to_text(pair->verdict);
     row.cell_tones[own + 1] = row.cell_tones[own + 2] = tone_of(pair->verdict);
   }
   for (Table::Row& row : table.rows) row.cells.resize(table.columns.size());
@@ -71,12 +64,11 @@ Table pivot(const Comparison& comparison, const Pairs& pairs, const Layout& layo
 }
 
 Layout complete(Layout layout, const std::vector<std::string>& axes) {
-  std::vector<std::string> named = layout.rows;
-  append(named, layout.columns);
+  const std::vector<std::string> named = joined(layout.rows, layout.columns);
   for (const std::string& name : named) {
     if (axes.empty())
       throw InputError("these cases differ along no other axis; leave out --rows and --columns");
-    if (!contains(axes, name)) throw InputError(unknown_name("axis to lay out", name, axes));
+    require_known("axis to lay out", name, axes);
     if (std::ranges::count(named, name) > 1)
       throw InputError(name + " is given twice; put it in --rows or in --columns");
   }
@@ -127,20 +119,14 @@ void add_extremes(std::vector<Table>& tables, const Comparison& comparison, cons
         {timed.begin(), timed.begin() + count});
     add(fmt::format("The {} highest", count), {timed.end() - count, timed.end()});
   }
-  Pairs untimed = pairs;
-  std::erase_if(untimed, [](const Pair* pair) { return !std::isnan(pair->ratio.value); });
-  add("Without a ratio", untimed);
+  add("Without a ratio",
+      filter(pairs, [](const Pair* pair) { return std::isnan(pair->ratio.value); }));
 }
 
 std::vector<std::string> totals(const Comparison& comparison, const Pairs& pairs) {
-  std::vector<std::string> counts;
-  for (std::size_t code = 0; code < verdict_names.size(); ++code) {
-    const auto count =
-        std::ranges::count(comparison.pairs, static_cast<Verdict>(code), &Pair::verdict);
-    if (count > 0)
-      counts.push_back(fmt::format("{} {}", with_commas(count), verdict_names.at(code)));
-  }
-  std::vector lines{fmt::format("{}: {}", counted(pairs.size(), "comparison"), join(counts, ", "))};
+  std::map<Verdict, std::size_t> counts;
+  for (const Pair* const pair : pairs) ++counts[pair->verdict];
+  std::vector lines{fmt::format("{}: {}", counted(pairs.size(), "comparison"), to_text(counts))};
   append(lines, geometric_means(comparison, pairs));
   const std::size_t most_lines = lines.size() + 18;
   std::map<std::string, std::size_t> notes;

@@ -98,10 +98,8 @@ const std::vector<Column>& result_columns() {
 }
 
 Column number_column(const std::string& name, std::map<std::string, double> Record::* numbers) {
-  return {name, real, [=](const Record& record) {
-            const auto found = (record.*numbers).find(name);
-            return found == (record.*numbers).end() ? not_a_number : found->second;
-          }};
+  return {name, real,
+          [=](const Record& record) { return value_or(record.*numbers, name, not_a_number); }};
 }
 
 }  // namespace ksweep

@@ -33,7 +33,7 @@ std::pair<Definition::Kind, std::size_t> find_file(const std::string& what) {
 Definition::Kind Definition::kind() const {
   if (what.empty()) return statement;
   const Kind of_file = find_file(what).first;
-  return of_file == built_in && what.find("::") != std::string::npos ? operation : of_file;
+  return of_file == built_in && has_text(what, "::") ? operation : of_file;
 }
 
 bool Definition::calls_operators() const { return kind() == operation || kind() == recording; }

@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 #include <vector>
+#include "harness/core/ranges.h"
 #include "harness/core/source.h"
 
 namespace ksweep {
@@ -57,6 +58,11 @@ struct Definition {
   [[nodiscard]] Kind kind() const;
   /// Whether its cases are calls of operators, and run no code of the user's but an impl.
   [[nodiscard]] bool calls_operators() const;
+  [[nodiscard]] bool adds_impl(const std::string& name) const {
+    return contains(keys_of(impls), name);
+  }
+  /// The value of `impl` that stands for the scenario's own, if it has no such axis.
+  [[nodiscard]] const char* own_impl() const { return calls_operators() ? "aten" : "original"; }
   /// Whether only the Python worker can run it.
   [[nodiscard]] bool needs_python() const;
   /// Both are empty unless `what` names a file.

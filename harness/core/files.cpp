@@ -11,6 +11,7 @@
 
 #include "harness/core/descriptor.h"
 #include "harness/core/errors.h"
+#include "harness/core/text.h"
 #include "harness/core/units.h"
 
 namespace ksweep {
@@ -44,6 +45,10 @@ std::string read_input_file(const std::filesystem::path& path) {
   if (bytes.size() <= most_bytes) return bytes;
   throw InputError("{} is past the limit of {}; check the path, or split the run", path.string(),
                    format_bytes(most_bytes));
+}
+
+std::string extension_of(const std::filesystem::path& path) {
+  return lower(path.extension().string());
 }
 
 void replace_file(const std::filesystem::path& path, std::string_view bytes) {

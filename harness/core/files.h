@@ -17,6 +17,9 @@ std::string read_file(const std::filesystem::path& path,
 /// The same for a file that a person wrote, which may hold at most 16 MiB.
 std::string read_input_file(const std::filesystem::path& path);
 
+/// With its dot, in lower case.
+std::string extension_of(const std::filesystem::path& path);
+
 /// Readers see the old file or the whole new one, even after a crash.
 void replace_file(const std::filesystem::path& path, std::string_view bytes);
 

@@ -127,12 +127,9 @@ struct nlohmann::adl_serializer<std::optional<T>> {
 };
 
 /// Unlike the library's own macro, this refuses an unknown name.
-template <typename Enum>
-  requires std::is_enum_v<Enum> && requires { names_of(Enum{}); }
+template <ksweep::NamedEnum Enum>
 struct nlohmann::adl_serializer<Enum> {
-  static void to_json(auto& json, Enum value) {
-    json = names_of(value).at(static_cast<std::size_t>(value));
-  }
+  static void to_json(auto& json, Enum value) { json = ksweep::to_text(value); }
   static void from_json(const auto& json, Enum& value) {
     const auto names = names_of(Enum{});
     const auto found = std::ranges::find(names, json.template get<std::string>());

@@ -19,10 +19,6 @@ constexpr std::array<std::string_view, 5> names_of(Method /*any*/) {
   return {"synchronized", "events", "blocked", "graph", "cupti"};
 }
 
-constexpr std::string_view name_of(Method method) {
-  return names_of(method).at(static_cast<std::size_t>(method));
-}
-
 /// Whether a blocking kernel goes ahead of the work.
 constexpr bool is_gated(Method method) {
   return method == Method::blocked || method == Method::graph;

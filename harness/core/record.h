@@ -111,6 +111,11 @@ inline const Measurement* valid_timing(const Record& record) {
   return record.outcome == Outcome::ok && record.timing ? &*record.timing : nullptr;
 }
 
+/// NaN without a valid time.
+inline double time_ns(const Record& record) {
+  return valid_timing(record) == nullptr ? not_a_number : record.timing->median_ns;
+}
+
 inline bool has_no_check(const Record& record) {
   return std::ranges::any_of(
       std::array{no_reference, no_input, not_unique, not_initialised, depends_on_layout},
@@ -135,8 +140,7 @@ inline std::vector<std::string> doubts_of(const Record& record) {
 
 /// A count for each call, such as `record.flops`, as a rate. NaN without a count or a valid time.
 inline double per_second(const std::optional<double>& count, const Record& record) {
-  const Measurement* const timing = valid_timing(record);
-  return timing == nullptr || !count ? not_a_number : *count / (timing->median_ns / 1e6) * 1e3;
+  return count.value_or(not_a_number) / (time_ns(record) / 1e6) * 1e3;
 }
 
 /// Raw samples are most of a large run, and few readers need them.

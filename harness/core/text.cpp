@@ -8,6 +8,7 @@
 #include <numeric>
 #include <utility>
 #include "harness/core/checksum.h"
+#include "harness/core/errors.h"
 
 namespace ksweep {
 namespace {
@@ -77,8 +78,7 @@ std::string label(std::string_view text, std::size_t limit) {
   std::erase(lines, "");
   std::string whole = first_line(join(lines, "; "), text.size() * 2);
   const std::string hash = fmt::format(" #{:04x}", fingerprint(text) % 65521);
-  const bool indents =
-      text.find("\n ") != std::string_view::npos || text.find("\n\t") != std::string_view::npos;
+  const bool indents = has_text(text, "\n ") || has_text(text, "\n\t");
   if (first_line(whole, limit) == whole) return indents ? whole + hash : std::move(whole);
   std::size_t tail = whole.size() - (limit / 4);
   while (!starts_character(whole[tail])) --tail;
@@ -119,6 +119,11 @@ std::string unknown_name(std::string_view what, std::string_view given,
   return fmt::format("unknown {} '{}'{} Choose from {}", what, first_line(given, 80),
                      guess.empty() ? "." : fmt::format("; did you mean '{}'?", guess),
                      join(known, ", "));
+}
+
+void require_known(std::string_view what, const std::string& given,
+                   const std::vector<std::string>& known, const std::string& origin) {
+  if (!contains(known, given)) throw InputError(origin + unknown_name(what, given, known));
 }
 
 }  // namespace ksweep

@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "harness/core/ranges.h"
+
 namespace ksweep {
 
 std::string_view trim(std::string_view text);
@@ -23,10 +25,30 @@ std::string label(std::string_view text, std::size_t limit);
 std::string counted(std::size_t count, std::string_view noun);
 std::string with_commas(std::size_t count);
 
+/// Its `names_of` has the text of each value, in order.
+template <typename Enum>
+concept NamedEnum = std::is_enum_v<Enum> && requires { names_of(Enum{}); };
+
+std::string to_text(NamedEnum auto value) {
+  return std::string{names_of(value).at(static_cast<std::size_t>(value))};
+}
+
+/// "12 ok, 3 oom".
+template <NamedEnum Enum>
+std::string to_text(const std::map<Enum, std::size_t>& counts) {
+  return join(
+      map_each(counts,
+               [](auto& one) { return with_commas(one.second) + " " + to_text(one.first); }),
+      ", ");
+}
+
 /// Empty when none is near enough to be a likely slip.
 std::string nearest_name(std::string_view given, const std::vector<std::string>& known);
 /// "unknown WHAT 'GIVEN'; did you mean ...? Choose from ...".
 std::string unknown_name(std::string_view what, std::string_view given,
                          const std::vector<std::string>& known);
+/// Throws that as an InputError, after `origin`, unless the name is known.
+void require_known(std::string_view what, const std::string& given,
+                   const std::vector<std::string>& known, const std::string& origin = "");
 
 }  // namespace ksweep

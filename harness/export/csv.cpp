@@ -34,8 +34,7 @@ std::string cell(const Column& column, const Record& record) {
 
 std::string to_csv(const Results& results) {
   const Grid& grid = results.grid();
-  std::vector<std::string> titles = grid.names();
-  append(titles, grid.draws().columns);
+  std::vector<std::string> titles = joined(grid.names(), grid.draws().columns);
   std::vector<Column> columns = columns_of(results, Column::Type::note, titles);
   if (ran_on_gpu(results.header)) {  // CSV has no other place for it.
     columns.push_back(

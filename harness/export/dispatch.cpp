@@ -64,10 +64,7 @@ Json holds_for(const Results& results) {
        {"device_name", "torch", "cuda", "driver", "packages", "git_commit", "ksweep"}) {
     if (results.header.provenance.contains(key)) json[key] = results.header.provenance.at(key);
   }
-  json["axes"] = Json::object();
-  for (const Dimension& axis : results.grid().dimensions()) {
-    if (axis.values.size() == 1) json["axes"][axis.name] = axis.values[0];
-  }
+  json["axes"] = results.grid().fixed();
   return json;
 }
 

@@ -62,12 +62,7 @@ double layout_time(const Record& record) {
   constexpr double infinity = std::numeric_limits<double>::infinity();
   if (record.outcome == Outcome::oom) return -infinity;
   if (record.outcome == Outcome::timeout) return infinity;
-  return valid_timing(record) == nullptr ? not_a_number : record.timing->median_ns / 1e6;
-}
-
-bool holds(const Case& point, std::string_view axis, const std::string& wanted) {
-  const Value* const value = find_value(point, axis);
-  return value != nullptr && *value == Value{wanted};
+  return time_ns(record) / 1e6;
 }
 
 }  // namespace
@@ -87,7 +82,8 @@ std::string to_householder_pth(const Results& results) {
       cell = (cell * shape[i]) + exponent(axis, *find_value(record.point, axis));
     }
     for (Series& series : all) {
-      if (holds(record.point, "impl", series.impl) && holds(record.point, "dtype", series.dtype)) {
+      if (text_of(record.point, "impl") == series.impl &&
+          text_of(record.point, "dtype") == series.dtype) {
         series.times[cell] = layout_time(record);
         if (std::isfinite(series.times[cell])) series.errors[cell] = record.error;
         any = true;

@@ -28,10 +28,7 @@ double element(const Column& column, const Record& record, const Json& meta) {
 
 Json draws_by_column(const Draws& draws) {
   Json json = Json::object();
-  for (std::size_t i = 0; i < draws.columns.size(); ++i) {
-    Json& column = json[draws.columns[i]] = Json::array();
-    for (const std::vector<Value>& row : draws.rows) column.push_back(row.at(i));
-  }
+  for (const std::string& name : draws.columns) json[name] = draws.column(name);
   return json;
 }
 

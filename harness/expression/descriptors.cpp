@@ -22,10 +22,8 @@ TensorSpec shaped(const Arguments& arguments, std::size_t skipped) {
     if (const auto* const like = std::get_if<TensorSpec>(&given.back().held)) return *like;
   }
   Layout layout;
-  for (std::size_t i = skipped; i < given.size(); ++i) {
-    const std::vector<std::int64_t> sizes = as_integers(given[i], "a tensor's size");
-    append(layout.sizes, sizes);
-  }
+  for (std::size_t i = skipped; i < given.size(); ++i)
+    append(layout.sizes, as_integers(given[i], "a tensor's size"));
   if (const Datum* const order = named(arguments, "order"))
     layout.order = as_integers(*order, "order");
   if (const Datum* const steps = named(arguments, "steps"))
@@ -43,8 +41,7 @@ void read_dtype(const Arguments& arguments, TensorSpec& tensor) {
   const Datum* const dtype = named(arguments, "dtype");
   if (dtype == nullptr) return;
   tensor.dtype = to_text(as_value(*dtype, "dtype"));
-  if (!contains(dtype_names, tensor.dtype))
-    throw InputError(unknown_name("dtype", tensor.dtype, {dtype_names.begin(), dtype_names.end()}));
+  require_known("dtype", tensor.dtype, {dtype_names.begin(), dtype_names.end()});
 }
 
 /// `leading` arguments come before the sizes: the bounds of randint, or the value of full.

@@ -237,9 +237,7 @@ std::vector<std::string> identifiers_in(std::string_view text) {
     while (end < text.size() && is_word(text[end])) ++end;
     const std::string word{text.substr(start, end - start)};
     const bool attribute = start > 0 && text[start - 1] == '.';
-    if (!word.empty() && !is_digit(word[0]) && !attribute && !contains(found, word)) {
-      found.push_back(word);
-    }
+    if (!word.empty() && !is_digit(word[0]) && !attribute) add_once(found, word);
     start = end + 1;
   }
   return found;

@@ -12,10 +12,6 @@ namespace {
 
 using Sizes = std::vector<std::int64_t>;
 
-bool has(const std::string& name, std::string_view part) {
-  return name.find(part) != std::string::npos;
-}
-
 bool is_among(std::string_view name, Parameters names) { return contains(names, name); }
 
 Sizes sizes_of(const Call& call, Parameters tensors) {
@@ -55,22 +51,23 @@ std::optional<double> index_bound(const Call& call, const std::string& parameter
   if (parameter == "target" || (name == "one_hot" && parameter == "self")) {
     if (name == "one_hot") return find_integer(call, {"num_classes"}, 0);
     const Sizes scores = indexed_sizes(call);
-    return has(name, "loss") ? std::optional{size(scores, scores.size() > 1 ? 1 : 0)}
-                             : std::nullopt;
+    return has_text(name, "loss") ? std::optional{size(scores, scores.size() > 1 ? 1 : 0)}
+                                  : std::nullopt;
   }
   if (!is_among(parameter, {"index", "indices", "maximum_indices", "sorter"})) return std::nullopt;
-  if (has(name, "embedding")) {
+  if (has_text(name, "embedding")) {
     const std::int64_t rows = find_integer(call, {"num_weights"}, 0);
     return rows > 0 ? static_cast<double>(rows) : size(sizes_of(call, {"weight", "self"}), 0);
   }
-  if (has(name, "sparse_coo")) {
+  if (has_text(name, "sparse_coo")) {
     Sizes sizes = find_integers(call, {"size"});
     sizes.resize(std::min<std::size_t>(sizes.size(), size_at(sizes_of(call, {"indices"}), 0)));
     return sizes.empty() ? 1 : std::ranges::min(sizes);
   }
-  if (has(name, "pool")) {  // Places in one channel of the larger tensor.
-    Sizes plane = has(name, "unpool") ? find_integers(call, {"output_size"}) : indexed_sizes(call);
-    const std::ptrdiff_t dims = has(name, "3d") ? 3 : 2;
+  if (has_text(name, "pool")) {  // Places in one channel of the larger tensor.
+    Sizes plane =
+        has_text(name, "unpool") ? find_integers(call, {"output_size"}) : indexed_sizes(call);
+    const std::ptrdiff_t dims = has_text(name, "3d") ? 3 : 2;
     plane.erase(plane.begin(), plane.end() - std::min(dims, std::ssize(plane)));
     return element_count(plane);
   }
@@ -83,7 +80,7 @@ std::optional<double> index_bound(const Call& call, const std::string& parameter
 bool overwrites(const Call& call) {
   const std::string name = base_name(call.name);
   return is_among(name, {"scatter", "scatter_", "index_copy", "index_copy_", "put", "put_"}) ||
-         (has(name, "index_put") && find_integer(call, {"accumulate"}, 0) == 0);
+         (has_text(name, "index_put") && find_integer(call, {"accumulate"}, 0) == 0);
 }
 
 /// Those of x[i, :, j]. A mask takes as many dimensions as it has.
@@ -115,7 +112,7 @@ void fill_integers(const Call& call, const std::string& parameter, TensorSpec& t
     keep_below(tensor, *bound);
     if (overwrites(call) && !tensor.sizes.empty())
       tensor.distinct_along = tensor.sizes.size() == 1 ? 0 : find_integer(call, {"dim"}, -1);
-  } else if (parameter == "offsets" && has(call.name, "embedding_bag")) {
+  } else if (parameter == "offsets" && has_text(call.name, "embedding_bag")) {
     const bool has_end = find_integer(call, {"include_last_offset"}, 0) != 0;
     space_evenly(tensor, count_of({"indices"}) * (has_end ? 1 : (count - 1) / count));
   } else if (parameter == "offset2bag") {
@@ -142,7 +139,7 @@ void fill_reals(const Call& call, const std::string& parameter, TensorSpec& tens
     tensor.fill = "posdef";
   } else if (is_among(parameter, {"running_var", "save_invstd", "save_var", "invstd", "rstd",
                                   "total_weight", "p"}) ||
-             (has(name, "binary_cross_entropy") && is_among(parameter, {"self", "target"})) ||
+             (has_text(name, "binary_cross_entropy") && is_among(parameter, {"self", "target"})) ||
              (is_first && is_among(name, {"log", "log2", "log10", "log1p", "sqrt", "rsqrt", "pow",
                                           "logit", "acos", "asin", "atanh", "erfinv", "lgamma",
                                           "bernoulli", "multinomial", "poisson"}))) {
@@ -158,7 +155,7 @@ void cast_statistics(const Call& call, const std::string& parameter, TensorSpec&
   if (input == nullptr || item_bytes(input->dtype) != 2) return;
   if (parameter == "logsumexp") tensor.dtype = "float32";
   if (is_among(parameter, {"mean", "rstd", "save_mean", "save_invstd", "save_var"}) &&
-      has(call.name, "norm") && !has(call.name, "group_norm")) {
+      has_text(call.name, "norm") && !has_text(call.name, "group_norm")) {
     const TensorSpec* const weight = find_tensor(call, {"weight"});
     tensor.dtype = on_cpu ? (weight == nullptr ? input : weight)->dtype : "float32";
   }

@@ -60,8 +60,7 @@ Forward convolution(const Call& call, const std::string& name) {
   const TensorSpec& images = tensor(call, {"input", "self"});
   const TensorSpec& kernels = tensor(call, {"weight"});
   const Sizes& weight = kernels.sizes;
-  const bool transposed =
-      name.find("transpose") != std::string::npos || find_integer(call, {"transposed"}, 0) != 0;
+  const bool transposed = has_text(name, "transpose") || find_integer(call, {"transposed"}, 0) != 0;
   const auto* const mode = find_argument(call, {"padding"});
   const auto* const word = mode == nullptr ? nullptr : std::get_if<Value>(&mode->held);
   double outputs = images.sizes.size() == weight.size() ? size(images.sizes, 0) : 1;
@@ -113,7 +112,7 @@ std::optional<Forward> forward_of(const Call& call, const std::string& name) {
                           "cudnn_convolution", "mkldnn_convolution"},
                name))
     return convolution(call, name);
-  if (name.find("scaled_dot_product_") != std::string::npos) return attention(call);
+  if (has_text(name, "scaled_dot_product_")) return attention(call);
   return std::nullopt;
 }
 

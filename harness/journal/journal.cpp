@@ -127,8 +127,7 @@ std::size_t adopt_header(JournalContents& contents, const fs::path& path, Header
   for (std::size_t i = 0; i < contents.headers.size(); ++i) {
     Header& known = contents.headers[i];
     if (!is_same_plan(known.plan, header.plan)) continue;
-    std::erase_if(header.sources, [&](const Source& one) { return contains(known.sources, one); });
-    append(known.sources, header.sources);
+    for (const Source& source : header.sources) add_once(known.sources, source);
     known.environments.merge(header.environments);
     return i;
   }
@@ -137,13 +136,12 @@ std::size_t adopt_header(JournalContents& contents, const fs::path& path, Header
 }
 
 /// The earliest, with the cases and the environments of all.
-Header join_headers(const std::vector<Header>& headers) {
-  std::vector<const Header*> ordered = map_each(headers, [](const Header& one) { return &one; });
-  std::ranges::sort(ordered, {}, [](const Header* one) { return std::pair{one->revision, one}; });
-  Header whole = *ordered.at(0);
-  for (const Header* const later : std::span{ordered}.subspan(1)) {
-    whole.plan = grow(whole.plan, later->plan);
-    whole.environments.insert(later->environments.begin(), later->environments.end());
+Header join_headers(std::vector<Header> headers) {
+  sort_by(headers, [](const Header& one) { return one.revision; });
+  Header whole = std::move(headers.at(0));
+  for (Header& later : std::span{headers}.subspan(1)) {
+    whole.plan = grow(whole.plan, later.plan);
+    whole.environments.merge(later.environments);
   }
   return whole;
 }
@@ -253,6 +251,12 @@ JournalContents read_headers(const fs::path& directory) {
   JournalContents contents;
   add_headers(contents, directory);
   return contents;
+}
+
+std::optional<Header> stored_header(const fs::path& directory) {
+  if (std::error_code absent; !fs::is_directory(directory, absent)) return std::nullopt;
+  std::optional<Results> stored = read_headers(directory).results;
+  return stored ? std::optional{std::move(stored->header)} : std::nullopt;
 }
 
 std::string missing_shards(const JournalContents& contents) {

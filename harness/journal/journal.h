@@ -42,6 +42,9 @@ JournalContents read_journals(const std::filesystem::path& directory, Samples sa
 /// The same without any record, at a cost that does not grow as the run goes on.
 JournalContents read_headers(const std::filesystem::path& directory);
 
+/// That of the whole run, at the same cost. Empty if there is no such directory, or no journal.
+std::optional<Header> stored_header(const std::filesystem::path& directory);
+
 /// "shards 1, 3 of 4 have no journal"; empty if none is missing, or no case is.
 std::string missing_shards(const JournalContents& contents);
 

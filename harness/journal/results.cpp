@@ -41,15 +41,11 @@ void keep_latest_stage(std::vector<const Record*>& records) {
   });
 }
 
-void remark(Record& record, const std::string& text) {
-  if (!contains(record.remarks, text)) record.remarks.push_back(text);
-}
-
 void remark_on_peaks(Record& record) {
   if (per_second(record.flops, record) > record.peak_flops_per_s.value_or(not_a_number))
-    remark(record, "above the measured peak of FLOP/s");
+    add_once(record.remarks, "above the measured peak of FLOP/s");
   if (per_second(record.bytes, record) > record.peak_bytes_per_s.value_or(not_a_number))
-    remark(record, "above the measured peak of bytes/s, as in a cache");
+    add_once(record.remarks, "above the measured peak of bytes/s, as in a cache");
 }
 
 void remark_on_shared_flops(Results& results) {
@@ -63,7 +59,7 @@ void remark_on_shared_flops(Results& results) {
 
   for (const auto& [key, records] : alike) {
     for (Record* const record : records) {
-      if (records.size() > 1) remark(*record, "another pass has the same count of flops");
+      if (records.size() > 1) add_once(record->remarks, "another pass has the same count of flops");
     }
   }
 }
@@ -105,16 +101,14 @@ std::vector<const Record*> Results::replicates_of(std::size_t index) const {
 }
 
 bool Results::is_complete() const {
-  if (const auto& tuning = header.plan.settings.tuning) {
-    return counts()[Outcome::pending] == 0 && std::ranges::all_of(records, [&](const auto& entry) {
-             return entry.second.outcome != Outcome::ok || !entry.second.checked ||
-                    begun_shapes.at(grid().first_along(tuning->over, entry.first));
-           });
-  }
-  return counts()[Outcome::pending] == 0 && std::ranges::all_of(records, [this](const auto& entry) {
-           return entry.second.outcome != Outcome::ok ||
-                  std::ssize(replicates_of(entry.first)) >= header.plan.settings.replicates;
-         });
+  const Settings& settings = header.plan.settings;
+  const auto is_done = [&](const auto& entry) {
+    const auto& [index, record] = entry;
+    if (record.outcome != Outcome::ok) return true;
+    if (!settings.tuning) return std::ssize(replicates_of(index)) >= settings.replicates;
+    return !record.checked || begun_shapes.at(grid().first_along(settings.tuning->over, index));
+  };
+  return !counts().contains(Outcome::pending) && std::ranges::all_of(records, is_done);
 }
 
 Record Results::at(std::size_t index) const {
@@ -139,7 +133,7 @@ OutcomeCounts Results::counts() const {
   OutcomeCounts counts;
   for (std::size_t index = 0; index < grid().size(); ++index) {
     const auto found = records.find(index);
-    counts.add(found == records.end() ? at(index).outcome : found->second.outcome);
+    ++counts[found == records.end() ? at(index).outcome : found->second.outcome];
   }
   return counts;
 }
@@ -206,8 +200,7 @@ bool has_cpp_worker(const Header& header) {
 }
 
 std::string fact(const Provenance& provenance, const char* key) {
-  const auto found = provenance.find(key);
-  return found == provenance.end() ? "unknown" : found->second;
+  return value_or(provenance, key, "unknown");
 }
 
 std::vector<std::string> differences_of_build(const Header& stored, const Header& wanted) {
@@ -225,8 +218,8 @@ std::vector<std::string> differences_of_build(const Header& stored, const Header
 std::vector<std::string> differences(const Provenance& stored, const Provenance& wanted) {
   std::vector<std::string> found;
   const auto compare = [&](const char* key, const char* absent) {
-    const std::string before = stored.contains(key) ? stored.at(key) : absent;
-    if (const std::string after = wanted.contains(key) ? wanted.at(key) : absent; before != after)
+    const std::string before = value_or(stored, key, absent);
+    if (const std::string after = value_or(wanted, key, absent); before != after)
       found.push_back(fmt::format("{} was {}, now {}", key, before, after));
   };
   for (const char* const key : identity_keys) compare(key, "unknown");

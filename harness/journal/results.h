@@ -30,6 +30,10 @@ struct Header {
   Shard shard;                                     ///< Of its own journal.
   std::int64_t revision = 0;    ///< Counts the commands that have changed the run's plan.
   std::vector<Source> sources;  ///< Those that were loaded before any case.
+
+  [[nodiscard]] Provenance provenance_in(const std::string& environment) const {
+    return value_or(environments, environment, provenance);
+  }
 };
 
 /// A run, finished or not.

@@ -15,8 +15,7 @@ bool samples_more(const Settings& now, const Settings& before) {
 bool would_improve(const Record& record, const Settings& now, const Settings& before) {
   const Measurement* const timing = valid_timing(record);
   if (timing != nullptr && !timing->steady && samples_more(now, before)) return true;
-  return now.check_timeout > before.check_timeout &&
-         record.evidence.find("--check-timeout") != std::string::npos;
+  return now.check_timeout > before.check_timeout && has_text(record.evidence, "--check-timeout");
 }
 
 }  // namespace
@@ -27,7 +26,7 @@ std::set<std::string> parse_retry(const std::string& text) {
   std::set<std::string> names;
   if (text.empty()) return names;
   for (const std::string& name : split(text, ',')) {
-    if (!contains(known, name)) throw InputError(unknown_name("outcome to retry", name, known));
+    require_known("outcome to retry", name, known);
     names.insert(name);
   }
   return names;

@@ -48,10 +48,8 @@ RunDirectory::~RunDirectory() {
 
 fs::path RunDirectory::journal_for(Header& header, const JournalContents& contents) const {
   header.revision = 0;
-  for (const auto& [path, file] : contents.files) {
-    const Header& known = contents.headers[file.plan];
+  for (const Header& known : contents.headers)
     header.revision = std::max(header.revision, known.revision + 1);
-  }
   const auto same = std::ranges::find_if(
       contents.headers, [&](const Header& one) { return is_same_plan(one.plan, header.plan); });
   if (same != contents.headers.end()) header.revision = same->revision;

@@ -55,14 +55,11 @@ void check_tuning(const Settings& settings, const std::vector<Dimension>& axes) 
     return contains(axes, name, &Dimension::name);
   };
   const auto refined = std::ranges::find(axes, tuning.refine, &Dimension::name);
-  const auto is_size = [](const Value& value) {
-    return std::holds_alternative<std::int64_t>(value) && value >= Value{1};
-  };
-  if (settings.replicates < 2 || tuning.over.empty() ||
-      !std::ranges::all_of(tuning.over, is_axis) ||
-      !(tuning.refine.empty() ||
-        (refined != axes.end() && std::ranges::all_of(refined->values, is_size))))
-    throw FormatError("its tuning does not fit its axes");
+};
+if (settings.replicates < 2 || tuning.over.empty() || !std::ranges::all_of(tuning.over, is_axis) ||
+    !(tuning.refine.empty() ||
+      (refined != axes.end() && std::ranges::all_of(refined->values, is_size))))
+  throw FormatError("its tuning does not fit its axes");
 }
 
 /// The method is stored as its flag spells it, and the last four only if they were given.
@@ -168,7 +165,7 @@ Record decode_record(Json json) {
   // The format has only the method's spelling.
   for (const Method method :
        {Method::synchronized, Method::blocked, Method::graph, Method::cupti}) {
-    if (record.timing && record.timing->method.find(name_of(method)) != std::string::npos)
+    if (record.timing && has_text(record.timing->method, to_text(method)))
       record.timing->timed_by = method;
   }
   return record;

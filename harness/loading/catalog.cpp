@@ -43,13 +43,13 @@ ScenarioInfo describe_built_in(const std::string& name) {
   for (const ScenarioInfo& info : compiled_scenarios()) {
     if (info.name == name) return complete_scenario(info);
   }
-  std::vector<std::string> known = keys_of(built_in_scenarios());
+  const std::vector<std::string> known = keys_of(built_in_scenarios());
   if (built_in_specs().contains(name)) {
     throw InputError("{} is a spec, and a spec must name a scenario: one of {}", name,
                      join(known, ", "));
   }
-  for (const auto& entry : built_in_specs()) known.push_back(entry.first);
-  throw InputError(unknown_name("scenario", name, known) + ", or give aten::OP or a file");
+  throw InputError(unknown_name("scenario", name, joined(known, keys_of(built_in_specs()))) +
+                   ", or give aten::OP or a file");
 }
 
 ScenarioInfo adopt_operator_scenario(Spec& spec, const fs::path& path) {

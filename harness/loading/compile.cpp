@@ -102,13 +102,12 @@ void compile(const fs::path& source, const Recipe& recipe, const Draft& draft,
     if (&targets != recipe.targets.data())
       tell("Not every GPU has its instructions. Compiling it again with only " +
            join(targets, " "));
-    Command command = recipe.command;
-    append(command, targets);
-    append(command, {"-MMD", "-MF", draft.rule, "-o", draft.plugin});
+    const Command command =
+        joined(joined(recipe.command, targets), {"-MMD", "-MF", draft.rule, "-o", draft.plugin});
     const Finished run = run_program(command, interrupts, {.aloud = true});
     if (run.status == 0) return;
     // As in ptxas's "Instruction 'wgmma.fence' not supported on .target 'sm_80'".
-    if (run.output.find(" .target ") == std::string::npos)
+    if (!has_text(run.output, " .target "))
       throw CompileError(source.string() + " did not compile; the compiler's messages are above",
                          run.output);
   }

@@ -49,9 +49,7 @@ std::string name_in(const std::vector<std::string>& head) {
     return contains(std::array{"static", "inline", "template", "__global__", "__device__", "="},
                     word);
   };
-  const auto is_tensor = [](const std::string& word) {
-    return word.find("Tensor") != std::string::npos;
-  };
+  const auto is_tensor = [](const std::string& word) { return has_text(word, "Tensor"); };
   if (bracket - head.begin() < 2 || std::any_of(head.begin(), bracket, disqualifies) ||
       std::none_of(bracket, head.end(), is_tensor) || bracket[-1].find(':') != std::string::npos)
     return "";

@@ -30,8 +30,7 @@ std::vector<Command> narrower_targets(const Command& targets, const Command& spa
   const std::regex specific{"sm_([0-9]+[af])"};
   Command together;
   for (std::sregex_iterator match{text.begin(), text.end(), specific}, end; match != end; ++match) {
-    const std::string flag = fmt::format("-gencode=arch=compute_{0},code=sm_{0}", match->str(1));
-    if (!contains(together, flag)) together.push_back(flag);
+    add_once(together, fmt::format("-gencode=arch=compute_{0},code=sm_{0}", match->str(1)));
   }
   std::vector<Command> choices;
   if (together.size() > 1) choices.push_back(together);

@@ -60,9 +60,7 @@ void require_a_fit(const Definition& definition, const std::string& name, Kind k
 /// An axis of added impls alone, which the scenario lacks, is passed to their functions.
 void add_impl_parameters(Spec& spec, ScenarioInfo& scenario) {
   Definition& definition = spec.definition;
-  const auto is_added = [&](const auto& owner) {
-    return contains(keys_of(definition.impls), owner);
-  };
+  const auto is_added = std::bind_front(&Definition::adds_impl, &definition);
   for (const AxisText& axis : spec.axes) {
     if (axis.owners.empty() || !std::ranges::all_of(axis.owners, is_added) ||
         contains(scenario.axes, axis.name, &Axis::name))
@@ -81,7 +79,7 @@ void add_impl_parameters(Spec& spec, ScenarioInfo& scenario) {
 /// The first line says what the first error is.
 std::string evidence_of(const std::string& file, const CompileError& error) {
   for (const std::string& line : split(error.output(), '\n')) {
-    if (line.find("error") != std::string::npos)
+    if (has_text(line, "error"))
       return fmt::format("{} did not compile: {}\n{}", fs::path{file}.filename().string(), line,
                          error.output());
   }
@@ -101,8 +99,7 @@ std::vector<std::string> uncalled_functions(const Definition& code) {
     if (words.empty()) rest += line + "\n";
   }
   const std::vector<std::string> used = identifiers_in(rest);
-  std::erase_if(names, [&](const std::string& name) { return contains(used, name); });
-  return names;
+  return filter(names, [&](const std::string& name) { return !contains(used, name); });
 }
 
 }  // namespace
@@ -122,8 +119,7 @@ void add_impl(Definition& definition, const std::string& flag) {
         "--impl's name '{}' must be up to 100 letters, digits and _-.+, and start with a letter",
         first_line(name, 100));
   }
-  if (contains(keys_of(definition.impls), name))
-    throw InputError("--impl names {} twice; rename one", name);
+  if (definition.adds_impl(name)) throw InputError("--impl names {} twice; rename one", name);
   if (std::error_code absent; !fs::is_regular_file(code.file(), absent))
     throw InputError("--impl {}: there is no file {}; check the path", name, code.file());
   definition.impls.emplace_back(name, fs::absolute(code.file()).lexically_normal().string() +
@@ -185,10 +181,10 @@ void extend_impl_axis(Spec& spec, ScenarioInfo& scenario) {
     return;
   }
   if (axis == scenario.axes.end()) {
-    const char* const own = definition.calls_operators() ? "aten" : "original";
-    axis = scenario.axes.insert(scenario.axes.begin(), choice_axis("impl", {own}));
+    axis =
+        scenario.axes.insert(scenario.axes.begin(), choice_axis("impl", {definition.own_impl()}));
   }
-  if (axis->defaults.empty()) axis->defaults = {"original"};
+  if (axis->defaults.empty()) axis->defaults = {definition.own_impl()};
   axis->optional = false;
   const auto given = std::ranges::find(spec.axes, "impl", &AxisText::name);
   for (const std::string& name : keys_of(definition.impls)) {

@@ -33,12 +33,9 @@ Nanos time_limit(const Settings& settings) {
 
 Command replay_command(const std::string& directory, const Grid& grid, const Case& point,
                        const std::string& device) {
-  Command command = own_command();
-  append(command, {"replay", directory, "--once"});
-  Case varied = point;
-  std::erase_if(varied,
-                [&](const auto& entry) { return grid.find(entry.first)->values.size() == 1; });
-  if (!varied.empty()) command.push_back("--case=" + to_text(varied));
+  Command command = joined(own_command(), {"replay", directory, "--once"});
+  if (const Case varied = grid.varying(point); !varied.empty())
+    command.push_back("--case=" + to_text(varied));
   if (!device.empty()) command.push_back("--device=" + device);
   return command;
 }
@@ -77,8 +74,8 @@ profiling::Counts CounterReader::measure(const Case& point, const std::string& d
   command[0] = ncu_;
   command = with_variables(command, {{"LC_ALL", "C"}});
   // A run that has grown knows the case by more axes, or by another number.
-  const std::optional<Results> stored = read_headers(directory_).results;
-  const Plan& whole = stored ? stored->header.plan : *plan_;
+  const std::optional<Header> stored = stored_header(directory_);
+  const Plan& whole = stored ? stored->plan : *plan_;
   const Case known = whole.grid.at(CaseMap{*plan_, whole}.find(point).value());
   append(command, replay_command(directory_, whole.grid, known, device));
   const Finished run = run_program(command, *interrupts_, {.limit = time_limit(plan_->settings)});

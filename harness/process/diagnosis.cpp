@@ -7,9 +7,8 @@ namespace ksweep {
 namespace {
 
 bool contains_any(std::string_view message, std::initializer_list<std::string_view> phrases) {
-  return std::ranges::any_of(phrases, [&](std::string_view phrase) {
-    return message.find(phrase) != std::string_view::npos;
-  });
+  return std::ranges::any_of(phrases,
+                             [&](std::string_view phrase) { return has_text(message, phrase); });
 }
 
 bool is_short_of_memory(const protocol::Failure& failure) {

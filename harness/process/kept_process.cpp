@@ -89,9 +89,8 @@ KeptProcess::KeptProcess(const std::filesystem::path& keeper,
   Ends control = make_socket();
   Ends output = make_pipe();
   ::fcntl(output.ours.get(), F_SETFL, O_NONBLOCK);
-  std::vector<std::string> whole{keeper.string()};
-  append(whole, command);
-  keeper_ = spawn(whole, channel.theirs.get(), control.theirs.get(), output.theirs.get());
+  keeper_ = spawn(joined({keeper.string()}, command), channel.theirs.get(), control.theirs.get(),
+                  output.theirs.get());
   channel_ = protocol::Channel{std::move(channel.ours)};
   control_ = std::move(control.ours);
   output_pipe_ = std::move(output.ours);

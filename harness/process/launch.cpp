@@ -64,10 +64,9 @@ Settings settings_of(const Header& header, const std::string& device) {
 }
 
 void warn_of_changes(const Header& header, const Case& point, Provenance workers) {
-  const auto own = header.environments.find(environment_of(point));
-  const Provenance& stored = own == header.environments.end() ? header.provenance : own->second;
   workers.merge(own_provenance());
-  for (const std::string& change : differences(stored, workers))
+  for (const std::string& change :
+       differences(header.provenance_in(environment_of(point)), workers))
     tell("warning: since the run, " + change);
 }
 

@@ -83,7 +83,7 @@ std::pair<time_t, long> change_time(const fs::path& path) {
 std::vector<Source> sources_of_extension(const fs::path& library) {
   const fs::path folder = library.parent_path();
   const std::string recipe = try_read_file(folder / "build.ninja").value_or("");
-  if (recipe.find("-DTORCH_EXTENSION_NAME=") == std::string::npos) return {};
+  if (!has_text(recipe, "-DTORCH_EXTENSION_NAME=")) return {};
   std::vector sources{flags_of_extension(folder / "build.ninja", recipe)};
   for (const std::string& name :
        paths_in_ninja_log(try_read_file(folder / ".ninja_deps").value_or(""))) {
@@ -111,7 +111,7 @@ bool is_covered_elsewhere(const std::string& path) {
   }
   for (const char* const part : {"/site-packages/", "/dist-packages/", "/lib-dynload/",
                                  "/torchinductor_", "/.triton/", "/ksweep/plugins/"}) {
-    if (path.find(part) != std::string::npos) return true;
+    if (has_text(path, part)) return true;
   }
   return std::ranges::any_of(std::array{"TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"},
                              [&](const char* name) {
@@ -131,10 +131,10 @@ std::vector<Source> Libraries::take_new() {
   std::vector<Source> sources;
   for (const std::string& line : split(try_read_file(process / "maps").value_or(""), '\n')) {
     // "ADDRESSES r-xp OFFSET DEVICE INODE PATH"
-    if (line.find(" r-xp ") == std::string::npos || line.find('/') == std::string::npos) continue;
+    if (!has_text(line, " r-xp ") || line.find('/') == std::string::npos) continue;
     const std::string mapped = line.substr(line.find('/'));
     const fs::path path = mapped.substr(0, mapped.rfind(" (deleted)"));
-    if (path.filename().string().find(".so") == std::string::npos || !seen_.insert(path).second ||
+    if (!has_text(path.filename().string(), ".so") || !seen_.insert(path).second ||
         is_covered_elsewhere(path) || is_runtime(path))
       continue;
     if (const std::vector<Source> inputs = sources_of_extension(path); !inputs.empty()) {

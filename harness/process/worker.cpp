@@ -38,8 +38,7 @@ void Worker::note(std::vector<Source> sources, std::filesystem::file_time_type s
   for (Source& source : sources) {
     if (source.kind != Source::Kind::package) {
       // A module that was copied among the packages has no version.
-      if (source.path.find("-packages/") == std::string::npos && is_covered_elsewhere(source.path))
-        continue;
+      if (!has_text(source.path, "-packages/") && is_covered_elsewhere(source.path)) continue;
       std::error_code absent;
       source.generated =
           source.generated || std::filesystem::last_write_time(source.path, absent) >= since;
@@ -130,25 +129,24 @@ Response Worker::prepare(protocol::Prepare& request, Nanos limit) {
     for (const auto& [axis, value] : *values) request.label += " " + axis + "=" + to_text(value);
   }
   const Value* const threads = find_value(request.point, "threads");
-  const Value* const dtype = find_value(request.point, "dtype");
   try {
     if (threads != nullptr && *threads > Value{4096})
       throw InputError("threads must be at most 4096");
     if (request.call && !request.call->is_bound)
-      request.call = bind(*request.call, dtype == nullptr ? "float32" : to_text(*dtype));
+      request.call = bind(*request.call, text_of(request.point, "dtype", "float32"));
   } catch (const InputError& error) {
     const bool skips = request.call && request.call->is_recorded;
     return {protocol::Failure{skips ? Outcome::skipped : Outcome::error, error.what()}};
   }
-  const Value* const impl = find_value(request.point, "impl");
-  if (impl != nullptr && options_.impl_errors.contains(to_text(*impl)))
-    return {protocol::Failure{.evidence = options_.impl_errors.at(to_text(*impl))}};
+  const std::string impl = text_of(request.point, "impl");
+  if (options_.impl_errors.contains(impl))
+    return {protocol::Failure{.evidence = options_.impl_errors.at(impl)}};
   // An import may have patched what another impl, or its reference, calls.
-  if (impl != nullptr && !impl_.empty() && impl_ != to_text(*impl)) stop();
+  if (!impl.empty() && !impl_.empty() && impl_ != impl) stop();
   // Importing an impl may compile it, which is no part of a case's timeout.
-  if (impl != nullptr && options_.hello.impls.contains(to_text(*impl))) {
-    impl_ = to_text(*impl);
-    protocol::Reply loaded = call(protocol::LoadImpl{to_text(*impl)}, start_limit).reply;
+  if (options_.hello.impls.contains(impl)) {
+    impl_ = impl;
+    protocol::Reply loaded = call(protocol::LoadImpl{impl}, start_limit).reply;
     if (std::holds_alternative<protocol::Failure>(loaded)) return {std::move(loaded)};
   }
   return call(request, limit);

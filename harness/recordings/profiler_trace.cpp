@@ -25,8 +25,8 @@ bool is_operator(const std::string& name) {
   constexpr std::array passed_over{"aten::einsum", "aten::pad", "aten::_convolution_mode",
                                    "aten::to"};
   if (name.starts_with("autograd::") || name.starts_with("torch::")) return false;
-  return (name.find("::") != std::string::npos || name.starts_with("triton_")) &&
-         !contains(name, ' ') && !contains(passed_over, name);
+  return (has_text(name, "::") || name.starts_with("triton_")) && !contains(name, ' ') &&
+         !contains(passed_over, name);
 }
 
 /// What is read of one event.

@@ -21,7 +21,7 @@ namespace fs = std::filesystem;
 constexpr std::uintmax_t largest_trace = std::uintmax_t{4} << 30U;
 
 bool is_trace(const fs::path& path) {
-  return lower(path.extension().string()) == ".json" || lower(path.extension().string()) == ".gz";
+  return extension_of(path) == ".json" || extension_of(path) == ".gz";
 }
 
 InputError too_large() {

@@ -20,32 +20,26 @@ std::string clock_time(double seconds) {
 
 }  // namespace
 
-Progress::Progress(std::size_t total, OutcomeCounts counts, std::size_t finished,
-                   std::size_t columns, std::string label, std::optional<Nanos> limit)
-    : total_(total),
-      counts_(counts),
-      finished_(finished),
-      columns_(columns),
-      label_(std::move(label)),
-      limit_(limit) {}
-
 std::string Progress::clear() const { return columns_ > 0 ? "\r\x1b[K" : ""; }
 
 std::string Progress::status() const {
   const double each = std::chrono::duration<double>(recent_.back() - recent_.front()).count() /
                       static_cast<double>(recent_.size() - 1);
-  double left = each * static_cast<double>(total_ - finished_);
-  if (limit_)
-    left = std::clamp(std::chrono::duration<double>(*limit_ - recent_.back()).count(), 0.0, left);
-  return fmt::format("{}{}/{}  ETA {}  {}", label_, with_commas(finished_), with_commas(total_),
-                     clock_time(left), counts_.text());
+  double left = each * static_cast<double>(pass_.cases - pass_.finished);
+  if (pass_.limit)
+    left =
+        std::clamp(std::chrono::duration<double>(*pass_.limit - recent_.back()).count(), 0.0, left);
+  return fmt::format("{}{}{}/{}  ETA {}  {}", pass_.stage, pass_.stage.empty() ? "" : "  ",
+                     with_commas(pass_.finished), with_commas(pass_.cases), clock_time(left),
+                     to_text(pass_.counts));
 }
 
 std::string Progress::advance(const Record& record, Nanos now) {
-  counts_.add(record.outcome);
-  ++finished_;
+  if (record.replicate != pass_.replicate) return "";
+  ++pass_.counts[record.outcome];
+  ++pass_.finished;
   recent_.push_back(now);
-  if (recent_.size() > std::max<std::size_t>(20, total_ / 10)) recent_.pop_front();
+  if (recent_.size() > std::max<std::size_t>(20, pass_.cases / 10)) recent_.pop_front();
 
   std::string text;
   if (is_fault(record.outcome)) {
@@ -53,12 +47,12 @@ std::string Progress::advance(const Record& record, Nanos now) {
                        first_line(record.evidence, 200));
   }
   if (columns_ == 0) {
-    if (now - shown_ < 10s && finished_ < total_) return text;
+    if (now - shown_ < 10s && pass_.finished < pass_.cases) return text;
     text += status() + "\n";
   } else {
     if (now - shown_ < 50ms && text.empty() && recent_.size() > 2) return text;
     constexpr std::size_t length = 20;
-    const std::string bar(length * finished_ / total_, '#');
+    const std::string bar(length * pass_.finished / pass_.cases, '#');
     // A line that wraps could not be redrawn.
     text += clear() + fmt::format("[{:.<{}}] {}", bar, length, status()).substr(0, columns_ - 1);
   }

@@ -8,12 +8,21 @@
 
 namespace ksweep {
 
+/// One time through the cases. A run without replicates is a single pass.
+struct Pass {
+  std::int64_t replicate = 0;  ///< Only its records count as progress.
+  std::string stage;           ///< In words, if there are several.
+  std::optional<Nanos> limit;  ///< After which it ends, whatever is left.
+  std::size_t cases = 0;
+  std::size_t finished = 0;  ///< With these outcomes.
+  OutcomeCounts counts;
+};
+
 /// Turns finished cases into text for stderr. It reads no clock: times count from the start.
 class Progress {
  public:
   /// `columns` is the terminal's width, or zero for plain lines.
-  Progress(std::size_t total, OutcomeCounts counts, std::size_t finished, std::size_t columns,
-           std::string label = "", std::optional<Nanos> limit = {});
+  Progress(Pass pass, std::size_t columns) : pass_(std::move(pass)), columns_(columns) {}
 
   /// What to write now; often nothing.
   std::string advance(const Record& record, Nanos now);
@@ -23,12 +32,8 @@ class Progress {
  private:
   [[nodiscard]] std::string status() const;
 
-  std::size_t total_;
-  OutcomeCounts counts_;
-  std::size_t finished_;
+  Pass pass_;
   std::size_t columns_;
-  std::string label_;
-  std::optional<Nanos> limit_;
   /// When the latest cases ended. Cases grow as a sweep goes on, so early ones foretell little.
   std::deque<Nanos> recent_{Nanos{}};
   Nanos shown_{};

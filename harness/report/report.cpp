@@ -211,14 +211,10 @@ std::vector<Field> weight_fields(const Totals& totals) {
 
 std::vector<std::string> heading(const Results& results) {
   const Header& header = results.header;
-  std::vector<std::string> fixed;
-  for (const Dimension& axis : header.plan.grid.dimensions()) {
-    if (axis.values.size() == 1) {
-      fixed.push_back(axis.name + "=" + label(to_text(axis.values[0]), longest_cell));
-    }
-  }
-  std::vector lines{fmt::format("{} {}, {}", header.plan.scenario,
-                                describe_device(header.provenance), describe_torch(header))};
+  const auto fixed = map_each(results.grid().fixed(), [](const auto& axis) {
+    return axis.first + "=" + label(to_text(axis.second), longest_cell);
+  });
+  std::vector lines{describe_run(header)};
   if (const auto methods = methods_in(results); methods.size() == 1)
     lines[0] += ", timed by " + methods[0];
   lines[0] += describe_caches(header);
@@ -227,48 +223,38 @@ std::vector<std::string> heading(const Results& results) {
 }
 
 std::vector<std::string> footer(const Results& results) {
-  std::size_t timed = 0;
-  std::size_t unsteady = 0;
-  std::size_t brief = 0;
-  std::size_t unchecked = 0;
-  std::size_t inferred = 0;
-  std::size_t throttled = 0;
-  std::size_t shared = 0;
-  std::size_t contended = 0;
+  std::map<std::string, std::size_t> cases;  // By doubt, and by what else is counted.
   for (const auto& [index, record] : results.records) {
-    inferred += record.inferred_from ? 1 : 0;
+    cases["inferred"] += record.inferred_from ? 1 : 0;
     const Measurement* const timing = valid_timing(record);
     if (timing == nullptr) continue;
-    ++timed;
-    throttled += timing->throttled_samples.empty() ? 0 : 1;
-    shared += timing->other_processes > 0 ? 1 : 0;
-    contended += timing->contended ? 1 : 0;
-    // A larger budget would not help those.
-    unsteady += timing->steady || timing->contended ? 0 : 1;
-    brief += timing->steady && !timing->settled ? 1 : 0;
-    unchecked += record.checked ? 0 : 1;
+    ++cases["timed"];
+    cases["brief"] += timing->steady && !timing->settled ? 1 : 0;
+    for (const std::string& doubt : doubts_of(record))
+      cases[doubt] += doubt == "unsteady" && timing->contended ? 0 : 1;  // No budget would help it.
   }
-  std::vector lines{counted(results.grid().size(), "case") + ": " + results.counts().text()};
-  const auto add = [&lines](std::size_t count, std::string_view text) {
-    if (count > 0) lines.push_back(fmt::format("{} {}", with_commas(count), text));
+  std::vector lines{counted(results.grid().size(), "case") + ": " + to_text(results.counts())};
+  const auto add = [&](const char* kind, std::string_view text) {
+    if (cases[kind] > 0) lines.push_back(fmt::format("{} {}", with_commas(cases[kind]), text));
   };
   const Settings& settings = results.header.plan.settings;
-  add(inferred, "inferred from a smaller case, and not run.");
-  add(unchecked, "unchecked: timed, but its answer was not shown to be right.");
-  add(contended,
+  add("inferred", "inferred from a smaller case, and not run.");
+  add("unchecked", "unchecked: timed, but its answer was not shown to be right.");
+  add("contended",
       "contended: other work took the worker's core. Stop it or give ksweep a free core with "
       "taskset, and add --retry contended; or interleave the arms with --compare.");
-  add(unsteady,
+  add("unsteady",
       "unsteady: too few, too scattered or drifting samples. Try " +
           std::string{settings.samples ? "more --samples" : "a larger --budget"} +
           (settings.replicates > 1 ? fmt::format(", with --replicates {}.", settings.replicates)
                                    : "."));
-  add(throttled,
+  add("throttled",
       "throttled: power, heat or a low clock held the GPU back in some samples, which are kept.");
-  add(shared, "on a shared GPU: another process had a context on it.");
-  add(brief, "steady, but sampled for under 200 ms, which can miss a slow warm-up.");
+  add("shared GPU", "on a shared GPU: another process had a context on it.");
+  add("brief", "steady, but sampled for under 200 ms, which can miss a slow warm-up.");
   append(lines, caveats(results.header));
-  if (timed > 0) lines.emplace_back("time is the median call; spread is the interquartile range.");
+  if (cases["timed"] > 0)
+    lines.emplace_back("time is the median call; spread is the interquartile range.");
   return lines;
 }
 
@@ -311,6 +297,11 @@ std::string describe_torch(const Header& header) {
          (in_python ? ", in the Python worker" : "");
 }
 
+std::string describe_run(const Header& header) {
+  return fmt::format("{} {}, {}", header.plan.scenario, describe_device(header.provenance),
+                     describe_torch(header));
+}
+
 std::vector<std::string> caveats(const Header& header) {
   std::vector<std::string> lines;
   if (fact(header.provenance, "holds_every_stream") == "false") {
@@ -319,7 +310,7 @@ std::vector<std::string> caveats(const Header& header) {
         "time.");
   }
   if (fact(header.provenance, "TRITON_INTERPRET") == "1" &&
-      fact(header.provenance, "packages").find("triton") != std::string::npos)
+      has_text(fact(header.provenance, "packages"), "triton"))
     lines.emplace_back(
         "TRITON_INTERPRET=1: the time of a Triton kernel is that of its interpreter.");
   return lines;
@@ -339,15 +330,9 @@ bool ran_on_gpu(const Header& header) {
 std::string describe_caches(const Header& header) {
   if (!ran_on_gpu(header)) return "";
   const Grid& grid = header.plan.grid;
-  std::vector<Value> states{"warm"};
+  std::vector<Value> states = grid.draws().column("cache");
   if (const Dimension* const axis = grid.find("cache")) states = axis->values;
-  const Draws& draws = grid.draws();
-  if (const auto column = std::ranges::find(draws.columns, "cache");
-      column != draws.columns.end()) {
-    states.clear();
-    for (const std::vector<Value>& row : draws.rows)
-      states.push_back(row.at(column - draws.columns.begin()));
-  }
+  if (states.empty()) states = {"warm"};
   const std::set<Value> distinct{states.begin(), states.end()};
   return fmt::format(", {} caches", distinct.size() > 1 ? "warm and cold" : to_text(states.at(0)));
 }

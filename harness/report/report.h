@@ -18,6 +18,9 @@ std::string time_or_outcome(const Record& record);
 std::string factor_text(double factor);
 /// "PyTorch 2.11.0", or that of each environment.
 std::string describe_torch(const Header& header);
+/// "matmul on NAME (cuda:0), PyTorch 2.11.0".
+std::string describe_run(const Header& header);
+
 /// What makes a run's times mean less than they seem to, a sentence each.
 std::vector<std::string> caveats(const Header& header);
 

@@ -13,9 +13,7 @@ namespace {
 
 /// "addmm", or empty if the case has no operator.
 std::string operator_of(const Case& point) {
-  const Value* const op = find_value(point, "op");
-  if (op == nullptr) return "";
-  const std::string name = to_text(*op);
+  const std::string name = text_of(point, "op");
   return first_line(name.starts_with("aten::") ? base_name(name) : name, 60);
 }
 
@@ -40,7 +38,7 @@ std::vector<std::string> describe(const Total& total) {
         "  It lacks {} of {} ({}), with {} of the calls: {}.", with_commas(total.untimed_cases),
         counted(total.cases, "case"),
         share_text(static_cast<double>(total.untimed_cases) / static_cast<double>(total.cases)),
-        share_text(total.untimed_calls / total.calls), total.untimed.text()));
+        share_text(total.untimed_calls / total.calls), to_text(total.untimed)));
   }
   const auto doubts = map_each(total.doubtful_ns, [&](const auto& entry) {
     return share_text(entry.second / total.time_ns) + " is " + entry.first;
@@ -51,21 +49,13 @@ std::vector<std::string> describe(const Total& total) {
 
 }  // namespace
 
-double calls_of(const Case& point) {
-  const Value* const calls = find_value(point, calls_column);
-  return calls == nullptr ? 1 : parse_real(to_text(*calls)).value_or(1);
-}
+double calls_of(const Case& point) { return parse_real(text_of(point, calls_column)).value_or(1); }
 
 std::vector<std::string> hidden_columns(const Plan& plan) {
   if (plan.definition.kind() != Definition::Kind::recording) return {};
-  std::vector<std::string> hidden{"args"};
-  const Draws& draws = plan.grid.draws();
-  for (std::size_t i = 0; i < draws.columns.size(); ++i) {
-    const auto is_forward = [i](const std::vector<Value>& row) { return row[i] == Value{"fwd"}; };
-    if (draws.columns[i] == "pass" && std::ranges::all_of(draws.rows, is_forward))
-      hidden.emplace_back("pass");
-  }
-  return hidden;
+  const std::vector<Value> passes = plan.grid.draws().column("pass");
+  if (std::ranges::count(passes, Value{"fwd"}) < std::ssize(passes)) return {"args"};
+  return {"args", "pass"};
 }
 
 bool is_left_to_aten(const Record& record) {
@@ -88,9 +78,7 @@ void Totals::add(std::size_t index) {
   Record record = results_->at(index);
   const Case point = grid.expand(record.point);
   Total& total = totals_[grid.first_along({"case"}, index)];
-  total.axes = without(record.point, {"case"});
-  std::erase_if(total.axes,
-                [&](const auto& axis) { return grid.find(axis.first)->values.size() == 1; });
+  total.axes = without(grid.varying(record.point), {"case"});
   total.calls += calls_of(point);
   ++total.cases;
   if (&total == &totals_.begin()->second) operator_calls_[operator_of(point)] += calls_of(point);
@@ -101,7 +89,7 @@ void Totals::add(std::size_t index) {
   }
   const double time = time_ns(record);
   if (std::isnan(time)) {
-    total.untimed.add(record.outcome);
+    ++total.untimed[record.outcome];
     ++total.untimed_cases;
     total.untimed_calls += calls_of(point);
     return;
@@ -112,9 +100,7 @@ void Totals::add(std::size_t index) {
 }
 
 double Totals::time_ns(const Record& record) const {
-  const Measurement* const timing = valid_timing(record);
-  return timing == nullptr ? not_a_number
-                           : timing->median_ns * calls_of(results_->grid().expand(record.point));
+  return ksweep::time_ns(record) * calls_of(results_->grid().expand(record.point));
 }
 
 double Totals::share(const Record& record) const {
@@ -137,7 +123,7 @@ std::vector<std::size_t> Totals::ranked() const {
   }
   std::ranges::sort(order, {}, [&](std::size_t index) {
     const std::size_t first = grid.first_along(others, index);
-    return std::tuple{times.contains(first) ? -times.at(first) : 1, first, index};
+    return std::tuple{-value_or(times, first, -1), first, index};
   });
   return order;
 }
@@ -155,7 +141,7 @@ Table Totals::summary() const {
   }
   std::vector<std::string> operators = keys_of(operator_calls_);
   const std::map<std::string, double>& times = totals_.begin()->second.operator_ns;
-  sort_by(operators, [&](const std::string& op) { return times.contains(op) ? -times.at(op) : 1; });
+  sort_by(operators, [&](const std::string& op) { return -value_or(times, op, -1); });
   for (const std::string& op : operators) {
     std::vector<std::string>& cells = table.rows.emplace_back().cells;
     cells = {op, count_text(operator_calls_.at(op))};

@@ -57,11 +57,10 @@ void Attempt::prepare() {
 
 void Attempt::describe_call(const Call& call) {
   append(record_.remarks, call.remarks);
-  const auto text = [this](const char* axis, const char* absent) {
-    const Value* const value = find_value(job_.request.point, axis);
-    return value == nullptr ? absent : to_text(*value);
-  };
-  if (const auto work = count_work(call, text("dtype", "float32"), text("pass", "fwd"))) {
+  const Case& point = job_.request.point;
+
+  if (const auto work =
+          count_work(call, text_of(point, "dtype", "float32"), text_of(point, "pass", "fwd"))) {
     record_.flops = record_.flops.value_or(work->flops);
     record_.bytes = record_.bytes.value_or(work->bytes);
   }
@@ -227,8 +226,7 @@ bool Attempt::accept_traced(Reading& reading) {
 void Attempt::end_sampling() {
   Measurement& timing = record_.timing.emplace(sampler_->result());
   timing.method = fmt::format(
-      "{}{}",
-      worker_->is_gpu() ? "cuda_" + std::string{name_of(choice_.method)} : worker_->ready().method,
+      "{}{}", worker_->is_gpu() ? "cuda_" + to_text(choice_.method) : worker_->ready().method,
       job_.cold ? "_cold" : (prepared_.per_call ? "_per_call" : ""));
   timing.timed_by = choice_.method;
   timing.one_by_one = prepared_.per_call && !job_.cold;

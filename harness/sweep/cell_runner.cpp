@@ -20,11 +20,7 @@ CellRunner::CellRunner(Recorder& recorder, Pool& pool)
       arm_axes_(arm_axes(*plan_)),
       jobs_(*plan_) {}
 
-Case CellRunner::arm_of(std::size_t index) const {
-  Case point = plan_->grid.at(index);
-  std::erase_if(point, [this](const auto& entry) { return !contains(arm_axes_, entry.first); });
-  return point;
-}
+Case CellRunner::arm_of(std::size_t index) const { return only(plan_->grid.at(index), arm_axes_); }
 
 std::vector<CellRunner::Group> CellRunner::groups_of(const Cell& cell) const {
   std::vector<Group> groups =
@@ -72,13 +68,9 @@ void CellRunner::run(const Cell& cell, std::int64_t replicate) {
   const std::vector<Group> groups = groups_of(cell);
   for (auto next = std::ranges::find_if(groups, is_due); next != groups.end();
        next = std::ranges::find_if(groups, is_due)) {
-    Group living = *next;
-    std::erase_if(living,
-                  [&](std::size_t index) { return methods.contains(index) && !methods[index]; });
-    std::map<std::size_t, Record> records = decide(living, limit, replicate);
-    for (const auto& [index, record] : records) recorder_->require_same_code(record.sources);
-    for (auto& [index, record] : records) {
-      record.replicate = replicate;
+    const Group living = filter(
+        *next, [&](std::size_t index) { return !methods.contains(index) || methods[index]; });
+    for (auto& [index, record] : decide(living, limit, replicate)) {
       explain(record, 0);
       observe(index, record);
       recorder_->commit(index, std::move(record));
@@ -90,11 +82,7 @@ std::map<std::size_t, Record> CellRunner::run_once(const Group& group, const Set
                                                    std::int64_t replicate) {
   settings_ = settings;
   std::map<std::size_t, Record> records = decide(group, {.method = settings.method}, replicate);
-  for (auto& [index, record] : records) {
-    recorder_->require_same_code(record.sources);
-    record.replicate = replicate;
-    explain(record, stage::confirmation);
-  }
+  for (auto& [index, record] : records) explain(record, stage::confirmation);
   return records;
 }
 
@@ -106,8 +94,7 @@ void CellRunner::assign_slots(const Group& group) {
   slots_.clear();
   for (const std::size_t index : group) {
     const Case point = plan_->grid.at(index);
-    const Value* const impl = find_value(point, "impl");
-    const auto own = std::ranges::find(added, impl == nullptr ? "" : to_text(*impl));
+    const auto own = std::ranges::find(added, text_of(point, "impl"));
     // Added impls never share a process. Past a few of them, they take turns to start one.
     int slot = own == added.end() ? 0 : 1 + static_cast<int>((own - added.begin()) % 7);
     if (arms != nullptr && arms->name != "env" && !settings_.tuning) {
@@ -170,6 +157,10 @@ std::map<std::size_t, Record> CellRunner::decide(const Group& group, const Metho
     record.sources = worker_for(record.point).take_sources();
     const std::size_t index = *plan_->grid.index_of(record.point);
     records[index] = std::move(record);
+  }
+  for (auto& [index, record] : records) {
+    recorder_->require_same_code(record.sources);
+    record.replicate = replicate;
   }
   return records;
 }
@@ -250,12 +241,11 @@ profiling::Trace CellRunner::trace(const Case& point) {
 
 /// Only the first replicate is explained.
 void CellRunner::explain(Record& record, std::int64_t first_replicate) {
-  const Settings& settings = settings_;
   if (record.outcome != Outcome::ok || record.replicate != first_replicate) return;
   pool_->peaks().add_to(record, plan_->grid.expand(record.point), worker_for(record.point),
-                        settings.method);
-  if (settings.trace) add_trace(record, trace(record.point));
-  if (settings.counters) pool_->count(record);
+                        settings_.method);
+  if (settings_.trace) add_trace(record, trace(record.point));
+  if (settings_.counters) pool_->count(record);
 }
 
 }  // namespace ksweep

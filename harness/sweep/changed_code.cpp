@@ -12,12 +12,11 @@ constexpr std::size_t most_reloads = 8;
 
 bool is_asked_for(const Source& source, const Header& now, const Pool& pool) {
   return pool.environments().contains(source.env) &&
-         (source.impl.empty() || contains(keys_of(now.plan.definition.impls), source.impl));
+         (source.impl.empty() || now.plan.definition.adds_impl(source.impl));
 }
 
 std::string import_path(const Header& header, const std::string& environment) {
-  const auto own = header.environments.find(environment);
-  return fact(own == header.environments.end() ? header.provenance : own->second, "import_path");
+  return fact(header.provenance_in(environment), "import_path");
 }
 
 /// Whether its case would load what now lies at its path. A library may be built anew first.
@@ -47,8 +46,7 @@ std::set<std::size_t> cases_to_reload(const Results& stored, const Header& now, 
 std::vector<Source> reload(const Plan& plan, std::size_t index, const Header& now, Pool& pool) {
   Job job = JobMaker{plan}.make(plan.grid.at(index));
   // Only a worker that has added impls knows the name that stands for the scenario's own.
-  const Value* const impl = find_value(job.point, "impl");
-  if (impl != nullptr && now.plan.grid.find("impl") == nullptr)
+  if (find_value(job.point, "impl") != nullptr && now.plan.grid.find("impl") == nullptr)
     job.request.point = without(job.request.point, {"impl"});
   Worker& worker = pool.worker(environment_of(job.point));
   warm_up_case(worker, job, now.plan.settings);
@@ -68,14 +66,10 @@ std::set<std::size_t> cases_to_watch(const Results& stored, const Header& now, c
   for (const std::size_t index : stored.grid().smallest_first()) {
     const auto record = stored.records.find(index);
     if (record == stored.records.end() || record->second.outcome != Outcome::ok) continue;
-    Case arm = record->second.point;
-    std::erase_if(arm, [](const auto& axis) {
-      return !contains(std::array{"impl", "env", "stmt"}, axis.first);
-    });
+    const Case arm = only(record->second.point, {"impl", "env", "stmt"});
     Source code{.env = environment_of(arm)};
-    if (const Value* const impl = find_value(arm, "impl");
-        impl != nullptr && contains(keys_of(stored.header.plan.definition.impls), to_text(*impl)))
-      code.impl = to_text(*impl);
+    if (stored.header.plan.definition.adds_impl(text_of(arm, "impl")))
+      code.impl = text_of(arm, "impl");
     std::size_t& count = counts[arm];
     if (is_asked_for(code, now, pool) &&
         (count == 0 || (count < most_reloads && loaders.contains(index)))) {
@@ -108,10 +102,8 @@ std::vector<std::string> newly_loaded(const std::vector<Source>& loaded, const R
   std::vector<std::string> changes;
   for (const Source& source : loaded) {
     if (!is_new(source, stored)) continue;
-    const std::string change =
-        (source.version.empty() ? source.path : source.name + " " + source.version) +
-        " is loaded now, and was not";
-    if (!contains(changes, change)) changes.push_back(change);
+    add_once(changes, (source.version.empty() ? source.path : source.name + " " + source.version) +
+                          " is loaded now, and was not");
   }
   return changes;
 }
@@ -138,8 +130,8 @@ std::optional<std::string> change_of(const Source& source, const std::vector<Sou
 std::vector<std::string> find_changed_code(const Results& stored, const Header& now, Pool& pool) {
   std::vector<std::string> changes;
   const auto examine = [&](const Source& source, const std::vector<Source>& loaded) {
-    const auto change = change_of(source, loaded, is_asked_for(source, now, pool));
-    if (change && !contains(changes, *change)) changes.push_back(*change);
+    if (const auto change = change_of(source, loaded, is_asked_for(source, now, pool)))
+      add_once(changes, *change);
   };
   const std::set<std::size_t> cases = cases_to_reload(stored, now, pool);
   for (const auto& [source, loader] : stored.sources) {

@@ -9,18 +9,10 @@ namespace {
 
 constexpr Nanos limit = std::chrono::seconds{20};
 
-Case conditions(const Case& parameters, std::initializer_list<const char*> axes) {
-  Case kept;
-  for (const char* const axis : axes) {
-    if (const Value* const value = find_value(parameters, axis)) kept.emplace_back(axis, *value);
-  }
-  return kept;
-}
-
 Case flops_key(const Case& parameters) {
-  return conditions(parameters, {"env", "threads", "dtype", "tf32"});
+  return only(parameters, {"env", "threads", "dtype", "tf32"});
 }
-Case bytes_key(const Case& parameters) { return conditions(parameters, {"env", "threads"}); }
+Case bytes_key(const Case& parameters) { return only(parameters, {"env", "threads"}); }
 
 /// The shortest of a few calls; empty if the device cannot make them.
 std::optional<double> best_time_ns(Worker& worker, Method method, Case point, Call call) {
@@ -43,8 +35,7 @@ std::optional<double> best_time_ns(Worker& worker, Method method, Case point, Ca
 }
 
 std::optional<double> measure_flops(Worker& worker, Method method, const Case& point) {
-  const Value* const dtype = find_value(point, "dtype");
-  const double per_product = dtype != nullptr && to_text(*dtype).starts_with("complex") ? 8 : 2;
+  const double per_product = text_of(point, "dtype").starts_with("complex") ? 8 : 2;
   std::optional<double> best;
   for (std::int64_t n = 128; n <= 8192; n *= 2) {
     const Datum matrix{TensorSpec{.sizes = {n, n}}};

@@ -33,9 +33,7 @@ std::string Pool::enter(const std::string& environment) {
     if (provenance_.empty()) provenance_ = facts;
     options_.worker.hello.device = facts.at("device");
     return "";
-  } catch (const InputError& error) {
-    return error.what();
-  } catch (const MachineError& error) {
+  } catch (const Error& error) {
     return error.what();
   }
 }

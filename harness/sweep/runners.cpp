@@ -2,11 +2,18 @@
 
 #include <fmt/format.h>
 
+#include <ranges>
 #include <thread>
 
 #include "harness/core/text.h"
 
 namespace ksweep {
+
+std::string stage_text(const char* noun, std::int64_t number, const Settings& settings) {
+  return number < settings.replicates
+             ? fmt::format("{} {} of {}", noun, number + 1, settings.replicates)
+             : fmt::format("{} {}, for the undecided", noun, number + 1);
+}
 
 Runners::Runners(Results& results, const std::vector<Pool*>& pools, const Observer& observer)
     : observer_(&observer), recorder_(results, observer.record) {
@@ -24,6 +31,18 @@ void Runners::share(std::size_t count, const Task& task) {
   // A task can come back to the queue after the other pools have found it empty.
   while (!queue_.empty()) drain(task);
   for (const CellRunner& runner : runners_) runner.pool().stop();
+}
+
+void Runners::run_pass(Pass pass, const std::vector<Cell>& cells, const Task& task) {
+  for (const std::size_t index : cells | std::views::join) {
+    ++pass.cases;
+    if (const auto known = recorder_.find(index, pass.replicate)) {
+      ++pass.counts[known->outcome];
+      ++pass.finished;
+    }
+  }
+  observer_->begin(pass);
+  share(cells.size(), task);
 }
 
 void Runners::drain(const Task& task) {

@@ -8,6 +8,9 @@
 
 namespace ksweep {
 
+/// "replicate 2 of 5", or "replicate 6, for the undecided". `number` counts from 0.
+std::string stage_text(const char* noun, std::int64_t number, const Settings& settings);
+
 /// A CellRunner for each pool, with one Recorder.
 class Runners {
  public:
@@ -18,6 +21,9 @@ class Runners {
   /// Does the tasks 0 to count - 1 on all the pools at once, and then ends their workers. A pool
   /// that is lost leaves its tasks to the others.
   void share(std::size_t count, const Task& task);
+
+  /// The same with a task for each of these cells, once the observer knows what is finished.
+  void run_pass(Pass pass, const std::vector<Cell>& cells, const Task& task);
 
   Recorder& recorder() { return recorder_; }
 

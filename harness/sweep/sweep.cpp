@@ -6,23 +6,6 @@
 namespace ksweep {
 namespace {
 
-void run_pass(Runners& runners, const std::vector<Cell>& cells, std::int64_t replicate,
-              const Observer& observer) {
-  Pass pass{.replicate = replicate};
-  for (const Cell& cell : cells) {
-    pass.cases += cell.size();
-    for (const std::size_t index : cell) {
-      if (const auto known = runners.recorder().find(index, replicate)) {
-        pass.counts.add(known->outcome);
-        ++pass.finished;
-      }
-    }
-  }
-  observer.begin(pass);
-  runners.share(cells.size(),
-                [&](CellRunner& runner, std::size_t cell) { runner.run(cells[cell], replicate); });
-}
-
 /// It looks at so many replicates and no more, so that a resumed run decides as the first did.
 void keep_undecided(std::vector<Cell>& cells, Results& results, std::int64_t replicates) {
   const Settings& settings = results.header.plan.settings;
@@ -43,12 +26,14 @@ void keep_undecided(std::vector<Cell>& cells, Results& results, std::int64_t rep
 
 void run_sweep(Results& results, std::vector<Cell> cells, const std::vector<Pool*>& pools,
                const Observer& observer) {
+  const Settings& settings = results.header.plan.settings;
   Runners runners{results, pools, observer};
-  std::int64_t replicate = 0;
-  for (const std::int64_t look : looks(results.header.plan.settings)) {
-    if (replicate > 0) keep_undecided(cells, results, replicate);
-    for (; replicate < look && !cells.empty(); ++replicate)
-      run_pass(runners, cells, replicate, observer);
+  for (std::int64_t replicate = 0; replicate < looks(settings).back(); ++replicate) {
+    if (contains(looks(settings), replicate)) keep_undecided(cells, results, replicate);
+    if (cells.empty()) return;
+    runners.run_pass(
+        {replicate, settings.replicates > 1 ? stage_text("replicate", replicate, settings) : ""},
+        cells, [&](CellRunner& runner, std::size_t cell) { runner.run(cells[cell], replicate); });
   }
 }
 

@@ -1,20 +1,11 @@
 #pragma once
 
 #include "harness/cases/cells.h"
+#include "harness/report/progress.h"
 #include "harness/sweep/pool.h"
 #include "harness/sweep/recorder.h"
 
 namespace ksweep {
-
-/// One time through the cases. A run without replicates is a single pass.
-struct Pass {
-  std::int64_t replicate = 0;
-  std::size_t cases = 0;
-  std::size_t finished = 0;  ///< Before it began, with these outcomes.
-  OutcomeCounts counts;
-  std::string stage;  ///< Of a tuning, in words. Only records of `replicate` count as its progress.
-  std::optional<Nanos> limit;  ///< After which it ends, whatever is left.
-};
 
 /// Its functions are called by one thread at a time.
 struct Observer {

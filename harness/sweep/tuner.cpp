@@ -35,7 +35,6 @@ class Tuner {
         const Observer& observer)
       : results_(&results),
         task_(&task),
-        observer_(&observer),
         pools_(std::min(pools.size(), std::max<std::size_t>(task.shapes.size(), 1))),
         space_(results.header.plan),
         runners_(results, pools, observer) {
@@ -91,8 +90,7 @@ class Tuner {
   }
 
   [[nodiscard]] std::vector<Candidate> required_at(std::size_t place) const {
-    const auto found = task_->required.find(shapes_[place]->index);
-    return found == task_->required.end() ? std::vector<Candidate>{} : found->second;
+    return value_or(task_->required, shapes_[place]->index);
   }
 
   /// The best few at each of the nearest shapes that have been raced.
@@ -111,29 +109,20 @@ class Tuner {
     return hints;
   }
 
-  void begin(const std::string& name, std::int64_t replicate,
-             const std::function<std::vector<Candidate>(std::size_t)>& candidates) {
-    Pass pass{.replicate = replicate, .stage = name};
-    if (replicate == 0 && task_->time_each)
-      pass.limit = *task_->time_each * shapes_.size() / pools_;
+  /// The cases of these candidates, for each shape.
+  [[nodiscard]] std::vector<Cell> cells_of(std::vector<Cell> candidates) const {
     for (std::size_t place = 0; place < shapes_.size(); ++place) {
-      for (const Candidate candidate : candidates(place)) {
-        ++pass.cases;
-        if (const auto known =
-                runners_.recorder().find(shapes_[place]->index + candidate, replicate)) {
-          pass.counts.add(known->outcome);
-          ++pass.finished;
-        }
-      }
+      for (Candidate& candidate : candidates[place]) candidate += shapes_[place]->index;
     }
-    observer_->begin(pass);
+    return candidates;
   }
 
   void race_all() {
-    begin("race", 0, [this](std::size_t place) { return shapes_[place]->candidates; });
-    runners_.share(shapes_.size(), [this](CellRunner& runner, std::size_t place) {
-      race(runner, place, hints_for(place));
-    });
+    Pass pass{.stage = "race"};
+    if (task_->time_each) pass.limit = *task_->time_each * shapes_.size() / pools_;
+    runners_.run_pass(
+        pass, cells_of(map_each(shapes_, &Shape::candidates)),
+        [this](CellRunner& runner, std::size_t place) { race(runner, place, hints_for(place)); });
   }
 
   /// A tie can only go to the simpler table if what wins elsewhere is confirmed here too.
@@ -157,12 +146,9 @@ class Tuner {
   /// False if any finalist failed.
   bool confirm_replicate(std::int64_t number) {
     const std::int64_t replicate = stage::confirmation + number;
-    begin(number < settings().replicates
-              ? fmt::format("confirmation {} of {}", number + 1, settings().replicates)
-              : fmt::format("confirmation {}, for the undecided", number + 1),
-          replicate, [this](std::size_t place) { return finalists_[place]; });
+    const Pass pass{replicate, stage_text("confirmation", number, settings())};
     std::atomic all_ok = true;
-    runners_.share(shapes_.size(), [&](CellRunner& runner, std::size_t place) {
+    runners_.run_pass(pass, cells_of(finalists_), [&](CellRunner& runner, std::size_t place) {
       const Shape& shape = *shapes_[place];
       const auto is_timed = [&](Candidate one) {
         return runners_.recorder().find(shape.index + one, replicate).has_value();
@@ -186,19 +172,15 @@ class Tuner {
   }
 
   bool confirm_all() {
-    std::int64_t number = 0;
-    for (const std::int64_t look : looks(settings())) {
-      if (number > 0) keep_undecided(number);
-      for (; number < look; ++number) {
-        if (!confirm_replicate(number)) return false;
-      }
+    for (std::int64_t number = 0; number < looks(settings()).back(); ++number) {
+      if (contains(looks(settings()), number)) keep_undecided(number);
+      if (!confirm_replicate(number)) return false;
     }
     return true;
   }
 
   Results* results_;
   const TuningTask* task_;
-  const Observer* observer_;
   std::size_t pools_;  ///< That can be busy at once.
   Space space_;
   Runners runners_;
@@ -233,9 +215,7 @@ void run_tuning(Results& results, const TuningTask& task, const std::vector<Pool
 
 Case line_through(const Plan& plan, std::size_t index) {
   const Tuning& tuning = plan.settings.tuning.value();
-  Case point = without(plan.grid.at(index), {tuning.refine});
-  std::erase_if(point, [&](const auto& axis) { return contains(tuning.over, axis.first); });
-  return point;
+  return without(plan.grid.at(index), joined(tuning.over, {tuning.refine}));
 }
 
 std::optional<std::pair<Plan, TuningTask>> next_refinement(const Results& results,

@@ -9,8 +9,6 @@
 namespace ksweep::tuning {
 namespace {
 
-constexpr double family_alpha = 0.05;
-
 using Replicates = std::map<std::int64_t, const Record*>;
 
 /// Those that never failed, and are checked or have no check.
@@ -83,14 +81,13 @@ std::vector<Confirmed> confirm(const Results& results, const Space& space,
   }
   // Every two finalists are a test, and each look at the verdicts a chance to stop on a false one.
   const double alpha =
-      family.empty()
-          ? 0
-          : corrected_alpha(family, family_alpha / static_cast<double>(looks(settings).size()));
+      family.empty() ? 0
+                     : corrected_alpha(family, compare::family_alpha /
+                                                   static_cast<double>(looks(settings).size()));
   for (std::size_t i = 0; i < family.size(); ++i) {
     const auto& [place, first, second] = members[i];
     const Ratio ratio = shapes[place].ratios[{first, second}] = interval(family[i], alpha);
-    shapes[place].ratios[{second, first}] = {1 / ratio.value, 1 / ratio.high, 1 / ratio.low,
-                                             ratio.replicates};
+    shapes[place].ratios[{second, first}] = ratio.inverse();
   }
   for (Confirmed& shape : shapes) {
     shape.tied = keys_of(shape.finalists);

@@ -44,7 +44,7 @@ std::optional<Candidate> best_single(const AllStandings& shapes) {
   for (const std::vector<Standing>& standings : shapes) {
     for (const auto& [candidate, time] : standings) {
       --sums[candidate].first;
-      sums[candidate].second += std::log(time + 1);
+      sums[candidate].second += std::log1p(time);
     }
   }
   const auto best = std::ranges::min_element(sums, {}, [](const auto& one) { return one.second; });

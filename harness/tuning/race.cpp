@@ -121,12 +121,10 @@ void Race::search(const std::vector<Candidate>& hints) {
 }
 
 void Race::check_each_impl() {
-  std::set<Value> impls;
+  std::set<std::string> impls;
   for (const Candidate candidate : keys_of(entrants_)) {
     const Case point = space_->grid().at(shape_->index + candidate);
-    const Value* const impl = find_value(point, "impl");
-    if (!is_out(candidate) && impls.insert(impl == nullptr ? Value{} : *impl).second)
-      may_win(candidate);
+    if (!is_out(candidate) && impls.insert(text_of(point, "impl")).second) may_win(candidate);
   }
 }
 

@@ -53,8 +53,8 @@ Value between(const Value& low, const Value& high) {
 /// Whether a candidate that is tied at one value of that size failed at the other.
 bool stops_running(const Examples& examples, std::size_t place, const Value& from,
                    const Value& to) {
-  Examples there = examples;
-  std::erase_if(there, [&](const Example* one) { return one->sizes[place].second != from; });
+  const Examples there =
+      filter(examples, [&](const Example* one) { return one->sizes[place].second == from; });
   const std::vector<Candidate> tied = keys_of(tally(there));
   return std::ranges::any_of(examples, [&](const Example* one) {
     return one->sizes[place].second == to &&

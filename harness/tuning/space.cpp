@@ -24,9 +24,7 @@ Space::Space(const Plan& plan) : grid_(&plan.grid), over_(plan.settings.tuning.v
 }
 
 Case Space::sizes_of(const Shape& shape) const {
-  Case point = grid_->at(shape.index);
-  std::erase_if(point, [this](const auto& axis) { return contains(over_, axis.first); });
-  return grid_->expand(std::move(point));
+  return grid_->expand(without(grid_->at(shape.index), over_));
 }
 
 Case Space::values_of(Candidate candidate) const {

@@ -47,14 +47,9 @@ class Writer {
 
   [[nodiscard]] Table winners() const {
     const Header& header = results_->header;
-    Table table{.heading = {fmt::format("{} {}, {}{}", header.plan.scenario,
-                                        describe_device(header.provenance), describe_torch(header),
-                                        describe_caches(header))},
-                .footer = footer()};
-    Case fixed = space_.grid().at(0);
-    std::erase_if(
-        fixed, [&](const auto& axis) { return space_.grid().find(axis.first)->values.size() > 1; });
-    if (!fixed.empty()) table.heading.push_back(label(to_text(fixed), 200));
+    Table table{.heading = {describe_run(header) + describe_caches(header)}, .footer = footer()};
+    if (const Case fixed = space_.grid().fixed(); !fixed.empty())
+      table.heading.push_back(label(to_text(fixed), 200));
     std::vector<std::string> names = keys_of(varying(space_.sizes_of(space_.shapes().at(0))));
     for (const std::string& name : settings_->tuning->over) {
       names.push_back(name);
@@ -68,15 +63,10 @@ class Writer {
   }
 
  private:
-  [[nodiscard]] Case varying(Case point) const {
-    const std::vector<std::string> hidden = hidden_columns(results_->header.plan);
-    const std::vector<std::string> foreign = space_.grid().foreign_axes(point);
-    std::erase_if(point, [&](const auto& entry) {
-      const Dimension* const axis = space_.grid().find(entry.first);
-      return axis == nullptr ? contains(hidden, entry.first)
-                             : axis->values.size() == 1 || contains(foreign, entry.first);
-    });
-    return point;
+  [[nodiscard]] Case varying(const Case& point) const {
+    const Grid& grid = space_.grid();
+    return without(grid.varying(point),
+                   joined(hidden_columns(results_->header.plan), grid.foreign_axes(point)));
   }
 
   [[nodiscard]] std::string name_of(Candidate candidate) const {

@@ -11,8 +11,7 @@ namespace {
 /// What the rules may ask of a shape.
 Case features_of(const Space& space, const Shape& shape) {
   const Draws& draws = space.grid().draws();
-  const Case sizes = without(space.sizes_of(shape), {draws.axis});
-  return draws.weighted ? without(sizes, {calls_column}) : sizes;
+  return without(space.sizes_of(shape), {draws.axis, draws.weighted ? calls_column : ""});
 }
 
 /// Those that failed at some shape, and so may at one that was not measured.
@@ -27,18 +26,10 @@ std::vector<Candidate> suspects(const Results& results) {
 }
 
 std::optional<Candidate> least_regret_everywhere(const std::vector<Confirmed>& shapes) {
-  std::map<Candidate, std::pair<std::ptrdiff_t, double>> sums;  // Less the shapes; the logarithms.
-  std::ptrdiff_t confirmed = 0;
-  for (const Confirmed& shape : shapes) {
-    confirmed += shape.finalists.empty() ? 0 : 1;
-    for (const Candidate candidate : keys_of(shape.finalists)) {
-      --sums[candidate].first;
-      sums[candidate].second += std::log1p(shape.regret(candidate));
-    }
-  }
-  const auto best = std::ranges::min_element(sums, {}, [](const auto& one) { return one.second; });
-  return best == sums.end() || -best->second.first < confirmed ? std::nullopt
-                                                               : std::optional{best->first};
+  return best_single(map_each(shapes, [](const Confirmed& shape) {
+    return map_each(keys_of(shape.finalists),
+                    [&](Candidate one) { return Standing{one, shape.regret(one)}; });
+  }));
 }
 
 /// Shards and refinements choose finalists by some shapes alone, so those of all may be poor ones.
@@ -185,8 +176,7 @@ Verdicts judge(const Results& results, const Space& space, std::int64_t replicat
 std::vector<Candidate> undecided(const Verdicts& verdicts, std::size_t shape, double effect) {
   const Confirmed& own = verdicts.shapes[shape];
   if (own.tied.empty()) return {};
-  std::vector<Candidate> open = own.tied;
-  std::erase_if(open, [&](Candidate one) { return own.regret(one) < effect; });
+  const auto open = filter(own.tied, [&](Candidate one) { return own.regret(one) >= effect; });
   const bool matters =
       contains(open, verdicts.winners[shape]) || contains(open, own.shape->candidates[0]);
   return matters ? own.tied : std::vector<Candidate>{};

@@ -240,7 +240,7 @@ TEST_F(GpuTiming, OneCallNeverOverlapsTheNext) {
   for (const Method method : {Method::blocked, Method::graph, Method::cupti}) {
     settings.method = method;
     for (const Call& call : {Call{on_the_next_stream}, Call{hands_over}})
-      EXPECT_NEAR(time({call}).timing->median_ns, 203'000, 4'000) << name_of(method);
+      EXPECT_NEAR(time({call}).timing->median_ns, 203'000, 4'000) << to_text(method);
   }
 }
 

@@ -69,7 +69,7 @@ TEST(Report, KeepsAScenariosWordsAsText) {
 }
 
 TEST(Progress, WritesPlainLinesNowAndThenOffATerminal) {
-  Progress progress{12, {}, 0, 0};
+  Progress progress{{.cases = 12}, 0};
   EXPECT_EQ(progress.advance({.outcome = Outcome::ok}, 1s), "");
   EXPECT_EQ(progress.advance({.outcome = Outcome::oom}, 20s), "2/12  ETA 1:40  1 ok, 1 oom\n");
   EXPECT_EQ(
@@ -78,11 +78,10 @@ TEST(Progress, WritesPlainLinesNowAndThenOffATerminal) {
 }
 
 TEST(Progress, RedrawsABarThatFitsTheTerminal) {
-  OutcomeCounts resumed;
-  resumed.add(Outcome::ok, 4);
-  EXPECT_EQ((Progress{10, resumed, 4, 80}.advance({.outcome = Outcome::ok}, 2s)),
+  const Pass resumed{.cases = 10, .finished = 4, .counts = {{Outcome::ok, 4}}};
+  EXPECT_EQ((Progress{resumed, 80}.advance({.outcome = Outcome::ok}, 2s)),
             "\r\x1b[K[##########..........] 5/10  ETA 0:10  5 ok");
-  EXPECT_EQ((Progress{10, resumed, 4, 6}.advance({.outcome = Outcome::ok}, 2s)), "\r\x1b[K[####");
+  EXPECT_EQ((Progress{resumed, 6}.advance({.outcome = Outcome::ok}, 2s)), "\r\x1b[K[####");
 }
 
 }  // namespace
