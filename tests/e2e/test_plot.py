@@ -248,6 +248,12 @@ def test_bars_span_the_quartiles_and_doubts_are_marked():
         assert {"unsteady", "unchecked"} == set(legend(draw(doubtful_cases(), kind=kind)))
 
 
+@pytest.mark.parametrize("kind", ["curves", "heat"])
+def test_a_shared_gpu_is_a_doubt_in_figures_too(kind):
+    data = doubtful_cases().assign(other_processes=("case", [2, 0, 0]))
+    assert "shared GPU" in legend(draw(data, kind=kind))
+
+
 def test_listed_cases_are_labelled_by_their_name_or_shape():
     def ticks(data):
         return [label.get_text() for label in draw(data).axes[0].get_yticklabels()]

@@ -15,7 +15,9 @@ from ksweep._plot.maps import figure_where_ok, ratios
 from ksweep._plot.view import Dataset, Request
 
 SHAPES = "os^Dv<>P"
-Draw = Callable[[Any, Dataset, dict[str, Any]], Any]
+Look = dict[str, Any]
+#: Draws a series in a panel, adds its marks to the legend, and returns its own handle for that.
+Draw = Callable[[Any, Dataset, Look, Look], Any]
 
 
 def _split(data: Dataset, request: Request, along: list[str]) -> tuple[list[str], list[str]]:
@@ -39,6 +41,7 @@ def _page(
     series_axes, panel_axes = _split(data, request, along)
     panels, series = view.slices(data, panel_axes), view.slices(data, series_axes)
     page = style.make_page([title for title, _ in panels], 3.6, height)
+    marks: Look = {}
     for panel, (_, outer) in zip(page.panels, panels):
         if panel is not page.panels[0]:
             panel.sharex(page.panels[0])
@@ -49,8 +52,9 @@ def _page(
                 point=[a for a in data.outcome.dims if a not in outer | inner]
             )
             look = {"color": style.COLOURS[i], "marker": SHAPES[i], "markersize": 4}
-            handle = draw(panel, part, look)
+            handle = draw(panel, part, look, marks)
             page.legend |= {label: handle} if label else {}
+    page.legend |= marks
     return page
 
 
@@ -61,9 +65,7 @@ def _failures(part: Dataset) -> Iterator[tuple[str, bool, Any]]:
             yield outcome, guessed, (part.outcome.values == outcome) & (inferred == guessed)
 
 
-def _mark_failures(
-    panel: Any, part: Dataset, places: Any, colour: str, legend: dict[str, Any]
-) -> None:
+def _mark_failures(panel: Any, part: Dataset, places: Any, colour: str, legend: Look) -> None:
     """Along the top, a row for each series."""
     height = 0.97 - 0.035 * style.COLOURS.index(colour)
     for outcome, inferred, cells in _failures(part):
@@ -74,7 +76,7 @@ def _mark_failures(
         legend[style.outcome_text(outcome, inferred)] = style.mark(outcome, inferred)
 
 
-def _mark_doubts(panel: Any, part: Dataset, x: Any, y: Any, legend: dict[str, Any]) -> None:
+def _mark_doubts(panel: Any, part: Dataset, x: Any, y: Any, legend: Look) -> None:
     for doubt, cases in view.doubts(part).items():
         if (chosen := cases.values).any():
             (legend[doubt],) = panel.plot(x[chosen], y[chosen], **style.doubt_style(doubt))
@@ -99,10 +101,10 @@ def _dress(
         style.label_ticks(getattr(panel, f"{which}axis"), units)
 
 
-def _make_room(page: style.Page, marks: dict[str, Any]) -> None:
+def _make_room(page: style.Page, data: Dataset) -> None:
     """So that no mark of a failure could be read as a time."""
     panel = page.panels[0]
-    if marks.keys() - view.DOUBTS.keys():
+    if not data.outcome.isin(["ok", "skipped"]).all():
         low, high = panel.get_ylim()
         logarithmic = panel.get_yscale() == "log"
         panel.set_ylim(low, high * (high / low) ** 0.25 if logarithmic else high + (high - low) / 4)
@@ -126,22 +128,20 @@ def curves(data: Dataset, request: Request) -> Figure:
     x = view.require("axis", request.x, data.outcome.dims) if request.x else "".join(longest[-1:])
     if x not in view.sizes(data):
         return _categories(data, request, name)
-    marks: dict[str, Any] = {}
 
-    def draw(panel: Any, part: Dataset, look: dict[str, Any]) -> Any:
+    def draw(panel: Any, part: Dataset, look: Look, marks: Look) -> Any:
         part = part.isel(point=part.outcome.values != "skipped")  # Or its line would break there.
         _mark_failures(panel, part, part[x].values, look["color"], marks)
         _mark_doubts(panel, part, part[x].values, part.shown.values, marks)
         return panel.errorbar(part[x].values, part.shown.values, _spread(part, name), **look)[0]
 
     page = _page(data, request, [x], draw)
-    page.legend |= marks
     _dress(page, "x", x, data[x], lambda number: f"{number:g}")
     _dress(page, "y", style.TITLES.get(name, name), data.shown, style.units_of(name))
     ticks = data[x].values[:: math.ceil(data.sizes[x] / 7)]
     page.panels[0].set_xticks(ticks, [view.text(tick) for tick in ticks])
     page.panels[0].set_xticks([], minor=True)
-    _make_room(page, marks)
+    _make_room(page, data)
     return page.finish(
         f"{style.TITLES.get(name, name)} against {x}", data, _spread_note(data, name)
     )
@@ -150,9 +150,9 @@ def curves(data: Dataset, request: Request) -> Figure:
 def _categories(data: Dataset, request: Request, name: str) -> Figure:
     """A row for each value of an axis that is no size."""
     rows = request.x or max(data.outcome.dims, key=lambda axis: data.sizes[axis])
-    places, marks = numpy.arange(data.sizes[rows]), {}
+    places = numpy.arange(data.sizes[rows])
 
-    def draw(panel: Any, part: Dataset, look: dict[str, Any]) -> Any:
+    def draw(panel: Any, part: Dataset, look: Look, marks: Look) -> Any:
         heights = places + 0.09 * style.COLOURS.index(look["color"])
         for outcome, inferred, cells in _failures(part):
             failed = style.mark_style(outcome, inferred, look["color"])
@@ -170,7 +170,6 @@ def _categories(data: Dataset, request: Request, name: str) -> Figure:
         )[0]
 
     page = _page(data, request, [rows], draw, min(0.6 + 0.2 * len(places), 20))
-    page.legend |= marks
     _dress(page, "x", style.TITLES.get(name, name), data.shown, style.units_of(name))
     step = math.ceil(len(places) / 100)
     page.panels[0].set_yticks(places[::step], view.labels(data, rows)[::step])
@@ -180,7 +179,7 @@ def _categories(data: Dataset, request: Request, name: str) -> Figure:
 
 def _drawn_size(data: Dataset, axis: str) -> tuple[Any, str]:
     """The elements of the drawn tensors, or else the product of the drawn numbers."""
-    drawn = [name for name, coord in data.coords.items() if coord.dims == (axis,) and name != axis]
+    drawn = view.columns_of(data, axis)
     if shapes := [name for name in drawn if name.endswith("_shape")]:
         counts = [
             [math.prod(int(n) for n in str(s).split("x") if n) for s in data[name].values]
@@ -215,9 +214,8 @@ def scatter(data: Dataset, request: Request) -> Figure:
         size, label = data[view.require("drawn number", request.x, numeric)].values, request.x
     else:
         size, label = _drawn_size(data, axis)
-    marks: dict[str, Any] = {}
 
-    def draw(panel: Any, part: Dataset, look: dict[str, Any]) -> Any:
+    def draw(panel: Any, part: Dataset, look: Look, marks: Look) -> Any:
         _mark_failures(panel, part, size, look["color"], marks)
         _mark_doubts(panel, part, size, part.shown.values, marks)
         if axis == "case" and len(size) <= 24 and look["color"] == style.COLOURS[0]:
@@ -228,10 +226,9 @@ def scatter(data: Dataset, request: Request) -> Figure:
         return panel.plot(size, part.shown.values, linestyle="", alpha=0.75, **look)[0]
 
     page = _page(data, request, [axis], draw)
-    page.legend |= marks
     _dress(page, "x", label, size, style.count_text)
     _dress(page, "y", title, [1, 10] if request.ratio else data.shown, units)
-    _make_room(page, marks)
+    _make_room(page, data)
     return page.finish(f"{title} against size", data, note)
 
 
@@ -249,9 +246,8 @@ def roofline(data: Dataset, request: Request) -> Figure:
         numpy.isfinite(data.intensity.values) & (data.intensity.values > 0)
     ]
     span = numpy.geomspace(seen.min() / 2, seen.max() * 2, 200)
-    marks: dict[str, Any] = {}
 
-    def draw(panel: Any, part: Dataset, look: dict[str, Any]) -> Any:
+    def draw(panel: Any, part: Dataset, look: Look, marks: Look) -> Any:
         flops, moved = (
             (part[f"{r}_per_s"] / part[f"{r}_share"]).max().item() for r in ("flops", "bytes")
         )
@@ -263,7 +259,6 @@ def roofline(data: Dataset, request: Request) -> Figure:
 
     along = [axis for axis in [*view.sizes(data), view.numbered(data)] if axis != "threads"]
     page = _page(data, request, along, draw)
-    page.legend |= marks
     _dress(page, "x", "FLOP per byte", [1, 10], lambda number: f"{number:g}")
     _dress(page, "y", "FLOP/s", [1, 10], style.count_text)
     left_out = int(((data.outcome != "ok") & (data.outcome != "skipped")).sum())

@@ -12,17 +12,12 @@ from ksweep._plot import view
 from ksweep._plot.view import Dataset
 
 
-def _columns(data: Dataset, axis: str) -> list[str]:
-    return sorted(name for name, c in data.coords.items() if c.dims == (axis,) and name != axis)
-
-
 def _numbered_alike(runs: list[Dataset], axis: str) -> tuple[list[Dataset], dict[str, Any]]:
     """Equal drawn or listed cases get equal numbers. Also returns the columns of them all."""
-    names = _columns(runs[1], axis)
-    if names != _columns(runs[0], axis):
+    before, names = (sorted(view.columns_of(data, axis)) for data in runs)
+    if names != before:
         raise Error(
-            f"the runs' cases have the columns {_columns(runs[0], axis)} and {names}; "
-            "give both the same ones"
+            f"the runs' cases have the columns {before} and {names}; give both the same ones"
         )
     numbers: dict[tuple[Any, ...], int] = {}
     renumbered = []

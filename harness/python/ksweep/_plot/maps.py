@@ -20,7 +20,7 @@ from ksweep._plot.view import Dataset, Request, Sides
 #: For the cells in which the first side failed, the second, or both. None is on a colour scale.
 FILLS = {(0,): "#F0E442", (1,): "#7FCEB9", (0, 1): "#C4C4C4"}
 FAULT_FILL = "#F2B8D8"
-CORNERS = dict(zip(view.DOUBTS, [(-0.33, 0.33), (0.33, 0.33), (-0.33, -0.33), (0.33, -0.33)]))
+PLACES = dict(zip(view.DOUBTS, numpy.array([(-1, 1), (1, 1), (-1, -1), (1, -1), (0, 1)]) * 0.33))
 SKIPPED: dict[str, Any] = {"facecolor": "white", "edgecolor": "#CCCCCC", "hatch": "////"}
 
 
@@ -150,7 +150,7 @@ def draw_layer(layer: Layer, request: Request) -> style.Page:
             page.legend |= {"within the spread of the next": dots} if len(rows) else {}
         for doubt, cases in view.doubts(*layer.sides.values()).items():
             rows, columns = numpy.nonzero(_grid(cases, where, x, y))
-            right, up = CORNERS[doubt]
+            right, up = PLACES[doubt]
             (dots,) = panel.plot(columns + right, rows + up, **style.doubt_style(doubt, True))
             page.legend |= {doubt: dots} if len(rows) else {}
         if values.shape[1] <= 6 and values.shape[0] <= 12:

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from ksweep._plot.view import Dataset, short
+from ksweep._plot.view import DOUBTS, Dataset, short
 
 #: Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#F0E442"]
@@ -96,8 +96,8 @@ def mark(outcome: str, inferred: bool) -> Line2D:
 
 
 def doubt_style(doubt: str, in_cell: bool = False) -> dict[str, Any]:
-    """An outline around a point, or a small mark in a corner of a cell."""
-    marker = {"unsteady": "o", "unchecked": "s", "contended": ">", "throttled": "p"}[doubt]
+    """An outline around a point, or a small mark at the edge of a cell."""
+    marker = dict(zip(DOUBTS, "os>p<"))[doubt]
     size, fill = (3.5, "white") if in_cell else (9, "none")
     return {
         "marker": marker,

@@ -22,6 +22,7 @@ DOUBTS = {
     "unchecked": ("checked", True),
     "contended": ("contended", False),
     "throttled": ("throttled", False),
+    "shared GPU": ("other_processes", False),
 }
 
 
@@ -58,9 +59,14 @@ def short(value: Any, limit: int = 40) -> str:
     return whole + mark if re.search(r"\n[ \t]", str(value)) else whole
 
 
+def columns_of(data: Dataset, axis: str) -> list[str]:
+    """What was drawn or listed for each value of an axis."""
+    return [name for name, coord in data.coords.items() if coord.dims == (axis,) and name != axis]
+
+
 def labels(data: Dataset, axis: str, limit: int = 40) -> list[str]:
     """Of an axis's values. A listed case has its name, or else the values in which cases differ."""
-    columns = [c for name, c in data.coords.items() if c.dims == (axis,) and name != axis]
+    columns = [data[name] for name in columns_of(data, axis)]
     columns = [c for c in columns if len(set(c.values)) > 1] or columns
     if axis != "case" or not columns:
         return [short(value, limit) for value in data[axis].values]
