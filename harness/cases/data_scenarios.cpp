@@ -15,7 +15,7 @@ Axis any_dtype() {
   return choice_axis("dtype", {dtype_names.begin(), dtype_names.end()}, "type of the inputs");
 }
 
-void add_once(std::vector<Axis>& axes, Axis axis) {
+void add_axis(std::vector<Axis>& axes, Axis axis) {
   if (!contains(axes, axis.name, &Axis::name)) axes.push_back(std::move(axis));
 }
 
@@ -26,14 +26,14 @@ ScenarioInfo describe_operation(const Definition& definition, const Fuzzer& fuzz
   if (const std::size_t brace = definition.what.find('{'); brace != std::string::npos) {
     for (const std::string& name :
          identifiers_in(definition.what.substr(brace, definition.what.find('}') - brace))) {
-      add_once(info.axes, {.name = name, .help = "the operator"});
+      add_axis(info.axes, {.name = name, .help = "the operator"});
     }
   }
   for (const std::string& text : {definition.args, definition.flops, definition.bytes}) {
     for (Axis& axis : axes_named_in(parse_arguments(text))) {
       const bool is_tensor = contains(fuzzer.tensors, axis.name, &FuzzedTensor::name);
       if (!is_tensor && axis.name != "fuzzed" && axis.name != "itemsize")
-        add_once(info.axes, std::move(axis));
+        add_axis(info.axes, std::move(axis));
     }
   }
   return complete_scenario(std::move(info));
@@ -54,7 +54,7 @@ ScenarioInfo describe_statements(const Definition& definition) {
     axis.optional = true;
     if (name == "autocast")
       std::erase_if(info.axes, [&](const Axis& one) { return one.name == name; });
-    add_once(info.axes, std::move(axis));
+    add_axis(info.axes, std::move(axis));
   }
   return info;
 }

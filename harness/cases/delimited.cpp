@@ -71,26 +71,10 @@ std::optional<std::pair<Cells, std::size_t>> first_row(std::string_view text, ch
 }  // namespace
 
 std::string normalise_text(std::string_view bytes, const std::string& name) {
-  const std::string decoded = to_utf8(std::string{bytes}, name);
-  constexpr auto replacements =
-      std::to_array<std::pair<std::string_view, std::string_view>>({{"\r\n", "\n"},
-                                                                    {"\r", "\n"},
-                                                                    {"\uFEFF", ""},
-                                                                    {"\u200B", ""},
-                                                                    {"\u00A0", " "},
-                                                                    {"\x1A", ""}});
-  std::string text;
-  for (std::string_view rest = decoded; !rest.empty();) {
-    std::pair change{rest.substr(0, 1), rest.substr(0, 1)};
-    for (const auto& replacement : replacements) {
-      if (!rest.starts_with(replacement.first)) continue;
-      change = replacement;
-      break;
-    }
-    text += change.second;
-    rest.remove_prefix(change.first.size());
-  }
-  return text;
+  std::string text = replace_all(to_utf8(std::string{bytes}, name), "\r\n", "\n");
+  for (const char* const unseen : {"\uFEFF", "\u200B", "\x1A"})
+    text = replace_all(text, unseen, "");
+  return replace_all(replace_all(text, "\r", "\n"), "\u00A0", " ");
 }
 
 std::vector<DelimitedRow> split_rows(std::string text, char delimiter) {

@@ -35,10 +35,8 @@ class Seeder {
 };
 
 std::string operator_name(std::string name, const Case& parameters) {
-  for (const auto& [axis, value] : parameters) {
-    const std::size_t found = name.find("{" + axis + "}");
-    if (found != std::string::npos) name.replace(found, axis.size() + 2, to_text(value));
-  }
+  for (const auto& [axis, value] : parameters)
+    name = replace_all(name, "{" + axis + "}", to_text(value));
   return name;
 }
 

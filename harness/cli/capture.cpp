@@ -41,14 +41,12 @@ Case only_case(const Grid& grid) {
 }  // namespace
 
 int capture(const RunOptions& options) {
-  const Interrupts interrupts;
-  PlannedRun run = plan_run(spec_to_capture(options), interrupts);
+  PlannedRun run = plan_run(spec_to_capture(options));
   run.describer = {};
   const Plan& plan = run.plan;
   const Case point = only_case(plan.grid);
-  Worker worker{
-      launcher_of(worker_command(plan.definition, environment_of(point), interrupts), interrupts),
-      worker_options(plan.definition, plan.settings)};
+  Worker worker{launcher_of(worker_command(plan.definition, environment_of(point))),
+                worker_options(plan.definition, plan.settings)};
   const protocol::Reply reply =
       worker.call(protocol::Capture{JobMaker{plan}.make(point).request}, std::chrono::years{1})
           .reply;

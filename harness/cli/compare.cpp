@@ -5,9 +5,8 @@
 
 #include "harness/cli/commands.h"
 #include "harness/cli/console.h"
+#include "harness/compare/files.h"
 #include "harness/compare/gains.h"
-#include "harness/compare/json_verdicts.h"
-#include "harness/compare/junit.h"
 #include "harness/compare/speedups.h"
 #include "harness/compare/tables.h"
 #include "harness/core/errors.h"

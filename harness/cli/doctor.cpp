@@ -96,23 +96,22 @@ std::string judge_clocks(const Pool& pool) {
 }  // namespace
 
 int doctor(const std::string& device) {
-  const Interrupts interrupts;
   const Settings settings{.device = split_devices(parse_device("--device", device)).at(0)};
   Checklist checklist;
   std::optional<Pool> pool;
   // Without a compiler, all but C++ scenarios still run.
-  const bool has_cpp = find_build(Part::worker, interrupts).obstacle.empty();
+  const bool has_cpp = find_build(Part::worker).obstacle.empty();
   bool built = false;
   checklist.add("build", has_cpp, [&] {
-    const Build build = require_build(Part::worker, interrupts);
+    const Build build = require_build(Part::worker);
     built = true;
     return build.lines_of("summary.txt").at(0);
   });
   checklist.add("prefix", true, [] { return prefix().string(); });
   checklist.add("device", true, [&] {
-    const Definition spin = built ? locate({.what = "spin"}, interrupts) : Definition{};
-    pool.emplace(PoolOptions{{{"", launcher_of(worker_command(spin, "", interrupts), interrupts)}},
-                             worker_options(spin, settings)});
+    const Definition spin = built ? locate({.what = "spin"}) : Definition{};
+    pool.emplace(
+        PoolOptions{{{"", launcher_of(worker_command(spin, ""))}}, worker_options(spin, settings)});
     return "cases run " + describe_device(pool->provenance());
   });
   const auto require_spin = [&] {
@@ -137,7 +136,7 @@ int doctor(const std::string& device) {
     pool.reset();
   }
   checklist.add("Python", false, [&] {
-    const Worker worker{launcher_of(python_worker(""), interrupts), worker_options({}, settings)};
+    const Worker worker{launcher_of(python_worker("")), worker_options({}, settings)};
     const Provenance& facts = worker.ready().provenance;
     return fmt::format("{}, PyTorch {}", facts.at("python"), facts.at("torch"));
   });

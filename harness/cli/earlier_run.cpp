@@ -86,11 +86,10 @@ void require_no_lone_tensors(const RunDirectory& directory) {
   }
 }
 
-void keep_worker_of(const fs::path& directory, Definition& definition,
-                    const Interrupts& interrupts) {
+void keep_worker_of(const fs::path& directory, Definition& definition) {
   if (!in_a_wheel() || !definition.calls_operators()) return;
   if (const std::optional<Header> stored = stored_header(directory))
-    keep_worker(definition, *stored, interrupts);
+    keep_worker(definition, *stored);
 }
 
 std::string reason_to_start_anew(const fs::path& directory, const Plan& plan) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "harness/journal/run_directory.h"
-#include "harness/process/interrupts.h"
 #include "harness/sweep/pool.h"
 
 /// What a command makes of the run that is already in its directory.
@@ -27,7 +26,6 @@ JournalContents continue_run(const RunDirectory& directory, const Header& header
                              const std::optional<std::string>& anew);
 
 /// A wheel's choice of worker for operators follows the run that the directory holds, if any.
-void keep_worker_of(const std::filesystem::path& directory, Definition& definition,
-                    const Interrupts& interrupts);
+void keep_worker_of(const std::filesystem::path& directory, Definition& definition);
 
 }  // namespace ksweep::cli

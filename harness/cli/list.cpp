@@ -32,9 +32,8 @@ std::string accepted(const Axis& axis) {
 }
 
 Table details(const std::string& what) {
-  const Interrupts interrupts;
   Spec spec = find_spec(what);
-  const ScenarioInfo info = load_scenario(spec, interrupts);
+  const ScenarioInfo info = load_scenario(spec);
   Table table{.heading = {info.summary.empty() ? info.name : info.name + ": " + info.summary},
               .columns = {{"axis"}, {"default"}, {"accepts"}, {"meaning"}}};
   if (!spec.description.empty()) table.heading.push_back(what + ": " + spec.description);

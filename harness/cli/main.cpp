@@ -12,8 +12,6 @@
 namespace ksweep::cli {
 namespace {
 
-using Action = std::function<int()>;
-
 /// An option that takes one value each time that it is given.
 CLI::Option* add(CLI::App& command, const char* flags, const char* placeholder, auto& target,
                  const char* help) {
@@ -30,38 +28,36 @@ void add_verbatim(CLI::App& command, const char* flag, const char* placeholder,
       ->each([&values](const std::string& value) { values.push_back(value); });
 }
 
-Action add_list(CLI::App& command) {
-  auto what = std::make_shared<std::string>();
-  command.add_option("NAME", *what, "A scenario, a spec or a file");
+void add_list(CLI::App& command, std::string& what) {
+  command.add_option("NAME", what, "A scenario, a spec or a file");
   command.footer("Example:\n  ksweep list householder");
-  return [what] { return list(*what); };
 }
 
 /// Those that `run` and `submit` share.
-void add_sweep_options(CLI::App& command, const std::shared_ptr<RunOptions>& options) {
+void add_sweep_options(CLI::App& command, RunOptions& options) {
   command.add_option(
-      "WHAT", options->what,
+      "WHAT", options.what,
       "A name from `ksweep list`, aten::OP, FILE.py:FUNCTION, FILE.cpp, FILE.cu, "
       "PLUGIN.so, SPEC.toml, or a model's calls: FILE.ops, an operator log or a trace");
-  add(command, "-o,--output", "DIR", options->output,
+  add(command, "-o,--output", "DIR", options.output,
       "Where results go, by default runs/NAME; a run there resumes and grows");
-  add(command, "-a,--axis", "NAME=VALUES", options->axes,
+  add(command, "-a,--axis", "NAME=VALUES", options.axes,
       "An axis's values: 7,96 or 1..64:x2 or 8..64:+8");
-  add(command, "--args", "ARGUMENTS", options->args,
+  add(command, "--args", "ARGUMENTS", options.args,
       "An operator's arguments: 'randn(m, k), randn(k, n)'");
-  add_verbatim(command, "--stmt", "CODE", options->statements,
+  add_verbatim(command, "--stmt", "CODE", options.statements,
                "A Python statement to time, in place of WHAT");
-  add(command, "--setup", "CODE", options->setup, "Untimed Python that runs before the statements");
-  add(command, "--fuzz", "N", options->fuzz, "Draw N cases from the scenario's fuzzer");
-  add(command, "--cases", "FILE", options->cases, "Run the combinations listed in a CSV file");
-  add(command, "--env", "NAME=PYTHON", options->environments,
+  add(command, "--setup", "CODE", options.setup, "Untimed Python that runs before the statements");
+  add(command, "--fuzz", "N", options.fuzz, "Draw N cases from the scenario's fuzzer");
+  add(command, "--cases", "FILE", options.cases, "Run the combinations listed in a CSV file");
+  add(command, "--env", "NAME=PYTHON", options.environments,
       "Run in this Python's PyTorch; several are compared");
   add_verbatim(
-      command, "--impl", "NAME=FILE[:FUNCTION]", options->impls,
+      command, "--impl", "NAME=FILE[:FUNCTION]", options.impls,
       "Add a function of a .py, .cpp or .cu file, or a KernelBench solution, to the axis impl");
   for (const SettingKey& key : setting_keys()) {
-    const auto set = [options, name = key.name](const std::string& text) {
-      options->settings[name] = text;
+    const auto set = [&options, name = key.name](const std::string& text) {
+      options.settings[name] = text;
     };
     if (key.placeholder.empty()) {
       command.add_flag_function(
@@ -73,10 +69,10 @@ void add_sweep_options(CLI::App& command, const std::shared_ptr<RunOptions>& opt
           ->take_last();
     }
   }
-  add_verbatim(command, "--counter", "NAME", options->counter,
+  add_verbatim(command, "--counter", "NAME", options.counter,
                "One more metric of Nsight Compute; may be repeated, and implies --counters");
-  add(command, "--jobs", "N", options->jobs, "CPU workers side by side, each on its own cores");
-  add(command, "--retry", "OUTCOME,...", options->retry,
+  add(command, "--jobs", "N", options.jobs, "CPU workers side by side, each on its own cores");
+  add(command, "--retry", "OUTCOME,...", options.retry,
       "Run cases with these outcomes or doubts again");
 }
 
@@ -95,41 +91,37 @@ void add_again(CLI::App& command, RunOptions& options) {
   command.add_flag("--again", options.again, "Time the run anew, and keep its earlier version");
 }
 
-Action add_submit(CLI::App& command) {
-  auto options = std::make_shared<SubmitOptions>();
-  add_sweep_options(command, {options, &options->run});
-  add_tuning_options(command, options->run);
+void add_submit(CLI::App& command, SubmitOptions& options) {
+  add_sweep_options(command, options.run);
+  add_tuning_options(command, options.run);
   const std::vector<CLI::Option*> forwarded = command.get_options();
-  add_again(command, options->run);
-  add(command, "--shards", "N", options->shards, "The tasks of the job array")->required();
-  add(command, "--sbatch", "OPTION", options->sbatch, "An option for sbatch, or several");
-  command.add_flag("--dry-run", options->run.dry_run, "Print the script and submit nothing");
+  add_again(command, options.run);
+  add(command, "--shards", "N", options.shards, "The tasks of the job array")->required();
+  add(command, "--sbatch", "OPTION", options.sbatch, "An option for sbatch, or several");
+  command.add_flag("--dry-run", options.run.dry_run, "Print the script and submit nothing");
   command.footer(
       "Example:\n  ksweep submit householder-full -o runs/full --shards 16 --sbatch=--gres=gpu:1");
-  return [options, forwarded] {
+  command.callback([&options, forwarded] {
     for (const CLI::Option* const option : forwarded) {
       for (const std::string& value : option->results()) {
         if (!value.empty())
-          options->run_arguments.push_back(
-              option->nonpositional() ? option->get_name() + "=" + value : value);
+          options.run_arguments.push_back(option->nonpositional() ? option->get_name() + "=" + value
+                                                                  : value);
       }
     }
-    return submit(*options);
-  };
+  });
 }
 
-std::shared_ptr<RunOptions> add_run_options(CLI::App& command) {
-  auto options = std::make_shared<RunOptions>();
+void add_run_options(CLI::App& command, RunOptions& options) {
   add_sweep_options(command, options);
-  add_again(command, *options);
-  add(command, "--shard", "I/N", options->shard, "Run only part I of N, counting from 0");
-  command.add_flag("--dry-run", options->dry_run, "Count the cases and run nothing");
-  return options;
+  add_again(command, options);
+  add(command, "--shard", "I/N", options.shard, "Run only part I of N, counting from 0");
+  command.add_flag("--dry-run", options.dry_run, "Count the cases and run nothing");
 }
 
-Action add_tune(CLI::App& command) {
-  auto options = add_run_options(command);
-  add_tuning_options(command, *options)->required();
+void add_tune(CLI::App& command, RunOptions& options) {
+  add_run_options(command, options);
+  add_tuning_options(command, options)->required();
   command.footer(
       "Examples:\n"
       "  ksweep tune kernel.py -a n=256..65536:x4 -a block=64..4096:x2 -a warps=1..8:x2 --over "
@@ -137,11 +129,10 @@ Action add_tune(CLI::App& command) {
       "  ksweep tune aten::mm --args 'randn(n, n), randn(n, n)' --impl mine=mm.py -a "
       "mine.tile=16,32,64 \\\n"
       "    -a n=8,4096 --over impl,tile --refine n -o runs/mm");
-  return [options] { return tune(*options); };
 }
 
-Action add_run(CLI::App& command) {
-  auto options = add_run_options(command);
+void add_run(CLI::App& command, RunOptions& options) {
+  add_run_options(command, options);
   command.footer(
       "Examples:\n"
       "  ksweep run householder -a impl=ksweep,aten -a d=16..1024:x2 -a r=16 -o runs/hh\n"
@@ -150,78 +141,67 @@ Action add_run(CLI::App& command) {
       "  ksweep run softmax.py:softmax -a n=1024,65536 -o runs/softmax\n"
       "  ksweep run --setup 'x = torch.ones(128)' --stmt 'x * x' -o runs/mul\n"
       "  ksweep run householder-full --prune --timeout 10s -o runs/full");
-  return [options] { return run(*options); };
 }
 
-Action add_capture(CLI::App& command) {
-  auto options = std::make_shared<RunOptions>();
-  command.add_option("WHAT", options->what, "FILE.py, FILE.py:FUNCTION or a KernelBench problem")
+void add_capture(CLI::App& command, RunOptions& options) {
+  command.add_option("WHAT", options.what, "FILE.py, FILE.py:FUNCTION or a KernelBench problem")
       ->required();
-  add(command, "-o,--output", "FILE", options->output, "An .ops file, for `ksweep run`")
-      ->required();
-  add(command, "-a,--axis", "NAME=VALUE", options->axes, "An axis's value, such as pass=fwd_bwd");
-  add(command, "--device", "DEVICE", options->settings["device"] = "auto",
+  add(command, "-o,--output", "FILE", options.output, "An .ops file, for `ksweep run`")->required();
+  add(command, "-a,--axis", "NAME=VALUE", options.axes, "An axis's value, such as pass=fwd_bwd");
+  add(command, "--device", "DEVICE", options.settings["device"] = "auto",
       "auto (default), cpu, cuda:N, or meta, which needs no memory");
-  add(command, "--env", "NAME=PYTHON", options->environments, "Run in this Python's PyTorch");
+  add(command, "--env", "NAME=PYTHON", options.environments, "Run in this Python's PyTorch");
   command.footer("Example:\n  ksweep capture model.py -a pass=fwd_bwd --device meta -o model.ops");
-  return [options] { return capture(*options); };
 }
 
 void add_directory(CLI::App& command, std::string& directory) {
   command.add_option("DIR", directory, "A run, finished or not")->required();
 }
 
-Action add_show(CLI::App& command) {
-  auto directory = std::make_shared<std::string>();
-  add_directory(command, *directory);
+void add_show(CLI::App& command, std::string& directory) {
+  add_directory(command, directory);
   command.footer("Example:\n  ksweep show runs/hh");
-  return [directory] { return show(*directory); };
 }
 
-Action add_export(CLI::App& command) {
-  auto options = std::make_shared<ExportOptions>();
-  add_directory(command, options->directory);
-  add(command, "-o,--output", "FILE", options->output, "A .pth, .csv, .json or .md file")
+void add_export(CLI::App& command, ExportOptions& options) {
+  add_directory(command, options.directory);
+  add(command, "-o,--output", "FILE", options.output, "A .pth, .csv, .json or .md file")
       ->required();
-  command.add_option("--layout", options->layout,
+  command.add_option("--layout", options.layout,
                      "ksweep (default), torch-householder, or dispatch for a tuning's winners as "
                      ".json, .py or .h");
   command.footer("Example:\n  ksweep export runs/hh -o hh.csv");
-  return [options] { return export_run(*options); };
 }
 
-Action add_compare(CLI::App& command) {
-  auto options = std::make_shared<CompareOptions>();
+void add_compare(CLI::App& command, CompareOptions& options) {
   command
-      .add_option("DIR", options->directories,
+      .add_option("DIR", options.directories,
                   "One run, for its last two versions or its arms; or the old run and the new")
       ->required()
       ->expected(1, 2);
-  add(command, "--over", "AXIS", options->axis, "Judge each value of this axis against its first");
-  command.add_flag("--speedup", options->speedup,
+  add(command, "--over", "AXIS", options.axis, "Judge each value of this axis against its first");
+  command.add_flag("--speedup", options.speedup,
                    "A row for each shape, with each arm's speed-up over the first");
-  add(command, "--fail-slower", "PERCENT", options->fail_slower,
+  add(command, "--fail-slower", "PERCENT", options.fail_slower,
       "Exit with 3 if a case is so much slower, newly fails or is missing");
-  add(command, "--effect", "PERCENT", options->effect,
+  add(command, "--effect", "PERCENT", options.effect,
       "The least change that counts; by default the run's");
-  add(command, "--rows", "AXIS,...", options->rows, "The axes down the table");
-  add(command, "--columns", "AXIS,...", options->columns, "The axes across it");
-  add(command, "-o,--output", "FILE", options->outputs,
+  add(command, "--rows", "AXIS,...", options.rows, "The axes down the table");
+  add(command, "--columns", "AXIS,...", options.columns, "The axes across it");
+  add(command, "-o,--output", "FILE", options.outputs,
       "Also write Markdown (.md), JSON (.json) or JUnit (.xml)");
-  command.add_flag("--all", options->all, "Print every draw, and not only the extremes");
-  command.add_flag("--force", options->force, "Judge across devices, timing methods or inputs");
+  command.add_flag("--all", options.all, "Print every draw, and not only the extremes");
+  command.add_flag("--force", options.force, "Judge across devices, timing methods or inputs");
   command.footer(
       "Examples:\n  ksweep compare runs/hh --speedup -o table.md\n"
       "  ksweep compare runs/hh --over impl --columns r\n  ksweep compare runs/old "
       "runs/new --fail-slower 3% -o report.md");
-  return [options] { return compare_runs(*options); };
 }
 
-Action add_plot(CLI::App& command) {
-  auto options = std::make_shared<PlotOptions>();
+void add_plot(CLI::App& command, PlotOptions& options) {
   const auto add_key = [&](const char* flags, const char* key, const char* placeholder,
                            const char* help) {
-    return add(command, flags, placeholder, (*options)[key], help);
+    return add(command, flags, placeholder, options[key], help);
   };
   add_key("PATH", "path", "", "A run's directory, or a .pth file")->required();
   add_key("NEW", "new", "", "A second one, to draw beside it along the axis run");
@@ -244,7 +224,6 @@ Action add_plot(CLI::App& command) {
       "  ksweep plot runs/hh --speedup aten -o speedup.png\n"
       "  ksweep plot runs/hh/versions/1 runs/hh -o versions.png\n"
       "  ksweep plot runs/hh -o report.html");
-  return [options] { return plot(*options); };
 }
 
 template <typename Options>
@@ -255,32 +234,26 @@ void add_case(CLI::App& command, Options& options) {
   add(command, "--device", "DEVICE", options.device, "In place of the run's");
 }
 
-Action add_replay(CLI::App& command) {
-  auto options = std::make_shared<ReplayOptions>();
-  add_case(command, *options);
-  command.add_flag("--once", options->once,
+void add_replay(CLI::App& command, ReplayOptions& options) {
+  add_case(command, options);
+  command.add_flag("--once", options.once,
                    "Time nothing: warm up, then make one call for a profiler");
   command.footer("Example:\n  gdb --args ksweep replay runs/hh --case impl=aten,b=1,d=64");
-  return [options] { return replay(*options); };
 }
 
-Action add_profile(CLI::App& command) {
-  auto options = std::make_shared<ProfileOptions>();
-  add_case(command, *options);
-  add(command, "--with", "TOOL", options->tool, "trace (default), ncu or nsys");
-  add(command, "-o,--output", "FILE", options->output, "The report; by default it goes into DIR");
-  command.add_flag("--dry-run", options->dry_run, "Print the Nsight command and run nothing");
+void add_profile(CLI::App& command, ProfileOptions& options) {
+  add_case(command, options);
+  add(command, "--with", "TOOL", options.tool, "trace (default), ncu or nsys");
+  add(command, "-o,--output", "FILE", options.output, "The report; by default it goes into DIR");
+  command.add_flag("--dry-run", options.dry_run, "Print the Nsight command and run nothing");
   command.footer(
       "Examples:\n  ksweep profile runs/hh --case impl=aten,d=64\n"
       "  ksweep profile runs/hh --case impl=ksweep,d=64 --with ncu");
-  return [options] { return profile(*options); };
 }
 
-Action add_doctor(CLI::App& command) {
-  auto device = std::make_shared<std::string>("auto");
-  add(command, "--device", "DEVICE", *device, "auto (default), cpu, cuda or cuda:N");
+void add_doctor(CLI::App& command, std::string& device) {
+  add(command, "--device", "DEVICE", device = "auto", "auto (default), cpu, cuda or cuda:N");
   command.footer("Example:\n  ksweep doctor --device cuda:1");
-  return [device] { return doctor(*device); };
 }
 
 std::vector<std::string> flags_of(const CLI::App& command) {
@@ -291,17 +264,16 @@ std::vector<std::string> flags_of(const CLI::App& command) {
   return flags;
 }
 
-Action add_completion(CLI::App& command) {
-  auto shell = std::make_shared<std::string>();
-  command.add_option("SHELL", *shell, "bash or zsh")->required();
+void add_completion(CLI::App& command, std::string& shell) {
+  command.add_option("SHELL", shell, "bash or zsh")->required();
   command.footer("Example, for ~/.bashrc:\n  eval \"$(ksweep completion bash)\"");
-  return [shell, &app = std::as_const(*command.get_parent())] {
-    Flags flags{{"", flags_of(app)}};
-    for (const CLI::App* child : app.get_subcommands({}))
-      flags[child->get_name()] = flags_of(*child);
-    print(completion_script(*shell, flags));
-    return 0;
-  };
+}
+
+int complete(const CLI::App& app, const std::string& shell) {
+  Flags flags{{"", flags_of(app)}};
+  for (const CLI::App* child : app.get_subcommands({})) flags[child->get_name()] = flags_of(*child);
+  print(completion_script(shell, flags));
+  return 0;
 }
 
 void refuse_extras(const CLI::App& command) {
@@ -323,25 +295,32 @@ int dispatch(int argc, char** argv) {
                "ksweep"};
   app.allow_extras()->require_subcommand(0, 1);
   app.set_version_flag("--version", "ksweep " KSWEEP_VERSION);
-  std::map<const CLI::App*, Action> actions;
-  const auto add = [&](const char* name, const char* summary, Action (*define)(CLI::App&)) {
+  std::map<const CLI::App*, std::function<int()>> actions;
+  const auto add = [&]<typename Options>(const char* name, void (*define)(CLI::App&, Options&),
+                                         auto action, const char* summary) {
     CLI::App* const command = app.add_subcommand(name, summary);
-    actions[command] = define(*command);
+    const auto options = std::make_shared<Options>();
+    define(*command, *options);
+    actions[command] = [options, action] { return action(*options); };
   };
-  add("list", "List scenarios and specs, or the axes of one", add_list);
-  add("run", "Sweep a scenario, or resume or extend a sweep", add_run);
-  add("tune", "Find and confirm the best configuration for each shape", add_tune);
-  add("capture", "Record the operators that a model calls, to time them one by one", add_capture);
-  add("submit", "Sweep on a Slurm cluster, as a job array", add_submit);
-  add("show", "Print a run's table", add_show);
-  add("export", "Write a run as .pth, .csv, .json or .md", add_export);
-  add("compare", "Judge the arms of a run, its versions or two runs", add_compare);
-  add("plot", "Draw maps and curves, or write an HTML report", add_plot);
-  add("replay", "Run one case in the foreground, for gdb, compute-sanitizer or Nsight", add_replay);
-  add("profile", "Explain one case with a trace, Nsight Compute or Nsight Systems", add_profile);
-  add("doctor", "Say what works on this machine, and what to do about the rest", add_doctor);
-  add("completion", "Print a script that makes bash or zsh complete these commands",
-      add_completion);
+  add("list", add_list, list, "List scenarios and specs, or the axes of one");
+  add("run", add_run, run, "Sweep a scenario, or resume or extend a sweep");
+  add("tune", add_tune, tune, "Find and confirm the best configuration for each shape");
+  add("capture", add_capture, capture,
+      "Record the operators that a model calls, to time them one by one");
+  add("submit", add_submit, submit, "Sweep on a Slurm cluster, as a job array");
+  add("show", add_show, show, "Print a run's table");
+  add("export", add_export, export_run, "Write a run as .pth, .csv, .json or .md");
+  add("compare", add_compare, compare_runs, "Judge the arms of a run, its versions or two runs");
+  add("plot", add_plot, plot, "Draw maps and curves, or write an HTML report");
+  add("replay", add_replay, replay,
+      "Run one case in the foreground, for gdb, compute-sanitizer or Nsight");
+  add("profile", add_profile, profile,
+      "Explain one case with a trace, Nsight Compute or Nsight Systems");
+  add("doctor", add_doctor, doctor,
+      "Say what works on this machine, and what to do about the rest");
+  add("completion", add_completion, std::bind_front(complete, std::cref(app)),
+      "Print a script that makes bash or zsh complete these commands");
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {

@@ -11,7 +11,9 @@
 #include "harness/core/files.h"
 #include "harness/core/text.h"
 #include "harness/export/exports.h"
+#include "harness/journal/retiming.h"
 #include "harness/journal/versions.h"
+#include "harness/process/interrupts.h"
 #include "harness/process/programs.h"
 #include "harness/report/progress.h"
 #include "harness/report/report.h"
@@ -29,26 +31,26 @@ std::size_t progress_columns() {
 }
 
 /// Of the repository that holds the scenario's file, or else the first impl's or this directory.
-std::string git_commit(const Definition& definition, const Interrupts& interrupts) {
+std::string git_commit(const Definition& definition) {
   const auto git = find_program("git");
   if (!git) return "";
   std::string file = definition.file();
   if (file.empty() && !definition.impls.empty())
     file = Definition{.what = definition.impls[0].second}.file();
   const Finished found =
-      run_program({*git, "-C", fs::path{file}.parent_path(), "rev-parse", "HEAD"}, interrupts,
+      run_program({*git, "-C", fs::path{file}.parent_path(), "rev-parse", "HEAD"},
                   {.limit = std::chrono::seconds{5}});
   return found.status == 0 ? std::string{trim(found.output)} : "";
 }
 
-Header make_header(const PlannedRun& run, Pool& pool, const Interrupts& interrupts) {
+Header make_header(const PlannedRun& run, Pool& pool) {
   Header header{.plan = run.plan,
                 .provenance = pool.provenance(),
                 .created = fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr))),
                 .shard = run.shard,
                 .sources = pool.take_sources()};
   Provenance own = own_provenance();
-  if (const std::string commit = git_commit(run.plan.definition, interrupts); !commit.empty())
+  if (const std::string commit = git_commit(run.plan.definition); !commit.empty())
     own["git_commit"] = commit;
   header.provenance.insert(own.begin(), own.end());
   if (!run.plan.definition.environments.empty()) header.environments = pool.environments();
@@ -84,9 +86,8 @@ fs::path directory_for(const RunOptions& options, const Plan& plan) {
   return options.output.empty() ? default_directory(plan, options.again) : fs::path{options.output};
 }
 
-OpenRun::OpenRun(PlannedRun& run, const fs::path& output, const RunOptions& options,
-                 const Interrupts& interrupts)
-    : interrupts_(&interrupts), again_(options.again), directory_(output, run.shard) {
+OpenRun::OpenRun(PlannedRun& run, const fs::path& output, const RunOptions& options)
+    : again_(options.again), directory_(output, run.shard) {
   if (options.output.empty()) tell("Results go to " + output.string());
   repair_versions(output);
   {
@@ -95,9 +96,9 @@ OpenRun::OpenRun(PlannedRun& run, const fs::path& output, const RunOptions& opti
   }
   std::optional<std::string> anew = again_ ? "" : reason_to_start_anew(output, run.plan);
   if (!again_ && anew->empty()) anew.reset();
-  keep_worker_of(output, run.plan.definition, interrupts);
-  pools_ = open_pools(run.plan, run.calls, run.jobs, output, interrupts, std::move(run.describer));
-  const Header& header = header_.emplace(make_header(run, *pools_.at(0), interrupts));
+  keep_worker_of(output, run.plan.definition);
+  pools_ = open_pools(run.plan, run.calls, run.jobs, output, std::move(run.describer));
+  const Header& header = header_.emplace(make_header(run, *pools_.at(0)));
 
   Descriptor lock = lock_version(output, anew.has_value());
   JournalContents stored = continue_run(directory_, header, *pools_[0], anew);
@@ -110,7 +111,15 @@ void OpenRun::open_journal(JournalContents stored, Descriptor version_lock,
   const fs::path path = directory_.journal_for(header, stored);
   journal_.emplace(path, header);
   version_lock.close();
-  own_.emplace(read_journals(directory_.path(), Samples::drop, std::move(stored)), header, retry);
+  run_ = read_journals(directory_.path(), Samples::drop, std::move(stored));
+  whole_.reset();
+  if (run_.headers.size() == 1) {
+    whole_ = std::exchange(results().header, header);
+  } else {
+    results() = results().restricted_to(header);
+  }
+  for (const Source& source : header.sources) results().sources.emplace(source, std::nullopt);
+  if (drop_for_retiming(results(), run_.headers, retry)) whole_.reset();
 }
 
 void OpenRun::grow(Plan plan) {
@@ -129,7 +138,7 @@ void OpenRun::work(const Work& work) {
     has_recorded_ = true;
     if (!replaces && progress)
       write_all(STDERR_FILENO, progress->advance(record, std::chrono::steady_clock::now() - start));
-    interrupts_->check();
+    check_interrupts();
   }};
   observer.begin = [&](const Pass& pass) {
     if (pass.finished == pass.cases) return;
@@ -159,9 +168,13 @@ void OpenRun::work(const Work& work) {
 
 Results OpenRun::save() {
   pools_.clear();
-  Results whole = std::move(own_).value().read_whole_run(directory_.path());
-  replace_file(directory_.tensors(), to_pth(whole));
-  return whole;
+  if (whole_) results().header = *whole_;
+  if (!whole_) run_ = {};
+  // From the journals, to which other shards may have added too.
+  auto whole = read_journals(directory_.path(), Samples::drop, std::move(run_)).results;
+  if (!whole) throw MachineError("the journal in {} has been deleted", directory_.path().string());
+  replace_file(directory_.tensors(), to_pth(*whole));
+  return *std::move(whole);
 }
 
 void OpenRun::tell_of_stop(const std::runtime_error& cause) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "harness/cli/run_spec.h"
-#include "harness/journal/own_cases.h"
+#include "harness/journal/journal.h"
 #include "harness/journal/run_directory.h"
 #include "harness/sweep/sweep.h"
 
@@ -17,11 +17,10 @@ class OpenRun {
 
   /// Continues the run that is there, or starts a new version of it. Throws InputError if it can
   /// do neither.
-  OpenRun(PlannedRun& run, const std::filesystem::path& output, const RunOptions& options,
-          const Interrupts& interrupts);
+  OpenRun(PlannedRun& run, const std::filesystem::path& output, const RunOptions& options);
 
   /// The cases of the plan in hand.
-  Results& results() { return own_.value().results(); }
+  Results& results() { return run_.results.value(); }
   /// Goes on under a plan with more cases, in a journal of its own.
   void grow(Plan plan);
   /// Shows its progress and journals its records. If it throws, the run is saved first.
@@ -35,13 +34,14 @@ class OpenRun {
   Results save();
   void tell_of_stop(const std::runtime_error& cause);
 
-  const Interrupts* interrupts_;
   bool again_;
   RunDirectory directory_;
   std::vector<std::unique_ptr<Pool>> pools_;
   std::optional<Header> header_;
   std::optional<JournalWriter> journal_;
-  std::optional<OwnCases> own_;
+  JournalContents run_;  ///< Its results are this command's cases, as its own plan numbers them.
+  /// The run's, if `run_` still has all of its records. A large run is then not read twice.
+  std::optional<Header> whole_;
   bool has_begun_ = false;
   bool has_recorded_ = false;
 };

@@ -4,8 +4,6 @@
 #include <cstdint>
 #include <thread>
 
-#include "harness/process/interrupts.h"
-
 namespace ksweep::cli {
 
 /// While it lives, a signal ends the program at once, and planning that lasts over a second shows
@@ -13,7 +11,7 @@ namespace ksweep::cli {
 class PlanningWatch {
  public:
   /// `draws` is how many a fuzzer must make.
-  explicit PlanningWatch(const Interrupts& interrupts, std::int64_t draws = 0);
+  explicit PlanningWatch(std::int64_t draws = 0);
 
   std::atomic<std::int64_t> drawn = 0;
 

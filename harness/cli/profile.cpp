@@ -23,11 +23,9 @@ namespace fs = std::filesystem;
 
 int print_trace(const Header& header, const Job& job, const ProfileOptions& options,
                 const fs::path& report) {
-  const Interrupts interrupts;
-  const Definition definition = locate_again(header, interrupts);
-  Worker worker{
-      launcher_of(worker_command(definition, environment_of(job.point), interrupts), interrupts),
-      worker_options(definition, settings_of(header, options.device))};
+  const Definition definition = locate_again(header);
+  Worker worker{launcher_of(worker_command(definition, environment_of(job.point))),
+                worker_options(definition, settings_of(header, options.device))};
   warn_of_changes(header, job.point, worker.ready().provenance);
   const profiling::Trace trace = profile_case(worker, job, header.plan.settings.timeout);
   if (trace.status == profiling::Trace::Status::unavailable)
@@ -46,7 +44,7 @@ int run_nsight(Command command, const fs::path& report) {
   command[0] = find_nsight(tool);
   std::error_code absent;
   const auto before = fs::last_write_time(report, absent);
-  const Finished run = run_program(command, Interrupts{}, {.aloud = true});
+  const Finished run = run_program(command, {.aloud = true});
   if (const profiling::Counts counts = profiling::parse_counters(run.output); counts.denied)
     throw MachineError(counts.obstacle);
   if (run.status != 0 || fs::last_write_time(report, absent) == before) {

@@ -26,8 +26,8 @@ int replay(const ReplayOptions& options) {
                                        : load_run(options.directory);
   Header header = results.header;
   const Job job = JobMaker{header.plan}.make(select_case(header.plan.grid, options.selection));
-  const Definition definition = locate_again(header, Interrupts{});
-  const Command command = worker_command(definition, environment_of(job.point), Interrupts{});
+  const Definition definition = locate_again(header);
+  const Command command = worker_command(definition, environment_of(job.point));
   Settings settings = settings_of(header, options.device);
   const Record earlier = results.at(*results.grid().index_of(job.point));
   const Method method =

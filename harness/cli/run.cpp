@@ -81,17 +81,16 @@ void print_report(const Results& results, const fs::path& directory) {
 }  // namespace
 
 int run(const RunOptions& options) {
-  const Interrupts interrupts;
-  PlannedRun run = plan_run(options, interrupts);
+  PlannedRun run = plan_run(make_spec(options), options);
   const Plan& plan = run.plan;
   const fs::path output = directory_for(options, plan);
   if (options.dry_run) {
-    const PlanningWatch watch{interrupts};
+    const PlanningWatch watch;
     dry_run(plan, run.shard, finished_in(output, run, options.again));
     return 0;
   }
 
-  OpenRun open{run, output, options, interrupts};
+  OpenRun open{run, output, options};
   const std::vector<Cell> cells = take_shard(plan.grid, make_cells(plan), run.shard);
   open.work([&](const std::vector<Pool*>& pools, const Observer& observer) {
     run_sweep(open.results(), cells, pools, observer);

@@ -12,6 +12,7 @@
 #include "harness/journal/retiming.h"
 #include "harness/loading/catalog.h"
 #include "harness/loading/impls.h"
+#include "harness/process/interrupts.h"
 #include "harness/process/programs.h"
 #include "harness/recordings/recording.h"
 
@@ -173,11 +174,15 @@ Spec make_spec(const RunOptions& options) {
 
 std::int64_t parse_jobs(const std::string& text) { return parse_count("--jobs", text, 1, 1024); }
 
-PlannedRun plan_run(Spec spec, const Interrupts& interrupts) {
+PlannedRun plan_run(Spec spec, const RunOptions& options) {
+  check_interrupts();
+  std::set<std::string> retry = parse_retry(options.retry);
+  const std::int64_t jobs = parse_jobs(options.jobs);
+  const Shard shard = parse_shard(options.shard);
   Describer describer;
-  ScenarioInfo scenario = load_scenario(spec, interrupts, &describer);
+  ScenarioInfo scenario = load_scenario(spec, &describer);
   extend_impl_axis(spec, scenario);
-  PlanningWatch watch{interrupts, spec.draws.value_or(0)};
+  PlanningWatch watch{spec.draws.value_or(0)};
   if (spec.definition.kind() == Definition::Kind::recording) {
     const CallList list = read_recording(spec.definition.what);
     warn_of_idle_functions(spec.definition, map_each(list.calls(), &ListedCall::op));
@@ -185,18 +190,7 @@ PlannedRun plan_run(Spec spec, const Interrupts& interrupts) {
   }
   Plan plan = make_plan(spec, scenario, watch.drawn);
   std::vector<Call> calls = JobMaker{plan}.one_call_of_each();
-  return {.plan = std::move(plan), .calls = std::move(calls), .describer = std::move(describer)};
-}
-
-PlannedRun plan_run(const RunOptions& options, const Interrupts& interrupts) {
-  std::set<std::string> retry = parse_retry(options.retry);
-  const std::int64_t jobs = parse_jobs(options.jobs);
-  const Shard shard = parse_shard(options.shard);
-  PlannedRun run = plan_run(make_spec(options), interrupts);
-  run.retry = std::move(retry);
-  run.jobs = jobs;
-  run.shard = shard;
-  return run;
+  return {std::move(plan), std::move(calls), std::move(retry), jobs, shard, std::move(describer)};
 }
 
 }  // namespace ksweep::cli

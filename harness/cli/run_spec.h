@@ -4,7 +4,6 @@
 #include "harness/cases/shards.h"
 #include "harness/cli/commands.h"
 #include "harness/loading/catalog.h"
-#include "harness/process/interrupts.h"
 #include "harness/protocol/messages.h"
 
 namespace ksweep::cli {
@@ -22,8 +21,7 @@ struct PlannedRun {
 Spec make_spec(const RunOptions& options);
 std::int64_t parse_jobs(const std::string& text);
 
-/// A spec, checked against its scenario.
-PlannedRun plan_run(Spec spec, const Interrupts& interrupts);
-PlannedRun plan_run(const RunOptions& options, const Interrupts& interrupts);
+/// The spec, checked against its scenario. From here on a signal waits to be asked for.
+PlannedRun plan_run(Spec spec, const RunOptions& options = {});
 
 }  // namespace ksweep::cli

@@ -35,9 +35,9 @@ struct TaskSize {
 
 /// Refuses what every task would, so that bad input shows now and not after a night in the queue.
 /// If the scenario's file may need a GPU to load, it warns and leaves the rest to the tasks.
-TaskSize check_before_queueing(const RunOptions& options, const Interrupts& interrupts) {
+TaskSize check_before_queueing(const RunOptions& options) {
   try {
-    const PlannedRun run = plan_run(options, interrupts);
+    const PlannedRun run = plan_run(make_spec(options), options);
     if (run.plan.settings.device == "cpu") require_cpu_settings(run.plan.settings);
     if (!options.again) reason_to_start_anew(options.output, run.plan);
     return {run.plan.settings, run.jobs, most_threads(run.plan.grid)};
@@ -59,7 +59,6 @@ TaskSize check_before_queueing(const RunOptions& options, const Interrupts& inte
 }  // namespace
 
 int submit(const SubmitOptions& options) {
-  const Interrupts interrupts;
   const RunOptions& run = options.run;
   if (run.output.empty())
     throw InputError("submit needs a directory that every node can write; add -o DIR");
@@ -70,7 +69,7 @@ int submit(const SubmitOptions& options) {
                         .options = split_options(options.sbatch)};
   submission.run.emplace_back(run.over ? "tune" : "run");
   append(submission.run, options.run_arguments);
-  const auto [settings, jobs, threads] = check_before_queueing(run, interrupts);
+  const auto [settings, jobs, threads] = check_before_queueing(run);
   submission.cpus = cpus_for(settings, jobs, threads, submission.options);
   if (run.dry_run) {
     print(array_script(submission).text);
@@ -83,19 +82,18 @@ int submit(const SubmitOptions& options) {
   std::error_code error;
   fs::create_directories(submission.output, error);
   const fs::path tasks = submission.output / "shards.sbatch";
-  submission.cpus = fit_cpus(*sbatch, submission, tasks, interrupts);
+  submission.cpus = fit_cpus(*sbatch, submission, tasks);
   if (run.again) {  // Here, since a task that is requeued must resume.
     const Descriptor lock = lock_version(run.output, /*alone=*/true);
     start_anew(run.output);
   }
 
   const std::string array =
-      queue({*sbatch}, array_script(submission), tasks, "Check the --sbatch options", interrupts);
+      queue({*sbatch}, array_script(submission), tasks, "Check the --sbatch options");
   const std::string last =
       queue({*sbatch, "--dependency=afterany:" + array}, export_script(submission),
             submission.output / "export.sbatch",
-            fmt::format("Job {} is queued all the same; when it ends, run `ksweep export`", array),
-            interrupts);
+            fmt::format("Job {} is queued all the same; when it ends, run `ksweep export`", array));
   print(fmt::format("Job {} runs the shards, and job {} then writes {}\n", array, last,
                     (fs::path{run.output} / "results.pth").string()));
   return 0;

@@ -63,13 +63,12 @@ std::optional<std::pair<Plan, TuningTask>> refinement(const Results& results,
 }  // namespace
 
 int tune(const RunOptions& options) {
-  const Interrupts interrupts;
-  PlannedRun run = plan_run(options, interrupts);
+  PlannedRun run = plan_run(make_spec(options), options);
   if (options.dry_run) return dry_run(run.plan);
   const std::filesystem::path output = directory_for(options, run.plan);
   const std::set<Case> lines = lines_of_shard(run.plan, run.shard);
 
-  OpenRun open{run, output, options, interrupts};
+  OpenRun open{run, output, options};
   open.work([&](const std::vector<Pool*>& pools, const Observer& observer) {
     const TuningTask first = first_task(run.plan, lines, pools.size());
     run_tuning(open.results(), first, pools, observer);

@@ -30,11 +30,9 @@ std::string directive(const std::string& option) {
 /// Where Slurm writes its own lines, as on a time limit or an OOM kill. It expands % in that path,
 /// unless the path has a backslash. Then it expands nothing, and so the tasks must share a file.
 std::string log_option(const std::string& directory, const std::string& name) {
-  const bool expands = directory.find('\\') == std::string::npos;
-  std::string option = "--output=";
-  for (const char letter : directory)
-    option.append(letter == (expands ? '%' : '\\') ? 2 : 1, letter);
-  return option + "/" + (expands ? name : "slurm.log");
+  if (!contains(directory, '\\'))
+    return "--output=" + replace_all(directory, "%", "%%") + "/" + name;
+  return "--output=" + replace_all(directory, "\\", "\\\\") + "/slurm.log";
 }
 
 Script script(SbatchOptions options, const SbatchOptions& users, const std::string& log,
@@ -58,12 +56,11 @@ bool places_a_job(const std::string& option) {
 
 namespace fs = std::filesystem;
 
-Finished run_sbatch(Command sbatch, const Script& script, const fs::path& file,
-                    const Interrupts& interrupts) {
+Finished run_sbatch(Command sbatch, const Script& script, const fs::path& file) {
   replace_file(file, script.text);
   append(sbatch, script.flags);
   sbatch.emplace_back(file);
-  return run_program(sbatch, interrupts);
+  return run_program(sbatch);
 }
 
 }  // namespace
@@ -92,12 +89,11 @@ Script export_script(const Submission& submission) {
                             shell_text({submission.output / "export.log"})));
 }
 
-CpuRequest fit_cpus(const fs::path& sbatch, Submission trial, const fs::path& file,
-                    const Interrupts& interrupts) {
+CpuRequest fit_cpus(const fs::path& sbatch, Submission trial, const fs::path& file) {
   const CpuRequest wanted = trial.cpus;
   const auto fits = [&](std::int64_t count) {
     trial.cpus.count = count;
-    return run_sbatch({sbatch, "--test-only"}, array_script(trial), file, interrupts).status == 0;
+    return run_sbatch({sbatch, "--test-only"}, array_script(trial), file).status == 0;
   };
   if (wanted.count == 0 || fits(wanted.count)) return wanted;
   std::int64_t most = 0;
@@ -112,9 +108,9 @@ CpuRequest fit_cpus(const fs::path& sbatch, Submission trial, const fs::path& fi
 }
 
 std::string queue(Command sbatch, const Script& script, const fs::path& file,
-                  const std::string& remedy, const Interrupts& interrupts) {
+                  const std::string& remedy) {
   sbatch.emplace_back("--parsable");
-  const Finished finished = run_sbatch(sbatch, script, file, interrupts);
+  const Finished finished = run_sbatch(sbatch, script, file);
   const std::vector<std::string> lines = split(trim(finished.output), '\n');
   const std::string id = split(lines.back(), ';')[0];
   if (finished.status != 0 || !parse_integer(id))

@@ -2,7 +2,6 @@
 
 #include "harness/cluster/sbatch_options.h"
 #include "harness/process/installation.h"
-#include "harness/process/interrupts.h"
 
 namespace ksweep {
 
@@ -28,9 +27,9 @@ Script export_script(const Submission& submission);
 /// The most, up to those wanted, that Slurm would give. It may queue a job that asks for more than
 /// any node has, and leave it pending for good.
 CpuRequest fit_cpus(const std::filesystem::path& sbatch, Submission trial,
-                    const std::filesystem::path& file, const Interrupts& interrupts);
+                    const std::filesystem::path& file);
 /// Returns the job's id.
 std::string queue(Command sbatch, const Script& script, const std::filesystem::path& file,
-                  const std::string& remedy, const Interrupts& interrupts);
+                  const std::string& remedy);
 
 }  // namespace ksweep

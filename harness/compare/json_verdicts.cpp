@@ -1,4 +1,4 @@
-#include "harness/compare/json_verdicts.h"
+#include "harness/compare/files.h"
 
 #include "harness/compare/speedups.h"
 #include "harness/core/json.h"

@@ -1,4 +1,4 @@
-#include "harness/compare/junit.h"
+#include "harness/compare/files.h"
 
 #include <fmt/format.h>
 

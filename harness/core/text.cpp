@@ -59,6 +59,14 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
   return fmt::format("{}", fmt::join(parts, separator));
 }
 
+std::string replace_all(std::string_view text, std::string_view part, std::string_view by) {
+  std::string result;
+  for (std::size_t at = 0; (at = text.find(part)) != std::string_view::npos;
+       text.remove_prefix(at + part.size()))
+    result.append(text.substr(0, at)).append(by);
+  return result.append(text);
+}
+
 std::size_t width(std::string_view text) {
   return static_cast<std::size_t>(std::ranges::count_if(text, starts_character));
 }

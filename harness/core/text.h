@@ -14,6 +14,8 @@ std::string lower(std::string_view text);
 /// Trimmed pieces, empty ones included.
 std::vector<std::string> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
+std::string replace_all(std::string_view text, std::string_view part, std::string_view by);
+
 /// Characters in UTF-8 text.
 std::size_t width(std::string_view text);
 /// The first line, without control characters, cut to `limit` characters.

@@ -55,11 +55,11 @@ void check_tuning(const Settings& settings, const std::vector<Dimension>& axes) 
     return contains(axes, name, &Dimension::name);
   };
   const auto refined = std::ranges::find(axes, tuning.refine, &Dimension::name);
-};
-if (settings.replicates < 2 || tuning.over.empty() || !std::ranges::all_of(tuning.over, is_axis) ||
-    !(tuning.refine.empty() ||
-      (refined != axes.end() && std::ranges::all_of(refined->values, is_size))))
-  throw FormatError("its tuning does not fit its axes");
+  if (settings.replicates < 2 || tuning.over.empty() ||
+      !std::ranges::all_of(tuning.over, is_axis) ||
+      !(tuning.refine.empty() ||
+        (refined != axes.end() && std::ranges::all_of(refined->values, is_size))))
+    throw FormatError("its tuning does not fit its axes");
 }
 
 /// The method is stored as its flag spells it, and the last four only if they were given.

@@ -67,11 +67,10 @@ ScenarioInfo adopt_operator_scenario(Spec& spec, const fs::path& path) {
 }
 
 /// By the first environment in which the file loads.
-protocol::Catalog read_catalog(const Definition& definition, const Interrupts& interrupts,
-                               Describer* kept) {
+protocol::Catalog read_catalog(const Definition& definition, Describer* kept) {
   std::vector<protocol::Failure> failures;
   for (const std::string& environment : definition.environment_names()) {
-    auto process = launcher_of(worker_command(definition, environment, interrupts), interrupts)();
+    auto process = launcher_of(worker_command(definition, environment))();
     const protocol::Reply reply =
         process
             ->call(protocol::Describe{definition.code, definition.scenario, definition.on_meta},
@@ -108,14 +107,14 @@ void require_file(const std::string& path) {
 
 /// The file is a source of the run, since with other calls in it the run's total would be
 /// another's.
-ScenarioInfo adopt_recording(Spec& spec, const Interrupts& interrupts) {
+ScenarioInfo adopt_recording(Spec& spec) {
   Definition& definition = spec.definition;
   if (spec.draws || !spec.case_file.empty())
     throw InputError("{} lists its own cases; leave out --fuzz and --cases", definition.what);
   require_file(definition.what);
   require_readable_size(definition.what);
   definition.what = fs::absolute(definition.what).lexically_normal();
-  definition = locate(definition, interrupts);
+  definition = locate(definition);
   definition.sources.push_back(text_source(definition.what));
   return describe_recording(definition);
 }
@@ -147,36 +146,33 @@ Spec find_spec(const std::string& what) {
   return lower(what).ends_with(".toml") ? read_spec(what) : Spec{.definition = {.what = what}};
 }
 
-void keep_worker(Definition& definition, const Header& stored, const Interrupts& interrupts) {
+void keep_worker(Definition& definition, const Header& stored) {
   if (!definition.calls_operators() || stored.plan.definition.needs_python()) return;
-  definition.in_python =
-      !has_cpp_worker(stored) || !find_build(Part::worker, interrupts).obstacle.empty();
+  definition.in_python = !has_cpp_worker(stored) || !find_build(Part::worker).obstacle.empty();
 }
 
-Command worker_command(const Definition& definition, const std::string& environment,
-                       const Interrupts& interrupts) {
+Command worker_command(const Definition& definition, const std::string& environment) {
   for (const auto& [name, python] : definition.environments) {
     if (name == environment) return python_worker(python);
   }
-  return definition.needs_python() || definition.in_python ? python_worker("")
-                                                           : cpp_worker(interrupts);
+  return definition.needs_python() || definition.in_python ? python_worker("") : cpp_worker();
 }
 
-Definition locate_again(const Header& header, const Interrupts& interrupts) {
-  Definition definition = locate(header.plan.definition, interrupts);
-  keep_worker(definition, header, interrupts);
+Definition locate_again(const Header& header) {
+  Definition definition = locate(header.plan.definition);
+  keep_worker(definition, header);
   return definition;
 }
 
-Definition locate(Definition definition, const Interrupts& interrupts) {
+Definition locate(Definition definition) {
   const Kind kind = definition.kind();
   definition.code = kind == Kind::recording ? "" : definition.file();
   definition.scenario = kind == Kind::statement ? "stmt" : definition.name_in_file();
   if (!definition.code.empty()) require_file(definition.code);
   definition.sources.clear();
-  locate_impls(definition, interrupts);
+  locate_impls(definition);
   if (definition.calls_operators() && !definition.needs_python())
-    definition.in_python = !find_build(Part::worker, interrupts).built;
+    definition.in_python = !find_build(Part::worker).built;
   if (kind == Kind::python || kind == Kind::statement || definition.calls_operators())
     return definition;
   if (!definition.environments.empty()) {
@@ -185,28 +181,27 @@ Definition locate(Definition definition, const Interrupts& interrupts) {
         " is C++, and runs only in the PyTorch that ksweep was built with; leave out --env");
   }
   if (kind == Kind::source) {
-    const Compiled compiled = compile_plugin(definition.code, interrupts);
+    const Compiled compiled = compile_plugin(definition.code);
     definition.code = compiled.library;
     append(definition.sources, compiled.sources);
   }
   if (kind == Kind::built_in) {
-    definition.code =
-        find_build(Part::worker, interrupts).directory / "lib/ksweep/scenarios/built_in.so";
+    definition.code = find_build(Part::worker).directory / "lib/ksweep/scenarios/built_in.so";
     definition.scenario = definition.what;
   }
   return definition;
 }
 
-ScenarioInfo load_scenario(Spec& spec, const Interrupts& interrupts, Describer* kept) {
+ScenarioInfo load_scenario(Spec& spec, Describer* kept) {
   Definition& definition = spec.definition;
   refuse_misplaced_parts(definition);
-  if (definition.kind() == Kind::recording) return adopt_recording(spec, interrupts);
+  if (definition.kind() == Kind::recording) return adopt_recording(spec);
   ScenarioInfo info;
   if (const std::string file = definition.file(); !file.empty()) {
     const std::string path = fs::absolute(file).lexically_normal();
     definition.what.replace(0, file.size(), path);
-    definition = locate(definition, interrupts);
-    info = choose_scenario(read_catalog(definition, interrupts, kept), file, definition.scenario);
+    definition = locate(definition);
+    info = choose_scenario(read_catalog(definition, kept), file, definition.scenario);
     definition.scenario = info.name;
     definition.what = path + ":" + info.name;
     return info;
@@ -220,7 +215,7 @@ ScenarioInfo load_scenario(Spec& spec, const Interrupts& interrupts, Describer* 
   } else {
     info = describe_built_in(definition.what);
   }
-  definition = locate(definition, interrupts);
+  definition = locate(definition);
   return info;
 }
 

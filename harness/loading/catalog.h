@@ -38,16 +38,15 @@ Spec find_spec(const std::string& what);
 /// Only a user's file needs a worker to describe it. It completes the spec: the code is located,
 /// paths become absolute, and a built-in operator scenario gives way to its operator, arguments and
 /// fuzzer.
-ScenarioInfo load_scenario(Spec& spec, const Interrupts& interrupts, Describer* kept = nullptr);
+ScenarioInfo load_scenario(Spec& spec, Describer* kept = nullptr);
 
 /// Adds what a worker loads, compiling it if need be.
-Definition locate(Definition definition, const Interrupts& interrupts);
+Definition locate(Definition definition);
 /// The same for running a case of a run again.
-Definition locate_again(const Header& header, const Interrupts& interrupts);
+Definition locate_again(const Header& header);
 /// Has operators go on in the worker that began the run, so that its times stay comparable.
-void keep_worker(Definition& definition, const Header& stored, const Interrupts& interrupts);
+void keep_worker(Definition& definition, const Header& stored);
 /// Builds the C++ worker if need be.
-Command worker_command(const Definition& definition, const std::string& environment,
-                       const Interrupts& interrupts);
+Command worker_command(const Definition& definition, const std::string& environment);
 
 }  // namespace ksweep

@@ -95,8 +95,7 @@ struct Draft {
   fs::path rule;
 };
 
-void compile(const fs::path& source, const Recipe& recipe, const Draft& draft,
-             const Interrupts& interrupts) {
+void compile(const fs::path& source, const Recipe& recipe, const Draft& draft) {
   tell("Compiling " + source.string());
   for (const Command& targets : recipe.targets) {
     if (&targets != recipe.targets.data())
@@ -104,7 +103,7 @@ void compile(const fs::path& source, const Recipe& recipe, const Draft& draft,
            join(targets, " "));
     const Command command =
         joined(joined(recipe.command, targets), {"-MMD", "-MF", draft.rule, "-o", draft.plugin});
-    const Finished run = run_program(command, interrupts, {.aloud = true});
+    const Finished run = run_program(command, {.aloud = true});
     if (run.status == 0) return;
     // As in ptxas's "Instruction 'wgmma.fence' not supported on .target 'sm_80'".
     if (!has_text(run.output, " .target "))
@@ -127,8 +126,8 @@ Compiled with_sources(const fs::path& library, const std::vector<std::string>& f
   return compiled;
 }
 
-Compiled build(const fs::path& source, const Command& inputs, const Interrupts& interrupts) {
-  const Recipe recipe = recipe_for(require_build(Part::sdk, interrupts), source, inputs);
+Compiled build(const fs::path& source, const Command& inputs) {
+  const Recipe recipe = recipe_for(require_build(Part::sdk), source, inputs);
   const std::string key =
       fmt::format("{}\n{}\n{}\n{}", join(recipe.command, "\n"), join(recipe.targets[0], "\n"),
                   variable("NVCC_APPEND_FLAGS"), read_file(source));
@@ -152,14 +151,14 @@ Compiled build(const fs::path& source, const Command& inputs, const Interrupts& 
   }
   const Draft draft{directory};
   const auto start = std::chrono::file_clock::now();
-  compile(source, recipe, draft, interrupts);
+  compile(source, recipe, draft);
   std::vector<std::string> files = dependencies(read_file(draft.rule));
   for (std::string& file : files) {
     file = fs::absolute(file).lexically_normal();
     // The library would be taken for that of the edited file.
     if (const auto edited = fs::last_write_time(file, error);
         edited > start && edited <= std::chrono::file_clock::now())
-      return build(source, inputs, interrupts);
+      return build(source, inputs);
   }
   const fs::path plugin = plugin_for(files);
   fs::rename(draft.plugin, plugin);
@@ -169,18 +168,15 @@ Compiled build(const fs::path& source, const Command& inputs, const Interrupts& 
 
 }  // namespace
 
-Compiled compile_plugin(const fs::path& source, const Interrupts& interrupts) {
-  return build(source, {source}, interrupts);
-}
+Compiled compile_plugin(const fs::path& source) { return build(source, {source}); }
 
-Compiled compile_impl(const fs::path& source, const std::string& function,
-                      const Interrupts& interrupts) {
+Compiled compile_impl(const fs::path& source, const std::string& function) {
   const fs::path folder = prefix() / "include/ksweep/impl";
   const bool is_cuda = source.extension() == ".cu";
   Command inputs{"-include", source, "-DKSWEEP_IMPL=" + function, "-I" + folder.string()};
   append(inputs, {"-x", is_cuda ? "cu" : "c++", folder / "binding.h"});
   if (!is_cuda) append(inputs, {"-x", "none"});
-  return build(source, inputs, interrupts);
+  return build(source, inputs);
 }
 
 }  // namespace ksweep

@@ -6,7 +6,6 @@
 
 #include "harness/core/errors.h"
 #include "harness/core/source.h"
-#include "harness/process/interrupts.h"
 
 namespace ksweep {
 
@@ -29,10 +28,9 @@ struct Compiled {
 
 /// The plugin for a .cpp or .cu file, compiled unless the cache has one from the same sources,
 /// headers and flags. The compiler's output goes to stderr as it is.
-Compiled compile_plugin(const std::filesystem::path& source, const Interrupts& interrupts);
+Compiled compile_plugin(const std::filesystem::path& source);
 
 /// The same for a library that registers one of the file's functions as ksweep_impl::call.
-Compiled compile_impl(const std::filesystem::path& source, const std::string& function,
-                      const Interrupts& interrupts);
+Compiled compile_impl(const std::filesystem::path& source, const std::string& function);
 
 }  // namespace ksweep

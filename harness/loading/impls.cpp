@@ -126,7 +126,7 @@ void add_impl(Definition& definition, const std::string& flag) {
                                           code.what.substr(code.file().size()));
 }
 
-void locate_impls(Definition& definition, const Interrupts& interrupts) {
+void locate_impls(Definition& definition) {
   for (const auto& [name, text] : definition.impls) {
     const Definition code{.what = text};
     require_a_fit(definition, name, code.kind());
@@ -137,7 +137,7 @@ void locate_impls(Definition& definition, const Interrupts& interrupts) {
       // Only a stored run can name a file that is gone, and its other impls still replay.
       if (code.kind() == Kind::source && fs::exists(code.file())) {
         function = choose_function(name, code);
-        const Compiled compiled = compile_impl(code.file(), function, interrupts);
+        const Compiled compiled = compile_impl(code.file(), function);
         definition.impl_code[name] = compiled.library;
         sources = compiled.sources;
       }

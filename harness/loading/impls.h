@@ -2,7 +2,6 @@
 
 #include "harness/cases/spec.h"
 #include "harness/core/case.h"
-#include "harness/process/interrupts.h"
 
 /// The code that --impl adds to a scenario.
 namespace ksweep {
@@ -12,7 +11,7 @@ void add_impl(Definition& definition, const std::string& flag);
 
 /// Finds what a worker loads for each, compiling it if need be. One that does not compile gets an
 /// error of its own. Throws InputError for one that cannot join this kind of scenario.
-void locate_impls(Definition& definition, const Interrupts& interrupts);
+void locate_impls(Definition& definition);
 
 /// For a recording with these operators: each function of a Python impl that is named after none,
 /// and that the rest of its file does not use.

@@ -17,9 +17,8 @@ using profiling::base_of;
 using profiling::collection_of;
 using profiling::hardware_collection;
 
-MetricList::MetricList(fs::path ncu, fs::path scratch, const std::vector<std::string>& metrics,
-                       const Interrupts& interrupts)
-    : ncu_(std::move(ncu)), scratch_(std::move(scratch)), interrupts_(&interrupts) {
+MetricList::MetricList(fs::path ncu, fs::path scratch, const std::vector<std::string>& metrics)
+    : ncu_(std::move(ncu)), scratch_(std::move(scratch)) {
   const std::string always_there = base_of(profiling::duration_metric);
   Names bases{always_there};
   std::set<std::string_view> others;
@@ -78,7 +77,7 @@ MetricList::Names MetricList::query(const std::vector<std::string>& flags) const
   // A query ignores --log-file, and run_program keeps only the end of an output.
   Command command{"/bin/sh", "-c", R"(exec "$@" >"$0")", scratch_, ncu_};
   append(command, flags);
-  const Finished run = run_program(command, *interrupts_, {.limit = std::chrono::minutes{1}});
+  const Finished run = run_program(command, {.limit = std::chrono::minutes{1}});
   const std::string table = try_read_file(scratch_).value_or("");
   std::error_code gone;
   fs::remove(scratch_, gone);

@@ -6,8 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "harness/process/interrupts.h"
-
 namespace ksweep {
 
 /// What Nsight Compute says that this machine's GPUs can measure. Where it cannot say, every
@@ -16,7 +14,7 @@ class MetricList {
  public:
   /// `scratch` is a file that it may write and remove.
   MetricList(std::filesystem::path ncu, std::filesystem::path scratch,
-             const std::vector<std::string>& metrics, const Interrupts& interrupts);
+             const std::vector<std::string>& metrics);
 
   /// Both are for one of `metrics`.
   [[nodiscard]] bool lacks(const std::string& metric) const;
@@ -31,7 +29,6 @@ class MetricList {
 
   std::filesystem::path ncu_;
   std::filesystem::path scratch_;
-  const Interrupts* interrupts_;
   std::map<std::string_view, Names> collections_;  ///< Those that ncu could list.
 };
 

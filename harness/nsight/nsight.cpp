@@ -49,16 +49,14 @@ fs::path find_nsight(const std::string& tool) {
                      tool == "ncu" ? "Compute" : "Systems");
 }
 
-CounterReader::CounterReader(const Plan& plan, fs::path directory, const Interrupts& interrupts)
+CounterReader::CounterReader(const Plan& plan, fs::path directory)
     : plan_(&plan),
       directory_(std::move(directory)),
-      interrupts_(&interrupts),
       ncu_(find_nsight("ncu")),
       host_(own_provenance().at("host")),
       counters_(profiling::counters_with(plan.settings.counter)) {
   for (const profiling::Counter& counter : counters_) metrics_.insert(counter.metric);
-  const MetricList list{
-      ncu_, scratch("metrics.txt"), {metrics_.begin(), metrics_.end()}, interrupts};
+  const MetricList list{ncu_, scratch("metrics.txt"), {metrics_.begin(), metrics_.end()}};
   for (const std::string& metric : plan.settings.counter) list.require(metric);
   std::erase_if(metrics_, [&](const std::string& metric) { return list.lacks(metric); });
 }
@@ -78,7 +76,7 @@ profiling::Counts CounterReader::measure(const Case& point, const std::string& d
   const Plan& whole = stored ? stored->plan : *plan_;
   const Case known = whole.grid.at(CaseMap{*plan_, whole}.find(point).value());
   append(command, replay_command(directory_, whole.grid, known, device));
-  const Finished run = run_program(command, *interrupts_, {.limit = time_limit(plan_->settings)});
+  const Finished run = run_program(command, {.limit = time_limit(plan_->settings)});
   profiling::Counts counts =
       profiling::parse_counters(try_read_file(log).value_or("") + run.output, counters_);
   std::error_code gone;

@@ -19,7 +19,7 @@ std::filesystem::path find_nsight(const std::string& tool);
 class CounterReader {
  public:
   /// Throws InputError for a `--counter` that the GPU is known to lack.
-  CounterReader(const Plan& plan, std::filesystem::path directory, const Interrupts& interrupts);
+  CounterReader(const Plan& plan, std::filesystem::path directory);
   void operator()(Record& record, const std::string& device);
 
  private:
@@ -28,7 +28,6 @@ class CounterReader {
 
   const Plan* plan_;
   std::filesystem::path directory_;
-  const Interrupts* interrupts_;
   std::filesystem::path ncu_;
   std::string host_;
   std::vector<profiling::Counter> counters_;

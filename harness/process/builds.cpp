@@ -21,8 +21,8 @@ Command builder(const char* verb, Part part) {
 }
 
 /// The answer is the last line, after whatever the interpreter printed as it started.
-Build ask_builder(Part part, const Interrupts& interrupts) {
-  const Finished run = run_program(builder("find", part), interrupts);
+Build ask_builder(Part part) {
+  const Finished run = run_program(builder("find", part));
   if (run.status != 0) throw MachineError("{} failed: {}", own_python(), trim(run.output));
   const Json facts = parse_json(split(trim(run.output), '\n').back());
   return {.directory = facts.at("directory").get<std::string>(),
@@ -44,12 +44,12 @@ void require_same_torch(const Build& build) {
       built[0], built[1], found.empty() ? "gone" : "now " + found);
 }
 
-Build known_build(Part part, const Interrupts& interrupts, bool ask_again) {
+Build known_build(Part part, bool ask_again) {
   if (!in_a_wheel()) return {.directory = prefix(), .built = true};
   static std::mutex mutex;
   static std::map<Part, Build> known;
   const std::scoped_lock lock{mutex};
-  if (ask_again || !known.contains(part)) known[part] = ask_builder(part, interrupts);
+  if (ask_again || !known.contains(part)) known[part] = ask_builder(part);
   return known.at(part);
 }
 
@@ -59,22 +59,20 @@ Command Build::lines_of(const std::string& name) const {
   return split(trim(read_file(directory / "lib/ksweep" / name)), '\n');
 }
 
-Build find_build(Part part, const Interrupts& interrupts) {
-  return known_build(part, interrupts, /*ask_again=*/false);
-}
+Build find_build(Part part) { return known_build(part, /*ask_again=*/false); }
 
-Build require_build(Part part, const Interrupts& interrupts) {
-  Build build = find_build(part, interrupts);
+Build require_build(Part part) {
+  Build build = find_build(part);
   if (!in_a_wheel()) require_same_torch(build);
   if (build.built) return build;
   if (!build.obstacle.empty()) throw MachineError(build.obstacle);
-  if (run_program(builder("make", part), interrupts, {.aloud = true}).status != 0)
+  if (run_program(builder("make", part), {.aloud = true}).status != 0)
     throw MachineError("building for this PyTorch failed, for the reason above");
-  return known_build(part, interrupts, /*ask_again=*/true);
+  return known_build(part, /*ask_again=*/true);
 }
 
-Command cpp_worker(const Interrupts& interrupts) {
-  const Build build = require_build(Part::worker, interrupts);
+Command cpp_worker() {
+  const Build build = require_build(Part::worker);
   Command worker{build.directory / "lib/ksweep/ksweep-worker"};
   if (build.libraries.empty()) return worker;
   // For this worker alone: another environment's torch must not find these libraries.

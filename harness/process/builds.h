@@ -5,7 +5,6 @@
 #include <string>
 
 #include "harness/process/installation.h"
-#include "harness/process/interrupts.h"
 
 /// What is compiled for one PyTorch. A checkout builds it with the rest. A wheel builds it when it
 /// is first needed, which ksweep/_builds.py does.
@@ -27,10 +26,10 @@ struct Build {
 };
 
 /// It builds nothing.
-Build find_build(Part part, const Interrupts& interrupts);
+Build find_build(Part part);
 /// Builds it if need be. Throws MachineError if it cannot, or a checkout's PyTorch has changed.
-Build require_build(Part part, const Interrupts& interrupts);
+Build require_build(Part part);
 
-Command cpp_worker(const Interrupts& interrupts);
+Command cpp_worker();
 
 }  // namespace ksweep

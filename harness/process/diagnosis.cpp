@@ -1,7 +1,14 @@
 #include "harness/process/diagnosis.h"
 
+#include <fmt/format.h>
+#include <sys/wait.h>
+
 #include <algorithm>
+#include <csignal>
+#include <cstring>
 #include <initializer_list>
+
+#include "harness/core/text.h"
 
 namespace ksweep {
 namespace {
@@ -17,8 +24,7 @@ bool is_short_of_memory(const protocol::Failure& failure) {
          (left && left->free_bytes < std::max<std::int64_t>(left->total_bytes / 50, 256 << 20));
 }
 
-}  // namespace
-
+/// Whether an error message is one of the ways in which libraries say that memory ran out.
 bool names_out_of_memory(std::string_view message) {
   return contains_any(message, {
                                    "CUDA out of memory",
@@ -44,6 +50,21 @@ bool names_out_of_memory(std::string_view message) {
                                });
 }
 
+std::string describe(int status) {
+  if (WIFEXITED(status))
+    return fmt::format("the worker exited with status {}", WEXITSTATUS(status));
+  return fmt::format("the worker died of signal {} ({})", WTERMSIG(status),
+                     ::strsignal(WTERMSIG(status)));
+}
+
+/// Only a process's last words count: a library may report a failed allocation and carry on.
+bool ends_out_of_memory(const std::string& output) {
+  const std::vector<std::string> lines = split(trim(output), '\n');
+  return lines.back().starts_with("MemoryError") || names_out_of_memory(lines.back());
+}
+
+}  // namespace
+
 protocol::Failure diagnose(protocol::Failure failure) {
   std::string& message = failure.evidence;
   if (failure.outcome == Outcome::skipped) return failure;
@@ -68,6 +89,29 @@ protocol::Failure diagnose(protocol::Failure failure) {
     message.insert(0, "with too little memory on the device: ");
   }
   return failure;
+}
+
+std::string with_output(std::string summary, const std::string& output) {
+  if (!trim(output).empty()) summary += fmt::format("\nIts last output:\n{}", trim(output));
+  return summary;
+}
+
+protocol::Failure classify(const Death& death) {
+  Outcome outcome = Outcome::crash;
+  std::string summary = "the worker was killed together with its keeper";
+  if (death.wait_status) {
+    const int status = *death.wait_status;
+    const int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    summary = describe(status);
+    if (signal == SIGKILL && death.oom_killer_acted) {
+      outcome = Outcome::oom;
+      summary = "the kernel's OOM killer ended the worker";
+    } else if ((signal == SIGABRT || signal == 0) && ends_out_of_memory(death.output)) {
+      outcome = Outcome::oom;
+      summary += " after an allocation failed";
+    }
+  }
+  return {.outcome = outcome, .evidence = with_output(summary, death.output), .fatal = true};
 }
 
 }  // namespace ksweep

@@ -14,8 +14,6 @@ fs::path prefix() { return fs::read_symlink("/proc/self/exe").parent_path().pare
 
 bool in_a_wheel() { return fs::is_directory(prefix() / "share/ksweep/source"); }
 
-fs::path keeper_program() { return prefix() / "lib/ksweep/ksweep-keeper"; }
-
 std::string own_python() {
   if (!variable("KSWEEP_PYTHON").empty()) return std::string{variable("KSWEEP_PYTHON")};
   return std::string{trim(read_file(prefix() / "lib/ksweep/python.txt"))};

@@ -15,7 +15,6 @@ using Command = std::vector<std::string>;
 std::filesystem::path prefix();
 /// A wheel ships the sources of the C++ worker, and not the worker.
 bool in_a_wheel();
-std::filesystem::path keeper_program();
 std::string own_python();
 /// What starts this same ksweep, from any shell.
 Command own_command();

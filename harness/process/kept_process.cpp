@@ -14,6 +14,7 @@
 
 #include "harness/core/errors.h"
 #include "harness/core/ranges.h"
+#include "harness/process/installation.h"
 #include "harness/process/keeper.h"
 #include "harness/protocol/messages.h"
 
@@ -83,14 +84,13 @@ std::vector<char*> argument_vector(std::vector<std::string>& command) {
   return arguments;
 }
 
-KeptProcess::KeptProcess(const std::filesystem::path& keeper,
-                         const std::vector<std::string>& command) {
+KeptProcess::KeptProcess(const std::vector<std::string>& command) {
   Ends channel = make_socket();
   Ends control = make_socket();
   Ends output = make_pipe();
   ::fcntl(output.ours.get(), F_SETFL, O_NONBLOCK);
-  keeper_ = spawn(joined({keeper.string()}, command), channel.theirs.get(), control.theirs.get(),
-                  output.theirs.get());
+  keeper_ = spawn(joined({prefix() / "lib/ksweep/ksweep-keeper"}, command), channel.theirs.get(),
+                  control.theirs.get(), output.theirs.get());
   channel_ = protocol::Channel{std::move(channel.ours)};
   control_ = std::move(control.ours);
   output_pipe_ = std::move(output.ours);

@@ -2,7 +2,6 @@
 
 #include <sys/types.h>
 
-#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
@@ -18,7 +17,7 @@ std::vector<char*> argument_vector(std::vector<std::string>& command);
 /// A program running under a keeper, with no input. Destroying it ends all its descendants.
 class KeptProcess {
  public:
-  KeptProcess(const std::filesystem::path& keeper, const std::vector<std::string>& command);
+  explicit KeptProcess(const std::vector<std::string>& command);
 
   ~KeptProcess() { end(); }
 

@@ -11,7 +11,6 @@
 #include "harness/core/host.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
-#include "harness/process/worker_process.h"
 
 namespace ksweep {
 namespace {
@@ -26,12 +25,6 @@ bool is_telling(const std::string& name) {
 }
 
 }  // namespace
-
-Launcher launcher_of(const Command& command, const Interrupts& interrupts) {
-  return [&interrupts, command, keeper = keeper_program()] {
-    return std::make_unique<WorkerProcess>(keeper, command, interrupts);
-  };
-}
 
 WorkerOptions worker_options(const Definition& definition, const Settings& settings) {
   const Host host;

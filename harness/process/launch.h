@@ -7,13 +7,11 @@
 #include "harness/cases/settings.h"
 #include "harness/journal/results.h"
 #include "harness/process/installation.h"
-#include "harness/process/interrupts.h"
 #include "harness/process/worker.h"
+#include "harness/process/worker_process.h"
 
 /// How to start and greet workers.
 namespace ksweep {
-
-Launcher launcher_of(const Command& command, const Interrupts& interrupts);
 
 WorkerOptions worker_options(const Definition& definition, const Settings& settings);
 /// What the supervisor adds to a worker's provenance.

@@ -8,6 +8,7 @@
 
 #include "harness/core/console.h"
 #include "harness/core/text.h"
+#include "harness/process/interrupts.h"
 #include "harness/process/kept_process.h"
 
 namespace ksweep {
@@ -31,25 +32,22 @@ std::string shell_text(const Command& command) {
     return std::isalnum(letter) != 0 ||
            std::string_view{"_-+=.,/:%@"}.find(static_cast<char>(letter)) != std::string_view::npos;
   };
-  Command words;
-  for (const std::string& word : command) {
-    std::string quoted = "'";
-    for (const char letter : word)
-      quoted += letter == '\'' ? std::string{R"('\'')"} : std::string{letter};
-    words.push_back(!word.empty() && std::ranges::all_of(word, is_plain) ? word : quoted + "'");
-  }
-  return join(words, " ");
+  const auto quote = [&](const std::string& word) {
+    if (!word.empty() && std::ranges::all_of(word, is_plain)) return word;
+    return "'" + replace_all(word, "'", R"('\'')") + "'";
+  };
+  return join(map_each(command, quote), " ");
 }
 
-Finished run_program(const Command& command, const Interrupts& interrupts, const Running& running) {
-  KeptProcess process{keeper_program(), command};
+Finished run_program(const Command& command, const Running& running) {
+  KeptProcess process{command};
   const auto deadline = std::chrono::steady_clock::now() + running.limit;
   // The keeper holds the pipe too, so it closes only once the status is known.
   while (process.output_descriptor() >= 0 && std::chrono::steady_clock::now() < deadline) {
     std::array<pollfd, 2> watched{
-        {{interrupts.descriptor(), POLLIN, 0}, {process.output_descriptor(), POLLIN, 0}}};
+        {{interrupt_descriptor(), POLLIN, 0}, {process.output_descriptor(), POLLIN, 0}}};
     ::poll(watched.data(), watched.size(), 100);
-    interrupts.check();
+    check_interrupts();
     const std::string printed = process.read_output();
     if (running.aloud) write_all(STDERR_FILENO, printed);
   }

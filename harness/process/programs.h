@@ -24,7 +24,6 @@ struct Finished {
 };
 
 /// Runs it under a keeper, so that nothing of it outlives ksweep.
-Finished run_program(const Command& command, const Interrupts& interrupts,
-                     const Running& running = {});
+Finished run_program(const Command& command, const Running& running = {});
 
 }  // namespace ksweep

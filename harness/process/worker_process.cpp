@@ -9,7 +9,9 @@
 #include "harness/core/errors.h"
 #include "harness/core/host.h"
 #include "harness/core/text.h"
-#include "harness/process/death.h"
+#include "harness/process/diagnosis.h"
+#include "harness/process/interrupts.h"
+#include "harness/process/kept_process.h"
 
 namespace ksweep {
 namespace {
@@ -22,86 +24,96 @@ using Clock = std::chrono::steady_clock;
 constexpr Nanos slice = 50ms;
 constexpr Nanos most_for_a_slice = 250ms;
 
+class WorkerProcess final : public Connection {
+ public:
+  explicit WorkerProcess(const Command& command) : process_(command) {}
+
+  Response call(const protocol::Request& request, Nanos limit) override {
+    if (std::holds_alternative<protocol::Prepare>(request)) {
+      process_.clear_output();
+      oom_kills_ = Host{}.oom_kills();
+    }
+    Response response;
+    try {
+      response.reply = await(request, limit, response);
+    } catch (const FormatError& error) {
+      response.reply =
+          kill(Outcome::crash, "the worker broke the protocol: " + first_line(error.what(), 200));
+    }
+    return response;
+  }
+
+ private:
+  protocol::Reply await(const protocol::Request& request, Nanos limit, Response& response) {
+    Nanos& elapsed = response.elapsed;
+    protocol::Channel& channel = process_.channel();
+    Clock::time_point before = Clock::now();
+    // If this fails the worker has gone, and the keeper is about to say how.
+    channel.send(protocol::encode(request));
+    while (elapsed < limit) {
+      std::array<pollfd, 4> watched{{{interrupt_descriptor(), POLLIN, 0},
+                                     {process_.output_descriptor(), POLLIN, 0},
+                                     {channel.descriptor(), POLLIN, 0},
+                                     {process_.death_descriptor(), POLLIN, 0}}};
+      const auto& [signalled, printed, replied, died] = watched;
+      const timespec wait{.tv_sec = 0, .tv_nsec = std::min(limit - elapsed, slice).count()};
+      ::ppoll(watched.data(), watched.size(), &wait, nullptr);
+      const Clock::time_point now = Clock::now();
+      elapsed += std::min<Nanos>(now - std::exchange(before, now), most_for_a_slice);
+
+      // Another thread may have taken the signal.
+      if (signalled.revents != 0 || replied.revents == 0) check_interrupts();
+      if (printed.revents != 0) process_.read_output();
+      if (replied.revents != 0) channel.fill();
+      if (std::optional<protocol::Reply> reply = take_reply(response.sources)) {
+        if (!protocol::answers(*reply, request))
+          throw FormatError("its reply is to another request");
+        return *std::move(reply);
+      }
+      if (died.revents != 0 && replied.revents == 0) return reap();
+    }
+    if (channel.descriptor() < 0) return kill(Outcome::crash, "the worker closed its connection");
+    return kill(Outcome::timeout, "ran past the time limit");
+  }
+
+  /// Empty until a whole one has come.
+  std::optional<protocol::Reply> take_reply(std::vector<Source>& sources) {
+    while (const auto line = process_.channel().take_line()) {
+      std::optional<Source> source = protocol::decode_source(*line);
+      if (!source) return protocol::decode_reply(*line);
+      sources.push_back(*std::move(source));
+    }
+    return std::nullopt;
+  }
+
+  protocol::Failure kill(Outcome outcome, const std::string& summary) {
+    process_.end();
+    process_.read_output();
+    return {.outcome = outcome, .evidence = with_output(summary, process_.output()), .fatal = true};
+  }
+
+  protocol::Failure reap() {
+    const std::optional<int> status = process_.end();
+    process_.read_output();
+    // A scheduler signals every process of a job, in any order. That is not the case's fault.
+    if (status && WIFSIGNALED(*status) && WTERMSIG(*status) == SIGTERM) {
+      pollfd ours{interrupt_descriptor(), POLLIN, 0};
+      ::poll(&ours, 1, 3000);
+    }
+    check_interrupts();
+    return classify({.wait_status = status,
+                     .oom_killer_acted = Host{}.oom_kills() > oom_kills_,
+                     .output = process_.output()});
+  }
+
+  KeptProcess process_;
+  std::int64_t oom_kills_ = Host{}.oom_kills();  ///< When the current case began.
+};
+
 }  // namespace
 
-WorkerProcess::WorkerProcess(const std::filesystem::path& keeper,
-                             const std::vector<std::string>& command, const Interrupts& interrupts)
-    : process_(keeper, command), interrupts_(&interrupts), oom_kills_(Host{}.oom_kills()) {}
-
-Response WorkerProcess::call(const protocol::Request& request, Nanos limit) {
-  if (std::holds_alternative<protocol::Prepare>(request)) {
-    process_.clear_output();
-    oom_kills_ = Host{}.oom_kills();
-  }
-  Response response;
-  try {
-    response.reply = await(request, limit, response);
-  } catch (const FormatError& error) {
-    response.reply =
-        kill(Outcome::crash, "the worker broke the protocol: " + first_line(error.what(), 200));
-  }
-  return response;
-}
-
-protocol::Reply WorkerProcess::await(const protocol::Request& request, Nanos limit,
-                                     Response& response) {
-  Nanos& elapsed = response.elapsed;
-  protocol::Channel& channel = process_.channel();
-  Clock::time_point before = Clock::now();
-  // If this fails the worker has gone, and the keeper is about to say how.
-  channel.send(protocol::encode(request));
-  while (elapsed < limit) {
-    std::array<pollfd, 4> watched{{{interrupts_->descriptor(), POLLIN, 0},
-                                   {process_.output_descriptor(), POLLIN, 0},
-                                   {channel.descriptor(), POLLIN, 0},
-                                   {process_.death_descriptor(), POLLIN, 0}}};
-    const auto& [signalled, printed, replied, died] = watched;
-    const timespec wait{.tv_sec = 0, .tv_nsec = std::min(limit - elapsed, slice).count()};
-    ::ppoll(watched.data(), watched.size(), &wait, nullptr);
-    const Clock::time_point now = Clock::now();
-    elapsed += std::min<Nanos>(now - std::exchange(before, now), most_for_a_slice);
-
-    // Another thread may have taken the signal.
-    if (signalled.revents != 0 || replied.revents == 0) interrupts_->check();
-    if (printed.revents != 0) process_.read_output();
-    if (replied.revents != 0) channel.fill();
-    if (std::optional<protocol::Reply> reply = take_reply(response.sources)) {
-      if (!protocol::answers(*reply, request)) throw FormatError("its reply is to another request");
-      return *std::move(reply);
-    }
-    if (died.revents != 0 && replied.revents == 0) return reap();
-  }
-  if (channel.descriptor() < 0) return kill(Outcome::crash, "the worker closed its connection");
-  return kill(Outcome::timeout, "ran past the time limit");
-}
-
-std::optional<protocol::Reply> WorkerProcess::take_reply(std::vector<Source>& sources) {
-  while (const auto line = process_.channel().take_line()) {
-    std::optional<Source> source = protocol::decode_source(*line);
-    if (!source) return protocol::decode_reply(*line);
-    sources.push_back(*std::move(source));
-  }
-  return std::nullopt;
-}
-
-protocol::Failure WorkerProcess::kill(Outcome outcome, const std::string& summary) {
-  process_.end();
-  process_.read_output();
-  return {.outcome = outcome, .evidence = with_output(summary, process_.output()), .fatal = true};
-}
-
-protocol::Failure WorkerProcess::reap() {
-  const std::optional<int> status = process_.end();
-  process_.read_output();
-  // A scheduler signals every process of a job, in any order. That is not the case's fault.
-  if (status && WIFSIGNALED(*status) && WTERMSIG(*status) == SIGTERM) {
-    pollfd ours{interrupts_->descriptor(), POLLIN, 0};
-    ::poll(&ours, 1, 3000);
-  }
-  interrupts_->check();
-  return classify({.wait_status = status,
-                   .oom_killer_acted = Host{}.oom_kills() > oom_kills_,
-                   .output = process_.output()});
+Launcher launcher_of(const Command& command) {
+  return [command] { return std::make_unique<WorkerProcess>(command); };
 }
 
 }  // namespace ksweep

@@ -24,13 +24,13 @@ std::vector<Cores> share_cores(const Plan& plan, std::int64_t jobs) {
   return deal_cores(physical, jobs, most_threads(plan.grid), current_core());
 }
 
-Launcher pinned(const Command& command, const Cores& cores, const Interrupts& interrupts) {
-  if (cores.empty()) return launcher_of(command, interrupts);
+Launcher pinned(const Command& command, const Cores& cores) {
+  if (cores.empty()) return launcher_of(command);
   const std::string count = std::to_string(cores.size());
   const Command counted = with_variables(
       command,
       {{"OMP_NUM_THREADS", count}, {"MKL_NUM_THREADS", count}, {"OPENBLAS_NUM_THREADS", count}});
-  return [launcher = launcher_of(counted, interrupts), cores] {
+  return [launcher = launcher_of(counted), cores] {
     const Pin inherited{cores};
     return launcher();
   };
@@ -91,21 +91,20 @@ void require_a_fit(const Pool& pool, const Settings& settings, std::int64_t jobs
 std::vector<std::unique_ptr<Pool>> open_pools(const Plan& plan, const std::vector<Call>& calls,
                                               std::int64_t jobs,
                                               const std::filesystem::path& directory,
-                                              const Interrupts& interrupts, Describer describer) {
+                                              Describer describer) {
   std::vector<std::unique_ptr<Pool>> pools;
   const auto open = [&](const std::string& device, const Cores& cores) {
     PoolOptions options{.worker = worker_options(plan.definition, plan.settings), .calls = calls};
     options.worker.hello.device = device;
     if (auto& spare = options.worker.spare_bytes) *spare /= jobs;
     for (const std::string& environment : plan.definition.environment_names()) {
-      Launcher launcher =
-          pinned(worker_command(plan.definition, environment, interrupts), cores, interrupts);
+      Launcher launcher = pinned(worker_command(plan.definition, environment), cores);
       if (describer.process && describer.environment == environment && cores.empty())
         launcher = starting_with(std::move(describer.process), launcher);
       options.launchers.emplace_back(environment, launcher);
     }
     describer = {};
-    if (plan.settings.counters) options.count = CounterReader{plan, directory, interrupts};
+    if (plan.settings.counters) options.count = CounterReader{plan, directory};
     pools.push_back(std::make_unique<Pool>(std::move(options)));
   };
 

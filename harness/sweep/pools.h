@@ -12,7 +12,6 @@ namespace ksweep {
 std::vector<std::unique_ptr<Pool>> open_pools(const Plan& plan, const std::vector<Call>& calls,
                                               std::int64_t jobs,
                                               const std::filesystem::path& directory,
-                                              const Interrupts& interrupts,
                                               Describer describer = {});
 
 }  // namespace ksweep

@@ -33,12 +33,11 @@ std::vector<Row> rows_for(const std::string& device) {
 /// One kind of worker, with its version of the scenario `twin`.
 class Side {
  public:
-  Side(const std::string& twin, const Settings& settings, const Interrupts& interrupts)
+  Side(const std::string& twin, const Settings& settings)
       : spec_{.definition = {.what = twin}, .settings = settings},
-        twin_(load_scenario(spec_, interrupts)),
-        worker_(launcher_of(worker_command(spec_.definition, "", interrupts), interrupts),
-                worker_options(spec_.definition, settings)),
-        interrupts_(&interrupts) {}
+        twin_(load_scenario(spec_)),
+        worker_(launcher_of(worker_command(spec_.definition, "")),
+                worker_options(spec_.definition, settings)) {}
 
   std::vector<Record> run(const Row& row) {
     Spec spec = spec_;
@@ -46,7 +45,7 @@ class Side {
     spec.axes = {{"dtype", {row.dtypes}}, {"pass", {row.passes}}, {"mode", {row.args}}};
     if (row.what != "twin") {
       spec.definition = {.what = "aten::" + row.what, .args = row.args};
-      scenario = load_scenario(spec, *interrupts_);
+      scenario = load_scenario(spec);
       spec.axes.pop_back();
       if (std::ranges::count(scenario.axes, "n", &Axis::name) > 0)
         spec.axes.push_back({"n", {"16"}});
@@ -66,7 +65,6 @@ class Side {
   Spec spec_;
   ScenarioInfo twin_;
   Worker worker_;
-  const Interrupts* interrupts_;
 };
 
 void expect_row(const Row& row, const Record& record, const char* worker) {
@@ -80,12 +78,11 @@ void expect_row(const Row& row, const Record& record, const char* worker) {
 }
 
 TEST(Conformance, BothWorkersGiveEveryRow) {
-  const Interrupts interrupts;
   const Settings settings{.device = std::string{variable("CONFORMANCE_DEVICE")},
                           .budget = std::chrono::milliseconds{1},
                           .samples = 1};
-  Side cpp{prefix() / "tests/twin.so", settings, interrupts};
-  Side python{CONFORMANCE "/twin.py", settings, interrupts};
+  Side cpp{prefix() / "tests/twin.so", settings};
+  Side python{CONFORMANCE "/twin.py", settings};
   int rounded = 0;
   for (const Row& row : rows_for(settings.device)) {
     SCOPED_TRACE(row.what + "(" + row.args + ")");

@@ -9,7 +9,7 @@
 #include "harness/cases/jobs.h"
 #include "harness/cases/scenario_rules.h"
 #include "harness/cases/shards.h"
-#include "harness/compare/junit.h"
+#include "harness/compare/files.h"
 #include "harness/compare/speedups.h"
 #include "harness/compare/tables.h"
 #include "harness/core/errors.h"

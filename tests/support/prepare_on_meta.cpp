@@ -12,12 +12,11 @@
 int main(int argc, char** argv) try {
   using namespace ksweep;
   using namespace protocol;
-  const Interrupts interrupts;
   const Settings settings{.device = "meta"};
   // Many operators have their meta kernels in Python.
-  Worker worker{launcher_of(python_worker(""), interrupts), worker_options({}, settings)};
+  Worker worker{launcher_of(python_worker("")), worker_options({}, settings)};
   for (const char* const file : std::span{argv + 1, argv + argc}) {
-    const Plan plan = cli::plan_run(find_spec(file), interrupts).plan;
+    const Plan plan = cli::plan_run(find_spec(file)).plan;
     for (std::size_t index = 0; index < plan.grid.size(); ++index) {
       Job job = JobMaker{plan}.make(plan.grid.at(index));
       Reply reply = Failure{.evidence = job.obstacle};

@@ -48,7 +48,7 @@ class Counting : public ::testing::Test {
   [[nodiscard]] Record count(const Names& metrics) const {
     const Plan plan = plan_of(metrics);
     Record record{.point = plan.grid.at(0), .outcome = Outcome::ok};
-    CounterReader{plan, directory, interrupts}(record, "cuda:0");
+    CounterReader{plan, directory}(record, "cuda:0");
     EXPECT_TRUE(fs::is_empty(directory));
     return record;
   }
@@ -60,7 +60,6 @@ class Counting : public ::testing::Test {
   const std::optional<fs::path> real_ncu = find_program("ncu");
   const fs::path directory =
       fs::temp_directory_path() / ("ksweep 100% " + std::to_string(::getpid()));
-  const Interrupts interrupts;
 };
 
 TEST_F(Counting, PutsANamedMetricIntoEveryExport) {
@@ -118,7 +117,7 @@ TEST_F(Counting, ReadsTheListsOfTheRealNcu) {
                      "lts__t_setcors.sum"};
   Names all = present;
   all.insert(all.end(), absent.begin(), absent.end());
-  const MetricList list{wrapper, directory / "listing", all, interrupts};
+  const MetricList list{wrapper, directory / "listing", all};
   for (const std::string& metric : present) EXPECT_FALSE(list.lacks(metric)) << metric;
   for (const std::string& metric : absent) EXPECT_TRUE(list.lacks(metric)) << metric;
   EXPECT_THAT([&] { list.require(absent.back()); },

@@ -2,7 +2,6 @@
 
 #include "harness/core/errors.h"
 #include "harness/core/host.h"
-#include "harness/process/death.h"
 #include "harness/process/device_choice.h"
 #include "harness/process/diagnosis.h"
 #include "tests/support/expectations.h"

@@ -212,7 +212,7 @@ class Cuda:
         torch.cuda.reset_peak_memory_stats()
 
     def usage(self, inventory: bool) -> Message:
-        """The peak of memory, and the GPUs in use. An `inventory` notes the blocks, for `release`."""
+        """Peak memory, and the GPUs in use. An `inventory` notes the blocks, for `release`."""
         peak = torch.cuda.max_memory_allocated()
         if inventory and torch.cuda.get_allocator_backend() == "native":
             self._inventory = (peak, _blocks_in_use())

@@ -10,7 +10,7 @@ import torch
 
 from ksweep._scenario import Skip, Workload
 from ksweep._worker.protocol import Message, Refusal
-from ksweep._worker.tensors import make_tensor, map_tensors
+from ksweep._worker.tensors import dtype_of, make_tensor, map_tensors
 
 
 def _packet(name: str) -> Any:
@@ -68,14 +68,10 @@ def _held_to_schema(impl: Callable[..., Any], schema: Any, names: list[str]) -> 
 
 
 def operator_workload(
-    call: Message,
-    dtype: Any,
-    device: Any,
-    differentiates: bool,
-    impl: Callable[..., Any] | None,
-    positional: bool,
+    request: Message, device: Any, impl: Callable[..., Any] | None, positional: bool
 ) -> Workload:
     """`impl` is timed in the operator's place. If `positional`, it takes no keywords."""
+    call, case = request["call"], request["case"]
     name, _, overload_name = call["name"].partition(".")
     overload = getattr(_packet(name), overload_name or "default")
     types = {formal.name: str(formal.real_type) for formal in overload._schema.arguments}
@@ -85,8 +81,8 @@ def operator_workload(
         if isinstance(value, list):
             return [convert(item["value"], kind) for item in value]
         if isinstance(value, dict):
-            constants.append(differentiates and not value["differentiable"])
-            return make_tensor(value, dtype, device)
+            constants.append(case.get("pass", "fwd") != "fwd" and not value["differentiable"])
+            return make_tensor(value, dtype_of(case), device)
         if not isinstance(value, str) or "str" in kind:
             return value
         if "Device" in kind:

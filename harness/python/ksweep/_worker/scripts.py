@@ -16,7 +16,7 @@ from ksweep._scenario import Declaration, Workload
 from ksweep._worker.problems import Problem, is_problem
 from ksweep._worker.protocol import Message, Refusal
 from ksweep._worker.sources import Sources
-from ksweep._worker.tensors import dtype_name, make_tensor
+from ksweep._worker.tensors import dtype_name, dtype_of, make_tensor
 
 Scenario = Callable[..., Any]
 DTYPES = sorted({dtype_name(t) for t in vars(torch).values() if isinstance(t, torch.dtype)})
@@ -170,8 +170,7 @@ def call_scenario(function: Scenario, request: Message, device: Any, added: bool
         if axis == "device":
             arguments["device"] = device
         elif axis in request["tensors"]:
-            dtype = getattr(torch, case.get("dtype", "float32"))
-            arguments[axis] = make_tensor(request["tensors"][axis], dtype, device)
+            arguments[axis] = make_tensor(request["tensors"][axis], dtype_of(case), device)
         elif axis in case:
             as_dtype = _wants_dtypes(function, axis, parameter)
             arguments[parameter.name] = getattr(torch, case[axis]) if as_dtype else case[axis]

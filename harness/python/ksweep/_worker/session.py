@@ -63,10 +63,6 @@ def load_script(path: str, sources: Sources) -> Any:
     return _loading(path, lambda: scripts.load(Path(path), sources))
 
 
-def _differentiates(case: Message) -> bool:
-    return bool(case.get("pass", "fwd") != "fwd")
-
-
 def _with_parameters(impl: Any, parameters: Message, positional: bool) -> Any:
     if isinstance(impl, type):  # A solution's constructor takes them.
         given = partialmethod(inspect.getattr_static(impl, "__init__"), **parameters)
@@ -149,10 +145,7 @@ class Session:
             impl = _with_parameters(impl, request["impl_parameters"], compiled)
         with torch.set_grad_enabled(self.switches.grad):
             if request["call"] is not None:
-                dtype = getattr(torch, case.get("dtype", "float32"))
-                return operator_workload(
-                    request["call"], dtype, device, _differentiates(case), impl, compiled
-                )
+                return operator_workload(request, device, impl, compiled)
             if isinstance(self.scenario, Problem):
                 return self.scenario.workload(request, device, impl)
             added = self.hello["impls"] and case["impl"] in ("original", *self.hello["impls"])

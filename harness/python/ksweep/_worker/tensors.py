@@ -91,6 +91,10 @@ def normal_like(tensor: Tensor, dtype: Any, seed: int) -> Tensor:
     return make_tensor(spec | {"sizes": list(tensor.shape), "seed": seed}, dtype, tensor.device)
 
 
+def dtype_of(case: Message) -> Any:
+    return getattr(torch, case.get("dtype", "float32"))
+
+
 def dtype_name(dtype: Any) -> str:
     return str(dtype).removeprefix("torch.")
 
