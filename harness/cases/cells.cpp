@@ -1,7 +1,5 @@
 #include "harness/cases/cells.h"
 
-#include <unordered_map>
-
 #include "harness/core/ranges.h"
 
 namespace ksweep {

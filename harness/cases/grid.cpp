@@ -62,6 +62,10 @@ Grid::Grid(std::vector<Dimension> dimensions, std::vector<Constraint> constraint
 
 std::vector<std::string> Grid::names() const { return map_each(dimensions_, &Dimension::name); }
 
+std::vector<std::string> Grid::monotone_axes() const {
+  return map_each(filter(dimensions_, &Dimension::monotone), &Dimension::name);
+}
+
 Case Grid::fixed() const {
   return filter(at(0), [this](const auto& axis) { return find(axis.first)->values.size() == 1; });
 }

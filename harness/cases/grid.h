@@ -41,6 +41,7 @@ class Grid {
   [[nodiscard]] const std::vector<Exclusion>& exclusions() const { return exclusions_; }
   [[nodiscard]] const Draws& draws() const { return draws_; }
   [[nodiscard]] std::vector<std::string> names() const;
+  [[nodiscard]] std::vector<std::string> monotone_axes() const;
   /// The axes that have one value, with it.
   [[nodiscard]] Case fixed() const;
   /// The case without those.

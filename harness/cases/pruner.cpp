@@ -4,32 +4,16 @@
 
 namespace ksweep {
 
-Pruner::Pruner(const Grid& grid, Nanos timeout) : timeout_(timeout) {
-  for (const Dimension& dimension : grid.dimensions()) monotone_.push_back(dimension.monotone);
-}
-
-Case Pruner::series_key(const Case& point) const {
-  Case key;
-  for (std::size_t i = 0; i < point.size(); ++i) {
-    if (!monotone_[i]) key.push_back(point[i]);
-  }
-  return key;
-}
+Pruner::Pruner(const Grid& grid, Nanos timeout)
+    : monotone_(grid.monotone_axes()), timeout_(timeout) {}
 
 const Pruner::Series* Pruner::series_of(const Case& point) const {
-  const auto found = series_.find(series_key(point));
+  const auto found = series_.find(without(point, monotone_));
   return found == series_.end() ? nullptr : &found->second;
 }
 
-bool Pruner::at_least(const Case& point, const Case& other) const {
-  for (std::size_t i = 0; i < point.size(); ++i) {
-    if (monotone_[i] && point[i].second < other[i].second) return false;
-  }
-  return true;
-}
-
 void Pruner::observe(const Record& record) {
-  Series& series = series_[series_key(record.point)];
+  Series& series = series_[without(record.point, monotone_)];
   if (record.outcome == Outcome::ok && !series.first_success) {
     series.first_success = record.point;
   } else if (record.outcome == Outcome::ok && record.timing) {
@@ -59,7 +43,7 @@ std::optional<Record> Pruner::infer(const Case& point) const {
   if (series == nullptr) return std::nullopt;
   const Record* cause = nullptr;
   for (const Record& failure : series->failures) {
-    if (!at_least(point, failure.point)) continue;
+    if (!std::ranges::equal(point, failure.point, std::greater_equal{})) continue;
     // No timeout cures a lack of memory, so that is the better thing to know.
     if (cause == nullptr || (cause->outcome != Outcome::oom && failure.outcome == Outcome::oom)) {
       cause = &failure;

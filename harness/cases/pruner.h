@@ -38,11 +38,9 @@ class Pruner {
     std::vector<Record> failures;
   };
 
-  [[nodiscard]] Case series_key(const Case& point) const;
   [[nodiscard]] const Series* series_of(const Case& point) const;
-  [[nodiscard]] bool at_least(const Case& point, const Case& other) const;
 
-  std::vector<bool> monotone_;
+  std::vector<std::string> monotone_;
   Nanos timeout_;
   std::map<Case, Series> series_;
 };

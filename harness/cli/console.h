@@ -1,7 +1,6 @@
 #pragma once
 
 #include <filesystem>
-#include <string_view>
 
 #include "harness/core/console.h"
 #include "harness/journal/journal.h"

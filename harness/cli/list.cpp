@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "harness/cases/plan.h"
 #include "harness/cli/commands.h"
 #include "harness/cli/console.h"
 #include "harness/core/ranges.h"

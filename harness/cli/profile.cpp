@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <sys/wait.h>
 
 #include "harness/cli/commands.h"
 #include "harness/cli/console.h"

@@ -1,10 +1,7 @@
 #include "harness/cli/run_spec.h"
 
-#include <unistd.h>
-
 #include "harness/cases/jobs.h"
 #include "harness/cases/scenario_rules.h"
-#include "harness/cli/console.h"
 #include "harness/cli/planning_watch.h"
 #include "harness/core/errors.h"
 #include "harness/core/ranges.h"

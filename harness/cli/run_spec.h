@@ -4,7 +4,6 @@
 #include "harness/cases/shards.h"
 #include "harness/cli/commands.h"
 #include "harness/loading/catalog.h"
-#include "harness/protocol/messages.h"
 
 namespace ksweep::cli {
 

@@ -12,7 +12,6 @@
 #include "harness/core/text.h"
 #include "harness/report/report.h"
 #include "harness/report/weights.h"
-#include "harness/sampling/statistics.h"
 
 namespace ksweep::compare {
 namespace {

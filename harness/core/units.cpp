@@ -105,15 +105,6 @@ std::int64_t parse_count(std::string_view what, std::string_view text, std::int6
   throw InputError("{} '{}' must be a whole number from {} to {}", what, text, least, most);
 }
 
-std::string format_duration(Nanos duration) {
-  std::int64_t count = duration.count();
-  for (const char* const unit : {"ns", "us", "ms"}) {
-    if (count % 1000 != 0) return fmt::format("{}{}", count, unit);
-    count /= 1000;
-  }
-  return fmt::format("{}s", count);
-}
-
 std::string format_time(double nanoseconds, int digits) {
   return with_digits(nanoseconds, digits, {{"s", 1e9}, {"ms", 1e6}, {"us", 1e3}, {"ns", 1}});
 }

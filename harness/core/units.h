@@ -24,8 +24,6 @@ double parse_percent(std::string_view what, std::string_view text);
 std::int64_t parse_count(std::string_view what, std::string_view text, std::int64_t least,
                          std::int64_t most);
 
-/// A setting, exactly and as `parse_duration` reads it: "500ms".
-std::string format_duration(Nanos duration);
 /// A measured time with `digits` significant digits: "1.24 ms".
 std::string format_time(double nanoseconds, int digits);
 /// "12.3 G".

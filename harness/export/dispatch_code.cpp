@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <cctype>
-#include <set>
 
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"

@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include <cmath>
-#include <numeric>
 
 #include "harness/core/case.h"
 #include "harness/core/dtypes.h"

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "harness/core/dtypes.h"
-#include "harness/core/errors.h"
 #include "harness/core/ranges.h"
 #include "harness/expression/arguments.h"
 

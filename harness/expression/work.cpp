@@ -1,7 +1,6 @@
 #include "harness/expression/work.h"
 
 #include <cmath>
-#include <ranges>
 
 #include "harness/core/dtypes.h"
 #include "harness/core/errors.h"

@@ -12,7 +12,6 @@
 #include <fstream>
 #include <span>
 
-#include "harness/core/columns.h"
 #include "harness/core/files.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"

@@ -2,7 +2,6 @@
 
 #include "harness/cases/data_scenarios.h"
 #include "harness/cases/scenario_rules.h"
-#include "harness/core/files.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/journal/sources.h"

@@ -15,24 +15,10 @@ Command replay_command(const std::string& directory, const Grid& grid, const Cas
 /// The path of ncu or nsys. Throws MachineError with the remedy.
 std::filesystem::path find_nsight(const std::string& tool);
 
-/// Runs cases of a run under Nsight Compute, for `--counters`.
-class CounterReader {
- public:
-  /// Throws InputError for a `--counter` that the GPU is known to lack.
-  CounterReader(const Plan& plan, std::filesystem::path directory);
-  void operator()(Record& record, const std::string& device);
+/// Adds Nsight Compute's figures to a timed record, from a process of its own.
+using CountRecord = std::function<void(Record&, const std::string& device)>;
 
- private:
-  [[nodiscard]] std::filesystem::path scratch(const std::string& name) const;
-  [[nodiscard]] profiling::Counts measure(const Case& point, const std::string& device) const;
-
-  const Plan* plan_;
-  std::filesystem::path directory_;
-  std::filesystem::path ncu_;
-  std::string host_;
-  std::vector<profiling::Counter> counters_;
-  std::set<std::string> metrics_;  ///< Less those that the GPU lacks, one of which can fail all.
-  std::string denial_;
-};
+/// For `--counters`. Throws InputError for a `--counter` that the GPU is known to lack.
+CountRecord counter_reader(const Plan& plan, const std::filesystem::path& directory);
 
 }  // namespace ksweep

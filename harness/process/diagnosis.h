@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string_view>
-
 #include "harness/protocol/messages.h"
 
 namespace ksweep {

@@ -1,10 +1,7 @@
 #include "harness/process/foreground.h"
 
-#include <fcntl.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
-#include <array>
 #include <chrono>
 #include <csignal>
 
@@ -22,15 +19,12 @@ class Parent final : public Connection {
   Response call(const protocol::Request& request, Nanos /*limit*/) override {
     const auto start = std::chrono::steady_clock::now();
     channel_->send(protocol::encode(request));
-    do {
-      while (const auto line = channel_->take_line()) {
-        if (protocol::decode_source(*line)) continue;
-        protocol::Reply reply = protocol::decode_reply(*line);
-        if (!protocol::answers(reply, request)) throw FormatError("the worker broke the protocol");
-        return {.reply = std::move(reply), .elapsed = std::chrono::steady_clock::now() - start};
-      }
-    } while (channel_->fill());
-    ::_exit(0);  // It died, and its shell or debugger says how.
+    Response response;
+    while (!channel_->take_reply(request, response)) {
+      if (!channel_->fill()) ::_exit(0);  // It died, and its shell or debugger says how.
+    }
+    response.elapsed = std::chrono::steady_clock::now() - start;
+    return response;
   }
 
  private:
@@ -55,24 +49,13 @@ class Parent final : public Connection {
 
 void become_worker(std::vector<std::string> command,
                    const std::function<int(const Launcher&)>& supervise) {
-  std::array<int, 2> ends{};
-  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-    throw MachineError("cannot connect to a worker: " + last_error());
-  }
+  Ends ends = make_socket();
   const pid_t child = ::fork();
   if (child < 0) throw MachineError("cannot start a process: " + last_error());
-  ::close(ends[child == 0 ? 1 : 0]);
-  if (child == 0) run_child(Descriptor{ends[0]}, supervise);
-
-  ::dup2(ends[1], protocol::worker_descriptor);
-  ::fcntl(protocol::worker_descriptor, F_SETFD, 0);
-  sigset_t none{};
-  sigemptyset(&none);
-  ::pthread_sigmask(SIG_SETMASK, &none, nullptr);
-  std::signal(SIGPIPE, SIG_DFL);
-  ::execv(command.at(0).c_str(), argument_vector(command).data());
-  throw MachineError("cannot start " + command[0] + ": " + last_error() +
-                     ". Rebuild ksweep with `make`");
+  (child == 0 ? ends.theirs : ends.ours).close();
+  if (child == 0) run_child(std::move(ends.ours), supervise);
+  ::dup2(ends.theirs.get(), protocol::worker_descriptor);
+  become(std::move(command));
 }
 
 }  // namespace ksweep

@@ -25,11 +25,6 @@ constexpr std::size_t kept_output_bytes = 4096;
 /// A process stuck in a driver cannot be killed. After this long it is left to its keeper.
 constexpr int patience_ms = 30'000;
 
-struct Ends {
-  Descriptor ours;
-  Descriptor theirs;
-};
-
 Ends own(int result, const std::array<int, 2>& ends) {
   if (result != 0) throw MachineError("cannot connect to a worker: " + last_error());
   // Above the numbers that the child's copies will take, or one dup2 could undo another.
@@ -37,14 +32,18 @@ Ends own(int result, const std::array<int, 2>& ends) {
   return {Descriptor{ends[0]}, Descriptor{::fcntl(low.get(), F_DUPFD_CLOEXEC, 10)}};
 }
 
-Ends make_socket() {
-  std::array<int, 2> ends{};
-  return own(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), ends);
-}
-
 Ends make_pipe() {
   std::array<int, 2> ends{};
   return own(::pipe2(ends.data(), O_CLOEXEC), ends);
+}
+
+/// The command as exec wants it. It points into `command`.
+std::vector<char*> argument_vector(std::vector<std::string>& command) {
+  return joined(map_each(command, [](std::string& word) { return word.data(); }), {nullptr});
+}
+
+MachineError cannot_start(const std::string& program) {
+  return MachineError{"cannot start {}: {}. Build or install ksweep again", program, last_error()};
 }
 
 pid_t spawn(std::vector<std::string> command, int channel, int control, int output) {
@@ -71,17 +70,24 @@ pid_t spawn(std::vector<std::string> command, int channel, int control, int outp
   ::posix_spawn_file_actions_destroy(&actions);
   if (error != 0) {
     errno = error;
-    throw MachineError("cannot start {}: {}. Rebuild ksweep with `make`", command[0], last_error());
+    throw cannot_start(command[0]);
   }
   return pid;
 }
 
 }  // namespace
 
-std::vector<char*> argument_vector(std::vector<std::string>& command) {
-  std::vector<char*> arguments = map_each(command, [](std::string& word) { return word.data(); });
-  arguments.push_back(nullptr);
-  return arguments;
+Ends make_socket() {
+  std::array<int, 2> ends{};
+  return own(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), ends);
+}
+
+void become(std::vector<std::string> command) {
+  const sigset_t none{};
+  ::pthread_sigmask(SIG_SETMASK, &none, nullptr);
+  std::signal(SIGPIPE, SIG_DFL);
+  ::execv(command.at(0).c_str(), argument_vector(command).data());
+  throw cannot_start(command[0]);
 }
 
 KeptProcess::KeptProcess(const std::vector<std::string>& command) {

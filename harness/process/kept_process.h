@@ -11,8 +11,15 @@
 
 namespace ksweep {
 
-/// The command as exec wants it. It points into `command`.
-std::vector<char*> argument_vector(std::vector<std::string>& command);
+struct Ends {
+  Descriptor ours;
+  Descriptor theirs;
+};
+
+Ends make_socket();
+
+/// Turns this process into that program, with no signal deferred or ignored for a closed pipe.
+[[noreturn]] void become(std::vector<std::string> command);
 
 /// A program running under a keeper, with no input. Destroying it ends all its descendants.
 class KeptProcess {

@@ -1,12 +1,9 @@
 #pragma once
 
-#include <filesystem>
 #include <string>
-#include <vector>
 
 #include "harness/cases/settings.h"
 #include "harness/journal/results.h"
-#include "harness/process/installation.h"
 #include "harness/process/worker.h"
 #include "harness/process/worker_process.h"
 

@@ -65,25 +65,11 @@ class WorkerProcess final : public Connection {
       if (signalled.revents != 0 || replied.revents == 0) check_interrupts();
       if (printed.revents != 0) process_.read_output();
       if (replied.revents != 0) channel.fill();
-      if (std::optional<protocol::Reply> reply = take_reply(response.sources)) {
-        if (!protocol::answers(*reply, request))
-          throw FormatError("its reply is to another request");
-        return *std::move(reply);
-      }
+      if (channel.take_reply(request, response)) return std::move(response.reply);
       if (died.revents != 0 && replied.revents == 0) return reap();
     }
     if (channel.descriptor() < 0) return kill(Outcome::crash, "the worker closed its connection");
     return kill(Outcome::timeout, "ran past the time limit");
-  }
-
-  /// Empty until a whole one has come.
-  std::optional<protocol::Reply> take_reply(std::vector<Source>& sources) {
-    while (const auto line = process_.channel().take_line()) {
-      std::optional<Source> source = protocol::decode_source(*line);
-      if (!source) return protocol::decode_reply(*line);
-      sources.push_back(*std::move(source));
-    }
-    return std::nullopt;
   }
 
   protocol::Failure kill(Outcome outcome, const std::string& summary) {

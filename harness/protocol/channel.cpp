@@ -7,7 +7,6 @@
 #include <string_view>
 
 #include "harness/core/errors.h"
-#include "harness/protocol/messages.h"
 
 namespace ksweep::protocol {
 
@@ -47,6 +46,19 @@ std::optional<std::string> Channel::take_line() {
   buffer_.erase(0, end + 1);
   searched_ = 0;
   return line;
+}
+
+bool Channel::take_reply(const Request& request, Response& response) {
+  while (const auto line = take_line()) {
+    if (std::optional<Source> source = decode_source(*line)) {
+      response.sources.push_back(*std::move(source));
+      continue;
+    }
+    response.reply = decode_reply(*line);
+    if (!answers(response.reply, request)) throw FormatError("its reply is to another request");
+    return true;
+  }
+  return false;
 }
 
 }  // namespace ksweep::protocol

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "harness/core/descriptor.h"
+#include "harness/protocol/messages.h"
 
 namespace ksweep::protocol {
 
@@ -23,6 +24,9 @@ class Channel {
   bool fill();
   /// A whole line, if one has arrived.
   std::optional<std::string> take_line();
+
+  /// Whether the reply to that request has arrived. Throws FormatError for any other message.
+  bool take_reply(const Request& request, Response& response);
 
  private:
   Descriptor socket_;

@@ -26,18 +26,10 @@ std::string spread_text(const Measurement& timing) {
   return percent < 0.1 ? "<0.1%" : fmt::format("{:.{}f}%", percent, percent < 10 ? 1 : 0);
 }
 
-/// The sizes alone, since a case is only ever inferred from its own series.
-std::string cause_text(const Case& cause, const Grid& grid) {
-  Case sizes;
-  for (const Dimension& axis : grid.dimensions()) {
-    const Value* const value = find_value(cause, axis.name);
-    if (axis.monotone && value != nullptr) sizes.emplace_back(axis.name, *value);
-  }
-  return "inferred from " + to_text(sizes);
-}
-
 std::string note(const Record& record, const Grid& grid) {
-  if (record.inferred_from) return cause_text(*record.inferred_from, grid);
+  // The sizes alone, since a case is only ever inferred from its own series.
+  if (record.inferred_from)
+    return "inferred from " + to_text(only(*record.inferred_from, grid.monotone_axes()));
   std::vector<std::string> parts = doubts_of(record);
 
   for (const std::string& remark : record.remarks)

@@ -11,7 +11,6 @@
 #include "harness/expression/work.h"
 #include "harness/journal/results.h"
 #include "harness/sampling/busy_time.h"
-#include "harness/sampling/statistics.h"
 
 namespace ksweep {
 

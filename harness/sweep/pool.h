@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "harness/nsight/nsight.h"
 #include "harness/process/worker.h"
 #include "harness/sweep/monitor.h"
 #include "harness/sweep/peaks.h"
@@ -13,8 +14,7 @@ struct PoolOptions {
   std::vector<std::pair<std::string, Launcher>> launchers;
   WorkerOptions worker;
   std::vector<Call> calls;  ///< One of each operator, refused at once if no schema fits it.
-  /// Adds Nsight Compute's figures to a timed record, from a process of its own.
-  std::function<void(Record&, const std::string& device)> count;
+  CountRecord count;
   std::string nvml_library = "libnvidia-ml.so.1";
 };
 

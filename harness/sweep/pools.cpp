@@ -7,8 +7,6 @@
 #include "harness/core/errors.h"
 #include "harness/core/host.h"
 #include "harness/core/text.h"
-#include "harness/nsight/nsight.h"
-#include "harness/report/report.h"
 
 namespace ksweep {
 namespace {
@@ -104,7 +102,7 @@ std::vector<std::unique_ptr<Pool>> open_pools(const Plan& plan, const std::vecto
       options.launchers.emplace_back(environment, launcher);
     }
     describer = {};
-    if (plan.settings.counters) options.count = CounterReader{plan, directory};
+    if (plan.settings.counters) options.count = counter_reader(plan, directory);
     pools.push_back(std::make_unique<Pool>(std::move(options)));
   };
 

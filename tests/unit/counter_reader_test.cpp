@@ -48,7 +48,7 @@ class Counting : public ::testing::Test {
   [[nodiscard]] Record count(const Names& metrics) const {
     const Plan plan = plan_of(metrics);
     Record record{.point = plan.grid.at(0), .outcome = Outcome::ok};
-    CounterReader{plan, directory}(record, "cuda:0");
+    counter_reader(plan, directory)(record, "cuda:0");
     EXPECT_TRUE(fs::is_empty(directory));
     return record;
   }

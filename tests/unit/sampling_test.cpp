@@ -64,7 +64,7 @@ TEST(Sampling, AWarmUpIsOutlastedOrFlagged) {
   for (Nanos budget = 10ms; budget <= 1s; budget += 10ms) {
     const Measurement timing = *measure(warming, {.budget = budget}).timing;
     if (timing.settled) {
-      EXPECT_NEAR(timing.median_ns, 8e6, 1e3) << format_duration(budget);
+      EXPECT_NEAR(timing.median_ns, 8e6, 1e3) << budget.count();
     }
   }
   EXPECT_TRUE(measure(warming).timing->settled);

@@ -79,12 +79,13 @@ def deviation(
     for start in range(0, got.numel(), length):
         piece = slice(start, start + length)
         error = distances(got[piece], want[piece], underflow)
-        size, share = magnitudes(want[piece]), scales.share(piece)
+        size = magnitudes(want[piece])
+        share = size.new_ones(()) if scales.shares is None else scales.shares[piece]
         counted = error
         if scales.largest_ordinary < scales.largest:
             counted = error.masked_fill((size > scales.largest_ordinary) & error.isfinite(), 0)
         largest_error = max(largest_error, counted.max().item())
-        scale = scales.of(share)
+        scale = (share * scales.typical).clamp_min_(allowance["magnitude"])
         allowed = (size + scale).mul_(float(allowance["relative"]))
         if allowance["step"]:
             allowed += (size * allowance["step_share"]).clamp_min_(allowance["step"])

@@ -50,6 +50,8 @@ def _draw(session: Session, request: Message, timed: Workload, salt: int) -> tup
 
 
 class LiveCase:
+    """A method with the name of a request serves it. The rest are a check's."""
+
     def __init__(self, session: Session, request: Message) -> None:
         self.session, self.request, self.device = session, request, session.device
         self.measured = self._is_own_reference = False
@@ -117,14 +119,14 @@ class LiveCase:
             timings = take(self.device, work, request, first)
         return timings | self.device.usage(request["inventory"])
 
-    def count_memory(self) -> int | None:
+    def count_memory(self, request: Message) -> Message:
         held = self._tensors + [t for step in steps_of(self.workload) for t in held_by(step)]
 
         def call() -> None:
             set_stage(self.device, self.work, cold=False)
             self.work.loop(1)
 
-        return peak_of(call, held)
+        return {"peak_bytes": peak_of(call, held)}
 
     def profile(self, request: Message) -> Message:
         def call() -> None:

@@ -26,7 +26,7 @@ class Scales:
     """protocol/checks.h gives the rules, under Scaling."""
 
     def __init__(self, expected: Tensor, allowance: Message) -> None:
-        self._rules, self._magnitude = allowance["scaling"], allowance["magnitude"]
+        self._rules = allowance["scaling"]
         sizes = expected.to(widest(expected)).abs()
         self.largest = sizes.max().item()
         self.any_finite = self.all_finite = math.isfinite(self.largest)
@@ -36,7 +36,8 @@ class Scales:
         self.largest_ordinary = self.largest
         count = sizes.numel() - self._drop_sentinels(sizes) - self._drop_sentinels(sizes)
         self.typical = sizes.norm().item() / math.sqrt(count)
-        self._shares: Any = None
+        #: Each element's share of the whole tensor's scale, in row-major order. None if all are 1.
+        self.shares: Any = None
         if self._rules["headroom"] and 0 < self.typical < math.inf:
             self._find_shares(sizes, rises=allowance["slack_weight"] > 0)
 
@@ -66,13 +67,4 @@ class Scales:
             down = down.minimum(share * rules["headroom"])
             up = up.maximum(share) if rises else up
         if down.dim() > 0:
-            self._shares = torch.where(down < 1, down, up).expand(sizes.shape).reshape(-1)
-
-    def share(self, piece: slice) -> Any:
-        """Of the whole tensor's scale, for these elements in row-major order."""
-        return 1.0 if self._shares is None else self._shares[piece]
-
-    def of(self, share: Any) -> Any:
-        if self._shares is None:
-            return max(self.typical, self._magnitude)
-        return (share * self.typical).clamp_min_(self._magnitude)
+            self.shares = torch.where(down < 1, down, up).expand(sizes.shape).reshape(-1)

@@ -96,12 +96,8 @@ class Service:
     def _serve_case(self, request: Message) -> Message:
         if self._case is None:
             raise Refusal("no case is prepared")
-        if request["type"] == "measure":
-            return self._case.measure(request)
-        if request["type"] == "count_memory":
-            return DONE | {"peak_bytes": self._case.count_memory()}
-        if request["type"] == "profile":
-            return self._case.profile(request)
+        if serve := getattr(self._case, request["type"], None):
+            return DONE | serve(request)
         if len(self._ranges) == 1:
             self._ranges.append(Range("check"))
         return self._case.check(request)
