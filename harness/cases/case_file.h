@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "harness/cases/draws.h"
+#include "harness/cases/grid.h"
 #include "harness/core/case.h"
 
 namespace ksweep {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "harness/cases/draws.h"
+#include "harness/cases/grid.h"
 
 namespace ksweep {
 

@@ -17,22 +17,11 @@ namespace ksweep {
 namespace {
 
 /// Seeds each tensor by its place and its sizes, and by nothing else of the case.
-class Seeder {
- public:
-  explicit Seeder(std::int64_t seed) : seed_(seed) {}
-
-  void seed(TensorSpec& tensor) {
-    tensor.seed = derive_seed(seed_, fmt::format("tensor {} {}", count_++, tensor.sizes));
-  }
-
-  void seed(std::vector<Datum>& arguments) {
-    for_each_tensor(arguments, [this](TensorSpec& tensor) { seed(tensor); });
-  }
-
- private:
-  std::int64_t seed_;
-  int count_ = 0;
-};
+auto seeder(std::int64_t seed) {
+  return [seed, count = 0](TensorSpec& tensor) mutable {
+    tensor.seed = derive_seed(seed, fmt::format("tensor {} {}", count++, tensor.sizes));
+  };
+}
 
 std::string operator_name(std::string name, const Case& parameters) {
   for (const auto& [axis, value] : parameters)
@@ -79,12 +68,9 @@ Job JobMaker::make(const Case& point) const {
   job.request.salt = derive_seed(plan_->settings.seed, "salt " + to_text(own)) / 2;
   job.request.kept_calls = plan_->settings.strict ? 3 : 0;
   if (plan_->settings.strict) job.request.renewal = protocol::Renewal::new_values;
-  Seeder seeder{plan_->settings.seed};
-  for (const std::string& name : plan_->grid.draws().tensors) {
-    TensorSpec& tensor = job.request.tensors[name];
-    tensor = lay_out(from_parameters(name, job.request.point));
-    seeder.seed(tensor);
-  }
+  auto seed = seeder(plan_->settings.seed);
+  for (const std::string& name : plan_->grid.draws().tensors)
+    seed(job.request.tensors[name] = lay_out(from_parameters(name, job.request.point)));
   if (plan_->definition.kind() == Definition::Kind::recording) add_recorded_call(job);
   if (plan_->definition.kind() != Definition::Kind::operation) return job;
   try {
@@ -105,7 +91,7 @@ void JobMaker::add_call(Job& job) const {
 
   job.request.call = {.name = operator_name(definition.what, job.request.point),
                       .arguments = std::get<std::vector<Datum>>(evaluate(arguments_, scope).held)};
-  Seeder{plan_->settings.seed}.seed(job.request.call->arguments);
+  for_each_tensor(job.request.call->arguments, seeder(plan_->settings.seed));
   if (const Value* const dtype = find_value(job.request.point, "dtype")) {
     scope.names.try_emplace("itemsize", Datum{item_bytes(to_text(*dtype))});
   }
@@ -135,7 +121,7 @@ void JobMaker::add_recorded_call(Job& job) const {
   }
   assign_dtype(call.arguments, text("dtype"), /*recast=*/false);
   call.is_recast = plan_->grid.find("dtype") != nullptr;
-  Seeder{plan_->settings.seed}.seed(call.arguments);
+  for_each_tensor(call.arguments, seeder(plan_->settings.seed));
   job.request.call = std::move(call);
   job.skips_on_error = !definition.adds_impl(text("impl"));
   // They would only crowd a profiler's range.

@@ -43,6 +43,7 @@ std::optional<Record> Pruner::infer(const Case& point) const {
   if (series == nullptr) return std::nullopt;
   const Record* cause = nullptr;
   for (const Record& failure : series->failures) {
+    // Within a series only the sizes differ, and none may be smaller.
     if (!std::ranges::equal(point, failure.point, std::greater_equal{})) continue;
     // No timeout cures a lack of memory, so that is the better thing to know.
     if (cause == nullptr || (cause->outcome != Outcome::oom && failure.outcome == Outcome::oom)) {

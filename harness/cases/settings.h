@@ -24,6 +24,16 @@ struct Tuning {
   bool operator==(const Tuning&) const = default;
 };
 
+/// In a tuned run, a record's `replicate` says in which stage it was made.
+namespace stage {
+
+/// Those below this are the rounds of the race, in which nothing is checked.
+inline constexpr std::int64_t check = 9;
+/// The first replicate of the confirmation. The others follow it.
+inline constexpr std::int64_t confirmation = 10;
+
+}  // namespace stage
+
 /// How cases are run and measured.
 struct Settings {
   std::string device = "auto";

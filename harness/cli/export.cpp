@@ -6,7 +6,6 @@
 #include "harness/core/files.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
-#include "harness/export/dispatch.h"
 #include "harness/export/exports.h"
 #include "harness/journal/sources.h"
 

@@ -145,14 +145,9 @@ Comparison begin(const Results& results, const std::string& left_out, const Opti
       .versions = describe_versions(results.header),
       .caveats = caveats(results.header),
       .hidden = hidden_columns(results.header.plan)};
-  for (const Dimension& axis : results.grid().dimensions()) {
-    if (axis.name == left_out) continue;
-    if (axis.values.size() > 1) {
-      comparison.axes.push_back(axis.name);
-    } else {
-      comparison.title += fmt::format(", {}={}", axis.name, label(to_text(axis.values[0]), 60));
-    }
-  }
+  for (const auto& [axis, value] : without(results.grid().fixed(), {left_out}))
+    comparison.title += fmt::format(", {}={}", axis, label(to_text(value), 60));
+  comparison.axes = keys_of(without(results.grid().varying(results.grid().at(0)), {left_out}));
   return comparison;
 }
 

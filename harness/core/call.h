@@ -54,7 +54,7 @@ inline bool has_tensor(const Datum& datum) {
                          : std::ranges::any_of(*list, has_tensor);
 }
 
-void for_each_tensor(std::vector<Datum>& data, const auto& visit) {
+void for_each_tensor(std::vector<Datum>& data, auto&& visit) {
   for (Datum& datum : data) {
     if (auto* const tensor = std::get_if<TensorSpec>(&datum.held)) visit(*tensor);
     if (auto* const list = std::get_if<std::vector<Datum>>(&datum.held))

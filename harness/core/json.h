@@ -100,7 +100,7 @@ struct nlohmann::adl_serializer<double> {
   static void from_json(const auto& json, double& number) {
     if (json.is_string() && (json == "inf" || json == "-inf")) {
       number = json == "inf" ? INFINITY : -INFINITY;
-    } else if (json.is_null()) {
+    } else if (json.is_null() || (json.is_string() && json == "nan")) {
       number = ksweep::not_a_number;
     } else {
       nlohmann::from_json(json, number);
@@ -120,6 +120,7 @@ template <typename T>
 struct nlohmann::adl_serializer<std::optional<T>> {
   static void to_json(auto& json, const std::optional<T>& value) {
     if (value) json = *value;
+    if (value && json.is_null()) json = "nan";  // Here null means that there is none.
   }
   static void from_json(const auto& json, std::optional<T>& value) {
     if (!json.is_null()) json.get_to(value.emplace());

@@ -1,4 +1,4 @@
-#include "harness/export/dispatch.h"
+#include "harness/export/exports.h"
 
 #include "harness/core/ranges.h"
 #include "harness/tuning/verdicts.h"

@@ -6,7 +6,7 @@
 
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
-#include "harness/export/dispatch.h"
+#include "harness/export/exports.h"
 
 namespace ksweep {
 namespace {

@@ -1,7 +1,7 @@
 #include "harness/export/run_columns.h"
 
 #include "harness/core/ranges.h"
-#include "harness/export/dispatch.h"
+#include "harness/export/exports.h"
 #include "harness/journal/schema.h"
 #include "harness/report/trace_report.h"
 #include "profiling/nsight/counters.h"

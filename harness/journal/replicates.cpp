@@ -1,4 +1,4 @@
-#include "harness/journal/replicates.h"
+#include "harness/journal/results.h"
 
 #include <algorithm>
 #include <cmath>

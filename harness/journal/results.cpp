@@ -6,10 +6,9 @@
 #include <array>
 #include <utility>
 
+#include "harness/cases/settings.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
-#include "harness/journal/replicates.h"
-#include "harness/journal/stages.h"
 
 namespace ksweep {
 namespace {

@@ -68,6 +68,10 @@ struct Results {
   [[nodiscard]] Results restricted_to(const Header& part) const;
 };
 
+/// One record for the replicates of a case: the worst failure if any failed, and otherwise the
+/// median of their medians, with all their samples.
+Record merge_replicates(const std::vector<const Record*>& replicates);
+
 /// For each case of `after` that `before` has too, its index there. The order of axes and of listed
 /// cases does not matter, nor the axis that is `left_out`.
 std::map<std::size_t, std::size_t> match_cases(const Results& before, const Results& after,

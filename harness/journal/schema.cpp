@@ -83,20 +83,6 @@ Settings decode_settings(Json json) {
   return settings;
 }
 
-Json encode_definition(const Definition& definition) {
-  Json json = definition;
-  if (!definition.impls.empty()) json["impls"] = definition.impls;
-  if (!definition.impl_parameters.empty()) json["impl_parameters"] = definition.impl_parameters;
-  if (definition.autocasts) json["autocasts"] = true;
-  return json;
-}
-
-Json encode_draws(const Draws& draws) {
-  Json json = draws;
-  if (draws.weighted) json["weighted"] = true;
-  return json;
-}
-
 Definition decode_definition(const Json& json) {
   auto definition = json.get<Definition>();
   definition.impls = json.value("impls", definition.impls);
@@ -109,20 +95,28 @@ Definition decode_definition(const Json& json) {
 
 Json encode_header(const Header& header) {
   const Plan& plan = header.plan;
-  return {{"format", result_format},
-          {"created", header.created},
-          {"scenario", plan.scenario},
-          {"definition", encode_definition(plan.definition)},
-          {"axes", plan.grid.dimensions()},
-          {"constraints", plan.grid.constraints()},
-          {"exclusions", plan.grid.exclusions()},
-          {"draws", encode_draws(plan.grid.draws())},
-          {"settings", encode_settings(plan.settings)},
-          {"provenance", header.provenance},
-          {"environments", header.environments},
-          {"shard", {header.shard.index, header.shard.count}},
-          {"revision", header.revision},
-          {"sources", header.sources}};
+  Json json{{"format", result_format},
+            {"created", header.created},
+            {"scenario", plan.scenario},
+            {"definition", plan.definition},
+            {"axes", plan.grid.dimensions()},
+            {"constraints", plan.grid.constraints()},
+            {"exclusions", plan.grid.exclusions()},
+            {"draws", plan.grid.draws()},
+            {"settings", encode_settings(plan.settings)},
+            {"provenance", header.provenance},
+            {"environments", header.environments},
+            {"shard", {header.shard.index, header.shard.count}},
+            {"revision", header.revision},
+            {"sources", header.sources}};
+  // What later releases added is stored only if it is set.
+  const Definition& definition = plan.definition;
+  if (!definition.impls.empty()) json["definition"]["impls"] = definition.impls;
+  if (!definition.impl_parameters.empty())
+    json["definition"]["impl_parameters"] = definition.impl_parameters;
+  if (definition.autocasts) json["definition"]["autocasts"] = true;
+  if (plan.grid.draws().weighted) json["draws"]["weighted"] = true;
+  return json;
 }
 
 Header decode_header(const Json& json) {

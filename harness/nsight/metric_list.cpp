@@ -49,13 +49,15 @@ bool MetricList::lacks(const std::string& metric) const {
 void MetricList::require(const std::string& metric) const {
   if (!lacks(metric)) return;
   const std::string base = base_of(metric);
-  std::vector<std::string> known = suffixed(base);
-  std::string listing = "--query-metrics-mode suffix --metrics " + base;
-  if (const std::string_view collection = collection_of(metric);
-      collection != hardware_collection) {
-    known.assign(collections_.at(collection).begin(), collections_.at(collection).end());
-    listing = "--query-metrics-collection " + std::string{collection};
-  } else if (known.empty()) {
+  const std::string_view collection = collection_of(metric);
+  std::vector<std::string> known{collections_.at(collection).begin(),
+                                 collections_.at(collection).end()};
+  std::string listing = "--query-metrics-collection " + std::string{collection};
+  if (collection == hardware_collection) {
+    std::erase_if(known, [&](const std::string& name) { return base_of(name) != base; });
+    listing = "--query-metrics-mode suffix --metrics " + base;
+  }
+  if (known.empty()) {
     listing = "--query-metrics";
     for (const std::string& name : query({listing}))
       known.push_back(base_of(name) + metric.substr(base.size()));
@@ -64,13 +66,6 @@ void MetricList::require(const std::string& metric) const {
   throw InputError("--counter '" + metric + "' is no metric of this GPU; " +
                    (nearest.empty() ? "" : "did you mean '" + nearest + "'? ") + "`ncu " + listing +
                    "` lists the names");
-}
-
-std::vector<std::string> MetricList::suffixed(const std::string& base) const {
-  std::vector<std::string> names;
-  std::ranges::copy_if(collections_.at(collection_of(base)), std::back_inserter(names),
-                       [&](const std::string& name) { return base_of(name) == base; });
-  return names;
 }
 
 MetricList::Names MetricList::query(const std::vector<std::string>& flags) const {

@@ -25,7 +25,6 @@ class MetricList {
   using Names = std::set<std::string>;
 
   [[nodiscard]] Names query(const std::vector<std::string>& flags) const;
-  [[nodiscard]] std::vector<std::string> suffixed(const std::string& base) const;
 
   std::filesystem::path ncu_;
   std::filesystem::path scratch_;

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "harness/process/connection.h"
+#include "harness/process/worker_process.h"
 
 namespace ksweep {
 

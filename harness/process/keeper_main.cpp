@@ -18,7 +18,7 @@
 #include "harness/core/descriptor.h"
 #include "harness/core/files.h"
 #include "harness/core/units.h"
-#include "harness/process/keeper.h"
+#include "harness/process/kept_process.h"
 #include "harness/protocol/messages.h"
 
 namespace ksweep {

@@ -15,7 +15,6 @@
 #include "harness/core/errors.h"
 #include "harness/core/ranges.h"
 #include "harness/process/installation.h"
-#include "harness/process/keeper.h"
 #include "harness/protocol/messages.h"
 
 namespace ksweep {

@@ -5,10 +5,10 @@
 #include <utility>
 
 #include "harness/core/errors.h"
-#include "harness/process/connection.h"
 #include "harness/process/device_choice.h"
 #include "harness/process/libraries.h"
 #include "harness/process/process_state.h"
+#include "harness/process/worker_process.h"
 
 namespace ksweep {
 

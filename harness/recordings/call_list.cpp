@@ -58,7 +58,11 @@ std::vector<ListedCall> pick(std::vector<ListedCall> calls, const AxisText& want
 
 }  // namespace
 
-ListedCall to_listed(const RecordedCall& recorded) try {
+ListedCall to_listed(RecordedCall recorded) try {
+  for_each_tensor(recorded.call.arguments, [](TensorSpec& tensor) {
+    if (tensor.fill == "randn" && (is_integer(tensor.dtype) || tensor.dtype == "bool"))
+      tensor.fill = "rand";
+  });
   const std::string dtype = main_dtype(recorded.call.arguments);
   return {recorded.call.name, to_descriptors(recorded.call.arguments, dtype), dtype, recorded.pass,
           recorded.calls};

@@ -20,7 +20,7 @@ struct ListedCall {
 };
 
 /// Its tensors have their dtypes.
-ListedCall to_listed(const RecordedCall& recorded);
+ListedCall to_listed(RecordedCall recorded);
 ListedCall unreplayable(const std::string& op, const std::string& reason, std::int64_t calls);
 
 /// The distinct calls of a recording, in the order of their first appearance.

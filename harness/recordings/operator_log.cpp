@@ -25,7 +25,6 @@ TensorSpec tensor_of(const Expression& call) {
   TensorSpec tensor = parts.size() == 3 ? with_strides(sizes, as_integers(parts[2], "a stride"))
                                         : lay_out({.sizes = sizes});
   tensor.dtype = to_text(as_value(parts[1], "a dtype"));
-  if (is_integer(tensor.dtype) || tensor.dtype == "bool") tensor.fill = "rand";
   if (is_sparse) {
     if (as_value(parts[2], "a layout") != Value{"sparse_coo"})
       throw InputError("of sparse tensors, ksweep makes only COO");

@@ -24,7 +24,6 @@ Datum tensor_of(const Json& dims, const Json& strides, const std::string& dtype)
                           ? with_strides(sizes, strides.get<std::vector<std::int64_t>>())
                           : lay_out({.sizes = sizes});
   tensor.dtype = dtype;
-  if (is_integer(dtype) || dtype == "bool") tensor.fill = "rand";
   return {std::move(tensor)};
 }
 

@@ -105,10 +105,6 @@ const Column& column_named(std::string_view name) {
   return *std::ranges::find(result_columns(), name, &Column::name);
 }
 
-std::string percent(double share) {
-  return fmt::format("{:.{}f}%", 100 * share, share < 0.0995 ? 1 : 0);
-}
-
 std::vector<Field> profile_fields(const Settings& settings) {
   const auto field = [](const std::string& title, const std::string& name,
                         std::string (*text)(double)) {
@@ -122,7 +118,7 @@ std::vector<Field> profile_fields(const Settings& settings) {
        }},
       field("DRAM", "ncu_dram_bytes",
             [](double bytes) { return format_bytes(std::llround(bytes)); }),
-      field("occupancy", "ncu_occupancy", percent)};
+      field("occupancy", "ncu_occupancy", share_text)};
   for (const std::string& name : settings.counter) {
     const std::string figure = profiling::figure_of(name);
     fields.push_back(field(figure, figure, [](double value) {
@@ -161,9 +157,9 @@ std::vector<Field> result_fields(const Results& results) {
                      return timing.replicates > 1 ? std::to_string(timing.replicates) : "";
                    }),
       rate_field("FLOP/s", &Record::flops),
-      number_field("of peak", column_named("flops_share"), percent),
+      number_field("of peak", column_named("flops_share"), share_text),
       rate_field("bytes/s", &Record::bytes),
-      number_field("of peak", column_named("bytes_share"), percent),
+      number_field("of peak", column_named("bytes_share"), share_text),
       timing_field("peak memory",
                    [](const Measurement& timing) {
                      return timing.peak_bytes ? format_bytes(*timing.peak_bytes) : "";

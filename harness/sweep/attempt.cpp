@@ -43,7 +43,7 @@ void Attempt::prepare() {
       expect<protocol::Prepared>("prepare", worker_->prepare(job_.request, time_left()));
   if (!prepared) return;
   for (const std::optional<double>& count : {prepared->flops, prepared->bytes}) {
-    if (count && (*count < 0 || std::isinf(*count)))
+    if (count && (*count < 0 || !std::isfinite(*count)))
       return fail("prepare", {.evidence = fmt::format(
                                   "flops and bytes must be numbers from 0 up, not {}", *count)});
   }

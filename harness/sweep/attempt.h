@@ -1,16 +1,25 @@
 #pragma once
 
+#include <functional>
+#include "profiling/nvml/nvml.h"
+
 #include "harness/cases/jobs.h"
 #include "harness/process/worker.h"
 #include "harness/sampling/probe.h"
 #include "harness/sampling/sampler.h"
-#include "harness/sweep/monitor.h"
 
 namespace ksweep {
 
 /// The check comes after the timeout's clock has stopped, and each of its steps gets at most
 /// this long, unless --check-timeout says otherwise.
 inline constexpr Nanos check_limit = std::chrono::seconds{10};
+
+/// What can be seen of a GPU from outside its workers.
+struct Monitor {
+  std::function<std::optional<profiling::Clocks>()> clocks = [] { return std::nullopt; };
+  /// The processes on it that are not ours.
+  std::function<std::int64_t()> other_processes = [] { return 0; };
+};
 
 /// One try at a case, in steps, so that several can take turns. Once the case has failed, the
 /// remaining steps do nothing.

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "harness/cases/settings.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
-#include "harness/journal/stages.h"
 #include "harness/report/trace_report.h"
 #include "harness/sweep/run_cases.h"
 

@@ -4,7 +4,7 @@
 
 #include "harness/nsight/nsight.h"
 #include "harness/process/worker.h"
-#include "harness/sweep/monitor.h"
+#include "harness/sweep/attempt.h"
 #include "harness/sweep/peaks.h"
 
 namespace ksweep {

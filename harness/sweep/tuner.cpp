@@ -4,8 +4,8 @@
 
 #include <ranges>
 
+#include "harness/cases/settings.h"
 #include "harness/core/ranges.h"
-#include "harness/journal/stages.h"
 #include "harness/sweep/runners.h"
 #include "harness/tuning/finalists.h"
 

@@ -2,9 +2,9 @@
 
 #include <cmath>
 
+#include "harness/cases/settings.h"
 #include "harness/core/ranges.h"
-#include "harness/journal/replicates.h"
-#include "harness/journal/stages.h"
+#include "harness/journal/results.h"
 
 namespace ksweep::tuning {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <set>
 
+#include "harness/cases/settings.h"
 #include "harness/core/ranges.h"
 #include "harness/expression/distributions.h"
-#include "harness/journal/stages.h"
 
 namespace ksweep::tuning {
 namespace {

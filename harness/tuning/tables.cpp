@@ -4,11 +4,11 @@
 
 #include <cmath>
 
+#include "harness/cases/settings.h"
 #include "harness/compare/pairs.h"
 #include "harness/compare/tables.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
-#include "harness/journal/stages.h"
 #include "harness/report/report.h"
 #include "harness/report/weights.h"
 
@@ -30,10 +30,10 @@ class Writer {
     Table table{.columns = {{"dropped"}, {"cases", right}, {"such as"}, {"because"}}};
     std::map<std::string, std::pair<std::size_t, const Record*>> kinds;
     for (const auto& [index, record] : results_->records) {
-      const bool failed_check = record.outcome == Outcome::ok && record.replicate == stage::check &&
-                                !record.checked && !has_no_check(record);
-      if (record.outcome == Outcome::ok && !failed_check) continue;
-      ++kinds.try_emplace(failed_check ? "unchecked" : to_text(record.outcome), 0, &record)
+      if (may_win(record)) continue;
+      ++kinds
+            .try_emplace(record.outcome == Outcome::ok ? "unchecked" : to_text(record.outcome), 0,
+                         &record)
             .first->second.first;
     }
     for (const auto& [kind, found] : kinds) {
@@ -83,9 +83,7 @@ class Writer {
   [[nodiscard]] std::string why_no_winner(const Shape& shape) const {
     const bool is_open = std::ranges::any_of(shape.candidates, [&](Candidate one) {
       const Record record = results_->at(shape.index + one);
-      return record.outcome == Outcome::pending ||
-             (record.outcome == Outcome::ok &&
-              (record.checked || record.replicate != stage::check || has_no_check(record)));
+      return record.outcome == Outcome::pending || may_win(record);
     });
     return is_open ? "no winner is confirmed yet" : "no candidate both ran and passed its check";
   }

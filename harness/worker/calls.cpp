@@ -9,7 +9,6 @@
 
 #include "harness/core/ranges.h"
 #include "harness/worker/deviation.h"
-#include "harness/worker/scales.h"
 #include "harness/worker/tensors.h"
 
 namespace ksweep {
@@ -48,10 +47,8 @@ double KeptAnswer::distance(const KeptAnswer& other) const {
   for (std::size_t i = 0; i < own.size(); ++i) {
     if (!own[i].defined() || !others[i].defined() || are_identical(others[i], own[i])) continue;
     if (own[i].sizes() != others[i].sizes()) return INFINITY;
-    const at::Tensor want = dense(own[i].detach());
-    const at::Tensor share =
-        distances(dense(others[i].detach()), want, {}).max().div(magnitudes(want).max());
-    farthest = std::max(farthest, share.nan_to_num(0, INFINITY).item<double>());
+    const protocol::Deviation found = deviation(others[i], own[i], {}, {});
+    if (found.largest_error > 0) farthest = std::max(farthest, found.largest_error / found.largest);
   }
   return farthest;
 }

@@ -52,6 +52,7 @@ Workload prepare(const ksweep::Params& params, ksweep::Inputs& inputs) {
       {"amplified", against(amplified, amplified)},
       {"all_nan", against(nan, nan)},
       {"negative_flops", {.run = doubled, .inputs = {x}, .reference = doubled, .flops = -1}},
+      {"nan_bytes", {.run = doubled, .inputs = {x}, .reference = doubled, .bytes = NAN}},
       {"no_reference", against(doubled, {})},
       {"reference_skips", against(doubled, [] { throw ksweep::Skip{"not today"}; })},
       {"reference_throws", against(doubled, [] { throw std::runtime_error{"broken"}; })},

@@ -39,6 +39,7 @@ def twin(mode, dtype: torch.dtype, device):
         "amplified": itself(lambda x: (x * 1000).sin()),
         "all_nan": itself(lambda x: x * torch.nan),
         "negative_flops": ksweep.Workload(doubled, (x,), doubled, flops=-1),
+        "nan_bytes": ksweep.Workload(doubled, (x,), doubled, bytes=torch.nan),
         "no_reference": against(doubled, None),
         "reference_skips": against(doubled, lambda x: _raise(ksweep.Skip("not today"))),
         "reference_throws": against(doubled, lambda x: _raise(RuntimeError("broken"))),

@@ -7,7 +7,7 @@
 
 #include "harness/cases/plan.h"
 #include "harness/journal/results.h"
-#include "harness/process/connection.h"
+#include "harness/process/worker_process.h"
 
 namespace ksweep::testing {
 

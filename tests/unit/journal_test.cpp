@@ -57,7 +57,7 @@ TEST_F(Journal, KeepsARecordExactly) {
   EXPECT_EQ(back.error, INFINITY);
   EXPECT_EQ(back.evidence, "two\nlines \xEF\xBF\xBD");
   EXPECT_EQ(back.inferred_from, record.inferred_from);
-  to_text(EXPECT_EQ(results.counts()), "1 ok, 3 pending");
+  EXPECT_EQ(to_text(results.counts()), "1 ok, 3 pending");
   EXPECT_THAT(differences(results.header.plan, header.plan), ElementsAre());
 }
 
@@ -83,7 +83,7 @@ TEST_F(Journal, NamesADamagedLineAndKeepsTheRest) {
   bytes.replace(bytes.find(R"("n":2)"), 5, R"("n":4)");
   scratch.write("journal.jsonl", bytes);
   EXPECT_THAT(read().warnings, ElementsAre(HasSubstr("journal.jsonl:3 is damaged")));
-  to_text(EXPECT_EQ(read().results->counts()), "2 ok, 2 pending");
+  EXPECT_EQ(to_text(read().results->counts()), "2 ok, 2 pending");
 }
 
 TEST_F(Journal, TheLastRecordOfACaseCounts) {

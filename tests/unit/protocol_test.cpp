@@ -28,6 +28,7 @@ TEST(Protocol, RejectsASoundReplyWithOneFlaw) {
            {timings, "[1.0]", R"(["inf"])"},
            {timings, ":3,", ":1e30,"},
            {timings, "host_ns", "other_ns"},
+           {timings, "untimed_ns", "untimed"},
            {timings, R"("timings")", R"("times")"},
            {timings, R"("gpus")",
             R"("deep":)" + std::string(40, '[') + std::string(40, ']') + R"(,"gpus")"},
@@ -38,6 +39,12 @@ TEST(Protocol, RejectsASoundReplyWithOneFlaw) {
     EXPECT_FALSE(is_taken(std::string{sound}.replace(sound.find(part), part.size(), flaw))) << flaw;
   }
   EXPECT_FALSE(is_taken("") || is_taken("[]"));
+}
+
+TEST(Protocol, AReplyMayLeaveOutItsDefaults) {
+  const auto failure = std::get<Failure>(decode_reply(R"({"type":"failure","evidence":"why"})"));
+  EXPECT_EQ(failure.evidence, "why");
+  EXPECT_EQ(failure.outcome, Outcome::error);
 }
 
 TEST(Protocol, TimingsMustBeTheOnesAskedFor) {

@@ -1,4 +1,5 @@
 #include <c10/core/CPUAllocator.h>
+#include <malloc.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -9,7 +10,6 @@
 #include "harness/core/host.h"
 #include "harness/device/backend.h"
 #include "harness/device/cpu/cpu_device.h"
-#include "harness/device/cpu/steady_heap.h"
 
 namespace ksweep {
 namespace {
@@ -97,7 +97,10 @@ class CpuMemory final : public TensorMemory {
 }  // namespace
 
 Backend open_cpu(const std::string& model, std::int64_t cache_bytes) {
-  steady_the_heap();
+  // glibc raises these thresholds as a process frees large blocks, so a case would be faster after
+  // a large one than before it. This starts them where a long-running program leaves them.
+  ::mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  ::mallopt(M_TRIM_THRESHOLD, 64 << 20);
   return {.device = std::make_unique<CpuDevice>(model, cache_bytes),
           .memory = std::make_unique<CpuMemory>()};
 }

@@ -80,15 +80,15 @@ def label_ticks(axis: Any, units: Callable[[float], str]) -> None:
     axis.set_minor_formatter(NullFormatter())
 
 
+def _marks(marker: str, size: float, fill: str, edge: str, width: float) -> dict[str, Any]:
+    outline = {"markeredgecolor": edge, "markeredgewidth": width, "linestyle": ""}
+    return {"marker": marker, "markersize": size, "markerfacecolor": fill} | outline
+
+
 def mark_style(outcome: str, inferred: bool, colour: str = "black") -> dict[str, Any]:
-    return {
-        "marker": MARKS.get(outcome, "4"),
-        "linestyle": "",
-        "markerfacecolor": "none" if outcome == "timeout" else colour,
-        "markeredgecolor": colour,
-        "markersize": 3.3 if inferred else 6,
-        "markeredgewidth": 0.6 if inferred else 1,
-    }
+    size, width = (3.3, 0.6) if inferred else (6, 1)
+    fill = "none" if outcome == "timeout" else colour
+    return _marks(MARKS.get(outcome, "4"), size, fill, colour, width)
 
 
 def mark(outcome: str, inferred: bool) -> Line2D:
@@ -99,14 +99,7 @@ def doubt_style(doubt: str, in_cell: bool = False) -> dict[str, Any]:
     """An outline around a point, or a small mark at the edge of a cell."""
     marker = dict(zip(DOUBTS, "os>p<"))[doubt]
     size, fill = (3.5, "white") if in_cell else (9, "none")
-    return {
-        "marker": marker,
-        "linestyle": "",
-        "markersize": size,
-        "markerfacecolor": fill,
-        "markeredgecolor": "#555555",
-        "markeredgewidth": 0.6,
-    }
+    return _marks(marker, size, fill, "#555555", 0.6)
 
 
 def outcome_text(outcome: str, inferred: bool) -> str:

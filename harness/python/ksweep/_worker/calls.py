@@ -10,11 +10,10 @@ from typing import Any
 
 import torch
 
-from ksweep._worker.deviation import description, distances
+from ksweep._worker.deviation import description, distances, magnitudes
 from ksweep._worker.devices import mallopt
 from ksweep._worker.gradients import Gradients
 from ksweep._worker.protocol import Message, Refusal
-from ksweep._worker.scales import magnitudes
 from ksweep._worker.switches import tf32_switches
 from ksweep._worker.tensors import (
     Tensor,

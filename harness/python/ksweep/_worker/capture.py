@@ -108,7 +108,7 @@ class Recorder(TorchDispatchMode):
         elif isinstance(value, torch.Generator):
             value = None
         elif isinstance(value, float):
-            value = real(value) if value == value else "nan"
+            value = real(value, nan="nan")
         elif not (value is None or isinstance(value, (int, str))):
             value = UNRECORDED
         return {"keyword": keyword, "value": value}
@@ -119,7 +119,6 @@ class Recorder(TorchDispatchMode):
         spec = {
             "sizes": list(tensor.shape),
             "strides": [] if tensor.is_sparse else list(tensor.stride()),
-            "fill": "randn" if is_inexact(tensor) else "rand",
             "low": 0,
             "high": 0,
             "dtype": dtype_name(tensor.dtype),

@@ -23,7 +23,7 @@ from ksweep._worker.switches import (
 )
 from ksweep._worker.tensors import tensors_in
 from ksweep._worker.timing import set_stage, take_samples, take_traced_samples
-from ksweep._worker.tracing import Range, make_trace, trace
+from ksweep._worker.tracing import make_trace, nvtx_range, trace
 
 
 def _checks_of(workload: Workload) -> Message:
@@ -39,7 +39,7 @@ def _checks_of(workload: Workload) -> Message:
 
 
 def _count(number: float | None) -> object:
-    return None if number is None else real(float(number))
+    return None if number is None else real(float(number), nan="nan")
 
 
 def _draw(session: Session, request: Message, timed: Workload, salt: int) -> tuple[Any, ...]:
@@ -61,7 +61,7 @@ class LiveCase:
         session.switches.apply(case, on_gpu=self.device.name != "cpu")
         self.device.begin_case()
         self.workload = Workload()
-        self._answers: Answers | None = None
+        self.answers: Answers | None = None
         self._renewal: Renewal | None = None
         device = torch.device(self.device.name)
         autocast = partial(autocasting, dtype=request["autocast"], device_type=device.type)
@@ -112,10 +112,10 @@ class LiveCase:
         work = self._graph_of(request) if request["method"] == "graph" else self.work
         self.device.reset_peak()
         if request["warmup"]:
-            with Range("warmup"):
+            with nvtx_range("warmup"):
                 take_samples(self.device, work, request | {"samples": request["warmup"]}, first)
         take = take_traced_samples if request["method"] == "cupti" else take_samples
-        with Range("first_call" if first else "measure"):
+        with nvtx_range("first_call" if first else "measure"):
             timings = take(self.device, work, request, first)
         return timings | self.device.usage(request["inventory"])
 
@@ -130,7 +130,7 @@ class LiveCase:
 
     def profile(self, request: Message) -> Message:
         def call() -> None:
-            with Range("profile"):
+            with nvtx_range("profile"):
                 self.work.loop(1)
                 self.device.synchronize()
 
@@ -143,15 +143,15 @@ class LiveCase:
         return make_trace([])
 
     def check(self, request: Message) -> Message:
-        if self._answers is None:
+        if self.answers is None:
             self.work, self.graphs = TimedWork(int), {}  # The check needs the memory.
-            self._answers = Answers(
+            self.answers = Answers(
                 self.workload,
                 partial(self.session.workload, self.request),
                 partial(_draw, self.session, self.request, self.workload),
                 self.request | {"device_type": torch.device(self.device.name).type},
                 self._renewal.finish() if self._renewal else [],
             )
-        reply: Message = getattr(self._answers, request["type"])(request)
+        reply: Message = getattr(self.answers, request["type"])(request)
         self.device.synchronize()
         return reply

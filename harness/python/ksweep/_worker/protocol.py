@@ -21,10 +21,10 @@ class Refusal(Exception):
     """The user's input cannot be used. The message says all, so it needs no traceback."""
 
 
-def real(number: float) -> float | str | None:
+def real(number: float, nan: str | None = None) -> float | str | None:
     """JSON has no NaN or infinity."""
     if math.isnan(number):
-        return None
+        return nan
     return number if math.isfinite(number) else str(number)
 
 

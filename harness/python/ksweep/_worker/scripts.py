@@ -98,10 +98,6 @@ def _takes_any(function: Scenario) -> bool:
     return any(p.kind == p.VAR_KEYWORD for p in inspect.signature(function).parameters.values())
 
 
-def _takes(function: Scenario, axis: str) -> bool:
-    return axis in _parameters(function) or _takes_any(function)
-
-
 def _defaults(function: Scenario) -> dict[str, list[Any]]:
     found = {name: p.default for name, p in _parameters(function).items() if name != "device"}
     for name, values in _declaration(function).defaults.items():
@@ -143,8 +139,9 @@ def describe(name: str, function: Scenario | Problem) -> Message:
         _describe_axis(axis, values, axis in declaration.defaults, axis in declaration.monotone)
         for axis, values in defaults.items()
     ]
+    takes_autocast = "autocast" in _parameters(function) or _takes_any(function)
     for axis in axes:
-        if axis["name"] == "autocast" and not _takes(function, "autocast"):
+        if axis["name"] == "autocast" and not takes_autocast:
             axis |= {"kind": "choice", "choices": AUTOCAST}  # Which marks it as the switch.
     summary = (inspect.getdoc(function) or "").partition("\n")[0]
     return {"name": name, "summary": summary, "axes": axes}

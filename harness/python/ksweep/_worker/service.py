@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import os
 from collections.abc import Callable
@@ -23,7 +24,7 @@ from ksweep._worker.sources import Sources
 from ksweep._worker.switches import (
     forget_compilations,
 )
-from ksweep._worker.tracing import Range
+from ksweep._worker.tracing import nvtx_range
 
 
 class Service:
@@ -33,7 +34,7 @@ class Service:
         self._sources = Sources(send)
         self._session: Session | None = None
         self._case: LiveCase | None = None
-        self._ranges: list[Range] = []  # The case's, and then its check's.
+        self._ranges = contextlib.ExitStack()  # The case's, and then its check's.
 
     def handle(self, request: Message) -> Message:
         try:
@@ -76,8 +77,8 @@ class Service:
 
     def prepare(self, request: Message) -> Message:
         self._drop_case()
-        self._ranges.append(Range(request["label"]))
-        with Range("prepare"):
+        self._ranges.enter_context(nvtx_range(request["label"]))
+        with nvtx_range("prepare"):
             self._case = LiveCase(self._greeted(), request)
         return self._case.summary()
 
@@ -98,8 +99,8 @@ class Service:
             raise Refusal("no case is prepared")
         if serve := getattr(self._case, request["type"], None):
             return DONE | serve(request)
-        if len(self._ranges) == 1:
-            self._ranges.append(Range("check"))
+        if self._case.answers is None:
+            self._ranges.enter_context(nvtx_range("check"))
         return self._case.check(request)
 
     def _greeted(self) -> Session:
@@ -109,5 +110,4 @@ class Service:
 
     def _drop_case(self) -> None:
         self._case = None
-        while self._ranges:
-            self._ranges.pop().end()
+        self._ranges.close()

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ksweep._worker.devices import Device, Loop, Sample
 from ksweep._worker.passes import TimedWork
 from ksweep._worker.protocol import Message
-from ksweep._worker.tracing import Range, trace
+from ksweep._worker.tracing import nvtx_range, trace
 
 
 class Usage(NamedTuple):
@@ -71,7 +71,7 @@ def take_samples(device: Device, work: TimedWork, request: Message, first: bool)
         if not first:
             gc.disable()
         try:
-            with Range("sample"):
+            with nvtx_range("sample"):
                 samples.append(_time_calls(device, work, request))
         finally:
             gc.enable()

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import re
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import torch
@@ -19,24 +20,14 @@ MOST_EVENTS = 200_000
 RESERVED = re.compile(r"[@,\[\]/*+\\\n]")
 
 
-class Range:
+@contextlib.contextmanager
+def nvtx_range(name: str) -> Iterator[None]:
     """A start/end range, which covers autograd's thread too. torch offers no domains."""
-
-    def __init__(self, name: str) -> None:
-        self._id = (
-            torch.cuda.nvtx.range_start(RESERVED.sub("_", name)) if torch.version.cuda else None
-        )
-
-    def end(self) -> None:
-        if self._id is not None:
-            torch.cuda.nvtx.range_end(self._id)
-        self._id = None
-
-    def __enter__(self) -> None:
-        """The range began when it was made."""
-
-    def __exit__(self, *_: object) -> None:
-        self.end()
+    with contextlib.ExitStack() as stack:
+        if torch.version.cuda:
+            nvtx = torch.cuda.nvtx
+            stack.callback(nvtx.range_end, nvtx.range_start(RESERVED.sub("_", name)))
+        yield
 
 
 def _launch(facts: Message) -> tuple[object, ...]:
