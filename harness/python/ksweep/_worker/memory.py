@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from itertools import accumulate
@@ -68,6 +69,14 @@ def peak_of(call: Callable[[], None], held: list[Tensor]) -> int | None:
     events = sorted(
         (event for thread in threads for event in thread), key=threads[0][0].cpu_elapsed_us
     )
-    storages = (tensor.untyped_storage() for tensor in held if is_plain(tensor))
+    parts = [p for t in held for p in ((t._indices(), t._values()) if t.is_sparse else [t])]
+    storages = (tensor.untyped_storage() for tensor in parts if is_plain(tensor))
     before: int = sum({storage.data_ptr(): storage.nbytes() for storage in storages}.values())
-    return max(accumulate((event.cpu_memory_usage() for event in events), initial=before)) or None
+    live: Counter[int] = Counter()
+    changes = [before]
+    for size in (event.cpu_memory_usage() for event in events):
+        # Freeing an older block is reported too, if an earlier profile met its address.
+        if size > 0 or live[-size] > 0:
+            live[abs(size)] += 1 if size > 0 else -1
+            changes.append(size)
+    return max(accumulate(changes)) or None
