@@ -129,19 +129,20 @@ std::vector<std::string> totals(const Comparison& comparison, const Pairs& pairs
   std::vector lines{fmt::format("{}: {}", counted(pairs.size(), "comparison"), to_text(counts))};
   append(lines, geometric_means(comparison, pairs));
   const std::size_t most_lines = lines.size() + 18;
-  std::map<std::string, std::size_t> notes;
-  std::size_t unchecked = 0;
+  std::map<std::string, Pairs> notes;
   for (const Pair* const pair : pairs) {
-    if (!pair->note.empty()) ++notes[pair->note];
+    if (!pair->note.empty()) notes[pair->note].push_back(pair);
     if (pair->ratio.replicates == 1 && std::isnan(pair->ratio.low))
-      ++notes["one replicate cannot be judged; run with --replicates 5"];
-    unchecked +=
-        pair->ratio.replicates > 0 && !(pair->before.checked && pair->after.checked) ? 1 : 0;
+      notes["one replicate cannot be judged; run with --replicates 5"].push_back(pair);
+    if (pair->ratio.replicates > 0 && !(pair->before.checked && pair->after.checked))
+      notes["an answer is unchecked"].push_back(pair);
   }
-  if (unchecked > 0) notes["an answer is unchecked"] = unchecked;
-  for (const auto& [note, count] : notes) {
+  for (const auto& [note, some] : notes) {
+    const std::string only =
+        label(some[0]->arm + " " + to_text(part_of(some[0]->point, comparison.axes)), 80);
     if (lines.size() < most_lines)
-      lines.push_back(fmt::format("In {}: {}", with_commas(count), note));
+      lines.push_back(
+          fmt::format("In {}: {}", some.size() > 1 ? with_commas(some.size()) : only, note));
   }
   lines.push_back(
       fmt::format("A ratio is a time over the baseline's, with its 95% interval corrected for the "
@@ -174,12 +175,10 @@ std::string ratio_text(const Ratio& ratio) {
 std::vector<Table> make_tables(const Comparison& comparison, const Layout& given) {
   const Layout layout = complete(given, comparison.axes);
   const bool grouped = layout.rows.size() + layout.columns.size() < comparison.axes.size();
-  Pairs pairs;
+  const Pairs pairs = all_pairs(comparison);
   std::map<Case, Pairs> groups;
-  for (const Pair& pair : comparison.pairs) {
-    pairs.push_back(&pair);
-    groups[grouped ? part_of(pair.point, {"threads"}) : Case{}].push_back(&pair);
-  }
+  for (const Pair* const pair : pairs)
+    groups[grouped ? part_of(pair->point, {"threads"}) : Case{}].push_back(pair);
   std::vector<Table> tables{{.heading = {comparison.title}}};
   if (comparison.fuzzed && pairs.size() > 2 * extremes && !given.all && given.rows.empty() &&
       given.columns.empty()) {

@@ -70,14 +70,14 @@ std::string to_pth(const Results& results) {
   meta["notes"] = notes_of(results);
 
   PthWriter file;
-  const Json tensors = make_tensors(file, results, meta);
+  Json tensors = make_tensors(file, results, meta);
   return std::move(file).finish({{"format", result_format},
                                  {"dims", results.grid().names()},
                                  {"coords", coords},
-                                 {"tensors", tensors},
+                                 {"tensors", std::move(tensors)},
                                  {"outcomes", outcome_names},
                                  {"draws", draws_by_column(results.grid().draws())},
-                                 {"meta", meta}});
+                                 {"meta", std::move(meta)}});
 }
 
 }  // namespace ksweep

@@ -83,14 +83,6 @@ Settings decode_settings(Json json) {
   return settings;
 }
 
-Definition decode_definition(const Json& json) {
-  auto definition = json.get<Definition>();
-  definition.impls = json.value("impls", definition.impls);
-  definition.impl_parameters = json.value("impl_parameters", definition.impl_parameters);
-  definition.autocasts = json.value("autocasts", false);
-  return definition;
-}
-
 }  // namespace
 
 Json encode_header(const Header& header) {
@@ -124,10 +116,15 @@ Header decode_header(const Json& json) {
   auto draws = json.at("draws").get<Draws>();
   draws.weighted = json.at("draws").value("weighted", false);
   check_shapes(axes, draws);
+  auto definition = json.at("definition").get<Definition>();
+  definition.impls = json["definition"].value("impls", definition.impls);
+  definition.impl_parameters =
+      json["definition"].value("impl_parameters", definition.impl_parameters);
+  definition.autocasts = json["definition"].value("autocasts", false);
   Settings settings = decode_settings(json.at("settings"));
   if (settings.tuning) check_tuning(settings, axes);
   return {.plan = {.scenario = json.at("scenario"),
-                   .definition = decode_definition(json.at("definition")),
+                   .definition = std::move(definition),
                    .grid = Grid{std::move(axes), json.at("constraints"), json.at("exclusions"),
                                 std::move(draws)},
                    .settings = std::move(settings)},

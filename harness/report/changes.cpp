@@ -1,4 +1,3 @@
-#include "harness/report/changes.h"
 
 #include <cmath>
 #include "harness/core/ranges.h"

@@ -9,7 +9,6 @@
 #include "harness/core/columns.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
-#include "harness/report/changes.h"
 #include "harness/report/weights.h"
 #include "profiling/nsight/counters.h"
 

@@ -9,6 +9,10 @@ namespace ksweep {
 /// An `earlier` version of the run adds the change from it.
 Table make_report(const Results& results, const Results* earlier = nullptr);
 
+/// Adds the columns `before` and `change` to a run's table, or says why they would mislead.
+void add_changes(Table& table, const std::vector<std::size_t>& cases, const Results& results,
+                 const Results& earlier);
+
 /// The significant digits of a median that its spread and its number of samples justify.
 int justified_digits(const Measurement& timing);
 

@@ -42,15 +42,17 @@ void Attempt::prepare() {
   const auto prepared =
       expect<protocol::Prepared>("prepare", worker_->prepare(job_.request, time_left()));
   if (!prepared) return;
-  for (const std::optional<double>& count : {prepared->flops, prepared->bytes}) {
+  const std::optional<double> flops = prepared->flops ? prepared->flops : job_.flops;
+  const std::optional<double> bytes = prepared->bytes ? prepared->bytes : job_.bytes;
+  for (const std::optional<double>& count : {flops, bytes}) {
     if (count && (*count < 0 || !std::isfinite(*count)))
       return fail("prepare", {.evidence = fmt::format(
                                   "flops and bytes must be numbers from 0 up, not {}", *count)});
   }
   prepared_ = *prepared;
   record_.inputs = prepared->inputs;
-  record_.flops = prepared->flops ? prepared->flops : job_.flops;
-  record_.bytes = prepared->bytes ? prepared->bytes : job_.bytes;
+  record_.flops = flops;
+  record_.bytes = bytes;
   if (job_.request.call) describe_call(*job_.request.call);
 }
 

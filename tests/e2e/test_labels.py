@@ -93,6 +93,23 @@ def test_both_workers_give_the_peak_memory_on_the_cpu(ksweep, worker):
     assert ksweep.column("peak_bytes") == [12_000]
 
 
+def test_the_peak_has_sparse_inputs(ksweep, worker):
+    ksweep.run("aten::sum", "--args", "sparse(20, 20, nnz=30, coalesced=False)", *worker)
+    assert ksweep.column("peak_bytes") == [60 * (2 * 8 + 4) + 4]
+
+
+def test_pythons_peak_does_not_depend_on_earlier_cases(ksweep):
+    flags = ("--args", "randn(99), randn(99), alpha=a", "--env", f"e={sys.executable}")
+    ksweep.run("aten::add_", *flags, "-a", "pass=bwd", a="2..40")
+    assert len(set(ksweep.column("peak_bytes"))) == 1
+
+
+def test_a_specs_negative_count_is_an_error(ksweep):
+    ksweep.write("add.toml", 'scenario = "aten::neg"\nargs = "randn(8)"\nflops = "f"')
+    assert "from 0 up, not -1" in ksweep.run("add.toml", f="-1,8", status=1).stdout
+    assert ksweep.column("outcome") == ["error", "ok"]
+
+
 def test_a_shared_core_is_named(ksweep, worker):
     def pin():
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})

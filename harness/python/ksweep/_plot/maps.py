@@ -194,6 +194,10 @@ def ratios(sides: Sides, name: str) -> tuple[Any, str]:
     return values, f"In {unlike} cells the two were timed by different methods." if unlike else ""
 
 
+def _layer_of(sides: Sides, values: Any, norm: Any, units: Any, label: str) -> Layer:
+    return Layer(values, dict(zip(sides.names, sides.data)), "RdBu", norm, units, label)
+
+
 def ratio_map(data: Dataset, request: Request) -> Figure:
     name, sides = request.value or "time_ms", view.find_sides(data, request.ratio, request.over)
     values, note = ratios(sides, name)
@@ -202,14 +206,7 @@ def ratio_map(data: Dataset, request: Request) -> Figure:
     label = f"{first} / {second}" + (
         f"\n(above 1x, {second} is faster)" if name == "time_ms" else ""
     )
-    layer = Layer(
-        values,
-        dict(zip(sides.names, sides.data)),
-        "RdBu",
-        LogNorm(1 / reach, reach),
-        style.ratio_text,
-        label,
-    )
+    layer = _layer_of(sides, values, LogNorm(1 / reach, reach), style.ratio_text, label)
     title = f"{style.TITLES.get(name, name)} of {first} over {second}"
     return draw_layer(layer, request).finish(title, sides.data[0], note)
 
@@ -224,9 +221,7 @@ def difference_map(data: Dataset, request: Request) -> Figure:
     norm = SymLogNorm(threshold, vmin=-seen.max(), vmax=seen.max())
     first, second = map(view.short, sides.names)
     title = f"{style.TITLES.get(name, name)} of {first} minus that of {second}"
-    layer = Layer(
-        values, dict(zip(sides.names, sides.data)), "RdBu", norm, style.units_of(name), title
-    )
+    layer = _layer_of(sides, values, norm, style.units_of(name), title)
     return draw_layer(layer, request).finish(title, sides.data[0])
 
 
