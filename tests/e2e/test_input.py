@@ -99,7 +99,7 @@ def test_refusals(ksweep, without_workers, monkeypatch, command):
 
 def test_a_missing_worker_is_named(ksweep, without_workers, monkeypatch):
     monkeypatch.setattr(product, "KSWEEP", without_workers)
-    assert "Rebuild ksweep" in ksweep.refusal(*ksweep.arguments("matmul"))
+    assert "Build or install ksweep again" in ksweep.refusal(*ksweep.arguments("matmul"))
     assert not ksweep.output.exists()
 
 
