@@ -36,12 +36,13 @@ std::string to_csv(const Results& results) {
   const Grid& grid = results.grid();
   std::vector<std::string> titles = joined(grid.names(), grid.draws().columns);
   std::vector<Column> columns = columns_of(results, Column::Type::note, titles);
+  append(titles, map_each(columns, &Column::name));
   if (ran_on_gpu(results.header)) {  // CSV has no other place for it.
-    columns.push_back(
-        {free_name("device_name", results, titles), Column::Type::label,
-         [&](const Record&) { return fact(results.header.provenance, "device_name"); }});
+    titles.push_back(free_name("device_name", titles));
+    columns.push_back({titles.back(), Column::Type::label, [&](const Record&) {
+                         return fact(results.header.provenance, "device_name");
+                       }});
   }
-  for (const Column& column : columns) titles.push_back(column.name);
   for (std::string& title : titles) title = text_cell(title);
 
   std::string csv = join(titles, ",") + "\n";

@@ -34,20 +34,19 @@ std::vector<Column> own_columns(const Results& results) {
 
 }  // namespace
 
-std::string free_name(const std::string& name, const Results& results,
-                      const std::vector<std::string>& taken) {
-  const bool is_users = contains(taken, name) || results.metric_names().contains(name);
-  return is_users ? free_name("ksweep:" + name, results, taken) : name;
+std::string free_name(const std::string& name, const std::vector<std::string>& taken) {
+  return contains(taken, name) ? free_name("ksweep:" + name, taken) : name;
 }
 
 std::vector<Column> columns_of(const Results& results, Column::Type last,
-                               const std::vector<std::string>& taken) {
+                               std::vector<std::string> taken) {
+  const std::vector<Column> own = own_columns(results);
+  append(taken, map_each(own, &Column::name));
   std::vector<Column> columns = result_columns();
   std::erase_if(columns, [last](const Column& column) { return column.type > last; });
   for (Column& column : columns) {
-    if (!column.reserved) column.name = free_name(column.name, results, taken);
+    if (!column.reserved) column.name = free_name(column.name, taken);
   }
-  const std::vector<Column> own = own_columns(results);
   columns.insert(std::ranges::find(columns, Column::Type::note, &Column::type), own.begin(),
                  own.end());
   return columns;

@@ -68,6 +68,13 @@ TEST(Report, KeepsAScenariosWordsAsText) {
   EXPECT_THAT(to_csv(results), HasSubstr(",'=a|<b>"));
 }
 
+TEST(Report, NamesTheGpuInCsvBesideAMetricOfThatName) {
+  Results results = one_case({.outcome = Outcome::ok, .metrics = {{"device_name", 7}}});
+  results.header.provenance = {{"device", "cuda:0"}, {"device_name", "H100"}};
+  EXPECT_THAT(to_csv(results), AllOf(HasSubstr(",device_name,"), HasSubstr(",7,"),
+                                     HasSubstr(",ksweep:device_name\n"), HasSubstr(",H100\n")));
+}
+
 TEST(Progress, WritesPlainLinesNowAndThenOffATerminal) {
   Progress progress{{.cases = 12}, 0};
   EXPECT_EQ(progress.advance({.outcome = Outcome::ok}, 1s), "");
