@@ -16,11 +16,7 @@ from ksweep._worker.passes import TimedWork, inputs_of, make_timed_work, steps_o
 from ksweep._worker.protocol import Message, real
 from ksweep._worker.renewal import Renewal, workload_with
 from ksweep._worker.session import Session
-from ksweep._worker.switches import (
-    autocasting,
-    seed_everything,
-    set_threads,
-)
+from ksweep._worker.switches import autocasting, seed_everything, set_threads
 from ksweep._worker.tensors import tensors_in
 from ksweep._worker.timing import set_stage, take_samples, take_traced_samples
 from ksweep._worker.tracing import make_trace, nvtx_range, trace

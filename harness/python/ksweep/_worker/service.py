@@ -13,17 +13,10 @@ from ksweep._worker import scripts
 from ksweep._worker.devices import survey
 from ksweep._worker.live_case import LiveCase
 from ksweep._worker.operators import list_overloads
-from ksweep._worker.protocol import (
-    DONE,
-    Message,
-    Refusal,
-    failure,
-)
+from ksweep._worker.protocol import DONE, Message, Refusal, failure
 from ksweep._worker.session import Session, load_script
 from ksweep._worker.sources import Sources
-from ksweep._worker.switches import (
-    forget_compilations,
-)
+from ksweep._worker.switches import forget_compilations
 from ksweep._worker.tracing import nvtx_range
 
 
@@ -98,7 +91,8 @@ class Service:
         if self._case is None:
             raise Refusal("no case is prepared")
         if serve := getattr(self._case, request["type"], None):
-            return DONE | serve(request)
+            reply: Message = serve(request)
+            return DONE | reply
         if self._case.answers is None:
             self._ranges.enter_context(nvtx_range("check"))
         return self._case.check(request)

@@ -24,20 +24,9 @@ from ksweep._worker.global_state import GlobalState
 from ksweep._worker.operators import function_for, operator_workload
 from ksweep._worker.passes import inputs_of
 from ksweep._worker.problems import Problem
-from ksweep._worker.protocol import (
-    PACKAGE,
-    VERSION,
-    Message,
-    Refusal,
-    users_traceback,
-)
+from ksweep._worker.protocol import PACKAGE, VERSION, Message, Refusal, users_traceback
 from ksweep._worker.sources import Sources
-from ksweep._worker.switches import (
-    Switches,
-    seed_everything,
-    set_tf32,
-    set_threads,
-)
+from ksweep._worker.switches import Switches, seed_everything, set_tf32, set_threads
 
 LIBRARIES = (str(Path(torch.__file__).parent), str(Path(platform.__file__).parent))
 
