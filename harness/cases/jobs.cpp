@@ -25,7 +25,7 @@ auto seeder(std::int64_t seed) {
 
 std::string operator_name(std::string name, const Case& parameters) {
   for (const auto& [axis, value] : parameters)
-    name = replace_all(name, "{" + axis + "}", to_text(value));
+    name = replace_all(name, fmt::format("{{{}}}", axis), to_text(value));
   return name;
 }
 

@@ -1,5 +1,7 @@
 #include "harness/cli/completion.h"
 
+#include <fmt/format.h>
+
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
 
