@@ -23,11 +23,12 @@ RESERVED = re.compile(r"[@,\[\]/*+\\\n]")
 @contextlib.contextmanager
 def nvtx_range(name: str) -> Iterator[None]:
     """A start/end range, which covers autograd's thread too. torch offers no domains."""
-    with contextlib.ExitStack() as stack:
-        if torch.version.cuda:
-            nvtx = torch.cuda.nvtx
-            stack.callback(nvtx.range_end, nvtx.range_start(RESERVED.sub("_", name)))
+    number = torch.cuda.nvtx.range_start(RESERVED.sub("_", name)) if torch.version.cuda else None
+    try:
         yield
+    finally:
+        if number is not None:
+            torch.cuda.nvtx.range_end(number)
 
 
 def _launch(facts: Message) -> tuple[object, ...]:
