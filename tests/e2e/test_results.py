@@ -1,6 +1,7 @@
 """What a run leaves behind, read as users read it."""
 
 import csv
+import errno
 import json
 import math
 import os
@@ -165,22 +166,28 @@ def test_library_switches_are_axes(ksweep, faults):
     assert "tf32 has no effect" in stderr
 
 
-def on_a_terminal(ksweep, arguments):
+def on_a_terminal(ksweep, arguments, status):
+    """All that is printed. A terminal passes it on in parts, even after its writer has gone."""
     ours, theirs = pty.openpty()
-    ksweep.start(*arguments, stdout=theirs, stderr=theirs).wait()
-    text = os.read(ours, 65536).decode()
-    os.close(ours)
+    process = ksweep.start(*arguments, stdout=theirs, stderr=theirs)
     os.close(theirs)
-    return text
+    printed = b""
+    with pytest.raises(OSError, match=os.strerror(errno.EIO)):  # A terminal's end of file.
+        while part := os.read(ours, 4096):
+            printed += part
+    os.close(ours)
+    assert process.wait() == status, printed
+    return printed.decode()
 
 
 def test_a_terminal_gets_a_bar_and_colour(ksweep):
     ksweep.env |= {"TERM": "xterm", "NO_COLOR": ""}
-    text = on_a_terminal(ksweep, ksweep.arguments(FAULTS, mode="pass,throw"))
+    text = on_a_terminal(ksweep, ksweep.arguments(FAULTS, mode="pass,throw"), status=1)
     assert "[##########..........] 1/2  ETA" in text
     assert "\x1b[31mthrow" in text
     ksweep.env["NO_COLOR"] = "1"
-    assert "\x1b" not in on_a_terminal(ksweep, ["show", "run"])
+    text = on_a_terminal(ksweep, ["show", "run"], status=0)
+    assert "throw" in text and "\x1b" not in text
 
 
 def test_a_closed_pipe_ends_show_quietly(sweep):
