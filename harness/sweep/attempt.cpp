@@ -263,7 +263,9 @@ void Attempt::count_memory() {
   if (!is_alive() || record_.timing->peak_bytes ||
       4 * record_.timing->median_ns > static_cast<double>(time_left().count()))
     return;
-  Response response = worker_->call(protocol::CountMemory{}, std::max(time_left(), check_limit));
+  // It may repeat a part of the preparation, which had the whole timeout.
+  Response response =
+      worker_->call(protocol::CountMemory{}, std::max(settings_->timeout, check_limit));
   const auto* const failure = std::get_if<protocol::Failure>(&response.reply);
   if (failure != nullptr && !failure->fatal) return;  // It may use a profiler of its own.
   if (const auto done = expect<protocol::Done>("sampling", std::move(response)))

@@ -140,9 +140,9 @@ TimedWork make_timed_work(const Workload& workload, const std::string& pass, std
   work.rehearsal_ns = nanoseconds_since(start);
   if (!workload.loss) stage->seeds = random_gradients(stage->roots, seed);
   if (pass == "fwd_bwd") stage->roots.clear();
-  work.loop = [stage, observe, retain = pass == "bwd"](std::int64_t calls) {
+  work.loop = [stage, observe, per_call, alone = pass == "bwd"](std::int64_t calls) {
     for (std::int64_t i = 0; i < calls; ++i)
-      stage->backward(retain ? stage->roots : stage->forward(), retain, observe);
+      stage->backward(alone ? stage->roots : stage->forward(), alone && !per_call, observe);
   };
   return work;
 }

@@ -1,6 +1,7 @@
-// Both workers must give what conformance.tsv says, and the same accuracy figures. Each runs every
-// row in one process, on $CONFORMANCE_DEVICE. A row is for the CPU alone where the simulated GPU
-// has no right values for it, or where its outcome depends on the device's random numbers.
+// Both workers must give what conformance.tsv says, and the same figures for accuracy and memory.
+// Each runs every row in one process, on $CONFORMANCE_DEVICE. A row is for the CPU alone where the
+// simulated GPU has no right values for it, or where its outcome depends on the device's random
+// numbers.
 
 #include <gmock/gmock.h>
 
@@ -91,6 +92,10 @@ TEST(Conformance, BothWorkersGiveEveryRow) {
     for (std::size_t i = 0; i < ours.size(); ++i) {
       expect_row(row, ours[i], "C++");
       expect_row(row, theirs[i], "Python");
+      if (row.what != "twin" && ours[i].timing && theirs[i].timing) {
+        EXPECT_EQ(theirs[i].timing->peak_bytes, ours[i].timing->peak_bytes)
+            << to_text(ours[i].point);
+      }
       // Equal rounding errors mean equal inputs, output gradients and references.
       if (const double error = ours[i].error;
           row.what != "twin" && error > 1e-12 && std::isfinite(error)) {

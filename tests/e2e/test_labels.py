@@ -93,6 +93,35 @@ def test_both_workers_give_the_peak_memory_on_the_cpu(ksweep, worker):
     assert ksweep.column("peak_bytes") == [12_000]
 
 
+@pytest.mark.parametrize(
+    ("name", "arguments", "floats"),
+    [("mm", "randn(100, 8), randn(8, 100)", 2 * (1600 + 10_000)), ("relu_", "randn(99)", 4 * 99)],
+)
+def test_a_backward_peak_has_the_output_and_its_gradient(ksweep, worker, name, arguments, floats):
+    ksweep.run(f"aten::{name}", "--args", arguments, *worker, pass_="bwd,fwd_bwd")
+    assert ksweep.column("peak_bytes") == [4 * floats] * 2
+
+
+def test_a_backward_peak_has_what_the_graph_saved_and_no_more_of_forward(ksweep):
+    code = """def mine():
+    scale = {"weight": torch.ones(1000, requires_grad=True)}
+    def run(x):
+        torch.ones(100_000)
+        return x.exp() * scale["weight"]
+    return ksweep.Workload(run, (torch.ones(1000),))"""
+    run_script(ksweep, code, pass_="bwd")
+    # x, exp(x), the weight and the output, and a gradient for each.
+    assert ksweep.column("peak_bytes") == [8 * 4000]
+
+
+def test_a_phases_peak_has_what_the_phase_before_gave_it(ksweep):
+    code = """def mine():
+    phases = {"grow": lambda x: x.repeat(1000), "negate": torch.neg}
+    return ksweep.Workload(phases=phases, inputs=(torch.ones(1),))"""
+    run_script(ksweep, code, phase="negate")
+    assert ksweep.column("peak_bytes") == [4 + 2 * 4000]
+
+
 def test_the_peak_has_sparse_inputs(ksweep, worker):
     ksweep.run("aten::sum", "--args", "sparse(20, 20, nnz=30, coalesced=False)", *worker)
     assert ksweep.column("peak_bytes") == [60 * (2 * 8 + 4) + 4]

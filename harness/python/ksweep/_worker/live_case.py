@@ -116,13 +116,14 @@ class LiveCase:
         return timings | self.device.usage(request["inventory"])
 
     def count_memory(self, request: Message) -> Message:
-        held = self._tensors + [t for step in steps_of(self.workload) for t in held_by(step)]
+        named = [tensor for step in steps_of(self.workload) for tensor in held_by(step)]
+        held = self._tensors + named + self.work.held
 
         def call() -> None:
             set_stage(self.device, self.work, cold=False)
             self.work.loop(1)
 
-        return {"peak_bytes": peak_of(call, held)}
+        return {"peak_bytes": peak_of(call, held, self.work.remake_shared)}
 
     def profile(self, request: Message) -> Message:
         def call() -> None:

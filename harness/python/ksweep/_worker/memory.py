@@ -52,11 +52,9 @@ def held_by(holder: Any, depth: int = 3) -> list[Tensor]:
     return [tensor for part in parts if depth for tensor in held_by(part, depth - 1)]
 
 
-def peak_of(call: Callable[[], None], held: list[Tensor]) -> int | None:
-    """What it allocates on top of the tensors that are `held`. None if a profiler is in the way."""
+def _allocations(call: Callable[[], None], live: Counter[int]) -> list[int]:
+    """The bytes that it takes and gives back, in order. `live` counts the blocks of each size."""
     profiler, autograd = torch._C._profiler, torch.autograd
-    if _users_profiler.was_used or autograd._profiler_enabled():
-        return None
     # The older profiler, with only its memory option: the newer can slow a process for good.
     options = (False, True, False, False, False, profiler._ExperimentalConfig())
     autograd._enable_profiler_legacy(profiler.ProfilerConfig(profiler.ProfilerState.CPU, *options))
@@ -69,14 +67,28 @@ def peak_of(call: Callable[[], None], held: list[Tensor]) -> int | None:
     events = sorted(
         (event for thread in threads for event in thread), key=threads[0][0].cpu_elapsed_us
     )
-    parts = [p for t in held for p in ((t._indices(), t._values()) if t.is_sparse else [t])]
-    storages = (tensor.untyped_storage() for tensor in parts if is_plain(tensor))
-    before: int = sum({storage.data_ptr(): storage.nbytes() for storage in storages}.values())
-    live: Counter[int] = Counter()
-    changes = [before]
+    changes = []
     for size in (event.cpu_memory_usage() for event in events):
         # Freeing an older block is reported too, if an earlier profile met its address.
         if size > 0 or live[-size] > 0:
             live[abs(size)] += 1 if size > 0 else -1
             changes.append(size)
-    return max(accumulate(changes)) or None
+    return changes
+
+
+def peak_of(
+    call: Callable[[], None], held: list[Tensor], set_up: Callable[[], None] | None
+) -> int | None:
+    """What it allocates on top of the tensors that are `held`, and of those that `set_up` leaves.
+
+    None if a profiler is in the way.
+    """
+    if _users_profiler.was_used or torch.autograd._profiler_enabled():
+        return None
+    parts = [p for t in held for p in ((t._indices(), t._values()) if t.is_sparse else [t])]
+    storages = (tensor.untyped_storage() for tensor in parts if is_plain(tensor))
+    before: int = sum({storage.data_ptr(): storage.nbytes() for storage in storages}.values())
+    live: Counter[int] = Counter()
+    if set_up is not None:
+        before += sum(_allocations(set_up, live))
+    return max(accumulate(_allocations(call, live), initial=before)) or None

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import count, repeat
 from time import perf_counter_ns
 from typing import Any
@@ -30,6 +31,10 @@ class TimedWork:
     before_call: Callable[[], None] | None = None
     #: What the passes took that had to come before the first call.
     rehearsal_ns: int = 0
+    #: Makes anew what all calls share: a retained graph, or the outputs of earlier phases.
+    remake_shared: Callable[[], None] | None = None
+    #: A backward pass's weights, and the gradients of its outputs.
+    held: list[Tensor] = field(default_factory=list)
 
 
 def as_arguments(value: Any) -> tuple[Any, ...]:
@@ -177,12 +182,17 @@ def make_timed_work(
     if pass_ != "fwd" or not per_call:
         stage.renew()
     if pass_ == "fwd":
-        return TimedWork(stage.time_forward, stage.renew if per_call else None)
+        return _work(stage.time_forward, stage.renew, per_call)
 
     start = perf_counter_ns()
     work = _backward_work(stage, pass_, seed, per_call)
     wait_for_gpu()
-    return replace(work, rehearsal_ns=perf_counter_ns() - start)
+    held = stage.parameters + (stage.seeds or [])
+    return replace(work, rehearsal_ns=perf_counter_ns() - start, held=held)
+
+
+def _work(loop: Loop, renew: Callable[[], None], per_call: bool) -> TimedWork:
+    return TimedWork(loop, before_call=renew) if per_call else TimedWork(loop, remake_shared=renew)
 
 
 def _backward_work(stage: Stage, pass_: str, seed: int, per_call: bool) -> TimedWork:
@@ -193,10 +203,9 @@ def _backward_work(stage: Stage, pass_: str, seed: int, per_call: bool) -> Timed
         stage.seeds = random_gradients(stage.roots, seed)
     if pass_ == "fwd_bwd":
         stage.roots = []
-        return TimedWork(stage.time_both, stage.renew if per_call else None)
-    if not per_call and _survives_backward(stage):
-        return TimedWork(stage.time_backward)
-    return TimedWork(lambda calls: stage.time_backward(calls, False), stage.renew_with_graph)
+        return _work(stage.time_both, stage.renew, per_call)
+    retain = not per_call and _survives_backward(stage)
+    return _work(partial(stage.time_backward, retain=retain), stage.renew_with_graph, not retain)
 
 
 def _survives_backward(stage: Stage) -> bool:
