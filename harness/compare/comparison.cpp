@@ -185,9 +185,10 @@ void require_like_runs(Comparison& comparison, const Results& before, const Resu
                      join(found, "; "));
   if (before.header.plan.scenario != after.header.plan.scenario)
     found.emplace_back("the runs are of different scenarios");
-  if (has_cpp_worker(before.header) != has_cpp_worker(after.header)) {
+  if (before.header.plan.definition.setup != after.header.plan.definition.setup)
+    found.emplace_back("the runs differ in --setup");
+  if (has_cpp_worker(before.header) != has_cpp_worker(after.header))
     found.emplace_back("only one run includes Python's cost of a call");
-  }
   found.emplace_back(
       "the runs were not interleaved, so a change in the machine counts as a change in the code");
   comparison.warnings = found;

@@ -56,6 +56,8 @@ void add_changes(Table& table, const std::vector<std::size_t>& cases, const Resu
   table.footer.push_back("before is the version of " + earlier.header.created +
                          "; ~ is within the spreads, and ? rests on an unsteady time. The machine "
                          "may have changed too: `ksweep compare` judges.");
+  if (earlier.header.plan.definition.setup != results.header.plan.definition.setup)
+    table.footer.emplace_back("The earlier version has another --setup.");
 }
 
 }  // namespace ksweep

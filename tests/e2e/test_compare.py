@@ -212,6 +212,16 @@ def test_runs_on_other_inputs_are_not_judged(ksweep, change):
     assert "Geometric mean" in ksweep("compare", "old", "new", "--force").stdout
 
 
+def test_another_setup_is_pointed_out(ksweep):
+    def versions_say(setup):
+        flags = ("--stmt=n", "--env", f"e={INSTANT}", "--setup", setup, *QUICK, "--again")
+        return [ksweep.run(*flags, n=1).stdout, ksweep("compare", "run").stderr]
+
+    ksweep.run("--stmt=n", "--env", f"e={INSTANT}", "--setup", "k = 1", *QUICK, n=1)
+    assert not any("--setup" in said for said in versions_say("k = 1"))
+    assert all("--setup" in said for said in versions_say("k = 2"))
+
+
 def test_listed_cases_match_in_any_order_and_a_new_one_passes_the_gate(ksweep):
     (ksweep.directory / "a.csv").write_text("n\n1\n2\n")
     (ksweep.directory / "b.csv").write_text("n\n3\n2\n1\n")
