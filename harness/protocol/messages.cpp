@@ -63,8 +63,8 @@ KSWEEP_MESSAGE(Cap, bytes)
 KSWEEP_MESSAGE(Overloads, schemas, dtypes, operators)
 KSWEEP_MESSAGE(Captured, calls)
 KSWEEP_MESSAGE(Prepared, per_call, flops, bytes, inputs, checks, rehearsal_ns, threads)
-KSWEEP_MESSAGE(Timings, elapsed_ns, host_ns, peak_bytes, untimed_ns, stray_ns, overrun_ns,
-               started_early, gpus, trace, preempted, thread_cpu_ns, process_cpu_ns)
+KSWEEP_MESSAGE(Timings, elapsed_ns, host_ns, peak_bytes, copied_bytes, untimed_ns, stray_ns,
+               overrun_ns, started_early, gpus, trace, preempted, thread_cpu_ns, process_cpu_ns)
 KSWEEP_MESSAGE(Values, inputs, alike, changed)
 KSWEEP_MESSAGE(Answer, outputs, gradients, parameters, unpaired, tf32, overwritten, lazy)
 KSWEEP_MESSAGE(OwnCheck, passed, message, expectations, saw_gradients, parameters)

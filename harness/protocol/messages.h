@@ -81,6 +81,8 @@ struct Timings {
   std::vector<double> elapsed_ns;  ///< For each whole sample, on the device's timer.
   std::vector<double> host_ns;
   std::optional<std::int64_t> peak_bytes;  ///< On the CPU, only for a case's first Measure.
+  /// Of that, the copies made for work in place, whose originals are in it too.
+  std::int64_t copied_bytes = 0;
   double untimed_ns = 0;  ///< What resetting and making inputs took, over all the samples.
   /// On a GPU, how long other streams ran on after each sample, and as much of that as the host's
   /// own delays cannot explain.

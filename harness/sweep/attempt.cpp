@@ -323,6 +323,10 @@ Record Attempt::release() {
              peak && record_.timing) {
     record_.timing->peak_bytes = peak;
   }
+  if (record_.timing) {
+    if (std::optional<std::int64_t>& peak = record_.timing->peak_bytes)
+      *peak -= std::min(*peak, first_.copied_bytes);
+  }
   // The worker held many earlier calls' inputs.
   if (record_.timing && job_.request.renewal == protocol::Renewal::new_values)
     record_.timing->peak_bytes.reset();

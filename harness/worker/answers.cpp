@@ -75,7 +75,7 @@ class MeasuringTrial final : public Trial {
 
 Tensors reference_inputs(const Tensors& values, const protocol::RunReference& request) {
   std::int64_t seed = request.seed;
-  return map_each(values, [&](const at::Tensor& original) {
+  Tensors copies = map_each(values, [&](const at::Tensor& original) {
     const bool widens = request.widen || (request.nudge != 0 && original.element_size() == 1);
     const at::Tensor copy = widens ? widened_copy(original) : original.detach().clone();
     if (request.nudge != 0 && is_inexact(copy) && is_plain(copy)) {
@@ -84,6 +84,7 @@ Tensors reference_inputs(const Tensors& values, const protocol::RunReference& re
     }
     return request.rearrange ? rearranged(copy) : copy;
   });
+  return tied(std::move(copies), values);
 }
 
 }  // namespace
@@ -97,7 +98,7 @@ protocol::Values Answers::operator()(const protocol::Draw& request) {
   const Tensors drawn = request.salt == 0 ? originals : case_.draw(request.salt);
   const bool alike = are_alike(drawn, originals);
   const Tensors& values = values_[request.name] =
-      vary(alike ? unshared(drawn) : originals, originals, request);
+      as_loaded(inputs_, vary(alike ? unshared(drawn) : originals, originals, request));
   return {map_each(values, description), alike, changed_places(values, originals)};
 }
 

@@ -34,6 +34,12 @@ class Stage {
     leaves = wanting_gradients(inputs);
     if (parameters_) append(leaves, *parameters_);
     arguments = workload_->in_place ? map_each(inputs, strided_copy) : inputs;
+    copied_bytes = 0;
+    for (std::size_t i = 0; workload_->in_place && i < inputs.size(); ++i) {
+      // A fresh original is freed at once, unless it is to get a gradient.
+      if (is_plain(inputs[i]) && (!workload_->fresh || (differentiates_ && is_inexact(inputs[i]))))
+        copied_bytes += static_cast<std::int64_t>(arguments[i].storage().nbytes());
+    }
   }
 
   Tensors forward() {
@@ -55,6 +61,7 @@ class Stage {
   Tensors arguments;
   Tensors roots;
   Tensors seeds;
+  std::int64_t copied_bytes = 0;
 
  private:
   const Workload* workload_;
@@ -121,7 +128,7 @@ TimedWork make_timed_work(const Workload& workload, const std::string& pass, std
   const auto stage = std::make_shared<Stage>(workload, pass != "fwd");
   const bool per_call = workload.reset || workload.fresh || workload.in_place;
   if (!per_call || pass != "fwd") stage->renew();
-  TimedWork work;
+  TimedWork work{.copied_bytes = [stage] { return stage->copied_bytes; }};
   if (per_call) {
     work.before_call = [stage, backward_alone = pass == "bwd"] {
       stage->renew();

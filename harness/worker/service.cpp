@@ -90,10 +90,16 @@ class Handlers {
   }
 
   protocol::Reply operator()(const protocol::Measure& request) {
-    const TimedWork& work = request.method == Method::graph ? graph_of(request) : timed_work();
+    TimedWork work = request.method == Method::graph ? graph_of(request) : timed_work();
     // Counting is free on a GPU, where a first call's peak includes the scratch of autotuning.
     const bool counts = counting_ || on_gpu();
     if (counts) backend_.memory->reset_peak();
+    if (counts && work.before_call) {
+      work.before_call = [this, untimed = std::move(work.before_call)] {
+        untimed();
+        backend_.memory->reset_peak();
+      };
+    }
     if (request.warmup > 0) {
       const Range range{"warmup"};
       protocol::Measure warmup = request;
@@ -105,6 +111,7 @@ class Handlers {
     protocol::Timings timings = take(device(), work, request);
     if (request.inventory) backend_.memory->take_inventory();
     if (counts) timings.peak_bytes = backend_.memory->stop_counting();
+    timings.copied_bytes = work.copied_bytes();
     timings.gpus = backend_.count_contexts();
     return timings;
   }

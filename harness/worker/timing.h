@@ -17,6 +17,8 @@ struct TimedWork {
   /// Untimed. If there is one, it comes before each single call of the loop.
   std::function<void()> before_call;
   double rehearsal_ns = 0;  ///< What the passes took that had to come before the first call.
+  /// As protocol::Timings has it, for the latest call.
+  std::function<std::int64_t()> copied_bytes = [] { return std::int64_t{0}; };
 };
 
 /// Takes the request's samples, but not its warm-up. For a graph, `work` is the replay.

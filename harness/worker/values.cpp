@@ -1,5 +1,8 @@
 #include "harness/worker/values.h"
 
+#include <map>
+#include <set>
+
 #include "harness/core/ranges.h"
 #include "harness/worker/tensors.h"
 
@@ -33,6 +36,13 @@ at::Tensor transformed(const at::Tensor& tensor, const protocol::Draw& request) 
   return wide.masked_scatter_(chosen, flat).to(tensor.scalar_type()).expand(tensor.sizes());
 }
 
+bool share_storage(const Tensors& tensors) {
+  std::set<const void*> seen;
+  return std::ranges::any_of(tensors, [&seen](const at::Tensor& tensor) {
+    return is_plain(tensor) && !seen.insert(tensor.storage().data()).second;
+  });
+}
+
 }  // namespace
 
 std::int64_t salted(std::int64_t seed, std::int64_t salt) {
@@ -40,8 +50,15 @@ std::int64_t salted(std::int64_t seed, std::int64_t salt) {
                                    static_cast<std::uint64_t>(salt));
 }
 
+Tensors tied(Tensors values, const Tensors& inputs) {
+  std::map<const c10::TensorImpl*, at::Tensor> first;
+  for (std::size_t i = 0; i < values.size(); ++i)
+    values[i] = first.try_emplace(inputs.at(i).unsafeGetTensorImpl(), values[i]).first->second;
+  return values;
+}
+
 Tensors copy_of(const Tensors& inputs) {
-  return map_each(inputs, [](const at::Tensor& tensor) { return copy_of(tensor); });
+  return tied(map_each(inputs, [](const at::Tensor& tensor) { return copy_of(tensor); }), inputs);
 }
 
 bool are_alike(const Tensors& values, const Tensors& originals) {
@@ -59,9 +76,10 @@ protocol::Places changed_places(const Tensors& values, const Tensors& originals)
   return places;
 }
 
-Tensors load(Tensors inputs, const Tensors& values, const protocol::Places& always) {
+Tensors load(const Tensors& inputs, const Tensors& values, const protocol::Places& always) {
+  Tensors loaded = inputs;
   for (std::int64_t i = 0; i < std::ssize(inputs); ++i) {
-    at::Tensor& target = inputs[i];
+    at::Tensor& target = loaded[i];
     if (!contains(always, i) && !is_changed(target, values.at(i))) continue;
     if (is_plain(target)) {
       // As a kernel would, unseen by autograd, which may have saved it for a graph.
@@ -70,7 +88,16 @@ Tensors load(Tensors inputs, const Tensors& values, const protocol::Places& alwa
       target = copy_of(values[i]);
     }
   }
-  return inputs;
+  return tied(std::move(loaded), inputs);
+}
+
+Tensors as_loaded(const Tensors& inputs, Tensors values) {
+  if (share_storage(inputs)) {
+    const Tensors loaded = load(inputs, values);
+    for (const std::int64_t place : changed_places(loaded, values))
+      values[place] = copy_of(loaded[place]);
+  }
+  return tied(std::move(values), inputs);
 }
 
 Tensors vary(Tensors drawn, const Tensors& originals, const protocol::Draw& request) {

@@ -95,7 +95,7 @@ def test_both_workers_give_the_peak_memory_on_the_cpu(ksweep, worker):
 
 @pytest.mark.parametrize(
     ("name", "arguments", "floats"),
-    [("mm", "randn(100, 8), randn(8, 100)", 2 * (1600 + 10_000)), ("relu_", "randn(99)", 4 * 99)],
+    [("mm", "randn(100, 8), randn(8, 100)", 2 * (1600 + 10_000)), ("relu_", "randn(99)", 3 * 99)],
 )
 def test_a_backward_peak_has_the_output_and_its_gradient(ksweep, worker, name, arguments, floats):
     ksweep.run(f"aten::{name}", "--args", arguments, *worker, pass_="bwd,fwd_bwd")
@@ -120,6 +120,49 @@ def test_a_phases_peak_has_what_the_phase_before_gave_it(ksweep):
     return ksweep.Workload(phases=phases, inputs=(torch.ones(1),))"""
     run_script(ksweep, code, phase="negate")
     assert ksweep.column("peak_bytes") == [4 + 2 * 4000]
+
+
+def test_the_peak_of_work_in_place_has_each_input_once(ksweep, worker):
+    ksweep.run("aten::add_", "--args", "randn(99), randn(99)", *worker)
+    assert ksweep.column("peak_bytes") == [2 * 4 * 99]
+
+
+def test_the_peak_leaves_out_what_comes_between_calls(ksweep):
+    code = """def mine(way):
+    def small(*_): return torch.ones(100, 1000).mean(0)
+    state = {"weight": small()}
+    pool = torch.ones(1, 1000)
+    return {
+        "reset": ksweep.Workload(torch.exp, (small(),), reset=small),
+        "fresh": ksweep.Workload(torch.exp, small),
+        "pool": ksweep.Workload(torch.exp, lambda: pool[0]),
+        "phase": ksweep.Workload(None, tuple, phases={"a": small, "b": torch.exp}),
+        "state": ksweep.Workload(
+            lambda: state["weight"].exp(), reset=lambda: state.update(weight=small())
+        ),
+    }[way]"""
+    run_script(ksweep, code, way="reset,fresh,pool,state")
+    assert ksweep.column("peak_bytes") == [8000] * 4
+    run_script(ksweep.anew(), code, way="phase", phase="b")
+    assert ksweep.column("peak_bytes") == [8000]
+
+
+def test_the_peak_has_the_tensors_that_a_callable_holds(ksweep):
+    code = """import types
+def mine(way):
+    w, module = torch.ones(1000), torch.nn.Module()
+    module.mask = w
+    holder, listed = types.SimpleNamespace(w=w), [{"w": w}]
+    runs = {
+        "method": w.mul,
+        "keyword": lambda x, *, w=w: x * w,
+        "module": lambda x: x * module.mask,
+        "object": lambda x: x * holder.w,
+        "list": lambda x: x * listed[0]["w"],
+    }
+    return ksweep.Workload(runs[way], (torch.ones(1000),), metrics=None)"""
+    run_script(ksweep, code, way="method,keyword,module,object,list")
+    assert ksweep.column("peak_bytes") == [3 * 4000] * 5
 
 
 def test_the_peak_has_sparse_inputs(ksweep, worker):

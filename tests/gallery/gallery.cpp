@@ -39,6 +39,10 @@ Workload against(Function run, Tensors inputs, Function reference) {
 Workload itself(const Function& run, Tensors inputs) {
   return against(run, std::move(inputs), run);
 }
+Workload swapped(Tensors inputs) {
+  return against([](In in) { return in[0].to_dense().mul(in[1].to_dense()); }, std::move(inputs),
+                 [](In in) { return in[1].to_dense().mul(in[0].to_dense()); });
+}
 Workload doubling(Function run) { return against(std::move(run), {randn({1024})}, doubled); }
 
 Workload multiplying(Function run, std::int64_t n = 128) {
@@ -488,6 +492,10 @@ Kernels right_kernels() {
       {"accumulator_with_reset", accumulator},
       {"view_of_its_input",
        [] { return itself([](In in) { return in[0].t(); }, {randn({32, 16})}); }},
+      {"input_twice", [] { return swapped(Tensors(2, randn({16, 16}))); }},
+      {"sparse_input_twice",
+       [] { return swapped(Tensors(2, randn({16, 16}).relu().to_sparse())); }},
+      {"overlapping_inputs", [] { return swapped(randn({17, 16}).unfold(0, 16, 1).unbind()); }},
       {"expanded_input", [] { return itself(doubled, {randn({32, 1}).expand({32, 32})}); }},
       {"sparse_input",
        [] { return itself(product, {randn({32, 32}).relu().to_sparse(), randn({32, 8})}); }},

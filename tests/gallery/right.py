@@ -54,6 +54,12 @@ def _in_any_order(x):
     return x[random.sample(range(len(x)), len(x))].sum(0)
 
 
+def _swapped(*inputs):
+    return Workload(
+        lambda a, b: a.to_dense() * b.to_dense(), inputs, lambda a, b: b.to_dense() * a.to_dense()
+    )
+
+
 def _online_softmax(x):
     halves = x.view(2, -1)
     tops = halves.amax(1, True)
@@ -174,6 +180,9 @@ KERNELS = {
     "fresh_inputs": lambda: Workload(doubled, lambda: (randn(1024),), doubled),
     "accumulator_with_reset": _accumulator,
     "view_of_its_input": lambda: itself(torch.t, randn(32, 16)),
+    "input_twice": lambda: _swapped(*[randn(16, 16)] * 2),
+    "sparse_input_twice": lambda: _swapped(*[randn(16, 16).relu().to_sparse()] * 2),
+    "overlapping_inputs": lambda: _swapped((x := randn(17, 16))[:-1], x[1:]),
     "expanded_input": lambda: itself(doubled, randn(32, 1).expand(32, 32)),
     "sparse_input": lambda: itself(torch.mm, randn(32, 32).relu().to_sparse(), randn(32, 8)),
     "fft": lambda: itself(torch.fft.fft, randn(1000, dtype=torch.cfloat)),

@@ -28,6 +28,16 @@ def test_neither_a_capture_nor_a_flush_takes_from_the_limit(ksweep, gpu_work):
     assert "warm and cold caches" in table
 
 
+def test_the_peak_leaves_out_a_reset(ksweep, gpu_work):
+    ksweep.run(gpu_work, mode="large_reset")
+    assert ksweep.column("peak_bytes") == [1024]
+
+
+def test_the_peak_of_work_in_place_has_each_input_once(ksweep, worker):
+    ksweep.run("aten::add_", "--args", "randn(1024), randn(1024)", *worker)
+    assert ksweep.column("peak_bytes") == [2 * 4096]
+
+
 def test_peak_memory_does_not_depend_on_the_cases_before(ksweep, worker):
     arguments = "randn(16), randn(16, 16), randn(16, n - n + 16)"
     ksweep.run("aten::addmm", "--args", arguments, *worker, n="1,2")

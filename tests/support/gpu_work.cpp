@@ -56,6 +56,7 @@ const std::map<std::string, std::function<void()>>& modes() {
          getCurrentCUDAStream().synchronize();
        }},
       {"192_mib", [] { allocate(192); }},
+      {"large_reset", [] {}},
       {"refused_launch",
        [] { cudaLaunchKernel(reinterpret_cast<void*>(spin), {0}, {0}, nullptr, 0, nullptr); }},
       {"no_engine", find_no_engine},
@@ -70,18 +71,21 @@ const std::map<std::string, std::function<void()>>& modes() {
 }
 
 ksweep::Workload prepare(const ksweep::Params& params, ksweep::Inputs& inputs) {
-  return {.run =
-              [act = modes().at(params.text("mode"))](const Tensors& in) {
-                at::Tensor doubled = in[0].mul(2);
-                act();
-                return doubled;
-              },
-          .inputs = {inputs.normal({64})},
-          .reference =
-              [](const Tensors& in) {
-                TORCH_CHECK(side().query(), "the check began before the work had ended");
-                return in[0].add(in[0]);
-              }};
+  ksweep::Workload workload{.run =
+                                [act = modes().at(params.text("mode"))](const Tensors& in) {
+                                  at::Tensor doubled = in[0].mul(2);
+                                  act();
+                                  return doubled;
+                                },
+                            .inputs = {inputs.normal({64})},
+                            .reference =
+                                [](const Tensors& in) {
+                                  TORCH_CHECK(side().query(),
+                                              "the check began before the work had ended");
+                                  return in[0].add(in[0]);
+                                }};
+  if (params.text("mode") == "large_reset") workload.reset = [] { allocate(192); };
+  return workload;
 }
 
 }  // namespace

@@ -51,6 +51,7 @@ MODES = {
     "forked": lambda: (side().wait_stream(current_stream()), join()),
     "waits": lambda: (spin(current_stream()), current_stream().synchronize()),
     "192_mib": lambda: allocate(192),
+    "large_reset": lambda: None,
     "refused_launch": launch_in_vain,
     "no_engine": find_no_engine,
     "no_workspace": lack_workspace,
@@ -68,4 +69,5 @@ def gpu_work(device, mode):
         assert side().query(), "the check began before the work had ended"
         return x + x
 
-    return ksweep.Workload(run, inputs=(torch.randn(64, device=device),), reference=reference)
+    reset = (lambda: allocate(192)) if mode == "large_reset" else None
+    return ksweep.Workload(run, (torch.randn(64, device=device),), reference, reset=reset)

@@ -50,7 +50,8 @@ class Answers:
         drawn = self._draw(request["salt"]) if request["salt"] else originals
         alike = values.are_alike(drawn, originals)
         drawn = values.with_objects_of(originals, self._unshared(drawn)) if alike else originals
-        drawn = self._values[request["name"]] = values.vary(drawn, originals, request)
+        drawn = values.as_loaded(self._inputs, values.vary(drawn, originals, request))
+        self._values[request["name"]] = drawn
         return {
             "type": "values",
             "inputs": [description(tensor) for tensor in tensors_in(drawn)],
@@ -141,7 +142,8 @@ class Answers:
             seed_everything(request["seed"])
         if source.reset is not None:
             source.reset()
-        inputs = tensors.map_tensors(copy, self._values[request["values"]])
+        given = self._values[request["values"]]
+        inputs = values.tied(tensors.map_tensors(copy, given), given)
         if self._pass != "fwd":
             passes.require_gradients(inputs)
         assert source.reference is not None
@@ -269,7 +271,7 @@ class Answers:
     def score(self, request: Message) -> Message:
         output = self._kept[request["name"]].output if request["name"] else None
         error, metrics = self._source.error, self._timed.metrics
-        figures = metrics(output) if callable(metrics) else metrics
+        figures = metrics(output) if callable(metrics) else metrics or {}
         return {
             "type": "scores",
             "has_error": error is not None,

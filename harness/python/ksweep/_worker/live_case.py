@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,7 +13,7 @@ from ksweep._scenario import Workload
 from ksweep._worker import statements
 from ksweep._worker.answers import Answers
 from ksweep._worker.fingerprints import describe_inputs
-from ksweep._worker.memory import held_by, peak_of
+from ksweep._worker.memory import held_by, peak_of, watch
 from ksweep._worker.passes import TimedWork, inputs_of, make_timed_work, steps_of
 from ksweep._worker.protocol import Message, real
 from ksweep._worker.renewal import Renewal, workload_with
@@ -107,23 +109,30 @@ class LiveCase:
         first, self.measured = not self.measured, True
         work = self._graph_of(request) if request["method"] == "graph" else self.work
         self.device.reset_peak()
+        if work.before_call is not None:
+            work = replace(work, before_call=partial(self._outside_peak, work.before_call))
         if request["warmup"]:
             with nvtx_range("warmup"):
                 take_samples(self.device, work, request | {"samples": request["warmup"]}, first)
         take = take_traced_samples if request["method"] == "cupti" else take_samples
         with nvtx_range("first_call" if first else "measure"):
             timings = take(self.device, work, request, first)
+        timings["copied_bytes"] = work.stage.copied_bytes if work.stage else 0
         return timings | self.device.usage(request["inventory"])
 
+    def _outside_peak(self, untimed: Callable[[], None]) -> None:
+        untimed()
+        self.device.reset_peak()
+
     def count_memory(self, request: Message) -> Message:
-        named = [tensor for step in steps_of(self.workload) for tensor in held_by(step)]
-        held = self._tensors + named + self.work.held
-
-        def call() -> None:
-            set_stage(self.device, self.work, cold=False)
-            self.work.loop(1)
-
-        return {"peak_bytes": peak_of(call, held, self.work.remake_shared)}
+        work = self.work
+        held = watch(
+            self._tensors
+            + [tensor for step in steps_of(self.workload) for tensor in held_by(step)]
+            + (work.stage.held() if work.stage else [])
+        )
+        set_up = work.before_call or work.remake_shared
+        return {"peak_bytes": peak_of(partial(work.loop, 1), held, set_up)}
 
     def profile(self, request: Message) -> Message:
         def call() -> None:

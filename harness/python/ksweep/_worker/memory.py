@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextlib
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import accumulate
-from types import FunctionType, MethodType
+from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import torch
+from torch.multiprocessing.reductions import StorageWeakRef
 
 from ksweep._worker.tensors import Tensor, is_plain
 
@@ -30,29 +31,54 @@ class _ProfilerWatch:
 _users_profiler = _ProfilerWatch()
 
 
-def held_by(holder: Any, depth: int = 3) -> list[Tensor]:
-    """The tensors that a callable can be seen to use, beside its arguments."""
-    if isinstance(holder, torch.Tensor):
-        return [holder]
-    if isinstance(holder, torch.nn.Module):
-        return [*holder.parameters(), *holder.buffers()]
-    parts: list[Any] = []
-    if isinstance(holder, MethodType):
-        parts = [holder.__self__, *getattr(holder.__self__, "__dict__", {}).values()]
-    elif isinstance(holder, partial):
-        parts = [holder.func, *holder.args, *holder.keywords.values()]
-    elif isinstance(holder, FunctionType):
-        parts = [
-            *(holder.__defaults__ or ()),
-            *map(holder.__globals__.get, holder.__code__.co_names),
-        ]
-        for cell in holder.__closure__ or ():
-            with contextlib.suppress(ValueError):  # It is empty.
-                parts.append(cell.cell_contents)
-    return [tensor for part in parts if depth for tensor in held_by(part, depth - 1)]
+def _parts_of(holder: Any) -> Iterable[Any]:
+    if isinstance(holder, (MethodType, BuiltinMethodType)):
+        return [holder.__self__]
+    if isinstance(holder, partial):
+        return [holder.func, *holder.args, *holder.keywords.values()]
+    if isinstance(holder, (list, tuple, dict)):
+        return holder.values() if isinstance(holder, dict) else holder
+    if not isinstance(holder, FunctionType):
+        is_code = isinstance(holder, (type, ModuleType))
+        return () if is_code else getattr(holder, "__dict__", {}).values()
+    # A global list or dictionary may hold the tensors of other cases.
+    named = map(holder.__globals__.get, holder.__code__.co_names)
+    parts = [part for part in named if callable(part) or isinstance(part, torch.Tensor)]
+    for cell in holder.__closure__ or ():
+        with contextlib.suppress(ValueError):  # It is empty.
+            parts.append(cell.cell_contents)
+    return [*parts, *(holder.__defaults__ or ()), *(holder.__kwdefaults__ or {}).values()]
 
 
-def _allocations(call: Callable[[], None], live: Counter[int]) -> list[int]:
+def held_by(step: Callable[..., Any]) -> list[Tensor]:
+    """The tensors that it can be seen to hold, through up to five references."""
+    found, seen = [], set()
+    holders: list[Any] = [step]
+    for _ in range(6):
+        reached, holders = holders, []
+        for holder in reached:
+            if id(holder) in seen:
+                continue
+            seen.add(id(holder))
+            if isinstance(holder, torch.Tensor):
+                found.append(holder)
+            elif isinstance(holder, torch.nn.Module):
+                plain = (one for module in holder.modules() for one in vars(module).values())
+                found += [one for one in plain if isinstance(one, torch.Tensor)]
+                found += [*holder.parameters(), *holder.buffers()]
+            else:
+                holders += _parts_of(holder)
+    return found
+
+
+def watch(tensors: list[Tensor]) -> list[tuple[StorageWeakRef, int]]:
+    """Each of their storages and its bytes, without keeping it alive."""
+    parts = [p for t in tensors for p in ((t._indices(), t._values()) if t.is_sparse else [t])]
+    storages = (tensor.untyped_storage() for tensor in parts if is_plain(tensor))
+    return list({s.data_ptr(): (StorageWeakRef(s), s.nbytes()) for s in storages}.values())
+
+
+def _allocations(call: Callable[[], object], live: Counter[int]) -> list[int]:
     """The bytes that it takes and gives back, in order. `live` counts the blocks of each size."""
     profiler, autograd = torch._C._profiler, torch.autograd
     # The older profiler, with only its memory option: the newer can slow a process for good.
@@ -77,18 +103,17 @@ def _allocations(call: Callable[[], None], live: Counter[int]) -> list[int]:
 
 
 def peak_of(
-    call: Callable[[], None], held: list[Tensor], set_up: Callable[[], None] | None
+    call: Callable[[], object],
+    held: list[tuple[StorageWeakRef, int]],
+    set_up: Callable[[], None] | None,
 ) -> int | None:
-    """What it allocates on top of the tensors that are `held`, and of those that `set_up` leaves.
+    """What it allocates, on top of what `set_up` leaves: of the `held` storages, and of its own.
 
     None if a profiler is in the way.
     """
     if _users_profiler.was_used or torch.autograd._profiler_enabled():
         return None
-    parts = [p for t in held for p in ((t._indices(), t._values()) if t.is_sparse else [t])]
-    storages = (tensor.untyped_storage() for tensor in parts if is_plain(tensor))
-    before: int = sum({storage.data_ptr(): storage.nbytes() for storage in storages}.values())
     live: Counter[int] = Counter()
-    if set_up is not None:
-        before += sum(_allocations(set_up, live))
+    before = 0 if set_up is None else sum(_allocations(set_up, live))
+    before += sum(size for storage, size in held if not storage.expired())
     return max(accumulate(_allocations(call, live), initial=before)) or None

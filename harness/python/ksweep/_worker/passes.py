@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count, repeat
 from time import perf_counter_ns
@@ -16,6 +16,7 @@ from ksweep._worker.devices import Loop
 from ksweep._worker.tensors import (
     Tensor,
     is_inexact,
+    is_plain,
     map_tensors,
     normal_like,
     strided_copy,
@@ -33,8 +34,8 @@ class TimedWork:
     rehearsal_ns: int = 0
     #: Makes anew what all calls share: a retained graph, or the outputs of earlier phases.
     remake_shared: Callable[[], None] | None = None
-    #: A backward pass's weights, and the gradients of its outputs.
-    held: list[Tensor] = field(default_factory=list)
+    #: What the calls work on.
+    stage: Stage | None = None
 
 
 def as_arguments(value: Any) -> tuple[Any, ...]:
@@ -120,6 +121,7 @@ class Stage:
         self.differentiates = differentiates
         self.parameters: list[Tensor] = []
         self.seeds: list[Tensor] | None = None
+        self.copied_bytes = 0  # As protocol::Timings has it, for the latest call.
         self.grad: Callable[..., Any] = torch.autograd.grad
 
     def renew(self) -> None:
@@ -136,7 +138,21 @@ class Stage:
         if self.differentiates:
             require_gradients(inputs)
             self.leaves = [t for t in tensors_in(inputs) if t.requires_grad] + self.parameters
-        self.arguments = map_tensors(strided_copy, inputs) if workload.in_place else inputs
+        self.arguments = self._copies(inputs) if workload.in_place else inputs
+
+    def _copies(self, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+        copies: tuple[Any, ...] = map_tensors(strided_copy, inputs)
+        fresh = self.earlier or callable(self.workload.inputs)
+        self.copied_bytes = sum(
+            copy.untyped_storage().nbytes()
+            for copy in tensors_in(copies)
+            # A fresh original is freed at once, unless it is to get a gradient.
+            if is_plain(copy) and (not fresh or (self.differentiates and is_inexact(copy)))
+        )
+        return copies
+
+    def held(self) -> list[Tensor]:
+        return tensors_in([self.arguments, self.parameters, self.seeds])
 
     def forward(self) -> list[Tensor]:
         output, workload = self.run(*self.arguments), self.workload
@@ -182,13 +198,12 @@ def make_timed_work(
     if pass_ != "fwd" or not per_call:
         stage.renew()
     if pass_ == "fwd":
-        return _work(stage.time_forward, stage.renew, per_call)
+        return replace(_work(stage.time_forward, stage.renew, per_call), stage=stage)
 
     start = perf_counter_ns()
     work = _backward_work(stage, pass_, seed, per_call)
     wait_for_gpu()
-    held = stage.parameters + (stage.seeds or [])
-    return replace(work, rehearsal_ns=perf_counter_ns() - start, held=held)
+    return replace(work, rehearsal_ns=perf_counter_ns() - start, stage=stage)
 
 
 def _work(loop: Loop, renew: Callable[[], None], per_call: bool) -> TimedWork:

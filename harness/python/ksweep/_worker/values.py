@@ -22,6 +22,13 @@ from ksweep._worker.tensors import (
 )
 
 
+def tied(values: Any, inputs: Any) -> Any:
+    """With one tensor in all the places where `inputs` has one, so that it has one gradient."""
+    first: dict[int, Tensor] = {}
+    owners = iter(tensors_in(inputs))
+    return map_tensors(lambda value: first.setdefault(id(next(owners)), value), values)
+
+
 def copy_of(inputs: Any) -> Any:
     """At new addresses, with the same layouts."""
 
@@ -31,7 +38,7 @@ def copy_of(inputs: Any) -> Any:
         result = strided_copy(source).expand(tensor.shape) if expanded else strided_copy(source)
         return result.requires_grad_(tensor.requires_grad)
 
-    return map_tensors(copy, inputs)
+    return tied(map_tensors(copy, inputs), inputs)
 
 
 def are_alike(values: Any, originals: Any) -> bool:
@@ -73,7 +80,21 @@ def load(inputs: Any, values: Any, always: tuple[int, ...] = ()) -> Any:
         unexpanded(target.data, target).copy_(unexpanded(value.detach(), target))
         return target
 
-    return map_tensors(put, with_objects_of(inputs, values))
+    return tied(map_tensors(put, with_objects_of(inputs, values)), inputs)
+
+
+def as_loaded(inputs: Any, values: Any) -> Any:
+    """What `inputs` hold once they are given those values. Where two overlap, the later wins."""
+    storages = [t.untyped_storage().data_ptr() for t in tensors_in(inputs) if is_plain(t)]
+    if len(set(storages)) == len(storages):
+        return tied(values, inputs)
+    loaded = iter(tensors_in(load(inputs, values)))
+
+    def read_back(value: Tensor) -> Tensor:
+        held = next(loaded)
+        return copy_of(held) if changed_places(held, value) else value
+
+    return tied(map_tensors(read_back, values), inputs)
 
 
 def _transformed(tensor: Tensor, request: Message) -> Tensor:
