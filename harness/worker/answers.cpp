@@ -129,9 +129,8 @@ Tensors Answers::stage(const std::string& values, const protocol::Places& always
   if (case_.timed.reset) case_.timed.reset();
   if (case_.timed.fresh) case_.timed.fresh.discard({});  // For whatever else it does.
   wait_for(case_.device);
-  Tensors inputs = load(inputs_, values_.at(values), always);
-  if (case_.pass != "fwd") require_gradients(inputs);
-  return inputs;
+  const Tensors inputs = load(inputs_, values_.at(values), always);
+  return case_.pass == "fwd" ? inputs : as_leaves(inputs);
 }
 
 KeptAnswer Answers::answer_to(const std::string& values) {
@@ -164,8 +163,8 @@ protocol::Answer Answers::operator()(const protocol::RunReference& request) {
       request.source == anew ? case_.prepare() : (request.source == timed ? case_.timed : source_);
   if (request.source == anew) at::manual_seed(request.seed);
   if (source.reset) source.reset();
-  const Tensors inputs = reference_inputs(values_.at(request.values), request);
-  if (case_.pass != "fwd") require_gradients(inputs);
+  Tensors inputs = reference_inputs(values_.at(request.values), request);
+  if (case_.pass != "fwd") inputs = as_leaves(inputs);
   const Function reference = autocasting(source.reference, request.autocast, case_.device);
   KeptAnswer& answer = kept_[request.name] = {
       request.values, snapshot(call(reference, inputs, case_.timed.in_place, case_.device))};

@@ -8,6 +8,7 @@
 
 #include "harness/core/ranges.h"
 #include "harness/worker/tensors.h"
+#include "harness/worker/values.h"
 
 namespace ksweep {
 namespace {
@@ -29,8 +30,8 @@ class Stage {
   void renew() {
     leaves = arguments = roots = {};  // First, so that two sets never live at once.
     if (workload_->reset) workload_->reset();
-    const Tensors inputs = workload_->fresh ? workload_->fresh({}) : workload_->inputs;
-    if (differentiates_) require_gradients(inputs);
+    Tensors inputs = workload_->fresh ? workload_->fresh({}) : workload_->inputs;
+    if (differentiates_) inputs = as_leaves(inputs);
     leaves = wanting_gradients(inputs);
     if (parameters_) append(leaves, *parameters_);
     arguments = workload_->in_place ? map_each(inputs, strided_copy) : inputs;
@@ -72,10 +73,12 @@ class Stage {
 
 }  // namespace
 
-void require_gradients(const Tensors& inputs) {
-  for (const at::Tensor& input : inputs) {
-    if (is_inexact(input)) input.requires_grad_(true);
-  }
+Tensors as_leaves(const Tensors& inputs) {
+  Tensors leaves = map_each(inputs, [](const at::Tensor& input) {
+    if (!is_inexact(input)) return input;
+    return at::Tensor{(input.is_leaf() ? input : input.detach()).requires_grad_(true)};
+  });
+  return tied(std::move(leaves), inputs);
 }
 
 Tensors parameters_of(const Tensors& outputs, const Tensors& inputs) {

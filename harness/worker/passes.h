@@ -19,8 +19,9 @@ struct Backward {
 TimedWork make_timed_work(const Workload& workload, const std::string& pass, std::int64_t seed,
                           const std::function<void(Backward)>& observe = {});
 
-/// Marks the floating-point inputs as wanting gradients.
-void require_gradients(const Tensors& inputs);
+/// With the floating-point ones marked as wanting gradients. Any graph is cut off, so that a
+/// backward pass ends at the inputs, and none has a gradient through another.
+Tensors as_leaves(const Tensors& inputs);
 
 Tensors wanting_gradients(Tensors tensors);
 /// The outputs that want gradients. Throws Skip if none does.

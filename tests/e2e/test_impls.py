@@ -46,6 +46,18 @@ def outcomes(ksweep):
     return {(case["case"]["impl"], case["outcome"], case["checked"]) for case in ksweep.cases()}
 
 
+def test_a_problems_input_that_is_given_twice_stays_one_in_every_dtype(ksweep):
+    problem = """import torch
+class Model(torch.nn.Module):
+    def forward(self, query, key):
+        assert query is key
+        return query * key
+def get_inputs(): return [torch.rand(16)] * 2
+def get_init_inputs(): return []"""
+    ksweep.run(ksweep.write("problem.py", problem), dtype="float32,bfloat16")
+    assert ksweep.column("checked") == [True, True]
+
+
 def test_solutions_get_the_problems_sizes_and_weights(ksweep):
     scaled, broken = (
         SOLUTION.replace("tanh()", "tanh() * 1.05"),

@@ -149,6 +149,7 @@ def test_the_peak_leaves_out_what_comes_between_calls(ksweep):
 
 def test_the_peak_has_the_tensors_that_a_callable_holds(ksweep):
     code = """import types
+mask = torch.ones(100_000)  # Not the module's.
 def mine(way):
     w, module = torch.ones(1000), torch.nn.Module()
     module.mask = w
@@ -163,6 +164,16 @@ def mine(way):
     return ksweep.Workload(runs[way], (torch.ones(1000),), metrics=None)"""
     run_script(ksweep, code, way="method,keyword,module,object,list")
     assert ksweep.column("peak_bytes") == [3 * 4000] * 5
+
+
+def test_a_call_that_replaces_a_held_tensor_has_no_peak_in_python(ksweep):
+    code = """def mine():
+    means = [torch.ones(1000) for _ in range(8)]
+    def update(x):
+        for i in range(8): means[i] = means[i].lerp(x, 0.1)
+    return ksweep.Workload(update, (torch.ones(1000),))"""
+    run_script(ksweep, code)
+    assert ksweep.column("peak_bytes") == [None]
 
 
 def test_the_peak_has_sparse_inputs(ksweep, worker):

@@ -496,6 +496,13 @@ Kernels right_kernels() {
       {"sparse_input_twice",
        [] { return swapped(Tensors(2, randn({16, 16}).relu().to_sparse())); }},
       {"overlapping_inputs", [] { return swapped(randn({17, 16}).unfold(0, 16, 1).unbind()); }},
+      {"input_and_its_view",
+       [] {
+         const Tensor x = randn({16, 16}).requires_grad_(true);
+         return swapped({x, x.t()});
+       }},
+      {"input_with_a_graph",
+       [] { return itself(doubled, {randn({16}).requires_grad_(true).exp()}); }},
       {"expanded_input", [] { return itself(doubled, {randn({32, 1}).expand({32, 32})}); }},
       {"sparse_input",
        [] { return itself(product, {randn({32, 32}).relu().to_sparse(), randn({32, 8})}); }},

@@ -183,6 +183,8 @@ KERNELS = {
     "input_twice": lambda: _swapped(*[randn(16, 16)] * 2),
     "sparse_input_twice": lambda: _swapped(*[randn(16, 16).relu().to_sparse()] * 2),
     "overlapping_inputs": lambda: _swapped((x := randn(17, 16))[:-1], x[1:]),
+    "input_and_its_view": lambda: _swapped(x := randn(16, 16, requires_grad=True), x.t()),
+    "input_with_a_graph": lambda: itself(doubled, randn(16, requires_grad=True).exp()),
     "expanded_input": lambda: itself(doubled, randn(32, 1).expand(32, 32)),
     "sparse_input": lambda: itself(torch.mm, randn(32, 32).relu().to_sparse(), randn(32, 8)),
     "fft": lambda: itself(torch.fft.fft, randn(1000, dtype=torch.cfloat)),

@@ -90,6 +90,7 @@ class Answers:
         wait_for_gpu()
         inputs = values.load(self._inputs, self._values[name], always)
         if self._pass != "fwd":
+            inputs = passes.without_graphs(inputs)
             passes.require_gradients(inputs)
         return inputs
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dis
 from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -42,7 +43,8 @@ def _parts_of(holder: Any) -> Iterable[Any]:
         is_code = isinstance(holder, (type, ModuleType))
         return () if is_code else getattr(holder, "__dict__", {}).values()
     # A global list or dictionary may hold the tensors of other cases.
-    named = map(holder.__globals__.get, holder.__code__.co_names)
+    loads = (step for step in dis.get_instructions(holder) if step.opname == "LOAD_GLOBAL")
+    named = (holder.__globals__.get(load.argval) for load in loads)
     parts = [part for part in named if callable(part) or isinstance(part, torch.Tensor)]
     for cell in holder.__closure__ or ():
         with contextlib.suppress(ValueError):  # It is empty.
@@ -109,11 +111,13 @@ def peak_of(
 ) -> int | None:
     """What it allocates, on top of what `set_up` leaves: of the `held` storages, and of its own.
 
-    None if a profiler is in the way.
+    None if a profiler is in the way, or if the call frees a held storage, which it does unseen.
     """
     if _users_profiler.was_used or torch.autograd._profiler_enabled():
         return None
     live: Counter[int] = Counter()
     before = 0 if set_up is None else sum(_allocations(set_up, live))
-    before += sum(size for storage, size in held if not storage.expired())
-    return max(accumulate(_allocations(call, live), initial=before)) or None
+    held = [(storage, size) for storage, size in held if not storage.expired()]
+    before += sum(size for _, size in held)
+    peak = max(accumulate(_allocations(call, live), initial=before))
+    return None if any(storage.expired() for storage, _ in held) else peak or None

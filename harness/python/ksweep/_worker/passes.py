@@ -23,6 +23,7 @@ from ksweep._worker.tensors import (
     tensors_in,
     wait_for_gpu,
 )
+from ksweep._worker.values import tied
 
 
 @dataclass
@@ -69,6 +70,13 @@ def require_gradients(inputs: Any) -> None:
     for tensor in tensors_in(inputs):
         if is_inexact(tensor):
             tensor.requires_grad_(True)
+
+
+def without_graphs(inputs: Any) -> Any:
+    """So that a backward pass ends at the inputs, and none has a gradient through another."""
+    if all(tensor.is_leaf for tensor in tensors_in(inputs)):
+        return inputs  # In the scenario's own containers.
+    return tied(map_tensors(lambda t: t if t.is_leaf else t.detach(), inputs), inputs)
 
 
 def roots_of(output: Any) -> list[Tensor]:
@@ -131,7 +139,7 @@ class Stage:
         workload = self.workload
         if workload.reset is not None:
             workload.reset()
-        inputs = inputs_of(workload)
+        inputs = without_graphs(inputs_of(workload)) if self.differentiates else inputs_of(workload)
         if self.earlier:
             output = call(self.earlier, inputs, workload.in_place)
             inputs = output if type(output) is tuple else () if output is None else (output,)

@@ -14,6 +14,7 @@ from ksweep._scenario import Workload
 from ksweep._worker.protocol import Message
 from ksweep._worker.switches import seed_everything
 from ksweep._worker.tensors import map_tensors
+from ksweep._worker.values import tied
 
 ORIGINAL = "model"
 
@@ -79,9 +80,8 @@ class Problem:
         get_inputs = self._names(request["case"])["get_inputs"]
         seed_everything(request["seed"] ^ 1)  # Or they would be the first weights over again.
         made = tuple(get_inputs())
-        return tuple(
-            map_tensors(lambda t: t.to(device, dtype if t.is_floating_point() else None), made)
-        )
+        cast = map_tensors(lambda t: t.to(device, dtype if t.is_floating_point() else None), made)
+        return tuple(tied(cast, made))
 
     def workload(self, request: Message, device: Any, solution: Any) -> Workload:
         """`solution` is a class with the signatures of `Model`, a plain function, or None."""
