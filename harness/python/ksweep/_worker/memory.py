@@ -6,9 +6,9 @@ import contextlib
 import dis
 from collections import Counter
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import lru_cache, partial
 from itertools import accumulate
-from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
+from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import torch
@@ -32,6 +32,11 @@ class _ProfilerWatch:
 _users_profiler = _ProfilerWatch()
 
 
+@lru_cache(maxsize=1024)
+def _globals_read(code: CodeType) -> list[str]:
+    return [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
+
+
 def _parts_of(holder: Any) -> Iterable[Any]:
     if isinstance(holder, (MethodType, BuiltinMethodType)):
         return [holder.__self__]
@@ -40,11 +45,10 @@ def _parts_of(holder: Any) -> Iterable[Any]:
     if isinstance(holder, (list, tuple, dict)):
         return holder.values() if isinstance(holder, dict) else holder
     if not isinstance(holder, FunctionType):
-        is_code = isinstance(holder, (type, ModuleType))
+        is_code = isinstance(holder, (type, ModuleType, torch._ops.OperatorBase))
         return () if is_code else getattr(holder, "__dict__", {}).values()
     # A global list or dictionary may hold the tensors of other cases.
-    loads = (step for step in dis.get_instructions(holder) if step.opname == "LOAD_GLOBAL")
-    named = (holder.__globals__.get(load.argval) for load in loads)
+    named = map(holder.__globals__.get, _globals_read(holder.__code__))
     parts = [part for part in named if callable(part) or isinstance(part, torch.Tensor)]
     for cell in holder.__closure__ or ():
         with contextlib.suppress(ValueError):  # It is empty.
