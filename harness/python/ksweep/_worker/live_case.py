@@ -131,7 +131,7 @@ class LiveCase:
             + [tensor for step in steps_of(self.workload) for tensor in held_by(step)]
             + (work.stage.held() if work.stage else [])
         )
-        set_up = work.before_call or work.remake_shared
+        set_up = work.stage.set_up if work.stage else None
         return {"peak_bytes": peak_of(partial(work.loop, 1), held, set_up)}
 
     def profile(self, request: Message) -> Message:

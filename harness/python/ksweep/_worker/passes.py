@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import count, repeat
 from time import perf_counter_ns
 from typing import Any
@@ -33,8 +32,6 @@ class TimedWork:
     before_call: Callable[[], None] | None = None
     #: What the passes took that had to come before the first call.
     rehearsal_ns: int = 0
-    #: Makes anew what all calls share: a retained graph, or the outputs of earlier phases.
-    remake_shared: Callable[[], None] | None = None
     #: What the calls work on.
     stage: Stage | None = None
 
@@ -122,11 +119,11 @@ def _fitting(grad: Callable[..., Any]) -> Callable[..., Any]:
 class Stage:
     """What a call works on."""
 
-    def __init__(self, workload: Workload, phase: str | None, differentiates: bool) -> None:
+    def __init__(self, workload: Workload, phase: str | None, pass_: str) -> None:
         index = 0 if workload.phases is None else list(workload.phases).index(str(phase))
         steps = steps_of(workload)
         self.workload, self.earlier, self.run = workload, steps[:index], steps[index]
-        self.differentiates = differentiates
+        self.differentiates, self.backward_alone = pass_ != "fwd", pass_ == "bwd"
         self.parameters: list[Tensor] = []
         self.seeds: list[Tensor] | None = None
         self.copied_bytes = 0  # As protocol::Timings has it, for the latest call.
@@ -174,9 +171,11 @@ class Stage:
             else roots_of(output)
         )
 
-    def renew_with_graph(self) -> None:
+    def set_up(self) -> None:
+        """Makes anew all that a call finds ready."""
         self.renew()
-        self.roots = self.forward()
+        if self.backward_alone:
+            self.roots = self.forward()
 
     def time_forward(self, calls: int) -> None:
         run, arguments = self.run, self.arguments
@@ -198,7 +197,7 @@ def make_timed_work(
     workload: Workload, case: dict[str, Any], seed: int, grad: Callable[..., Any] | None
 ) -> TimedWork:
     pass_ = case.get("pass", "fwd")
-    stage = Stage(workload, case.get("phase"), pass_ != "fwd")
+    stage = Stage(workload, case.get("phase"), pass_)
     stage.grad = grad or stage.grad
     per_call = workload.reset is not None or callable(workload.inputs) or workload.in_place
     if callable(workload.inputs):
@@ -206,16 +205,12 @@ def make_timed_work(
     if pass_ != "fwd" or not per_call:
         stage.renew()
     if pass_ == "fwd":
-        return replace(_work(stage.time_forward, stage.renew, per_call), stage=stage)
+        return TimedWork(stage.time_forward, stage.set_up if per_call else None, stage=stage)
 
     start = perf_counter_ns()
     work = _backward_work(stage, pass_, seed, per_call)
     wait_for_gpu()
     return replace(work, rehearsal_ns=perf_counter_ns() - start, stage=stage)
-
-
-def _work(loop: Loop, renew: Callable[[], None], per_call: bool) -> TimedWork:
-    return TimedWork(loop, before_call=renew) if per_call else TimedWork(loop, remake_shared=renew)
 
 
 def _backward_work(stage: Stage, pass_: str, seed: int, per_call: bool) -> TimedWork:
@@ -226,9 +221,10 @@ def _backward_work(stage: Stage, pass_: str, seed: int, per_call: bool) -> Timed
         stage.seeds = random_gradients(stage.roots, seed)
     if pass_ == "fwd_bwd":
         stage.roots = []
-        return _work(stage.time_both, stage.renew, per_call)
-    retain = not per_call and _survives_backward(stage)
-    return _work(partial(stage.time_backward, retain=retain), stage.renew_with_graph, not retain)
+        return TimedWork(stage.time_both, stage.set_up if per_call else None)
+    if not per_call and _survives_backward(stage):
+        return TimedWork(stage.time_backward)
+    return TimedWork(lambda calls: stage.time_backward(calls, False), stage.set_up)
 
 
 def _survives_backward(stage: Stage) -> bool:
