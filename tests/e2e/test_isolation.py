@@ -11,7 +11,7 @@ from product import FAULTS, PYTHON_FAULTS
 
 LEAKS = """
 import os, sys, threading, time, ksweep, torch
-cuda, held = torch.backends.cuda, torch.inference_mode()
+cuda, cudnn, held = torch.backends.cuda, torch.backends.cudnn, torch.inference_mode()
 
 modules, F = torch.nn.modules.module, torch.nn.functional
 hooks = modules._global_forward_hooks
@@ -29,6 +29,12 @@ KINDS = {
     "reduction": (
         lambda: setattr(cuda.matmul, "allow_fp16_reduced_precision_reduction", False),
         lambda: cuda.matmul.allow_fp16_reduced_precision_reduction,
+    ),
+    "dtype": (lambda: torch.set_default_dtype(torch.half), lambda: torch.empty(1).itemsize),
+    "benchmark": (lambda: setattr(cudnn, "benchmark", True), lambda: cudnn.benchmark),
+    "deterministic": (
+        lambda: torch.use_deterministic_algorithms(True),
+        torch.are_deterministic_algorithms_enabled,
     ),
     "directory": (lambda: os.chdir("/"), lambda: os.getcwd() == "/"),
     "variable": (lambda: os.environ.update(LEAK="1"), lambda: "LEAK" in os.environ),
@@ -54,6 +60,9 @@ PUT_BACK = [
     "anomaly",
     "denormal",
     "reduction",
+    "dtype",
+    "benchmark",
+    "deterministic",
     "directory",
     "variable",
 ]
@@ -68,6 +77,21 @@ def test_python_state_is_put_back_or_costs_a_fresh_worker(ksweep):
         kind = before["case"]["kind"]
         assert before["seen"] == after["seen"] != changed["seen"], kind
         assert (before["pid"] == after["pid"]) == (kind in PUT_BACK), kind
+
+
+@pytest.mark.parametrize(
+    "line, seen",
+    [
+        ("torch.set_default_dtype(torch.float64)", "torch.empty(1).itemsize == 8"),
+        ("torch.backends.cudnn.allow_tf32 = True", "torch.backends.cudnn.allow_tf32"),
+    ],
+)
+def test_what_an_import_sets_holds_for_every_case_that_imports_it(ksweep, line, seen):
+    ksweep.write("library.py", f"import torch\n{line}")
+    body = f"import library\n    return ksweep.Workload(int, metrics=dict(seen={seen}))"
+    ksweep.write("s.py", f"import ksweep, torch\ndef f(n):\n    {body}")
+    ksweep.run("s.py", n="1,2")
+    assert ksweep.column("seen") == [1, 1]
 
 
 @pytest.mark.parametrize("mode", ["attention", "autocast", "denormal", "directory", "busy_thread"])

@@ -96,13 +96,13 @@ class Session:
 
     def restore(self) -> bool:
         """Whether the next case would start as the first did."""
-        self.switches.reset()
+        untouched = self.switches.reset()
         new = sys.modules.keys() - self._modules
         self._modules |= new
         files = [getattr(sys.modules[name], "__dict__", {}).get("__file__") or "" for name in new]
         # PyTorch imports much of itself, and of the standard library, at its first use.
         imported = any(f and not f.startswith(LIBRARIES) for f in files)
-        return self._state.put_back(imported)
+        return self._state.put_back(imported) and (untouched or not imported)
 
     def load_impl(self, name: str) -> None:
         if name not in self.impls:

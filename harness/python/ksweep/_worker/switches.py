@@ -61,32 +61,30 @@ def autocasting(function: Callable[..., Any], dtype: str, device_type: str) -> C
     return cast
 
 
+def _read() -> tuple[bool, ...]:
+    return torch.backends.mkldnn.enabled, torch.backends.cudnn.enabled, *tf32_switches()
+
+
 class Switches:
-    """The state that the user's file left when it loaded, which axes then override."""
+    """Those that axes set, as the user's file left them. GlobalState has all the others."""
 
     def __init__(self) -> None:
-        backends = torch.backends
-        self._mkldnn = backends.mkldnn.enabled
-        self._cudnn = backends.cudnn.enabled
-        self._benchmark = backends.cudnn.benchmark
-        self._tf32 = tf32_switches()
-        self._dtype = torch.get_default_dtype()
+        self._mkldnn, self._cudnn, *self._tf32 = self._applied = _read()
         self.grad = torch.is_grad_enabled()
-        self._deterministic = torch.are_deterministic_algorithms_enabled()
 
-    def reset(self) -> None:
+    def reset(self) -> bool:
+        """Whether the case had left them as its axes set them."""
+        untouched = _read() == self._applied
         self.apply({}, on_gpu=False)
+        return untouched
 
     def apply(self, case: Message, on_gpu: bool) -> None:
         torch.backends.mkldnn.enabled = case.get("mkldnn", self._mkldnn)
         torch.backends.cudnn.enabled = case.get("cudnn", self._cudnn)
-        torch.backends.cudnn.benchmark = self._benchmark
         # On the CPU this setting would let oneDNN round as well.
         set_tf32(*(on_gpu and case.get("tf32", own) for own in self._tf32))
-        torch.set_default_dtype(self._dtype)
         torch.set_grad_enabled(self.grad)
-        if torch.are_deterministic_algorithms_enabled() != self._deterministic:
-            torch.use_deterministic_algorithms(self._deterministic)
+        self._applied = _read()
 
 
 @functools.lru_cache(maxsize=1)
