@@ -82,23 +82,23 @@ void settle(Comparison& comparison, const std::vector<Estimate>& estimates, doub
 
 /// What may have bent the times, each once.
 void warn_of_conditions(Comparison& comparison, const Results& results) {
-  const auto warn = [&](bool applies, const std::string& warning) {
-    if (applies) add_once(comparison.warnings, warning);
-  };
+  static const std::map<std::string, std::string> causes{
+      {"throttled", "the GPU was throttled in some samples"},
+      {"contended", "other work took a worker's core"},
+      {"shared GPU", "another process was on the GPU"}};
   for (const auto& [index, record] : results.records) {
-    const Measurement* const timing = valid_timing(record);
-    if (timing == nullptr) continue;
-    warn(!timing->throttled_samples.empty(),
-         "the GPU was throttled in some samples; `ksweep show` marks the cases");
-    warn(timing->contended, "other work took a worker's core; `ksweep show` marks the cases");
-    warn(timing->other_processes > 0,
-         "another process was on the GPU; `ksweep show` marks the cases");
-    for (const std::string& remark : record.remarks)
-      warn(remark == not_interleaved || remark == uses_another_gpu, remark);
+    if (valid_timing(record) == nullptr) continue;
+    for (const std::string& doubt : doubts_of(record)) {
+      if (causes.contains(doubt))
+        add_once(comparison.warnings, causes.at(doubt) + "; `ksweep show` marks the cases");
+    }
+    for (const std::string& remark : record.remarks) {
+      if (remark == not_interleaved || remark == uses_another_gpu)
+        add_once(comparison.warnings, remark);
+    }
   }
-  warn(fact(results.header.provenance, "holds_every_stream") == "false",
-       "the driver is older than CUDA 12.5, so brief work on other streams may be missing from a "
-       "time");
+  for (const std::string& caveat : caveats(results.header))
+    add_once(comparison.warnings, caveat.substr(0, caveat.rfind('.')));
 }
 
 /// Arms that differ only along these must be given the very same tensors.
@@ -143,7 +143,6 @@ Comparison begin(const Results& results, const std::string& left_out, const Opti
       .fuzzed = results.grid().draws().axis == "draw",
       .effect = options.effect,
       .versions = describe_versions(results.header),
-      .caveats = caveats(results.header),
       .hidden = hidden_columns(results.header.plan)};
   for (const auto& [axis, value] : without(results.grid().fixed(), {left_out}))
     comparison.title += fmt::format(", {}={}", axis, label(to_text(value), 60));

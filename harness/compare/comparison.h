@@ -76,7 +76,6 @@ struct Comparison {
   bool fuzzed = false;
   double effect = 0;
   std::string versions;
-  std::vector<std::string> caveats;
   std::vector<Pair> pairs;
   std::vector<Gain> gains;
   std::vector<std::string> hidden;  ///< Listed columns that its tables leave out.

@@ -56,7 +56,7 @@ std::string to_json_text(const Comparison& comparison) {
             {"title", comparison.title},
             {"baseline", comparison.baseline},
             {"versions", comparison.versions},
-            {"warnings", joined(comparison.warnings, comparison.caveats)},
+            {"warnings", comparison.warnings},
             {"means", map_each(summarise(comparison), encode_summary)},
             {"pairs", map_each(comparison.pairs, encode_pair)}};
   if (!comparison.gains.empty()) json["totals"] = map_each(comparison.gains, encode_gain);

@@ -126,7 +126,6 @@ std::vector<std::string> footer(const Comparison& comparison,
   });
   if (!counts.empty())
     lines.push_back("? is a doubt: " + first_line(join(counts, ", "), 600) + ".");
-  append(lines, comparison.caveats);
   lines.push_back("Timed " + comparison.device + ".");
   lines.push_back(comparison.versions + ".");
   return lines;

@@ -3,6 +3,7 @@
 #include "harness/core/ranges.h"
 #include "harness/export/exports.h"
 #include "harness/journal/schema.h"
+#include "harness/report/report.h"
 #include "harness/report/trace_report.h"
 #include "profiling/nsight/counters.h"
 
@@ -73,6 +74,7 @@ Json encode_meta(const Results& results) {
             {"provenance", header["provenance"]},
             {"environments", header["environments"]}};
   if (results.grid().draws().weighted) meta["weighted"] = true;
+  if (const auto lines = caveats(results.header); !lines.empty()) meta["caveats"] = lines;
   if (results.header.plan.settings.tuning) meta["tuning"] = to_dispatch(results);
   return meta;
 }

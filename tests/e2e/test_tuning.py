@@ -162,3 +162,5 @@ def test_the_examples_are_tuned(ksweep):
     assert ksweep.column("outcome") == ["ok", "error"]
     assert dispatch(ksweep)["shapes"][0]["checked"]
     assert "that of its interpreter" in shown.stdout
+    title = package.plot(ksweep.output).get_suptitle()
+    assert "that of its interpreter" in " ".join(title.split())

@@ -6,6 +6,7 @@
 #include "harness/core/cores.h"
 #include "harness/core/errors.h"
 #include "harness/core/host.h"
+#include "harness/report/report.h"
 #include "tests/support/expectations.h"
 #include "tests/support/fake_workers.h"
 
@@ -63,6 +64,37 @@ TEST(Tables, ShowTimesThatAgreeWithTheirRatio) {
   EXPECT_THAT(
       make_tables({.baseline = "a", .pairs = {pair}}, compare::Layout{}).at(1).rows.at(0).cells,
       ElementsAre("320 us", "340 us", "1.06x", "slower"));
+}
+
+/// One case, which takes so long.
+Results run_of(Nanos time) {
+  FakeWorkers workers{[time](const Case&, int) { return takes(time); }};
+  workers.sweep(line_of(1, {.budget = 300ms}));
+  return workers.results.value();
+}
+
+TEST(Comparing, ACaveatOfEitherRunIsAWarning) {
+  const Results plain = run_of(1ms);
+  Results interpreted = plain;
+  interpreted.header.provenance.insert({{"TRITON_INTERPRET", "1"}, {"packages", "triton 3.6.0"}});
+  const auto has_caveat = ::testing::Contains(HasSubstr("that of its interpreter"));
+  EXPECT_THAT(compare::across_runs(interpreted, plain, {}).warnings, has_caveat);
+  EXPECT_THAT(compare::across_runs(plain, interpreted, {}).warnings, has_caveat);
+  EXPECT_THAT(compare::across_runs(plain, plain, {}).warnings, ::testing::Not(has_caveat));
+}
+
+TEST(Tables, MarkAChangeFromADisturbedTime) {
+  const auto change_from = [](void (*disturb)(Measurement&)) {
+    Results earlier = run_of(2ms);
+    disturb(earlier.records.at(0).timing.value());
+    return make_report(run_of(1ms), &earlier).rows.at(0).cells;
+  };
+  using ::testing::Contains;
+  EXPECT_THAT(change_from([](Measurement&) {}), Contains("2.0x faster"));
+  EXPECT_THAT(change_from([](Measurement& timing) { timing.throttled_samples = {0}; }),
+              Contains("2.0x faster?"));
+  EXPECT_THAT(change_from([](Measurement& timing) { timing.other_processes = 1; }),
+              Contains("2.0x faster?"));
 }
 
 TEST(Comparing, DriftAndTheLuckOfAProcessRaiseFewAlarmsAndHideNoSlowdown) {

@@ -86,6 +86,7 @@ def join_runs(old: Dataset, new: Dataset) -> Dataset:
     devices = dict.fromkeys(own["device_name"] for own in facts if "device_name" in own)
     joined.attrs = new.attrs | {
         "note": _unlikeness(old, new),
+        "caveats": sorted({line for data in (old, new) for line in data.attrs.get("caveats", ())}),
         "scenario": " and ".join(dict.fromkeys(data.attrs["scenario"] for data in (old, new))),
         "provenance": facts[1] | ({"device_name": " and ".join(devices)} if devices else {}),
     }

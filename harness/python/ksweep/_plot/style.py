@@ -147,6 +147,7 @@ class Page:
             ", ".join([*fixed, *device]),
             note,
             data.attrs.get("note"),
+            *data.attrs.get("caveats", ()),
         ]
         width = int(13 * self.figure.get_figwidth())
         self.figure.suptitle(
