@@ -118,8 +118,8 @@ class Check {
   void take_scores() {
     const Scores scores = requests_.ask(Score{ours_.name});
     verdict_.metrics = scores.metrics;
-    verdict_.error = scores.error;
-    has_own_error_ = scores.has_error;
+    verdict_.error = scores.error.value_or(not_a_number);
+    has_own_error_ = scores.error.has_value();
   }
 
   /// Each timed call saw what the last had written, which is harmless only in an output's buffer.

@@ -43,7 +43,7 @@ struct Backend {
   std::int64_t (*count_contexts)() = [] { return std::int64_t{0}; };
 };
 
-Backend open_cpu(const std::string& model, std::int64_t cache_bytes);
+Backend open_cpu(std::int64_t cache_bytes);
 
 /// CMake links either the real pair or the one for builds without CUDA.
 protocol::Gpus survey_cuda();

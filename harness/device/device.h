@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <string>
@@ -16,6 +17,12 @@ struct Sample {
   bool started_early = false;  ///< The work began before all of it was queued.
 };
 
+using Clock = std::chrono::steady_clock;
+
+inline double nanoseconds_since(Clock::time_point start, Clock::time_point now = Clock::now()) {
+  return std::chrono::duration<double, std::nano>{now - start}.count();
+}
+
 /// Makes the given number of calls of the work under test.
 using Loop = std::function<void(std::int64_t)>;
 
@@ -27,8 +34,8 @@ class Device {
   /// As PyTorch spells it: "cpu" or "cuda:0".
   [[nodiscard]] virtual std::string name() const = 0;
   [[nodiscard]] virtual std::string method() const = 0;
-  /// At least `device_name`.
-  [[nodiscard]] virtual Provenance facts() const = 0;
+  /// Of a GPU, at least `device_name`. The supervisor knows the CPU's.
+  [[nodiscard]] virtual Provenance facts() const { return {}; }
 
   /// Times `iterations` calls, and none of the work that was queued before them.
   /// With a `hold`, a blocking kernel keeps them waiting for that long, on every stream.

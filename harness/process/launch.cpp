@@ -36,7 +36,6 @@ WorkerOptions worker_options(const Definition& definition, const Settings& setti
                 .impls = definition.impl_code,
                 .impls_by_operator = definition.kind() == Definition::Kind::recording,
                 .device = settings.device,
-                .cpu = host.cpu_model(),
                 .cache_bytes = host.cache_bytes(),
                 .graphs = settings.method == Method::graph},
       .gpus = {.installed = host.has_nvidia_gpu()},

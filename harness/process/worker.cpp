@@ -1,5 +1,6 @@
 #include "harness/process/worker.h"
 
+#include "harness/core/host.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/expression/overloads.h"
@@ -93,6 +94,7 @@ protocol::Ready Worker::greet() {
     device = choose_device(device, ask(protocol::Survey{}), options_.gpus);
   protocol::Ready ready = ask(options_.hello);
   ready.provenance.insert({{"device", device}, {"method", ready.method}});
+  if (!device.starts_with("cuda")) ready.provenance.emplace("device_name", Host{}.cpu_model());
   state_ = ProcessState{ready.pid};
   const auto spare = device == "cpu" ? options_.spare_bytes : std::nullopt;
   if (const auto limit = choose_memory_limit(options_.memory_limit_bytes, spare, ready.held_bytes))

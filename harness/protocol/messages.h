@@ -18,7 +18,7 @@
 /// reply may leave out the members that have their defaults.
 namespace ksweep::protocol {
 
-inline constexpr int version = 6;
+inline constexpr int version = 7;
 /// The worker's end of the socket. Its standard streams are left to the scenario.
 inline constexpr int worker_descriptor = 3;
 inline constexpr std::size_t max_message_bytes = std::size_t{16} << 20U;
@@ -149,8 +149,7 @@ struct Deviations {
 };
 
 struct Scores {
-  bool has_error = false;
-  double error = not_a_number;
+  std::optional<double> error;
   std::map<std::string, double> metrics;
 };
 
@@ -185,9 +184,8 @@ struct Hello {
   std::vector<std::string> statements;
   std::map<std::string, std::string> impls;
   bool impls_by_operator = false;  ///< An impl's file has a function for each operator.
-  std::string device;  ///< "cpu" or "cuda:N". Python's worker can also capture on "meta".
-  std::string cpu;     ///< Its model, and the size of its largest cache.
-  std::int64_t cache_bytes = 0;
+  std::string device;            ///< "cpu" or "cuda:N". Python's worker can also capture on "meta".
+  std::int64_t cache_bytes = 0;  ///< Of the CPU's largest cache.
   bool graphs = false;  ///< Work on a stream that can be captured, which the default one cannot.
 };
 

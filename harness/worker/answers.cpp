@@ -4,7 +4,6 @@
 #include <ATen/ops/zeros_like.h>
 
 #include <algorithm>
-#include <chrono>
 
 #include "harness/core/ranges.h"
 #include "harness/worker/case_inputs.h"
@@ -15,8 +14,6 @@
 
 namespace ksweep {
 namespace {
-
-using Clock = std::chrono::steady_clock;
 
 Tensors detached(const Tensors& tensors) { return map_each(tensors, &at::Tensor::detach); }
 
@@ -197,13 +194,12 @@ double Answers::time_call(const std::string& values, const protocol::Places& alw
   wait_for(case_.device);
   const Clock::time_point start = Clock::now();
   const Tensors outputs = call(case_.timed.run, inputs, case_.timed.in_place, case_.device);
-  std::chrono::duration<double, std::nano> time = Clock::now() - start;
-  if (case_.pass == "fwd") return time.count();
+  const double forward_ns = nanoseconds_since(start);
+  if (case_.pass == "fwd") return forward_ns;
   const Tensors seeds = random_gradients(inexact_of(outputs), 0);
-  if (case_.pass == "bwd") time = {};
   const Clock::time_point backward = Clock::now();
   differentiate(outputs, inputs, seeds);
-  return (time + (Clock::now() - backward)).count();
+  return nanoseconds_since(backward) + (case_.pass == "bwd" ? 0 : forward_ns);
 }
 
 protocol::CallTimes Answers::operator()(const protocol::TimeValues& request) {
@@ -321,7 +317,7 @@ protocol::Done Answers::operator()(const protocol::AddSlack& request) {
 
 protocol::Scores Answers::operator()(const protocol::Score& request) {
   const Tensors outputs = detached(kept_.at(request.name).outputs);
-  protocol::Scores scores{.has_error = static_cast<bool>(source_.error)};
+  protocol::Scores scores;
   if (source_.error) scores.error = source_.error(outputs);
   if (case_.timed.metrics) scores.metrics = case_.timed.metrics(outputs);
   return scores;

@@ -5,7 +5,6 @@
 #include "harness/protocol/messages.h"
 #include "harness/worker/answers.h"
 #include "harness/worker/case_inputs.h"
-#include "harness/worker/passes.h"
 #include "harness/worker/renewal.h"
 
 namespace ksweep {

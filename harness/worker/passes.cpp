@@ -3,7 +3,6 @@
 #include <torch/csrc/autograd/autograd.h>
 #include <torch/csrc/autograd/functions/accumulate_grad.h>
 
-#include <chrono>
 #include <set>
 
 #include "harness/core/ranges.h"
@@ -67,8 +66,7 @@ class Stage {
  private:
   const Workload* workload_;
   bool differentiates_;
-  std::optional<Tensors>
-      parameters_;  ///< Found in the first forward pass, which is never a sample.
+  std::optional<Tensors> parameters_;  ///< Found in the first forward pass, which is no sample.
 };
 
 }  // namespace
@@ -145,7 +143,7 @@ TimedWork make_timed_work(const Workload& workload, const std::string& pass, std
     };
     return work;
   }
-  const auto start = std::chrono::steady_clock::now();
+  const auto start = Clock::now();
   if (pass == "bwd" || !workload.loss) stage->roots = stage->forward();
   work.rehearsal_ns = nanoseconds_since(start);
   if (!workload.loss) stage->seeds = random_gradients(stage->roots, seed);

@@ -35,7 +35,7 @@ std::string torch_directory() {
 
 Backend open_backend(const protocol::Hello& hello) {
   Backend backend = hello.device == "cpu"
-                        ? open_cpu(hello.cpu, hello.cache_bytes)
+                        ? open_cpu(hello.cache_bytes)
                         : open_cuda(at::Device{hello.device}.index(), hello.graphs);
   at::set_num_threads(1);
   load_libraries(at::Device{backend.device->name()});

@@ -3,7 +3,6 @@
 #include <sys/resource.h>
 
 #include <algorithm>
-#include <chrono>
 #include <ctime>
 
 #include "profiling/cupti/tracer.h"
@@ -11,8 +10,6 @@
 
 namespace ksweep {
 namespace {
-
-using Clock = std::chrono::steady_clock;
 
 double cpu_ns(clockid_t clock) {
   timespec time{};
@@ -33,7 +30,7 @@ struct Usage {
   Clock::time_point time = Clock::now();
 
   [[nodiscard]] double preempted_since(const Usage& before) const {
-    const double wall_ns = std::chrono::duration<double, std::nano>{time - before.time}.count();
+    const double wall_ns = nanoseconds_since(before.time, time);
     return preemptions == before.preemptions
                ? 0
                : std::max(0.0, 1 - ((thread_ns - before.thread_ns) / wall_ns));

@@ -1,16 +1,11 @@
 #pragma once
 
-#include <chrono>
 #include <functional>
 
 #include "harness/device/device.h"
 #include "harness/protocol/messages.h"
 
 namespace ksweep {
-
-inline double nanoseconds_since(std::chrono::steady_clock::time_point start) {
-  return std::chrono::duration<double, std::nano>{std::chrono::steady_clock::now() - start}.count();
-}
 
 struct TimedWork {
   Loop loop;

@@ -53,7 +53,7 @@ class Worker:
 
     def hello(self, **changes):
         fields = {
-            "protocol": 6,
+            "protocol": 7,
             "impls_by_operator": False,
             "impls": {},
             "code": self.code,
@@ -61,7 +61,7 @@ class Worker:
             "setup": "",
             "statements": [],
         }
-        fields |= {"device": "cpu", "cpu": "a CPU", "cache_bytes": 2**20, "graphs": False}
+        fields |= {"device": "cpu", "cache_bytes": 2**20, "graphs": False}
         return self.ask("hello", **fields | changes)
 
     def prepare(self, *arguments, **options):
@@ -132,7 +132,7 @@ def test_a_case_from_describe_to_release(worker):
     assert (output["sizes"], output["dtype"]) == ([8], "float32")
     assert worker.reference("expected", "ours")["outputs"][0]["dtype"] == "float64"
     assert worker.compare("ours", "expected")["worst"] == 0
-    assert worker.ask("score", name="ours")["has_error"]
+    assert worker.ask("score", name="ours")["error"] is not None
     assert worker.ask("release")["changed"] is False
 
 

@@ -186,7 +186,7 @@ TEST(Passes, ForwardRecordsNoGraphEvenForWeights) {
 
 TEST(Failure, KeepsTheKindOfAnExceptionAndAsksTheDevice) {
   const auto thrown = std::make_exception_ptr(c10::OutOfMemoryError{{"f", "f.cpp", 1}, "No room."});
-  Backend backend = open_cpu("", 0);
+  Backend backend = open_cpu(0);
   const protocol::Failure failure = classify(thrown, backend);
   EXPECT_EQ(failure.outcome, Outcome::oom);
   EXPECT_EQ(failure.evidence, "No room.");

@@ -96,12 +96,12 @@ class CpuMemory final : public TensorMemory {
 
 }  // namespace
 
-Backend open_cpu(const std::string& model, std::int64_t cache_bytes) {
+Backend open_cpu(std::int64_t cache_bytes) {
   // glibc raises these thresholds as a process frees large blocks, so a case would be faster after
   // a large one than before it. This starts them where a long-running program leaves them.
   ::mallopt(M_MMAP_THRESHOLD, 32 << 20);
   ::mallopt(M_TRIM_THRESHOLD, 64 << 20);
-  return {.device = std::make_unique<CpuDevice>(model, cache_bytes),
+  return {.device = std::make_unique<CpuDevice>(cache_bytes),
           .memory = std::make_unique<CpuMemory>()};
 }
 

@@ -154,7 +154,6 @@ void CudaDevice::join_every_stream(cudaStream_t stream) {
 }
 
 Sample CudaDevice::time(const Loop& loop, std::int64_t iterations, Nanos hold) {
-  using Clock = std::chrono::steady_clock;
   synchronize();
   cudaStream_t stream = current_stream_();
   const auto has_begun = [&] {
@@ -167,7 +166,7 @@ Sample CudaDevice::time(const Loop& loop, std::int64_t iterations, Nanos hold) {
   check(cudaEventRecord(start_.get(), stream), "recording the start of a sample");
   const Clock::time_point began = Clock::now();
   loop(iterations);
-  const std::chrono::duration<double, std::nano> host = Clock::now() - began;
+  const double host_ns = nanoseconds_since(began);
   check(cudaEventRecord(stop_.get(), stream), "recording the end of a sample");
   check(cudaGetLastError(), "launching the case's kernels");
   bool started_early = !whole_ && has_begun();
@@ -185,10 +184,10 @@ Sample CudaDevice::time(const Loop& loop, std::int64_t iterations, Nanos hold) {
   const double elapsed_ns = nanoseconds_between(start_.get(), stop_.get());
   const double stray_ns = nanoseconds_between(stop_.get(), idle_.get());
   // An idle GPU reaches each event when the host does, however late that is.
-  const std::chrono::duration<double, std::nano> queueing = last_queued - first_queued;
-  const double lag_ns = hold > Nanos{} ? stray_ns : elapsed_ns + stray_ns - queueing.count();
+  const double queueing_ns = nanoseconds_since(first_queued, last_queued);
+  const double lag_ns = hold > Nanos{} ? stray_ns : elapsed_ns + stray_ns - queueing_ns;
   return {.elapsed_ns = elapsed_ns,
-          .host_ns = host.count(),
+          .host_ns = host_ns,
           .stray_ns = stray_ns,
           .overrun_ns = std::max(0.0, std::min(stray_ns, lag_ns)),
           .started_early = started_early};

@@ -275,7 +275,6 @@ class Answers:
         figures = metrics(output) if callable(metrics) else metrics or {}
         return {
             "type": "scores",
-            "has_error": error is not None,
-            "error": None if error is None else real(float(error(output))),
+            "error": None if error is None else real(float(error(output)), nan="nan"),
             "metrics": {str(name): real(float(value)) for name, value in figures.items()},
         }

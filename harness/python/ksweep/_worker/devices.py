@@ -44,7 +44,7 @@ class Cpu:
 
     def __init__(self, hello: Message) -> None:
         self.name: str = hello["device"]
-        self.facts = {"device_name": hello["cpu"]}
+        self.facts: Message = {}  # The supervisor knows them.
         self._cache_bytes: int = hello["cache_bytes"]
         self._flush_buffer: Any = None
         # glibc's mmap and trim thresholds, which would otherwise depend on the cases before.

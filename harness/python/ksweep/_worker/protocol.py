@@ -10,7 +10,7 @@ from typing import Any
 
 from ksweep._scenario import Skip
 
-VERSION = 6
+VERSION = 7
 PACKAGE = Path(__file__).resolve().parents[1]
 
 Message = dict[str, Any]
