@@ -5,7 +5,6 @@
 #include <magic.h>
 
 #include <algorithm>
-#include <array>
 #include <memory>
 #include <optional>
 

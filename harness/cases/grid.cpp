@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "harness/core/errors.h"
-#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 
 namespace ksweep {

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <set>
 
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"

@@ -1,7 +1,6 @@
 #include "harness/cases/scenario_rules.h"
 
 #include <algorithm>
-#include <cctype>
 #include <set>
 
 #include "harness/cases/values.h"
@@ -12,14 +11,8 @@
 namespace ksweep {
 namespace {
 
-bool is_identifier(const std::string& name) {
-  return !name.empty() && std::ranges::all_of(name, [](unsigned char letter) {
-    return std::isalnum(letter) != 0 || letter == '_' || letter >= 0x80;
-  });
-}
-
 void check_axis(const Axis& axis) {
-  if (!is_identifier(axis.name)) {
+  if (axis.name.empty() || !is_word(axis.name)) {
     throw InputError("axis '{}' must be named with letters, digits and _", axis.name);
   }
   if (is_reserved_name(axis.name)) {

@@ -8,7 +8,6 @@
 #include <set>
 #include <utility>
 
-#include "harness/cases/values.h"
 #include "harness/core/case.h"
 #include "harness/core/errors.h"
 #include "harness/core/files.h"

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cctype>
 #include <map>
 #include <set>
 
@@ -76,12 +75,7 @@ std::vector<Value> parse_item(const Axis& axis, const std::string& item) {
 
 /// A number, a range or a plain name.
 bool is_plain(const std::string& piece) {
-  return std::ranges::all_of(piece,
-                             [](unsigned char letter) {
-                               return std::isalnum(letter) != 0 || letter >= 0x80 ||
-                                      std::string_view{"_.:+-"}.find(static_cast<char>(letter)) !=
-                                          std::string::npos;
-                             }) ||
+  return is_word(piece, ".:+-") ||
          (has_text(piece, "..") &&
           piece.find_first_not_of("0123456789.:x+- ") == std::string::npos);
 }
@@ -144,10 +138,6 @@ std::vector<Value> parse_values(const Axis& axis, const AxisText& given) {
     }
   }
   return values;
-}
-
-std::vector<Value> parse_values(const Axis& axis, std::string_view text) {
-  return parse_values(axis, AxisText{.items = {std::string{text}}});
 }
 
 std::string AxisText::text() const { return join(items, ","); }

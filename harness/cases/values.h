@@ -21,7 +21,6 @@ struct AxisText {
 };
 
 /// Expands "7,96,1..64:x2,8..64:+8" for `axis`, in order and without repeats.
-std::vector<Value> parse_values(const Axis& axis, std::string_view text);
 /// A spec's item is one text if it has a comma between anything but numbers, ranges and names.
 std::vector<Value> parse_values(const Axis& axis, const AxisText& given);
 

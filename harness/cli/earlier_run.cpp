@@ -62,8 +62,7 @@ void require_same_sweep(const fs::path& directory, const Results& stored, const 
 fs::path default_directory(const Plan& plan, bool again) {
   std::string name = plan.scenario.substr(0, 100);
   if (name.starts_with("aten::")) name.erase(0, 6);
-  std::ranges::replace_if(
-      name, [](unsigned char letter) { return letter < 0x80 && std::isalnum(letter) == 0; }, '_');
+  std::ranges::replace_if(name, std::not_fn(is_word_letter), '_');
   std::optional<fs::path> latest;  // Of the same scenario, under other settings.
   for (int number = 1;; ++number) {
     fs::path path = "runs/" + (number == 1 ? name : fmt::format("{}-{}", name, number));

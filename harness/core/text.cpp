@@ -67,6 +67,16 @@ std::string replace_all(std::string_view text, std::string_view part, std::strin
   return result.append(text);
 }
 
+bool is_word_letter(char letter) {
+  const auto byte = static_cast<unsigned char>(letter);
+  return std::isalnum(byte) != 0 || letter == '_' || byte >= 0x80;
+}
+
+bool is_word(std::string_view text, std::string_view others) {
+  return std::ranges::all_of(
+      text, [&](char one) { return is_word_letter(one) || contains(others, one); });
+}
+
 std::size_t width(std::string_view text) {
   return static_cast<std::size_t>(std::ranges::count_if(text, starts_character));
 }

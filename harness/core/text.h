@@ -16,6 +16,11 @@ std::vector<std::string> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
 std::string replace_all(std::string_view text, std::string_view part, std::string_view by);
 
+/// A letter, a digit, _, or a byte of a character beyond ASCII.
+bool is_word_letter(char letter);
+/// Whether it has only those, and `others`.
+bool is_word(std::string_view text, std::string_view others = "");
+
 /// Characters in UTF-8 text.
 std::size_t width(std::string_view text);
 /// The first line, without control characters, cut to `limit` characters.

@@ -2,8 +2,6 @@
 
 #include <fmt/ranges.h>
 
-#include <cmath>
-
 #include "harness/core/case.h"
 #include "harness/core/dtypes.h"
 #include "harness/core/errors.h"

@@ -10,9 +10,11 @@
 namespace ksweep {
 namespace {
 
-const Datum* named(const Arguments& arguments, const std::string& keyword) {
+/// Sets `target` if that keyword was given. `convert` is one of as_integer and its kin.
+bool read(const Arguments& arguments, const char* keyword, const auto& convert, auto& target) {
   const auto found = arguments.named.find(keyword);
-  return found == arguments.named.end() ? nullptr : &found->second;
+  if (found != arguments.named.end()) target = convert(found->second, keyword);
+  return found != arguments.named.end();
 }
 
 /// From the positional arguments after the first `skipped`: sizes, or a tensor to be like.
@@ -24,23 +26,19 @@ TensorSpec shaped(const Arguments& arguments, std::size_t skipped) {
   Layout layout;
   for (std::size_t i = skipped; i < given.size(); ++i)
     append(layout.sizes, as_integers(given[i], "a tensor's size"));
-  if (const Datum* const order = named(arguments, "order"))
-    layout.order = as_integers(*order, "order");
-  if (const Datum* const steps = named(arguments, "steps"))
-    layout.steps = as_integers(*steps, "steps");
-  TensorSpec tensor = lay_out(layout);
-  if (const Datum* const strides = named(arguments, "strides")) {
-    if (named(arguments, "order") != nullptr || named(arguments, "steps") != nullptr)
-      throw InputError("strides= says all that order= and steps= would; leave those out");
-    tensor = with_strides(layout.sizes, as_integers(*strides, "strides"));
-  }
-  return tensor;
+  const bool has_order = read(arguments, "order", as_integers, layout.order);
+  const bool has_steps = read(arguments, "steps", as_integers, layout.steps);
+  std::vector<std::int64_t> strides;
+  if (!read(arguments, "strides", as_integers, strides)) return lay_out(layout);
+  if (has_order || has_steps)
+    throw InputError("strides= says all that order= and steps= would; leave those out");
+  return with_strides(layout.sizes, strides);
 }
 
 void read_dtype(const Arguments& arguments, TensorSpec& tensor) {
-  const Datum* const dtype = named(arguments, "dtype");
-  if (dtype == nullptr) return;
-  tensor.dtype = to_text(as_value(*dtype, "dtype"));
+  Value dtype;
+  if (!read(arguments, "dtype", as_value, dtype)) return;
+  tensor.dtype = to_text(dtype);
   require_known("dtype", tensor.dtype, {dtype_names.begin(), dtype_names.end()});
 }
 
@@ -64,9 +62,7 @@ Scope::Function dense(const std::string& fill, std::size_t leading, double const
         fill == "posdef" && (sizes.size() < 2 || sizes.back() != sizes[sizes.size() - 2]))
       throw InputError("posdef() makes square matrices; write posdef(n, n) or posdef(b, n, n)");
     read_dtype(arguments, tensor);
-    if (const Datum* const flag = named(arguments, "requires_grad")) {
-      tensor.differentiable = as_truth(*flag, "requires_grad");
-    }
+    read(arguments, "requires_grad", as_truth, tensor.differentiable);
     return {std::move(tensor)};
   };
 }
@@ -76,16 +72,11 @@ Datum sparse(const Expression& call, const Scope& scope) {
       evaluate_arguments(call, scope, {"nnz", "sparse_dim", "coalesced", "dtype"});
   TensorSpec tensor{.sizes = shaped(arguments, 0).sizes, .fill = "rand"};
   read_dtype(arguments, tensor);
-  const Datum* const nnz = named(arguments, "nnz");
-  if (nnz == nullptr) throw InputError("sparse() needs nnz=, its number of stored elements");
-  Sparsity& sparsity = tensor.sparsity.emplace(
-      Sparsity{.sparse_dim = std::ssize(tensor.sizes), .nnz = as_integer(*nnz, "nnz")});
-  if (const Datum* const count = named(arguments, "sparse_dim")) {
-    sparsity.sparse_dim = as_integer(*count, "sparse_dim");
-  }
-  if (const Datum* const flag = named(arguments, "coalesced")) {
-    sparsity.coalesced = as_truth(*flag, "coalesced");
-  }
+  Sparsity& sparsity = tensor.sparsity.emplace(Sparsity{.sparse_dim = std::ssize(tensor.sizes)});
+  if (!read(arguments, "nnz", as_integer, sparsity.nnz))
+    throw InputError("sparse() needs nnz=, its number of stored elements");
+  read(arguments, "sparse_dim", as_integer, sparsity.sparse_dim);
+  read(arguments, "coalesced", as_truth, sparsity.coalesced);
   if (sparsity.nnz < 0 || sparsity.sparse_dim < 1 ||
       sparsity.sparse_dim > std::ssize(tensor.sizes)) {
     throw InputError("sparse() needs nnz of 0 or more, and sparse_dim from 1 to {}",

@@ -22,10 +22,6 @@ constexpr int most_operations = 2048;
 constexpr int deepest_nesting = 24;
 
 bool is_digit(char letter) { return std::isdigit(static_cast<unsigned char>(letter)) != 0; }
-bool is_word(char letter) {
-  const auto byte = static_cast<unsigned char>(letter);
-  return std::isalnum(byte) != 0 || letter == '_' || byte >= 0x80;
-}
 
 /// The length of the token with which `text` starts.
 std::size_t token_length(std::string_view text) {
@@ -39,10 +35,10 @@ std::size_t token_length(std::string_view text) {
     return text[end] == '.' || exponent_sign;
   };
   const auto continues_name = [&] {
-    return end > 0 && text[end] == '.' && end + 1 < text.size() && is_word(text[end + 1]);
+    return end > 0 && text[end] == '.' && end + 1 < text.size() && is_word_letter(text[end + 1]);
   };
   while (end < text.size() &&
-         (is_word(text[end]) || (number && continues_number()) || continues_name()))
+         (is_word_letter(text[end]) || (number && continues_number()) || continues_name()))
     ++end;
   if (end > 0) return end;
   constexpr std::array pairs{"**", "//", "<=", ">=", "==", "!="};
@@ -102,8 +98,7 @@ class Parser {
     explicit Nested(Parser& owner) : parser(&owner) {
       if (++parser->depth_ > deepest_nesting) parser->fail("less nesting");
     }
-    Nested(const Nested&) = delete;
-    Nested& operator=(const Nested&) = delete;
+    Nested(Nested&&) = delete;
     ~Nested() { --parser->depth_; }
     Parser* parser;
   };
@@ -198,7 +193,7 @@ class Parser {
       take();
       return {.constant = {std::move(value)}};
     }
-    if (token.empty() || !is_word(token[0]) || is_digit(token[0]) ||
+    if (token.empty() || !is_word_letter(token[0]) || is_digit(token[0]) ||
         (!is_python_ && token.find('.') != std::string_view::npos))
       fail("a value");
     take();
@@ -234,7 +229,7 @@ std::vector<std::string> identifiers_in(std::string_view text) {
   std::vector<std::string> found;
   for (std::size_t start = 0; start < text.size();) {
     std::size_t end = start;
-    while (end < text.size() && is_word(text[end])) ++end;
+    while (end < text.size() && is_word_letter(text[end])) ++end;
     const std::string word{text.substr(start, end - start)};
     const bool attribute = start > 0 && text[start - 1] == '.';
     if (!word.empty() && !is_digit(word[0]) && !attribute) add_once(found, word);

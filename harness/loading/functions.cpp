@@ -14,10 +14,6 @@ std::size_t end_of(std::string_view code, std::size_t from, char close) {
   return from + 1;
 }
 
-bool is_word_letter(char letter) {
-  return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_' || letter == ':';
-}
-
 /// Its words and brackets, without comments, directives and literals.
 std::vector<std::string> tokens_of(std::string_view code) {
   std::vector<std::string> tokens;
@@ -29,11 +25,9 @@ std::vector<std::string> tokens_of(std::string_view code) {
       at = std::min(code.find("*/", at + 2), code.size()) + 2;
     } else if (rest[0] == '"' || rest[0] == '\'') {
       at = end_of(code, at + 1, rest[0]);
-    } else if (is_word_letter(rest[0])) {
+    } else if (is_word(rest.substr(0, 1), ":")) {
       const bool is_number = std::isdigit(static_cast<unsigned char>(rest[0])) != 0;
-      const auto belongs = [&](char next) {
-        return is_word_letter(next) || (is_number && next == '\'');
-      };
+      const auto belongs = [&](char next) { return is_word({&next, 1}, is_number ? ":'" : ":"); };
       at += tokens.emplace_back(rest.begin(), std::ranges::find_if_not(rest, belongs)).size();
     } else if (std::string_view{"{}(;="}.find(code[at++]) != std::string_view::npos) {
       tokens.emplace_back(1, rest[0]);

@@ -18,7 +18,7 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
 std::string sizes(std::string_view text) {
-  return join(to_texts(parse_values(size_axis("n", {1}), text)), " ");
+  return join(to_texts(parse_values(size_axis("n", {1}), {.items = {std::string{text}}})), " ");
 }
 
 ScenarioInfo frames() {
@@ -52,8 +52,9 @@ TEST(Values, InASpecKeepTheirCommasAndTheirSpelling) {
 }
 
 TEST(Values, OfDtypeTakeItsShortNames) {
-  EXPECT_THAT(parse_values(dtype_axis({"float32", "bfloat16"}), "bf16,torch.float32,fp32"),
-              ElementsAre(Value{"bfloat16"}, Value{"float32"}));
+  EXPECT_THAT(
+      parse_values(dtype_axis({"float32", "bfloat16"}), {.items = {"bf16,torch.float32,fp32"}}),
+      ElementsAre(Value{"bfloat16"}, Value{"float32"}));
 }
 
 TEST(Values, StopAtTheLargestInteger) {
@@ -81,7 +82,8 @@ TEST(Values, AreRefusedWithTheRuleAndTheRemedy) {
 }
 
 TEST(Values, OfAnOpenAxisFollowTheirSpelling) {
-  const std::vector<Value> values = parse_values({.name = "x"}, "-1,2.0,1e-3,true,nan,../a");
+  const std::vector<Value> values =
+      parse_values({.name = "x"}, {.items = {"-1,2.0,1e-3,true,nan,../a"}});
   EXPECT_THAT(values, ElementsAre(Value{-1}, Value{2.0}, Value{1e-3}, Value{true}, Value{"nan"},
                                   Value{"../a"}));
   for (const Value& value : values) EXPECT_EQ(spelled_value(to_text(value)), value);

@@ -31,10 +31,9 @@ TEST(Properties, ARangeHoldsEveryStepUpToItsEndAndReadsBackAsAList) {
     for (std::int64_t value = first; value <= (geometric ? last / step : last - step);) {
       expected.emplace_back(value = geometric ? value * step : value + step);
     }
-    ASSERT_EQ(parse_values(axis, text), expected) << text;
-    ASSERT_EQ(parse_values(axis, fmt::format("{},{}", fmt::join(to_texts(expected), ","), text)),
-              expected)
-        << text;
+    ASSERT_EQ(parse_values(axis, {.items = {text}}), expected) << text;
+    const std::string twice = fmt::format("{},{}", fmt::join(to_texts(expected), ","), text);
+    ASSERT_EQ(parse_values(axis, {.items = {twice}}), expected) << text;
   }
 }
 
