@@ -49,11 +49,9 @@ class Build:
             *platform.libc_ver(),
         ]
         digest = hashlib.sha256(repr(identity).encode()).hexdigest()[:12]
-        name = re.sub(
-            r"[^\w.+-]", "-", f"{self.part}-{self.torch.version}-{architectures}-{digest}"
-        )
+        name = f"{self.part}-{self.torch.version}-{architectures}-{digest}"
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        return cache.absolute() / "ksweep/builds" / name
+        return cache.absolute() / "ksweep/builds" / re.sub(r"[^\w.+-]", "-", name)
 
     def exists(self) -> bool:
         return self.directory.is_dir()
@@ -104,6 +102,7 @@ class Build:
             jobs = min(len(os.sched_getaffinity(0)), MOST_JOBS)
             steps.append([ninja, "-C", "build", f"-j{jobs}"])
         steps.append([cmake, "--install", "build", "--component", self.part, "--prefix", "built"])
+        variables = {**os.environ, "NINJA_STATUS": "[%f/%t] ", "CXX": toolchain.find_compiler()}
         progress, lines = _Progress(redraws), []
         try:
             for step in steps:
@@ -111,11 +110,7 @@ class Build:
                 with subprocess.Popen(
                     step,
                     cwd=draft,
-                    env={
-                        **os.environ,
-                        "NINJA_STATUS": "[%f/%t] ",
-                        "CXX": toolchain.find_compiler(),
-                    },
+                    env=variables,
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.STDOUT,
@@ -164,9 +159,8 @@ class _Progress:
             return
         done, total = int(counts[1]), int(counts[2])
         seconds = round(time.monotonic() - self._start)
-        bar = (
-            f"[{'#' * (20 * done // total):.<20}] {done}/{total}  {seconds // 60}:{seconds % 60:02}"
-        )
+        filled = "#" * (20 * done // total)
+        bar = f"[{filled:.<20}] {done}/{total}  {seconds // 60}:{seconds % 60:02}"
         if self._redraws:
             _say(f"\r{bar}")
         elif 4 * done // total > self._quarters:

@@ -67,11 +67,8 @@ def save(function: Any, impl: str, folder: Path) -> str:
     paths = [os.path.abspath(path) for path in sys.path]
     context = (sys.version_info[:2], list(filter(is_users, paths)), pickler.lines)
     # With a hyphen, so that it hides no module of that name.
-    script = (
-        folder.absolute()
-        / fingerprint
-        / f"{re.sub(r'[^-+.A-Za-z0-9_]', '_', impl) or name}-function.py"
-    )
+    stem = re.sub(r"[^-+.A-Za-z0-9_]", "_", impl) or name
+    script = folder.absolute() / fingerprint / f"{stem}-function.py"
     try:
         script.parent.mkdir(parents=True, exist_ok=True)
         _write(script.with_suffix(".pickle"), pickle.dumps(context, 4) + payload.getvalue())

@@ -10,6 +10,7 @@ import zipfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ksweep._flags import texts_of
 from ksweep._home import Error, call
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ def _coordinate(values: list[Any]) -> Any:
     numbers = kinds <= {int, float} and len(set(map(float, values))) == len(values)
     if len(kinds) == 1 or numbers:
         return values
-    return [str(value).lower() if isinstance(value, bool) else str(value) for value in values]
+    return texts_of(values)
 
 
 def _from_results(saved: dict[str, Any]) -> xarray.Dataset:
@@ -52,10 +53,8 @@ def _from_results(saved: dict[str, Any]) -> xarray.Dataset:
     coords = {name: _coordinate(values) for name, values in saved["coords"].items()}
     for name, values in saved["draws"].items():
         numeric = all(type(value) in (int, float) for value in values)
-        coords[name] = (
-            "draw" if "draw" in dims else "case",
-            values if numeric else _coordinate(values),
-        )
+        axis = "draw" if "draw" in dims else "case"
+        coords[name] = (axis, values if numeric else _coordinate(values))
     return xarray.Dataset(variables, coords, meta)
 
 

@@ -58,22 +58,21 @@ def _page(
     return page
 
 
-def _failures(part: Dataset) -> Iterator[tuple[str, bool, Any]]:
-    inferred = part.get("inferred", part.outcome == "").values
+def _failures(part: Dataset, colour: str, legend: Look) -> Iterator[tuple[Any, Look]]:
+    """The points of each kind, and their mark, which is added to the legend."""
+    inferred = view.inferred(part).values
     for outcome, guessed in sorted(set(zip(part.outcome.values, inferred))):
         if outcome not in ("ok", "skipped"):
-            yield outcome, guessed, (part.outcome.values == outcome) & (inferred == guessed)
+            legend[style.outcome_text(outcome, guessed)] = style.mark(outcome, guessed)
+            cells = (part.outcome.values == outcome) & (inferred == guessed)
+            yield cells, style.mark_style(outcome, guessed, colour)
 
 
 def _mark_failures(panel: Any, part: Dataset, places: Any, colour: str, legend: Look) -> None:
     """Along the top, a row for each series."""
-    height = 0.97 - 0.035 * style.COLOURS.index(colour)
-    for outcome, inferred, cells in _failures(part):
-        look = style.mark_style(outcome, inferred, colour)
-        panel.plot(
-            places[cells], [height] * cells.sum(), transform=panel.get_xaxis_transform(), **look
-        )
-        legend[style.outcome_text(outcome, inferred)] = style.mark(outcome, inferred)
+    height, along_x = 0.97 - 0.035 * style.COLOURS.index(colour), panel.get_xaxis_transform()
+    for cells, look in _failures(part, colour, legend):
+        panel.plot(places[cells], [height] * cells.sum(), transform=along_x, **look)
 
 
 def _mark_doubts(panel: Any, part: Dataset, x: Any, y: Any, legend: Look) -> None:
@@ -154,16 +153,10 @@ def _categories(data: Dataset, request: Request, name: str) -> Figure:
 
     def draw(panel: Any, part: Dataset, look: Look, marks: Look) -> Any:
         heights = places + 0.09 * style.COLOURS.index(look["color"])
-        for outcome, inferred, cells in _failures(part):
-            failed = style.mark_style(outcome, inferred, look["color"])
-            panel.plot(
-                [1.04] * cells.sum(),  # Outside the panel, so that it is not read as a figure.
-                heights[cells],
-                transform=panel.get_yaxis_transform(),
-                clip_on=False,
-                **failed,
-            )
-            marks[style.outcome_text(outcome, inferred)] = style.mark(outcome, inferred)
+        outside = {"transform": panel.get_yaxis_transform(), "clip_on": False}
+        for cells, failed in _failures(part, look["color"], marks):
+            # Outside the panel, so that it is not read as a figure.
+            panel.plot([1.04] * cells.sum(), heights[cells], **outside, **failed)
         _mark_doubts(panel, part, part.shown.values, heights, marks)
         return panel.errorbar(
             part.shown.values, heights, xerr=_spread(part, name), linestyle="", **look
@@ -202,10 +195,8 @@ def scatter(data: Dataset, request: Request) -> Figure:
     if request.ratio:
         sides = view.find_sides(data, request.ratio, request.over)
         values, note = ratios(sides, name)
-        title, units = (
-            f"{title} of {view.short(sides.names[0])} over {view.short(sides.names[1])}",
-            style.ratio_text,
-        )
+        title += " of " + " over ".join(map(view.short, sides.names))
+        units = style.ratio_text
         data = view.as_one(*sides.data).assign(shown=values)
     else:
         data = data.assign(shown=figure_where_ok(data, name))
@@ -242,9 +233,7 @@ def roofline(data: Dataset, request: Request) -> Figure:
             "a roofline needs ok cases that count both flops and bytes; give the scenario both"
         )
     data = data.assign(intensity=data.flops_per_s / data.bytes_per_s)
-    seen = data.intensity.values[
-        numpy.isfinite(data.intensity.values) & (data.intensity.values > 0)
-    ]
+    seen = data.intensity.values[(numpy.isfinite(data.intensity) & (data.intensity > 0)).values]
     span = numpy.geomspace(seen.min() / 2, seen.max() * 2, 200)
 
     def draw(panel: Any, part: Dataset, look: Look, marks: Look) -> Any:

@@ -40,9 +40,8 @@ def draw(data: Dataset, request: Request) -> Figure:
     if request.difference:
         return maps.difference_map(data, request)
     if request.ratio:
-        return (curves.scatter if drawn or request.kind == "scatter" else maps.ratio_map)(
-            data, request
-        )
+        is_scatter = drawn or request.kind == "scatter"
+        return (curves.scatter if is_scatter else maps.ratio_map)(data, request)
     is_usual = not (request.kind or request.value or request.y)
     if "tuning" in data.attrs and (is_usual or request.kind == "winner"):
         return winners(data, request)
@@ -114,9 +113,7 @@ def render(request: Request, extension: str) -> bytes:
         try:
             figures.append(draw(data, each))
         except Error as error:
-            if request != Request(
-                request.path, request.output, select=request.select, new=request.new
-            ):
+            if replace(request, select="", new="") != Request(request.path, request.output):
                 raise
             remarks.append(f"A figure is left out: {error}.")
     return make_report(data, figures, remarks).encode()

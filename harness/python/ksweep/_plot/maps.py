@@ -43,9 +43,8 @@ def choose_axes(data: Dataset, request: Request) -> tuple[str, str]:
         view.require("axis", axis, data.outcome.dims)
     if request.x and request.x == request.y:
         raise Error(f"-x and -y are both {request.x}; give two axes")
-    ranked = [axis for axis in view.varying(data) if axis not in view.sizes(data)] + view.sizes(
-        data
-    )
+    sizes = view.sizes(data)
+    ranked = [axis for axis in view.varying(data) if axis not in sizes] + sizes
     free = ["", "", *(axis for axis in ranked if axis not in (request.x, request.y, request.panel))]
     x = request.x or free.pop()
     return x, request.y or free.pop()
@@ -61,10 +60,7 @@ def _grid(variable: Any, where: dict[str, int], x: str, y: str) -> Any:
 def _failures(layer: Layer, where: dict[str, int], x: str, y: str) -> dict[Any, list[Any]]:
     """The cells of each combination of (side, outcome, inferred)."""
     outcomes = [_grid(side.outcome, where, x, y) for side in layer.sides.values()]
-    inferred = [
-        _grid(side.get("inferred", side.outcome == ""), where, x, y)
-        for side in layer.sides.values()
-    ]
+    inferred = [_grid(view.inferred(side), where, x, y) for side in layer.sides.values()]
     found: dict[Any, list[Any]] = {}
     for cell in numpy.ndindex(outcomes[0].shape):
         state = tuple(
@@ -87,10 +83,8 @@ def _mark_failures(
             page.legend["skipped"] = Patch(**SKIPPED)
             continue
         if len(names) == 1:
-            label, fill = (
-                texts[0],
-                FAULT_FILL if texts[0] in ("wrong", "crash", "error") else FILLS[0, 1],
-            )
+            label = texts[0]
+            fill = FAULT_FILL if label in ("wrong", "crash", "error") else FILLS[0, 1]
         else:
             label = "; ".join(
                 f"{view.short(names[i], 24)}: {text}" for (i, _, _), text in zip(state, texts)
@@ -106,12 +100,8 @@ def _mark_failures(
 
 def _label_axis(axis: Any, data: Dataset, name: str) -> None:
     labels = view.labels(data, name, 24) if name else []
-    step = (
-        math.ceil(
-            len(labels) / (8 if name not in ("", "case") and data[name].dtype.kind in "if" else 24)
-        )
-        or 1
-    )
+    is_size = name not in ("", "case") and data[name].dtype.kind in "if"
+    step = math.ceil(len(labels) / (8 if is_size else 24)) or 1
     turn = 90 if axis.axis_name == "x" and sum(map(len, labels[::step])) > 24 else 0
     axis.set_ticks(range(0, len(labels), step), labels[::step], fontsize=8, rotation=turn)
     axis.set_label_text(name)
@@ -240,10 +230,8 @@ def winner_map(data: Dataset, request: Request) -> Figure:
         numpy.isfinite(times).any(axis), best, (data.outcome != "skipped").argmax(axis)
     )
     winners = data.isel({axis: shown}).drop_vars(axis)
-    low, high = (
-        data.get("q1_ms", times).fillna(times),
-        winners.get("q3_ms", winners.time_ms).fillna(winners.time_ms),
-    )
+    low = data.get("q1_ms", times).fillna(times)
+    high = winners.get("q3_ms", winners.time_ms).fillna(winners.time_ms)
     layer = Layer(
         best.where(winners.outcome == "ok"),
         {"": winners},

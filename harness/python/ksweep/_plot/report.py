@@ -16,6 +16,9 @@ from ksweep._plot.view import Dataset
 from ksweep._plot.winners import gain_text, name_of
 
 MOST_ROWS = 10_000
+TIMES = ["calls x time_ms", "time_ms", "spread_ms", "samples"]
+FIGURES = ["flops_per_s", "bytes_per_s", "peak_bytes", "error"]
+FLAGS = ["method", "checked", "steady", "throttled"]
 HEAD = """<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <meta http-equiv="Content-Security-Policy"
@@ -35,11 +38,8 @@ def _table(titles: Iterable[str], rows: list[list[str]]) -> str:
         return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>\n"
 
     body = line(titles, "th") + "".join(line(row, "td") for row in rows[:MOST_ROWS])
-    rest = (
-        f"<p>And {len(rows) - MOST_ROWS:,} more, which an export has.</p>"
-        if len(rows) > MOST_ROWS
-        else ""
-    )
+    more = len(rows) - MOST_ROWS
+    rest = f"<p>And {more:,} more, which an export has.</p>" if more > 0 else ""
     return f"<div><table>{body}</table></div>{rest}" if rows else "<p>None.</p>"
 
 
@@ -94,26 +94,13 @@ def _winners(tuning: dict[str, Any]) -> str:
 def make_report(data: Dataset, figures: list[Figure], remarks: list[str]) -> str:
     frame = data.to_dataframe(data.outcome.dims).reset_index()
     # A model's total lacks its skipped cases, so their reasons matter.
-    tells = (
-        frame.evidence.str.match("(?!the impl has no function).") if is_weighted(data) else False
-    )
+    tells = is_weighted(data) and frame.evidence.str.match("(?!the impl has no function).")
     frame = frame[(frame.outcome != "skipped") | tells].copy()
     axes = [*view.varying(data), *(name for name in data.coords if name not in data.dims)]
     if is_weighted(data):
         frame["calls x time_ms"] = frame.time_ms * frame.calls.astype(float)
         frame = frame.sort_values("calls x time_ms", ascending=False)
-    usual = [
-        "calls x time_ms",
-        "time_ms",
-        "spread_ms",
-        "samples",
-        "flops_per_s",
-        "bytes_per_s",
-        "peak_bytes",
-        "error",
-    ]
-    flags = ["method", "checked", "steady", "throttled"]
-    columns = ["outcome", *(n for n in usual + flags if n in frame and frame[n].notna().any())]
+    columns = [n for n in TIMES + FIGURES + FLAGS if n in frame and frame[n].notna().any()]
 
     def table(rows: Any, names: list[str]) -> str:
         cells = [
@@ -134,11 +121,9 @@ def make_report(data: Dataset, figures: list[Figure], remarks: list[str]) -> str
             *(f"<p>{escape(remark)}</p>" for remark in remarks),
             _winners(data.attrs["tuning"]) if "tuning" in data.attrs else "",
             "<h2>Failures</h2>",
-            table(
-                failures, [name for name in ("outcome", "inferred", "evidence") if name in frame]
-            ),
+            table(failures, [n for n in ("outcome", "inferred", "evidence") if n in frame]),
             "<h2>Cases</h2>",
-            table(frame, columns),
+            table(frame, ["outcome", *columns]),
             "<h2>Provenance</h2>",
             _table(["what", "value"], list(_facts("", data.attrs | {"tuning": None}))),
             "</body></html>\n",

@@ -8,10 +8,11 @@ import math
 import operator
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ksweep._flags import text_of
 from ksweep._home import Error
 
 Dataset = Any
@@ -44,9 +45,8 @@ class Request:
 
 
 def text(value: Any) -> str:
-    value = value.item() if hasattr(value, "item") else value
-    lines = (" ".join(line.split()) for line in str(value).splitlines())
-    return str(value).lower() if isinstance(value, bool) else "; ".join(filter(None, lines))
+    lines = text_of(value.item() if hasattr(value, "item") else value).splitlines()
+    return "; ".join(filter(None, (" ".join(line.split()) for line in lines)))
 
 
 def short(value: Any, limit: int = 40) -> str:
@@ -162,37 +162,43 @@ class Sides:
     data: tuple[Dataset, Dataset]
 
 
-def choices(data: Dataset, axes: list[str]) -> str:
-    known = (f"{axis} has {', '.join(values_of(data, axis)[:12])}" for axis in axes)
-    return "; ".join(known) or "none varies"
-
-
-def find_sides(data: Dataset, wanted: str, over: str) -> Sides:
+def find_axis(
+    data: Dataset, over: str, wanted: str, readings: Sequence[tuple[str, ...]], rule: str
+) -> tuple[str, Any]:
+    """The one axis that has all the values of a reading of `wanted`, and those values."""
     aliases = data.attrs.get("aliases", {})
-    axes = [require("axis", over, data.outcome.dims)] if over else varying(data)
-    # A value may hold a slash itself, as a statement can.
-    cuts = [(wanted[: m.start()], wanted[m.end() :]) for m in re.finditer("/", wanted)]
+    axes = [require("axis with several values", over, varying(data))] if over else varying(data)
     fits = [
         (axis, names)
         for axis in axes
-        for names in ((aliases.get(a, a), aliases.get(b, b)) for a, b in cuts)
+        for names in (tuple(aliases.get(name, name) for name in one) for one in readings)
         if set(names) <= set(values_of(data, axis))
     ]
     if len(fits) > 1:
         raise Error(f"'{wanted}' fits {' and '.join(axis for axis, _ in fits)}; choose with --over")
     if not fits:
-        raise Error(f"'{wanted}' must be A/B for two values of one axis: {choices(data, axes)}")
-    axis, names = fits[0]
+        known = (f"{axis} has {', '.join(values_of(data, axis)[:12])}" for axis in axes)
+        raise Error(f"'{wanted}' must be {rule}: {'; '.join(known) or 'none varies'}")
+    return fits[0]
+
+
+def find_sides(data: Dataset, wanted: str, over: str) -> Sides:
+    # A value may hold a slash itself, as a statement can.
+    cuts = [(wanted[: m.start()], wanted[m.end() :]) for m in re.finditer("/", wanted)]
+    axis, names = find_axis(data, over, wanted, cuts, "A/B for two values of one axis")
     first, second = (data.isel({axis: position(data, axis, name)}, drop=True) for name in names)
     # Where one side does not exist at all, as for a dtype that it lacks, there is no comparison.
     for other in varying(first):
         rest = [dim for dim in first.outcome.dims if dim != other]
-        both = (
-            (first.outcome != "skipped").any(rest) & (second.outcome != "skipped").any(rest)
-        ).values
+        ran = [(side.outcome != "skipped").any(rest) for side in (first, second)]
+        both = (ran[0] & ran[1]).values
         if both.any() and other not in sizes(data):
             first, second = first.isel({other: both}), second.isel({other: both})
     return Sides(axis, names, (first, second))
+
+
+def inferred(data: Dataset) -> Any:
+    return data.get("inferred", data.outcome == "")
 
 
 def doubts(*sides: Dataset) -> dict[str, Any]:

@@ -112,10 +112,8 @@ def _share_weights(model: Any, solution: Any) -> None:
     """By name, and then the rest in order, if all of their shapes match."""
     own, given = solution.state_dict(), model.state_dict()
     shared = {name: w for name, w in given.items() if name in own and own[name].shape == w.shape}
-    names, weights = (
-        [n for n in own if n not in shared],
-        [w for n, w in given.items() if n not in shared],
-    )
+    names = [name for name in own if name not in shared]
+    weights = [weight for name, weight in given.items() if name not in shared]
     if [own[name].shape for name in names] == [weight.shape for weight in weights]:
         shared |= dict(zip(names, weights))
     solution.load_state_dict(shared, strict=False)

@@ -122,10 +122,9 @@ class Sources:
         if top not in self._packages:
             if (folder := _owner(site, relative)) is None:
                 return False
+            # Several packages may share a folder that is a namespace.
             if "/" not in relative or Path(*top, "__init__.py").exists():
-                self._packages.add(
-                    top
-                )  # Which several packages would share if it were a namespace.
+                self._packages.add(top)
             if not folder.name.startswith("torch-"):  # The provenance has its version.
                 self._announce(_package_source(folder))
         return True
