@@ -4,7 +4,6 @@
 #include "harness/cli/console.h"
 #include "harness/cli/run_spec.h"
 #include "harness/core/files.h"
-#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/recordings/ops_file.h"
 

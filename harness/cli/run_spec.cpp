@@ -7,7 +7,6 @@
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/journal/retiming.h"
-#include "harness/loading/catalog.h"
 #include "harness/loading/impls.h"
 #include "harness/process/interrupts.h"
 #include "harness/process/programs.h"

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include <iomanip>
 #include <numeric>
 #include <sstream>

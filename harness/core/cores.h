@@ -20,8 +20,7 @@ std::vector<Cores> deal_cores(Cores cores, std::int64_t hands, std::int64_t want
 class Pin {
  public:
   explicit Pin(const Cores& cores);
-  Pin(const Pin&) = delete;
-  Pin& operator=(const Pin&) = delete;
+  Pin(Pin&&) = delete;
   ~Pin();
 
  private:

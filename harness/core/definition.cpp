@@ -4,7 +4,6 @@
 #include <string_view>
 #include <utility>
 
-#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 
 namespace ksweep {

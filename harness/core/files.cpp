@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include <array>
-#include <cerrno>
 #include <cstdio>
+#include <fstream>
 #include <random>
 
 #include "harness/core/descriptor.h"
@@ -18,19 +18,13 @@ namespace ksweep {
 
 std::optional<std::string> try_read_file(const std::filesystem::path& path,
                                          std::size_t most_bytes) {
-  const Descriptor file{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
-  if (!file) return std::nullopt;
+  std::ifstream file{path, std::ios::binary};
   std::string bytes;
   std::array<char, 16384> block{};
-  while (true) {
-    const ssize_t count = ::read(file.get(), block.data(), block.size());
-    if (count == 0 || bytes.size() > most_bytes) return bytes;
-    if (count > 0) {
-      bytes.append(block.data(), static_cast<std::size_t>(count));
-    } else if (errno != EINTR) {
-      return std::nullopt;
-    }
-  }
+  while (bytes.size() <= most_bytes && file.read(block.data(), block.size()).gcount() > 0)
+    bytes.append(block.data(), file.gcount());
+  if (!file.is_open() || file.bad()) return std::nullopt;
+  return bytes;
 }
 
 std::string read_file(const std::filesystem::path& path, std::size_t most_bytes) {

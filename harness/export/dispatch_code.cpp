@@ -69,21 +69,16 @@ class Members {
   }
 
   [[nodiscard]] std::string declarations() const {
-    return join(map_each(members_,
-                         [](const Member& one) {
-                           return fmt::format("  {} {};\n", one.type, one.identifier);
-                         }),
-                "");
+    std::string lines;
+    for (const Member& one : members_) lines += fmt::format("  {} {};\n", one.type, one.identifier);
+    return lines;
   }
 
   [[nodiscard]] std::string initialiser(const Json& values) const {
-    return "{" +
-           join(map_each(members_,
-                         [&](const Member& one) {
-                           return values.contains(one.name) ? literal(one, values[one.name]) : "{}";
-                         }),
-                ", ") +
-           "}";
+    std::vector<std::string> items;
+    for (const Member& one : members_)
+      items.push_back(values.contains(one.name) ? literal(one, values[one.name]) : "{}");
+    return "{" + join(items, ", ") + "}";
   }
 
   [[nodiscard]] std::string condition(const Json& test) const {

@@ -13,7 +13,6 @@
 #include <span>
 
 #include "harness/core/files.h"
-#include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/journal/schema.h"
 #include "harness/journal/sources.h"

@@ -8,7 +8,6 @@
 
 #include "harness/core/checksum.h"
 #include "harness/core/console.h"
-#include "harness/core/errors.h"
 #include "harness/core/files.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
@@ -83,8 +82,7 @@ struct Draft {
   explicit Draft(const fs::path& directory)
       : plugin(directory / fmt::format("draft-{}.so", ::getpid())),
         rule(fs::path{plugin}.replace_extension(".d")) {}
-  Draft(const Draft&) = delete;
-  Draft& operator=(const Draft&) = delete;
+  Draft(Draft&&) = delete;
   ~Draft() {
     std::error_code gone;
     fs::remove(plugin, gone);

@@ -1,7 +1,5 @@
 #include "harness/nsight/metric_list.h"
 
-#include <algorithm>
-
 #include "harness/core/errors.h"
 #include "harness/core/files.h"
 #include "harness/core/ranges.h"

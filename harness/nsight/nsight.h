@@ -1,7 +1,5 @@
 #pragma once
 
-#include <set>
-
 #include "harness/cases/plan.h"
 #include "harness/process/launch.h"
 #include "profiling/nsight/counters.h"

@@ -1,6 +1,7 @@
 #include "harness/sweep/pool.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "harness/core/errors.h"
 #include "harness/core/ranges.h"
@@ -73,13 +74,11 @@ void Pool::count(Record& record) {
 
 Monitor Pool::monitor() const {
   if (!nvml_) return {};
-  return {.clocks = [this] { return nvml_->clocks(); },
-          .other_processes =
-              [this] {
-                const auto ours = std::ranges::count_if(
-                    workers_, [](const auto& entry) { return entry.second.is_running(); });
-                return std::max<std::int64_t>(0, nvml_->processes().value_or(0) - ours);
-              }};
+  const auto other_processes = [this] {
+    const auto ours = std::ranges::count_if(std::views::values(workers_), &Worker::is_running);
+    return std::max<std::int64_t>(0, nvml_->processes().value_or(0) - ours);
+  };
+  return {[this] { return nvml_->clocks(); }, other_processes};
 }
 
 }  // namespace ksweep

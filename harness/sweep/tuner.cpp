@@ -1,7 +1,5 @@
 #include "harness/sweep/tuner.h"
 
-#include <fmt/format.h>
-
 #include <ranges>
 
 #include "harness/cases/settings.h"

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <cmath>
-#include <set>
 
 #include "harness/core/ranges.h"
 
@@ -210,13 +209,9 @@ std::vector<Rule> make_rules(const std::vector<Example>& examples,
 }
 
 Candidate choose(const std::vector<Rule>& rules, const Case& sizes) {
-  return std::ranges::find_if(rules,
-                              [&](const Rule& rule) {
-                                return std::ranges::all_of(rule.tests, [&](const Test& test) {
-                                  return test.is_met_by(sizes);
-                                });
-                              })
-      ->candidate;
+  const auto is_met = [&](const Test& test) { return test.is_met_by(sizes); };
+  const auto applies = [&](const Rule& rule) { return std::ranges::all_of(rule.tests, is_met); };
+  return std::ranges::find_if(rules, applies)->candidate;
 }
 
 }  // namespace ksweep::tuning

@@ -28,19 +28,17 @@ class Writer {
   /// One example of each way to fail.
   [[nodiscard]] Table dropped() const {
     Table table{.columns = {{"dropped"}, {"cases", right}, {"such as"}, {"because"}}};
-    std::map<std::string, std::pair<std::size_t, const Record*>> kinds;
+    std::map<std::string, std::vector<const Record*>> kinds;
     for (const auto& [index, record] : results_->records) {
-      if (may_win(record)) continue;
-      ++kinds
-            .try_emplace(record.outcome == Outcome::ok ? "unchecked" : to_text(record.outcome), 0,
-                         &record)
-            .first->second.first;
+      const bool is_ok = record.outcome == Outcome::ok;
+      if (!may_win(record)) kinds[is_ok ? "unchecked" : to_text(record.outcome)].push_back(&record);
     }
-    for (const auto& [kind, found] : kinds) {
-      const auto& [count, record] = found;
-      table.rows.push_back({{kind, with_commas(count), label(to_text(varying(record->point)), 80),
-                             first_line(record->evidence, 160)},
-                            is_fault(record->outcome) ? Table::Tone::fault : Table::Tone::warning});
+    for (const auto& [kind, records] : kinds) {
+      const Record* const record = records[0];
+      table.rows.push_back(
+          {{kind, with_commas(records.size()), label(to_text(varying(record->point)), 80),
+            first_line(record->evidence, 160)},
+           is_fault(record->outcome) ? Table::Tone::fault : Table::Tone::warning});
     }
     return table;
   }
