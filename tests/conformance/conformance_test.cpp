@@ -78,6 +78,12 @@ void expect_row(const Row& row, const Record& record, const char* worker) {
       << to_text(record.outcome) << ", checked " << record.checked << ": " << first_line(said, 200);
 }
 
+/// A case that was timed again on new values has none. That is decided by the clock: max_pool2d is
+/// about twice as fast on repeated values on some CPUs.
+bool should_have_peak(const Record& record) {
+  return record.timing && !has_text(join(record.remarks, ", "), "each call got new ones");
+}
+
 TEST(Conformance, BothWorkersGiveEveryRow) {
   const Settings settings{.device = std::string{variable("CONFORMANCE_DEVICE")},
                           .budget = std::chrono::milliseconds{1},
@@ -92,7 +98,7 @@ TEST(Conformance, BothWorkersGiveEveryRow) {
     for (std::size_t i = 0; i < ours.size(); ++i) {
       expect_row(row, ours[i], "C++");
       expect_row(row, theirs[i], "Python");
-      if (row.what != "twin" && ours[i].timing && theirs[i].timing) {
+      if (row.what != "twin" && should_have_peak(ours[i]) && should_have_peak(theirs[i])) {
         EXPECT_EQ(theirs[i].timing->peak_bytes, ours[i].timing->peak_bytes)
             << to_text(ours[i].point);
       }
