@@ -114,7 +114,6 @@ def test_a_case_from_describe_to_release(worker):
 
     ready = worker.hello()
     assert (ready["type"], ready["method"]) == ("ready", "steady_clock")
-    assert ready["provenance"]["device_name"] == "a CPU"
     assert {"torch", "torch_path", "scenario_hash", "worker_hash"} <= set(ready["provenance"])
 
     prepared = worker.prepare()

@@ -1,12 +1,14 @@
 """One case cannot change the next."""
 
+import json
 import os
 import re
 import signal
 from pathlib import Path
 
 import pytest
-from ksweep._worker.global_state import find_setters
+import torch
+from ksweep._worker.global_state import find_setters, may_set_state
 from product import FAULTS, PYTHON_FAULTS
 
 LEAKS = """
@@ -92,6 +94,24 @@ def test_what_an_import_sets_holds_for_every_case_that_imports_it(ksweep, line, 
     ksweep.write("s.py", f"import ksweep, torch\ndef f(n):\n    {body}")
     ksweep.run("s.py", n="1,2")
     assert ksweep.column("seen") == [1, 1]
+
+
+def test_an_installed_package_counts_as_an_import_whatever_its_name():
+    site = Path(torch.__file__).parent.with_name("torchlike")
+    assert may_set_state("torchlike", f"{site}/__init__.py")
+    assert may_set_state("other", f"{os.path.dirname(os.__file__)}/site-packages/other.py")
+    assert not may_set_state("json", json.__file__)
+
+
+def test_what_the_compiler_imports_costs_no_worker(ksweep):
+    body = """
+    torch.set_float32_matmul_precision("high")
+    run = torch.compile(torch.sin)
+    return ksweep.Workload(run, (torch.randn(n),), metrics=dict(pid=os.getpid()))
+    """
+    ksweep.write("s.py", f"import os, ksweep, torch\ndef f(n, label):{body}")
+    ksweep.run("s.py", "--timeout", "5min", n="8", label="a,b")
+    assert len(set(ksweep.column("pid"))) == 1
 
 
 @pytest.mark.parametrize("mode", ["attention", "autocast", "denormal", "directory", "busy_thread"])

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import zipfile
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -34,6 +35,8 @@ def test_plain_torch_load_reads_the_results(sweep):
     assert saved["dims"] == ["d", "r", "b", "impl", "dtype", "pass", "threads"]
     assert saved["coords"]["d"] == [2, 8]
     assert saved["meta"]["provenance"]["torch"] == torch.__version__.split("+")[0]
+    model = saved["meta"]["provenance"]["device_name"].removeprefix("CPU ")
+    assert f": {model}\n" in Path("/proc/cpuinfo").read_text()
     assert saved["meta"]["settings"]["timeout_ns"] == 60 * 10**9
     tensors = saved["tensors"]
     assert {tensor.shape for tensor in tensors.values()} == {(2, 2, 2, 4, 2, 1, 1)}

@@ -15,11 +15,18 @@ from typing import Any, NamedTuple
 
 import torch
 
+from ksweep._home import is_users, split_installed
+
 #: Setters that are no switches, whose getters are deprecated, or that `Switches` has in hand.
 LEFT_OUT = re.compile(r"nvfuser|autocast_(cpu|gpu|ipu|xla)|thread_name|num_threads|emit_hooks")
 #: Those that the compiler and its progress bars keep, idle.
 LIBRARY_THREADS = ("torch", "tqdm", "concurrent.futures")
 COMPILERS = ("TORCHINDUCTOR_CACHE_DIR", "_TORCHINDUCTOR", "TRITON_CACHE_DIR", "KMP_")
+#: PyTorch, and what it imports at its first use. A name that is missing here only costs time.
+TORCHS_PACKAGES = re.compile(
+    r"(torch|torchgen|functorch|triton|numpy|sympy|mpmath|gmpy2|networkx|jinja2|markupsafe|filelock"
+    r"|fsspec|tqdm|packaging|setuptools|pkg_resources|_distutils_hack)/"
+)
 
 
 class Switch(NamedTuple):
@@ -142,6 +149,8 @@ def _switches() -> list[Switch]:
         ),
         Switch(torch.autograd._profiler_enabled),
         Switch(torch.is_anomaly_check_nan_enabled),
+        # This setter also puts back the compiler's copy of the setting.
+        Switch(torch.are_deterministic_algorithms_enabled, torch.use_deterministic_algorithms),
         Switch(torch.is_deterministic_algorithms_warn_only_enabled),
         Switch(_compiler_settings),
         Switch(_global_hooks),
@@ -156,6 +165,14 @@ def _switches() -> list[Switch]:
         Switch(lambda: [(s, s.closed) for s in (sys.stdin, sys.stdout, sys.stderr)]),
         Switch(_own_threads),
     ]
+
+
+def may_set_state(module: str, path: str) -> bool:
+    """Whether importing it may have done so. What the compilers generate does not."""
+    site, relative = split_installed(path)
+    if site:
+        return not TORCHS_PACKAGES.match(relative)
+    return is_users(path) and path.endswith(".py") and not module.startswith(("torch.", "_remote_"))
 
 
 class GlobalState:

@@ -20,15 +20,13 @@ from ksweep._scenario import Workload
 from ksweep._worker import scripts, statements
 from ksweep._worker.devices import open_device
 from ksweep._worker.fingerprints import describe_torch
-from ksweep._worker.global_state import GlobalState
+from ksweep._worker.global_state import GlobalState, may_set_state
 from ksweep._worker.operators import function_for, operator_workload
 from ksweep._worker.passes import inputs_of
 from ksweep._worker.problems import Problem
 from ksweep._worker.protocol import PACKAGE, VERSION, Message, Refusal, users_traceback
 from ksweep._worker.sources import Sources
 from ksweep._worker.switches import Switches, seed_everything, set_tf32, set_threads
-
-LIBRARIES = (str(Path(torch.__file__).parent), str(Path(platform.__file__).parent))
 
 
 def _load_libraries(device: str) -> None:
@@ -99,9 +97,8 @@ class Session:
         untouched = self.switches.reset()
         new = sys.modules.keys() - self._modules
         self._modules |= new
-        files = [getattr(sys.modules[name], "__dict__", {}).get("__file__") or "" for name in new]
-        # PyTorch imports much of itself, and of the standard library, at its first use.
-        imported = any(f and not f.startswith(LIBRARIES) for f in files)
+        members = {name: getattr(sys.modules[name], "__dict__", {}) for name in new}
+        imported = any(may_set_state(n, own.get("__file__") or "") for n, own in members.items())
         return self._state.put_back(imported) and (untouched or not imported)
 
     def load_impl(self, name: str) -> None:
