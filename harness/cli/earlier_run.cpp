@@ -4,6 +4,7 @@
 
 #include "harness/cli/console.h"
 #include "harness/core/errors.h"
+#include "harness/core/files.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/journal/versions.h"
@@ -12,8 +13,6 @@
 
 namespace ksweep::cli {
 namespace {
-
-namespace fs = std::filesystem;
 
 /// A first --compare can only mean the cases that are there already.
 std::vector<std::string> obstacles(Plan stored, const Plan& plan) {

@@ -22,8 +22,6 @@
 namespace ksweep::cli {
 namespace {
 
-namespace fs = std::filesystem;
-
 std::size_t progress_columns() {
   if (!is_terminal(STDERR_FILENO)) return 0;
   winsize size{};

@@ -18,8 +18,6 @@
 namespace ksweep::cli {
 namespace {
 
-namespace fs = std::filesystem;
-
 int print_trace(const Header& header, const Job& job, const ProfileOptions& options,
                 const fs::path& report) {
   const Definition definition = locate_again(header);

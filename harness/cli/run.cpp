@@ -10,14 +10,13 @@
 #include "harness/cli/open_run.h"
 #include "harness/cli/planning_watch.h"
 #include "harness/compare/tables.h"
+#include "harness/core/files.h"
 #include "harness/core/text.h"
 #include "harness/journal/retiming.h"
 #include "harness/journal/versions.h"
 
 namespace ksweep::cli {
 namespace {
-
-namespace fs = std::filesystem;
 
 /// What is finished of the plan's cases, and would stay so if the code has not changed.
 std::optional<Results> finished_in(const fs::path& directory, const PlannedRun& run, bool again) {

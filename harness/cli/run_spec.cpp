@@ -4,6 +4,7 @@
 #include "harness/cases/scenario_rules.h"
 #include "harness/cli/planning_watch.h"
 #include "harness/core/errors.h"
+#include "harness/core/files.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/journal/retiming.h"
@@ -14,8 +15,6 @@
 
 namespace ksweep::cli {
 namespace {
-
-namespace fs = std::filesystem;
 
 /// A program, a name on PATH, or the prefix of a venv or a conda environment.
 fs::path find_interpreter(const std::string& given) {

@@ -18,8 +18,6 @@
 namespace ksweep::cli {
 namespace {
 
-namespace fs = std::filesystem;
-
 std::int64_t threads_asked(const Spec& spec) {
   const auto given = std::ranges::find(spec.axes, "threads", &AxisText::name);
   if (given == spec.axes.end()) return 1;

@@ -52,8 +52,6 @@ bool places_a_job(const std::string& option) {
                               "--clusters", "--reservation"});
 }
 
-namespace fs = std::filesystem;
-
 Finished run_sbatch(Command sbatch, const Script& script, const fs::path& file) {
   replace_file(file, script.text);
   append(sbatch, script.flags);

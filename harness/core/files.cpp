@@ -16,8 +16,7 @@
 
 namespace ksweep {
 
-std::optional<std::string> try_read_file(const std::filesystem::path& path,
-                                         std::size_t most_bytes) {
+std::optional<std::string> try_read_file(const fs::path& path, std::size_t most_bytes) {
   std::ifstream file{path, std::ios::binary};
   std::string bytes;
   std::array<char, 16384> block{};
@@ -27,13 +26,13 @@ std::optional<std::string> try_read_file(const std::filesystem::path& path,
   return bytes;
 }
 
-std::string read_file(const std::filesystem::path& path, std::size_t most_bytes) {
+std::string read_file(const fs::path& path, std::size_t most_bytes) {
   if (auto bytes = try_read_file(path, most_bytes)) return *std::move(bytes);
   throw InputError("cannot read {}: {}. Check the path and its permissions", path.string(),
                    last_error());
 }
 
-std::string read_input_file(const std::filesystem::path& path) {
+std::string read_input_file(const fs::path& path) {
   constexpr std::size_t most_bytes = std::size_t{16} << 20U;
   std::string bytes = read_file(path, most_bytes);
   if (bytes.size() <= most_bytes) return bytes;
@@ -41,15 +40,12 @@ std::string read_input_file(const std::filesystem::path& path) {
                    format_bytes(most_bytes));
 }
 
-std::string extension_of(const std::filesystem::path& path) {
-  return lower(path.extension().string());
-}
+std::string extension_of(const fs::path& path) { return lower(path.extension().string()); }
 
-void replace_file(const std::filesystem::path& path, std::string_view bytes) {
+void replace_file(const fs::path& path, std::string_view bytes) {
   // Shards on two machines can have the same process id.
-  const std::filesystem::path draft =
-      path.parent_path() /
-      fmt::format(".{}.{}.{}.tmp", path.filename().string(), ::getpid(), std::random_device{}());
+  const fs::path draft = path.parent_path() / fmt::format(".{}.{}.{}.tmp", path.filename().string(),
+                                                          ::getpid(), std::random_device{}());
   const Descriptor file{::open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)};
   if (!file || !write_all(file.get(), bytes) || ::fsync(file.get()) != 0 ||
       std::rename(draft.c_str(), path.c_str()) != 0) {
@@ -61,7 +57,7 @@ void replace_file(const std::filesystem::path& path, std::string_view bytes) {
   sync_directory(path.parent_path());
 }
 
-void sync_directory(const std::filesystem::path& directory) {
+void sync_directory(const fs::path& directory) {
   const Descriptor handle{
       ::open(directory.empty() ? "." : directory.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
   if (handle) ::fsync(handle.get());

@@ -12,8 +12,6 @@
 namespace ksweep {
 namespace {
 
-namespace fs = std::filesystem;
-
 /// The rest of the first line that starts with `key`.
 std::optional<std::string> field(const fs::path& file, std::string_view key) {
   for (const std::string& line : split(try_read_file(file).value_or(""), '\n')) {

@@ -20,8 +20,6 @@
 namespace ksweep {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr std::string_view line_start = R"({"crc32":")";
 
 std::string frame(std::string_view payload) {

@@ -9,11 +9,10 @@
 #include <utility>
 
 #include "harness/core/errors.h"
+#include "harness/core/files.h"
 #include "harness/journal/versions.h"
 
 namespace ksweep {
-
-namespace fs = std::filesystem;
 
 RunDirectory::RunDirectory(fs::path path, const Shard& shard)
     : path_(std::move(path)),

@@ -10,8 +10,6 @@
 namespace ksweep {
 namespace {
 
-namespace fs = std::filesystem;
-
 /// Zero if there is none.
 std::int64_t last_number(const fs::path& directory) {
   std::int64_t last = 0;

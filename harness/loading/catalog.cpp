@@ -2,6 +2,7 @@
 
 #include "harness/cases/data_scenarios.h"
 #include "harness/cases/scenario_rules.h"
+#include "harness/core/files.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/journal/sources.h"
@@ -15,7 +16,6 @@
 namespace ksweep {
 namespace {
 
-namespace fs = std::filesystem;
 using Kind = Definition::Kind;
 
 std::map<std::string, fs::path> specs_in(const char* folder) {

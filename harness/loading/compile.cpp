@@ -19,8 +19,6 @@
 namespace ksweep {
 namespace {
 
-namespace fs = std::filesystem;
-
 fs::path cache_directory() {
   if (!variable("XDG_CACHE_HOME").empty())
     return fs::path{variable("XDG_CACHE_HOME")} / "ksweep/plugins";

@@ -19,7 +19,6 @@
 namespace ksweep {
 namespace {
 
-namespace fs = std::filesystem;
 using Kind = Definition::Kind;
 
 /// The one wanted; else that of the impl's name, or the only one.

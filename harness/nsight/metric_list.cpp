@@ -10,7 +10,6 @@
 
 namespace ksweep {
 
-namespace fs = std::filesystem;
 using profiling::base_of;
 using profiling::collection_of;
 using profiling::hardware_collection;

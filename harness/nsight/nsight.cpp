@@ -17,8 +17,6 @@
 
 namespace ksweep {
 
-namespace fs = std::filesystem;
-
 namespace {
 
 /// Each pass starts a worker and prepares the case. A throughput takes about eight passes, and a

@@ -8,8 +8,6 @@
 
 namespace ksweep {
 
-namespace fs = std::filesystem;
-
 fs::path prefix() { return fs::read_symlink("/proc/self/exe").parent_path().parent_path(); }
 
 bool in_a_wheel() { return fs::is_directory(prefix() / "share/ksweep/source"); }

@@ -16,8 +16,6 @@
 namespace ksweep {
 namespace {
 
-namespace fs = std::filesystem;
-
 /// Those of PyTorch and of CUDA, wherever they lie. The provenance has their versions.
 bool is_runtime(const fs::path& library) {
   static const std::regex names{

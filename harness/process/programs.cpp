@@ -7,13 +7,12 @@
 #include <array>
 
 #include "harness/core/console.h"
+#include "harness/core/files.h"
 #include "harness/core/text.h"
 #include "harness/process/interrupts.h"
 #include "harness/process/kept_process.h"
 
 namespace ksweep {
-
-namespace fs = std::filesystem;
 
 std::optional<fs::path> find_program(const fs::path& name) {
   const std::vector<std::string> directories =

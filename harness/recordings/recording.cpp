@@ -16,8 +16,6 @@
 namespace ksweep {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr std::uintmax_t largest_trace = std::uintmax_t{4} << 30U;
 
 bool is_trace(const fs::path& path) {
