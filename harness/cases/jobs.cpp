@@ -92,6 +92,12 @@ void JobMaker::add_call(Job& job) const {
   job.request.call = {.name = operator_name(definition.what, job.request.point),
                       .arguments = std::get<std::vector<Datum>>(evaluate(arguments_, scope).held)};
   for_each_tensor(job.request.call->arguments, seeder(plan_->settings.seed));
+  for_each_tensor(job.request.call->arguments, [&](const TensorSpec& tensor) {
+    if (!tensor.sparsity || !tensor.sparsity->coalesced) return;
+    if (const double room = sparse_positions(tensor);
+        static_cast<double>(tensor.sparsity->nnz) > room)
+      job.obstacle = fmt::format("nnz must be lower: the tensor has only {} positions", room);
+  });
   if (const Value* const dtype = find_value(job.request.point, "dtype")) {
     scope.names.try_emplace("itemsize", Datum{item_bytes(to_text(*dtype))});
   }

@@ -66,6 +66,10 @@ inline double element_count(const std::vector<std::int64_t>& sizes) {
   return std::accumulate(sizes.begin(), sizes.end(), 1.0, std::multiplies<double>{});
 }
 
+inline double sparse_positions(const TensorSpec& tensor) {
+  return element_count({tensor.sizes.begin(), tensor.sizes.begin() + tensor.sparsity->sparse_dim});
+}
+
 struct Call {
   std::string name;  ///< "aten::add" or "aten::add.Tensor".
   std::vector<Datum> arguments;

@@ -3,7 +3,6 @@
 #include <ATen/Context.h>
 #include <ATen/DeviceAccelerator.h>
 #include <ATen/ops/arange.h>
-#include <ATen/ops/cat.h>
 #include <ATen/ops/complex.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_strided.h>
@@ -76,13 +75,18 @@ at::Tensor values(const TensorSpec& spec, at::IntArrayRef sizes, const at::Tenso
 at::Tensor make_sparse(const TensorSpec& spec, const at::TensorOptions& options,
                        const at::Generator& generator) {
   const Sparsity& sparsity = *spec.sparsity;
-  Tensors coordinates;
-  for (std::int64_t i = 0; i < sparsity.sparse_dim; ++i) {
-    coordinates.push_back(
-        integers({sparsity.nnz}, 0, static_cast<double>(spec.sizes[i]), generator));
+  const double taken = sparsity.coalesced ? static_cast<double>(sparsity.nnz - 1) : 0;
+  at::Tensor places = integers({sparsity.nnz}, 0, sparse_positions(spec) - taken, generator);
+  // Each is moved past those before it, so that no two are equal.
+  places = sparsity.coalesced
+               ? std::get<0>(places.sort()).add(at::arange(sparsity.nnz, places.options()))
+               : places.repeat(2);
+  Tensors coordinates(sparsity.sparse_dim);
+  for (std::int64_t i = sparsity.sparse_dim - 1; i >= 0; --i) {
+    coordinates[i] = places.remainder(spec.sizes[i]);
+    places = places.floor_divide(spec.sizes[i]);
   }
-  at::Tensor indices = at::stack(coordinates);
-  if (!sparsity.coalesced) indices = at::cat({indices, indices}, 1);
+  const at::Tensor indices = at::stack(coordinates);
   std::vector<std::int64_t> sizes{indices.size(1)};
   sizes.insert(sizes.end(), spec.sizes.begin() + sparsity.sparse_dim, spec.sizes.end());
   const at::Tensor tensor = at::sparse_coo_tensor(indices, values(spec, sizes, options, generator),

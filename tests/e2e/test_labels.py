@@ -181,6 +181,15 @@ def test_the_peak_has_sparse_inputs(ksweep, worker):
     assert ksweep.column("peak_bytes") == [60 * (2 * 8 + 4) + 4]
 
 
+def test_a_coalesced_input_has_as_many_elements_as_asked(ksweep, worker):
+    ksweep.run(
+        "aten::sum", "--args", "sparse(10, 5, 2, nnz=k, sparse_dim=2)", *worker, k="30,50,51"
+    )
+    assert ksweep.column("outcome") == ["ok", "ok", "skipped"]
+    assert "only 50 positions" in ksweep.column("evidence")[2]
+    assert ksweep.column("peak_bytes")[:2] == [k * (2 * 8 + 2 * 4) + 4 for k in (30, 50)]
+
+
 def test_pythons_peak_does_not_depend_on_earlier_cases(ksweep):
     flags = ("--args", "randn(99), randn(99), alpha=a", "--env", f"e={sys.executable}")
     ksweep.run("aten::add_", *flags, "-a", "pass=bwd", a="2..40")

@@ -77,10 +77,13 @@ def make_tensor(spec: Message, dtype: Any, device: Any) -> Tensor:
         return _strided(spec, dtype, generator)
     if sparsity is None:
         return _values(spec, sizes, dtype, generator)
-    count = sparsity["sparse_dim"]
-    indices = torch.stack([_integers([sparsity["nnz"]], 0, n, generator) for n in sizes[:count]])
-    if not sparsity["coalesced"]:
-        indices = torch.cat([indices, indices], 1)
+    count, nnz = sparsity["sparse_dim"], sparsity["nnz"]
+    if sparsity["coalesced"]:  # Each is moved past those before it, so that no two are equal.
+        places = _integers([nnz], 0, math.prod(sizes[:count]) - nnz + 1, generator).sort().values
+        places += torch.arange(nnz, device=device)
+    else:
+        places = _integers([nnz], 0, math.prod(sizes[:count]), generator).repeat(2)
+    indices = torch.stack(torch.unravel_index(places, sizes[:count]))
     values = _values(spec, [indices.size(1), *sizes[count:]], dtype, generator)
     tensor = torch.sparse_coo_tensor(indices, values, sizes, check_invariants=False)
     return tensor.coalesce() if sparsity["coalesced"] else tensor
