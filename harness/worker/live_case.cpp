@@ -51,6 +51,7 @@ LiveCase::LiveCase(const Scenario& scenario, const protocol::Prepare& request, a
 Workload LiveCase::prepare(std::int64_t salt) const {
   const protocol::Prepare request = salted(request_, salt);
   const c10::AutoGradMode as_at_first{true};
+  c10::set_default_dtype(default_dtype_);
   at::manual_seed(request.seed);  // For a scenario that calls at::randn itself.
   if (request.call) return operator_workload(*request.call, params_);
   SeededInputs inputs{request.seed, "inputs", at::device(params_.device()).dtype(params_.dtype()),

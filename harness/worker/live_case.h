@@ -35,6 +35,7 @@ class LiveCase {
   const Scenario* scenario_;
   protocol::Prepare request_;
   CaseParams params_;
+  caffe2::TypeMeta default_dtype_ = c10::get_default_dtype();
   Workload workload_;
   std::optional<Renewal> renewal_;
   TimedWork work_;

@@ -1,6 +1,8 @@
 // The scenario `twin` of conformance.tsv. twin.py has the same modes.
 
 #include <ATen/ops/rand_like.h>
+#include <ATen/ops/randn.h>
+#include <c10/core/DefaultDtype.h>
 #include <ksweep/scenario.h>
 
 namespace {
@@ -15,6 +17,13 @@ at::Tensor doubled(In in) { return in[0].mul(2); }
 Workload prepare(const ksweep::Params& params, ksweep::Inputs& inputs) {
   const at::Tensor x = inputs.normal({8, 8});
   const at::Tensor weight = inputs.normal({8, 8}).requires_grad_(true);
+  if (params.text("mode") == "sets_dtype") {
+    const at::Tensor drawn = at::randn({8, 8}, x.device());
+    c10::set_default_dtype(caffe2::TypeMeta::Make<double>());
+    return {.run = [answer = drawn.mul(2)] { return answer.clone(); },
+            .inputs = {drawn},
+            .reference = doubled};
+  }
   const auto against = [&x](Function run, Function reference = doubled, double tolerance = 0) {
     return Workload{.run = std::move(run),
                     .inputs = {x},

@@ -90,10 +90,29 @@ def test_python_state_is_put_back_or_costs_a_fresh_worker(ksweep):
 )
 def test_what_an_import_sets_holds_for_every_case_that_imports_it(ksweep, line, seen):
     ksweep.write("library.py", f"import torch\n{line}")
-    body = f"import library\n    return ksweep.Workload(int, metrics=dict(seen={seen}))"
+    metrics = f"metrics=dict(seen={seen})"
+    body = f"import library\n    return ksweep.Workload(abs, (torch.randn(4),), abs, {metrics})"
     ksweep.write("s.py", f"import ksweep, torch\ndef f(n):\n    {body}")
     ksweep.run("s.py", n="1,2")
     assert ksweep.column("seen") == [1, 1]
+    assert "one set of values" not in str(ksweep.column("remarks"))
+
+
+def test_an_impl_cannot_change_the_dtype_of_its_inputs(ksweep):
+    body = "x = torch.randn(n); return ksweep.Workload(abs, (x,), metrics=dict(size=x.itemsize))"
+    ksweep.write("s.py", f"import ksweep, torch\ndef f(n): {body}")
+    ksweep.write("k.py", "import torch\ntorch.set_default_dtype(torch.half)\ndef k(x): return x")
+    ksweep.run("s.py", "--impl", "k=k.py", n="8")
+    assert ksweep.column("size") == [4, 4]
+
+
+def test_an_impl_that_sets_the_dtype_is_still_checked_on_new_values(ksweep):
+    body = "return ksweep.Workload(abs, (torch.randn(n),), abs)"
+    ksweep.write("s.py", f"import ksweep, torch\ndef f(n): {body}")
+    kernel = "torch.set_default_dtype(torch.double); return kept.setdefault(0, abs(x)).clone()"
+    ksweep.write("k.py", f"import torch\nkept = {{}}\ndef k(x): {kernel}")
+    ksweep.run("s.py", "--impl", "k=k.py", n="8", status=1)
+    assert ksweep.column("outcome") == ["ok", "wrong"]
 
 
 def test_an_installed_package_counts_as_an_import_whatever_its_name():

@@ -149,8 +149,6 @@ def _switches() -> list[Switch]:
         ),
         Switch(torch.autograd._profiler_enabled),
         Switch(torch.is_anomaly_check_nan_enabled),
-        # This setter also puts back the compiler's copy of the setting.
-        Switch(torch.are_deterministic_algorithms_enabled, torch.use_deterministic_algorithms),
         Switch(torch.is_deterministic_algorithms_warn_only_enabled),
         Switch(_compiler_settings),
         Switch(_global_hooks),

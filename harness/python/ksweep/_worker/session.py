@@ -58,6 +58,12 @@ def _with_parameters(impl: Any, parameters: Message, positional: bool) -> Any:
     return (lambda *inputs: impl(*inputs, *values)) if positional else partial(impl, **parameters)
 
 
+def _has_imported(earlier: set[str]) -> bool:
+    """Whether a module that may have set PyTorch's state has been loaded since."""
+    new = {n: getattr(sys.modules[n], "__dict__", {}) for n in sys.modules.keys() - earlier}
+    return any(may_set_state(name, own.get("__file__") or "") for name, own in new.items())
+
+
 class Session:
     def __init__(self, hello: Message, sources: Sources) -> None:
         if hello["protocol"] != VERSION:
@@ -89,16 +95,14 @@ class Session:
         self.provenance["import_path"] = scripts.digest(map(os.fsencode, map(str, sys.path)))
         self.switches = Switches()
         self.switches.reset()
-        self._state, self._modules = GlobalState(), set(sys.modules)
+        self._state = GlobalState()
+        self._modules = self._before_case = set(sys.modules)
         gc.freeze()  # Or each collection between cases would walk all of PyTorch.
 
     def restore(self) -> bool:
         """Whether the next case would start as the first did."""
-        untouched = self.switches.reset()
-        new = sys.modules.keys() - self._modules
-        self._modules |= new
-        members = {name: getattr(sys.modules[name], "__dict__", {}) for name in new}
-        imported = any(may_set_state(n, own.get("__file__") or "") for n, own in members.items())
+        untouched, imported = self.switches.reset(), _has_imported(self._modules)
+        self._modules = set(sys.modules)
         return self._state.put_back(imported) and (untouched or not imported)
 
     def load_impl(self, name: str) -> None:
@@ -122,6 +126,10 @@ class Session:
     def workload(self, request: Message, as_timed: bool = False) -> Workload:
         """Only the workload that is timed runs an added impl."""
         seed_everything(request["seed"])
+        if as_timed:
+            self._before_case = set(sys.modules)
+        elif not _has_imported(self._before_case):  # An import would not set the dtype again.
+            torch.set_default_dtype(self.switches.dtype)  # New values are drawn as the first were.
         device, case = torch.device(self.device.name), request["case"]
         impl = self.impls.get(case.get("impl")) if as_timed else None
         compiled = self.hello["impls"].get(case.get("impl"), "").endswith(".so")

@@ -61,15 +61,18 @@ def autocasting(function: Callable[..., Any], dtype: str, device_type: str) -> C
     return cast
 
 
-def _read() -> tuple[bool, ...]:
-    return torch.backends.mkldnn.enabled, torch.backends.cudnn.enabled, *tf32_switches()
+def _read() -> tuple[Any, ...]:
+    mkldnn, cudnn = torch.backends.mkldnn, torch.backends.cudnn
+    modes = cudnn.benchmark, torch.are_deterministic_algorithms_enabled()
+    return mkldnn.enabled, cudnn.enabled, tf32_switches(), torch.get_default_dtype(), *modes
 
 
 class Switches:
-    """Those that axes set, as the user's file left them. GlobalState has all the others."""
+    """As the scenario's file left them, which axes override and an impl's file does not."""
 
     def __init__(self) -> None:
-        self._mkldnn, self._cudnn, *self._tf32 = self._applied = _read()
+        self._applied = first = _read()
+        self._mkldnn, self._cudnn, self._tf32, self.dtype, *self._modes = first
         self.grad = torch.is_grad_enabled()
 
     def reset(self) -> bool:
@@ -84,6 +87,10 @@ class Switches:
         # On the CPU this setting would let oneDNN round as well.
         set_tf32(*(on_gpu and case.get("tf32", own) for own in self._tf32))
         torch.set_grad_enabled(self.grad)
+        torch.set_default_dtype(self.dtype)
+        torch.backends.cudnn.benchmark, deterministic = self._modes
+        if torch.are_deterministic_algorithms_enabled() != deterministic:
+            torch.use_deterministic_algorithms(deterministic)
         self._applied = _read()
 
 
