@@ -75,10 +75,10 @@ class Members {
   }
 
   [[nodiscard]] std::string initialiser(const Json& values) const {
-    std::vector<std::string> items;
-    for (const Member& one : members_)
-      items.push_back(values.contains(one.name) ? literal(one, values[one.name]) : "{}");
-    return "{" + join(items, ", ") + "}";
+    const auto item = [&](const Member& one) {
+      return values.contains(one.name) ? literal(one, values[one.name]) : "{}";
+    };
+    return "{" + join(map_each(members_, item), ", ") + "}";
   }
 
   [[nodiscard]] std::string condition(const Json& test) const {
