@@ -102,9 +102,9 @@ class Build:
             jobs = min(len(os.sched_getaffinity(0)), MOST_JOBS)
             steps.append([ninja, "-C", "build", f"-j{jobs}"])
         steps.append([cmake, "--install", "build", "--component", self.part, "--prefix", "built"])
-        variables = {**os.environ, "NINJA_STATUS": "[%f/%t] ", "CXX": toolchain.find_compiler()}
         progress, lines = _Progress(redraws), []
         try:
+            variables = {**os.environ, "NINJA_STATUS": "[%f/%t] ", "CXX": toolchain.find_compiler()}
             for step in steps:
                 # It holds the lock too, in case it outlives this process.
                 with subprocess.Popen(
