@@ -12,15 +12,13 @@ def twin(mode, dtype: torch.dtype, device):
     x, weight = (torch.randn(8, 8, device=device).to(dtype) for _ in "xw")
     weight.requires_grad_()
 
+    def doubled(x):
+        return x * 2
+
     if mode == "sets_dtype":  # New values must be drawn as these were, or it would pass.
         drawn = torch.randn(8, 8, device=device)
         torch.set_default_dtype(torch.float64)
-        return ksweep.Workload(
-            lambda _, answer=drawn * 2: answer.clone(), (drawn,), lambda x: x * 2
-        )
-
-    def doubled(x):
-        return x * 2
+        return ksweep.Workload(lambda _, answer=drawn * 2: answer.clone(), (drawn,), doubled)
 
     def against(run, reference=doubled, **options):
         return ksweep.Workload(run, (x,), reference, **options)

@@ -126,10 +126,12 @@ class Session:
     def workload(self, request: Message, as_timed: bool = False) -> Workload:
         """Only the workload that is timed runs an added impl."""
         seed_everything(request["seed"])
+        dtype = self.switches.first.dtype
         if as_timed:
             self._before_case = set(sys.modules)
-        elif not _has_imported(self._before_case):  # An import would not set the dtype again.
-            torch.set_default_dtype(self.switches.dtype)  # New values are drawn as the first were.
+        elif torch.get_default_dtype() != dtype and not _has_imported(self._before_case):
+            # New values are drawn as the first were. An import would not set the dtype again.
+            torch.set_default_dtype(dtype)
         device, case = torch.device(self.device.name), request["case"]
         impl = self.impls.get(case.get("impl")) if as_timed else None
         compiled = self.hello["impls"].get(case.get("impl"), "").endswith(".so")

@@ -9,7 +9,7 @@ import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -61,18 +61,31 @@ def autocasting(function: Callable[..., Any], dtype: str, device_type: str) -> C
     return cast
 
 
-def _read() -> tuple[Any, ...]:
-    mkldnn, cudnn = torch.backends.mkldnn, torch.backends.cudnn
-    modes = cudnn.benchmark, torch.are_deterministic_algorithms_enabled()
-    return mkldnn.enabled, cudnn.enabled, tf32_switches(), torch.get_default_dtype(), *modes
+class _Values(NamedTuple):
+    mkldnn: bool
+    cudnn: bool
+    benchmark: bool
+    tf32: tuple[bool, bool]
+    dtype: torch.dtype
+    deterministic: bool
+
+
+def _read() -> _Values:
+    return _Values(
+        torch.backends.mkldnn.enabled,
+        torch.backends.cudnn.enabled,
+        torch.backends.cudnn.benchmark,
+        tf32_switches(),
+        torch.get_default_dtype(),
+        torch.are_deterministic_algorithms_enabled(),
+    )
 
 
 class Switches:
     """As the scenario's file left them, which axes override and an impl's file does not."""
 
     def __init__(self) -> None:
-        self._applied = first = _read()
-        self._mkldnn, self._cudnn, self._tf32, self.dtype, *self._modes = first
+        self.first = self._applied = _read()
         self.grad = torch.is_grad_enabled()
 
     def reset(self) -> bool:
@@ -82,15 +95,16 @@ class Switches:
         return untouched
 
     def apply(self, case: Message, on_gpu: bool) -> None:
-        torch.backends.mkldnn.enabled = case.get("mkldnn", self._mkldnn)
-        torch.backends.cudnn.enabled = case.get("cudnn", self._cudnn)
+        first = self.first
+        torch.backends.mkldnn.enabled = case.get("mkldnn", first.mkldnn)
+        torch.backends.cudnn.enabled = case.get("cudnn", first.cudnn)
+        torch.backends.cudnn.benchmark = first.benchmark
         # On the CPU this setting would let oneDNN round as well.
-        set_tf32(*(on_gpu and case.get("tf32", own) for own in self._tf32))
+        set_tf32(*(on_gpu and case.get("tf32", own) for own in first.tf32))
+        torch.set_default_dtype(first.dtype)
         torch.set_grad_enabled(self.grad)
-        torch.set_default_dtype(self.dtype)
-        torch.backends.cudnn.benchmark, deterministic = self._modes
-        if torch.are_deterministic_algorithms_enabled() != deterministic:
-            torch.use_deterministic_algorithms(deterministic)
+        if torch.are_deterministic_algorithms_enabled() != first.deterministic:
+            torch.use_deterministic_algorithms(first.deterministic)
         self._applied = _read()
 
 
