@@ -139,6 +139,11 @@ TEST(GpuKernels, AreRightInPanels) {
   EXPECT_LT(errors_of<double>(in_blocks, {2, 30, 27}).worst, householder_tolerance<double>);
 }
 
+TEST(GpuKernels, InvertPanelsThatTakeSeveralRowsInEachLane) {
+  expect_right(33, {{2, 40, 33}});
+  expect_right(200, {{1, 130, 129}});
+}
+
 TEST(GpuKernels, LoseLittleOnNearlyParallelReflectors) {
   const auto error = [](Index path, Index d, Index r) {
     return errors_of(on_host<float>(path), {2, d, r, false, false, 100}).q;

@@ -2,6 +2,7 @@
 
 // The fused kernels, as headers so that the tests can run this very source on the host.
 
+#include "kernels/householder/cuda/invert.h"
 #include "kernels/householder/cuda/registers.h"
 #include "kernels/householder/cuda/stream.h"
 #include "kernels/householder/cuda/team.h"
@@ -14,6 +15,8 @@ template <typename T>
 __device__ Team<T> thread_for(const InSharedMemory<T>&);
 template <typename T>
 __device__ Stream<T> thread_for(const Streamed<T>&);
+template <typename T>
+__device__ Substitution<T> thread_for(const Inverting<T>&);
 
 /// All that one thread does.
 template <Direction direction, typename Arguments>

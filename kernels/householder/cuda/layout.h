@@ -73,6 +73,22 @@ struct StreamLayout {
             (2 * (((shape.r | 1) * tile_rows) + (shape.r * shape.r)) * shape.element_bytes)) {}
 };
 
+/// For invert.h. A warp takes one column of a panel's square.
+struct InvertLayout {
+  static constexpr int rows_per_lane = 4;
+  static constexpr int most_width = 32 * rows_per_lane;
+
+  int width;
+  Index columns;  ///< Of all the panels.
+  Index blocks;
+  static constexpr std::size_t shared_bytes = 0;
+
+  InvertLayout(Index panels, Index panel_width)
+      : width(static_cast<int>(panel_width)),
+        columns(panels * panel_width),
+        blocks(divide_up(columns, block_threads / 32)) {}
+};
+
 template <typename T>
 struct InRegisters {
   Problem<T> problem;
@@ -94,6 +110,15 @@ struct Streamed {
 };
 
 template <typename T>
-using Fused = std::variant<InRegisters<T>, InSharedMemory<T>, Streamed<T>>;
+struct Inverting {
+  InvertLayout layout;
+  const double* grams;  ///< Each panel's V^T V, with tau on the diagonal.
+  Index gram_stride;
+  T* inverses;
+};
+
+/// The kernels whose threads work together.
+template <typename T>
+using Fused = std::variant<InRegisters<T>, InSharedMemory<T>, Streamed<T>, Inverting<T>>;
 
 }  // namespace ksweep::kernels::cuda

@@ -42,11 +42,13 @@ double fused_cycles(const Shape& shape, const Gpu& gpu, Index blocks, std::size_
 }
 
 /// Its products do about 7 multiply-adds for each of d r^2, at 64 a cycle on every multiprocessor,
-/// and it moves each element about 30 times, at 12 bytes a cycle.
+/// and it moves each element about 30 times, at 12 bytes a cycle. In each direction, inverting the
+/// panels takes about 100 cycles for each column of one.
 double wy_cycles(const Shape& shape, const Gpu& gpu) {
-  const Index launches = 16 + (4 * divide_up(shape.r, panel_width(shape, gpu)));
+  const Index width = std::min(shape.r, panel_width(shape, gpu));
+  const Index launches = 16 + (4 * divide_up(shape.r, width));
   const auto bytes = static_cast<double>(shape.b * shape.d * shape.r * shape.element_bytes);
-  return (static_cast<double>(launches) * launch_cycles) +
+  return (static_cast<double>(launches) * launch_cycles) + (200 * static_cast<double>(width)) +
          (((multiply_adds(shape) * 7 / 64) + (bytes * 30 / 12)) / gpu.multiprocessors);
 }
 

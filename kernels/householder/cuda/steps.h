@@ -69,7 +69,7 @@ struct GramParts {
   }
 };
 
-/// Adds the parts up in the first, with tau in place of the diagonal.
+/// Adds the parts up in the first, and fills both of its triangles. Tau takes the diagonal's place.
 template <typename T>
 struct SumGram {
   Panelled<T> of;
@@ -79,7 +79,9 @@ struct SumGram {
   [[nodiscard]] Index count() const { return of.p.b * of.panels * of.width * of.width; }
   KSWEEP_HOST_DEVICE void operator()(Index n) const {
     const auto [panel, i, k] = Position{n, of.width, of.width};
-    double* const first = sums + (((panel * parts * of.width) + i) * of.width) + k;
+    if (i > k) return;
+    double* const square = sums + (panel * parts * of.width * of.width);
+    const double* const first = square + (i * of.width) + k;
     double sum = 0;
     for (Index part = 0; part < parts; ++part) sum += first[part * of.width * of.width];
     if (i == k) {
@@ -87,35 +89,7 @@ struct SumGram {
       if (column < of.p.r) sum = of.p.has_tau() ? of.p.tau(panel / of.panels, 0, column) : 2 / sum;
       of.tau[(panel * of.width) + i] = static_cast<T>(sum);
     }
-    *first = sum;
-  }
-};
-
-/// A column of N, which is the inverse of I + striu(V^T V) D in forward and of I + stril(V^T V) D
-/// in backward. Nothing else is rounded before it.
-template <typename T>
-struct Invert {
-  Panelled<T> of;
-  Direction direction;
-  Index parts;
-  const double* sums;
-  double* steps;  ///< -D N.
-  T* inverse;
-
-  [[nodiscard]] Index count() const { return of.p.b * of.panels * of.width; }
-  KSWEEP_HOST_DEVICE void operator()(Index n) const {
-    const Index w = of.width;
-    const double* const gram = sums + (n / w * parts * w * w);
-    const Index own = (n / w * w * w) + (n % w);
-    const bool down = direction == Direction::forward;
-    for (Index turn = 0; turn < w; ++turn) {
-      const Index i = down ? w - 1 - turn : turn;
-      double sum = i == n % w ? 1 : 0;
-      for (Index k = down ? i + 1 : 0; k < (down ? w : i); ++k)
-        sum += gram[down ? (i * w) + k : (k * w) + i] * steps[own + (k * w)];
-      steps[own + (i * w)] = -gram[(i * w) + i] * sum;
-      inverse[own + (i * w)] = static_cast<T>(sum);
-    }
+    square[(i * of.width) + k] = square[(k * of.width) + i] = sum;
   }
 };
 
@@ -174,7 +148,6 @@ struct Finish {
 };
 
 template <typename T>
-using Step = std::variant<PackPanels<T>, GramParts<T>, SumGram<T>, Invert<T>, Start<T>, Mirror<T>,
-                          Finish<T>>;
+using Step = std::variant<PackPanels<T>, GramParts<T>, SumGram<T>, Start<T>, Mirror<T>, Finish<T>>;
 
 }  // namespace ksweep::kernels::cuda

@@ -15,10 +15,11 @@ class Wy {
   /// Columns of dV at a time. Wider blocks take fewer launches, and narrower ones skip more zeros.
   static constexpr Index default_block = 512;
 
+  /// A `width` past what InvertLayout takes is lowered to that.
   Wy(Queue<T>& queue, const Problem<T>& problem, Index width, Index block = default_block)
       : queue_(queue),
         p_(problem),
-        width_(std::min(width, p_.r)),
+        width_(std::min({width, p_.r, Index{InvertLayout::most_width}})),
         block_(block),
         panels_(divide_up(p_.r, width_)),
         tau_(queue.template allocate<T>(p_.b * panels_ * width_)),
@@ -63,11 +64,12 @@ class Wy {
     const Index parts =
         std::clamp<Index>(std::min((1 << 18) / entries, p_.d / (4 * width_)), 1, 256);
     const auto sums = queue_.template allocate<double>(parts * entries);
-    const auto steps = queue_.template allocate<double>(entries);
     auto inverse = queue_.template allocate<T>(entries);
     queue_.launch(GramParts<T>{of_, packed, parts, sums.get()});
     queue_.launch(SumGram<T>{of_, parts, sums.get()});
-    queue_.launch(Invert<T>{of_, direction, parts, sums.get(), steps.get(), inverse.get()});
+    queue_.launch(
+        Inverting<T>{{p_.b * panels_, width_}, sums.get(), parts * width_ * width_, inverse.get()},
+        direction);
     return inverse;
   }
 
