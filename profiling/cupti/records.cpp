@@ -1,8 +1,7 @@
 #include "profiling/cupti/records.h"
 
 #include <cupti_activity.h>
-#include <cupti_driver_cbid.h>
-#include <cupti_runtime_cbid.h>
+#include <cupti_callbacks.h>
 #include <cxxabi.h>
 
 #include <algorithm>
@@ -27,15 +26,17 @@ std::string copy_name(std::uint8_t kind) {
   return kind == CUPTI_ACTIVITY_MEMCPY_KIND_DTOD ? "Memcpy DtoD" : "Memcpy";
 }
 
+/// By the function's name, since each release of CUDA adds ways to launch: `<<<>>>` calls
+/// __cudaLaunchKernel from CUDA 13 on, and a stream for each thread has twins that end in _ptsz.
 bool is_launch(const CUpti_ActivityAPI& call) {
-  if (call.returnValue != 0) return false;
-  if (call.kind == CUPTI_ACTIVITY_KIND_DRIVER) {
-    return call.cbid == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel ||
-           call.cbid == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx;
-  }
-  return call.cbid == CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000 ||
-         call.cbid == CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernelExC_v11060 ||
-         call.cbid == CUPTI_RUNTIME_TRACE_CBID_cudaLaunchCooperativeKernel_v9000;
+  const CUpti_CallbackDomain domain = call.kind == CUPTI_ACTIVITY_KIND_DRIVER
+                                          ? CUPTI_CB_DOMAIN_DRIVER_API
+                                          : CUPTI_CB_DOMAIN_RUNTIME_API;
+  const char* name = nullptr;
+  if (call.returnValue != 0 || cuptiGetCallbackName(domain, call.cbid, &name) != CUPTI_SUCCESS)
+    return false;
+  const std::string_view function{name};
+  return function.find("Kernel", function.find("Launch")) != std::string_view::npos;
 }
 
 }  // namespace

@@ -159,6 +159,25 @@ TEST_F(Cupti, NeverLosesRecordsInSilence) {
       complete);
 }
 
+TEST_F(Cupti, ExpectsARecordForEveryWayToLaunchAKernel) {
+  const auto status_after = [](CUpti_ActivityKind kind, CUpti_CallbackId id) {
+    return trace_gpu([=] { cupti().emit(CUpti_ActivityAPI{.kind = kind, .cbid = id}); }).status;
+  };
+  for (const auto id : {CUPTI_RUNTIME_TRACE_CBID___cudaLaunchKernel_v13000,
+                        CUPTI_RUNTIME_TRACE_CBID___cudaLaunchKernel_ptsz_v13000,
+                        CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_ptsz_v7000,
+                        CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernelExC_ptsz_v11060,
+                        CUPTI_RUNTIME_TRACE_CBID_cudaLaunchCooperativeKernel_ptsz_v9000})
+    EXPECT_EQ(status_after(CUPTI_ACTIVITY_KIND_RUNTIME, id), incomplete) << id;
+  for (const auto id :
+       {CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx_ptsz,
+        CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel})
+    EXPECT_EQ(status_after(CUPTI_ACTIVITY_KIND_DRIVER, id), incomplete) << id;
+  for (const auto id : {CUPTI_RUNTIME_TRACE_CBID_cudaLaunchHostFunc_v10000,
+                        CUPTI_RUNTIME_TRACE_CBID_cudaGraphKernelNodeGetParams_v10000})
+    EXPECT_EQ(status_after(CUPTI_ACTIVITY_KIND_RUNTIME, id), complete) << id;
+}
+
 TEST_F(Cupti, SaysWhyItIsUnavailable) {
   const auto reason = [] {
     const Trace trace = trace_gpu([] { ADD_FAILURE() << "the work ran"; });
