@@ -129,5 +129,6 @@ add_custom_target(benchmarks
   DEPENDS google_mm faults householder_paths instant_worker prepare_on_meta tiled_matmul)
 if(KSWEEP_HAS_CUDA)
   add_dependencies(benchmarks nvtx_recorder gpu_work)
+  add_custom_target(for_gpu_check DEPENDS faults gpu_work householder_paths)
 endif()
 add_dependencies(tests benchmarks)

@@ -27,7 +27,7 @@ set_target_properties(simulated_gpu PROPERTIES
 add_custom_command(TARGET simulated_gpu POST_BUILD VERBATIM
   COMMAND "${CMAKE_COMMAND}" -E create_symlink libcuda.so.1 "${libraries}/libnvidia-ml.so.1")
 
-ksweep_module(simulated_operators "${libraries}" SOURCES operators.cpp
+ksweep_module(simulated_operators "${libraries}" SOURCES cudnn.cpp operators.cpp
   PRIVATE simulated_gpu ksweep::torch_cuda)
 set_target_properties(simulated_operators PROPERTIES OUTPUT_NAME operators)
 configure_file(simulated-gpu "${PROJECT_BINARY_DIR}/tests/simulated-gpu" COPYONLY)

@@ -76,6 +76,8 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int gpu
       {cudaDevAttrWarpSize, p.warpSize},
       {cudaDevAttrMaxSharedMemoryPerBlock, p.sharedMemPerBlock},
       {cudaDevAttrMaxSharedMemoryPerBlockOptin, p.sharedMemPerBlockOptin},
+      {cudaDevAttrMaxSharedMemoryPerMultiprocessor, p.sharedMemPerMultiprocessor},
+      {cudaDevAttrMaxRegistersPerBlock, p.regsPerBlock},
       {cudaDevAttrMaxThreadsPerBlock, p.maxThreadsPerBlock},
       {cudaDevAttrMaxGridDimX, p.maxGridSize[0]}};
   *value = static_cast<int>(known[attribute]);

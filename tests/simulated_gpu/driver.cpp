@@ -1,4 +1,4 @@
-// The driver's calls that PyTorch and the workers make. Its error codes are the runtime's.
+// The driver's calls that PyTorch, Triton and the workers make. Its error codes are the runtime's.
 
 #include <cuda.h>
 #include <dlfcn.h>
@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "tests/simulated_gpu/gpu.h"
+#include "tests/simulated_gpu/memory.h"
 #include "tests/simulated_gpu/settings.h"
 
 using namespace ksweep::simulated;
@@ -62,6 +63,37 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice gpu, unsigned* flags, int* active) 
 CUresult cuCtxGetCurrent(CUcontext* current) {
   *current = &context();
   return CUDA_SUCCESS;
+}
+
+// The context above is always current, and has no limits to set. Triton links these all the same.
+CUresult cuCtxSetCurrent(CUcontext /*current*/) { return CUDA_ERROR_NOT_SUPPORTED; }
+CUresult cuDevicePrimaryCtxRetain(CUcontext* /*primary*/, CUdevice /*gpu*/) {
+  return CUDA_ERROR_NOT_SUPPORTED;
+}
+CUresult cuCtxGetLimit(std::size_t* /*value*/, CUlimit /*limit*/) {
+  return CUDA_ERROR_NOT_SUPPORTED;
+}
+CUresult cuCtxSetLimit(CUlimit /*limit*/, std::size_t /*value*/) {
+  return CUDA_ERROR_NOT_SUPPORTED;
+}
+
+CUresult cuDeviceGet(CUdevice* gpu, int ordinal) {
+  *gpu = ordinal;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetDevice(CUdevice* gpu) { return cuDeviceGet(gpu, thread().gpu); }
+
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice gpu) {
+  return through_runtime(
+      [&] { return cudaDeviceGetAttribute(value, static_cast<cudaDeviceAttr>(attribute), gpu); });
+}
+
+CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdeviceptr address) {
+  if (attribute != CU_POINTER_ATTRIBUTE_DEVICE_POINTER) return CUDA_ERROR_NOT_SUPPORTED;
+  *static_cast<CUdeviceptr*>(value) = address;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return is_on_device(reinterpret_cast<void*>(address)) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult cuCtxWaitEvent(CUcontext whole, CUevent event) {

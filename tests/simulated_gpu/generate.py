@@ -10,7 +10,12 @@ import sys
 from pathlib import Path
 
 HEADERS = ("cublas_api.h", "cublasLt.h", "cusolverDn.h")
-CUPTI_KEPT = {"cuptiGetVersion", "cuptiGetResultString", "cuptiActivityGetNextRecord"}
+CUPTI_KEPT = {
+    "cuptiGetVersion",
+    "cuptiGetCallbackName",
+    "cuptiGetResultString",
+    "cuptiActivityGetNextRecord",
+}
 
 
 def imported_by_torch(folder: Path) -> set[str]:

@@ -1,5 +1,7 @@
 // The runtime's launches, and the calls that nvcc writes around them.
 
+#include <cuda.h>
+
 #include <cstring>
 #include <tuple>
 #include <unordered_map>
@@ -122,27 +124,54 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks,
   return cudaSuccess;
 }
 
-// The driver's, by which PyTorch launches what it compiled with NVRTC.
-extern "C" {
+// The driver's, by which PyTorch and Triton launch what they have compiled at run time.
 
-int cuModuleLoadData(void** module, const void* /*image*/) {
-  *module = &process();
-  return 0;
+CUresult cuModuleLoadData(CUmodule* module, const void* /*image*/) {
+  *module = reinterpret_cast<CUmodule>(&process());
+  return CUDA_SUCCESS;
 }
 
-int cuModuleGetFunction(cudaKernel_t* kernel, void* /*module*/, const char* name) {
-  *kernel = new CUkern_st{::strdup(name)};
-  return 0;
+CUresult cuModuleLoad(CUmodule* module, const char* path) { return cuModuleLoadData(module, path); }
+
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule /*module*/, const char* name) {
+  *function = reinterpret_cast<CUfunction>(new CUkern_st{::strdup(name)});
+  return CUDA_SUCCESS;
 }
 
-int cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks) {
-  return cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(blocks, nullptr, 0, 0, 0);
+CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction /*function*/) {
+  std::map<CUfunction_attribute, int> known{{CU_FUNC_ATTRIBUTE_NUM_REGS, registers_per_thread},
+                                            {CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 1024}};
+  *value = known[attribute];
+  return CUDA_SUCCESS;
 }
 
-int cuLaunchKernel(cudaKernel_t kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z,
-                   unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
-                   cudaStream_t stream, void** arguments) {
-  return __cudaLaunchKernel(kernel, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z},
-                            arguments, shared_bytes, stream);
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
+  if (attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)
+    reinterpret_cast<cudaKernel_t>(function)->most_shared_bytes = value;
+  return CUDA_SUCCESS;
 }
+
+CUresult cuFuncSetCacheConfig(CUfunction /*function*/, CUfunc_cache /*preference*/) {
+  return CUDA_SUCCESS;
+}
+
+CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, CUfunction function, int threads,
+                                                     std::size_t shared_bytes) {
+  return static_cast<CUresult>(cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(
+      blocks, function, threads, shared_bytes, 0));
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                        CUstream stream, void** arguments, void** /*extra*/) {
+  return static_cast<CUresult>(
+      __cudaLaunchKernel(reinterpret_cast<cudaKernel_t>(function), {grid_x, grid_y, grid_z},
+                         {block_x, block_y, block_z}, arguments, shared_bytes, stream));
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig* launch, CUfunction function, void** arguments,
+                          void** extra) {
+  return cuLaunchKernel(function, launch->gridDimX, launch->gridDimY, launch->gridDimZ,
+                        launch->blockDimX, launch->blockDimY, launch->blockDimZ,
+                        launch->sharedMemBytes, launch->hStream, arguments, extra);
 }

@@ -3,9 +3,12 @@
 #include <dlfcn.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <span>
+#include <utility>
 
 #include "tests/simulated_gpu/gpu.h"
 #include "tests/simulated_gpu/machine.h"
@@ -21,6 +24,7 @@ constexpr std::size_t bytes_a_nanosecond = 1000;
 struct Block {
   std::size_t bytes;
   int gpu;
+  std::size_t asked = 0;  ///< The rest of a device's block is padding.
 };
 
 using Blocks = std::map<const char*, Block>;
@@ -58,6 +62,18 @@ bool start_up() {
   std::abort();
 }
 
+constexpr char padding = 0x5A;
+
+std::span<char> padding_of(void* pointer, const Block& block) {
+  return std::span{static_cast<char*>(on_host(pointer)), block.bytes}.subspan(block.asked);
+}
+
+void report_overrun(void* pointer, const Block& block) {
+  if (std::ranges::all_of(padding_of(pointer, block), [](char byte) { return byte == padding; }))
+    return;
+  std::fprintf(stderr, "simulated GPU: a write past an allocation of %zu bytes\n", block.asked);
+}
+
 Nanoseconds time_to_move(std::size_t bytes) {
   return 2000 + static_cast<Nanoseconds>(bytes / bytes_a_nanosecond);
 }
@@ -72,7 +88,7 @@ cudaError_t cudaMalloc(void** pointer, std::size_t bytes) {
   *pointer = nullptr;
   if (bytes == 0) return cudaSuccess;
   if (bytes > total_bytes() - context().used_bytes) return fail(cudaErrorMemoryAllocation);
-  bytes = whole_pages(bytes);
+  const std::size_t asked = std::exchange(bytes, whole_pages(bytes + settings().memcheck));
   auto* gap = reinterpret_cast<char*>(device_range_start);
   for (const auto& [start, block] : device_blocks()) {
     if (gap + bytes <= start) break;
@@ -80,7 +96,8 @@ cudaError_t cudaMalloc(void** pointer, std::size_t bytes) {
   }
   if (::mprotect(on_host(gap), bytes, PROT_READ | PROT_WRITE) != 0)
     return fail(cudaErrorMemoryAllocation);
-  device_blocks()[gap] = {bytes, thread().gpu};
+  device_blocks()[gap] = {bytes, thread().gpu, asked};
+  if (settings().memcheck != 0) std::ranges::fill(padding_of(gap, device_blocks()[gap]), padding);
   context().used_bytes += bytes;
   *pointer = gap;
   return cudaSuccess;
@@ -92,7 +109,8 @@ cudaError_t cudaFree(void* pointer) {
   if (pointer == nullptr) return cudaSuccess;
   const auto entry = device_blocks().extract(static_cast<char*>(pointer));
   if (!entry) return fail(cudaErrorInvalidValue);
-  const auto [bytes, gpu] = entry.mapped();
+  if (settings().memcheck != 0) report_overrun(pointer, entry.mapped());
+  const auto [bytes, gpu, asked] = entry.mapped();
   ::madvise(on_host(pointer), bytes, MADV_DONTNEED);
   ::mprotect(on_host(pointer), bytes, PROT_NONE);
   process().contexts.at(gpu).used_bytes -= bytes;

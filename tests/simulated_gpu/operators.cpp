@@ -12,6 +12,7 @@
 
 #include <set>
 
+#include "tests/simulated_gpu/cudnn.h"
 #include "tests/simulated_gpu/gpu.h"
 #include "tests/simulated_gpu/memory.h"
 
@@ -264,6 +265,7 @@ bool wrap_every_operator() {
   const c10::WarningUtils::WarningHandlerGuard guard{&silence};
   auto* const library =
       new torch::Library{torch::Library::IMPL, "aten", c10::DispatchKey::CUDA, __FILE__, __LINE__};
+  simulate_cudnn(*library);
   for (const c10::OperatorName& full : c10::Dispatcher::singleton().getAllOpNames()) {
     const auto op = c10::Dispatcher::singleton().findSchema(full);
     if (!op || !full.name.starts_with("aten::")) continue;

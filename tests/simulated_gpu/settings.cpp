@@ -24,7 +24,8 @@ Settings read(const char* words) {
                                                      {"exclusive", &read.exclusive},
                                                      {"room_for_contexts", &read.room_for_contexts},
                                                      {"cupti_rival", &read.cupti_rival},
-                                                     {"lossy_traces", &read.lossy_traces}};
+                                                     {"lossy_traces", &read.lossy_traces},
+                                                     {"memcheck", &read.memcheck}};
   std::istringstream text{words == nullptr ? "" : words};
   for (std::string word; text >> word;) {
     std::istringstream parts{word};

@@ -27,6 +27,9 @@ struct Settings {
   std::int64_t cupti_rival = 0;   ///< 1 if another tool has subscribed.
   std::int64_t lossy_traces = 0;  ///< So many traces lose the record of their third kernel.
 
+  /// 1 to say, as compute-sanitizer's memcheck would, when bytes past an allocation were written.
+  std::int64_t memcheck = 0;
+
   std::string lost;  ///< GPU n has fallen off the bus once the file with this name and n exists.
 };
 
