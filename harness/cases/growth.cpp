@@ -11,7 +11,6 @@
 namespace ksweep {
 namespace {
 
-using Kind = Definition::Kind;
 using Row = std::vector<Value>;
 
 /// What a run must keep, by its name in messages.
@@ -37,7 +36,8 @@ std::vector<std::pair<const char*, std::string>> fixed_parts(const Plan& plan) {
 void compare_axes(std::vector<std::string>& found, const Plan& stored, const Plan& wanted) {
   for (const auto& [has, lacks] : {std::pair{&stored, &wanted}, std::pair{&wanted, &stored}}) {
     for (const Dimension& axis : has->grid.dimensions()) {
-      if (lacks->grid.find(axis.name) != nullptr || implied_value(*has, axis.name)) continue;
+      if (lacks->grid.find(axis.name) != nullptr || implied_value(*lacks, *has, axis.name))
+        continue;
       found.push_back(fmt::format(
           fmt::runtime(has == &stored ? "axis {} was {}, now unset" : "axis {} was unset, now {}"),
           axis.name, abbreviate(axis.values)));
@@ -93,7 +93,7 @@ std::vector<Item> unite(std::vector<Item> before, const std::vector<Item>& after
 
 Row values_in(const Plan& plan, const Plan& other, const std::string& axis) {
   const Dimension* const own = plan.grid.find(axis);
-  return own != nullptr ? own->values : Row{implied_value(other, axis).value()};
+  return own != nullptr ? own->values : Row{implied_value(plan, other, axis).value()};
 }
 
 Row unite_values(const Row& before, const Row& after) {
@@ -132,14 +132,13 @@ Grid unite_grids(const Plan& stored, const Plan& wanted) {
 
 }  // namespace
 
-std::optional<Value> implied_value(const Plan& plan, const std::string& axis) {
+std::optional<Value> implied_value(const Plan& lacks, const Plan& has, const std::string& axis) {
   if (axis == "cache") return "warm";
-  if (axis == "autocast" && plan.definition.autocasts) return "off";
-  if (axis == "impl" && !plan.definition.impls.empty()) return plan.definition.own_impl();
-  // Users' code may set these itself.
-  if (!plan.definition.calls_operators() && plan.definition.kind() != Kind::built_in)
-    return std::nullopt;
-  if (axis == "mkldnn" || axis == "cudnn" || axis == "tf32") return Value{axis != "tf32"};
+  if (axis == "autocast" && has.definition.autocasts) return "off";
+  if (axis == "impl" && !has.definition.impls.empty()) return has.definition.own_impl();
+  if (has.definition.runs_users_scenario()) return std::nullopt;  // It may set the rest itself.
+  if (axis == "mkldnn" || axis == "cudnn") return Value{true};
+  if (axis == "tf32") return lacks.implied_tf32 ? lacks.implied_tf32 : has.implied_tf32;
   return std::nullopt;
 }
 
@@ -174,7 +173,8 @@ bool is_same_plan(const Plan& one, const Plan& other) {
 }
 
 Plan grow(const Plan& stored, const Plan& wanted) {
-  Plan whole{wanted.scenario, wanted.definition, unite_grids(stored, wanted), wanted.settings};
+  Plan whole{wanted.scenario, wanted.definition, unite_grids(stored, wanted), wanted.settings,
+             stored.implied_tf32};
   Definition& definition = whole.definition;
   const auto name = &std::pair<std::string, std::string>::first;
   definition.statements = unite(stored.definition.statements, definition.statements);
@@ -202,7 +202,7 @@ Plan grow(const Plan& stored, const Plan& wanted) {
 CaseMap::CaseMap(const Plan& part, const Plan& whole) : part_(&part.grid), whole_(&whole.grid) {
   for (const std::string& axis : whole_->names()) {
     if (part_->find(axis) == nullptr)
-      implied_.emplace_back(axis, implied_value(whole, axis).value());
+      implied_.emplace_back(axis, implied_value(part, whole, axis).value());
   }
   std::multimap<Row, std::int64_t> numbers;
   for (const Row& row : whole_->draws().rows)

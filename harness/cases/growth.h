@@ -5,8 +5,8 @@
 /// How the plans of several commands make one run. docs/iterating.md has the rules.
 namespace ksweep {
 
-/// The value that an axis of this plan has in the cases of a plan that lacks it, if that is known.
-std::optional<Value> implied_value(const Plan& plan, const std::string& axis);
+/// The value of an axis that one plan has in the cases of a plan that lacks it, if that is known.
+std::optional<Value> implied_value(const Plan& lacks, const Plan& has, const std::string& axis);
 
 /// Why results under these two plans cannot share a table; empty if they can.
 std::vector<std::string> differences(const Plan& stored, const Plan& wanted);

@@ -14,6 +14,9 @@ struct Plan {
   Definition definition;
   Grid grid;
   Settings settings;
+  /// What the axis `tf32` is where it is not given. Only a stored run can know that, from the
+  /// switches that its workers had.
+  std::optional<bool> implied_tf32;
 };
 
 /// The given axes come first, in their order, then `draw` or `case`, then `env`, then the defaulted

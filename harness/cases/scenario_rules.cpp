@@ -76,7 +76,10 @@ ScenarioInfo complete_scenario(ScenarioInfo scenario) {
        .optional = true,
        .help = "oneDNN on the CPU; on if not given"},
       {.name = "cudnn", .kind = flag, .optional = true, .help = "cuDNN on a GPU; on if not given"},
-      {.name = "tf32", .kind = flag, .optional = true, .help = "TF32 on a GPU; off if not given"}};
+      {.name = "tf32",
+       .kind = flag,
+       .optional = true,
+       .help = "TF32 in cuBLAS and cuDNN; in cuDNN only if not given"}};
   for (Axis axis : switches) {
     // A scenario may choose their defaults, but not their meaning.
     if (const auto own = std::ranges::find(scenario.axes, axis.name, &Axis::name);

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "harness/checking/judge.h"
+#include "harness/checking/rounding.h"
 #include "harness/core/checksum.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
@@ -51,6 +52,10 @@ class Check {
 
   Verdict run() {
     try {
+      if (options_.finds_rounding) {
+        verdict_.rounding = find_rounding(requests_, {}, options_.switches);
+        requests_.begin_step();
+      }
       judge_original_values();
       find_overwritten_inputs();
       for (const auto step :
@@ -73,6 +78,7 @@ class Check {
     if (!checks_.reference && !checks_.own_check && findings_.result == nothing)
       verdict_.detail = no_reference;
     verdict_.lacked_memory = verdict_.lacked_memory || (judge_ && judge_->lacked_memory());
+    if (verdict_.rounding.empty() && judge_) verdict_.rounding = judge_->rounding();
     return verdict_;
   }
 
@@ -92,7 +98,7 @@ class Check {
     const bool judged = checks_.reference || checks_.own_check;
     if (judged || checks_.scores_output) {
       inputs_ = requests_.ask(Draw{original_values}).inputs;
-      judge_.emplace(requests_, *request_, checks_, inputs_);
+      judge_.emplace(requests_, *request_, checks_, inputs_, options_.switches);
       ours_ = call(original_values, judged);
     }
     // Before the reference, which may end the worker. A wrong answer's figures are worth having,

@@ -19,13 +19,17 @@ struct Verdict {
   std::map<std::string, double> metrics;
   std::optional<Retiming> retiming;
   bool lacked_memory = false;  ///< A fresh worker might give another verdict.
+  /// What PyTorch's switches let the work round float32 to, if the check needed or was asked that.
+  std::string rounding;
 };
 
 struct CheckOptions {
   bool strict = false;
-  Nanos limit{};       ///< On each step.
-  Nanos budget{};      ///< The case's, of which a tenth goes to repeating its call.
-  double call_ns = 0;  ///< The time that sampling found.
+  Nanos limit{};                ///< On each step.
+  Nanos budget{};               ///< The case's, of which a tenth goes to repeating its call.
+  double call_ns = 0;           ///< The time that sampling found.
+  Switches switches;            ///< Those in force in the case.
+  bool finds_rounding = false;  ///< Even if the answer is right without it.
 };
 
 /// Checks the very workload that was timed, so that state left by its calls shows. It is judged by

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <ranges>
 
+#include "harness/checking/rounding.h"
 #include "harness/core/checksum.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
@@ -53,11 +54,21 @@ std::vector<std::optional<Description>> Kept::parts() const {
   return joined({answer.outputs.begin(), answer.outputs.end()}, answer.gradients);
 }
 
-Judge::Judge(Requests& requests, const Prepare& request, const Checks& checks, Descriptions inputs)
-    : requests_(&requests), request_(&request), checks_(checks), inputs_(std::move(inputs)) {}
+Judge::Judge(Requests& requests, const Prepare& request, const Checks& checks, Descriptions inputs,
+             Switches switches)
+    : requests_(&requests),
+      request_(&request),
+      checks_(checks),
+      inputs_(std::move(inputs)),
+      switches_(std::move(switches)) {}
 
 Findings Judge::judge(const Kept& ours) {
-  if (checks_.own_check) return by_own_check(ours, {.values = ours.values, .gradients = true});
+  if (checks_.own_check) {
+    const RunCheck request{.values = ours.values, .gradients = true};
+    const Findings findings = by_own_check(ours, request);
+    return findings.result == differs && discovers_rounding(ours) ? by_own_check(ours, request)
+                                                                  : findings;
+  }
   Expected& expected = expected_for(ours);
   const Findings findings = compare(ours, expected);
   const bool comparable = ours.answer.outputs.size() == expected.kept.answer.outputs.size();
@@ -110,7 +121,7 @@ bool Judge::admits(const std::string& values) {
 }
 
 Findings Judge::by_own_check(const Kept& ours, RunCheck request) {
-  const double epsilon = tolerance::epsilon(ours.answer.outputs, lowered(ours));
+  const double epsilon = tolerance::epsilon(ours.answer.outputs, lowered());
   request.name = ours.name;
   request.allowance = tolerance::limits(epsilon, {}, {}).allowance;
   request.allowance.relative = 1;
@@ -153,12 +164,29 @@ Kept Judge::reference(const Kept& like, RunReference request) {
   return {request.name, like.values, requests_->ask(request)};
 }
 
-std::string Judge::lowered(const Kept& ours) const {
+std::string Judge::lowered() const {
   if (!supposed_.empty()) return supposed_;
   if (!request_->autocast.empty()) return request_->autocast;
-  // The switch also says how a user's own kernel may round, on any device.
+  // The axis also says how a user's own kernel may round, on any device.
   const bool is_asked = text_of(request_->point, "tf32") == "true" && !checks_.is_own_reference;
-  return ours.answer.tf32 || is_asked ? "tf32" : "";
+  return is_asked ? "tf32" : rounding();
+}
+
+// A user's kernel, or a CUDA graph, shows no operator. It may round as PyTorch would have rounded
+// the operators of its reference.
+bool Judge::discovers_rounding(const Kept& ours) {
+  if (rounding_ || !lowered().empty()) return false;
+  rounding_ = "";
+  try {
+    rounding_ = find_rounding(*requests_, {}, switches_);
+    if (rounding_->empty() && !checks_.own_check && !checks_.is_own_reference) {
+      const RunReference call{.name = "other", .values = ours.values, .widen = widen_};
+      rounding_ = find_rounding(*requests_, {call}, switches_);
+    }
+  } catch (const RequestFailed& failed) {  // The answer then stays wrong.
+    lacked_memory_ = lacked_memory_ || failed.failure.outcome == Outcome::oom;
+  }
+  return !rounding_->empty();
 }
 
 std::vector<Limits> Judge::limits_for(const Kept& ours, const Expected& expected,
@@ -172,7 +200,7 @@ std::vector<Limits> Judge::limits_for(const Kept& ours, const Expected& expected
     const StatedTolerance stated = tolerance::with_growth(checks_.tolerance, part, call);
     // A float64 result of float32 inputs is only as good as float32. An integer is exact.
     const Limits rounded =
-        tolerance::limits(tolerance::epsilon(joined({part}, inputs_), lowered(ours)), stated, part);
+        tolerance::limits(tolerance::epsilon(joined({part}, inputs_), lowered()), stated, part);
     Limits limits = is_inexact(part) ? rounded : tolerance::limits(0, stated, part);
     if (tolerance::is_quantised(part, inputs_) && !stated.relative &&
         (is_inexact(part) || (wanted[i] && !is_inexact(*wanted[i]))))
@@ -258,7 +286,7 @@ Findings Judge::judge_part(std::size_t place, const Kept& ours, const Kept& expe
   }
   Findings findings = ksweep::judge(*part, *wanted, limits, deviation);
   // An answer must not earn a wider tolerance by being rounded further than it was asked to be.
-  const double given = tolerance::epsilon(inputs_, lowered(ours));
+  const double given = tolerance::epsilon(inputs_, lowered());
   const bool coarse =
       tolerance::epsilon(part->dtype) > std::max(given, tolerance::epsilon(wanted->dtype));
   if (findings.result == agrees && coarse && given > 0 && !checks_.tolerance.relative &&

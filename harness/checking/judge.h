@@ -31,7 +31,7 @@ struct Kept {
 class Judge {
  public:
   Judge(Requests& requests, const protocol::Prepare& request, const protocol::Checks& checks,
-        tolerance::Descriptions inputs);
+        tolerance::Descriptions inputs, Switches switches);
 
   /// It calls the reference once for each set of values. An answer that fails is rechecked, with
   /// no other call of the workload, so a kernel that is wrong only now and then gets no second try.
@@ -48,6 +48,9 @@ class Judge {
   /// Frees the name of some values for others.
   void forget(const std::string& values) { expected_.erase(values); }
 
+  /// What PyTorch's switches let this work round to, once an answer has needed that. See
+  /// rounding.h.
+  [[nodiscard]] std::string rounding() const { return rounding_.value_or(""); }
   /// A recheck was cut short for want of memory.
   [[nodiscard]] bool lacked_memory() const { return lacked_memory_; }
 
@@ -66,7 +69,10 @@ class Judge {
   [[nodiscard]] bool states_tolerance() const {
     return checks_.tolerance.growth > 0 || checks_.tolerance.relative;
   }
-  [[nodiscard]] std::string lowered(const Kept& ours) const;
+  /// The precision that stands in for float32, if any does.
+  [[nodiscard]] std::string lowered() const;
+  /// Whether that has just become coarser, since the work turns out to be of a kind that may round.
+  bool discovers_rounding(const Kept& ours);
   [[nodiscard]] std::vector<tolerance::Limits> limits_for(const Kept& ours,
                                                           const Expected& expected,
                                                           const Leeways& leeways) const;
@@ -78,7 +84,7 @@ class Judge {
                                     const tolerance::Limits& limits,
                                     const protocol::Deviation& deviation) const;
 
-  Findings recheck(const Kept& ours, Expected& expected, const Findings& first);
+  Findings recheck(const Kept& ours, Expected& expected, Findings first);
   std::optional<Findings> if_random(const Kept& ours, Expected& expected);
   Findings allow_for_rounding(const Kept& ours, Expected& expected, Leeways& leeways);
   void add_leeway(const Kept& ours, const Expected& expected, const Kept& moved, bool own,
@@ -91,6 +97,8 @@ class Judge {
   protocol::Checks checks_;
   tolerance::Descriptions inputs_;
   std::map<std::string, Expected> expected_;  ///< By the name of their values.
+  Switches switches_;
+  std::optional<std::string> rounding_;  ///< Unset until it has been looked for.
   bool widen_ = true;
   std::string supposed_;  ///< A lower precision, while an answer is tried at it.
   bool lacked_memory_ = false;

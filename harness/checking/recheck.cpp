@@ -35,7 +35,9 @@ bool is_past_rechecking(const Deviation& deviation) {
 
 }  // namespace
 
-Findings Judge::recheck(const Kept& ours, Expected& expected, const Findings& first) try {
+Findings Judge::recheck(const Kept& ours, Expected& expected, Findings first) try {
+  if (discovers_rounding(ours)) first = compare(ours, expected);
+  if (first.result != differs) return first;
   requests_->begin_step();
   if (const auto findings = if_random(ours, expected)) return *findings;
   Leeways leeways;
@@ -81,7 +83,7 @@ std::optional<Findings> Judge::if_random(const Kept& ours, Expected& expected) {
 }
 
 std::optional<Kept> Judge::unwidened_reference(const Kept& like) {
-  const std::string precision = lowered(like);
+  const std::string precision = lowered();
   try {
     Kept own = reference(
         like, {.name = "own", .widen = false, .autocast = precision == "tf32" ? "" : precision});
@@ -105,7 +107,7 @@ Findings Judge::allow_for_rounding(const Kept& ours, Expected& expected, Leeways
   leeways.assign(expected.kept.parts().size(), {});
   const std::optional<Kept> own = unwidened_reference(ours);
   const tolerance::Descriptions call = joined(ours.answer.outputs, inputs_);
-  const double epsilon = tolerance::epsilon(call, lowered(ours));
+  const double epsilon = tolerance::epsilon(call, lowered());
   const double step = tolerance::nudge *
                       tolerance::limits(epsilon, tolerance::with_growth({}, call.at(0), call), {})
                           .allowance.relative;
@@ -143,9 +145,7 @@ Findings Judge::explain(const Kept& ours, Expected& expected, const Leeways& lee
       signs.flipped) {
     const Kept aligned{"aligned",
                        ours.values,
-                       {.outputs = ours.answer.outputs,
-                        .parameters = ours.answer.parameters,
-                        .tf32 = ours.answer.tf32}};
+                       {.outputs = ours.answer.outputs, .parameters = ours.answer.parameters}};
     if (compare(aligned, expected, leeways).result != differs) {
       if (signs.orthonormal && (ours.answer.outputs.size() > 1 || checks_.is_own_reference))
         return {
@@ -186,7 +186,7 @@ Findings Judge::explain(const Kept& ours, Expected& expected, const Leeways& lee
   const bool has_many = std::ranges::any_of(
       parts, [](const auto& part) { return part && element_count(part->sizes) >= 16; });
   if (!has_many || ours.values != original_values || !could_be_rounding || leeways.empty() ||
-      tolerance::epsilon(inputs_) != tolerance::epsilon("float32") || !lowered(ours).empty())
+      tolerance::epsilon(inputs_) != tolerance::epsilon("float32") || !lowered().empty())
     return findings;
   for (const auto& [precision, remedy] :
        {std::pair{"tf32",

@@ -8,6 +8,7 @@
 #include "harness/nsight/nsight.h"
 #include "harness/process/builds.h"
 #include "harness/report/report.h"
+#include "harness/sampling/statistics.h"
 #include "harness/sweep/pool.h"
 #include "harness/sweep/run_cases.h"
 
@@ -66,6 +67,29 @@ std::string judge_timer(Pool& pool) {
     if (microseconds > 100) readings.push_back("by " + timing.method);
   }
   return join(readings, ", ");
+}
+
+/// Work on other streams is found by an event that waits for the whole context. The rules that
+/// choose a method take only so much jitter in that event for the driver's own.
+std::string judge_context_events(Worker& worker) {
+  using namespace protocol;
+  if (fact(worker.ready().provenance, "holds_every_stream") == "false")
+    throw MachineError("the driver is older than CUDA 12.5, and cannot wait for every stream");
+  Job job = spin_job(100);
+  const Measure gated{
+      .warmup = 1, .samples = 50, .method = Method::blocked, .hold = hold_for(100e3)};
+  Reply reply = worker.prepare(job.request, start_limit).reply;
+  if (!std::holds_alternative<Failure>(reply)) reply = worker.call(gated, start_limit).reply;
+  worker.release(start_limit);
+  if (const auto* const failure = std::get_if<Failure>(&reply))
+    throw MachineError(failure->evidence);
+  const std::vector<double>& latencies = std::get<Timings>(reply).stray_ns;
+  const double jitter = interquartile_range(latencies);
+  std::string finding = fmt::format("waiting for every stream takes {}, with a spread of {}",
+                                    format_time(median(latencies), 2), format_time(jitter, 2));
+  if (jitter <= gated_jitter_ns) return finding;
+  throw MachineError("{}; above {}, work may be timed by cuda_synchronized without need", finding,
+                     format_time(gated_jitter_ns, 1));
 }
 
 std::string judge_tracer(Pool& pool) {
@@ -128,6 +152,8 @@ int doctor(const std::string& device) {
       require_spin();
       return judge_timer(*pool);
     });
+    if (built && pool->is_gpu())
+      checklist.add("streams", false, [&] { return judge_context_events(pool->worker()); });
     checklist.add("NVML", false, [&] { return judge_clocks(*pool); });
     checklist.add("CUPTI", false, [&] {
       require_spin();
@@ -140,7 +166,7 @@ int doctor(const std::string& device) {
     const Provenance& facts = worker.ready().provenance;
     return fmt::format("{}, PyTorch {}", facts.at("python"), facts.at("torch"));
   });
-  for (const std::string tool : {"ncu", "nsys"})
+  for (const std::string tool : {"ncu", "nsys", "compute-sanitizer"})
     checklist.add(tool, false, [&] { return find_nsight(tool).string(); });
   return checklist.conclude();
 }

@@ -47,9 +47,10 @@ void require_same_sweep(const fs::path& directory, const Results& stored, const 
                         Pool& pool) {
   refuse_if_different(directory, "of another spec", differences(stored.header.plan, header.plan));
   std::vector<std::string> builds = differences_of_build(stored.header, header);
-  // The sources say which file it is.
+  // An edit of the scenario explains these, and the sources say which file it was.
   const auto is_of_scenario = [](const std::string& line) {
-    return has_text(line, "scenario_hash");
+    return has_text(line, "scenario_hash") || has_text(line, matmul_precision) ||
+           has_text(line, conv_precision);
   };
   if (std::ranges::all_of(builds, is_of_scenario))
     refuse_if_different(directory, "of other code", find_changed_code(stored, header, pool));

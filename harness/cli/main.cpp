@@ -243,12 +243,14 @@ void add_replay(CLI::App& command, ReplayOptions& options) {
 
 void add_profile(CLI::App& command, ProfileOptions& options) {
   add_case(command, options);
-  add(command, "--with", "TOOL", options.tool, "trace (default), ncu or nsys");
+  add(command, "--with", "TOOL", options.tool,
+      "trace (default), ncu, nsys, memcheck, racecheck, initcheck or synccheck");
   add(command, "-o,--output", "FILE", options.output, "The report; by default it goes into DIR");
-  command.add_flag("--dry-run", options.dry_run, "Print the Nsight command and run nothing");
+  command.add_flag("--dry-run", options.dry_run, "Print the tool's command and run nothing");
   command.footer(
       "Examples:\n  ksweep profile runs/hh --case impl=aten,d=64\n"
-      "  ksweep profile runs/hh --case impl=ksweep,d=64 --with ncu");
+      "  ksweep profile runs/hh --case impl=ksweep,d=64 --with ncu\n"
+      "  ksweep profile runs/hh --case impl=ksweep,d=64 --with memcheck");
 }
 
 void add_doctor(CLI::App& command, std::string& device) {
@@ -316,7 +318,7 @@ int dispatch(int argc, char** argv) {
   add("replay", add_replay, replay,
       "Run one case in the foreground, for gdb, compute-sanitizer or Nsight");
   add("profile", add_profile, profile,
-      "Explain one case with a trace, Nsight Compute or Nsight Systems");
+      "Explain one case with a trace, Nsight or compute-sanitizer");
   add("doctor", add_doctor, doctor,
       "Say what works on this machine, and what to do about the rest");
   add("completion", add_completion, std::bind_front(complete, std::cref(app)),

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <sys/wait.h>
 
 #include "harness/cli/commands.h"
 #include "harness/cli/console.h"
@@ -18,6 +19,9 @@
 namespace ksweep::cli {
 namespace {
 
+/// The tools of compute-sanitizer.
+constexpr std::array sanitizers{"memcheck", "racecheck", "initcheck", "synccheck"};
+
 int print_trace(const Header& header, const Job& job, const ProfileOptions& options,
                 const fs::path& report) {
   const Definition definition = locate_again(header);
@@ -36,54 +40,82 @@ int print_trace(const Header& header, const Job& job, const ProfileOptions& opti
   return 0;
 }
 
-int run_nsight(Command command, const fs::path& report) {
-  const std::string tool = command[0];
-  command[0] = find_nsight(tool);
+/// Also says whether it has written its report.
+std::pair<Finished, bool> run_tool(const Command& command, const fs::path& report) {
   std::error_code absent;
   const auto before = fs::last_write_time(report, absent);
-  const Finished run = run_program(command, {.aloud = true});
+  Finished run = run_program(command, {.aloud = true});
+  return {std::move(run), fs::last_write_time(report, absent) != before};
+}
+
+int run_nsight(const std::string& tool, const Command& command, const fs::path& report) {
+  const auto [run, reported] = run_tool(command, report);
   if (const profiling::Counts counts = profiling::parse_counters(run.output); counts.denied)
     throw MachineError(counts.obstacle);
-  if (run.status != 0 || fs::last_write_time(report, absent) == before) {
+  if (run.status != 0 || !reported)
     throw MachineError(tool + " failed or wrote no report; its messages are above");
-  }
   tell("Saved " + report.string());
   return 0;
+}
+
+/// An error that the sanitizer finds is the case's fault, as is a failure of the case itself.
+int run_sanitizer(const std::string& tool, const Command& command, const fs::path& report) {
+  const auto [run, reported] = run_tool(command, report);
+  if (reported) print(read_file(report));
+  const int status = run.status && WIFEXITED(*run.status) ? WEXITSTATUS(*run.status) : -1;
+  if (!reported || (status != 0 && status != 1))
+    throw MachineError("{} could not check the case to its end; its messages are above", tool);
+  tell("Saved " + report.string());
+  return status;
+}
+
+Command words_of_tool(const std::string& tool, const fs::path& report, const Job& job) {
+  if (contains(sanitizers, tool)) return profiling::sanitizer_report(tool, report);
+  return tool == "ncu" ? profiling::ncu_report(report, job.cold) : profiling::nsys_report(report);
 }
 
 }  // namespace
 
 int profile(const ProfileOptions& options) {
+  const std::string& tool = options.tool;
   const std::map<std::string, std::string> extensions{
       {"trace", ".json"}, {"ncu", ".ncu-rep"}, {"nsys", ".nsys-rep"}};
-  require_known("profiler", options.tool, {"trace", "ncu", "nsys"});
+  require_known(
+      "profiler", tool,
+      joined<std::string>({"trace", "ncu", "nsys"}, {sanitizers.begin(), sanitizers.end()}));
+  const bool sanitizes = contains(sanitizers, tool);
   const Header header = load_header(options.directory);
   const Job job = JobMaker{header.plan}.make(select_case(header.plan.grid, options.selection));
-  const std::string& extension = extensions.at(options.tool);
   fs::path report = options.output;
-  if (report.empty())
-    report =
-        fs::path{options.directory} / fmt::format("case-{}", *header.plan.grid.index_of(job.point));
-  if (report.extension() != extension) report += extension;  // As Nsight would.
+  if (report.empty()) {
+    report = fs::path{options.directory} / fmt::format("case-{}{}",
+                                                       *header.plan.grid.index_of(job.point),
+                                                       sanitizes ? "." + tool + ".txt" : "");
+  }
+  if (!sanitizes && report.extension() != extensions.at(tool))
+    report += extensions.at(tool);  // As Nsight would.
 
-  if (options.tool == "trace") {
+  if (tool == "trace") {
     if (options.dry_run)
-      throw InputError("--dry-run prints an Nsight command; add --with ncu or --with nsys");
+      throw InputError(
+          "--dry-run prints another program's command; add --with ncu, nsys or memcheck");
     return print_trace(header, job, options, report);
   }
+  if (!options.dry_run && settings_of(header, options.device).device == "cpu") {
+    throw InputError(
+        tool +
+        " profiles a GPU, and this case runs on the CPU; use --with trace, or --device cuda");
+  }
   Command command =
-      options.tool == "ncu" ? profiling::ncu_report(report) : profiling::nsys_report(report);
-  append(command, replay_command(options.directory, header.plan.grid, job.point, options.device));
+      joined(words_of_tool(tool, report, job),
+             replay_command(options.directory, header.plan.grid, job.point, options.device));
+  if (!options.dry_run) command[0] = find_nsight(command[0]);
+  if (sanitizes) command = with_variables(command, profiling::variables_for_sanitizer());
   if (options.dry_run) {
     print(shell_text(command) + "\n");
     return 0;
   }
-  if (settings_of(header, options.device).device == "cpu") {
-    throw InputError(
-        options.tool +
-        " profiles a GPU, and this case runs on the CPU; use --with trace, or --device cuda");
-  }
-  return run_nsight(command, report);
+  return sanitizes ? run_sanitizer(tool, command, report) : run_nsight(tool, command, report);
 }
 
 }  // namespace ksweep::cli

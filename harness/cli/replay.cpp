@@ -37,7 +37,9 @@ int replay(const ReplayOptions& options) {
   settings.timeout = std::chrono::years{1};
 
   become_worker(command, [&](const Launcher& launcher) {
-    Worker worker{launcher, worker_options(definition, settings)};
+    WorkerOptions start = worker_options(definition, settings);
+    start.hello.loads_libraries = !options.once;  // A sanitizer would check those kernels too.
+    Worker worker{launcher, std::move(start)};
     warn_of_changes(header, job.point, worker.ready().provenance);
     if (options.once) {
       const profiling::Trace trace = profile_case(worker, job, settings.timeout, /*outside=*/true);

@@ -137,7 +137,7 @@ Comparison begin(const Results& results, const std::string& left_out, const Opti
   Comparison comparison{
       .title =
           results.header.plan.scenario + " " + describe_device(results.header.provenance) +
-          describe_caches(results.header) +
+          describe_conditions(results.header) +
           (results.header.plan.settings.method == Method::cupti ? ", timed by cuda_cupti" : ""),
       .device = describe_device(results.header.provenance),
       .fuzzed = results.grid().draws().axis == "draw",
@@ -186,6 +186,8 @@ void require_like_runs(Comparison& comparison, const Results& before, const Resu
     found.emplace_back("the runs are of different scenarios");
   if (before.header.plan.definition.setup != after.header.plan.definition.setup)
     found.emplace_back("the runs differ in --setup");
+  if (const auto change = difference_of_switches(before.header, after.header); !change.empty())
+    found.push_back(change);
   if (has_cpp_worker(before.header) != has_cpp_worker(after.header))
     found.emplace_back("only one run includes Python's cost of a call");
   found.emplace_back(

@@ -58,6 +58,10 @@ struct Definition {
   [[nodiscard]] Kind kind() const;
   /// Whether its cases are calls of operators, and run no code of the user's but an impl.
   [[nodiscard]] bool calls_operators() const;
+  /// Whether code of the user's prepares its cases, and so may set PyTorch's switches.
+  [[nodiscard]] bool runs_users_scenario() const {
+    return !calls_operators() && kind() != Kind::built_in;
+  }
   [[nodiscard]] bool adds_impl(const std::string& name) const {
     return contains(keys_of(impls), name);
   }

@@ -44,6 +44,7 @@ struct Measurement {
   bool settled = false;     ///< Steady, and watched for long enough to outlast a warm-up.
   bool contended = false;   ///< The worker often lost its core, to something else.
   bool one_by_one = false;  ///< Each call was timed by itself, because of untimed work.
+  Nanos hold{};             ///< How long a blocking kernel preceded each sample. Not stored.
   std::optional<std::int64_t> peak_bytes;
   double sm_clock_mhz = not_a_number;  ///< Medians over the samples, from NVML.
   double memory_clock_mhz = not_a_number;
@@ -83,7 +84,9 @@ struct Record {
   double error = not_a_number;  ///< The scenario's accuracy figure.
   std::optional<double> flops;  ///< In one call, as the scenario counts them.
   std::optional<double> bytes;
-  std::optional<double> peak_flops_per_s;  ///< What the device reaches with this dtype and threads.
+  /// The dtype, or "tf32", in which a case that has `flops` does them.
+  std::string arithmetic;
+  std::optional<double> peak_flops_per_s;  ///< What the device reaches in that arithmetic.
   std::optional<double> peak_bytes_per_s;
   std::map<std::string, double> metrics;
   std::map<std::string, double> profile;  ///< The figures of --trace and --counters.

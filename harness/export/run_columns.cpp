@@ -74,6 +74,7 @@ Json encode_meta(const Results& results) {
             {"provenance", header["provenance"]},
             {"environments", header["environments"]}};
   if (results.grid().draws().weighted) meta["weighted"] = true;
+  if (const auto text = describe_switches(results.header); !text.empty()) meta["switches"] = text;
   if (const auto lines = caveats(results.header); !lines.empty()) meta["caveats"] = lines;
   if (results.header.plan.settings.tuning) meta["tuning"] = to_dispatch(results);
   return meta;

@@ -7,22 +7,24 @@
 
 #include "harness/cases/settings.h"
 #include "harness/core/ranges.h"
+#include "harness/core/switches.h"
 #include "harness/core/text.h"
 
 namespace ksweep {
 namespace {
 
 /// Paths, host names and device numbers may change, as when a job resumes on another node.
-constexpr std::array identity_keys{"ksweep",        "harness_hash", "worker_hash",
-                                   "scenario_hash", "torch",        "torch_bytes",
-                                   "cuda",          "device_name",  "method"};
+constexpr std::array identity_keys{"ksweep", "harness_hash",   "worker_hash", "scenario_hash",
+                                   "torch",  "torch_bytes",    "cuda",        "device_name",
+                                   "method", matmul_precision, conv_precision};
 
-std::multimap<Case, std::size_t> keyed_cases(const Results& results, const std::string& left_out) {
+std::multimap<Case, std::size_t> keyed_cases(const Results& results, const Results& other,
+                                             const std::string& left_out) {
   std::multimap<Case, std::size_t> cases;
   for (const std::size_t index : results.grid().by_shape()) {
     Case key = without(results.grid().expand(results.grid().at(index)), {left_out, "case"});
     std::erase_if(key, [&](const auto& entry) {
-      return implied_value(results.header.plan, entry.first) == entry.second ||
+      return implied_value(other.header.plan, results.header.plan, entry.first) == entry.second ||
              (results.grid().draws().weighted && entry.first == calls_column);
     });
     std::ranges::sort(key);
@@ -174,9 +176,9 @@ Results Results::restricted_to(const Header& part) const {
 
 std::map<std::size_t, std::size_t> match_cases(const Results& before, const Results& after,
                                                const std::string& left_out) {
-  std::multimap<Case, std::size_t> unmatched = keyed_cases(before, left_out);
+  std::multimap<Case, std::size_t> unmatched = keyed_cases(before, after, left_out);
   std::map<std::size_t, std::size_t> matches;
-  for (const auto& [key, index] : keyed_cases(after, left_out)) {
+  for (const auto& [key, index] : keyed_cases(after, before, left_out)) {
     if (const auto found = unmatched.extract(key)) matches[index] = found.mapped();
   }
   return matches;

@@ -17,9 +17,15 @@ namespace ksweep {
 inline constexpr int result_format = 1;
 
 /// The environment variables that change what is timed, and so may not change within a run.
-inline constexpr std::array decisive_variables{
-    "ATEN_CPU_CAPABILITY",  "CUDA_LAUNCH_BLOCKING", "KSWEEP_COMPILE_FLAGS",  "NVCC_APPEND_FLAGS",
-    "NVIDIA_TF32_OVERRIDE", "TORCHDYNAMO_DISABLE",  "TORCH_COMPILE_DISABLE", "TRITON_INTERPRET"};
+inline constexpr std::array decisive_variables{"ATEN_CPU_CAPABILITY",
+                                               "CUDA_LAUNCH_BLOCKING",
+                                               "KSWEEP_COMPILE_FLAGS",
+                                               "NVCC_APPEND_FLAGS",
+                                               "NVIDIA_TF32_OVERRIDE",
+                                               "TORCHDYNAMO_DISABLE",
+                                               "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE",
+                                               "TORCH_COMPILE_DISABLE",
+                                               "TRITON_INTERPRET"};
 
 /// What was swept, with what and where.
 struct Header {

@@ -4,6 +4,7 @@
 
 #include "harness/core/columns.h"
 #include "harness/core/ranges.h"
+#include "harness/core/switches.h"
 #include "harness/sampling/statistics.h"
 
 namespace ksweep {
@@ -83,6 +84,13 @@ Settings decode_settings(Json json) {
   return settings;
 }
 
+/// A run on a GPU that does not record its switches turned TF32 off, which users' code could undo.
+void add_unrecorded_switches(Provenance& facts, const Definition& definition) {
+  if (!value_or(facts, "device").starts_with("cuda") || facts.contains(matmul_precision)) return;
+  facts[matmul_precision] = facts[conv_precision] =
+      definition.runs_users_scenario() ? unrecorded_precision : "float32";
+}
+
 }  // namespace
 
 Json encode_header(const Header& header) {
@@ -123,22 +131,29 @@ Header decode_header(const Json& json) {
   definition.autocasts = json["definition"].value("autocasts", false);
   Settings settings = decode_settings(json.at("settings"));
   if (settings.tuning) check_tuning(settings, axes);
-  return {.plan = {.scenario = json.at("scenario"),
-                   .definition = std::move(definition),
-                   .grid = Grid{std::move(axes), json.at("constraints"), json.at("exclusions"),
-                                std::move(draws)},
-                   .settings = std::move(settings)},
-          .provenance = json.at("provenance"),
-          .created = json.at("created"),
-          .environments = json.at("environments"),
-          .shard = {json.at("shard").at(0), json.at("shard").at(1)},
-          .revision = json.value("revision", std::int64_t{0}),
-          .sources = json.value("sources", std::vector<Source>{})};
+  Header header{.plan = {.scenario = json.at("scenario"),
+                         .definition = std::move(definition),
+                         .grid = Grid{std::move(axes), json.at("constraints"),
+                                      json.at("exclusions"), std::move(draws)},
+                         .settings = std::move(settings)},
+                .provenance = json.at("provenance"),
+                .created = json.at("created"),
+                .environments = json.at("environments"),
+                .shard = {json.at("shard").at(0), json.at("shard").at(1)},
+                .revision = json.value("revision", std::int64_t{0}),
+                .sources = json.value("sources", std::vector<Source>{})};
+  add_unrecorded_switches(header.provenance, header.plan.definition);
+  for (auto& [name, facts] : header.environments)
+    add_unrecorded_switches(facts, header.plan.definition);
+  header.plan.implied_tf32 = tf32_of(header.provenance);
+  return header;
 }
 
 Json encode_record(const Record& record) {
-  if (record.sources.empty()) return record;
-  Json json{{"sources", record.sources}};
+  if (record.sources.empty() && record.arithmetic.empty()) return record;
+  Json json = Json::object();
+  if (!record.sources.empty()) json["sources"] = record.sources;
+  if (!record.arithmetic.empty()) json["arithmetic"] = record.arithmetic;
   json.update(record);
   return json;
 }
@@ -152,6 +167,7 @@ Record decode_record(Json json) {
   }
   auto record = json.get<Record>();
   record.sources = json.value("sources", record.sources);
+  record.arithmetic = json.value("arithmetic", "");
   if (record.timing) record.timing->one_by_one = record.timing->method.ends_with("_per_call");
   // The format has only the method's spelling.
   for (const Method method :

@@ -101,8 +101,10 @@ fs::path find_nsight(const std::string& tool) {
                                "/usr/local/cuda/bin" / fs::path{tool}}) {
     if (const auto found = find_program(name)) return *found;
   }
-  throw MachineError("{} was not found; install NVIDIA Nsight {} and put it on PATH", tool,
-                     tool == "ncu" ? "Compute" : "Systems");
+  const std::map<std::string, std::string> products{{"ncu", "NVIDIA Nsight Compute"},
+                                                    {"nsys", "NVIDIA Nsight Systems"},
+                                                    {"compute-sanitizer", "the CUDA Toolkit"}};
+  throw MachineError("{} was not found; install {} and put it on PATH", tool, products.at(tool));
 }
 
 CountRecord counter_reader(const Plan& plan, const fs::path& directory) {

@@ -10,7 +10,7 @@ namespace ksweep {
 Command replay_command(const std::string& directory, const Grid& grid, const Case& point,
                        const std::string& device);
 
-/// The path of ncu or nsys. Throws MachineError with the remedy.
+/// The path of ncu, nsys or compute-sanitizer. Throws MachineError with the remedy.
 std::filesystem::path find_nsight(const std::string& tool);
 
 /// Adds Nsight Compute's figures to a timed record, from a process of its own.

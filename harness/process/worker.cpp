@@ -1,5 +1,6 @@
 #include "harness/process/worker.h"
 
+#include "harness/core/console.h"
 #include "harness/core/host.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
@@ -15,6 +16,12 @@ namespace {
 class StartFailed : public WorkerUnavailable {
   using WorkerUnavailable::WorkerUnavailable;
 };
+
+/// TF32 came with Ampere, and NVIDIA's libraries can be told to ignore every request for it.
+bool has_tf32(const Provenance& gpu) {
+  const std::string major = split(fact(gpu, "compute_capability"), '.')[0];
+  return parse_integer(major) >= 8 && variable("NVIDIA_TF32_OVERRIDE") != "0";
+}
 
 }  // namespace
 
@@ -95,12 +102,19 @@ protocol::Ready Worker::greet() {
   protocol::Ready ready = ask(options_.hello);
   ready.provenance.insert({{"device", device}, {"method", ready.method}});
   if (!device.starts_with("cuda")) ready.provenance.emplace("device_name", Host{}.cpu_model());
+  if (device.starts_with("cuda") && !has_tf32(ready.provenance))
+    ready.provenance = with_tf32(std::move(ready.provenance), false);
   state_ = ProcessState{ready.pid};
   const auto spare = device == "cpu" ? options_.spare_bytes : std::nullopt;
   if (const auto limit = choose_memory_limit(options_.memory_limit_bytes, spare, ready.held_bytes))
     ready.provenance["memory_limit_bytes"] =
         std::to_string(ask(protocol::LimitMemory{*limit}).bytes);
   return ready;
+}
+
+Switches Worker::in_force(Switches switches) const {
+  return is_gpu() && !has_tf32(ready_.provenance) ? with_tf32(std::move(switches), false)
+                                                  : switches;
 }
 
 Nanos Worker::shortest_sample() const {

@@ -62,6 +62,8 @@ class Worker {
   /// What its processes have loaded since the last call.
   std::vector<Source> take_sources() { return std::exchange(sources_, {}); }
   [[nodiscard]] bool is_gpu() const { return ready_.method == "cuda_events"; }
+  /// PyTorch's switches, less any rounding that this worker's GPU does not do.
+  [[nodiscard]] Switches in_force(Switches switches) const;
   /// Shorter samples would show the timer's own cost and resolution.
   [[nodiscard]] Nanos shortest_sample() const;
   [[nodiscard]] bool is_running() const { return connection_ != nullptr; }

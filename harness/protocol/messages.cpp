@@ -62,11 +62,12 @@ KSWEEP_MESSAGE(Ready, provenance, method, held_bytes, pid)
 KSWEEP_MESSAGE(Cap, bytes)
 KSWEEP_MESSAGE(Overloads, schemas, dtypes, operators)
 KSWEEP_MESSAGE(Captured, calls)
-KSWEEP_MESSAGE(Prepared, per_call, flops, bytes, inputs, checks, rehearsal_ns, threads)
+KSWEEP_MESSAGE(Prepared, per_call, flops, bytes, inputs, checks, rehearsal_ns, threads, dtype)
 KSWEEP_MESSAGE(Timings, elapsed_ns, host_ns, peak_bytes, copied_bytes, untimed_ns, stray_ns,
-               overrun_ns, started_early, gpus, trace, preempted, thread_cpu_ns, process_cpu_ns)
+               overrun_ns, started_early, gpus, trace, preempted, thread_cpu_ns, process_cpu_ns,
+               switches)
 KSWEEP_MESSAGE(Values, inputs, alike, changed)
-KSWEEP_MESSAGE(Answer, outputs, gradients, parameters, unpaired, tf32, overwritten, lazy)
+KSWEEP_MESSAGE(Answer, outputs, gradients, parameters, unpaired, overwritten, lazy)
 KSWEEP_MESSAGE(OwnCheck, passed, message, expectations, saw_gradients, parameters)
 KSWEEP_MESSAGE(CallTimes, new_ns, repeated_ns)
 KSWEEP_MESSAGE(Names, names)
@@ -77,7 +78,7 @@ KSWEEP_MESSAGE(Done, peak_bytes, changed)
 
 KSWEEP_MESSAGE(Describe, code, scenario, on_meta)
 KSWEEP_MESSAGE(Hello, protocol, code, scenario, setup, statements, impls, impls_by_operator, device,
-               cache_bytes, graphs)
+               cache_bytes, graphs, loads_libraries)
 KSWEEP_MESSAGE(LimitMemory, bytes)
 KSWEEP_MESSAGE(ListOverloads, name)
 KSWEEP_MESSAGE(LoadImpl, name)
@@ -89,6 +90,7 @@ KSWEEP_MESSAGE(Profile, cold, outside)
 KSWEEP_MESSAGE(Draw, name, salt, only, scale, shift, spikes, spike, keeps_structure)
 KSWEEP_MESSAGE(Run, name, values, gradient_seed, fills_memory)
 KSWEEP_MESSAGE(RunReference, name, values, like, widen, rearrange, autocast, nudge, seed, source)
+KSWEEP_MESSAGE(ListOperators, reference)
 KSWEEP_MESSAGE(RunCheck, name, values, of_timed, gradients, allowance, underflow)
 KSWEEP_MESSAGE(TimeValues, values)
 KSWEEP_MESSAGE(Repeat, names, calls, least_calls, limit)
@@ -105,11 +107,11 @@ namespace {
 template <typename Message>
 using Types = std::array<std::string_view, std::variant_size_v<Message>>;
 constexpr Types<Request> request_types{
-    "describe",      "survey",    "hello",        "limit_memory", "list_overloads", "load_impl",
-    "prepare",       "measure",   "count_memory", "profile",      "draw",           "run",
-    "run_reference", "run_check", "time_values",  "repeat",       "take_timed",     "poison",
-    "restore",       "compare",   "align_signs",  "add_slack",    "score",          "release",
-    "exit",          "capture"};
+    "describe",      "survey",    "hello",         "limit_memory", "list_overloads", "load_impl",
+    "prepare",       "measure",   "count_memory",  "profile",      "draw",           "run",
+    "run_reference", "run_check", "time_values",   "repeat",       "take_timed",     "poison",
+    "restore",       "compare",   "align_signs",   "add_slack",    "score",          "release",
+    "exit",          "capture",   "list_operators"};
 constexpr Types<Reply> reply_types{"failure",    "catalog",   "gpus",       "ready",   "cap",
                                    "overloads",  "prepared",  "timings",    "trace",   "values",
                                    "answer",     "own_check", "call_times", "names",   "signs",

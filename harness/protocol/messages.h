@@ -11,6 +11,7 @@
 
 #include "harness/core/call.h"
 #include "harness/core/record.h"
+#include "harness/core/switches.h"
 #include "harness/protocol/checks.h"
 #include "profiling/trace.h"
 
@@ -18,7 +19,7 @@
 /// reply may leave out the members that have their defaults.
 namespace ksweep::protocol {
 
-inline constexpr int version = 7;
+inline constexpr int version = 8;
 /// The worker's end of the socket. Its standard streams are left to the scenario.
 inline constexpr int worker_descriptor = 3;
 inline constexpr std::size_t max_message_bytes = std::size_t{16} << 20U;
@@ -75,6 +76,7 @@ struct Prepared {
   Checks checks;
   double rehearsal_ns = 0;   ///< What the passes took that come before a first backward one.
   std::int64_t threads = 0;  ///< PyTorch's number, which the scenario may have changed.
+  std::string dtype;         ///< Of the largest floating-point input, if there is one.
 };
 
 struct Timings {
@@ -99,6 +101,7 @@ struct Timings {
   /// The CPU time of the calling thread and of the whole process, over all the samples.
   double thread_cpu_ns = 0;
   double process_cpu_ns = 0;
+  Switches switches;  ///< As a case's first Measure left them. Later ones leave this empty.
 };
 
 struct Values {
@@ -115,7 +118,6 @@ struct Answer {
   /// the workload's by their values. It has zeros for the gradients of the `unpaired`.
   std::int64_t parameters = 0;
   Places unpaired;
-  bool tf32 = false;   ///< It ran on a GPU, with TF32 allowed.
   Places overwritten;  ///< The inputs that the call wrote to.
   std::string lazy;    ///< The type of an output that could put its work off until it is read.
 };
@@ -187,6 +189,8 @@ struct Hello {
   std::string device;            ///< "cpu" or "cuda:N". Python's worker can also capture on "meta".
   std::int64_t cache_bytes = 0;  ///< Of the CPU's largest cache.
   bool graphs = false;  ///< Work on a stream that can be captured, which the default one cannot.
+  /// Call BLAS and LAPACK once, so that no case's timeout pays for loading them.
+  bool loads_libraries = true;
 };
 
 struct LimitMemory {
@@ -307,6 +311,13 @@ struct RunReference {
   enum class Source : std::uint8_t { drawn, timed, anew } source = Source::drawn;
 };
 
+/// Name the operators that one forward call dispatches, nested ones included. The call is of the
+/// workload, on copies of the timed tensors, unless there is a request for its reference.
+struct ListOperators {
+  using Reply = Names;
+  std::optional<RunReference> reference;
+};
+
 /// Give an answer, and these values as its inputs, to the scenario's own check.
 struct RunCheck {
   using Reply = OwnCheck;
@@ -398,7 +409,7 @@ struct Exit {
 using Request = std::variant<Describe, Survey, Hello, LimitMemory, ListOverloads, LoadImpl, Prepare,
                              Measure, CountMemory, Profile, Draw, Run, RunReference, RunCheck,
                              TimeValues, Repeat, TakeTimed, Poison, Restore, Compare, AlignSigns,
-                             AddSlack, Score, Release, Exit, Capture>;
+                             AddSlack, Score, Release, Exit, Capture, ListOperators>;
 using Reply = std::variant<Failure, Catalog, Gpus, Ready, Cap, Overloads, Prepared, Timings,
                            profiling::Trace, Values, Answer, OwnCheck, CallTimes, Names, Signs,
                            Deviations, Scores, Done, Captured>;

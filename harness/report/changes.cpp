@@ -59,6 +59,8 @@ void add_changes(Table& table, const std::vector<std::size_t>& cases, const Resu
                          "The machine may have changed too: `ksweep compare` judges.");
   if (earlier.header.plan.definition.setup != results.header.plan.definition.setup)
     table.footer.emplace_back("The earlier version has another --setup.");
+  if (const auto change = difference_of_switches(earlier.header, results.header); !change.empty())
+    table.footer.push_back("PyTorch's switches differ: " + change + ".");
 }
 
 }  // namespace ksweep

@@ -8,6 +8,7 @@
 
 #include "harness/core/columns.h"
 #include "harness/core/ranges.h"
+#include "harness/core/switches.h"
 #include "harness/core/text.h"
 #include "harness/report/weights.h"
 #include "profiling/nsight/counters.h"
@@ -196,6 +197,17 @@ std::vector<Field> weight_fields(const Totals& totals) {
            if_timed([&totals](const Record& record) { return share_text(totals.share(record)); })}};
 }
 
+/// ", warm caches". Empty on the CPU.
+std::string describe_caches(const Header& header) {
+  if (!ran_on_gpu(header)) return "";
+  const Grid& grid = header.plan.grid;
+  std::vector<Value> states = grid.draws().column("cache");
+  if (const Dimension* const axis = grid.find("cache")) states = axis->values;
+  if (states.empty()) states = {"warm"};
+  const std::set<Value> distinct{states.begin(), states.end()};
+  return fmt::format(", {} caches", distinct.size() > 1 ? "warm and cold" : to_text(states.at(0)));
+}
+
 std::vector<std::string> heading(const Results& results) {
   const Header& header = results.header;
   const auto fixed = map_each(results.grid().fixed(), [](const auto& axis) {
@@ -204,7 +216,7 @@ std::vector<std::string> heading(const Results& results) {
   std::vector lines{describe_run(header)};
   if (const auto methods = methods_in(results); methods.size() == 1)
     lines[0] += ", timed by " + methods[0];
-  lines[0] += describe_caches(header);
+  lines[0] += describe_conditions(header);
   if (!fixed.empty()) lines.push_back(join(fixed, " "));
   return lines;
 }
@@ -314,14 +326,32 @@ bool ran_on_gpu(const Header& header) {
   return fact(header.provenance, "device").starts_with("cuda");
 }
 
-std::string describe_caches(const Header& header) {
-  if (!ran_on_gpu(header)) return "";
+std::string describe_switches(const Header& header) {
   const Grid& grid = header.plan.grid;
-  std::vector<Value> states = grid.draws().column("cache");
-  if (const Dimension* const axis = grid.find("cache")) states = axis->values;
-  if (states.empty()) states = {"warm"};
-  const std::set<Value> distinct{states.begin(), states.end()};
-  return fmt::format(", {} caches", distinct.size() > 1 ? "warm and cold" : to_text(states.at(0)));
+  const Switches& switches = header.provenance;
+  if (grid.find("tf32") == nullptr && !contains(grid.draws().columns, "tf32"))
+    return describe_switches(switches, ran_on_gpu(header));
+  return join(describe_algorithms(switches), ", ");
+}
+
+std::string describe_conditions(const Header& header) {
+  const std::string switches = describe_switches(header);
+  return describe_caches(header) + (switches.empty() ? "" : ", " + switches);
+}
+
+std::string difference_of_switches(const Header& before, const Header& after) {
+  const auto describe = [](const Header& header, const Header& other) {
+    // Only the cases that have the other run's setting of TF32 are compared with it.
+    const bool has_axis =
+        header.plan.grid.find("tf32") != nullptr || other.plan.grid.find("tf32") != nullptr;
+    const std::string text =
+        has_axis ? join(describe_algorithms(header.provenance), ", ") : describe_switches(header);
+    return text.empty() ? "PyTorch's defaults" : text;
+  };
+  const std::string was = describe(before, after);
+  const std::string now = describe(after, before);
+  if (was == now || ran_on_gpu(before) != ran_on_gpu(after)) return "";
+  return fmt::format("the old run had {}, and the new one has {}", was, now);
 }
 
 Table make_report(const Results& results, const Results* earlier) {

@@ -31,7 +31,11 @@ std::vector<std::string> caveats(const Header& header);
 /// "on NAME (cuda:0)", or "on the CPU (NAME)".
 std::string describe_device(const Provenance& provenance);
 bool ran_on_gpu(const Header& header);
-/// ", warm caches", to end a heading with. Empty on the CPU.
-std::string describe_caches(const Header& header);
+/// "TF32 in cuDNN only": PyTorch's switches, but for those that are axes of the run.
+std::string describe_switches(const Header& header);
+/// ", warm caches, TF32 in cuDNN only", to end a heading with. Empty for the CPU's defaults.
+std::string describe_conditions(const Header& header);
+/// How the switches of two runs differ, as a clause. Empty if they do not.
+std::string difference_of_switches(const Header& before, const Header& after);
 
 }  // namespace ksweep

@@ -41,7 +41,7 @@ std::optional<MethodLimit> fallback_for(const Reading& reading, const TimerCosts
   const double elapsed_ns = median(timings.elapsed_ns);
   // Wherever the host has a part in the stray time, it brings its own jitter: most of all under an
   // old driver, where it must wake from a wait before it can record the last event.
-  double jitter_ns = is_gated(method) ? 3e3 : 10e3;
+  double jitter_ns = is_gated(method) ? gated_jitter_ns : 10e3;
   if (!costs.holds_every_stream) jitter_ns = 40e3;
   const double usual_stray_ns = reading.stretches * ((2 * empty.stray_ns) + jitter_ns);
   if (reading.overrun_ns() >
@@ -73,8 +73,13 @@ std::int64_t most_calls(Method method, double host_ns) {
   return static_cast<std::int64_t>(std::max(1.0, queueing_ns / std::max(host_ns, 2e3)));
 }
 
-Nanos hold_for(double host_ns, int early_starts) {
-  return Nanos{std::llround(std::ldexp((2 * host_ns) + 200e3, early_starts))};
+Nanos hold_for(double host_ns) {
+  // The fourth of these covers the millisecond of queueing that most_calls allows.
+  Nanos hold = std::chrono::microseconds{275};
+  while (static_cast<double>(hold.count()) < (2 * host_ns) + 200e3) hold *= 2;
+  return hold;
 }
+
+Nanos lengthened(Nanos hold, int early_starts) { return hold * (std::int64_t{1} << early_starts); }
 
 }  // namespace ksweep

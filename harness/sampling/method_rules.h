@@ -9,11 +9,22 @@
 /// last sample.
 namespace ksweep {
 
+/// Behind a blocking kernel, other streams may seem to run on for this long by chance.
+inline constexpr double gated_jitter_ns = 3e3;
+
 /// The best method that a case may use.
 struct MethodLimit {
   Method method = Method::blocked;
   std::string reason;     ///< Why it is not a better one.
   bool per_call = false;  ///< Another arm has untimed work between its calls.
+  /// The longest blocking kernel that another arm needs. A GPU cools while it is held, and then
+  /// runs at higher clocks, so arms with different holds would not meet the same GPU.
+  Nanos hold{};
+
+  void lower_to(Method lesser, std::string why) {
+    method = lesser;
+    reason = std::move(why);
+  }
 };
 
 /// A request for samples, and what came of it.
@@ -54,8 +65,11 @@ bool escapes_gate(const Reading& plain, const Reading& gated, const TimerCosts& 
 /// The calls that one sample may hold without filling the launch queue, or making a huge graph.
 std::int64_t most_calls(Method method, double host_ns);
 
-/// How long a blocking kernel must hold for the host to queue that much work. Each time
-/// that it has ended too soon doubles it.
-Nanos hold_for(double host_ns, int early_starts);
+/// How long a blocking kernel must hold for the host to queue work that takes it `host_ns`. Holds
+/// go up in doublings, so that the host's jitter seldom changes one.
+Nanos hold_for(double host_ns);
+
+/// The hold to try after one has ended too soon so many times.
+Nanos lengthened(Nanos hold, int early_starts);
 
 }  // namespace ksweep

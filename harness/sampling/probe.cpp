@@ -51,7 +51,7 @@ class Prober {
         protocol::Measure request = batch();
         const double calls = options_.per_call ? 1 : static_cast<double>(request.iterations);
         request.method = tried;
-        request.hold = hold_for(std::min(choice_.host_ns * calls, slow_ns), tries);
+        request.hold = lengthened(hold_for(std::min(choice_.host_ns * calls, slow_ns)), tries);
         reading = take(request);
         fallback = fallback_for(reading, choice_.costs);
         return fallback.has_value();
@@ -138,7 +138,7 @@ class Prober {
     const Reading reading = ask({.iterations = 0,
                                  .samples = 5,
                                  .method = method,
-                                 .hold = is_gated(method) ? hold_for(0, 0) : Nanos{}});
+                                 .hold = is_gated(method) ? hold_for(0) : Nanos{}});
     return {median(reading.timings.elapsed_ns), reading.overrun_ns()};
   }
 

@@ -153,17 +153,17 @@ void Attempt::begin_sampling() {
     sampler_->add(tried->request, tried->timings, tried->wall, monitor_.clocks());
 }
 
-bool Attempt::sample() {
+bool Attempt::sample(Nanos least_hold) {
   if (!is_alive() || record_.timing) return false;
   if (!sampler_) begin_sampling();
   // Calibration is no round, or the arms' rounds would not line up.
   for (const std::size_t before = sampler_->rounds(); sampler_->rounds() == before;) {
-    if (!request_samples()) return false;
+    if (!request_samples(least_hold)) return false;
   }
   return true;
 }
 
-bool Attempt::request_samples() {
+bool Attempt::request_samples(Nanos least_hold) {
   auto request = sampler_->next();
   if (!request) {
     end_sampling();
@@ -173,8 +173,11 @@ bool Attempt::request_samples() {
   request->method = choice_.method;
   request->cold = job_.cold;
   request->one_by_one = is_one_by_one();
-  if (is_gated(choice_.method))
-    request->hold = hold_for(choice_.host_ns * (is_one_by_one() ? 1 : calls), early_starts_);
+  if (is_gated(choice_.method)) {
+    needed_hold_ = hold_for(choice_.host_ns * (is_one_by_one() ? 1 : calls));
+    hold_ = std::max(needed_hold_, least_hold);
+    request->hold = lengthened(hold_, early_starts_);
+  }
   // An earlier call may have recorded a graph, with a workspace of its own.
   request->inventory =
       worker_->is_gpu() && choice_.method != Method::graph && sampler_->rounds() < 2;
@@ -230,6 +233,7 @@ void Attempt::end_sampling() {
       "{}{}", worker_->is_gpu() ? "cuda_" + to_text(choice_.method) : worker_->ready().method,
       job_.cold ? "_cold" : (prepared_.per_call ? "_per_call" : ""));
   timing.timed_by = choice_.method;
+  timing.hold = hold_;
   timing.one_by_one = prepared_.per_call && !job_.cold;
   // Behind a blocking kernel, or in a trace, the host's delays are no part of a time.
   timing.contended = timing.contended && choice_.method <= Method::events;
@@ -240,6 +244,8 @@ void Attempt::end_sampling() {
   timing.other_processes = monitor_.other_processes();
   if (!choice_.obstacle.empty()) record_.remarks.push_back(choice_.obstacle);
   remark_on_threads();
+  remark_on_switches();
+  if (record_.flops) record_.arithmetic = arithmetic();
   if (first_.gpus > 1) record_.remarks.emplace_back(uses_another_gpu);
   if (invalid_samples_ > 0) {
     record_.remarks.push_back(counted(invalid_samples_, "sample") +
@@ -256,6 +262,30 @@ void Attempt::remark_on_threads() {
   } else if (!worker_->is_gpu() && sampler_->used_more_threads_than(threads)) {
     record_.remarks.push_back("it keeps more than " + counted(threads, "thread") + " busy");
   }
+}
+
+/// The run's heading and its axes name the switches, unless the case itself has changed them.
+void Attempt::remark_on_switches() {
+  const bool on_gpu = worker_->is_gpu();
+  Switches named = worker_->ready().provenance;
+  if (const std::string tf32 = text_of(job_.request.point, "tf32"); !tf32.empty())
+    named = worker_->in_force(with_tf32(named, on_gpu && tf32 == "true"));
+  const std::string own = describe_switches(worker_->in_force(first_.switches), on_gpu);
+  if (own != describe_switches(named, on_gpu))
+    record_.remarks.push_back("it runs with " + (own.empty() ? "PyTorch's default switches" : own));
+}
+
+/// The dtype, or "tf32", in which its matrix products would be done.
+std::string Attempt::arithmetic() const {
+  const Case& point = job_.request.point;
+  std::string dtype =
+      text_of(point, "dtype", prepared_.dtype.empty() ? "float32" : prepared_.dtype);
+  const std::array halves{"bfloat16", "float16"};
+  if (std::string autocast = text_of(point, "autocast");
+      contains(halves, autocast) && (dtype == "float32" || contains(halves, dtype)))
+    return autocast;
+  std::string rounding = rounding_of(worker_->in_force(first_.switches), matmul_precision);
+  return dtype == "float32" && !rounding.empty() ? rounding : dtype;
 }
 
 /// It takes one more call, so it is left out where that could run into the timeout.
@@ -283,7 +313,10 @@ void Attempt::check() {
       .strict = settings_->strict,
       .limit = settings_->check_timeout.value_or(std::min(settings_->timeout, check_limit)),
       .budget = settings_->budget,
-      .call_ns = record_.timing->median_ns};
+      .call_ns = record_.timing->median_ns,
+      .switches = worker_->in_force(first_.switches),
+      // Only its operators can say whether a switch for convolutions alone bears on its peak.
+      .finds_rounding = record_.arithmetic == "float32"};
   const auto result = check_case(job_.request, prepared_, exchange, options);
   if (const auto* const failure = std::get_if<protocol::Failure>(&result)) {
     fail("check", *failure);
@@ -297,6 +330,7 @@ void Attempt::check() {
   }
   append(record_.remarks, job_.remarks);
   append(record_.remarks, verdict.remarks);
+  if (options.finds_rounding && !verdict.rounding.empty()) record_.arithmetic = verdict.rounding;
   record_.check_lacked_memory = verdict.lacked_memory;
   record_.outcome = verdict.passed ? Outcome::ok : Outcome::wrong;
   record_.checked = verdict.checked;

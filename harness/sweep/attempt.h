@@ -34,8 +34,9 @@ class Attempt {
   void choose_method(const MethodLimit& limit);
   /// Holds it to a method that another arm needs.
   void limit_method(const MethodLimit& limit);
-  /// Takes one more round of samples. False when there is nothing more to take.
-  bool sample();
+  /// Takes one more round of samples, behind a blocking kernel of at least `least_hold` if its
+  /// method has one. False when there is nothing more to take.
+  bool sample(Nanos least_hold = {});
   /// Finds the peak, unless an earlier call gave it.
   void count_memory();
   void check();
@@ -44,6 +45,8 @@ class Attempt {
   [[nodiscard]] bool is_alive() const { return record_.outcome == Outcome::ok && !fallback_; }
   [[nodiscard]] bool is_per_call() const { return prepared_.per_call; }
   [[nodiscard]] Method method() const { return choice_.method; }
+  /// The blocking kernel that its own latest samples needed.
+  [[nodiscard]] Nanos needed_hold() const { return needed_hold_; }
   /// Set if the method turned out not to suit the work. The attempt is then void.
   [[nodiscard]] const std::optional<MethodLimit>& fallback() const { return fallback_; }
   /// Set if the check found that the time is not that of the work: the job that gives it.
@@ -62,10 +65,12 @@ class Attempt {
   /// Whether its samples count. If not they are taken again, until that has happened too often.
   bool accept(Reading& reading);
   bool accept_traced(Reading& reading);
-  bool request_samples();
+  bool request_samples(Nanos least_hold);
   void begin_sampling();
   void end_sampling();
   void remark_on_threads();
+  void remark_on_switches();
+  [[nodiscard]] std::string arithmetic() const;
   void fail(const char* stage, const protocol::Failure& failure);
 
   Worker* worker_;
@@ -78,6 +83,8 @@ class Attempt {
   protocol::Timings first_;
   MethodChoice choice_;
   std::optional<Sampler> sampler_;
+  Nanos needed_hold_{};
+  Nanos hold_{};          ///< Of its latest samples, which may be what another arm needed.
   int early_starts_ = 0;  ///< Times that the blocking kernel ended too soon.
   int rejections_ = 0;    ///< Readings that were void for another reason.
   std::int64_t invalid_samples_ = 0;

@@ -38,9 +38,11 @@ std::vector<CellRunner::Group> CellRunner::groups_of(const Cell& cell) const {
 void CellRunner::lower(MethodLimit& limit, std::size_t index, const Measurement& timing) {
   const bool lowers = timing.timed_by < limit.method && pool_->is_gpu();
   if (lowers)
-    limit = {timing.timed_by, "timed as " + label(to_text(arm_of(index)), 60) + " must be",
-             limit.per_call};
-  if (lowers || (timing.one_by_one && !limit.per_call)) limiting_arms_.insert(arm_of(index));
+    limit.lower_to(timing.timed_by, "timed as " + label(to_text(arm_of(index)), 60) + " must be");
+  const bool lengthens = limit.hold > Nanos{} && timing.hold > limit.hold;
+  if (lowers || lengthens || (timing.one_by_one && !limit.per_call))
+    limiting_arms_.insert(arm_of(index));
+  limit.hold = std::max(limit.hold, timing.hold);
   limit.per_call = limit.per_call || timing.one_by_one;
 }
 
@@ -52,7 +54,8 @@ void CellRunner::run(const Cell& cell, std::int64_t replicate) {
     methods[index].reset();
     if (timing == nullptr) return;
     methods[index] = {timing->timed_by, "",
-                      timing->one_by_one || is_cold(plan_->grid.expand(record.point))};
+                      timing->one_by_one || is_cold(plan_->grid.expand(record.point)),
+                      timing->hold};
     lower(limit, index, *timing);
   };
   for (const std::size_t index : cell) {
@@ -62,7 +65,9 @@ void CellRunner::run(const Cell& cell, std::int64_t replicate) {
     return std::ranges::any_of(group, [&](std::size_t index) {
       if (!methods.contains(index)) return true;
       const std::optional<MethodLimit>& used = methods[index];
-      return used && (used->method > limit.method || (limit.per_call && !used->per_call));
+      // A case that an earlier command timed has no known hold.
+      return used && (used->method > limit.method || (limit.per_call && !used->per_call) ||
+                      (used->hold > Nanos{} && used->hold < limit.hold));
     });
   };
   const std::vector<Group> groups = groups_of(cell);

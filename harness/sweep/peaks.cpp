@@ -9,8 +9,11 @@ namespace {
 
 constexpr Nanos limit = std::chrono::seconds{20};
 
-Case flops_key(const Case& parameters) {
-  return only(parameters, {"env", "threads", "dtype", "tf32"});
+/// The axes of an `mm` that has the arithmetic of this case.
+Case flops_key(const Record& record, const Case& parameters) {
+  const bool tf32 = record.arithmetic == "tf32";
+  return joined(only(parameters, {"env", "threads"}),
+                {{"dtype", tf32 ? "float32" : record.arithmetic}, {"tf32", tf32}});
 }
 Case bytes_key(const Case& parameters) { return only(parameters, {"env", "threads"}); }
 
@@ -60,7 +63,8 @@ std::optional<double> measure_bytes(Worker& worker, Method method, const Case& p
 }  // namespace
 
 void Peaks::observe(const Record& record, const Case& parameters) {
-  if (record.peak_flops_per_s) flops_.emplace(flops_key(parameters), record.peak_flops_per_s);
+  if (record.peak_flops_per_s)
+    flops_.emplace(flops_key(record, parameters), record.peak_flops_per_s);
   if (record.peak_bytes_per_s) bytes_.emplace(bytes_key(parameters), record.peak_bytes_per_s);
 }
 
@@ -70,7 +74,8 @@ void Peaks::add_to(Record& record, const Case& parameters, Worker& worker, Metho
     if (!known.contains(key)) known[key] = measure(worker, method, key);
     return known.at(key);
   };
-  if (record.flops) record.peak_flops_per_s = find(flops_, flops_key(parameters), measure_flops);
+  if (record.flops)
+    record.peak_flops_per_s = find(flops_, flops_key(record, parameters), measure_flops);
   if (record.bytes) record.peak_bytes_per_s = find(bytes_, bytes_key(parameters), measure_bytes);
 }
 

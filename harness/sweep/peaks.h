@@ -7,7 +7,7 @@
 namespace ksweep {
 
 /// The best rates that a device reaches in PyTorch's own `mm` and `sum`. Each is measured when a
-/// case first needs it, under that case's dtype, threads and switches.
+/// case first needs it, with that case's threads and in its arithmetic.
 class Peaks {
  public:
   /// Keeps the peaks of an earlier record, so that a resumed run has one scale.

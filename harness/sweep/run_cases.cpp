@@ -25,21 +25,25 @@ std::vector<Record> run_cases(const std::vector<Arm>& arms, const Settings& sett
     attempt.make_first_call();
     attempt.choose_method(limit);
     if (attempt.is_alive() && attempt.method() < limit.method)
-      limit = {attempt.method(), "timed as another arm must be", limit.per_call};
+      limit.lower_to(attempt.method(), "timed as another arm must be");
     limit.per_call = limit.per_call || (attempt.is_alive() && attempt.is_per_call());
   });
   in_turn([&](Attempt& attempt) { attempt.limit_method(limit); });
+  const auto shared_hold = [&] {
+    return std::max(limit.hold, std::ranges::max(map_each(attempts, &Attempt::needed_hold)));
+  };
   for (bool sampling = true; std::exchange(sampling, false);)
-    in_turn([&](Attempt& attempt) { sampling = attempt.sample() || sampling; });
+    in_turn([&](Attempt& attempt) { sampling = attempt.sample(shared_hold()) || sampling; });
   if (settings.checks) {
     in_turn(&Attempt::count_memory);
     in_turn(&Attempt::check);
   }
 
   std::vector<Record> records = map_each(attempts, &Attempt::release);
-  if (fallback)
-    return run_cases(arms, settings, {fallback->method, fallback->reason, limit.per_call}, monitor,
-                     seed);
+  if (fallback) {
+    limit.lower_to(fallback->method, fallback->reason);
+    return run_cases(arms, settings, limit, monitor, seed);
+  }
   if (std::ranges::none_of(attempts, [](const Attempt& one) { return one.retimed().has_value(); }))
     return records;
 

@@ -45,7 +45,8 @@ class Writer {
 
   [[nodiscard]] Table winners() const {
     const Header& header = results_->header;
-    Table table{.heading = {describe_run(header) + describe_caches(header)}, .footer = footer()};
+    Table table{.heading = {describe_run(header) + describe_conditions(header)},
+                .footer = footer()};
     if (const Case fixed = space_.grid().fixed(); !fixed.empty())
       table.heading.push_back(label(to_text(fixed), 200));
     std::vector<std::string> names = keys_of(varying(space_.sizes_of(space_.shapes().at(0))));

@@ -4,6 +4,7 @@
 #include <ATen/ops/zeros_like.h>
 
 #include <algorithm>
+#include <set>
 
 #include "harness/core/ranges.h"
 #include "harness/worker/case_inputs.h"
@@ -11,6 +12,7 @@
 #include "harness/worker/indices.h"
 #include "harness/worker/tensors.h"
 #include "harness/worker/values.h"
+#include "profiling/aten/tracer.h"
 
 namespace ksweep {
 namespace {
@@ -147,7 +149,7 @@ protocol::Answer Answers::operator()(const protocol::Run& request) {
                       random_gradients(inexact_of(answer.outputs), *request.gradient_seed));
   filled.reset();
   if (first_parts_.empty()) first_parts_ = answer.parts();
-  protocol::Answer reply = answer.summary(case_.device);
+  protocol::Answer reply = answer.summary();
   if (request.values == original_ && !case_.timed.fresh)
     reply.overwritten = changed_places(answer.inputs, values_.at(original_));
   return reply;
@@ -176,9 +178,25 @@ protocol::Answer Answers::operator()(const protocol::RunReference& request) {
     answer.gradients = differentiate(answer.outputs, inputs, like.of_outputs);
     unpaired = pair_parameters(answer.gradients, like);
   }
-  protocol::Answer reply = answer.summary(case_.device);
+  protocol::Answer reply = answer.summary();
   reply.unpaired = unpaired;
   return reply;
+}
+
+protocol::Names Answers::operator()(const protocol::ListOperators& request) {
+  const profiling::Trace trace = profiling::trace_operators([&] {
+    if (request.reference) {
+      (*this)(*request.reference);
+      return;
+    }
+    const Workload& timed = case_.timed;
+    if (timed.reset) timed.reset();
+    call(timed.run, timed.fresh ? timed.fresh({}) : copy_of(timed.inputs), timed.in_place,
+         case_.device);
+  });
+  std::set<std::string> names;
+  for (const profiling::Trace::Event& event : trace.events) names.insert(event.name);
+  return {{names.begin(), names.end()}};
 }
 
 protocol::OwnCheck Answers::operator()(const protocol::RunCheck& request) {
@@ -245,7 +263,7 @@ protocol::Answer Answers::operator()(const protocol::TakeTimed& request) {
     answer.gradients =
         gather(map_each(inexact_of(answer.outputs), seed_of), call.inputs, *call.backward);
   }
-  return answer.summary(case_.device);
+  return answer.summary();
 }
 
 protocol::Done Answers::operator()(const protocol::Poison& /*request*/) {

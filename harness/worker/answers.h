@@ -27,6 +27,7 @@ class Answers {
   protocol::Values operator()(const protocol::Draw& request);
   protocol::Answer operator()(const protocol::Run& request);
   protocol::Answer operator()(const protocol::RunReference& request);
+  protocol::Names operator()(const protocol::ListOperators& request);
   protocol::OwnCheck operator()(const protocol::RunCheck& request);
   protocol::CallTimes operator()(const protocol::TimeValues& request);
   protocol::Names operator()(const protocol::Repeat& request);

@@ -1,6 +1,5 @@
 #include "harness/worker/calls.h"
 
-#include <ATen/Context.h>
 #include <ATen/autocast_mode.h>
 #include <c10/util/ScopeExit.h>
 #include <malloc.h>
@@ -12,26 +11,14 @@
 #include "harness/worker/tensors.h"
 
 namespace ksweep {
-namespace {
-
-bool allows_tf32() {
-  try {
-    return at::globalContext().allowTF32CuBLAS() || at::globalContext().allowTF32CuDNN();
-  } catch (const c10::Error&) {  // The scenario has set it through the newer interface.
-    return true;
-  }
-}
-
-}  // namespace
 
 Tensors KeptAnswer::parts() const {
   return joined(joined(outputs, gradients.of_inputs), gradients.of_parameters);
 }
 
-protocol::Answer KeptAnswer::summary(at::Device device) const {
+protocol::Answer KeptAnswer::summary() const {
   protocol::Answer answer{.outputs = map_each(outputs, description),
-                          .parameters = std::ssize(gradients.parameters),
-                          .tf32 = device.is_cuda() && allows_tf32()};
+                          .parameters = std::ssize(gradients.parameters)};
   const Tensors all = parts();
   for (std::size_t i = outputs.size(); i < all.size(); ++i)
     answer.gradients.push_back(all[i].defined() ? std::optional{description(all[i])}

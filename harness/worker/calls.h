@@ -17,7 +17,7 @@ struct KeptAnswer {
 
   /// The outputs, and then the gradients.
   [[nodiscard]] Tensors parts() const;
-  [[nodiscard]] protocol::Answer summary(at::Device device) const;
+  [[nodiscard]] protocol::Answer summary() const;
   /// The largest, as a share of its tensor's largest element.
   [[nodiscard]] double distance(const KeptAnswer& other) const;
 };

@@ -4,37 +4,28 @@
 #include <ATen/Parallel.h>
 #include <c10/core/GradMode.h>
 
+#include "harness/core/ranges.h"
 #include "harness/worker/deviation.h"
 #include "harness/worker/operator_workload.h"
 #include "harness/worker/tensors.h"
 #include "harness/worker/values.h"
 
 namespace ksweep {
+namespace {
 
-void set_switches(const CaseParams& params) {
-  at::Context& context = at::globalContext();
-  context.setUserEnabledMkldnn(params.flag_or("mkldnn", true));
-  context.setUserEnabledCuDNN(params.flag_or("cudnn", true));
-  // float32 means float32 unless asked, whatever the environment says. On the CPU this setting
-  // would let oneDNN round as well.
-  const bool tf32 = params.flag_or("tf32", false) && params.device().is_cuda();
-#if TORCH_VERSION_MAJOR * 100 + TORCH_VERSION_MINOR >= 211
-  // Switched off, cuDNN would inherit these.
-  for (const auto backend : {at::Float32Backend::GENERIC, at::Float32Backend::CUDA})
-    context.setFloat32Precision(backend, at::Float32Op::ALL, at::Float32Precision::NONE);
-#endif
-  context.setAllowTF32CuBLAS(tf32);
-  context.setAllowTF32CuDNN(tf32);
-  context.setFloat32MatmulPrecision(tf32 ? "high" : "highest");
-  c10::GradMode::set_enabled(true);
+std::string dtype_of_largest(const Tensors& inputs) {
+  const Tensors inexact = filter(inputs, is_inexact);
+  if (inexact.empty()) return "";
+  return description(std::ranges::max(inexact, {}, &at::Tensor::numel)).dtype;
 }
+
+}  // namespace
 
 LiveCase::LiveCase(const Scenario& scenario, const protocol::Prepare& request, at::Device device,
                    const Function& impl)
     : scenario_(&scenario), request_(request), params_(request.point, device) {
   const std::int64_t threads = params_.size("threads");
   if (threads != at::get_num_threads()) at::set_num_threads(static_cast<int>(threads));
-  set_switches(params_);
   workload_ = prepare(0);
   if (impl) workload_.run = impl;
   if (!workload_.run) throw std::invalid_argument("the scenario's Workload needs a .run");
@@ -90,7 +81,8 @@ protocol::Prepared LiveCase::summary() const {
                      .scores_output = scores,
                      .tolerance = stated(workload_.tolerance)},
           .rehearsal_ns = work_.rehearsal_ns,
-          .threads = at::get_num_threads()};
+          .threads = at::get_num_threads(),
+          .dtype = dtype_of_largest(workload_.inputs)};
 }
 
 Answers& LiveCase::answers() {

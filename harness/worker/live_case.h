@@ -9,9 +9,6 @@
 
 namespace ksweep {
 
-/// Sets every switch that is an axis, given or not.
-void set_switches(const CaseParams& params);
-
 /// A prepared case: of the scenario, or of the operator if the request has a call.
 class LiveCase {
  public:

@@ -12,6 +12,7 @@
 #include "harness/worker/operator_workload.h"
 #include "harness/worker/plugin.h"
 #include "harness/worker/start_up.h"
+#include "harness/worker/switches.h"
 #include "profiling/aten/tracer.h"
 #include "profiling/cupti/tracer.h"
 #include "profiling/nvtx/range.h"
@@ -47,6 +48,7 @@ class Handlers {
     }
     impls_ = hello.impls;
     backend_ = open_backend(hello);
+    switches_ = {};
     first_state_ = state_without_switches();
     return protocol::Ready{.provenance = gather_provenance(device(), hello.code),
                            .method = device().method(),
@@ -76,6 +78,7 @@ class Handlers {
     const Range range{"prepare"};
     backend_.memory->start_counting();
     counting_ = true;
+    switches_.apply({request.point, place});
     if (impls_.contains(text_of(request.point, "impl"))) {
       case_.emplace(scenario_, for_own_impl(request), place, impl_);
     } else {
@@ -106,12 +109,14 @@ class Handlers {
       warmup.samples = request.warmup;
       take_samples(device(), work, warmup);
     }
-    const Range range{std::exchange(counting_, false) ? "first_call" : "measure"};
+    const bool is_first = std::exchange(counting_, false);
+    const Range range{is_first ? "first_call" : "measure"};
     const auto take = request.method == Method::cupti ? take_traced_samples : take_samples;
     protocol::Timings timings = take(device(), work, request);
     if (request.inventory) backend_.memory->take_inventory();
     if (counts) timings.peak_bytes = backend_.memory->stop_counting();
     timings.copied_bytes = work.copied_bytes();
+    if (is_first) timings.switches = read_switches(at::Device{device().name()});
     timings.gpus = backend_.count_contexts();
     return timings;
   }
@@ -161,8 +166,8 @@ class Handlers {
   }
 
  private:
-  static std::string state_without_switches() {
-    set_switches({{}, at::kCPU});
+  [[nodiscard]] std::string state_without_switches() const {
+    switches_.apply({{}, at::kCPU});
     return global_state();
   }
 
@@ -209,6 +214,7 @@ class Handlers {
   std::map<std::string, std::string> impls_;
   Function impl_;  ///< The one of those that was loaded, after which no other impl comes.
   Backend backend_;
+  SwitchDefaults switches_;
   std::string first_state_;
   std::optional<Range> case_range_;
   std::optional<Range> check_range_;

@@ -3,6 +3,8 @@
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
 #include <ATen/Version.h>
+#include <ATen/ops/_fused_sdp_choice.h>
+#include <ATen/ops/empty.h>
 #include <ATen/ops/eye.h>
 #include <ATen/ops/linalg_householder_product.h>
 #include <ATen/ops/linalg_solve_triangular.h>
@@ -12,6 +14,7 @@
 #include "harness/core/checksum.h"
 #include "harness/core/files.h"
 #include "harness/worker/passes.h"
+#include "harness/worker/switches.h"
 #include "profiling/cupti/version.h"
 
 namespace ksweep {
@@ -23,6 +26,13 @@ void load_libraries(at::Device device) {
   const at::Tensor solved = at::linalg_solve_triangular(matrix, matrix.mm(matrix), /*upper=*/true);
   const at::Tensor product = at::linalg_householder_product(solved, matrix[0].mul(0.5));
   propagate({product}, {matrix}, {matrix.detach()}, /*retain_graph=*/false);
+}
+
+/// PyTorch ranks its back ends for attention when it first has to choose one, once in a process.
+/// If a case did that, it would seem to have changed a switch itself.
+void settle_attention_order(at::Device device) {
+  const at::Tensor query = at::empty({1, 1, 8, 8}, at::device(device));
+  at::_fused_sdp_choice(query, query, query);
 }
 
 std::string torch_directory() {
@@ -38,7 +48,9 @@ Backend open_backend(const protocol::Hello& hello) {
                         ? open_cpu(hello.cache_bytes)
                         : open_cuda(at::Device{hello.device}.index(), hello.graphs);
   at::set_num_threads(1);
-  load_libraries(at::Device{backend.device->name()});
+  const at::Device device{backend.device->name()};
+  if (device.is_cuda()) settle_attention_order(device);
+  if (hello.loads_libraries) load_libraries(device);
   backend.device->synchronize();
   return backend;
 }
@@ -51,6 +63,7 @@ Provenance gather_provenance(const Device& device, const std::string& plugin) {
                 {"torch_path", torch_directory()},
                 {"cupti", profiling::cupti_version()},
                 {"cpu_capability", at::get_cpu_capability()}});
+  facts.merge(read_switches(at::Device{device.name()}));
   if (!plugin.empty()) facts["scenario_hash"] = fingerprint_text(read_file(plugin));
   return facts;
 }

@@ -53,7 +53,8 @@ class Worker:
 
     def hello(self, **changes):
         fields = {
-            "protocol": 7,
+            "protocol": 8,
+            "loads_libraries": True,
             "impls_by_operator": False,
             "impls": {},
             "code": self.code,

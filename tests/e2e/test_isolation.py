@@ -4,12 +4,14 @@ import json
 import os
 import re
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 import torch
 from ksweep._worker.global_state import find_setters, may_set_state
-from product import FAULTS, PYTHON_FAULTS
+from product import BUILD, FAULTS, PYTHON_FAULTS
 
 LEAKS = """
 import os, sys, threading, time, ksweep, torch
@@ -85,7 +87,7 @@ def test_python_state_is_put_back_or_costs_a_fresh_worker(ksweep):
     "line, seen",
     [
         ("torch.set_default_dtype(torch.float64)", "torch.empty(1).itemsize == 8"),
-        ("torch.backends.cudnn.allow_tf32 = True", "torch.backends.cudnn.allow_tf32"),
+        ("torch.backends.cudnn.allow_tf32 = False", "not torch.backends.cudnn.allow_tf32"),
     ],
 )
 def test_what_an_import_sets_holds_for_every_case_that_imports_it(ksweep, line, seen):
@@ -96,6 +98,69 @@ def test_what_an_import_sets_holds_for_every_case_that_imports_it(ksweep, line, 
     ksweep.run("s.py", n="1,2")
     assert ksweep.column("seen") == [1, 1]
     assert "one set of values" not in str(ksweep.column("remarks"))
+
+
+def test_a_variable_that_a_library_sets_once_is_not_undone(ksweep):
+    once = "import os, functools\nset_up = functools.cache(lambda: os.environ.update(ONCE='1'))"
+    ksweep.write("site-packages/library.py", once)
+    ksweep.env["PYTHONPATH"] = str(ksweep.directory / "site-packages")
+    ksweep.write(
+        "s.py",
+        """import os, ksweep, library
+from torch._inductor.runtime.compile_tasks import _set_triton_ptxas_path
+def f(setter, turn):
+    if setter == "library": library.set_up()
+    elif turn == 1: _set_triton_ptxas_path()
+    name = "ONCE" if setter == "library" else "TRITON_PTXAS_PATH"
+    return ksweep.Workload(int, metrics=dict(seen=name in os.environ, pid=os.getpid()))
+""",
+    )
+    has_ptxas = Path(torch.__file__).with_name("bin").joinpath("ptxas").exists()
+    ksweep.run("s.py", setter="torch,library", turn="1,2")
+    assert ksweep.column("seen") == [has_ptxas, has_ptxas, 1, 1]
+    assert ksweep.column("pid")[0] == ksweep.column("pid")[1]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "",
+        "torch.set_float32_matmul_precision('medium')",
+        "torch.backends.cuda.matmul.allow_tf32 = True; torch.backends.cudnn.allow_tf32 = False",
+        "torch.backends.fp32_precision = 'tf32'; torch.backends.cudnn.conv.fp32_precision = 'ieee'",
+    ],
+)
+def test_each_case_has_the_precisions_that_the_file_set(ksweep, line):
+    script = f"""import ksweep, torch
+from torch.backends import cuda, cudnn, mkldnn
+{line}
+def read():
+    parts = (torch.backends, cudnn, cudnn.conv, cudnn.rnn, cuda.matmul, mkldnn, mkldnn.matmul)
+    return [part.fp32_precision for part in parts]
+def f(turn):
+    print(read(), file=open("inside", "a"))
+    torch.set_float32_matmul_precision("high")
+    cudnn.allow_tf32, mkldnn.fp32_precision = False, "bf16"
+    return int
+if __name__ == "__main__": print(read())
+"""
+    env = ksweep.env | {"PYTHONPATH": str(BUILD / "lib/ksweep/python")}
+    outside = subprocess.check_output([sys.executable, ksweep.write("s.py", script)], env=env)
+    ksweep.run("s.py:f", turn="1,2,3")
+    assert (ksweep.directory / "inside").read_bytes() == 3 * outside
+
+
+def test_a_cpu_that_was_told_to_round_is_not_accused(ksweep):
+    script = """import ksweep, torch
+torch.set_float32_matmul_precision("medium")
+def f(impl):
+    run = dict(product=lambda x: x @ x, elementwise=lambda x: x.bfloat16().float())[impl]
+    reference = dict(product=lambda x: x @ x, elementwise=lambda x: x + 0)[impl]
+    return ksweep.Workload(run, (torch.randn(128, 128),), reference)
+"""
+    table = ksweep.run(ksweep.write("s.py", script), impl="product,elementwise", status=1).stdout
+    assert [(c["outcome"], c["checked"]) for c in ksweep.cases()] == [("ok", True), ("wrong", True)]
+    assert ("oneDNN rounding to bfloat16" in table) == torch.ops.mkldnn._is_mkldnn_bf16_supported()
 
 
 def test_an_impl_cannot_change_the_dtype_of_its_inputs(ksweep):

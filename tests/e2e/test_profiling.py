@@ -168,6 +168,50 @@ def test_cold_cases_are_labelled_and_rates_have_peaks(ksweep, worker):
         assert peaks[0] == pytest.approx(peaks[1])
 
 
+def test_a_rate_has_the_peak_of_the_dtype_that_does_the_work(ksweep):
+    body = """
+    x = torch.randn(32, 32).to(getattr(torch, given))
+    return ksweep.Workload(lambda x: x @ x, (x,), flops=2 * 32**3)
+    """
+    ksweep.write("s.py", f"import ksweep, torch\ndef f(given):{body}")
+    ksweep.run("s.py", given="float32,bfloat16", autocast="off,bfloat16")
+    single, *halves = (record["peak_flops_per_s"] for record in ksweep.timed())
+    assert len(set(halves)) == 1 and single not in halves
+
+
+def test_a_full_report_does_not_start_pytorch_for_each_pass(ksweep):
+    ksweep.run("spin", us=1, cache="warm,cold")
+    for cache, control in (("warm", "none"), ("cold", "all")):
+        words = ("profile", "run", "--case", f"cache={cache}", "--with", "ncu", "--dry-run")
+        assert f"--replay-mode kernel --cache-control {control} " in ksweep(*words).stdout
+
+
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck", "initcheck", "synccheck"])
+def test_the_real_sanitizer_takes_the_printed_command(ksweep, tool):
+    if not shutil.which("compute-sanitizer"):
+        pytest.skip("compute-sanitizer is not installed")
+    ksweep.run(
+        "--stmt=print('caching:', os.environ.get('PYTORCH_NO_CUDA_MEMORY_CACHING'))",
+        "--setup",
+        "import os",
+    )
+    command = ksweep("profile", "run", "--with", tool, "--dry-run", "-o", "100% .txt").stdout
+    result = subprocess.run(
+        command, shell=True, cwd=ksweep.directory, capture_output=True, text=True
+    )
+    assert "caching: 1" in result.stdout, result.stdout + result.stderr
+    assert "COMPUTE-SANITIZER" in (ksweep.directory / "100% .txt").read_text()
+
+
+def test_a_sanitizer_that_checked_nothing_is_no_pass(ksweep):
+    ksweep.run("spin", us=1)
+    assert "--with trace" in ksweep.refusal("profile", "run", "--with", "memcheck")
+    ksweep.write("compute-sanitizer", "#!/bin/sh\necho 'Device not supported'\n").chmod(0o755)
+    ksweep.env["PATH"] = str(ksweep.directory)
+    result = ksweep("profile", "run", "--with", "memcheck", "--device", "cuda", status=2)
+    assert "Device not supported" in result.stderr and "could not check" in result.stderr
+
+
 def test_what_needs_a_gpu_is_refused_on_the_cpu(ksweep):
     assert "needs a GPU" in ksweep.refusal(*ksweep.arguments("spin", "--method", "graph"))
     ksweep.run("spin", us=1)

@@ -204,3 +204,34 @@ def test_the_order_in_which_nvcc_is_looked_for(wheel):
 def test_architectures_follow_the_gpus(wheel, nvidia_smi, expected):
     wheel.plug_in(nvidia_smi)
     assert wheel.ask("facts")["gpu_architectures"] == expected
+
+
+@pytest.mark.parametrize(
+    ("built_on", "gpus", "serves"),
+    [
+        ("", "9.0", True),
+        ("", "8.9", True),
+        ("", "8.0\n10.0", True),
+        ("", "7.5", False),
+        ("8.6", "8.0", False),
+    ],
+)
+def test_a_build_serves_every_gpu_that_it_covers(wheel, built_on, gpus, serves):
+    """As when a login node builds for the nodes that have the GPUs, but no compiler."""
+    wheel.install_torch("2.9.0", "99.0")
+    nvcc = wheel.install_nvcc(".", "99.3")
+    wheel.plug_in(built_on)
+    wheel.make()
+    os.remove(nvcc)
+    wheel.plug_in(gpus)
+    assert wheel.is_whole() == serves
+    assert wheel.times_built() == 1
+
+
+def test_users_kernels_are_compiled_for_the_very_gpu(wheel):
+    wheel.install_torch("2.9.0", "99.0")
+    wheel.install_nvcc(".", "99.3")
+    Path(wheel.ask("find", "sdk")["directory"]).mkdir(parents=True)
+    for gpu, serves in (("9.0", True), ("8.9", False)):
+        wheel.plug_in(gpu)
+        assert wheel.ask("find", "sdk")["built"] == serves

@@ -1,5 +1,6 @@
 """Right answers on the device."""
 
+import re
 import sys
 
 import pytest
@@ -13,11 +14,34 @@ def test_auto_takes_the_gpu(ksweep):
     assert set(ksweep.column("method")) == {"cuda_blocked"}
 
 
-def test_the_householder_sweep_is_right(ksweep):
-    impls = "ksweep,fused,wy,aten,matrix_exp"
+def test_the_fused_and_the_wy_impl_are_right_in_every_pass(ksweep):
+    impls = "fused,wy"
     ksweep.run("householder", impl=impls, pass_="fwd,bwd,fwd_bwd", b="1,8", d="16,200", r="4,16")
     found = [(c["outcome"], c["checked"], c["method"][:5]) for c in ksweep.cases()]
-    assert found == [("ok", True, "cuda_")] * 120
+    assert found == [("ok", True, "cuda_")] * 48
+
+
+def test_the_sweep_in_the_manual_is_ok_and_checked(ksweep):
+    page = (ROOT / "docs/simulated-gpu.md").read_text().replace("\\\n", "")
+    ksweep(*re.search(r"simulated-gpu build/bin/ksweep (run .*)", page)[1].split())
+    ksweep.output = ksweep.directory / "runs/hh"
+    assert [(case["outcome"], case["checked"]) for case in ksweep.cases()] == [("ok", True)] * 72
+
+
+def test_a_captured_model_is_replayed(ksweep):
+    ksweep.write(
+        "model.py",
+        "import ksweep, torch\n"
+        "from torch import nn\n"
+        "def net(device):\n"
+        "    layers = nn.Conv2d(3, 8, 3), nn.GELU(), nn.Flatten(), nn.Linear(8 * 36, 10)\n"
+        "    x = torch.randn(4, 3, 8, 8, device=device)\n"
+        "    return ksweep.Workload(nn.Sequential(*layers).to(device), (x,))\n",
+    )
+    ksweep("capture", "model.py", "--device", "cuda", "-o", "net.ops")
+    ksweep.run("net.ops")
+    found = {c["case"]["op"]: (c["outcome"], c["checked"]) for c in ksweep.cases()}
+    assert found["aten::convolution.default"] == found["aten::addmm.default"] == ("ok", True), found
 
 
 def test_every_householder_impl_is_right(ksweep):

@@ -8,7 +8,7 @@ import pytest
 
 def test_doctor_finds_the_timer_and_cupti_sound(ksweep):
     states = dict(line.split()[:2] for line in ksweep("doctor").stdout.splitlines() if line)
-    assert (states["timer"], states["CUPTI"], states["NVML"]) == ("ok", "ok", "ok")
+    assert [states[part] for part in ("timer", "streams", "CUPTI", "NVML")] == ["ok"] * 4
 
 
 def test_doctor_fails_a_timer_that_reads_too_much(ksweep, simulate):

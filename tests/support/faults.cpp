@@ -3,6 +3,7 @@
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
 #include <ATen/autocast_mode.h>
+#include <ATen/ops/_fused_sdp_choice.h>
 #include <ATen/ops/empty.h>
 #include <ksweep/scenario.h>
 #include <unistd.h>
@@ -54,6 +55,11 @@ const std::map<std::string, std::function<void()>>& mischief() {
          std::raise(SIGSEGV);
        }},
       {"hang", hang},
+      {"choose_attention",
+       [] {
+         const at::Tensor query = at::empty({1, 1, 8, 8}, at::device(at::kCUDA));
+         at::_fused_sdp_choice(query, query, query);
+       }},
       {"device_oom",
        [] { at::empty({std::int64_t{1} << 42}, at::device(at::kCUDA).dtype(at::kByte)); }},
       {"illegal_access",

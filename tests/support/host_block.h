@@ -24,6 +24,11 @@ template <typename T>
 T __shfl_xor_sync(unsigned /*mask*/, T value, int distance) {
   return static_cast<T>(exchange_in_warp(value, distance));
 }
+
+template <typename T>
+T __shfl_sync(unsigned mask, T value, int lane) {
+  return __shfl_xor_sync(mask, value, lane ^ static_cast<int>(threadIdx.x % 32));
+}
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
 
 namespace ksweep::testing {

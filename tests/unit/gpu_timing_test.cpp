@@ -354,6 +354,23 @@ TEST_F(GpuTiming, InterleavedArmsShareOneToo) {
   EXPECT_EQ(repeats, 0);
 }
 
+TEST_F(GpuTiming, TheArmsOfACellShareOneHold) {
+  const Call slow_launch = [](int) {
+    spend(Nanos{80us}.count());
+    launch(current(), 100);
+  };
+  const std::map<std::string, Kernel> kernels{{"a", {takes(100)}}, {"b", {slow_launch}}};
+  const Nanos needed = time(kernels.at("b")).timing->hold;
+  EXPECT_LT(time(kernels.at("a")).timing->hold, needed);
+  for (const char* const compared : {"", "impl"}) {
+    settings.compare = compared;
+    const Results results = sweep(kernels, {{"n", {1, 2, 3}, true}});
+    for (const auto& [index, record] : results.records)
+      EXPECT_EQ(record.timing->hold, needed) << compared << index;
+  }
+  EXPECT_EQ(repeats, 1);
+}
+
 TEST_F(GpuTiming, ResumingMendsACellThatWasLeftWithTwoMethods) {
   const Kernel waits{waits_when([](int) { return true; })};
   const std::map<std::size_t, Record> mixed{{0, sweep({{"a", {takes(5)}}}).at(0)},

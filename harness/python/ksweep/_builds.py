@@ -12,6 +12,8 @@ import shutil
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from ksweep import _toolchain as toolchain
@@ -33,6 +35,8 @@ class Build:
         self._gpus = toolchain.gpu_architectures() if self.torch.cuda else ""
         self._needs_cuda = bool(self._gpus) and not hidden
         self.directory = self._directory_for(self._gpus or toolchain.WITHOUT_A_GPU)
+        if self._gpus and not os.environ.get("CUDAARCHS") and not self.exists():
+            self.directory = next(self._covering_builds(), self.directory)
         if not self._needs_cuda and not self.exists():
             try:
                 toolchain.find_nvcc(self.torch)
@@ -52,6 +56,16 @@ class Build:
         name = f"{self.part}-{self.torch.version}-{architectures}-{digest}"
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         return cache.absolute() / "ksweep/builds" / re.sub(r"[^\w.+-]", "-", name)
+
+    def _covering_builds(self) -> Iterator[Path]:
+        """Those for other lists of architectures that serve these GPUs, such as a login node's."""
+        head, _, tail = self._directory_for("ARCHITECTURES").name.partition("ARCHITECTURES")
+        for directory in sorted(self.directory.parent.glob(f"{head}*{tail}")):
+            built_for = directory.name.removeprefix(head).removesuffix(tail)
+            # A user's kernel may take another path on each architecture, and so needs its own.
+            serves = partial(_serves, built_for, exactly=self.part == SDK)
+            if all(serves(int(gpu)) for gpu in self._gpus.split(";")):
+                yield directory
 
     def exists(self) -> bool:
         return self.directory.is_dir()
@@ -131,6 +145,19 @@ class Build:
         finally:
             progress.clear()
             shutil.rmtree(draft, ignore_errors=True)
+
+
+def _serves(architectures: str, gpu: int, exactly: bool) -> bool:
+    """Whether code for a list such as 80-real-90 runs on a GPU of that compute capability.
+
+    Machine code runs on later GPUs of the same major version, and PTX on all later ones. Code for
+    a target such as 90a runs only on that very model.
+    """
+    for number, model, kind in re.findall(r"(\d+)([af]?)(-real|-virtual)?", architectures):
+        is_portable = not (exactly or model) and (kind != "-real" or int(number) // 10 == gpu // 10)
+        if int(number) == gpu or (is_portable and int(number) < gpu):
+            return True
+    return False
 
 
 def _say(text: str) -> None:

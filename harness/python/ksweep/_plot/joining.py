@@ -55,6 +55,7 @@ def _unlikeness(old: Dataset, new: Dataset) -> str:
             "--args": definition.get("args", "").replace(" ", ""),
             "--setup": definition.get("setup"),
             "--method": settings.get("method"),
+            "PyTorch's switches": data.attrs.get("switches"),
             "their kind of worker": worker.partition(" ")[0],
         }
 
@@ -84,8 +85,10 @@ def join_runs(old: Dataset, new: Dataset) -> Dataset:
     joined = xarray.concat(runs, "run", join="exact").assign_coords(columns)
     facts = [data.attrs.get("provenance", {}) for data in (old, new)]
     devices = dict.fromkeys(own["device_name"] for own in facts if "device_name" in own)
+    switches_agree = old.attrs.get("switches") == new.attrs.get("switches")
     joined.attrs = new.attrs | {
         "note": _unlikeness(old, new),
+        "switches": new.attrs.get("switches") if switches_agree else "",
         "caveats": sorted({line for data in (old, new) for line in data.attrs.get("caveats", ())}),
         "scenario": " and ".join(dict.fromkeys(data.attrs["scenario"] for data in (old, new))),
         "provenance": facts[1] | ({"device_name": " and ".join(devices)} if devices else {}),

@@ -142,6 +142,8 @@ class Page:
         device = [facts["device_name"]] if "device_name" in facts else []
         if facts.get("device", "").startswith("cuda") and not data.attrs.get("names_cache"):
             device.append("warm caches")
+        if switches := data.attrs.get("switches"):
+            device.append(switches)
         lines = [
             f"{data.attrs['scenario']}: {title}",
             ", ".join([*fixed, *device]),

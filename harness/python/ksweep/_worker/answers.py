@@ -16,6 +16,7 @@ from ksweep._worker import gradients, passes, tensors, values
 from ksweep._worker.calls import KeptAnswer, filled_memory, in_dtype_of, read_verdict
 from ksweep._worker.deviation import description, deviation, distances, selection_deviation
 from ksweep._worker.indices import align_signs
+from ksweep._worker.observer import record_events
 from ksweep._worker.protocol import DONE, Message, real
 from ksweep._worker.renewal import TimedCall
 from ksweep._worker.switches import autocasting, seed_everything
@@ -160,6 +161,17 @@ class Answers:
             answer.gradients = gradients.differentiate(outputs, tensors_in(inputs), like.of_outputs)
             unpaired = gradients.pair_parameters(answer.gradients, like)
         return answer.summary() | {"unpaired": unpaired}
+
+    def list_operators(self, request: Message) -> Message:
+        def call() -> object:
+            if request["reference"] is not None:
+                return self.run_reference(request["reference"])
+            if self._timed.reset is not None:
+                self._timed.reset()
+            return self._call(values.copy_of(passes.inputs_of(self._timed)))
+
+        names = {event.name() for event in record_events(call) if event.kind() == "push"}
+        return {"type": "names", "names": sorted(names)}
 
     def run_check(self, request: Message) -> Message:
         check = (self._timed if request["of_timed"] else self._source).check

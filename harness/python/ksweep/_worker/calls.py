@@ -14,7 +14,6 @@ from ksweep._worker.deviation import description, distances, magnitudes
 from ksweep._worker.devices import mallopt
 from ksweep._worker.gradients import Gradients
 from ksweep._worker.protocol import Message, Refusal
-from ksweep._worker.switches import tf32_switches
 from ksweep._worker.tensors import (
     Tensor,
     are_identical,
@@ -62,7 +61,6 @@ class KeptAnswer:
             "outputs": [description(output) for output in self.outputs],
             "gradients": [g if g is None else description(g) for g in gradients],
             "parameters": len(self.gradients.parameters),
-            "tf32": torch.cuda.is_initialized() and any(tf32_switches()),
             "lazy": self.lazy,
         }
 

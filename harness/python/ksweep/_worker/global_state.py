@@ -16,12 +16,12 @@ from typing import Any, NamedTuple
 import torch
 
 from ksweep._home import is_users, split_installed
+from ksweep._worker.variables import Variables
 
 #: Setters that are no switches, whose getters are deprecated, or that `Switches` has in hand.
 LEFT_OUT = re.compile(r"nvfuser|autocast_(cpu|gpu|ipu|xla)|thread_name|num_threads|emit_hooks")
 #: Those that the compiler and its progress bars keep, idle.
 LIBRARY_THREADS = ("torch", "tqdm", "concurrent.futures")
-COMPILERS = ("TORCHINDUCTOR_CACHE_DIR", "_TORCHINDUCTOR", "TRITON_CACHE_DIR", "KMP_")
 #: PyTorch, and what it imports at its first use. A name that is missing here only costs time.
 TORCHS_PACKAGES = re.compile(
     r"(torch|torchgen|functorch|triton|numpy|sympy|mpmath|gmpy2|networkx|jinja2|markupsafe|filelock"
@@ -87,17 +87,6 @@ def _own_threads() -> set[threading.Thread]:
     return {t for t in threading.enumerate() if not origin(t).startswith(LIBRARY_THREADS)}
 
 
-def _variables() -> dict[str, str]:
-    """But for those in which the compilers keep their own notes."""
-    return {name: text for name, text in os.environ.items() if not name.startswith(COMPILERS)}
-
-
-def _set_variables(variables: dict[str, str]) -> None:
-    for name in _variables().keys() - variables.keys():
-        del os.environ[name]
-    os.environ.update(variables)
-
-
 def _patches() -> Callable[[], list[str]]:
     """A function that names what has been replaced since now, but for the compiler's wrappers."""
     layers = [kind for kind in vars(torch.nn).values() if isinstance(kind, type)]
@@ -154,7 +143,6 @@ def _switches() -> list[Switch]:
         Switch(_global_hooks),
         Switch(_patches()),
         Switch(os.getcwd, os.chdir),
-        Switch(_variables, _set_variables),
         Switch(sys.gettrace, sys.settrace),
         Switch(sys.getprofile, sys.setprofile),
         Switch(sys.getswitchinterval, sys.setswitchinterval),
@@ -176,6 +164,7 @@ def may_set_state(module: str, path: str) -> bool:
 class GlobalState:
     def __init__(self) -> None:
         self._first = [(switch, _read(switch)) for switch in _switches()]
+        self._variables = Variables()
 
     def _changed(self) -> list[tuple[Switch, Any]]:
         changed = []
@@ -193,4 +182,4 @@ class GlobalState:
             if switch.set is not None and not imported:
                 with contextlib.suppress(Exception):
                     switch.set(*first if isinstance(first, tuple) else [first])
-        return not changed or not self._changed()
+        return self._variables.put_back(imported) and (not changed or not self._changed())

@@ -12,14 +12,15 @@ import torch
 from ksweep._scenario import Workload
 from ksweep._worker import statements
 from ksweep._worker.answers import Answers
+from ksweep._worker.deviation import description
 from ksweep._worker.fingerprints import describe_inputs
 from ksweep._worker.memory import held_by, peak_of, watch
 from ksweep._worker.passes import TimedWork, inputs_of, make_timed_work, steps_of
 from ksweep._worker.protocol import Message, real
 from ksweep._worker.renewal import Renewal, workload_with
 from ksweep._worker.session import Session
-from ksweep._worker.switches import autocasting, seed_everything, set_threads
-from ksweep._worker.tensors import tensors_in
+from ksweep._worker.switches import autocasting, describe_switches, seed_everything, set_threads
+from ksweep._worker.tensors import is_inexact, tensors_in
 from ksweep._worker.timing import set_stage, take_samples, take_traced_samples
 from ksweep._worker.tracing import make_trace, nvtx_range, trace
 
@@ -87,12 +88,14 @@ class LiveCase:
         self.device.synchronize()
 
     def summary(self) -> Message:
+        largest = max(filter(is_inexact, self._tensors), key=torch.numel, default=None)
         return {
             "type": "prepared",
             "inputs": self.digest,
             "per_call": self.work.before_call is not None,
             "rehearsal_ns": self.work.rehearsal_ns,
             "threads": torch.get_num_threads(),
+            "dtype": "" if largest is None else description(largest)["dtype"],
             "flops": _count(self.workload.flops),
             "bytes": _count(self.workload.bytes),
             "checks": _checks_of(self.workload) | {"is_own_reference": self._is_own_reference},
@@ -118,6 +121,8 @@ class LiveCase:
         with nvtx_range("first_call" if first else "measure"):
             timings = take(self.device, work, request, first)
         timings["copied_bytes"] = work.stage.copied_bytes if work.stage else 0
+        if first:
+            timings["switches"] = describe_switches(on_gpu=self.device.name != "cpu")
         return timings | self.device.usage(request["inventory"])
 
     def _outside_peak(self, untimed: Callable[[], None]) -> None:

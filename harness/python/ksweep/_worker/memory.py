@@ -14,6 +14,7 @@ from typing import Any
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
+from ksweep._worker.observer import record_events
 from ksweep._worker.tensors import Tensor, is_plain
 
 
@@ -86,21 +87,8 @@ def watch(tensors: list[Tensor]) -> list[tuple[StorageWeakRef, int]]:
 
 def _allocations(call: Callable[[], object], live: Counter[int]) -> list[int]:
     """The bytes that it takes and gives back, in order. `live` counts the blocks of each size."""
-    profiler, autograd = torch._C._profiler, torch.autograd
-    # The older profiler, with only its memory option: the newer can slow a process for good.
-    options = (False, True, False, False, False, profiler._ExperimentalConfig())
-    autograd._enable_profiler_legacy(profiler.ProfilerConfig(profiler.ProfilerState.CPU, *options))
-    autograd._enable_record_function(False)
-    try:
-        call()
-    finally:
-        autograd._enable_record_function(True)
-        threads = autograd._disable_profiler_legacy()
-    events = sorted(
-        (event for thread in threads for event in thread), key=threads[0][0].cpu_elapsed_us
-    )
     changes = []
-    for size in (event.cpu_memory_usage() for event in events):
+    for size in (event.cpu_memory_usage() for event in record_events(call, of_memory=True)):
         # Freeing an older block is reported too, if an earlier profile met its address.
         if size > 0 or live[-size] > 0:
             live[abs(size)] += 1 if size > 0 else -1

@@ -10,7 +10,7 @@ from typing import Any
 
 from ksweep._scenario import Skip
 
-VERSION = 7
+VERSION = 8
 PACKAGE = Path(__file__).resolve().parents[1]
 
 Message = dict[str, Any]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import inspect
 import os
@@ -26,7 +27,7 @@ from ksweep._worker.passes import inputs_of
 from ksweep._worker.problems import Problem
 from ksweep._worker.protocol import PACKAGE, VERSION, Message, Refusal, users_traceback
 from ksweep._worker.sources import Sources
-from ksweep._worker.switches import Switches, seed_everything, set_tf32, set_threads
+from ksweep._worker.switches import Switches, describe_switches, seed_everything, set_threads
 
 
 def _load_libraries(device: str) -> None:
@@ -35,6 +36,18 @@ def _load_libraries(device: str) -> None:
     solved = torch.linalg.solve_triangular(matrix, matrix @ matrix, upper=True)
     product = torch.linalg.householder_product(solved, matrix[0] / 2)
     torch.autograd.grad(product, matrix, matrix.detach())
+
+
+def _settle_attention_order(device: str) -> None:
+    """PyTorch ranks its back ends for attention when it first has to choose one, once in a process.
+
+    If a case did that, the new order would be put back as the case's own doing, and for good.
+    """
+    query = torch.empty(1, 1, 8, 8, device=device)
+    with contextlib.suppress(
+        RuntimeError
+    ):  # The file may have turned off all that take this query.
+        torch._fused_sdp_choice(query, query, query)
 
 
 def _loading(what: str, load: Callable[[], Any]) -> Any:
@@ -74,10 +87,9 @@ class Session:
         self.device = open_device(hello)
         torch.set_num_threads(1)
         set_threads(1)  # After a fork, this is when OpenBLAS starts its threads again.
-        set_tf32(False, False)
         if self.device.name == "meta":
             torch.set_default_device("meta")
-        else:
+        elif hello["loads_libraries"]:
             _load_libraries(self.device.name)
         self.provenance = (
             self.device.facts
@@ -93,8 +105,11 @@ class Session:
             self.scenario = scripts.find_scenarios(module, hello["scenario"])[hello["scenario"]]
         self.impls: dict[str, Any] = {}  # Each is code, or why it could not be loaded.
         self.provenance["import_path"] = scripts.digest(map(os.fsencode, map(str, sys.path)))
+        on_gpu = self.device.name.startswith("cuda")
+        if on_gpu:
+            _settle_attention_order(self.device.name)
         self.switches = Switches()
-        self.switches.reset()
+        self.provenance |= describe_switches(on_gpu)
         self._state = GlobalState()
         self._modules = self._before_case = set(sys.modules)
         gc.freeze()  # Or each collection between cases would walk all of PyTorch.

@@ -13,32 +13,20 @@ from typing import Any, NamedTuple
 
 import torch
 
+from ksweep._worker.precision import Precisions, read_precisions, set_precisions, set_tf32
 from ksweep._worker.protocol import Message
 
 
-def set_tf32(matmul: bool, cudnn: bool) -> None:
-    # Switched off, cuDNN and oneDNN would inherit these.
-    for backend in (torch.backends, torch.backends.cudnn):
-        if hasattr(backend, "fp32_precision"):
-            backend.fp32_precision = "none"
-    # This also undoes "medium", and leaves the older and the newer interface in agreement.
-    torch.set_float32_matmul_precision("highest")
-    torch.backends.cuda.matmul.allow_tf32 = matmul
-    torch.backends.cudnn.allow_tf32 = cudnn
-
-
-def _read_tf32(backend: object, newer: object) -> bool:
-    # Once the newer interface has been used, reading the older one throws.
-    try:
-        return bool(backend.allow_tf32)  # type: ignore[attr-defined]
-    except RuntimeError:
-        return getattr(newer, "fp32_precision", "") == "tf32"
-
-
-def tf32_switches() -> tuple[bool, bool]:
-    """Those of matrix products and of cuDNN."""
-    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
-    return _read_tf32(matmul, matmul), _read_tf32(cudnn, getattr(cudnn, "conv", None))
+def describe_switches(on_gpu: bool) -> Message:
+    """As the facts of core/switches.h."""
+    precisions, backend = read_precisions(), "cuda" if on_gpu else "mkldnn"
+    facts = {
+        "matmul_precision": precisions.rounding(backend, "matmul"),
+        "conv_precision": precisions.rounding(backend, "conv", "rnn"),
+        "cudnn_benchmark": "true" if on_gpu and torch.backends.cudnn.benchmark else "",
+        "deterministic": "true" if torch.are_deterministic_algorithms_enabled() else "",
+    }
+    return {key: fact for key, fact in facts.items() if fact and (on_gpu or fact != "float32")}
 
 
 def autocasting(function: Callable[..., Any], dtype: str, device_type: str) -> Callable[..., Any]:
@@ -65,7 +53,7 @@ class _Values(NamedTuple):
     mkldnn: bool
     cudnn: bool
     benchmark: bool
-    tf32: tuple[bool, bool]
+    precisions: Precisions
     dtype: torch.dtype
     deterministic: bool
 
@@ -75,7 +63,7 @@ def _read() -> _Values:
         torch.backends.mkldnn.enabled,
         torch.backends.cudnn.enabled,
         torch.backends.cudnn.benchmark,
-        tf32_switches(),
+        read_precisions(),
         torch.get_default_dtype(),
         torch.are_deterministic_algorithms_enabled(),
     )
@@ -99,8 +87,10 @@ class Switches:
         torch.backends.mkldnn.enabled = case.get("mkldnn", first.mkldnn)
         torch.backends.cudnn.enabled = case.get("cudnn", first.cudnn)
         torch.backends.cudnn.benchmark = first.benchmark
-        # On the CPU this setting would let oneDNN round as well.
-        set_tf32(*(on_gpu and case.get("tf32", own) for own in first.tf32))
+        if "tf32" in case:
+            set_tf32(on_gpu and case["tf32"])
+        else:
+            set_precisions(first.precisions)
         torch.set_default_dtype(first.dtype)
         torch.set_grad_enabled(self.grad)
         if torch.are_deterministic_algorithms_enabled() != first.deterministic:
