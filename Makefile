@@ -64,7 +64,8 @@ offline-deps:
 
 # It installs nothing, and takes PYTHON, or else .venv if that is there, or else python3.
 gpu-check:
-	@'$(if $(wildcard $(PYTHON)),$(PYTHON),python3)' tests/gpu/check.py '$(BUILD)' $(STAGES)
+	@exec '$(if $(wildcard $(PYTHON)),$(PYTHON),python3)' tests/gpu_check/gpu_check.py '$(BUILD)' \
+	  --minutes='$(MINUTES)' --report='$(REPORT)' --stages='$(STAGES)'
 
 clean:
 	rm -rf '$(BUILD)'

@@ -29,16 +29,17 @@ v = (torch.randn(b, d, r).tril(-1) + torch.eye(d, r)).to(device).requires_grad_(
 PEER = "--stmt=torch.autograd.grad(torch_householder_orgqr(v).abs().sum(), v)"
 
 
-def sweep(build, what, *flags, env=None, device="cpu", **axes):
+def sweep(build, what, *flags, env=None, **axes):
     """Returns the cases of a run, all of them ok, and its wall time."""
     ksweep = build / "bin/ksweep"
     for name, values in axes.items():
         flags += ("-a", f"{name.rstrip('_')}={values}")
     with tempfile.TemporaryDirectory() as run:
         start = time.perf_counter()
-        command = [ksweep, "run", what, "--device", device, "-o", run, *flags]
-        subprocess.run(command, check=True, capture_output=True, env=env)
+        command = [ksweep, "run", what, "--device", "cpu", "-o", run, *flags]
+        result = subprocess.run(command, capture_output=True, errors="replace", env=env)
         wall = time.perf_counter() - start
+        assert result.returncode == 0, result.stdout + result.stderr
         subprocess.run([ksweep, "export", run, "-o", f"{run}/run.json"], check=True)
         cases = json.loads(Path(run, "run.json").read_text())["cases"]
     assert all(case["outcome"] == "ok" for case in cases), cases
