@@ -8,7 +8,7 @@
 #include "harness/cases/labels.h"
 #include "harness/cases/scenario_rules.h"
 #include "harness/cases/values.h"
-#include "harness/core/errors.h"
+#include "harness/core/events.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/core/units.h"
@@ -25,7 +25,10 @@ bool has_doubtful_separator(const std::string& cell) {
 Value parse_cell(const Axis& axis, const std::string& cell) {
   if (cell.empty()) throw InputError("{} is empty; give it a value", axis.name);
   const std::size_t point = cell.find('.');
-  const bool thousands = axis.kind == Axis::Kind::size && point != std::string::npos &&
+  // No count of thousands starts with a zero, or has four digits before its separator.
+  const bool may_be_thousands =
+      axis.kind == Axis::Kind::size || (axis.name == calls_column && point < 4 && cell[0] != '0');
+  const bool thousands = may_be_thousands && point != std::string::npos &&
                          cell.size() - point == 4 && parse_real(cell);
   if (has_doubtful_separator(cell) || thousands) {
     throw InputError(
@@ -126,7 +129,7 @@ class CaseReader {
     if (title.empty()) return;  // A spreadsheet's margin, or pandas' index.
     const Axis* const axis = axis_titled(title, *scenario_);
     std::string name = axis == nullptr ? lower(title) : axis->name;
-    if (is_reserved_name(name)) name = "label_" + name;
+    if (axis == nullptr && is_name_of_result(name)) name = "label_" + name;
     if (contains(draws_.columns, name)) {
       throw InputError("the header has {} twice; remove one", name);
     }
@@ -165,7 +168,7 @@ class CaseReader {
       if (const Axis* const listed = axis_titled(title, *scenario_))
         std::erase_if(unlisted, [&](const Axis& axis) { return axis.name == listed->name; });
     }
-    if (!is_reserved_name(lower(column.title))) require_a_label(column, unlisted, given_);
+    if (!is_name_of_result(lower(column.title))) require_a_label(column, unlisted, given_);
     if (looks_like_an_axis(column)) doubtful_labels_.push_back(column.title);
   }
 
@@ -226,7 +229,7 @@ CaseFile parse_case_file(std::string_view bytes, const std::string& name,
       file.warnings.push_back(fmt::format("{}:{}: {}", name, line, text));
     return file;
   } catch (const InputError& error) {
-    throw InputError("{}:{}: {}", name, reader.line(), error.what());
+    throw error_in_line(name, reader.line(), error.what());
   }
 }
 

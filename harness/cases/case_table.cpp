@@ -32,7 +32,8 @@ void refuse_if_far_too_large(std::string_view bytes, const std::string& name) {
     const bool was_in_word =
         std::exchange(in_word, std::isalnum(static_cast<unsigned char>(byte)) != 0);
     if (in_word && !was_in_word && ++words > 10 * most_columns) refuse_columns(name);
-    if ((byte == '\n' || byte == '\r') && std::exchange(words, 0) > 0 &&
+    // A JSON array may have all its rows on one line, and each ends with a brace.
+    if ((byte == '\n' || byte == '\r' || byte == '}') && std::exchange(words, 0) > 0 &&
         ++rows > 2 * max_axis_values)
       throw InputError("{} passes the limit of {}; split the file", name,
                        counted(max_axis_values, "case"));
@@ -178,6 +179,24 @@ CaseTable read_json_lines(const std::string& text, const std::string& name) {
   return table;
 }
 
+/// As pandas' to_json(orient="records") writes it. An object's place serves as its line.
+CaseTable read_json_array(const std::string& text, const std::string& name) try {
+  CaseTable table{.rows = {{.line = 1}}};
+  for (const Json& object : parse_json(text)) add_object(table, table.rows.size(), object, name);
+  return table;
+} catch (const FormatError&) {
+  throw InputError(R"({} is no JSON array of objects; write it like [{{"m": 64}}, {{"m": 128}}])",
+                   name);
+}
+
+CaseTable read_table(const std::string& text, const std::string& name,
+                     const ScenarioInfo& scenario) {
+  const std::string_view start = trim(text);
+  if (start.starts_with('{')) return read_json_lines(text, name);
+  const bool is_array = start.starts_with('[') && trim(start.substr(1)).starts_with('{');
+  return is_array ? read_json_array(text, name) : find_delimited(text, scenario);
+}
+
 }  // namespace
 
 const Axis* axis_titled(const std::string& title, const ScenarioInfo& scenario) {
@@ -196,8 +215,7 @@ CaseTable find_case_table(std::string_view bytes, const std::string& name,
   if (bytes.starts_with("PK\x03\x04")) throw InputError(name + " is a workbook; save it as CSV");
   refuse_if_far_too_large(bytes, name);
   const std::string text = without_dimensions(normalise_text(bytes, name), name);
-  CaseTable table =
-      trim(text).starts_with('{') ? read_json_lines(text, name) : find_delimited(text, scenario);
+  CaseTable table = read_table(text, name, scenario);
   if (table.rows.empty() || axes_named(table.titles(), scenario) == 0) {
     throw InputError("{} has no header; start it with a row of names from {}", name,
                      join(map_each(scenario.axes, &Axis::name), ", "));

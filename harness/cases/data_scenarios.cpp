@@ -52,8 +52,10 @@ ScenarioInfo describe_statements(const Definition& definition) {
     Axis axis = name == "dtype" ? any_dtype() : Axis{.name = name};
     axis.defaults.clear();
     axis.optional = true;
-    if (name == "autocast")
+    if (name == "autocast") {
       std::erase_if(info.axes, [&](const Axis& one) { return one.name == name; });
+      info.autocast_is_switch = false;
+    }
     add_axis(info.axes, std::move(axis));
   }
   return info;

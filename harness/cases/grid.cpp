@@ -139,12 +139,12 @@ Case Grid::expand(Case point) const {
   return point;
 }
 
-std::optional<std::string> Grid::skip_reason(const Case& point) const {
+std::optional<std::string> Grid::rule_against(const Case& point) const {
   for (const std::string& name : foreign_axes(point)) {
     if (*find_value(point, name) != find(name)->values[0])
       return fmt::format("{} is a parameter of {}", name, join(find(name)->owners, " and "));
   }
-  if (constraints_.empty() && exclusions_.empty() && asked_.empty()) return std::nullopt;
+  if (constraints_.empty() && exclusions_.empty()) return std::nullopt;
   const Case whole = expand(point);
   for (const Constraint& rule : constraints_) {
     const Value* const value = find_value(whole, rule.axis);
@@ -156,8 +156,17 @@ std::optional<std::string> Grid::skip_reason(const Case& point) const {
   for (const Exclusion& exclusion : exclusions_) {
     if (matches(exclusion, whole)) return "excluded by the spec";
   }
+  return std::nullopt;
+}
+
+std::optional<std::string> Grid::skip_reason(const Case& point) const {
+  if (auto rule = rule_against(point)) return rule;
   if (!asked_.empty() && !asked_[index_of(point).value()]) return "no command asked for it";
   return std::nullopt;
+}
+
+bool Grid::is_left_out(std::size_t index) const {
+  return !offered_.empty() && !offered_[index] && !rule_against(at(index));
 }
 
 std::vector<std::size_t> Grid::by_shape() const {

@@ -88,7 +88,13 @@ class Grid {
     return dimension.monotone || dimension.name == draws_.axis;
   }
   /// Skips every case but these, by index. A run that has grown need not fill its grid.
-  void restrict_to(std::vector<bool> asked) { asked_ = std::move(asked); }
+  /// `offered` also has those that some command's grid held, and skipped. It may be empty.
+  void restrict_to(std::vector<bool> asked, std::vector<bool> offered) {
+    asked_ = std::move(asked);
+    offered_ = std::move(offered);
+  }
+  /// Whether the case could run, and no command's grid held it.
+  [[nodiscard]] bool is_left_out(std::size_t index) const;
   /// Why a case is skipped; empty if it runs.
   [[nodiscard]] std::optional<std::string> skip_reason(const Case& point) const;
 
@@ -98,6 +104,7 @@ class Grid {
   [[nodiscard]] std::vector<std::size_t> smallest_first() const;
 
  private:
+  [[nodiscard]] std::optional<std::string> rule_against(const Case& point) const;
   [[nodiscard]] std::size_t position(std::size_t index, std::size_t dimension) const;
 
   std::vector<Dimension> dimensions_;
@@ -105,6 +112,7 @@ class Grid {
   std::vector<Exclusion> exclusions_;
   Draws draws_;
   std::vector<bool> asked_;  ///< Empty for all.
+  std::vector<bool> offered_;
   std::vector<std::map<Value, std::size_t>> positions_;
   std::vector<std::size_t> strides_;
   std::size_t size_ = 1;

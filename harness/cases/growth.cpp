@@ -24,6 +24,7 @@ std::vector<std::pair<const char*, std::string>> fixed_parts(const Plan& plan) {
           {"bytes", plan.definition.bytes},
           {"--seed", to_text(settings.seed)},
           {"--method", method_setting(settings.method)},
+          {"--against", plan.definition.against ? plan.definition.against->commit : ""},
           {"--compare", settings.compare},
           {"--check", settings.strict ? "strict" : "default"},
           {"--trace", to_text(settings.trace)},
@@ -112,9 +113,30 @@ Row without_weight(const Draws& draws, Row row) {
   return row;
 }
 
+/// The latest file of cases says how often each is called, so a row that it lacks is never called.
+std::vector<Row> without_calls(Draws draws) {
+  const auto calls = std::ranges::find(draws.columns, calls_column) - draws.columns.begin();
+  for (Row& row : draws.rows) {
+    if (draws.weighted) row.at(calls) = 0;
+  }
+  return draws.rows;
+}
+
+/// By index, the cases of a tuning that lie in the grid of either part, skipped ones included.
+std::vector<bool> offered_cases(const Plan& stored, const Plan& wanted, const Plan& whole) {
+  std::vector<bool> offered(whole.grid.size());
+  for (const Plan* const part : {&stored, &wanted}) {
+    const CaseMap cases{*part, whole};
+    for (std::size_t index = 0; index < part->grid.size(); ++index) {
+      if (!part->grid.is_left_out(index)) offered[cases.find(part->grid.at(index)).value()] = true;
+    }
+  }
+  return offered;
+}
+
 Grid unite_grids(const Plan& stored, const Plan& wanted) {
   Draws draws = wanted.grid.draws();
-  draws.rows = unite(stored.grid.draws().rows, draws.rows,
+  draws.rows = unite(without_calls(stored.grid.draws()), draws.rows,
                      [&draws](const Row& row) { return without_weight(draws, row); });
   std::vector<Dimension> axes =
       unite(stored.grid.dimensions(), wanted.grid.dimensions(), &Dimension::name);
@@ -195,7 +217,9 @@ Plan grow(const Plan& stored, const Plan& wanted) {
     for (const std::size_t index : part->grid.by_shape())
       asked[cases.find(part->grid.at(index)).value()] = true;
   }
-  whole.grid.restrict_to(std::move(asked));
+  whole.grid.restrict_to(std::move(asked), whole.settings.tuning
+                                               ? offered_cases(stored, wanted, whole)
+                                               : std::vector<bool>{});
   return whole;
 }
 

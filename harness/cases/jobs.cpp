@@ -119,8 +119,10 @@ void JobMaker::add_recorded_call(Job& job) const {
       throw InputError(text("args").substr(obstacle_mark.size()));
     call.arguments = evaluate_descriptors(text("args"));
     if (const auto own = definition.impl_operators.find(text("impl"));
-        own != definition.impl_operators.end() && own->second != base_name(call.name))
-      throw InputError("{}{}", no_function, base_name(call.name));
+        own != definition.impl_operators.end() && own->second != base_name(call.name)) {
+      job.lacks_function = true;
+      throw InputError("the impl has no function {}", base_name(call.name));
+    }
   } catch (const InputError& error) {
     job.obstacle = error.what();
     return;

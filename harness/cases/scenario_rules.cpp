@@ -47,24 +47,17 @@ void check_scenario(const ScenarioInfo& scenario) {
 }
 
 bool is_reserved_name(const std::string& name) {
-  const auto is_named = [&](const Column& column) {
-    return column.reserved && column.name == name;
-  };
-  return std::ranges::any_of(result_columns(), is_named) || name == "draw" || name == "case" ||
-         name == "env" || name.starts_with("trace_") || name.starts_with("ncu_");
+  return contains(std::array{"outcome", "time_ms", "draw", "case", "env"}, name);
 }
 
-Axis autocast_axis() {
-  return {.name = "autocast",
-          .kind = Axis::Kind::choice,
-          .choices = {"off", "bfloat16", "float16"},
-          .optional = true,
-          .help = "the dtype of autocast around forward; off if not given"};
+bool is_name_of_result(const std::string& name) {
+  return is_reserved_name(name) || contains(result_columns(), name, &Column::name) ||
+         name.starts_with("trace_") || name.starts_with("ncu_");
 }
 
 ScenarioInfo complete_scenario(ScenarioInfo scenario) {
   using enum Axis::Kind;
-  const std::vector<Axis> switches{
+  std::vector<Axis> switches{
       {.name = "threads", .kind = size, .defaults = {1}, .help = "PyTorch's CPU threads"},
       {.name = "cache",
        .kind = choice,
@@ -80,7 +73,15 @@ ScenarioInfo complete_scenario(ScenarioInfo scenario) {
        .kind = flag,
        .optional = true,
        .help = "TF32 in cuBLAS and cuDNN; in cuDNN only if not given"}};
-  for (Axis axis : switches) {
+  if (!contains(scenario.axes, "autocast", &Axis::name)) scenario.autocast_is_switch = true;
+  if (scenario.autocast_is_switch) {
+    switches.push_back({.name = "autocast",
+                        .kind = choice,
+                        .choices = {"off", "bfloat16", "float16"},
+                        .optional = true,
+                        .help = "the dtype of autocast around forward; off if not given"});
+  }
+  for (Axis& axis : switches) {
     // A scenario may choose their defaults, but not their meaning.
     if (const auto own = std::ranges::find(scenario.axes, axis.name, &Axis::name);
         own != scenario.axes.end()) {
@@ -90,7 +91,6 @@ ScenarioInfo complete_scenario(ScenarioInfo scenario) {
     }
     scenario.axes.push_back(std::move(axis));
   }
-  if (!contains(scenario.axes, "autocast", &Axis::name)) scenario.axes.push_back(autocast_axis());
   try {
     check_scenario(scenario);
   } catch (const InputError& error) {

@@ -4,11 +4,11 @@
 
 namespace ksweep {
 
-/// Whether results use this name, so that no axis, parameter or metric may.
+/// Whether results cannot do without this name, so that no axis, parameter or metric may have it.
+/// Any other column of ours gives way to the user's.
 bool is_reserved_name(const std::string& name);
-
-/// The one switch that gives way to a scenario's own axis of its name.
-Axis autocast_axis();
+/// Whether results have a column of this name, or may have.
+bool is_name_of_result(const std::string& name);
 
 /// Throws InputError for a declaration that cannot be swept.
 void check_scenario(const ScenarioInfo& scenario);

@@ -27,7 +27,9 @@ struct Tuning {
 /// In a tuned run, a record's `replicate` says in which stage it was made.
 namespace stage {
 
-/// Those below this are the rounds of the race, in which nothing is checked.
+/// Those below this are the rounds of the race. It is one longer look, which outlasts a warm-up.
+inline constexpr std::int64_t settling = 7;
+/// Nothing is checked before this.
 inline constexpr std::int64_t check = 9;
 /// The first replicate of the confirmation. The others follow it.
 inline constexpr std::int64_t confirmation = 10;

@@ -74,7 +74,7 @@ std::vector<Value> parse_item(const Axis& axis, const std::string& item) {
 }
 
 /// A number, a range or a plain name.
-bool is_plain(const std::string& piece) {
+bool is_plain_value(const std::string& piece) {
   return is_word(piece, ".:+-") ||
          (has_text(piece, "..") &&
           piece.find_first_not_of("0123456789.:x+- ") == std::string::npos);
@@ -125,7 +125,7 @@ std::vector<Value> parse_values(const Axis& axis, const AxisText& given) {
     const std::vector<std::string> pieces = split(item, ',');
     // A statement or an equation may hold commas of its own.
     if (contains(axis.choices, item) || (keeps_spelling && parse_real(item)) ||
-        (may_be_text && pieces.size() > 1 && !std::ranges::all_of(pieces, is_plain))) {
+        (may_be_text && pieces.size() > 1 && !std::ranges::all_of(pieces, is_plain_value))) {
       add(item);
       continue;
     }

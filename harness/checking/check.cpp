@@ -16,7 +16,7 @@ namespace {
 
 using namespace protocol;
 using namespace std::chrono_literals;
-using enum Findings::Result;
+using enum Agreement::Result;
 
 /// Enough to meet a fault of one call in ten, 999 times in 1,000.
 constexpr std::int64_t most_repeats = 66;
@@ -29,11 +29,14 @@ std::string why_uncheckable(const Call& call) {
   std::string base = base_name(call.name);
   if (base.starts_with('_')) base.erase(0, 1);
   if (base.starts_with("linalg_")) base.erase(0, 7);
-  if (base == "eig" || base == "eigh" || base == "eigvals" || base == "svd") return not_unique;
+  if (base == "eig" || base == "eigh" || base == "eigvals" || base == "svd")
+    return "its answer is not unique";
   if (base.starts_with("empty") || base.starts_with("new_empty") || base.starts_with("resize"))
-    return not_initialised;
-  if (base.starts_with("as_strided")) return depends_on_layout;
-  return std::ranges::any_of(call.arguments, has_tensor) ? "" : no_input;
+    return "its answer is not initialised";
+  if (base.starts_with("as_strided")) return "its answer depends on the layout";
+  return std::ranges::any_of(call.arguments, has_tensor)
+             ? ""
+             : "it has no input, so it could only be compared with itself";
 }
 
 std::string inputs_text(const Places& places) {
@@ -61,7 +64,7 @@ class Check {
       for (const auto step :
            {&Check::judge_new_values, &Check::judge_poisoned_call, &Check::judge_repeats,
             &Check::judge_timed_calls, &Check::judge_extremes}) {
-        if (findings_.result != agrees || verdict_.retiming) break;
+        if (agreement_.result != agrees || verdict_.retiming) break;
         requests_.begin_step();
         (this->*step)();
       }
@@ -70,13 +73,15 @@ class Check {
     } catch (const RequestFailed& failed) {
       give_up(failed.failure);
     }
-    verdict_.checked = findings_.result == agrees || findings_.result == differs;
-    verdict_.passed = findings_.result != differs;
+    verdict_.checked = agreement_.result == agrees || agreement_.result == differs;
+    verdict_.passed = agreement_.result != differs;
     if (!verdict_.passed && !has_own_error_ && !checks_.own_check)
-      verdict_.error = findings_.relative_error;
-    verdict_.detail = findings_.result == nothing ? "its check compared nothing" : findings_.detail;
-    if (!checks_.reference && !checks_.own_check && findings_.result == nothing)
-      verdict_.detail = no_reference;
+      verdict_.error = agreement_.relative_error;
+    if (!verdict_.checked) verdict_.findings.push_back(why_unchecked());
+    if (!verdict_.passed) verdict_.detail = agreement_.detail;
+    if (!verdict_.passed && judge_ && judge_->lacked_time())
+      verdict_.findings.push_back(
+          finding("check timeout", "its recheck needs a longer --check-timeout"));
     verdict_.lacked_memory = verdict_.lacked_memory || (judge_ && judge_->lacked_memory());
     if (verdict_.rounding.empty() && judge_) verdict_.rounding = judge_->rounding();
     return verdict_;
@@ -85,13 +90,22 @@ class Check {
  private:
   /// A reference that is too large or too slow says nothing against the case.
   void give_up(const Failure& failure) {
-    if (findings_.result == differs) return;
+    if (agreement_.result == differs) return;
     if (is_fault(failure.outcome)) throw RequestFailed{failure};
     verdict_.lacked_memory = failure.outcome == Outcome::oom;
-    findings_ = {undecidable, failure.evidence};
-    if (failure.outcome == Outcome::oom) findings_.detail.insert(0, "check: oom: ");
-    if (failure.outcome == Outcome::timeout)
-      findings_.detail = "check: timeout: pass a longer --check-timeout\n" + failure.evidence;
+    agreement_ = {undecidable, failure.evidence};
+    stopped_by_ = failure.outcome;
+  }
+
+  [[nodiscard]] Finding why_unchecked() const {
+    const std::string& detail = agreement_.detail;
+    if (!checks_.reference && !checks_.own_check && agreement_.result == nothing)
+      return finding("no check", "it has no reference");
+    if (stopped_by_ == Outcome::oom) return finding("check oom", "check: oom: " + detail);
+    if (stopped_by_ == Outcome::timeout)
+      return finding("check timeout", "check: timeout: pass a longer --check-timeout\n" + detail);
+    return finding("undecidable",
+                   agreement_.result == nothing ? "its check compared nothing" : detail);
   }
 
   void judge_original_values() {
@@ -110,13 +124,12 @@ class Check {
       if (failed.failure.fatal) throw;
       unscored = failed;
     }
-    if (judged) findings_ = judge_->judge(ours_);
-    if (unscored && findings_.result != differs) throw RequestFailed{*unscored};
+    if (judged) agreement_ = judge_->judge(ours_);
+    if (unscored && agreement_.result != differs) throw RequestFailed{*unscored};
     if (!has_own_error_ && !checks_.own_check &&
-        (findings_.result == agrees || findings_.result == differs ||
-         findings_.detail.starts_with("inexact")))
-      verdict_.error = findings_.relative_error;
-    if (!ours_.answer.lazy.empty() && !request_->reads_outputs && findings_.result != differs)
+        (agreement_.result == agrees || agreement_.result == differs || agreement_.is_inexact))
+      verdict_.error = agreement_.relative_error;
+    if (!ours_.answer.lazy.empty() && !request_->reads_outputs && agreement_.result != differs)
       retime("it returns a " + ours_.answer.lazy + ", so reading that is in the time")
           .reads_outputs = true;
   }
@@ -132,7 +145,7 @@ class Check {
   void find_overwritten_inputs() {
     const Places& overwritten = ours_.answer.overwritten;
     if (overwritten.empty() || request_->renewal != Renewal::as_declared ||
-        findings_.result == differs)
+        agreement_.result == differs)
       return;
     requests_.begin_step();
     const Values junk = draw({.name = "junk", .only = overwritten, .scale = -0.5, .shift = 1});
@@ -167,16 +180,16 @@ class Check {
     slow = slow || (!timed_first && static_cast<double>(trial.cost.count()) > 2 * options_.call_ns);
     if (!trial.telling)
       return stay_with_original("the expected answer does not depend on the inputs");
-    if (trial.findings.result == differs) return find_packed_inputs(values.changed, trial);
+    if (trial.agreement.result == differs) return find_packed_inputs(values.changed, trial);
     if (judge_->are_equal(trial.ours, ours_)) return judge_unchanged_answer();
-    findings_.add("on new values,", trial.findings);
+    agreement_.add("on new values,", trial.agreement);
     newer_ = trial.ours;
     if (slow && stays_slow({})) find_remembered_inputs(values.changed);
   }
 
   struct Trial {
     Kept ours;
-    Findings findings;
+    Agreement agreement;
     bool telling = false;  ///< The answer to the original values is not right for these.
     Nanos cost{};          ///< Of the call.
   };
@@ -190,14 +203,14 @@ class Check {
     } catch (const Raised& failed) {
       const bool telling = !checks_.own_check && failed.failure.outcome != Outcome::skipped &&
                            judge_->admits(values);
-      return {.findings = {differs, "it raises " + first_line(failed.failure.evidence, 200)},
+      return {.agreement = {differs, "it raises " + first_line(failed.failure.evidence, 200)},
               .telling = telling};
     }
     try {
-      trial.findings = judge_->judge(trial.ours);
+      trial.agreement = judge_->judge(trial.ours);
 
       // An own check is not asked whether it can tell, once a changed answer has passed it.
-      trial.telling = (checks_.own_check && trial.findings.result != differs &&
+      trial.telling = (checks_.own_check && trial.agreement.result != differs &&
                        !judge_->are_equal(trial.ours, ours_)) ||
                       !judge_->holds_for(ours_, values);
     } catch (const Raised&) {  // NOLINT(bugprone-empty-catch)
@@ -213,22 +226,23 @@ class Check {
       if (checks_.own_check || !judge_->admits(saturating_values)) continue;
       const Trial trial = try_values(saturating_values);
       if (trial.ours.name.empty() || !judge_->are_equal(trial.ours, ours_)) return;
-      if (trial.findings.result == differs)
-        return findings_.add(
+      if (trial.agreement.result == differs)
+        return agreement_.add(
             fmt::format("its answer does not follow its inputs: with those times {},", scale),
-            trial.findings);
+            trial.agreement);
     }
     stay_with_original("the expected answer hardly depends on the inputs");
   }
 
   /// The answer is wrong with every input new. That is no fault if it follows some of them.
   void find_packed_inputs(const Places& changed, const Trial& all) {
-    const Findings before = std::exchange(
-        findings_, {differs, "on new values, " + all.findings.detail, all.findings.relative_error});
+    const Agreement before = std::exchange(
+        agreement_,
+        {differs, "on new values, " + all.agreement.detail, all.agreement.relative_error});
     if (!all.ours.name.empty() && judge_->are_equal(all.ours, ours_))
-      findings_.detail = "its answer does not follow its inputs: " + findings_.detail;
+      agreement_.detail = "its answer does not follow its inputs: " + agreement_.detail;
     else if (changed.size() > 1 && options_.strict)
-      findings_.detail += "; strict allows no input to be packed beforehand";
+      agreement_.detail += "; strict allows no input to be packed beforehand";
     if (changed.size() < 2 || checks_.is_own_reference || options_.strict) return;
     Places followed;
     Places packed;
@@ -237,19 +251,20 @@ class Check {
       requests_.begin_step();
       draw({.name = "one new", .salt = next_salt(), .only = {place}});
       const Trial one = try_values("one new");
-      const bool right = one.findings.result != differs && one.findings.result != nothing;
+      const bool right = one.agreement.result != differs && one.agreement.result != nothing;
       (right ? followed : packed).push_back(place);
       follows_any = follows_any || (right && one.telling && !judge_->are_equal(one.ours, ours_));
     }
     if (!follows_any || packed.empty()) return;
     draw({.name = "new", .salt = next_salt(), .only = followed});
     const Trial rest = try_values("new");
-    if (rest.findings.result == differs) return;
-    findings_ = before;
+    if (rest.agreement.result == differs) return;
+    agreement_ = before;
     newer_ = rest.ours;
     poisons_ = true;
-    verdict_.remarks.push_back(fmt::format(
-        "it does not follow new values of {}, as if packed beforehand", inputs_text(packed)));
+    verdict_.findings.push_back(finding(
+        "packed inputs", fmt::format("it does not follow new values of {}, as if packed beforehand",
+                                     inputs_text(packed))));
     if (stays_slow(followed)) find_remembered_inputs(followed);
   }
 
@@ -258,10 +273,10 @@ class Check {
     for (const std::int64_t place : changed.size() > 1 ? changed : Places{}) {
       if (stays_slow({place})) continue;
       draw({.name = "one new", .salt = next_salt(), .only = {place}});
-      if (const Trial one = try_values("one new"); !one.telling || one.findings.result == differs)
+      if (const Trial one = try_values("one new"); !one.telling || one.agreement.result == differs)
         continue;
-      verdict_.remarks.emplace_back(
-          "it is slower on new values of some inputs, as if it packs them once");
+      verdict_.findings.push_back(finding(
+          "packed inputs", "it is slower on new values of some inputs, as if it packs them once"));
       return;
     }
     retime("it is faster on repeated values, so each call got new ones").renewal =
@@ -291,7 +306,8 @@ class Check {
   }
 
   void stay_with_original(const std::string& reason) {
-    verdict_.remarks.push_back("checked on one set of values, since " + reason);
+    verdict_.findings.push_back(
+        finding("one input set", "checked on one set of values, since " + reason));
     poisons_ = true;
   }
 
@@ -303,9 +319,9 @@ class Check {
     needs_restoring_ = true;
     const Kept poisoned = call(original_values, true, "poisoned");
     // An output may be a tensor that the workload merely holds, and its own reference with it.
-    if (const Findings found = judge_->judge(poisoned);
+    if (const Agreement found = judge_->judge(poisoned);
         found.result == differs && !judge_->passes_as_timed(poisoned))
-      findings_.add("it does not write all of its output:", found);
+      agreement_.add("it does not write all of its output:", found);
     restore();
   }
 
@@ -319,20 +335,20 @@ class Check {
     for (Kept& answer : answers) {
       answer.name += " again";
       if (!contains(unequal.names, answer.name)) continue;
-      if (const Findings found = judge_->judge(answer); found.result == differs)
-        findings_.add("in one of its repeated calls,", found);
+      if (const Agreement found = judge_->judge(answer); found.result == differs)
+        agreement_.add("in one of its repeated calls,", found);
     }
   }
 
   void judge_timed_calls() {
-    while (request_->kept_calls > 0 && findings_.result == agrees) {
+    while (request_->kept_calls > 0 && agreement_.result == agrees) {
       requests_.begin_step();
       judge_->forget("timed");
       try {
         const Kept timed{"timed", "timed", requests_.ask(TakeTimed{"timed"})};
         // As with any new values, a reference or a check may be unable to follow them.
-        if (const Findings found = judge_->judge(timed); found.result == differs && newer_)
-          findings_.add("in a timed call,", found);
+        if (const Agreement found = judge_->judge(timed); found.result == differs && newer_)
+          agreement_.add("in a timed call,", found);
       } catch (const Raised&) {
         return;
       }
@@ -370,9 +386,9 @@ class Check {
       if (draw(request).changed.empty() || !judge_->admits(request.name)) continue;
       // An operator takes no shortcut that it would not take in float64, but it may overflow.
       const Trial trial = try_values(request.name);
-      if (trial.telling && trial.findings.result == differs &&
-          (!checks_.is_own_reference || std::isinf(trial.findings.relative_error)))
-        return findings_.add("with " + what + ",", trial.findings);
+      if (trial.telling && trial.agreement.result == differs &&
+          (!checks_.is_own_reference || std::isinf(trial.agreement.relative_error)))
+        return agreement_.add("with " + what + ",", trial.agreement);
     }
   }
 
@@ -418,7 +434,8 @@ class Check {
   bool has_own_error_ = false;
   bool poisons_ = false;
   bool needs_restoring_ = false;
-  Findings findings_;
+  Agreement agreement_;
+  Outcome stopped_by_ = Outcome::ok;  ///< That of a step which could not finish.
   Verdict verdict_;
 };
 
@@ -428,7 +445,7 @@ std::variant<Verdict, Failure> check_case(const Prepare& request, const Prepared
                                           const Exchange& exchange, const CheckOptions& options) {
   if (const std::string reason = request.call ? why_uncheckable(*request.call) : "";
       !reason.empty())
-    return Verdict{.detail = reason};
+    return Verdict{.findings = {finding("no check", reason)}};
   try {
     return Check{request, prepared, exchange, options}.run();
   } catch (const RequestFailed& failed) {

@@ -14,8 +14,8 @@ struct Verdict {
   bool checked = false;
   bool passed = true;
   double error = not_a_number;  ///< The accuracy figure.
-  std::string detail;           ///< Why it is wrong, or unchecked.
-  std::vector<std::string> remarks;
+  std::string detail;           ///< Why it is wrong.
+  Findings findings;            ///< These say why it is unchecked, if it is.
   std::map<std::string, double> metrics;
   std::optional<Retiming> retiming;
   bool lacked_memory = false;  ///< A fresh worker might give another verdict.

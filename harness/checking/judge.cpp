@@ -16,7 +16,7 @@ namespace ksweep {
 namespace {
 
 using namespace protocol;
-using enum Findings::Result;
+using enum Agreement::Result;
 using tolerance::Descriptions;
 using tolerance::Limits;
 
@@ -30,17 +30,17 @@ std::string part_name(std::size_t place, std::size_t outputs, std::size_t inputs
 }
 
 /// Empty unless the reference itself changes an output's shape with the dtype.
-std::optional<Findings> by_own_shape(std::size_t place, const Description& ours,
-                                     const Description& own, const Description& wanted) {
+std::optional<Agreement> by_own_shape(std::size_t place, const Description& ours,
+                                      const Description& own, const Description& wanted) {
   if (own.sizes == wanted.sizes) return std::nullopt;
   if (place > 0 && !is_inexact(ours) && own.sizes == ours.sizes)
-    return Findings{};  // It is auxiliary.
+    return Agreement{};  // It is auxiliary.
   if (ours.sizes.size() != wanted.sizes.size()) return std::nullopt;
-  return Findings{undecidable, "has a shape that rounding changes in the reference too"};
+  return Agreement{undecidable, "has a shape that rounding changes in the reference too"};
 }
 
 /// Where every parameter of the workload has its partner, one that is left over was left out.
-Findings judge_parameters(const Answer& ours, const Answer& expected) {
+Agreement judge_parameters(const Answer& ours, const Answer& expected) {
   if (expected.gradients.empty() || !expected.unpaired.empty() ||
       expected.parameters <= ours.parameters)
     return {};
@@ -62,17 +62,17 @@ Judge::Judge(Requests& requests, const Prepare& request, const Checks& checks, D
       inputs_(std::move(inputs)),
       switches_(std::move(switches)) {}
 
-Findings Judge::judge(const Kept& ours) {
+Agreement Judge::judge(const Kept& ours) {
   if (checks_.own_check) {
     const RunCheck request{.values = ours.values, .gradients = true};
-    const Findings findings = by_own_check(ours, request);
-    return findings.result == differs && discovers_rounding(ours) ? by_own_check(ours, request)
-                                                                  : findings;
+    const Agreement agreement = by_own_check(ours, request);
+    return agreement.result == differs && discovers_rounding(ours) ? by_own_check(ours, request)
+                                                                   : agreement;
   }
   Expected& expected = expected_for(ours);
-  const Findings findings = compare(ours, expected);
+  const Agreement agreement = compare(ours, expected);
   const bool comparable = ours.answer.outputs.size() == expected.kept.answer.outputs.size();
-  return findings.result == differs && comparable ? recheck(ours, expected, findings) : findings;
+  return agreement.result == differs && comparable ? recheck(ours, expected, agreement) : agreement;
 }
 
 bool Judge::passes_as_timed(const Kept& ours) {
@@ -120,21 +120,21 @@ bool Judge::admits(const std::string& values) {
   }
 }
 
-Findings Judge::by_own_check(const Kept& ours, RunCheck request) {
+Agreement Judge::by_own_check(const Kept& ours, RunCheck request) {
   const double epsilon = tolerance::epsilon(ours.answer.outputs, lowered());
   request.name = ours.name;
   request.allowance = tolerance::limits(epsilon, {}, {}).allowance;
   request.allowance.relative = 1;
   request.underflow = tolerance::underflow();
   const OwnCheck check = requests_->ask(request);
-  Findings findings = ksweep::judge(check, epsilon);
-  if (!request.gradients || !differentiates(*request_) || findings.result == nothing)
-    return findings;
+  Agreement agreement = ksweep::judge(check, epsilon);
+  if (!request.gradients || !differentiates(*request_) || agreement.result == nothing)
+    return agreement;
   if (!check.saw_gradients)
-    findings.add("the check", {undecidable, "saw no gradient"});
+    agreement.add("the check", {undecidable, "saw no gradient"});
   else if (check.parameters > 0)
-    findings.add("the check", {undecidable, "saw no parameter's gradient"});
-  return findings;
+    agreement.add("the check", {undecidable, "saw no parameter's gradient"});
+  return agreement;
 }
 
 Judge::Expected& Judge::expected_for(const Kept& ours) {
@@ -229,8 +229,8 @@ std::vector<Deviation> Judge::measure(const Kept& actual, const Kept& expected,
 }
 
 /// `own` is the reference's answer in the inputs' dtype.
-Findings Judge::compare(const Kept& ours, Expected& expected, const Leeways& leeways,
-                        const std::optional<Kept>& own) {
+Agreement Judge::compare(const Kept& ours, Expected& expected, const Leeways& leeways,
+                         const std::optional<Kept>& own) {
   const std::vector<Description>& outputs = ours.answer.outputs;
   const std::vector<Description>& wanted = expected.kept.answer.outputs;
   if (outputs.size() != wanted.size()) {
@@ -246,11 +246,11 @@ Findings Judge::compare(const Kept& ours, Expected& expected, const Leeways& lee
   for (const Deviation& deviation : deviations)
     largest = std::max(largest, deviation.largest_ordinary);
 
-  Findings findings;
+  Agreement agreement;
   bool noise = false;
   for (std::size_t i = 0; i < limits.size(); ++i) {
     if (ours.values == saturating_values && !is_inexact(outputs.at(i))) continue;
-    Findings one = judge_part(i, ours, expected.kept, limits[i], deviations[i]);
+    Agreement one = judge_part(i, ours, expected.kept, limits[i], deviations[i]);
     if (own && i < outputs.size())
       one = by_own_shape(i, outputs[i], own->answer.outputs.at(i), wanted[i]).value_or(one);
     if (one.result == differs && deviations[i].selected && leeways.at(i).own_selects_wrongly &&
@@ -261,20 +261,21 @@ Findings Judge::compare(const Kept& ours, Expected& expected, const Leeways& lee
         rounding > 0 && tolerance::is_rounding_noise(deviations[i], leeways[i], rounding)) {
       noise = true;
     } else {
-      findings.add(part_name(i, outputs.size(), inputs_.size()), one);
+      one.is_of_output = i < outputs.size();
+      agreement.add(part_name(i, outputs.size(), inputs_.size()), one);
     }
   }
-  if (noise && findings.result == nothing)
+  if (noise && agreement.result == nothing)
     return {undecidable, "the answer is zero but for rounding"};
-  findings.add("the workload", judge_parameters(ours.answer, expected.kept.answer));
+  agreement.add("the workload", judge_parameters(ours.answer, expected.kept.answer));
   if (differentiates(*request_) && !ours.answer.gradients.empty() &&
       expected.kept.answer.gradients.empty())
-    findings.add("the check", {undecidable, "saw no gradient"});
-  return findings;
+    agreement.add("the check", {undecidable, "saw no gradient"});
+  return agreement;
 }
 
-Findings Judge::judge_part(std::size_t place, const Kept& ours, const Kept& expected,
-                           const Limits& limits, const Deviation& deviation) const {
+Agreement Judge::judge_part(std::size_t place, const Kept& ours, const Kept& expected,
+                            const Limits& limits, const Deviation& deviation) const {
   const std::optional<Description> part = ours.parts().at(place);
   const std::optional<Description> wanted = expected.parts().at(place);
   if (!part || !wanted) return {};
@@ -284,19 +285,19 @@ Findings Judge::judge_part(std::size_t place, const Kept& ours, const Kept& expe
     if (std::isinf(deviation.largest_error)) return {differs, "is not finite"};
     return {undecidable, "has no partner: the reference has no parameter of the same values"};
   }
-  Findings findings = ksweep::judge(*part, *wanted, limits, deviation);
+  Agreement agreement = ksweep::judge(*part, *wanted, limits, deviation);
   // An answer must not earn a wider tolerance by being rounded further than it was asked to be.
   const double given = tolerance::epsilon(inputs_, lowered());
   const bool coarse =
       tolerance::epsilon(part->dtype) > std::max(given, tolerance::epsilon(wanted->dtype));
-  if (findings.result == agrees && coarse && given > 0 && !checks_.tolerance.relative &&
+  if (agreement.result == agrees && coarse && given > 0 && !checks_.tolerance.relative &&
       std::ranges::none_of(inputs_, [&](const Description& input) {
         return tolerance::epsilon(input.dtype) >= tolerance::epsilon(part->dtype);
       }))
     return {undecidable,
             "has a coarser dtype than its inputs; state a tolerance" +
                 (part->dtype.ends_with("float16") ? ", or pass -a autocast=" + part->dtype : "")};
-  return findings;
+  return agreement;
 }
 
 /// Halved, since a worker counts up from it.

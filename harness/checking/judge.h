@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/checking/findings.h"
+#include "harness/checking/agreement.h"
 #include "harness/checking/requests.h"
 
 namespace ksweep {
@@ -35,7 +35,7 @@ class Judge {
 
   /// It calls the reference once for each set of values. An answer that fails is rechecked, with
   /// no other call of the workload, so a kernel that is wrong only now and then gets no second try.
-  Findings judge(const Kept& ours);
+  Agreement judge(const Kept& ours);
   /// The same by the reference or the check of the timed workload, with no recheck.
   bool passes_as_timed(const Kept& ours);
   /// Whether an answer would be right for other values too, on which one has been judged.
@@ -53,6 +53,7 @@ class Judge {
   [[nodiscard]] std::string rounding() const { return rounding_.value_or(""); }
   /// A recheck was cut short for want of memory.
   [[nodiscard]] bool lacked_memory() const { return lacked_memory_; }
+  [[nodiscard]] bool lacked_time() const { return lacked_time_; }
 
  private:
   struct Expected {
@@ -61,7 +62,7 @@ class Judge {
   };
   using Leeways = std::vector<tolerance::Leeway>;
 
-  Findings by_own_check(const Kept& ours, protocol::RunCheck request);
+  Agreement by_own_check(const Kept& ours, protocol::RunCheck request);
   Expected& expected_for(const Kept& ours);
   Kept reference(const Kept& like, protocol::RunReference request);
   std::optional<Kept> unwidened_reference(const Kept& like);
@@ -78,18 +79,19 @@ class Judge {
                                                           const Leeways& leeways) const;
   std::vector<protocol::Deviation> measure(const Kept& actual, const Kept& expected,
                                            const std::vector<tolerance::Limits>& limits);
-  Findings compare(const Kept& ours, Expected& expected, const Leeways& leeways = {},
-                   const std::optional<Kept>& own = {});
-  [[nodiscard]] Findings judge_part(std::size_t place, const Kept& ours, const Kept& expected,
-                                    const tolerance::Limits& limits,
-                                    const protocol::Deviation& deviation) const;
+  Agreement compare(const Kept& ours, Expected& expected, const Leeways& leeways = {},
+                    const std::optional<Kept>& own = {});
+  [[nodiscard]] Agreement judge_part(std::size_t place, const Kept& ours, const Kept& expected,
+                                     const tolerance::Limits& limits,
+                                     const protocol::Deviation& deviation) const;
 
-  Findings recheck(const Kept& ours, Expected& expected, Findings first);
-  std::optional<Findings> if_random(const Kept& ours, Expected& expected);
-  Findings allow_for_rounding(const Kept& ours, Expected& expected, Leeways& leeways);
+  Agreement recheck(const Kept& ours, Expected& expected, Agreement first);
+  std::optional<Agreement> if_random(const Kept& ours, Expected& expected);
+  Agreement allow_for_rounding(const Kept& ours, Expected& expected, Leeways& leeways);
   void add_leeway(const Kept& ours, const Expected& expected, const Kept& moved, bool own,
                   Leeways& leeways);
-  Findings explain(const Kept& ours, Expected& expected, const Leeways& leeways, Findings findings);
+  Agreement explain(const Kept& ours, Expected& expected, const Leeways& leeways,
+                    Agreement agreement);
   [[nodiscard]] std::int64_t seed_for(const std::string& purpose) const;
 
   Requests* requests_;
@@ -102,6 +104,7 @@ class Judge {
   bool widen_ = true;
   std::string supposed_;  ///< A lower precision, while an answer is tried at it.
   bool lacked_memory_ = false;
+  bool lacked_time_ = false;
 };
 
 }  // namespace ksweep

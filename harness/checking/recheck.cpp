@@ -13,7 +13,7 @@ namespace ksweep {
 namespace {
 
 using namespace protocol;
-using enum Findings::Result;
+using enum Agreement::Result;
 
 bool lacks_numbers(const Deviation& deviation) { return std::isinf(deviation.largest_error); }
 
@@ -35,29 +35,28 @@ bool is_past_rechecking(const Deviation& deviation) {
 
 }  // namespace
 
-Findings Judge::recheck(const Kept& ours, Expected& expected, Findings first) try {
+Agreement Judge::recheck(const Kept& ours, Expected& expected, Agreement first) try {
   if (discovers_rounding(ours)) first = compare(ours, expected);
   if (first.result != differs) return first;
   requests_->begin_step();
-  if (const auto findings = if_random(ours, expected)) return *findings;
+  if (const auto agreement = if_random(ours, expected)) return *agreement;
   Leeways leeways;
-  const Findings findings = allow_for_rounding(ours, expected, leeways);
-  return findings.result == differs ? explain(ours, expected, leeways, findings) : findings;
+  const Agreement agreement = allow_for_rounding(ours, expected, leeways);
+  return agreement.result == differs ? explain(ours, expected, leeways, agreement) : agreement;
 } catch (const RequestFailed& failed) {  // If it cannot be done, the answer stays wrong.
   supposed_.clear();
   lacked_memory_ = lacked_memory_ || failed.failure.outcome == Outcome::oom;
-  if (failed.failure.outcome != Outcome::timeout) return first;
-  return {differs, first.detail + "; its recheck needs a longer --check-timeout",
-          first.relative_error};
+  lacked_time_ = lacked_time_ || failed.failure.outcome == Outcome::timeout;
+  return first;
 }
 
-std::optional<Findings> Judge::if_random(const Kept& ours, Expected& expected) {
+std::optional<Agreement> Judge::if_random(const Kept& ours, Expected& expected) {
   const std::vector<Deviation> deviations = expected.sizes;
   Kept again = reference(
       ours, {.name = "other", .seed = seed_for("recheck"), .source = RunReference::Source::anew});
   const auto limits = limits_for(ours, expected, {});
   if (again.parts().size() != expected.kept.parts().size())
-    return Findings{undecidable, "the reference is random"};
+    return Agreement{undecidable, "the reference is random"};
   const std::vector<Deviation> between = measure(again, expected.kept, limits);
   const bool reshaped = !std::ranges::equal(again.answer.outputs, expected.kept.answer.outputs, {},
                                             &Description::sizes, &Description::sizes);
@@ -67,19 +66,19 @@ std::optional<Findings> Judge::if_random(const Kept& ours, Expected& expected) {
 
   // What two of its calls agree on still holds: the shapes, and being finite.
   for (std::size_t i = 0; i < between.size() && !reshaped; ++i) {
-    const Findings one = judge_part(i, ours, expected.kept, limits[i], deviations[i]);
+    const Agreement one = judge_part(i, ours, expected.kept, limits[i], deviations[i]);
     const bool misshapen = i < ours.answer.outputs.size() &&
                            ours.answer.outputs[i].sizes != again.answer.outputs[i].sizes;
     if (one.result == differs &&
         (misshapen || (lacks_numbers(deviations[i]) && !lacks_numbers(between[i]))))
-      return Findings{
+      return Agreement{
           differs,
           fmt::format("the reference is random, but {} {}",
                       i < ours.answer.outputs.size() ? fmt::format("output {}", i) : "a gradient",
                       one.detail),
           one.relative_error};
   }
-  return Findings{undecidable, "the reference is random"};
+  return Agreement{undecidable, "the reference is random"};
 }
 
 std::optional<Kept> Judge::unwidened_reference(const Kept& like) {
@@ -102,7 +101,7 @@ void Judge::add_leeway(const Kept& ours, const Expected& expected, const Kept& m
   requests_->ask(AddSlack{expected.kept.name, moved.name, own});
 }
 
-Findings Judge::allow_for_rounding(const Kept& ours, Expected& expected, Leeways& leeways) {
+Agreement Judge::allow_for_rounding(const Kept& ours, Expected& expected, Leeways& leeways) {
   if (states_tolerance() && ours.values == original_values) return compare(ours, expected);
   leeways.assign(expected.kept.parts().size(), {});
   const std::optional<Kept> own = unwidened_reference(ours);
@@ -115,13 +114,13 @@ Findings Judge::allow_for_rounding(const Kept& ours, Expected& expected, Leeways
   // An operator's errors in the inputs' dtype are the very ones in question.
   if (own && !checks_.is_own_reference) add_leeway(ours, expected, *own, true, leeways);
   // Without slack from nudges first, since that could make the tolerance too wide to tell.
-  Findings findings = compare(ours, expected, leeways, own);
+  Agreement agreement = compare(ours, expected, leeways, own);
   const bool is_small = std::ranges::all_of(call, [](const Description& tensor) {
     return element_count(tensor.sizes) <= tolerance::small_elements;
   });
   for (int direction = 0;
        direction < (is_small ? 3 : 1) * tolerance::nudge_directions &&
-       (findings.result == differs || (direction == 0 && findings.result == undecidable));
+       (agreement.result == differs || (direction == 0 && agreement.result == undecidable));
        ++direction) {
     requests_->begin_step();
     // Both ways, so that an input near a kink, as of relu, is sure to cross it.
@@ -131,14 +130,14 @@ Findings Judge::allow_for_rounding(const Kept& ours, Expected& expected, Leeways
           {.name = "other", .nudge = nudge, .seed = seed_for(fmt::format("nudge {}", direction))});
       add_leeway(ours, expected, moved, false, leeways);
     }
-    findings = compare(ours, expected, leeways, own);
+    agreement = compare(ours, expected, leeways, own);
     if (std::ranges::any_of(expected.sizes, is_past_rechecking)) break;
   }
-  return findings;
+  return agreement;
 }
 
-Findings Judge::explain(const Kept& ours, Expected& expected, const Leeways& leeways,
-                        Findings findings) {
+Agreement Judge::explain(const Kept& ours, Expected& expected, const Leeways& leeways,
+                         Agreement agreement) {
   const std::vector<Deviation> deviations = expected.sizes;
   if (const Signs signs =
           requests_->ask(AlignSigns{"aligned", ours.name, expected.kept.name, tolerance::of_signs});
@@ -151,15 +150,15 @@ Findings Judge::explain(const Kept& ours, Expected& expected, const Leeways& lee
         return {
             undecidable,
             "only the signs of its factors differ, and those are free; give a check to judge them"};
-      return {differs, "only signs of whole rows or columns differ: " + findings.detail,
-              findings.relative_error};
+      return {differs, "only signs of whole rows or columns differ: " + agreement.detail,
+              agreement.relative_error};
     }
   }
 
   // Rounding can tip a comparison, and so change an integer by any amount.
   const auto parts = ours.parts();
   const auto limits = limits_for(ours, expected, leeways);
-  bool only_tipped = !leeways.empty() && findings.detail.starts_with("output");
+  bool only_tipped = !leeways.empty() && agreement.is_of_output;
   bool useless = false;
   bool could_be_rounding = true;
   for (std::size_t i = 0; i < limits.size(); ++i) {
@@ -176,10 +175,12 @@ Findings Judge::explain(const Kept& ours, Expected& expected, const Leeways& lee
   if (only_tipped)
     return {undecidable, "its integers differ no more often than rounding changes the reference's"};
   if (checks_.is_own_reference && !useless && !leeways.empty()) {
-    return {undecidable,
-            fmt::format("inexact against itself in float64, by up to {:.2g} of its largest element",
-                        findings.relative_error),
-            findings.relative_error};
+    return {.result = undecidable,
+            .detail = fmt::format(
+                "inexact against itself in float64, by up to {:.2g} of its largest element",
+                agreement.relative_error),
+            .relative_error = agreement.relative_error,
+            .is_inexact = true};
   }
 
   // A few numbers may come close by chance, and so may a remembered answer.
@@ -187,7 +188,7 @@ Findings Judge::explain(const Kept& ours, Expected& expected, const Leeways& lee
       parts, [](const auto& part) { return part && element_count(part->sizes) >= 16; });
   if (!has_many || ours.values != original_values || !could_be_rounding || leeways.empty() ||
       tolerance::epsilon(inputs_) != tolerance::epsilon("float32") || !lowered().empty())
-    return findings;
+    return agreement;
   for (const auto& [precision, remedy] :
        {std::pair{"tf32",
                   "TF32's precision: pass -a tf32=true (or -a autocast=DTYPE, if it uses that), or "
@@ -199,9 +200,9 @@ Findings Judge::explain(const Kept& ours, Expected& expected, const Leeways& lee
     const bool passes = allow_for_rounding(ours, expected, wider).result != differs;
     supposed_.clear();
     if (passes)
-      return {differs, findings.detail + "; it would pass at " + remedy, findings.relative_error};
+      return {differs, agreement.detail + "; it would pass at " + remedy, agreement.relative_error};
   }
-  return findings;
+  return agreement;
 }
 
 }  // namespace ksweep

@@ -7,6 +7,7 @@
 #include "harness/cli/console.h"
 #include "harness/compare/files.h"
 #include "harness/compare/gains.h"
+#include "harness/compare/gate.h"
 #include "harness/compare/speedups.h"
 #include "harness/compare/tables.h"
 #include "harness/core/errors.h"
@@ -19,14 +20,6 @@ namespace ksweep::cli {
 namespace {
 
 using compare::Comparison;
-using compare::Pair;
-using compare::Verdict;
-
-/// If not, the version was started for the sake of its arms, and not for a change in the code.
-bool is_timed_alike(const Header& before, const Header& after) {
-  return before.plan.settings.compare == after.plan.settings.compare &&
-         has_cpp_worker(before) == has_cpp_worker(after);
-}
 
 Results load_untuned(const std::filesystem::path& directory) {
   Results results = load_run(directory);
@@ -52,10 +45,12 @@ Comparison make_comparison(const CompareOptions& options, std::optional<double> 
   for (const std::string& name : arm_axes(first.header.plan)) {
     if (axis.empty() && first.grid().find(name)->values.size() > 1) axis = name;
   }
-  const bool wants_arms = !options.axis.empty() || (options.speedup && !axis.empty());
+  const bool wants_arms =
+      !options.axis.empty() || !settings.compare.empty() || (options.speedup && !axis.empty());
   const auto earlier = previous_version(options.directories[0]);
+  // A version in another kind of worker was started for the sake of an operator's first --impl.
   if (earlier && !wants_arms &&
-      (axis.empty() || is_timed_alike(load_header(*earlier), first.header))) {
+      (axis.empty() || has_cpp_worker(load_header(*earlier)) == has_cpp_worker(first.header))) {
     tell(fmt::format("old is {}, and new is {}", earlier->string(), options.directories[0]));
     return compare::across_runs(load_untuned(*earlier), first, rules);
   }
@@ -79,32 +74,12 @@ std::vector<Table> tables_of(const Comparison& comparison, const CompareOptions&
 }
 
 int gate(const Comparison& comparison, double allowed) {
-  const auto regressions = std::ranges::count_if(
-      comparison.pairs, [&](const Pair& pair) { return is_regression(pair, allowed); });
-  if (regressions > 0) {
-    tell(fmt::format("The gate fails, with {} slower by {:g}% or more, newly failing or missing.",
-                     counted(regressions, "case"), 100 * allowed));
-    return 3;
-  }
-  if (const auto odd = std::ranges::find(comparison.pairs, Verdict::unjudged, &Pair::verdict);
-      odd != comparison.pairs.end()) {
-    throw InputError(!odd->is_unlike || std::isnan(odd->ratio.low)
-                         ? "a gate cannot judge one replicate; run with --replicates 5"
-                         : "a gate cannot judge cases where " + odd->note +
-                               "; mend that, or pass --force");
-  }
-  if (std::ranges::all_of(comparison.pairs,
-                          [](const Pair& pair) { return pair.verdict >= Verdict::no_baseline; })) {
-    throw InputError("a gate cannot judge cases without a baseline; mend the baseline");
-  }
-  if (const auto open = std::ranges::count(comparison.pairs, Verdict::undecided, &Pair::verdict);
-      open > 0) {
-    tell(
-        fmt::format("warning: the gate passes with {} undecided; more --replicates or a quieter "
-                    "machine would decide more",
-                    counted(open, "case")));
-  }
-  return 0;
+  using enum compare::Ruling::Result;
+  const auto [result, reason] = compare::rule_on(comparison, allowed);
+  if (result == cannot_judge) throw InputError("the gate cannot judge this: " + reason);
+  if (result == fails) tell("The gate fails, with " + reason + ".");
+  if (result == passes && !reason.empty()) tell("warning: the gate passes with " + reason);
+  return static_cast<int>(result);
 }
 
 }  // namespace
@@ -118,12 +93,12 @@ int compare_runs(const CompareOptions& options) {
     throw InputError("--speedup has a row for each shape; leave out --rows and --columns");
   const Comparison comparison = make_comparison(options, allowed);
   std::vector<Table> tables = tables_of(comparison, options);
-  for (const std::string& warning : comparison.warnings) tell("warning: " + warning);
+  warn_of(comparison.findings);
   print(tables);
 
   // A reader of the pull request never sees stderr.
-  for (const std::string& warning : comparison.warnings)
-    tables.back().footer.push_back("Warning: " + warning + ".");
+  for (const Finding& one : comparison.findings)
+    tables.back().footer.push_back("Warning: " + one.text + ".");
 
   for (const std::string& path : options.outputs) {
     const std::string extension = extension_of(path);

@@ -13,6 +13,12 @@ namespace ksweep::cli {
 namespace {
 
 InputError no_journal(const std::filesystem::path& directory) {
+  if (const auto kept = previous_version(directory)) {
+    return InputError{
+        "the latest version of {} has no results, since its --again timed nothing. The earlier "
+        "version is safe; give {}",
+        directory.string(), kept->string()};
+  }
   return InputError{"{} holds no journal; give the directory that `ksweep run -o` wrote",
                     directory.string()};
 }
@@ -29,6 +35,10 @@ void print(const std::vector<Table>& tables) {
     if (&table != tables.data()) print("\n");
     print(table);
   }
+}
+
+void warn_of(const Findings& findings) {
+  for (const Finding& one : findings) tell("warning: " + one.text);
 }
 
 Table axes_of(const Plan& plan) {

@@ -11,6 +11,8 @@ namespace ksweep::cli {
 using ksweep::print;
 void print(const Table& table);
 void print(const std::vector<Table>& tables);
+/// A line on stderr for each.
+void warn_of(const Findings& findings);
 /// What a dry run starts with.
 Table axes_of(const Plan& plan);
 /// The journals of a directory, after warning of any damage.

@@ -3,10 +3,11 @@
 #include <fmt/format.h>
 
 #include "harness/cli/console.h"
-#include "harness/core/errors.h"
+#include "harness/core/events.h"
 #include "harness/core/files.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
+#include "harness/export/exports.h"
 #include "harness/journal/versions.h"
 #include "harness/loading/catalog.h"
 #include "harness/sweep/changed_code.h"
@@ -20,18 +21,29 @@ std::vector<std::string> obstacles(Plan stored, const Plan& plan) {
   return differences(stored, plan);
 }
 
-void refuse_if_different(const fs::path& directory, std::string_view what,
-                         std::vector<std::string> found) {
-  if (found.empty()) return;
-  if (constexpr std::size_t most = 5; found.size() > most + 1) {
-    const std::string rest = fmt::format("and {} more", found.size() - most);
-    found.resize(most);
-    found.push_back(rest);
+/// `what` follows "a run".
+void refuse_if_changed(const fs::path& directory, std::string_view what,
+                       std::vector<Change> changes) {
+  if (changes.empty()) return;
+  if (constexpr std::size_t most = 5; changes.size() > most + 1) {
+    const std::string rest = fmt::format("and {} more", changes.size() - most);
+    changes.resize(most);
+    changes.push_back({rest});
   }
-  throw InputError(
-      "{} holds a run {}: {}. Add --again to time it anew and keep the earlier version, or give -o "
-      "another directory",
-      directory.string(), what, join(found, "; "));
+  const auto encode = [](const Change& one) {
+    return Json{{"text", one.text}, {"path", one.path}};
+  };
+  throw DescribedError(
+      fmt::format("{} holds a run {}: {}. Add --again to time it anew and keep the earlier "
+                  "version, or give -o another directory",
+                  directory.string(), what, join(map_each(changes, &Change::text), "; ")),
+      {{"code", "another run"}, {"which", what}, {"changes", map_each(changes, encode)}});
+}
+
+void refuse_if_different(const fs::path& directory, std::string_view what,
+                         const std::vector<std::string>& found) {
+  refuse_if_changed(directory, what,
+                    map_each(found, [](const std::string& text) { return Change{text}; }));
 }
 
 /// Of the shards that are each given --again, the first starts the version and the others join it.
@@ -43,18 +55,34 @@ bool is_awaited(const JournalContents& stored, const Header& header) {
          });
 }
 
+/// Whether the other shards of the version were started along with this one.
+bool is_same_round(const JournalContents& stored, const Header& header) {
+  const std::string job = value_or(header.provenance, "SLURM_ARRAY_JOB_ID");
+  if (!job.empty() && job == value_or(stored.headers[0].provenance, "SLURM_ARRAY_JOB_ID"))
+    return true;
+  const auto lately = std::chrono::file_clock::now() - std::chrono::minutes{10};
+  return std::ranges::any_of(keys_of(stored.files), [lately](const fs::path& journal) {
+    return is_being_written(journal) || fs::last_write_time(journal) > lately;
+  });
+}
+
 void require_same_sweep(const fs::path& directory, const Results& stored, const Header& header,
                         Pool& pool) {
   refuse_if_different(directory, "of another spec", differences(stored.header.plan, header.plan));
-  std::vector<std::string> builds = differences_of_build(stored.header, header);
-  // An edit of the scenario explains these, and the sources say which file it was.
-  const auto is_of_scenario = [](const std::string& line) {
-    return has_text(line, "scenario_hash") || has_text(line, matmul_precision) ||
-           has_text(line, conv_precision);
-  };
-  if (std::ranges::all_of(builds, is_of_scenario))
-    refuse_if_different(directory, "of other code", find_changed_code(stored, header, pool));
-  refuse_if_different(directory, "from another build or device", builds);
+  // An edit of the scenario may explain the other differences, and the sources say where it was.
+  if (differences_of_build(stored.header, header, BuildScope::without_scenario).empty())
+    refuse_if_changed(directory, "of other code", find_changed_code(stored, header, pool));
+  refuse_if_different(directory, "from another build or device",
+                      differences_of_build(stored.header, header));
+}
+
+bool can_join(const fs::path& directory, const JournalContents& stored, const Header& header,
+              Pool& pool) try {
+  if (!is_awaited(stored, header)) return false;
+  require_same_sweep(directory, stored.results.value(), header, pool);
+  return true;
+} catch (const InputError&) {
+  return false;
 }
 
 }  // namespace
@@ -104,7 +132,11 @@ std::string reason_to_start_anew(const fs::path& directory, const Plan& plan) {
 }
 
 void start_anew(const fs::path& directory, const std::string& reason) {
-  if (!stored_header(directory)) return;
+  const std::optional<Results> last =
+      stored_header(directory) ? read_journals(directory, Samples::drop).results : std::nullopt;
+  if (!last) return;
+  // A run that was killed has left none, or that of an earlier command.
+  replace_file(directory / "results.pth", to_pth(*last));
   const fs::path kept = end_version(directory);
   tell(fmt::format("Every case is timed anew{}. The earlier version is in {}",
                    reason.empty() ? "" : ", " + reason, kept.string()));
@@ -114,13 +146,18 @@ JournalContents continue_run(const RunDirectory& directory, const Header& header
                              const std::optional<std::string>& anew) {
   JournalContents stored = find_run(directory.path(), Samples::drop);
   if (!stored.results) return stored;
-  try {
-    if (!anew || is_awaited(stored, header)) {
-      require_same_sweep(directory.path(), *stored.results, header, pool);
-      return stored;
-    }
-  } catch (const InputError&) {
-    if (!anew) throw;
+  if (!anew) {
+    require_same_sweep(directory.path(), *stored.results, header, pool);
+    return stored;
+  }
+  if (can_join(directory.path(), stored, header, pool)) {
+    if (is_same_round(stored, header)) return stored;
+    throw InputError(
+        "the version in {} was started on {} and still lacks this shard, so --again could mean "
+        "either version. To finish that one, leave out --again. To start another, give --again to "
+        "shard {} first",
+        directory.path().string(), stored.headers[0].created,
+        stored.files.begin()->second.shard.index);
   }
   start_anew(directory.path(), anew.value_or(""));
   return {};

@@ -25,7 +25,7 @@ void warn_of_gaps(const Json& dispatch, const Results& results) {
     tell(fmt::format("warning: {} of {} cases were tried, so a better configuration may exist",
                      dump(dispatch["tried"]), dump(dispatch["cases"])));
   for (const Source& source : keys_of(results.sources)) {
-    if (source.kind != Source::Kind::text || source.generated) continue;
+    if (!is_users_file(source) || was_written(results, source)) continue;
     if (const std::string now = digest_of_file(source.path); !now.empty() && now != source.digest)
       tell(fmt::format("warning: {} has changed since it was tuned and checked", source.path));
   }
@@ -76,9 +76,7 @@ int export_run(const ExportOptions& options) {
   const Results results =
       load_run(options.directory, extension == ".json" ? Samples::keep : Samples::drop);
   replace_file(options.output, encode(results));
-  if (const std::size_t pending = results.counts()[Outcome::pending]; pending > 0) {
-    tell(fmt::format("warning: the run is unfinished, with {} pending", counted(pending, "case")));
-  }
+  warn_of(findings_of(results));
   return 0;
 }
 

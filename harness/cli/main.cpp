@@ -6,7 +6,7 @@
 #include "harness/cli/commands.h"
 #include "harness/cli/completion.h"
 #include "harness/cli/console.h"
-#include "harness/core/errors.h"
+#include "harness/core/events.h"
 #include "harness/core/text.h"
 
 namespace ksweep::cli {
@@ -52,9 +52,11 @@ void add_sweep_options(CLI::App& command, RunOptions& options) {
   add(command, "--cases", "FILE", options.cases, "Run the combinations listed in a CSV file");
   add(command, "--env", "NAME=PYTHON", options.environments,
       "Run in this Python's PyTorch; several are compared");
-  add_verbatim(
-      command, "--impl", "NAME=FILE[:FUNCTION]", options.impls,
-      "Add a function of a .py, .cpp or .cu file, or a KernelBench solution, to the axis impl");
+  add_verbatim(command, "--impl", "NAME=FILE[:FUNCTION]", options.impls,
+               "Add a function of a .py, .cpp or .cu file or of a module, or a KernelBench "
+               "solution, to the axis impl");
+  add(command, "--against", "REV", options.against,
+      "Race the working tree against this git revision");
   for (const SettingKey& key : setting_keys()) {
     const auto set = [&options, name = key.name](const std::string& text) {
       options.settings[name] = text;
@@ -176,14 +178,14 @@ void add_export(CLI::App& command, ExportOptions& options) {
 void add_compare(CLI::App& command, CompareOptions& options) {
   command
       .add_option("DIR", options.directories,
-                  "One run, for its last two versions or its arms; or the old run and the new")
+                  "One run, for its arms or its last two versions; or the old run and the new")
       ->required()
       ->expected(1, 2);
   add(command, "--over", "AXIS", options.axis, "Judge each value of this axis against its first");
   command.add_flag("--speedup", options.speedup,
                    "A row for each shape, with each arm's speed-up over the first");
   add(command, "--fail-slower", "PERCENT", options.fail_slower,
-      "Exit with 3 if a case is so much slower, newly fails or is missing");
+      "Exit with 3 if a case is so much slower, wrong, newly failing or missing");
   add(command, "--effect", "PERCENT", options.effect,
       "The least change that counts; by default the run's");
   add(command, "--rows", "AXIS,...", options.rows, "The axes down the table");
@@ -353,12 +355,13 @@ int main(int argc, char** argv) {
   // A closed pipe must not end a sweep, and a file past its size limit is an error to report.
   std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGPIPE, SIG_IGN);
+  ksweep::claim_events();
   try {
     return ksweep::cli::dispatch(argc, argv);
   } catch (const ksweep::Interrupted& interrupted) {
     return 128 + interrupted.signal;
   } catch (const std::exception& error) {
-    ksweep::tell(std::string{"ksweep: "} + error.what());
+    ksweep::report_error(error);
     return 2;
   }
 }

@@ -8,16 +8,18 @@
 
 #include "harness/cli/console.h"
 #include "harness/cli/earlier_run.h"
+#include "harness/core/events.h"
 #include "harness/core/files.h"
 #include "harness/core/text.h"
 #include "harness/export/exports.h"
 #include "harness/journal/retiming.h"
 #include "harness/journal/versions.h"
+#include "harness/process/git.h"
 #include "harness/process/interrupts.h"
-#include "harness/process/programs.h"
 #include "harness/report/progress.h"
 #include "harness/report/report.h"
 #include "harness/sweep/pools.h"
+#include "harness/sweep/separate_arms.h"
 
 namespace ksweep::cli {
 namespace {
@@ -28,19 +30,6 @@ std::size_t progress_columns() {
   return ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
-/// Of the repository that holds the scenario's file, or else the first impl's or this directory.
-std::string git_commit(const Definition& definition) {
-  const auto git = find_program("git");
-  if (!git) return "";
-  std::string file = definition.file();
-  if (file.empty() && !definition.impls.empty())
-    file = Definition{.what = definition.impls[0].second}.file();
-  const Finished found =
-      run_program({*git, "-C", fs::path{file}.parent_path(), "rev-parse", "HEAD"},
-                  {.limit = std::chrono::seconds{5}});
-  return found.status == 0 ? std::string{trim(found.output)} : "";
-}
-
 Header make_header(const PlannedRun& run, Pool& pool) {
   Header header{.plan = run.plan,
                 .provenance = pool.provenance(),
@@ -48,17 +37,18 @@ Header make_header(const PlannedRun& run, Pool& pool) {
                 .shard = run.shard,
                 .sources = pool.take_sources()};
   Provenance own = own_provenance();
-  if (const std::string commit = git_commit(run.plan.definition); !commit.empty())
-    own["git_commit"] = commit;
+  if (const auto repository = Repository::of(run.plan.definition))
+    own.merge(repository->provenance());
   header.provenance.insert(own.begin(), own.end());
   if (!run.plan.definition.environments.empty()) header.environments = pool.environments();
   for (auto& [name, facts] : header.environments) facts.insert(own.begin(), own.end());
-  for (Source source : run.plan.definition.sources) {
-    for (const auto& [environment, facts] : pool.environments()) {
+  for (const auto& [environment, facts] : pool.environments()) {
+    for (Source source : run.plan.definition.in(environment).sources) {
       source.env = environment;
       header.sources.push_back(source);
     }
   }
+  require_separate_arms(run.plan.definition, header.sources);
   return header;
 }
 
@@ -134,8 +124,10 @@ void OpenRun::work(const Work& work) {
   Observer observer{.record = [&](const Record& record, bool replaces) {
     journal_.value().append(record);
     has_recorded_ = true;
-    if (!replaces && progress)
+    if (!replaces && progress) {
       write_all(STDERR_FILENO, progress->advance(record, std::chrono::steady_clock::now() - start));
+      if (has_listener()) send_event(progress->event(record));
+    }
     check_interrupts();
   }};
   observer.begin = [&](const Pass& pass) {

@@ -25,8 +25,9 @@ constexpr std::array sanitizers{"memcheck", "racecheck", "initcheck", "synccheck
 int print_trace(const Header& header, const Job& job, const ProfileOptions& options,
                 const fs::path& report) {
   const Definition definition = locate_again(header);
-  Worker worker{launcher_of(worker_command(definition, environment_of(job.point))),
-                worker_options(definition, settings_of(header, options.device))};
+  Worker worker{
+      launcher_of(worker_command(definition, environment_of(job.point))),
+      worker_options(definition, settings_of(header, options.device), environment_of(job.point))};
   warn_of_changes(header, job.point, worker.ready().provenance);
   const profiling::Trace trace = profile_case(worker, job, header.plan.settings.timeout);
   if (trace.status == profiling::Trace::Status::unavailable)

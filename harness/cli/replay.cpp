@@ -14,7 +14,7 @@ void print_case(Header header, const Record& record) {
   header.plan.grid = Grid{std::move(dimensions)};
   Table table = make_report({.header = std::move(header), .records = {{0, record}}});
   table.footer.clear();
-  if (!record.evidence.empty()) table.footer.push_back(record.evidence);
+  if (const std::string text = evidence_of(record); !text.empty()) table.footer.push_back(text);
   print(table);
 }
 
@@ -37,7 +37,7 @@ int replay(const ReplayOptions& options) {
   settings.timeout = std::chrono::years{1};
 
   become_worker(command, [&](const Launcher& launcher) {
-    WorkerOptions start = worker_options(definition, settings);
+    WorkerOptions start = worker_options(definition, settings, environment_of(job.point));
     start.hello.loads_libraries = !options.once;  // A sanitizer would check those kernels too.
     Worker worker{launcher, std::move(start)};
     warn_of_changes(header, job.point, worker.ready().provenance);

@@ -72,7 +72,7 @@ void print_report(const Results& results, const fs::path& directory) {
   if (!settings.compare.empty()) {
     const auto comparison =
         compare::over_axis(results, settings.compare, {.effect = settings.effect});
-    for (const std::string& warning : comparison.warnings) tell("warning: " + warning);
+    warn_of(comparison.findings);
     print(make_tables(comparison, {}));
   }
 }

@@ -9,6 +9,7 @@
 #include "harness/core/text.h"
 #include "harness/journal/retiming.h"
 #include "harness/loading/impls.h"
+#include "harness/loading/revision.h"
 #include "harness/process/interrupts.h"
 #include "harness/process/programs.h"
 #include "harness/recordings/recording.h"
@@ -106,9 +107,8 @@ Plan make_plan(const Spec& spec, const ScenarioInfo& scenario, std::atomic<std::
             .definition = spec.definition,
             .grid = make_grid(spec, scenario, &drawn),
             .settings = spec.settings};
-  const auto autocast = std::ranges::find(scenario.axes, "autocast", &Axis::name);
   plan.definition.autocasts =
-      autocast->choices == autocast_axis().choices &&
+      scenario.autocast_is_switch &&
       (plan.grid.find("autocast") != nullptr || contains(plan.grid.draws().columns, "autocast"));
   if (plan.settings.tuning) require_tunable(plan.grid, *plan.settings.tuning);
   if (const std::string& axis = plan.settings.compare; !axis.empty()) {
@@ -155,6 +155,12 @@ Spec make_spec(const RunOptions& options) {
   apply_axis_flags(spec, options.axes);
   Settings& settings = spec.settings;
   apply_setting_flags(settings, options);
+  if (options.against) {
+    if (options.over) throw InputError("tune races its own candidates; leave out --against");
+    if (!settings.compare.empty() && settings.compare != "env")
+      throw InputError("--against compares the two trees; leave out --compare " + settings.compare);
+    settings.compare = "env";
+  }
   if (options.over) {
     make_tuning(settings, options);
     return spec;
@@ -177,6 +183,7 @@ PlannedRun plan_run(Spec spec, const RunOptions& options) {
   Describer describer;
   ScenarioInfo scenario = load_scenario(spec, &describer);
   extend_impl_axis(spec, scenario);
+  if (options.against) race_against(spec.definition, *options.against);
   PlanningWatch watch{spec.draws.value_or(0)};
   if (spec.definition.kind() == Definition::Kind::recording) {
     const CallList list = read_recording(spec.definition.what);

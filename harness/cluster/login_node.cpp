@@ -17,7 +17,6 @@ std::string exception_in(const std::string& evidence) {
 
 bool may_want_a_gpu(const LoadError& error) {
   const std::string evidence = error.what();
-  if (!error.crashed() && !evidence.starts_with("cannot load ")) return false;
   const std::string exception = exception_in(evidence);
   if (std::ranges::any_of(
           std::array{"SyntaxError", "IndentationError", "TabError", "ModuleNotFoundError"},

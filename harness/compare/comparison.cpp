@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include <regex>
+#include "harness/compare/estimates.h"
 #include "harness/compare/gains.h"
 #include "harness/core/errors.h"
 #include "harness/core/ranges.h"
@@ -15,28 +16,6 @@
 
 namespace ksweep::compare {
 namespace {
-
-std::map<std::int64_t, const Record*> timed_replicates(const Results& results, std::size_t index,
-                                                       const Options& options) {
-  std::map<std::int64_t, const Record*> timed;
-  for (const Record* const record : results.replicates_of(index)) {
-    if (valid_timing(*record) != nullptr && record->replicate < options.replicates)
-      timed[record->replicate] = record;
-  }
-  return timed;
-}
-
-std::vector<double> log_times(const Results& results, std::size_t index, const Options& options) {
-  return map_each(timed_replicates(results, index, options),
-                  [](const auto& entry) { return log_of(entry.second->timing->median_ns); });
-}
-
-/// Only a run whose cases have calls needs them.
-std::vector<double> times_to_sum(const Results& results, std::size_t index,
-                                 const Options& options) {
-  if (!results.grid().draws().weighted) return {};
-  return map_each(log_times(results, index, options), [](double log) { return std::exp(log); });
-}
 
 bool is_timed(const Pair& pair) {
   return valid_timing(pair.before) != nullptr && valid_timing(pair.after) != nullptr;
@@ -54,15 +33,16 @@ std::string methods_text(const Pair& pair) {
 void settle_untimed(Pair& pair) {
   const Outcome before = pair.before.outcome;
   const Outcome after = pair.after.outcome;
-  if (before == Outcome::pending || after == Outcome::pending ||
-      (before == Outcome::ok && after == Outcome::skipped)) {
+  if (after == Outcome::wrong) {
+    pair.verdict = Verdict::failing;
+  } else if (before == Outcome::pending || after == Outcome::pending ||
+             (before == Outcome::ok && after == Outcome::skipped)) {
     pair.verdict = Verdict::missing;
   } else {
     pair.verdict = before == Outcome::ok || (is_fault(after) && after != before)
                        ? Verdict::failing
                        : Verdict::no_baseline;
   }
-  pair.note = first_line((after == Outcome::ok ? pair.before : pair.after).evidence, 120);
 }
 
 /// `estimates` has one for each pair. Those that are unlike only get their interval.
@@ -71,7 +51,12 @@ void settle(Comparison& comparison, const std::vector<Estimate>& estimates, doub
   for (std::size_t i = 0; i < estimates.size(); ++i) {
     Pair& pair = comparison.pairs[i];
     pair.ratio = interval(estimates[i], alpha);
-    if (pair.verdict == Verdict::added) continue;
+    if (pair.verdict == Verdict::added) {
+      if (is_fault(pair.after.outcome)) pair.verdict = Verdict::failing;
+      continue;
+    }
+    if (pair.ratio.replicates == 1 && std::isnan(pair.ratio.low))
+      pair.findings.push_back(finding("one replicate"));
     if (!is_timed(pair)) {
       settle_untimed(pair);
     } else {
@@ -80,25 +65,8 @@ void settle(Comparison& comparison, const std::vector<Estimate>& estimates, doub
   }
 }
 
-/// What may have bent the times, each once.
-void warn_of_conditions(Comparison& comparison, const Results& results) {
-  static const std::map<std::string, std::string> causes{
-      {"throttled", "the GPU was throttled in some samples"},
-      {"contended", "other work took a worker's core"},
-      {"shared GPU", "another process was on the GPU"}};
-  for (const auto& [index, record] : results.records) {
-    if (valid_timing(record) == nullptr) continue;
-    for (const std::string& doubt : doubts_of(record)) {
-      if (causes.contains(doubt))
-        add_once(comparison.warnings, causes.at(doubt) + "; `ksweep show` marks the cases");
-    }
-    for (const std::string& remark : record.remarks) {
-      if (remark == not_interleaved || remark == uses_another_gpu)
-        add_once(comparison.warnings, remark);
-    }
-  }
-  for (const std::string& caveat : caveats(results.header))
-    add_once(comparison.warnings, caveat.substr(0, caveat.rfind('.')));
+void add_findings_of_run(Comparison& comparison, const Results& results) {
+  for (const Finding& one : findings_of(results)) add_once(comparison.findings, one);
 }
 
 /// Arms that differ only along these must be given the very same tensors.
@@ -129,15 +97,17 @@ std::string describe_versions(const Header& header) {
     if (!std::regex_match(lower(package), idle)) parts.push_back(package);
   }
   if (header.provenance.contains("git_commit"))
-    parts.push_back("commit " + header.provenance.at("git_commit").substr(0, 12));
+    parts.push_back(
+        "commit " + header.provenance.at("git_commit").substr(0, 12) +
+        (fact(header.provenance, "git_dirty") == "true" ? " with uncommitted changes" : ""));
   return join(parts, ", ");
 }
 
 Comparison begin(const Results& results, const std::string& left_out, const Options& options) {
   Comparison comparison{
       .title =
-          results.header.plan.scenario + " " + describe_device(results.header.provenance) +
-          describe_conditions(results.header) +
+          results.header.plan.scenario + describe_revision(results.header) + " " +
+          describe_device(results.header.provenance) + describe_conditions(results.header) +
           (results.header.plan.settings.method == Method::cupti ? ", timed by cuda_cupti" : ""),
       .device = describe_device(results.header.provenance),
       .fuzzed = results.grid().draws().axis == "draw",
@@ -175,6 +145,8 @@ void require_like_runs(Comparison& comparison, const Results& before, const Resu
     if (const std::string now = fact(after.header.provenance, key); was != now)
       found.push_back(fmt::format("{} was {}, now {}", key, was, now));
   }
+  if (has_cpp_worker(before.header) != has_cpp_worker(after.header))
+    found.emplace_back("only one run includes Python's cost of a call");
   if (const auto odd = std::ranges::find_if(comparison.pairs, methods_differ);
       odd != comparison.pairs.end()) {
     found.push_back(to_text(odd->point) + " was " + methods_text(*odd));
@@ -188,13 +160,12 @@ void require_like_runs(Comparison& comparison, const Results& before, const Resu
     found.emplace_back("the runs differ in --setup");
   if (const auto change = difference_of_switches(before.header, after.header); !change.empty())
     found.push_back(change);
-  if (has_cpp_worker(before.header) != has_cpp_worker(after.header))
-    found.emplace_back("only one run includes Python's cost of a call");
-  found.emplace_back(
-      "the runs were not interleaved, so a change in the machine counts as a change in the code");
-  comparison.warnings = found;
-  warn_of_conditions(comparison, before);
-  warn_of_conditions(comparison, after);
+  for (const std::string& text : found) comparison.findings.push_back(finding("unlike runs", text));
+  comparison.findings.push_back(finding(
+      "not interleaved",
+      "the runs were not interleaved, so a change in the machine counts as a change in the code"));
+  add_findings_of_run(comparison, before);
+  add_findings_of_run(comparison, after);
 }
 
 /// A case that only the old run has.
@@ -226,28 +197,25 @@ std::vector<std::size_t> cases_to_pair(const Grid& grid, const std::string& axis
   return filter(cases, [&](std::size_t index) { return grid.first_along({axis}, index) != index; });
 }
 
-/// Replicate by replicate. But arms that two commands timed never took turns.
-Estimate estimate_of(Pair& pair, const Results& results, const std::string& axis,
-                     const Options& options) {
-  const bool interleaved = results.header.plan.settings.compare == axis;
-  const std::size_t first = pair.baseline_index;
-  const auto before = timed_replicates(results, first, options);
-  const auto after = timed_replicates(results, pair.index, options);
-  std::vector<double> logs;
-  for (const auto& [replicate, record] : after) {
-    const auto other = before.find(replicate);
-    if (other != before.end() && (!interleaved || other->second->revision == record->revision))
-      logs.push_back(log_ratio(*other->second->timing, *record->timing, interleaved));
+/// Why the two arms are not alike, if they are not.
+void note_unlikeness(Pair& pair, const std::string& axis, const Options& options) {
+  if (methods_differ(pair) && axis != "cache") {
+    pair.findings.push_back(finding("unlike methods", methods_text(pair)));
+    pair.is_unlike = !options.force;
+  } else if (const auto text = difference_of_inputs(pair, promises_inputs(axis)); !text.empty()) {
+    pair.findings.push_back(finding("unlike inputs", text));
+    pair.is_unlike = !options.force && promises_inputs(axis);
   }
-  pair.is_paired = logs.size() >= std::min({before.size(), after.size(), std::size_t{2}});
-  if (pair.is_paired) {
-    pair.after_ns.resize(std::min(pair.before_ns.size(), logs.size()));
-    for (std::size_t i = 0; i < pair.after_ns.size(); ++i)
-      pair.after_ns[i] = pair.before_ns[i] * std::exp(logs[i]);
-    return paired(logs);
-  }
-  pair.note = "not interleaved, since two commands timed the arms";
-  return unpaired(log_times(results, first, options), log_times(results, pair.index, options));
+}
+
+/// Whether the run would have gone on with this pair. That is certain if the pair is undecided even
+/// without any correction for the other pairs, which depends on the command that timed it.
+bool awaits_replicates(const Pair& pair, const Estimate& estimate, const Settings& settings) {
+  const std::vector<std::int64_t> counts = looks(settings);
+  const double alpha = family_alpha / static_cast<double>(counts.size());
+  return pair.is_paired && pair.findings.empty() &&
+         std::cmp_less(estimate.replicates, counts.back()) &&
+         judge(interval(estimate, alpha), settings.effect) == Verdict::undecided;
 }
 
 /// Then the calls of a recording that neither side times, or that an impl leaves to ATen, have no
@@ -276,11 +244,6 @@ Verdict judge(const Ratio& ratio, double effect) {
                                                                  : Verdict::undecided;
 }
 
-bool is_regression(const Pair& pair, double allowed) {
-  return pair.verdict == Verdict::failing || pair.verdict == Verdict::missing ||
-         (pair.verdict == Verdict::slower && pair.ratio.value >= 1 + allowed);
-}
-
 Comparison over_axis(const Results& results, const std::string& axis, const Options& options) {
   const Grid& grid = results.grid();
   const Settings& settings = results.header.plan.settings;
@@ -296,31 +259,31 @@ Comparison over_axis(const Results& results, const std::string& axis, const Opti
                                 .index = index,
                                 .baseline_index = first,
                                 .before = results.at(first),
-                                .after = results.at(index),
-                                .before_ns = times_to_sum(results, first, options),
-                                .after_ns = times_to_sum(results, index, options)});
+                                .after = results.at(index)});
   }
   const bool interleaved = settings.compare == axis;
   std::vector<Estimate> estimates;
   for (Pair& pair : comparison.pairs) {
     Estimate& estimate = estimates.emplace_back();
+    const Replicates before = timed_replicates(results, pair.baseline_index, options);
+    pair.before_ns = median_times(before);
     if (!is_timed(pair)) continue;
-    estimate = estimate_of(pair, results, axis, options);
-    const bool unlike = methods_differ(pair) && axis != "cache";
-    const std::string flaw =
-        unlike ? methods_text(pair) : difference_of_inputs(pair, promises_inputs(axis));
-    if (flaw.empty()) continue;
-    pair.note = flaw;
-    pair.is_unlike = !options.force && (unlike || promises_inputs(axis));
+    estimate = estimate_pair(pair, before, timed_replicates(results, pair.index, options),
+                             interleaved ? Pairing::by_round : Pairing::by_replicate);
+    note_unlikeness(pair, axis, options);
+    if (interleaved && awaits_replicates(pair, estimate, settings))
+      add_once(comparison.findings, finding("unfinished"));
   }
   // Each time that the run looked at its verdicts was a chance to stop on a false one.
   settle(comparison, estimates,
          family_alpha / static_cast<double>(interleaved ? looks(settings).size() : 1));
   if (axis != "case") add_gains(comparison, results);
-  warn_of_conditions(comparison, results);
-  if (!interleaved)
-    comparison.warnings.push_back(
-        fmt::format("the arms were not interleaved; `run --compare {}` does that", axis));
+  add_findings_of_run(comparison, results);
+  if (!interleaved) {
+    comparison.findings.push_back(
+        finding("not interleaved",
+                fmt::format("the arms were not interleaved; `run --compare {}` does that", axis)));
+  }
   return comparison;
 }
 
@@ -345,18 +308,20 @@ Comparison across_runs(const Results& before, const Results& after, const Option
                                            .arm = "new",
                                            .index = index,
                                            .after = after.at(index)});
-    if (baselines.contains(index)) {
-      pair.before = before.at(baselines.at(index));
-      pair.before_ns = times_to_sum(before, baselines.at(index), options);
-      pair.after_ns = times_to_sum(after, index, options);
-    } else {
+    Estimate& estimate = estimates.emplace_back();
+    if (!baselines.contains(index)) {
       pair.verdict = Verdict::added;
+      continue;
     }
-    if (is_timed(pair)) pair.note = difference_of_inputs(pair, before, after);
-    pair.is_unlike = !pair.note.empty() && !options.force;
-    estimates.push_back(is_timed(pair) ? unpaired(log_times(before, baselines.at(index), options),
-                                                  log_times(after, index, options))
-                                       : Estimate{});
+    pair.before = before.at(baselines.at(index));
+    const Replicates old = timed_replicates(before, baselines.at(index), options);
+    pair.before_ns = median_times(old);
+    if (!is_timed(pair)) continue;
+    estimate = estimate_pair(pair, old, timed_replicates(after, index, options), Pairing::none);
+    if (const std::string text = difference_of_inputs(pair, before, after); !text.empty()) {
+      pair.findings.push_back(finding("unlike inputs", text));
+      pair.is_unlike = !options.force;
+    }
   }
   settle(comparison, estimates, family_alpha);
   const bool have_same_calls =

@@ -15,7 +15,7 @@ enum class Verdict : std::uint8_t {
   same,
   undecided,  ///< More replicates could decide it.
   unjudged,   ///< Both have times, but these allow no verdict.
-  failing,    ///< In a way that the baseline does not.
+  failing,    ///< It is wrong, or fails in a way that the baseline does not.
   missing,
   no_baseline,
   added,  ///< Only the new run has it.
@@ -36,8 +36,8 @@ struct Pair {
   Record after;
   Ratio ratio;
   Verdict verdict = Verdict::missing;
-  std::string note;
-  bool is_unlike = false;  ///< In its method or its inputs, as the note says.
+  Findings findings;       ///< Of the two together. Each record has its own.
+  bool is_unlike = false;  ///< In its method or its inputs, as a finding says.
   /// Where the cases have calls, each side's time in each replicate. In arms that are paired, the
   /// second is the first times that replicate's ratio.
   std::vector<double> before_ns;
@@ -79,7 +79,7 @@ struct Comparison {
   std::vector<Pair> pairs;
   std::vector<Gain> gains;
   std::vector<std::string> hidden;  ///< Listed columns that its tables leave out.
-  std::vector<std::string> warnings;
+  Findings findings;                ///< Those that hold for every pair.
 };
 
 /// Every other value of an axis against its first.
@@ -90,8 +90,5 @@ Comparison across_runs(const Results& before, const Results& after, const Option
 inline constexpr double family_alpha = 0.05;
 
 Verdict judge(const Ratio& ratio, double effect);
-
-/// Whether it stops a gate that allows so much of a slowdown.
-bool is_regression(const Pair& pair, double allowed);
 
 }  // namespace ksweep::compare

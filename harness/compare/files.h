@@ -7,8 +7,8 @@ namespace ksweep::compare {
 /// docs/comparing.md describes the members.
 std::string to_json_text(const Comparison& comparison);
 
-/// A test case for each pair. It fails if it would stop a gate that allows so much of a slowdown,
-/// and is skipped if it has no verdict.
+/// A test case for each pair. It fails if it would fail a gate that allows so much of a slowdown,
+/// is an error if that gate could not judge it, and is otherwise skipped if it has no verdict.
 std::string to_junit(const Comparison& comparison, double allowed);
 
 }  // namespace ksweep::compare

@@ -48,8 +48,7 @@ void add_replaced(Gain& gain, const Pair& pair, double time_ns) {
   const std::string op = base_name(value_text(pair.point, "op"));
   if (!op.empty()) add_once(gain.operators, op);
   gain.is_unchecked = gain.is_unchecked || (!op.empty() && !pair.after.checked);
-  for (const std::string& doubt : joined(doubts_of(pair.before), doubts_of(pair.after)))
-    add_once(gain.doubts, doubt);
+  for (const std::string& doubt : doubts_of(pair)) add_once(gain.doubts, doubt);
 }
 
 Gain gain_of(const Pairs& pairs, const std::vector<std::string>& axes, double effect) {
@@ -59,16 +58,17 @@ Gain gain_of(const Pairs& pairs, const std::vector<std::string>& axes, double ef
   double calls = 0;
   for (const Pair* const pair : pairs) {
     const double weight = calls_of(pair->point);
+    if (weight == 0) continue;
     calls += weight;
     const bool fails = valid_timing(pair->after) == nullptr && !is_unchanged(*pair);
     if (valid_timing(pair->before) == nullptr || pair->before_ns.empty()) {
       gain.untimed_share += weight;
       continue;
     }
-    const double time_ns = weight * pair->before.timing->median_ns;
+    const double time_ns = weight * baseline_ns(*pair);
     gain.baseline_ns += time_ns;
     if (fails) ++failures[pair->after.outcome];
-    if (pair->is_unlike) gain.obstacle = "in some cases " + pair->note;
+    if (pair->is_unlike) gain.obstacle = "in some cases " + note_of(*pair);
     if (!fails && !is_unchanged(*pair)) add_replaced(gain, *pair, time_ns);
     counted_pairs.push_back(pair);
   }
@@ -126,7 +126,7 @@ std::vector<std::string> describe(const Gain& gain, const std::string& baseline)
     lines.push_back(fmt::format("  Both lack {} of the calls, for which {} has no time.",
                                 share_text(gain.untimed_share), label(baseline, 40)));
   if (!gain.doubts.empty())
-    lines.push_back("  Some of its times are " + join(gain.doubts, ", ") + ".");
+    lines.push_back("  Some of its times have doubts: " + join(gain.doubts, ", ") + ".");
   return lines;
 }
 

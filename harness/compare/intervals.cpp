@@ -24,6 +24,14 @@ double p_value(const Estimate& estimate) {
 
 double log_of(double nanoseconds) { return std::log(std::max(nanoseconds, 1e-3)); }
 
+double mean_or_median_ns(const Measurement& timing) {
+  return std::isnan(timing.mean_ns) ? timing.median_ns : timing.mean_ns;
+}
+
+double log_ratio_of_means(const Measurement& before, const Measurement& after) {
+  return log_of(mean_or_median_ns(after)) - log_of(mean_or_median_ns(before));
+}
+
 double log_ratio(const Measurement& before, const Measurement& after, bool interleaved) {
   const std::size_t rounds = std::min(before.rounds_ns.size(), after.rounds_ns.size());
   if (!interleaved || rounds < 3) return log_of(after.median_ns) - log_of(before.median_ns);
@@ -31,6 +39,14 @@ double log_ratio(const Measurement& before, const Measurement& after, bool inter
   for (std::size_t i = 0; i < rounds; ++i)
     logs[i] = log_of(after.rounds_ns[i]) - log_of(before.rounds_ns[i]);
   return median(logs);
+}
+
+const Estimate& worse_of(const Estimate& one, const Estimate& other) {
+  const Ratio first = interval(one, 0.01);
+  const Ratio second = interval(other, 0.01);
+  if (std::isnan(first.low) || std::isnan(second.low)) return other.mean > one.mean ? other : one;
+  if (first.low > 1 || second.low > 1) return second.low > first.low ? other : one;
+  return second.high > first.high ? other : one;
 }
 
 Estimate paired(std::span<const double> log_ratios) {

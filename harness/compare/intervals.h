@@ -15,9 +15,16 @@ struct Estimate {
 };
 
 double log_of(double nanoseconds);
+/// Its mean, or its median in a run that was stored without one.
+double mean_or_median_ns(const Measurement& timing);
 /// Of one replicate. Interleaved arms are compared round by round, which takes out the machine's
 /// drift.
 double log_ratio(const Measurement& before, const Measurement& after, bool interleaved);
+double log_ratio_of_means(const Measurement& before, const Measurement& after);
+
+/// Of two estimates for one pair of cases, the one that says worse of the new side: that which
+/// shows the larger slowdown, or if neither shows one, that which leaves room for the larger.
+const Estimate& worse_of(const Estimate& one, const Estimate& other);
 
 /// For a one-sample t-test on the replicates' log ratios.
 Estimate paired(std::span<const double> log_ratios);

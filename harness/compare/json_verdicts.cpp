@@ -8,8 +8,6 @@ namespace ksweep::compare {
 namespace {
 
 Json encode_pair(const Pair& pair) {
-  std::vector<std::string> doubts = doubts_of(pair.after);
-  for (const std::string& doubt : doubts_of(pair.before)) add_once(doubts, doubt);
   return {{"case", pair.point},
           {"arm", pair.arm},
           {"verdict", pair.verdict},
@@ -23,13 +21,15 @@ Json encode_pair(const Pair& pair) {
           {"outcome", pair.after.outcome},
           {"baseline_outcome", pair.before.outcome},
           {"error", pair.after.error},
-          {"doubts", doubts},
-          {"note", pair.note}};
+          {"doubts", doubts_of(pair)},
+          {"note", note_of(pair)},
+          {"findings", findings_of(pair)}};
 }
 
 Json encode_summary(const Summary& summary) {
-  return {{"arm", summary.arm},     {"group", summary.group},   {"speedup", summary.speedup},
-          {"timed", summary.timed}, {"shapes", summary.shapes}, {"error", summary.error}};
+  return {{"arm", summary.arm},      {"group", summary.group},   {"speedup", summary.speedup},
+          {"timed", summary.timed},  {"shapes", summary.shapes}, {"error", summary.error},
+          {"doubts", summary.doubts}};
 }
 
 Json encode_gain(const Gain& gain) {
@@ -56,10 +56,14 @@ std::string to_json_text(const Comparison& comparison) {
             {"title", comparison.title},
             {"baseline", comparison.baseline},
             {"versions", comparison.versions},
-            {"warnings", comparison.warnings},
+            {"warnings", map_each(comparison.findings, &Finding::text)},
+            {"findings", comparison.findings},
             {"means", map_each(summarise(comparison), encode_summary)},
             {"pairs", map_each(comparison.pairs, encode_pair)}};
   if (!comparison.gains.empty()) json["totals"] = map_each(comparison.gains, encode_gain);
+  for (const char* const list : {"means", "pairs", "totals"}) {
+    if (json.contains(list)) add_doubts(json[list], comparison.findings);
+  }
   return dump(json) + "\n";
 }
 

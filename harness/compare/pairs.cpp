@@ -1,11 +1,71 @@
 #include "harness/compare/pairs.h"
 
+#include <fmt/format.h>
+
 #include <cmath>
 
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
 
 namespace ksweep::compare {
+
+Findings findings_of(const Pair& pair) {
+  const Findings of_arm = findings_of(pair.after);
+  Findings findings = joined(pair.findings, of_arm);
+  for (Finding one : findings_of(pair.before)) {
+    if (contains(of_arm, one)) continue;
+    if (!is_plain(one)) one.text.insert(0, "in the baseline, ");
+    findings.push_back(std::move(one));
+  }
+  return findings;
+}
+
+std::vector<std::string> doubts_of(const Pair& pair) {
+  std::vector<std::string> doubts = doubts_of(pair.after);
+  for (const std::string& doubt : joined(doubts_of(pair.before), doubt_codes(pair.findings)))
+    add_once(doubts, doubt);
+  return doubts;
+}
+
+std::string note_of(const Pair& pair) {
+  if (!pair.findings.empty()) return join(map_each(pair.findings, &Finding::text), "; ");
+  const Record& side = pair.after.outcome == Outcome::ok ? pair.before : pair.after;
+  return side.outcome == Outcome::ok ? "" : first_line(evidence_of(side), 120);
+}
+
+double baseline_ns(const Pair& pair) {
+  return has_finding(pair.findings, "by mean") ? mean_or_median_ns(pair.before.timing.value())
+                                               : time_ns(pair.before);
+}
+
+std::string name_of(const Pair& pair, const Comparison& comparison) {
+  return label(trim(pair.arm + " " + to_text(only(pair.point, comparison.axes))), 80);
+}
+
+std::vector<std::string> describe_findings(const Comparison& comparison, const Pairs& pairs,
+                                           Detail detail) {
+  constexpr std::size_t most_lines = 18;
+  std::map<std::pair<int, std::string>, Pairs> places;
+  for (const Pair* const pair : pairs) {
+    for (const Finding& one : findings_of(*pair)) {
+      if (detail == Detail::own_texts && is_plain(one) && !has_finding({one}, "by mean")) continue;
+      const std::string code = one.severity == Severity::note ? "" : one.code + ": ";
+      places[{-static_cast<int>(one.severity), code + first_line(one.text, 160)}].push_back(pair);
+    }
+  }
+  std::vector<std::string> lines;
+  for (const auto& [key, some] : places) {
+    if (lines.size() == most_lines) {
+      lines.push_back(fmt::format("And {} more, which `ksweep show` and -o FILE.json have.",
+                                  with_commas(places.size() - most_lines)));
+      break;
+    }
+    lines.push_back(fmt::format(
+        "In {}: {}", some.size() > 1 ? with_commas(some.size()) : name_of(*some[0], comparison),
+        key.second));
+  }
+  return lines;
+}
 
 std::string value_text(const Case& point, const std::string& name) {
   return label(text_of(point, name), 60);

@@ -12,6 +12,32 @@ inline Pairs all_pairs(const Comparison& comparison) {
   return map_each(comparison.pairs, [](const Pair& pair) { return &pair; });
 }
 
+/// Its own, then its arm's, then its baseline's. Both sides may have the same one, which counts
+/// once.
+Findings findings_of(const Pair& pair);
+/// The codes of the doubts of its times, and of their ratio.
+std::vector<std::string> doubts_of(const Pair& pair);
+/// In one line: why it has no ratio, or what qualifies that ratio.
+std::string note_of(const Pair& pair);
+
+/// Whether only the new one of two runs has the case.
+inline bool is_added(const Pair& pair) {
+  return pair.before.outcome == Outcome::pending && pair.before.point.empty();
+}
+
+/// The baseline's time that the ratio refers to, which is its median unless they go by their means.
+double baseline_ns(const Pair& pair);
+
+enum class Detail : std::uint8_t { all, own_texts };
+
+/// A line for each distinct finding of these pairs, the gravest first, which says where it is.
+/// `own_texts` leaves out those that say no more than their code.
+std::vector<std::string> describe_findings(const Comparison& comparison, const Pairs& pairs,
+                                           Detail detail);
+
+/// Its arm, and the values in which it differs from the other pairs.
+std::string name_of(const Pair& pair, const Comparison& comparison);
+
 /// Empty if the point lacks it.
 std::string value_text(const Case& point, const std::string& name);
 Case part_of(const Case& point, const std::vector<std::string>& names);

@@ -50,7 +50,7 @@ Entry entry_of(const Pair& pair) {
     entry.least = baseline * pair.ratio.low;
     entry.most = baseline * pair.ratio.high;
   }
-  if (!pair.note.empty()) entry.doubts.push_back(pair.note);
+  append(entry.doubts, doubt_codes(pair.findings));
   return entry;
 }
 
@@ -58,7 +58,7 @@ Entry entry_of(const Pair& pair) {
 std::vector<Entry> entries_of(const Pairs& shape, const std::vector<std::string>& arms) {
   std::vector<Entry> entries(arms.size());
   Entry& baseline = entries[0] = entry_of(shape[0]->before);
-  if (shape[0]->verdict == Verdict::added) baseline.text.clear();
+  if (is_added(*shape[0])) baseline.text.clear();
   for (const Pair* const pair : shape) {
     entries[std::ranges::find(arms, pair->arm) - arms.begin()] = entry_of(*pair);
     // An interval has the baseline's doubt in it.
@@ -89,7 +89,7 @@ void add_marked_cells(Table::Row& row, const std::vector<Entry>& entries, double
 
 std::string mean_text(const Summary& summary) {
   if (summary.timed == 0) return "";
-  return factor_text(summary.speedup) + (summary.has_doubts ? " ?" : "") +
+  return factor_text(summary.speedup) + (summary.doubts.empty() ? "" : " ?") +
          (summary.timed < summary.shapes ? fmt::format(" ({} of {})", summary.timed, summary.shapes)
                                          : "");
 }
@@ -126,6 +126,7 @@ std::vector<std::string> footer(const Comparison& comparison,
   });
   if (!counts.empty())
     lines.push_back("? is a doubt: " + first_line(join(counts, ", "), 600) + ".");
+  append(lines, describe_findings(comparison, all_pairs(comparison), Detail::own_texts));
   lines.push_back("Timed " + comparison.device + ".");
   lines.push_back(comparison.versions + ".");
   return lines;
@@ -142,9 +143,9 @@ Summary summary_of(const Pairs& pairs, const std::string& arm, bool is_baseline)
     if (!std::isnan(pair->ratio.value) && !pair->is_unlike) timed.push_back(pair);
   }
   summary.timed = timed.size();
-  summary.has_doubts = std::ranges::any_of(timed, [](const Pair* pair) {
-    return !doubts_of(pair->before).empty() || !entry_of(*pair).doubts.empty();
-  });
+  for (const Pair* const pair : timed) {
+    for (const std::string& doubt : doubts_of(*pair)) add_once(summary.doubts, doubt);
+  }
   if (!timed.empty()) summary.speedup = 1 / geometric_mean(timed);
   return summary;
 }

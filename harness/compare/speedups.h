@@ -12,8 +12,8 @@ struct Summary {
   double speedup = not_a_number;
   std::size_t timed = 0;
   std::size_t shapes = 0;
-  bool has_doubts = false;
-  double error = not_a_number;  ///< The largest accuracy figure, of wrong cases too.
+  std::vector<std::string> doubts;  ///< Those of any of its pairs.
+  double error = not_a_number;      ///< The largest accuracy figure, of wrong cases too.
 };
 
 /// For each group, the baseline and then each arm.

@@ -23,7 +23,13 @@ std::string arm_time_text(const Pair& pair) {
   if (pair.after.point.empty() && pair.verdict == Verdict::missing) return "absent";
   if (std::isnan(pair.ratio.value)) return time_or_outcome(pair.after);
   const Measurement& baseline = *valid_timing(pair.before);
-  return format_time(baseline.median_ns * pair.ratio.value, justified_digits(baseline));
+  return format_time(baseline_ns(pair) * pair.ratio.value, justified_digits(baseline));
+}
+
+std::string baseline_text(const Pair& pair) {
+  const Measurement* const timing = valid_timing(pair.before);
+  return timing == nullptr ? to_text(pair.before.outcome)
+                           : format_time(baseline_ns(pair), justified_digits(*timing));
 }
 
 Table::Tone tone_of(Verdict verdict) {
@@ -36,6 +42,8 @@ Table::Tone tone_of(Verdict verdict) {
 Table pivot(const Comparison& comparison, const Pairs& pairs, const Layout& layout,
             const std::vector<std::string>& labels) {
   Table table{.columns = label_columns(labels, *pairs[0])};
+  const bool has_doubts =
+      std::ranges::any_of(pairs, [](const Pair* pair) { return !doubts_of(*pair).empty(); });
   std::map<Case, std::size_t> rows;
   std::map<std::pair<Case, std::optional<std::string>>, std::size_t> columns;
   for (const Pair* const pair : pairs) {
@@ -44,19 +52,22 @@ Table pivot(const Comparison& comparison, const Pairs& pairs, const Layout& layo
     const auto [base, new_block] = columns.try_emplace({block, std::nullopt}, table.columns.size());
     if (new_block) table.columns.push_back({label(comparison.baseline, 40) + suffix, right});
     const auto [arm, new_arm] = columns.try_emplace({block, pair->arm}, table.columns.size());
-    if (new_arm)
+    if (new_arm) {
       append(table.columns,
              {{label(pair->arm, 40) + suffix, right}, {"ratio", left}, {"verdict", left}});
+      if (has_doubts) table.columns.push_back({"doubts", left});
+    }
     const auto [place, new_row] = rows.try_emplace(part_of(pair->point, labels), table.rows.size());
     Table::Row& row = new_row ? table.rows.emplace_back() : table.rows[place->second];
     row.cells.resize(table.columns.size());
     for (std::size_t i = 0; i < labels.size(); ++i)
       row.cells[i] = value_text(pair->point, labels[i]);
     const std::size_t own = arm->second;
-    row.cells[base->second] = pair->verdict == Verdict::added ? "" : time_or_outcome(pair->before);
+    row.cells[base->second] = is_added(*pair) ? "" : baseline_text(*pair);
     row.cells[own] = arm_time_text(*pair);
     row.cells[own + 1] = ratio_text(pair->ratio);
     row.cells[own + 2] = to_text(pair->verdict);
+    if (has_doubts) row.cells[own + 3] = join(doubts_of(*pair), ", ");
     row.cell_tones[own + 1] = row.cell_tones[own + 2] = tone_of(pair->verdict);
   }
   for (Table::Row& row : table.rows) row.cells.resize(table.columns.size());
@@ -128,22 +139,7 @@ std::vector<std::string> totals(const Comparison& comparison, const Pairs& pairs
   for (const Pair* const pair : pairs) ++counts[pair->verdict];
   std::vector lines{fmt::format("{}: {}", counted(pairs.size(), "comparison"), to_text(counts))};
   append(lines, geometric_means(comparison, pairs));
-  const std::size_t most_lines = lines.size() + 18;
-  std::map<std::string, Pairs> notes;
-  for (const Pair* const pair : pairs) {
-    if (!pair->note.empty()) notes[pair->note].push_back(pair);
-    if (pair->ratio.replicates == 1 && std::isnan(pair->ratio.low))
-      notes["one replicate cannot be judged; run with --replicates 5"].push_back(pair);
-    if (pair->ratio.replicates > 0 && !(pair->before.checked && pair->after.checked))
-      notes["an answer is unchecked"].push_back(pair);
-  }
-  for (const auto& [note, some] : notes) {
-    const std::string only =
-        label(some[0]->arm + " " + to_text(part_of(some[0]->point, comparison.axes)), 80);
-    if (lines.size() < most_lines)
-      lines.push_back(
-          fmt::format("In {}: {}", some.size() > 1 ? with_commas(some.size()) : only, note));
-  }
+  append(lines, describe_findings(comparison, pairs, Detail::all));
   lines.push_back(
       fmt::format("A ratio is a time over the baseline's, with its 95% interval corrected for the "
                   "number of cases, and that time is shown as the baseline's times the ratio. A "

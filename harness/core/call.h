@@ -78,7 +78,7 @@ struct Call {
   bool is_recorded = false;  ///< It comes from a file, and perhaps from another PyTorch or device.
   bool is_recast = false;    ///< Binding gives its floating-point tensors the case's dtype.
   bool is_bound = false;
-  std::vector<std::string> remarks;  ///< On what had to be assumed of a recorded call.
+  std::vector<std::string> assumptions;  ///< What had to be assumed of a recorded call.
 };
 
 /// "add", of "aten::add.Tensor".

@@ -40,6 +40,8 @@ struct ScenarioInfo {
   std::string summary;
   std::vector<Axis> axes;
   std::vector<Constraint> constraints;
+  /// Its axis `autocast` is ksweep's, for which the scenario at most chose the defaults.
+  bool autocast_is_switch = false;
 };
 
 }  // namespace ksweep

@@ -1,18 +1,6 @@
-// What is kept of a record: its members in the journal, and its columns in the exports.
-
 #include "harness/core/columns.h"
 
 namespace ksweep {
-
-// The raw samples come last, where a reader that has no use for them cuts them off.
-KSWEEP_JSON(Measurement, method, iterations, count, median_ns, spread_ns, min_ns, host_ns,
-            first_call_ns, steady, settled, peak_bytes, sm_clock_mhz, memory_clock_mhz,
-            other_processes, throttled_samples, q1_ns, q3_ns, contended, rounds_ns, samples_ns,
-            host_samples_ns)
-KSWEEP_JSON(Record, point, outcome, checked, error, flops, bytes, peak_flops_per_s,
-            peak_bytes_per_s, metrics, profile, top_kernels, remarks, stage, evidence,
-            inferred_from, conclusive, timeout, wall, ended, replicate, device, inputs, timing)
-
 namespace {
 
 using enum Column::Type;
@@ -27,8 +15,21 @@ Read of_timing(Getter get, const Json& absent = {}) {
   };
 }
 
-Read milliseconds(double Measurement::* nanoseconds) {
-  return of_timing([=](const Measurement& timing) { return timing.*nanoseconds / 1e6; });
+template <typename T>
+Column figure_column(const std::string& name, T Measurement::* figure) {
+  if constexpr (std::is_same_v<T, bool>) {
+    return {name, flag, of_timing(figure, false)};
+  } else if constexpr (std::is_same_v<T, std::int64_t>) {
+    return {name, count, of_timing(figure, 0)};
+  } else if constexpr (std::is_same_v<T, double>) {
+    const double unit = name.ends_with("_ms") ? 1e6 : 1;
+    return {name, real, of_timing([=](const Measurement& own) { return own.*figure / unit; })};
+  } else if constexpr (std::is_same_v<T, std::optional<std::int64_t>>) {
+    return {name, real,
+            of_timing([=](const Measurement& own) { return std::optional<double>{own.*figure}; })};
+  } else {
+    return {name, label, of_timing(figure)};
+  }
 }
 
 Read rate(std::optional<double> Record::* amount) {
@@ -48,46 +49,38 @@ std::vector<double> samples_ms(const Measurement& timing) {
 }
 
 std::vector<Column> declare_columns() {
-  using M = Measurement;
-  constexpr bool reserved = true;
-  const auto peak_bytes = [](const M& m) { return std::optional<double>{m.peak_bytes}; };
-  return {
-      {"outcome", outcome, &Record::outcome, reserved},
-      {"time_ms", real, milliseconds(&M::median_ns), reserved},
-      {"error", real, &Record::error, reserved},
-      {"samples", count, of_timing(&M::count, 0), reserved},
-      {"iterations", count, of_timing(&M::iterations, 0), reserved},
-      {"replicates", count, of_timing(&M::replicates, 0), reserved},
-      {"spread_ms", real, milliseconds(&M::spread_ns), reserved},
-      {"min_ms", real, milliseconds(&M::min_ns), reserved},
-      {"host_ms", real, milliseconds(&M::host_ns), reserved},
-      {"first_call_ms", real, milliseconds(&M::first_call_ns), reserved},
-      {"peak_bytes", real, of_timing(peak_bytes), reserved},
-      {"flops_per_s", real, rate(&Record::flops), reserved},
-      {"bytes_per_s", real, rate(&Record::bytes), reserved},
-      {"flops_share", real, share(&Record::flops, &Record::peak_flops_per_s), reserved},
-      {"bytes_share", real, share(&Record::bytes, &Record::peak_bytes_per_s), reserved},
-      {"sm_clock_mhz", real, of_timing(&M::sm_clock_mhz), reserved},
-      {"memory_clock_mhz", real, of_timing(&M::memory_clock_mhz), reserved},
-      {"throttled", count, of_timing([](const M& m) { return m.throttled_samples.size(); }, 0),
-       reserved},
-      {"other_processes", count, of_timing(&M::other_processes, 0), reserved},
-      {"steady", flag, of_timing(&M::steady, false), reserved},
-      {"settled", flag, of_timing(&M::settled, false), reserved},
-      {"checked", flag, &Record::checked, reserved},
-      {"inferred", flag, [](const Record& r) { return r.inferred_from.has_value(); }, reserved},
-      {"method", label, of_timing(&M::method), reserved},
-      {"ran_on", label, [](const Record& r) { return r.device.empty() ? Json() : Json(r.device); },
-       reserved},
-      {"q1_ms", real, milliseconds(&M::q1_ns)},
-      {"q3_ms", real, milliseconds(&M::q3_ns)},
-      {"contended", flag, of_timing(&M::contended, false)},
-      {"remarks", note, &Record::remarks, reserved},
-      {"inferred_from", note, &Record::inferred_from, reserved},
-      {"stage", note, &Record::stage, reserved},
-      {"evidence", note, &Record::evidence, reserved},
-      {"samples_ms", samples, of_timing(samples_ms, Json::array())},
+  std::vector<Column> columns{{"outcome", outcome, &Record::outcome}};
+#define KSWEEP_COLUMN(type, member, initial, rule, column) \
+  columns.push_back(figure_column(column, &Measurement::member));
+  KSWEEP_FIGURES(KSWEEP_COLUMN)
+#undef KSWEEP_COLUMN
+  std::erase_if(columns, [](const Column& column) { return column.name.empty(); });
+
+  const auto add_after = [&columns](const char* name, std::initializer_list<Column> more) {
+    columns.insert(std::ranges::find(columns, name, &Column::name) + 1, more);
   };
+  const auto throttled = [](const Measurement& timing) { return timing.throttled_samples.size(); };
+  add_after("time_ms", {{"error", real, &Record::error}});
+  add_after("peak_bytes",
+            {{"flops_per_s", real, rate(&Record::flops)},
+             {"bytes_per_s", real, rate(&Record::bytes)},
+             {"flops_share", real, share(&Record::flops, &Record::peak_flops_per_s)},
+             {"bytes_share", real, share(&Record::bytes, &Record::peak_bytes_per_s)}});
+  add_after("memory_clock_mhz", {{"throttled", count, of_timing(throttled, 0)}});
+  add_after("settled",
+            {{"checked", flag, &Record::checked},
+             {"inferred", flag, [](const Record& own) { return own.inferred_from.has_value(); }}});
+  add_after("method", {{"ran_on", label, [](const Record& own) {
+                          return own.device.empty() ? Json() : Json(own.device);
+                        }}});
+  append(columns, {{"doubts", label, [](const Record& own) { return join(doubts_of(own), ","); }},
+                   {"remarks", note, remarks_of},
+                   {"inferred_from", note, &Record::inferred_from},
+                   {"stage", note, &Record::stage},
+                   {"evidence", note, evidence_of},
+                   {"findings", list, findings_of},
+                   {"samples_ms", list, of_timing(samples_ms, Json::array())}});
+  return columns;
 }
 
 }  // namespace

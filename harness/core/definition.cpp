@@ -38,7 +38,7 @@ Definition::Kind Definition::kind() const {
 bool Definition::calls_operators() const { return kind() == operation || kind() == recording; }
 
 bool Definition::needs_python() const {
-  return kind() == python || kind() == statement || !environments.empty() ||
+  return kind() == python || kind() == statement || names_interpreters() ||
          (calls_operators() && !impls.empty());
 }
 

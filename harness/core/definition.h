@@ -2,12 +2,32 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 #include "harness/core/ranges.h"
 #include "harness/core/source.h"
 
 namespace ksweep {
+
+/// The values of the axis `env` under --against.
+inline constexpr const char* base_environment = "base";
+inline constexpr const char* new_environment = "new";
+
+/// The git revision that --against races the working tree against.
+struct Revision {
+  std::string given;  ///< As the user named it.
+  std::string commit;
+  std::string root;  ///< Of the working tree, without links. The paths below are relative to it.
+  std::vector<std::string> changed;  ///< The files of code that differ between the two.
+  /// The benchmark's files that the revision lacks, for which its arm gets the working tree's.
+  std::vector<std::string> borrowed;
+
+  // `locate` finds these anew for each command, so they are not stored.
+  std::string tree;                      ///< Where the revision is checked out.
+  std::vector<std::string> all_changes;  ///< Of any kind, deleted files included.
+};
 
 /// What to time: all that is needed to find it again.
 struct Definition {
@@ -29,13 +49,14 @@ struct Definition {
   std::string bytes;
   std::string setup;
   std::vector<std::string> statements;
-  /// The names of --env, in order, and their interpreters.
+  /// The names of --env, in order, and their interpreters. Those of --against have none.
   std::vector<std::pair<std::string, std::string>> environments;
 
   /// The names of --impl, in order, and their FILE or FILE:FUNCTION.
   std::vector<std::pair<std::string, std::string>> impls;
   std::vector<std::string> impl_parameters;  ///< The axes that go to them, and not to the scenario.
   bool autocasts = false;  ///< The axis `autocast` is ksweep's switch, and not the scenario's own.
+  std::optional<Revision> against;
 
   /// What a worker loads, a script or a plugin, and the scenario's name in it. `locate` finds them
   /// anew for each command, so they are not stored.
@@ -51,7 +72,15 @@ struct Definition {
   bool in_python = false;
   /// What all that was made from.
   std::vector<Source> sources;
+  /// Under --against, all of the above as the revision has it.
+  std::shared_ptr<const Definition> base;
 
+  /// What the workers of an environment load.
+  [[nodiscard]] const Definition& in(const std::string& environment) const {
+    return base && environment == base_environment ? *base : *this;
+  }
+  /// Whether it has --env.
+  [[nodiscard]] bool names_interpreters() const { return !environments.empty() && !against; }
   /// One empty name if there are none.
   [[nodiscard]] std::vector<std::string> environment_names() const;
 

@@ -1,5 +1,7 @@
 #include "harness/core/json.h"
 
+#include "harness/core/ranges.h"
+
 namespace ksweep {
 
 std::string dump(const Json& json) {
@@ -35,7 +37,17 @@ void from_json(const Json& json, Constraint& constraint) {
 }
 
 KSWEEP_JSON(InputDigest, layout, values)
+KSWEEP_JSON(Finding, code, severity, text)
 KSWEEP_JSON(Source, env, impl, name, kind, path, digest, version, generated)
+
+void add_doubts(Json& rows, const Findings& shared) {
+  for (Json& row : rows) {
+    if (!row.contains("doubts")) continue;
+    std::vector<std::string> doubts = row["doubts"];
+    for (const std::string& code : doubt_codes(shared)) add_once(doubts, code);
+    row["doubts"] = doubts;
+  }
+}
 
 }  // namespace ksweep
 

@@ -35,8 +35,13 @@ void to_json(Json& json, const Constraint& constraint);
 void from_json(const Json& json, Constraint& constraint);
 void to_json(Json& json, const InputDigest& value);
 void from_json(const Json& json, InputDigest& value);
+void to_json(Json& json, const Finding& value);
+void from_json(const Json& json, Finding& value);
 void to_json(Json& json, const Source& value);
 void from_json(const Json& json, Source& value);
+
+/// Adds the doubts that hold for a whole run or comparison to each row that has `doubts`.
+void add_doubts(Json& rows, const Findings& shared);
 
 /// A member's key is its name. But a duration's has its unit, and `case` is a keyword of C++.
 template <typename T>

@@ -14,6 +14,7 @@ struct Source {
     text,     ///< A Python module, or what a compiler read.
     library,  ///< A shared one.
     package,  ///< An installed one. Its file is the one that tells of its version.
+    data,     ///< A small file that the user's code read for itself.
   };
 
   std::string env;   ///< Of --env, and
@@ -28,8 +29,8 @@ struct Source {
   auto operator<=>(const Source&) const = default;
 };
 
-constexpr std::array<std::string_view, 3> names_of(Source::Kind /*any*/) {
-  return {"text", "library", "package"};
+constexpr std::array<std::string_view, 4> names_of(Source::Kind /*any*/) {
+  return {"text", "library", "package", "data"};
 }
 
 }  // namespace ksweep

@@ -35,7 +35,7 @@ std::string cell(const Column& column, const Record& record) {
 std::string to_csv(const Results& results) {
   const Grid& grid = results.grid();
   std::vector<std::string> titles = joined(grid.names(), grid.draws().columns);
-  std::vector<Column> columns = columns_of(results, Column::Type::note, titles);
+  std::vector<Column> columns = columns_of(results, Column::Type::note);
   append(titles, map_each(columns, &Column::name));
   if (ran_on_gpu(results.header)) {  // CSV has no other place for it.
     titles.push_back(free_name("device_name", titles));

@@ -35,13 +35,14 @@ Json encode_shape(const Verdicts& verdicts, std::size_t place, const Space& spac
       {{"winner", space.values_of(*winner)},
        {"index", shape.shape->index + *winner},
        {"time_ms", record.timing->median_ns / 1e6},
-       {"regret", shape.regret(*winner)},
+       {"regret", shape.shape->left_out > 0 ? Json() : Json(shape.regret(*winner))},
        {"tied", map_each(tied, [&](Candidate one) { return space.values_of(one); })},
        {"over_baseline",
         encode_gain(gain_over(verdicts, place, shape.shape->candidates[0]), effect)},
        {"over_best_single", encode_gain(gain_over(verdicts, place, verdicts.best_single), effect)},
        {"checked", record.checked},
-       {"doubts", doubts_of(record)}});
+       {"doubts", doubt_codes(shape.findings(*winner))},
+       {"findings", shape.findings(*winner)}});
   return json;
 }
 
@@ -60,8 +61,8 @@ Json encode_crossover(const Crossover& crossover, const Verdicts& verdicts, cons
 /// The device, the versions, and the axes that had one value.
 Json holds_for(const Results& results) {
   Json json = Json::object();
-  for (const char* const key :
-       {"device_name", "torch", "cuda", "driver", "packages", "git_commit", "ksweep"}) {
+  for (const char* const key : {"device_name", "torch", "cuda", "driver", "packages", "git_commit",
+                                "git_dirty", "ksweep"}) {
     if (results.header.provenance.contains(key)) json[key] = results.header.provenance.at(key);
   }
   json["axes"] = results.grid().fixed();
@@ -78,8 +79,9 @@ Json to_dispatch(const Results& results) {
   std::size_t cases = 0;
   for (std::size_t i = 0; i < verdicts.shapes.size(); ++i) {
     shapes.push_back(encode_shape(verdicts, i, space, settings.effect));
-    cases += verdicts.shapes[i].shape->candidates.size();
+    cases += verdicts.shapes[i].shape->candidates.size() + verdicts.shapes[i].shape->left_out;
   }
+  add_doubts(shapes, findings_of(results));
   const Tuning& tuning = settings.tuning.value();
   return {
       {"format", result_format},
@@ -96,6 +98,7 @@ Json to_dispatch(const Results& results) {
                               [&](const Crossover& one) {
                                 return encode_crossover(one, verdicts, space, tuning.refine);
                               })},
+      {"findings", findings_of(results)},
       {"shapes", shapes}};
 }
 

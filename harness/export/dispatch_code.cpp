@@ -121,7 +121,7 @@ std::vector<Json> regrets_in(const Json& dispatch) {
   for (const Json& shape : dispatch["shapes"]) {
     Json& own = regrets.emplace_back(Json::object());
     for (const std::string& name : asked_by(dispatch)) own[name] = shape["shape"][name];
-    own = Json::array({own, shape["winner"].is_null()
+    own = Json::array({own, shape.value("regret", Json()).is_null()
                                 ? Json()
                                 : Json(std::round(1e4 * shape["regret"].get<double>()) / 1e4)});
   }

@@ -7,7 +7,7 @@ namespace ksweep {
 
 std::string to_json_text(const Results& results) {
   const Grid& grid = results.grid();
-  const std::vector<Column> columns = columns_of(results, Column::Type::samples);
+  const std::vector<Column> columns = columns_of(results, Column::Type::list);
   // A case a line, so that a large run is never held as one tree, and diffs stay readable.
   std::string text = fmt::format("{{\"format\":{},\"dims\":{},\n\"meta\":{},\n\"cases\":[",
                                  result_format, dump(grid.names()), dump(encode_meta(results)));

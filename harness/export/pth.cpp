@@ -21,7 +21,7 @@ double element(const Column& column, const Record& record, const Json& meta) {
   if (column.type == flag) return value.get<bool>() ? 1 : 0;
   if (column.type != label) return value.get<double>();
   const Json& texts = meta["labels"][column.name];
-  if (value.is_null()) return -1;
+  if (value.is_null() || value == "") return -1;
   const auto& sorted = texts.get_ref<const Json::array_t&>();
   return static_cast<double>(std::ranges::lower_bound(sorted, value, std::less{}) - sorted.begin());
 }
@@ -55,10 +55,22 @@ Json make_tensors(PthWriter& file, const Results& results, const Json& meta) {
 Json notes_of(const Results& results) {
   Json notes = Json::array();
   for (const auto& [index, record] : results.records) {
-    if (!record.evidence.empty() || !record.remarks.empty())
-      notes.push_back(Json::array({index, record.evidence, join(record.remarks, "; ")}));
+    const std::string evidence = evidence_of(record);
+    const std::string remarks = join(remarks_of(record), "; ");
+    if (!evidence.empty() || !remarks.empty())
+      notes.push_back(Json::array({index, evidence, remarks}));
   }
   return notes;
+}
+
+/// [index, code, severity, text] for each finding of each case that has a record.
+Json findings_by_case(const Results& results) {
+  Json rows = Json::array();
+  for (const auto& [index, record] : results.records) {
+    for (const Finding& one : findings_of(record))
+      rows.push_back(Json::array({index, one.code, one.severity, one.text}));
+  }
+  return rows;
 }
 
 }  // namespace
@@ -68,6 +80,7 @@ std::string to_pth(const Results& results) {
   for (const Dimension& axis : results.grid().dimensions()) coords[axis.name] = axis.values;
   Json meta = encode_meta(results);
   meta["notes"] = notes_of(results);
+  meta["case_findings"] = findings_by_case(results);
 
   PthWriter file;
   Json tensors = make_tensors(file, results, meta);

@@ -10,7 +10,7 @@
 namespace ksweep {
 namespace {
 
-std::vector<Column> own_columns(const Results& results) {
+std::vector<Column> profile_columns(const Results& results) {
   const Settings& settings = results.header.plan.settings;
   std::vector<Column> columns;
   const auto add = [&](const std::string& name) {
@@ -28,9 +28,16 @@ std::vector<Column> own_columns(const Results& results) {
     for (const profiling::Counter& counter : profiling::counters_with(settings.counter))
       add(counter.figure);
   }
-  for (const std::string& name : results.metric_names())
-    columns.push_back(number_column(name, &Record::metrics));
   return columns;
+}
+
+/// Adds the doubts of the run to those of each case that has a time.
+void add_doubts_of_run(std::vector<Column>& columns, const Results& results) {
+  const std::vector<std::string> shared = doubt_codes(findings_of(results));
+  if (shared.empty()) return;
+  std::ranges::find(columns, "doubts", &Column::name)->read = [shared](const Record& record) {
+    return valid_timing(record) == nullptr ? "" : join(joined(doubts_of(record), shared), ",");
+  };
 }
 
 }  // namespace
@@ -39,17 +46,20 @@ std::string free_name(const std::string& name, const std::vector<std::string>& t
   return contains(taken, name) ? free_name("ksweep:" + name, taken) : name;
 }
 
-std::vector<Column> columns_of(const Results& results, Column::Type last,
-                               std::vector<std::string> taken) {
-  const std::vector<Column> own = own_columns(results);
-  append(taken, map_each(own, &Column::name));
+std::vector<Column> columns_of(const Results& results, Column::Type last) {
   std::vector<Column> columns = result_columns();
+  add_doubts_of_run(columns, results);
+  const auto add = [&columns](const Column& column) {
+    columns.insert(std::ranges::find(columns, Column::Type::note, &Column::type), column);
+  };
+  std::ranges::for_each(profile_columns(results), add);
+
+  const std::set<std::string> metrics = results.metric_names();
+  std::vector<std::string> taken = joined(results.grid().names(), results.grid().draws().columns);
+  append(taken, metrics);
+  for (Column& column : columns) column.name = free_name(column.name, taken);
+  for (const std::string& name : metrics) add(number_column(name, &Record::metrics));
   std::erase_if(columns, [last](const Column& column) { return column.type > last; });
-  for (Column& column : columns) {
-    if (!column.reserved) column.name = free_name(column.name, taken);
-  }
-  columns.insert(std::ranges::find(columns, Column::Type::note, &Column::type), own.begin(),
-                 own.end());
   return columns;
 }
 
@@ -59,7 +69,7 @@ Json encode_meta(const Results& results) {
     if (column.type != Column::Type::label) continue;
     std::set<std::string> texts;
     for (const auto& [index, record] : results.records) {
-      if (const Json text = column.read(record); !text.is_null())
+      if (const Json text = column.read(record); !text.is_null() && text != "")
         texts.insert(text.get<std::string>());
     }
     labels[column.name] = texts;
@@ -75,7 +85,11 @@ Json encode_meta(const Results& results) {
             {"environments", header["environments"]}};
   if (results.grid().draws().weighted) meta["weighted"] = true;
   if (const auto text = describe_switches(results.header); !text.empty()) meta["switches"] = text;
-  if (const auto lines = caveats(results.header); !lines.empty()) meta["caveats"] = lines;
+  const Findings findings = findings_of(results);
+  meta["findings"] = findings;
+  for (const Finding& one : findings) {
+    if (one.severity == Severity::doubt) meta["caveats"].push_back(sentence(one));
+  }
   if (results.header.plan.settings.tuning) meta["tuning"] = to_dispatch(results);
   return meta;
 }

@@ -6,9 +6,7 @@
 namespace ksweep {
 
 /// The columns of every run up to this type, and those of this run's profiles and metrics.
-/// `taken` has the other names that stand beside them in the file.
-std::vector<Column> columns_of(const Results& results, Column::Type last,
-                               std::vector<std::string> taken = {});
+std::vector<Column> columns_of(const Results& results, Column::Type last);
 
 /// Ours gives way to a user's axis or metric of the same name, and becomes ksweep:NAME.
 std::string free_name(const std::string& name, const std::vector<std::string>& taken);

@@ -189,6 +189,9 @@ class Parser {
       return {.constant = {Value{std::string{take().substr(1, token.size() - 2)}}}};
     }
     if (accept("None")) return {};
+    // As in 1,024, which would otherwise be two numbers.
+    if (token.size() > 1 && token[0] == '0' && std::ranges::all_of(token, is_digit))
+      fail("a number without a leading zero or a separator of thousands");
     if (Value value = spelled_value(token); !std::holds_alternative<std::string>(value)) {
       take();
       return {.constant = {std::move(value)}};

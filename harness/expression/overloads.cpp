@@ -149,8 +149,8 @@ void fill_gap(Datum& datum, const Parameter& parameter, Call& call) {
   } else {
     return;
   }
-  call.remarks.push_back(fmt::format("the file lacks its {}, for which {} is assumed",
-                                     parameter.name, describe({{datum.held}})));
+  call.assumptions.push_back(fmt::format("the file lacks its {}, for which {} is assumed",
+                                         parameter.name, describe({{datum.held}})));
 }
 
 /// So that an impl need not take them, whichever kind of file the call is from.

@@ -122,7 +122,9 @@ std::size_t adopt_header(JournalContents& contents, const fs::path& path, Header
   }
   for (std::size_t i = 0; i < contents.headers.size(); ++i) {
     Header& known = contents.headers[i];
-    if (!is_same_plan(known.plan, header.plan)) continue;
+    // The latest command gives the weights, even if it only brings back those of an earlier one.
+    const bool is_later = header.plan.grid.draws().weighted && known.revision != header.revision;
+    if (is_later || !is_same_plan(known.plan, header.plan)) continue;
     for (const Source& source : header.sources) add_once(known.sources, source);
     known.environments.merge(header.environments);
     return i;
@@ -190,17 +192,6 @@ void add_records(JournalContents& contents, const fs::path& path, const CaseMap&
   if (!file.eof()) throw unreadable(path);
 }
 
-/// Shards that start together cannot see what the others load.
-void warn_of_mixed_code(JournalContents& contents) {
-  for (const auto& [source, loader] : contents.results->sources) {
-    const auto change = find_conflict(*contents.results, source);
-    if (!change) continue;
-    contents.warnings.push_back("the run mixes two versions of its code (" + *change +
-                                "); time it anew with --again");
-    return;
-  }
-}
-
 /// The text after the last newline, and where it starts.
 std::pair<std::string, off_t> unfinished_line(const fs::path& path) {
   std::ifstream file{path, std::ios::binary};
@@ -239,7 +230,6 @@ JournalContents read_journals(const fs::path& directory, Samples samples,
   results.merge();
   if (const std::string packages = describe_packages(results); !packages.empty())
     results.header.provenance["packages"] = packages;
-  warn_of_mixed_code(contents);
   return contents;
 }
 

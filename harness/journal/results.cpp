@@ -14,9 +14,10 @@ namespace ksweep {
 namespace {
 
 /// Paths, host names and device numbers may change, as when a job resumes on another node.
-constexpr std::array identity_keys{"ksweep", "harness_hash",   "worker_hash", "scenario_hash",
-                                   "torch",  "torch_bytes",    "cuda",        "device_name",
-                                   "method", matmul_precision, conv_precision};
+constexpr std::array identity_keys{"ksweep",      "harness_hash", "worker_hash", "torch",
+                                   "torch_bytes", "cuda",         "device_name", "method"};
+/// An edit of the scenario's file may change these.
+constexpr std::array scenario_keys{"scenario_hash", matmul_precision, conv_precision};
 
 std::multimap<Case, std::size_t> keyed_cases(const Results& results, const Results& other,
                                              const std::string& left_out) {
@@ -43,9 +44,10 @@ void keep_latest_stage(std::vector<const Record*>& records) {
 
 void remark_on_peaks(Record& record) {
   if (per_second(record.flops, record) > record.peak_flops_per_s.value_or(not_a_number))
-    add_once(record.remarks, "above the measured peak of FLOP/s");
+    add_once(record.findings, finding("above peak", "above the measured peak of FLOP/s"));
   if (per_second(record.bytes, record) > record.peak_bytes_per_s.value_or(not_a_number))
-    add_once(record.remarks, "above the measured peak of bytes/s, as in a cache");
+    add_once(record.findings,
+             finding("above peak", "above the measured peak of bytes/s, as in a cache"));
 }
 
 void remark_on_shared_flops(Results& results) {
@@ -59,7 +61,9 @@ void remark_on_shared_flops(Results& results) {
 
   for (const auto& [key, records] : alike) {
     for (Record* const record : records) {
-      if (records.size() > 1) add_once(record->remarks, "another pass has the same count of flops");
+      if (records.size() > 1)
+        add_once(record->findings,
+                 finding("flop count", "another pass has the same count of flops"));
     }
   }
 }
@@ -203,19 +207,21 @@ std::string fact(const Provenance& provenance, const char* key) {
   return value_or(provenance, key, "unknown");
 }
 
-std::vector<std::string> differences_of_build(const Header& stored, const Header& wanted) {
+std::vector<std::string> differences_of_build(const Header& stored, const Header& wanted,
+                                              BuildScope scope) {
   std::vector<std::string> found;
   bool compared = false;
   for (const auto& [name, facts] : stored.environments) {
     if (!wanted.environments.contains(name)) continue;
     compared = true;
-    for (const std::string& line : differences(facts, wanted.environments.at(name)))
+    for (const std::string& line : differences(facts, wanted.environments.at(name), scope))
       found.push_back(fmt::format("in {}, {}", name, line));
   }
-  return compared ? found : differences(stored.provenance, wanted.provenance);
+  return compared ? found : differences(stored.provenance, wanted.provenance, scope);
 }
 
-std::vector<std::string> differences(const Provenance& stored, const Provenance& wanted) {
+std::vector<std::string> differences(const Provenance& stored, const Provenance& wanted,
+                                     BuildScope scope) {
   std::vector<std::string> found;
   const auto compare = [&](const char* key, const char* absent) {
     const std::string before = value_or(stored, key, absent);
@@ -223,6 +229,9 @@ std::vector<std::string> differences(const Provenance& stored, const Provenance&
       found.push_back(fmt::format("{} was {}, now {}", key, before, after));
   };
   for (const char* const key : identity_keys) compare(key, "unknown");
+  for (const char* const key : scenario_keys) {
+    if (scope == BuildScope::with_scenario) compare(key, "unknown");
+  }
   for (const char* const name : decisive_variables) compare(name, "unset");
   return found;
 }

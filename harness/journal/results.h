@@ -87,10 +87,17 @@ std::map<std::size_t, std::size_t> match_cases(const Results& before, const Resu
 bool have_same_arguments(const Header& one, const Header& other);
 bool has_cpp_worker(const Header& header);
 
+enum class BuildScope : std::uint8_t { with_scenario, without_scenario };
+
 /// Why results from these two builds and devices cannot share a table; empty if they can.
-std::vector<std::string> differences(const Provenance& stored, const Provenance& wanted);
+std::vector<std::string> differences(const Provenance& stored, const Provenance& wanted,
+                                     BuildScope scope = BuildScope::with_scenario);
 /// The same for those of a header, and of each environment that worked in both.
-std::vector<std::string> differences_of_build(const Header& stored, const Header& wanted);
+std::vector<std::string> differences_of_build(const Header& stored, const Header& wanted,
+                                              BuildScope scope = BuildScope::with_scenario);
+
+/// What there is to say of a whole run. Its doubts hold for each of its times.
+Findings findings_of(const Results& results);
 
 /// "unknown" if it is absent.
 std::string fact(const Provenance& provenance, const char* key);

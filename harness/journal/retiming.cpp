@@ -14,14 +14,16 @@ bool samples_more(const Settings& now, const Settings& before) {
 bool would_improve(const Record& record, const Settings& now, const Settings& before) {
   const Measurement* const timing = valid_timing(record);
   if (timing != nullptr && !timing->steady && samples_more(now, before)) return true;
-  return now.check_timeout > before.check_timeout && has_text(record.evidence, "--check-timeout");
+  return now.check_timeout > before.check_timeout && has_finding(record.findings, "check timeout");
 }
 
 }  // namespace
 
 std::set<std::string> parse_retry(const std::string& text) {
-  std::vector<std::string> known{"wrong", "oom", "timeout", "crash", "error"};
-  known.insert(known.end(), doubt_names.begin(), doubt_names.end());
+  std::vector<std::string> known;
+  for (const FindingKind& kind : finding_kinds) {
+    if (kind.severity != Severity::note) known.emplace_back(kind.code);
+  }
   std::set<std::string> names;
   if (text.empty()) return names;
   for (const std::string& name : split(text, ',')) {

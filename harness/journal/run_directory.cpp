@@ -49,8 +49,10 @@ fs::path RunDirectory::journal_for(Header& header, const JournalContents& conten
   header.revision = 0;
   for (const Header& known : contents.headers)
     header.revision = std::max(header.revision, known.revision + 1);
-  const auto same = std::ranges::find_if(
-      contents.headers, [&](const Header& one) { return is_same_plan(one.plan, header.plan); });
+  const auto same = std::ranges::find_if(contents.headers, [&](const Header& one) {
+    const bool is_outdated = one.plan.grid.draws().weighted && one.revision + 1 < header.revision;
+    return !is_outdated && is_same_plan(one.plan, header.plan);
+  });
   if (same != contents.headers.end()) header.revision = same->revision;
   for (const auto& [path, file] : contents.files) {
     if (file.shard == header.shard && std::cmp_equal(file.plan, same - contents.headers.begin()))

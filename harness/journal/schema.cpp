@@ -2,10 +2,9 @@
 
 #include <set>
 
-#include "harness/core/columns.h"
 #include "harness/core/ranges.h"
 #include "harness/core/switches.h"
-#include "harness/sampling/statistics.h"
+#include "harness/journal/migration.h"
 
 namespace ksweep {
 
@@ -22,8 +21,38 @@ void from_json(const Json& json, Dimension& axis) {
 KSWEEP_JSON(Tuning, over, search_time, refine, resolution, added_sizes)
 KSWEEP_JSON(Draws, axis, columns, rows, tensors)
 KSWEEP_JSON(Definition, what, args, flops, bytes, setup, statements, environments)
+KSWEEP_JSON(Revision, given, commit, root, changed, borrowed)
 KSWEEP_JSON(Settings, device, timeout, budget, samples, memory_limit_bytes, seed, isolate, prune,
             method, trace, counters, compare, replicates, max_replicates, effect)
+
+// The raw samples come last, where a reader that has no use for them cuts them off.
+void to_json(Json& json, const Measurement& timing) {
+#define KSWEEP_WRITE(type, member, initial, rule, column) json[#member] = timing.member;
+  KSWEEP_FIGURES(KSWEEP_WRITE)
+#undef KSWEEP_WRITE
+  json["throttled_samples"] = timing.throttled_samples;
+  json["rounds_ns"] = timing.rounds_ns;
+  json["samples_ns"] = timing.samples_ns;
+  json["host_samples_ns"] = timing.host_samples_ns;
+}
+
+void from_json(const Json& json, Measurement& timing) {
+  const auto read = [&json](const char* key, auto& member) {
+    if (const auto found = json.find(key); found != json.end()) found->get_to(member);
+  };
+#define KSWEEP_READ(type, member, initial, rule, column) read(#member, timing.member);
+  KSWEEP_FIGURES(KSWEEP_READ)
+#undef KSWEEP_READ
+  json.at("median_ns").get_to(timing.median_ns);
+  json.at("throttled_samples").get_to(timing.throttled_samples);
+  json.at("rounds_ns").get_to(timing.rounds_ns);
+  json.at("samples_ns").get_to(timing.samples_ns);
+  json.at("host_samples_ns").get_to(timing.host_samples_ns);
+}
+
+KSWEEP_JSON(Record, point, outcome, checked, error, flops, bytes, peak_flops_per_s,
+            peak_bytes_per_s, metrics, profile, top_kernels, findings, stage, evidence,
+            inferred_from, conclusive, timeout, wall, ended, replicate, device, inputs, timing)
 
 namespace {
 
@@ -84,13 +113,6 @@ Settings decode_settings(Json json) {
   return settings;
 }
 
-/// A run on a GPU that does not record its switches turned TF32 off, which users' code could undo.
-void add_unrecorded_switches(Provenance& facts, const Definition& definition) {
-  if (!value_or(facts, "device").starts_with("cuda") || facts.contains(matmul_precision)) return;
-  facts[matmul_precision] = facts[conv_precision] =
-      definition.runs_users_scenario() ? unrecorded_precision : "float32";
-}
-
 }  // namespace
 
 Json encode_header(const Header& header) {
@@ -109,12 +131,13 @@ Json encode_header(const Header& header) {
             {"shard", {header.shard.index, header.shard.count}},
             {"revision", header.revision},
             {"sources", header.sources}};
-  // What later releases added is stored only if it is set.
+  // These are stored only if they are set.
   const Definition& definition = plan.definition;
   if (!definition.impls.empty()) json["definition"]["impls"] = definition.impls;
   if (!definition.impl_parameters.empty())
     json["definition"]["impl_parameters"] = definition.impl_parameters;
   if (definition.autocasts) json["definition"]["autocasts"] = true;
+  if (definition.against) json["definition"]["against"] = definition.against;
   if (plan.grid.draws().weighted) json["draws"]["weighted"] = true;
   return json;
 }
@@ -129,6 +152,7 @@ Header decode_header(const Json& json) {
   definition.impl_parameters =
       json["definition"].value("impl_parameters", definition.impl_parameters);
   definition.autocasts = json["definition"].value("autocasts", false);
+  definition.against = json["definition"].value("against", definition.against);
   Settings settings = decode_settings(json.at("settings"));
   if (settings.tuning) check_tuning(settings, axes);
   Header header{.plan = {.scenario = json.at("scenario"),
@@ -142,39 +166,31 @@ Header decode_header(const Json& json) {
                 .shard = {json.at("shard").at(0), json.at("shard").at(1)},
                 .revision = json.value("revision", std::int64_t{0}),
                 .sources = json.value("sources", std::vector<Source>{})};
-  add_unrecorded_switches(header.provenance, header.plan.definition);
-  for (auto& [name, facts] : header.environments)
-    add_unrecorded_switches(facts, header.plan.definition);
+  migrate_header(header);
   header.plan.implied_tf32 = tf32_of(header.provenance);
   return header;
 }
 
 Json encode_record(const Record& record) {
-  if (record.sources.empty() && record.arithmetic.empty()) return record;
   Json json = Json::object();
   if (!record.sources.empty()) json["sources"] = record.sources;
   if (!record.arithmetic.empty()) json["arithmetic"] = record.arithmetic;
+  // For those who read a journal themselves, these two repeat the texts of the findings.
+  json["remarks"] = remarks_of(record);
+  if (!record.evidence.empty() && std::ranges::any_of(record.findings, is_evidence))
+    json["own_evidence"] = record.evidence;
   json.update(record);
+  json["evidence"] = evidence_of(record);
   return json;
 }
 
 Record decode_record(Json json) {
-  // Earlier releases stored neither quartiles nor contention.
-  if (Json& timing = json.at("timing"); timing.is_object() && !timing.contains("q1_ns")) {
-    const auto samples = timing.at("samples_ns").get<std::vector<double>>();
-    timing.update(
-        {{"q1_ns", quartile(samples, 1)}, {"q3_ns", quartile(samples, 3)}, {"contended", false}});
-  }
+  migrate_record(json);
   auto record = json.get<Record>();
   record.sources = json.value("sources", record.sources);
   record.arithmetic = json.value("arithmetic", "");
-  if (record.timing) record.timing->one_by_one = record.timing->method.ends_with("_per_call");
-  // The format has only the method's spelling.
-  for (const Method method :
-       {Method::synchronized, Method::blocked, Method::graph, Method::cupti}) {
-    if (record.timing && has_text(record.timing->method, to_text(method)))
-      record.timing->timed_by = method;
-  }
+  if (std::ranges::any_of(record.findings, is_evidence))
+    record.evidence = json.value("own_evidence", "");
   return record;
 }
 

@@ -29,6 +29,17 @@ bool is_same_name(const Source& one, const Source& other) {
   return std::tie(one.env, one.impl, one.name) == std::tie(other.env, other.impl, other.name);
 }
 
+bool is_users_file(const Source& source) {
+  return source.kind == Source::Kind::text || source.kind == Source::Kind::data;
+}
+
+bool was_written(const Results& results, const Source& source) {
+  if (source.generated || source.kind != Source::Kind::data) return source.generated;
+  return std::ranges::any_of(results.sources, [&source](const auto& entry) {
+    return entry.first.generated && entry.first.path == source.path;
+  });
+}
+
 std::string describe_change(const Source& stored, const Source& now) {
   if (stored.kind == Source::Kind::package) {
     if (now.version.empty() || now.version == stored.version)
@@ -43,6 +54,7 @@ std::string describe_change(const Source& stored, const Source& now) {
 std::optional<std::string> find_conflict(const Results& results, const Source& source) {
   for (const auto& [known, loader] : results.sources) {
     if (known.path != source.path || known.digest == source.digest) continue;
+    if (source.kind == Source::Kind::data && was_written(results, source)) break;
     // A case may write what it likes, and no two builds of a library need be alike.
     const bool may_vary = loader || source.kind == Source::Kind::library;
     if (!may_vary || (!known.generated && !source.generated)) return describe_change(known, source);

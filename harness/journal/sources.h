@@ -25,4 +25,9 @@ std::optional<std::string> find_conflict(const Results& results, const Source& s
 /// "numpy 2.3.1, triton 3.6.0".
 std::string describe_packages(const Results& results);
 
+/// Whether it is code or data that is known by its contents.
+bool is_users_file(const Source& source);
+/// Whether the run itself wrote it. Data may be read first, and written only later.
+bool was_written(const Results& results, const Source& source);
+
 }  // namespace ksweep

@@ -8,6 +8,7 @@
 #include "harness/journal/sources.h"
 #include "harness/loading/compile.h"
 #include "harness/loading/impls.h"
+#include "harness/loading/revision.h"
 #include "harness/process/builds.h"
 #include "harness/process/worker.h"
 #include "harness/recordings/recording.h"
@@ -152,13 +153,14 @@ void keep_worker(Definition& definition, const Header& stored) {
 
 Command worker_command(const Definition& definition, const std::string& environment) {
   for (const auto& [name, python] : definition.environments) {
-    if (name == environment) return python_worker(python);
+    if (name == environment && !python.empty()) return python_worker(python);
   }
   return definition.needs_python() || definition.in_python ? python_worker("") : cpp_worker();
 }
 
 Definition locate_again(const Header& header) {
   Definition definition = locate(header.plan.definition);
+  if (definition.against) locate_revision(definition);
   keep_worker(definition, header);
   return definition;
 }
@@ -174,7 +176,7 @@ Definition locate(Definition definition) {
     definition.in_python = !find_build(Part::worker).built;
   if (kind == Kind::python || kind == Kind::statement || definition.calls_operators())
     return definition;
-  if (!definition.environments.empty()) {
+  if (definition.names_interpreters()) {
     throw InputError(
         definition.what +
         " is C++, and runs only in the PyTorch that ksweep was built with; leave out --env");

@@ -19,13 +19,6 @@
 namespace ksweep {
 namespace {
 
-fs::path cache_directory() {
-  if (!variable("XDG_CACHE_HOME").empty())
-    return fs::path{variable("XDG_CACHE_HOME")} / "ksweep/plugins";
-  if (!variable("HOME").empty()) return fs::path{variable("HOME")} / ".cache/ksweep/plugins";
-  throw MachineError("there is nowhere to keep compiled scenarios; set HOME or XDG_CACHE_HOME");
-}
-
 struct Recipe {
   Command command;
   /// The GPUs to compile for: the first of these that has all of the file's instructions.
@@ -127,7 +120,7 @@ Compiled build(const fs::path& source, const Command& inputs) {
   const std::string key =
       fmt::format("{}\n{}\n{}\n{}", join(recipe.command, "\n"), join(recipe.targets[0], "\n"),
                   variable("NVCC_APPEND_FLAGS"), read_file(source));
-  const fs::path directory = cache_directory() / fingerprint_text(key);
+  const fs::path directory = cache_directory("plugins") / fingerprint_text(key);
   const fs::path listing = directory / "dependencies.txt";
   // Each set of headers has its own file, so a running sweep's plugin is never replaced.
   const auto plugin_for = [&](const std::vector<std::string>& files) {

@@ -21,6 +21,14 @@ namespace {
 
 using Kind = Definition::Kind;
 
+/// Whether an impl is given as package.module:function, and not by a file.
+bool names_a_module(const std::string& text) {
+  const std::vector<std::string> parts = split(text, ':');
+  return Definition{.what = text}.kind() == Kind::built_in && parts.size() == 2 &&
+         std::ranges::all_of(parts,
+                             [](const auto& part) { return !part.empty() && is_word(part, "."); });
+}
+
 /// The one wanted; else that of the impl's name, or the only one.
 std::string choose_function(const std::string& name, const Definition& code) {
   const std::string text = read_input_file(code.file());
@@ -48,7 +56,7 @@ void require_a_fit(const Definition& definition, const std::string& name, Kind k
         "--impl {} is Python, and {} runs in C++; give a .cpp or .cu file, or leave it out", name,
         definition.what);
   }
-  if (kind == Kind::source && !definition.environments.empty()) {
+  if (kind == Kind::source && definition.names_interpreters()) {
     throw InputError(
         "--impl {} is C++, and runs only in the PyTorch that ksweep was built with; leave out "
         "--env",
@@ -107,9 +115,11 @@ void add_impl(Definition& definition, const std::string& flag) {
   const std::size_t equals = flag.find('=');
   const std::string name = flag.substr(0, equals);
   const Definition code{.what = equals == std::string::npos ? "" : flag.substr(equals + 1)};
-  if (code.kind() != Kind::python && code.kind() != Kind::source) {
+  const bool is_module = names_a_module(code.what);
+  if (code.kind() != Kind::python && code.kind() != Kind::source && !is_module) {
     throw InputError(
-        "--impl '{}' must be NAME=FILE or NAME=FILE:FUNCTION, with a .py, .cpp or .cu file",
+        "--impl '{}' must be NAME=FILE or NAME=FILE:FUNCTION, with a .py, .cpp or .cu file, or "
+        "NAME=package.module:function",
         first_line(flag, 200));
   }
   if (name.size() > 100 || !std::regex_match(name, std::regex{R"([A-Za-z_][-\w.+]*)"}) ||
@@ -119,6 +129,10 @@ void add_impl(Definition& definition, const std::string& flag) {
         first_line(name, 100));
   }
   if (definition.adds_impl(name)) throw InputError("--impl names {} twice; rename one", name);
+  if (is_module) {
+    definition.impls.emplace_back(name, code.what);
+    return;
+  }
   if (std::error_code absent; !fs::is_regular_file(code.file(), absent))
     throw InputError("--impl {}: there is no file {}; check the path", name, code.file());
   definition.impls.emplace_back(name, fs::absolute(code.file()).lexically_normal().string() +
@@ -128,9 +142,13 @@ void add_impl(Definition& definition, const std::string& flag) {
 void locate_impls(Definition& definition) {
   for (const auto& [name, text] : definition.impls) {
     const Definition code{.what = text};
-    require_a_fit(definition, name, code.kind());
-    std::vector<Source> sources{text_source(code.file())};
+    require_a_fit(definition, name, names_a_module(text) ? Kind::python : code.kind());
     definition.impl_code[name] = text;
+    if (names_a_module(text)) {
+      definition.impl_operators[name] = text.substr(text.find_last_of(":.") + 1);
+      continue;
+    }
+    std::vector<Source> sources{text_source(code.file())};
     std::string function = code.name_in_file();
     try {
       // Only a stored run can name a file that is gone, and its other impls still replay.

@@ -47,7 +47,7 @@ class CounterReader {
     if (counts.denied) denial_ = counts.obstacle;
     record.profile.merge(counts.figures);
     if (!counts.obstacle.empty())
-      record.remarks.push_back("counters unavailable: " + counts.obstacle);
+      record.findings.push_back(finding("no profile", "counters unavailable: " + counts.obstacle));
   }
 
  private:

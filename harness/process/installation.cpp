@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "harness/core/console.h"
+#include "harness/core/errors.h"
 #include "harness/core/files.h"
 #include "harness/core/text.h"
 
@@ -20,6 +21,13 @@ std::string own_python() {
 Command own_command() {
   const Command program{fs::read_symlink("/proc/self/exe")};
   return in_a_wheel() ? with_variables(program, {{"KSWEEP_PYTHON", own_python()}}) : program;
+}
+
+fs::path cache_directory(const std::string& name) {
+  if (!variable("XDG_CACHE_HOME").empty())
+    return fs::absolute(variable("XDG_CACHE_HOME")) / "ksweep" / name;
+  if (!variable("HOME").empty()) return fs::absolute(variable("HOME")) / ".cache/ksweep" / name;
+  throw MachineError("there is nowhere to keep ksweep's {}; set HOME or XDG_CACHE_HOME", name);
 }
 
 Command python_worker(const std::string& interpreter) {

@@ -13,6 +13,8 @@ using Command = std::vector<std::string>;
 
 /// The directory above bin/ksweep. All that ksweep ships lies under it.
 std::filesystem::path prefix();
+/// A folder of ~/.cache/ksweep, or of its place under XDG_CACHE_HOME.
+std::filesystem::path cache_directory(const std::string& name);
 /// A wheel ships the sources of the C++ worker, and not the worker.
 bool in_a_wheel();
 std::string own_python();

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <array>
-#include <regex>
 
 #include "harness/core/checksum.h"
 #include "harness/core/console.h"
@@ -15,18 +14,51 @@
 namespace ksweep {
 namespace {
 
-/// Whether an environment variable can bear on a time. Results get shared, so it is none that may
-/// hold a secret or a place.
-bool is_telling(const std::string& name) {
-  static const std::regex libraries{"(TRITON|TORCH|PYTORCH|CUBLAS|CUDNN|OMP|MKL|ONEDNN|DNNL).*"};
-  static const std::regex left_out{".*(KEY|TOKEN|SECRET|PASS|AUTH|URL|HOST|DIR|PATH|HOME|ROOT).*"};
-  return contains(decisive_variables, name) ||
-         (std::regex_match(name, libraries) && !std::regex_match(name, left_out));
-}
+/// With `decisive_variables`, the only environment variables that a run stores. Results get shared,
+/// so none of these may hold a secret or a path.
+constexpr std::array recorded_variables{"CUBLASLT_WORKSPACE_SIZE",
+                                        "CUBLAS_WORKSPACE_CONFIG",
+                                        "CUDA_DEVICE_MAX_CONNECTIONS",
+                                        "CUDA_MODULE_LOADING",
+                                        "CUDNN_CONV_WSCAP_DBG",
+                                        "DNNL_DEFAULT_FPMATH_MODE",
+                                        "DNNL_MAX_CPU_ISA",
+                                        "MKL_CBWR",
+                                        "MKL_DYNAMIC",
+                                        "MKL_ENABLE_INSTRUCTIONS",
+                                        "MKL_NUM_THREADS",
+                                        "OMP_DYNAMIC",
+                                        "OMP_NUM_THREADS",
+                                        "OMP_PLACES",
+                                        "OMP_PROC_BIND",
+                                        "OMP_WAIT_POLICY",
+                                        "ONEDNN_DEFAULT_FPMATH_MODE",
+                                        "ONEDNN_MAX_CPU_ISA",
+                                        "OPENBLAS_NUM_THREADS",
+                                        "PYTORCH_ALLOC_CONF",
+                                        "PYTORCH_CUDA_ALLOC_CONF",
+                                        "PYTORCH_NO_CUDA_MEMORY_CACHING",
+                                        "SLURM_ARRAY_JOB_ID",
+                                        "TORCHINDUCTOR_COORDINATE_DESCENT_TUNING",
+                                        "TORCHINDUCTOR_FREEZING",
+                                        "TORCHINDUCTOR_MAX_AUTOTUNE",
+                                        "TORCHINDUCTOR_MAX_AUTOTUNE_GEMM",
+                                        "TORCH_BLAS_PREFER_CUBLASLT",
+                                        "TORCH_CUDA_ARCH_LIST",
+                                        "TORCH_CUDNN_SDPA_ENABLED",
+                                        "TORCH_CUDNN_V8_API_DISABLED",
+                                        "TORCH_LINALG_PREFER_CUSOLVER",
+                                        "TRITON_ALWAYS_COMPILE",
+                                        "TRITON_DEBUG",
+                                        "TRITON_DEFAULT_FP_FUSION",
+                                        "TRITON_F32_DEFAULT",
+                                        "TRITON_PRINT_AUTOTUNING"};
 
 }  // namespace
 
-WorkerOptions worker_options(const Definition& definition, const Settings& settings) {
+WorkerOptions worker_options(const Definition& whole, const Settings& settings,
+                             const std::string& environment) {
+  const Definition& definition = whole.in(environment);
   const Host host;
   WorkerOptions options{
       .hello = {.code = definition.code,
@@ -41,6 +73,10 @@ WorkerOptions worker_options(const Definition& definition, const Settings& setti
       .gpus = {.installed = host.has_nvidia_gpu()},
       .memory_limit_bytes = settings.memory_limit_bytes,
       .impl_errors = definition.impl_errors};
+  if (whole.against && environment == base_environment) {
+    options.hello.working_tree = whole.against->root;
+    options.hello.revision_tree = whole.against->tree;
+  }
   if (const char* const list = std::getenv("CUDA_VISIBLE_DEVICES"))
     options.gpus.visible_devices = list;
   if (const auto available = host.available_bytes()) options.spare_bytes = *available / 5 * 4;
@@ -69,11 +105,11 @@ Provenance own_provenance() {
                    {"harness_hash", fingerprint_text(read_file("/proc/self/exe"))},
                    {"cpu", Host{}.cpu_model()},
                    {"host", host_name.data()}};
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view text{*entry};
-    const std::string name{text.substr(0, text.find('='))};
-    if (is_telling(name) && !variable(name.c_str()).empty()) facts[name] = variable(name.c_str());
-  }
+  const auto record = [&facts](const char* name) {
+    if (!variable(name).empty()) facts[name] = variable(name);
+  };
+  std::ranges::for_each(decisive_variables, record);
+  std::ranges::for_each(recorded_variables, record);
   return facts;
 }
 

@@ -10,7 +10,8 @@
 /// How to start and greet workers.
 namespace ksweep {
 
-WorkerOptions worker_options(const Definition& definition, const Settings& settings);
+WorkerOptions worker_options(const Definition& whole, const Settings& settings,
+                             const std::string& environment = "");
 /// What the supervisor adds to a worker's provenance.
 Provenance own_provenance();
 

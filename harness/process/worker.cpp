@@ -17,6 +17,8 @@ class StartFailed : public WorkerUnavailable {
   using WorkerUnavailable::WorkerUnavailable;
 };
 
+const auto command_start = std::chrono::file_clock::now();
+
 /// TF32 came with Ampere, and NVIDIA's libraries can be told to ignore every request for it.
 bool has_tf32(const Provenance& gpu) {
   const std::string major = split(fact(gpu, "compute_capability"), '.')[0];
@@ -48,8 +50,13 @@ void Worker::note(std::vector<Source> sources, std::filesystem::file_time_type s
       // A module that was copied among the packages has no version.
       if (!has_text(source.path, "-packages/") && is_covered_elsewhere(source.path)) continue;
       std::error_code absent;
-      source.generated =
-          source.generated || std::filesystem::last_write_time(source.path, absent) >= since;
+      const auto written = std::filesystem::last_write_time(source.path, absent);
+      if (source.kind != Source::Kind::data) {
+        source.generated = source.generated || written >= since;
+      } else if (!source.generated && written >= command_start &&
+                 written <= std::chrono::file_clock::now()) {
+        continue;  // An earlier worker wrote it, or a program that one of them ran.
+      }
     }
     source.env = options_.environment;
     source.impl = impl_;

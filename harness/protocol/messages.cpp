@@ -9,7 +9,7 @@ constexpr std::array<std::string_view, 4> names_of(Axis::Kind /*any*/) {
 }
 
 KSWEEP_MESSAGE(Axis, name, kind, defaults, choices, monotone, optional, help)
-KSWEEP_MESSAGE(ScenarioInfo, name, summary, axes, constraints)
+KSWEEP_MESSAGE(ScenarioInfo, name, summary, axes, constraints, autocast_is_switch)
 KSWEEP_MESSAGE(MemoryLeft, free_bytes, total_bytes)
 KSWEEP_MESSAGE(Sparsity, sparse_dim, nnz, coalesced)
 KSWEEP_MESSAGE(TensorSpec, sizes, strides, fill, low, high, distinct_along, dtype, differentiable,
@@ -55,7 +55,8 @@ KSWEEP_MESSAGE(Deviation, worst, index, found, expected, largest_error, largest,
                typical, any_finite, all_finite, median_slack, selected, moments)
 KSWEEP_MESSAGE(Expectation, what, actual, expected, tolerance, deviation)
 
-KSWEEP_MESSAGE(Failure, outcome, evidence, fatal, gpu_memory, was_refused_memory, from_user)
+KSWEEP_MESSAGE(Failure, outcome, evidence, fatal, gpu_memory, was_refused_memory, from_user,
+               lacks_function)
 KSWEEP_MESSAGE(Catalog, scenarios)
 KSWEEP_MESSAGE(Gpus, usable, obstacle)
 KSWEEP_MESSAGE(Ready, provenance, method, held_bytes, pid)
@@ -64,8 +65,8 @@ KSWEEP_MESSAGE(Overloads, schemas, dtypes, operators)
 KSWEEP_MESSAGE(Captured, calls)
 KSWEEP_MESSAGE(Prepared, per_call, flops, bytes, inputs, checks, rehearsal_ns, threads, dtype)
 KSWEEP_MESSAGE(Timings, elapsed_ns, host_ns, peak_bytes, copied_bytes, untimed_ns, stray_ns,
-               overrun_ns, started_early, gpus, trace, preempted, thread_cpu_ns, process_cpu_ns,
-               switches)
+               overrun_ns, started_early, gpus, trace, preempted, off_core, others_preempted,
+               thread_cpu_ns, process_cpu_ns, switches)
 KSWEEP_MESSAGE(Values, inputs, alike, changed)
 KSWEEP_MESSAGE(Answer, outputs, gradients, parameters, unpaired, overwritten, lazy)
 KSWEEP_MESSAGE(OwnCheck, passed, message, expectations, saw_gradients, parameters)
@@ -78,7 +79,7 @@ KSWEEP_MESSAGE(Done, peak_bytes, changed)
 
 KSWEEP_MESSAGE(Describe, code, scenario, on_meta)
 KSWEEP_MESSAGE(Hello, protocol, code, scenario, setup, statements, impls, impls_by_operator, device,
-               cache_bytes, graphs, loads_libraries)
+               cache_bytes, graphs, loads_libraries, working_tree, revision_tree)
 KSWEEP_MESSAGE(LimitMemory, bytes)
 KSWEEP_MESSAGE(ListOverloads, name)
 KSWEEP_MESSAGE(LoadImpl, name)

@@ -35,6 +35,7 @@ struct Failure {
   bool was_refused_memory = false;  ///< During this case, even if something caught that.
   /// It does not come from PyTorch or a library below it, so its words are no proof of its cause.
   bool from_user = false;
+  bool lacks_function = false;  ///< It is skipped, since its impl does not replace its operator.
 };
 
 struct Catalog {
@@ -98,6 +99,10 @@ struct Timings {
   /// For each sample, the share of it that the calling thread was off its core, if it was
   /// pre-empted.
   std::vector<double> preempted;
+  /// The same share, also where the thread never gave up its core and yet lost time, as to a
+  /// hypervisor. It is zero where the thread only slept, since that is the work's own doing.
+  std::vector<double> off_core;
+  bool others_preempted = false;  ///< Another thread of the process was, during these samples.
   /// The CPU time of the calling thread and of the whole process, over all the samples.
   double thread_cpu_ns = 0;
   double process_cpu_ns = 0;
@@ -191,6 +196,10 @@ struct Hello {
   bool graphs = false;  ///< Work on a stream that can be captured, which the default one cannot.
   /// Call BLAS and LAPACK once, so that no case's timeout pays for loading them.
   bool loads_libraries = true;
+  /// Under --against, a worker of the revision imports from `revision_tree` whatever it would
+  /// otherwise import from `working_tree`.
+  std::string working_tree;
+  std::string revision_tree;
 };
 
 struct LimitMemory {

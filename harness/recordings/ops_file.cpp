@@ -52,11 +52,19 @@ ListedCall parse_ops_line(std::string_view line) {
                     .args = std::string{trim(line.substr(open + 1, close - open - 1))}};
   if (listed.op.ends_with(".default")) listed.op.resize(listed.op.rfind('.'));
   words.pop_back();
+  std::map<std::string, std::string> given;
+  const auto only_one = [&given](const std::string& what, const std::string& word) {
+    if (const auto [first, is_new] = given.emplace(what, word); !is_new) {
+      throw InputError("this call has both '{}' and '{}' as its {}; keep one, or write two lines",
+                       first->second, word, what);
+    }
+    return word;
+  };
   for (const std::string& word : words) {
     if (contains(pass_axis().choices, word)) {
-      listed.pass = word;
+      listed.pass = only_one("pass", word);
     } else if (contains(dtype_names, plain_dtype(word))) {
-      listed.dtype = plain_dtype(word);
+      listed.dtype = plain_dtype(only_one("dtype", word));
     } else if (const auto count = parse_integer(word); count >= 0 && &word == words.data()) {
       listed.calls = count.value_or(0);
     } else {

@@ -14,7 +14,8 @@ std::string change_text(const Record& before, const Record& after, double effect
   const double ratio = now->median_ns / old->median_ns;
   if (!std::isfinite(ratio) || ratio <= 0) return "";
   const double factor = std::max(ratio, 1 / ratio);
-  if (factor < 1 + effect || (old->q1_ns <= now->q3_ns && now->q1_ns <= old->q3_ns)) return "~";
+  if (factor < 1 + effect || (old->q1_ns <= now->q3_ns && now->q1_ns <= old->q3_ns))
+    return has_stalls(before) == has_stalls(after) ? "~" : "~?";
   const bool is_rough = std::ranges::any_of(joined(doubts_of(before), doubts_of(after)),
                                             [](const auto& doubt) { return doubt != "unchecked"; });
   return factor_text(factor) + (ratio > 1 ? " slower" : " faster") + (is_rough ? "?" : "");
@@ -55,7 +56,7 @@ void add_changes(Table& table, const std::vector<std::size_t>& cases, const Resu
     ++row;
   }
   table.footer.push_back("before is the version of " + earlier.header.created +
-                         "; ~ is within the spreads, and ? rests on an unsteady or disturbed time. "
+                         "; ~ is within the spreads, and ? rests on a time that has a doubt. "
                          "The machine may have changed too: `ksweep compare` judges.");
   if (earlier.header.plan.definition.setup != results.header.plan.definition.setup)
     table.footer.emplace_back("The earlier version has another --setup.");

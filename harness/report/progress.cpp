@@ -22,16 +22,32 @@ std::string clock_time(double seconds) {
 
 std::string Progress::clear() const { return columns_ > 0 ? "\r\x1b[K" : ""; }
 
-std::string Progress::status() const {
+double Progress::seconds_left() const {
   const double each = std::chrono::duration<double>(recent_.back() - recent_.front()).count() /
                       static_cast<double>(recent_.size() - 1);
   double left = each * static_cast<double>(pass_.cases - pass_.finished);
   if (pass_.limit)
     left =
         std::clamp(std::chrono::duration<double>(*pass_.limit - recent_.back()).count(), 0.0, left);
+  return left;
+}
+
+std::string Progress::status() const {
   return fmt::format("{}{}{}/{}  ETA {}  {}", pass_.stage, pass_.stage.empty() ? "" : "  ",
-                     with_commas(pass_.finished), with_commas(pass_.cases), clock_time(left),
-                     to_text(pass_.counts));
+                     with_commas(pass_.finished), with_commas(pass_.cases),
+                     clock_time(seconds_left()), to_text(pass_.counts));
+}
+
+Json Progress::event(const Record& record) const {
+  return {{"event", "progress"},
+          {"stage", pass_.stage},
+          {"finished", pass_.finished},
+          {"cases", pass_.cases},
+          {"seconds_left", seconds_left()},
+          {"case", record.point},
+          {"outcome", record.outcome},
+          {"time_ms", time_ns(record) / 1e6},
+          {"findings", findings_of(record)}};
 }
 
 std::string Progress::advance(const Record& record, Nanos now) {

@@ -4,7 +4,7 @@
 #include <deque>
 #include <string>
 
-#include "harness/core/record.h"
+#include "harness/core/json.h"
 
 namespace ksweep {
 
@@ -26,10 +26,13 @@ class Progress {
 
   /// What to write now; often nothing.
   std::string advance(const Record& record, Nanos now);
+  /// The same as data, for a record that `advance` has been given.
+  [[nodiscard]] Json event(const Record& record) const;
   /// What to write before anything else is printed.
   [[nodiscard]] std::string clear() const;
 
  private:
+  [[nodiscard]] double seconds_left() const;
   [[nodiscard]] std::string status() const;
 
   Pass pass_;

@@ -30,13 +30,14 @@ std::string note(const Record& record, const Grid& grid) {
   // The sizes alone, since a case is only ever inferred from its own series.
   if (record.inferred_from)
     return "inferred from " + to_text(only(*record.inferred_from, grid.monotone_axes()));
-  std::vector<std::string> parts = doubts_of(record);
-
-  for (const std::string& remark : record.remarks)
-    parts.push_back(first_line(remark, 2 * longest_cell));
-  if (!record.evidence.empty()) {
-    parts.push_back((record.stage.empty() ? "" : record.stage + ": ") +
-                    first_line(record.evidence, 3 * longest_cell));
+  std::vector<std::string> parts;
+  for (const Finding& one : findings_of(record)) {
+    // A doubt of a time says nothing about a case that has none.
+    if (one.text.empty() || (one.severity == Severity::doubt && valid_timing(record) == nullptr))
+      continue;
+    const bool has_stage = one.severity == Severity::failure && !record.stage.empty();
+    parts.push_back((has_stage ? record.stage + ": " : "") +
+                    first_line(brief(one), 3 * longest_cell));
   }
   return join(parts, ", ");
 }
@@ -145,6 +146,10 @@ std::vector<Field> result_fields(const Results& results) {
                    [](const Measurement& timing) {
                      return format_time(timing.median_ns, justified_digits(timing));
                    }),
+      {{"mean", right},
+       [](const Record& record, const Case&) {
+         return has_stalls(record) ? format_time(valid_timing(record)->mean_ns, 2) : "";
+       }},
       timing_field("spread", spread_text),
       timing_field("host",
                    [](const Measurement& timing) {
@@ -221,39 +226,43 @@ std::vector<std::string> heading(const Results& results) {
   return lines;
 }
 
+/// What the doubt means, and what may cure it.
+std::string explain(const std::string& doubt, const Settings& settings) {
+  const FindingKind* const kind = kind_of(doubt);
+  if (kind == nullptr) return doubt + ".";
+  std::string remedy{kind->remedy};
+  if (doubt == "unsteady") {
+    remedy = settings.samples ? "Try more --samples" : "Try a larger --budget";
+    if (settings.replicates > 1)
+      remedy += fmt::format(", with --replicates {}", settings.replicates);
+  }
+  return fmt::format("{}: {}.{}", doubt, kind->meaning, remedy.empty() ? "" : " " + remedy + ".");
+}
+
 std::vector<std::string> footer(const Results& results) {
-  std::map<std::string, std::size_t> cases;  // By doubt, and by what else is counted.
+  std::map<std::string, std::size_t> doubts;
+  std::size_t inferred = 0;
+  std::size_t timed = 0;
+  std::size_t brief = 0;
   for (const auto& [index, record] : results.records) {
-    cases["inferred"] += record.inferred_from ? 1 : 0;
+    inferred += record.inferred_from ? 1 : 0;
     const Measurement* const timing = valid_timing(record);
     if (timing == nullptr) continue;
-    ++cases["timed"];
-    cases["brief"] += timing->steady && !timing->settled ? 1 : 0;
+    ++timed;
+    brief += timing->steady && !timing->settled ? 1 : 0;
     for (const std::string& doubt : doubts_of(record))
-      cases[doubt] += doubt == "unsteady" && timing->contended ? 0 : 1;  // No budget would help it.
+      doubts[doubt] += doubt == "unsteady" && timing->contended ? 0 : 1;  // No budget would help.
   }
   std::vector lines{counted(results.grid().size(), "case") + ": " + to_text(results.counts())};
-  const auto add = [&](const char* kind, std::string_view text) {
-    if (cases[kind] > 0) lines.push_back(fmt::format("{} {}", with_commas(cases[kind]), text));
+  const auto add = [&lines](std::size_t cases, const std::string& text) {
+    if (cases > 0) lines.push_back(with_commas(cases) + " " + text);
   };
-  const Settings& settings = results.header.plan.settings;
-  add("inferred", "inferred from a smaller case, and not run.");
-  add("unchecked", "unchecked: timed, but its answer was not shown to be right.");
-  add("contended",
-      "contended: other work took the worker's core. Stop it or give ksweep a free core with "
-      "taskset, and add --retry contended; or interleave the arms with --compare.");
-  add("unsteady",
-      "unsteady: too few, too scattered or drifting samples. Try " +
-          std::string{settings.samples ? "more --samples" : "a larger --budget"} +
-          (settings.replicates > 1 ? fmt::format(", with --replicates {}.", settings.replicates)
-                                   : "."));
-  add("throttled",
-      "throttled: power, heat or a low clock held the GPU back in some samples, which are kept.");
-  add("shared GPU", "on a shared GPU: another process had a context on it.");
-  add("brief", "steady, but sampled for under 200 ms, which can miss a slow warm-up.");
-  append(lines, caveats(results.header));
-  if (cases["timed"] > 0)
-    lines.emplace_back("time is the median call; spread is the interquartile range.");
+  add(inferred, "inferred from a smaller case, and not run.");
+  for (const auto& [doubt, cases] : doubts)
+    add(cases, explain(doubt, results.header.plan.settings));
+  add(brief, "steady, but sampled for under 200 ms, which can miss a slow warm-up.");
+  append(lines, map_each(findings_of(results), sentence));
+  if (timed > 0) lines.emplace_back("time is the median call; spread is the interquartile range.");
   return lines;
 }
 
@@ -292,27 +301,27 @@ std::string describe_torch(const Header& header) {
   const bool in_python = !header.plan.definition.needs_python() &&
                          fact(header.provenance, "worker").starts_with("Python");
   return "PyTorch " +
-         (versions.size() > 1 ? join(versions, ", ") : fact(header.provenance, "torch")) +
+         (versions.size() > 1 && !header.plan.definition.against
+              ? join(versions, ", ")
+              : fact(header.provenance, "torch")) +
          (in_python ? ", in the Python worker" : "");
 }
 
 std::string describe_run(const Header& header) {
-  return fmt::format("{} {}, {}", header.plan.scenario, describe_device(header.provenance),
-                     describe_torch(header));
+  return fmt::format("{}{} {}, {}", header.plan.scenario, describe_revision(header),
+                     describe_device(header.provenance), describe_torch(header));
 }
 
-std::vector<std::string> caveats(const Header& header) {
-  std::vector<std::string> lines;
-  if (fact(header.provenance, "holds_every_stream") == "false") {
-    lines.emplace_back(
-        "The driver is older than CUDA 12.5, so brief work on other streams may be missing from a "
-        "time.");
-  }
-  if (fact(header.provenance, "TRITON_INTERPRET") == "1" &&
-      has_text(fact(header.provenance, "packages"), "triton"))
-    lines.emplace_back(
-        "TRITON_INTERPRET=1: the time of a Triton kernel is that of its interpreter.");
-  return lines;
+std::string describe_revision(const Header& header) {
+  const std::optional<Revision>& revision = header.plan.definition.against;
+  if (!revision) return "";
+  return fmt::format(" against {} ({:.12})", label(revision->given, 40), revision->commit);
+}
+
+std::string sentence(const Finding& finding) {
+  std::string text = finding.text + ".";
+  text[0] = static_cast<char>(std::toupper(text[0]));
+  return text;
 }
 
 std::string describe_device(const Provenance& provenance) {

@@ -24,9 +24,11 @@ std::string factor_text(double factor);
 std::string describe_torch(const Header& header);
 /// "matmul on NAME (cuda:0), PyTorch 2.11.0".
 std::string describe_run(const Header& header);
+/// " against main (0123456789ab)". Empty without --against.
+std::string describe_revision(const Header& header);
 
-/// What makes a run's times mean less than they seem to, a sentence each.
-std::vector<std::string> caveats(const Header& header);
+/// Its text, with a capital and a full stop.
+std::string sentence(const Finding& finding);
 
 /// "on NAME (cuda:0)", or "on the CPU (NAME)".
 std::string describe_device(const Provenance& provenance);

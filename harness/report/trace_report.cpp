@@ -96,7 +96,7 @@ std::string top_kernel_figure(std::size_t rank) { return fmt::format("trace_top{
 
 void add_trace(Record& record, const Trace& trace) {
   if (trace.status != Trace::Status::complete) {
-    record.remarks.push_back(shortfall(trace));
+    record.findings.push_back(finding("no profile", shortfall(trace)));
     return;
   }
   const Summary summary = summarise(trace, Grouping::by_name);

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "harness/cases/jobs.h"
+#include "harness/core/call.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
 
@@ -33,6 +33,10 @@ std::vector<std::string> describe(const Total& total) {
     lines[0] += fmt::format(" It has the first impl's time for the {} that this one skips.",
                             counted(total.stand_ins, "case"));
   }
+  if (total.uncalled > 0) {
+    lines.push_back(fmt::format("  It leaves out {} with no calls, or no longer listed.",
+                                counted(total.uncalled, "case")));
+  }
   if (total.untimed_cases > 0) {
     lines.push_back(fmt::format(
         "  It lacks {} of {} ({}), with {} of the calls: {}.", with_commas(total.untimed_cases),
@@ -41,9 +45,10 @@ std::vector<std::string> describe(const Total& total) {
         share_text(total.untimed_calls / total.calls), to_text(total.untimed)));
   }
   const auto doubts = map_each(total.doubtful_ns, [&](const auto& entry) {
-    return share_text(entry.second / total.time_ns) + " is " + entry.first;
+    return fmt::format("{} ({})", entry.first, share_text(entry.second / total.time_ns));
   });
-  if (!doubts.empty()) lines.push_back("  Of that time, " + join(doubts, ", ") + ".");
+  if (!doubts.empty())
+    lines.push_back("  Parts of that time have doubts: " + join(doubts, ", ") + ".");
   return lines;
 }
 
@@ -58,9 +63,7 @@ std::vector<std::string> hidden_columns(const Plan& plan) {
   return {"args", "pass"};
 }
 
-bool is_left_to_aten(const Record& record) {
-  return record.outcome == Outcome::skipped && record.evidence.starts_with(no_function);
-}
+bool is_left_to_aten(const Record& record) { return has_finding(record.findings, "no function"); }
 
 std::string share_text(double share) {
   if (!std::isfinite(share)) return "none";
@@ -79,6 +82,10 @@ void Totals::add(std::size_t index) {
   const Case point = grid.expand(record.point);
   Total& total = totals_[grid.first_along({"case"}, index)];
   total.axes = without(grid.varying(record.point), {"case"});
+  if (calls_of(point) == 0) {
+    ++total.uncalled;
+    return;
+  }
   total.calls += calls_of(point);
   ++total.cases;
   if (&total == &totals_.begin()->second) operator_calls_[operator_of(point)] += calls_of(point);

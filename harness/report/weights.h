@@ -24,7 +24,8 @@ struct Total {
   std::map<std::string, double> operator_ns;
   std::map<std::string, double> doubtful_ns;  ///< By doubt.
   std::size_t stand_ins =
-      0;  ///< Cases that an impl skips, and that count at the first impl's time.
+      0;                     ///< Cases that an impl skips, and that count at the first impl's time.
+  std::size_t uncalled = 0;  ///< Cases with no calls, which are not among the `cases`.
   OutcomeCounts untimed;
   std::size_t untimed_cases = 0;
   double untimed_calls = 0;

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 #include <numeric>
 
+#include "harness/core/ranges.h"
+#include "harness/sampling/stalls.h"
 #include "harness/sampling/statistics.h"
 
 namespace ksweep {
@@ -29,6 +32,15 @@ double sample_length(const SamplingPolicy& policy) {
   return std::max(length, nanoseconds(policy.shortest_sample));
 }
 
+/// The share of each sample for which the machine held the work up.
+std::vector<double> interruptions_in(const protocol::Timings& timings) {
+  std::vector<double> shares = timings.off_core;
+  shares.resize(timings.elapsed_ns.size());
+  // A thread that spins while it waits for another is on its core, even if the other is not.
+  if (timings.others_preempted) std::ranges::fill(shares, 1);
+  return shares;
+}
+
 }  // namespace
 
 Sampler::Sampler(const SamplingPolicy& policy)
@@ -41,7 +53,9 @@ bool Sampler::is_settled() const {
 bool Sampler::is_finished() const {
   if (samples_ns_.empty()) return false;
   if (policy_.samples) return std::ssize(samples_ns_) >= *policy_.samples;
-  return spent_ns_ + (sample_cost_ns_ / 2) >= budget_ns_ || is_settled();
+  // It takes many samples to learn how often the work stalls.
+  return spent_ns_ + (sample_cost_ns_ / 2) >= budget_ns_ ||
+         (is_settled() && find_stalls(samples_ns_, interrupted_).count == 0);
 }
 
 std::optional<protocol::Measure> Sampler::next() const {
@@ -58,7 +72,10 @@ std::optional<protocol::Measure> Sampler::next() const {
                             ? static_cast<double>(*policy_.samples - std::ssize(samples_ns_))
                             : ((budget_ns_ - spent_ns_) / cost) - warmup;
   const double length = policy_.takes_turns ? std::min(budget_ns_ / 20, request_ns) : request_ns;
-  const double count = std::min({wanted, length / cost, most_samples_a_request});
+  // Requests vary in length, or a stall of every n-th call could always fall into their warm-up.
+  const double share =
+      1.25 - (std::fmod(static_cast<double>(rounds_ns_.size() + 1) * std::numbers::phi, 1) / 2);
+  const double count = std::min({wanted, share * length / cost, most_samples_a_request});
   return protocol::Measure{.warmup = std::llround(warmup),
                            .iterations = iterations_,
                            .samples = std::max<std::int64_t>(1, std::llround(count))};
@@ -76,6 +93,7 @@ bool Sampler::lengthen(double sample_ns, double least_ns) {
   calibrated_ = false;
   samples_ns_.clear();
   host_samples_ns_.clear();
+  interrupted_.clear();
   return true;
 }
 
@@ -109,6 +127,7 @@ void Sampler::add(const protocol::Measure& request, const protocol::Timings& tim
     if (clocks) clocks_[std::ssize(samples_ns_)] = *clocks;
     samples_ns_.push_back(time / iterations);
   }
+  append(interrupted_, interruptions_in(timings));
   for (const double time : timings.host_ns) host_samples_ns_.push_back(time / iterations);
 }
 
@@ -126,20 +145,25 @@ Measurement Sampler::result() const {
     memory_clocks.push_back(clocks.memory_mhz);
     if (clocks.throttled) throttled.push_back(sample);
   }
-  return {.iterations = iterations_,
+  const Stalls stalls = find_stalls(samples_ns_, interrupted_);
+  return {.median_ns = median(samples_ns_),
           .count = std::ssize(samples_ns_),
-          .median_ns = median(samples_ns_),
+          .iterations = iterations_,
           .spread_ns = interquartile_range(samples_ns_),
-          .q1_ns = quartile(samples_ns_, 1),
-          .q3_ns = quartile(samples_ns_, 3),
           .min_ns = quantile(samples_ns_, 0),
           .host_ns = median(host_samples_ns_),
-          .steady = is_steady(samples_ns_),
-          .settled = is_settled(),
-          .contended = static_cast<double>(preempted_) >
-                       contended_samples * static_cast<double>(samples_ns_.size()),
           .sm_clock_mhz = median(sm_clocks),
           .memory_clock_mhz = median(memory_clocks),
+          .steady = is_steady(samples_ns_),
+          .settled = is_settled(),
+          .q1_ns = quartile(samples_ns_, 1),
+          .q3_ns = quartile(samples_ns_, 3),
+          .contended = static_cast<double>(preempted_) >
+                       contended_samples * static_cast<double>(samples_ns_.size()),
+          .mean_ns = stalls.mean_ns,
+          .stalls = stalls.count,
+          .stalled_ns = stalls.stalled_ns,
+          .latest_ns = latest_median(samples_ns_),
           .rounds_ns = policy_.takes_turns ? rounds_ns_ : std::vector<double>{},
           .throttled_samples = throttled,
           .samples_ns = samples_ns_,

@@ -57,6 +57,7 @@ class Sampler {
   std::vector<double> rounds_ns_;
   std::vector<double> samples_ns_;
   std::vector<double> host_samples_ns_;
+  std::vector<double> interrupted_;  ///< As `find_stalls` takes it.
 };
 
 }  // namespace ksweep

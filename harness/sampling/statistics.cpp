@@ -28,6 +28,11 @@ double interquartile_range(std::span<const double> samples) {
   return quartile(samples, 3) - quartile(samples, 1);
 }
 
+double latest_median(std::span<const double> samples) {
+  return median(
+      samples.last(std::max(std::min<std::size_t>(3, samples.size()), samples.size() / 4)));
+}
+
 bool is_steady(std::span<const double> samples) {
   if (samples.size() < 10) return false;
   const double middle = median(samples);
@@ -35,7 +40,7 @@ bool is_steady(std::span<const double> samples) {
   // The number of samples below the true median is binomial, with deviation sqrt(n) / 2.
   const double reach = 0.98 / std::sqrt(static_cast<double>(samples.size()));
   return is_near(quantile(samples, 0.5 - reach)) && is_near(quantile(samples, 0.5 + reach)) &&
-         is_near(median(samples.last(std::max<std::size_t>(3, samples.size() / 4))));
+         is_near(latest_median(samples));
 }
 
 }  // namespace ksweep

@@ -35,10 +35,20 @@ void Attempt::fail(const char* stage, const protocol::Failure& failure) {
   record_.outcome = skips ? Outcome::skipped : failure.outcome;
   record_.stage = record_.outcome == Outcome::skipped ? "" : stage;
   record_.evidence = failure.evidence;
+  std::erase_if(record_.findings, is_evidence);
+  if (failure.lacks_function)
+    record_.findings.push_back(finding("no function", std::exchange(record_.evidence, {})));
+}
+
+void Attempt::add(const Code& code, std::string text) {
+  record_.findings.push_back(finding(code, std::move(text)));
 }
 
 void Attempt::prepare() {
-  if (!job_.obstacle.empty()) return fail("prepare", {Outcome::skipped, job_.obstacle});
+  if (!job_.obstacle.empty())
+    return fail("prepare", {.outcome = Outcome::skipped,
+                            .evidence = job_.obstacle,
+                            .lacks_function = job_.lacks_function});
   const auto prepared =
       expect<protocol::Prepared>("prepare", worker_->prepare(job_.request, time_left()));
   if (!prepared) return;
@@ -57,7 +67,7 @@ void Attempt::prepare() {
 }
 
 void Attempt::describe_call(const Call& call) {
-  append(record_.remarks, call.remarks);
+  for (const std::string& text : call.assumptions) add("assumed", text);
   const Case& point = job_.request.point;
 
   if (const auto work =
@@ -132,7 +142,7 @@ void Attempt::limit_method(const MethodLimit& limit) {
   if (limit.per_call && !prepared_.per_call && is_alive()) {
     prepared_.per_call = true;
     choice_.sample.reset();
-    if (!job_.cold) record_.remarks.emplace_back("timed call by call, as another arm must be");
+    if (!job_.cold) add("method", "timed call by call, as another arm must be");
   }
   if (choice_.method <= limit.method) return;
   choice_.method = limit.method;
@@ -242,14 +252,14 @@ void Attempt::end_sampling() {
                          std::max(0.0, prepared_.rehearsal_ns - timing.median_ns);
   timing.peak_bytes = choice_.peak_bytes ? choice_.peak_bytes : first_.peak_bytes;
   timing.other_processes = monitor_.other_processes();
-  if (!choice_.obstacle.empty()) record_.remarks.push_back(choice_.obstacle);
+  if (!choice_.obstacle.empty()) add("method", choice_.obstacle);
   remark_on_threads();
   remark_on_switches();
   if (record_.flops) record_.arithmetic = arithmetic();
-  if (first_.gpus > 1) record_.remarks.emplace_back(uses_another_gpu);
+  if (first_.gpus > 1) add("another GPU");
   if (invalid_samples_ > 0) {
-    record_.remarks.push_back(counted(invalid_samples_, "sample") +
-                              " lacked some of CUPTI's records, and did not count");
+    add("method",
+        counted(invalid_samples_, "sample") + " lacked some of CUPTI's records, and did not count");
   }
 }
 
@@ -257,10 +267,10 @@ void Attempt::remark_on_threads() {
   const Value* const given = find_value(job_.request.point, "threads");
   const std::int64_t threads = given == nullptr ? 1 : std::get<std::int64_t>(*given);
   if (prepared_.threads != 0 && prepared_.threads != threads) {
-    record_.remarks.push_back(
+    add("switches",
         fmt::format("the scenario sets PyTorch to {}", counted(prepared_.threads, "thread")));
   } else if (!worker_->is_gpu() && sampler_->used_more_threads_than(threads)) {
-    record_.remarks.push_back("it keeps more than " + counted(threads, "thread") + " busy");
+    add("busy threads", "it keeps more than " + counted(threads, "thread") + " busy");
   }
 }
 
@@ -272,7 +282,7 @@ void Attempt::remark_on_switches() {
     named = worker_->in_force(with_tf32(named, on_gpu && tf32 == "true"));
   const std::string own = describe_switches(worker_->in_force(first_.switches), on_gpu);
   if (own != describe_switches(named, on_gpu))
-    record_.remarks.push_back("it runs with " + (own.empty() ? "PyTorch's default switches" : own));
+    add("switches", "it runs with " + (own.empty() ? "PyTorch's default switches" : own));
 }
 
 /// The dtype, or "tf32", in which its matrix products would be done.
@@ -326,10 +336,10 @@ void Attempt::check() {
   if (verdict.retiming && verdict.passed) {
     retimed_ = job_;
     retimed_->request = verdict.retiming->request;
-    retimed_->remarks.push_back(verdict.retiming->reason);
+    retimed_->findings.push_back(finding("retimed", verdict.retiming->reason));
   }
-  append(record_.remarks, job_.remarks);
-  append(record_.remarks, verdict.remarks);
+  append(record_.findings, job_.findings);
+  append(record_.findings, verdict.findings);
   if (options.finds_rounding && !verdict.rounding.empty()) record_.arithmetic = verdict.rounding;
   record_.check_lacked_memory = verdict.lacked_memory;
   record_.outcome = verdict.passed ? Outcome::ok : Outcome::wrong;

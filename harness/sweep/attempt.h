@@ -71,6 +71,7 @@ class Attempt {
   void remark_on_threads();
   void remark_on_switches();
   [[nodiscard]] std::string arithmetic() const;
+  void add(const Code& code, std::string text = {});
   void fail(const char* stage, const protocol::Failure& failure);
 
   Worker* worker_;

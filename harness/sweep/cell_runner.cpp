@@ -176,11 +176,12 @@ Record CellRunner::confirm(const Record& failure, const MethodLimit& limit, bool
   Record second = attempt({failure.point}, limit, 0).at(0);
   second.wall += failure.wall;
   if (second.outcome == Outcome::ok && !failure.check_lacked_memory) {
-    second.evidence = fmt::format(
-        fmt::runtime(crowded ? "timed alone, after {} beside the other arms: {}{}"
-                             : "passed in a fresh worker, after {} in a reused one: {}{}"),
-        to_text(failure.outcome), first_line(failure.evidence, 200),
-        second.evidence.empty() ? "" : "; " + second.evidence);
+    const std::string text = fmt::format(
+        fmt::runtime(crowded ? "timed alone, after {} beside the other arms: {}"
+                             : "passed in a fresh worker, after {} in a reused one: {}"),
+        to_text(failure.outcome), first_line(failure.evidence, 200));
+    second.findings.insert(second.findings.begin(),
+                           crowded ? finding("timed alone", text) : finding("fresh worker", text));
   }
   return second;
 }
@@ -214,7 +215,7 @@ std::vector<Record> CellRunner::attempt_apart(const std::vector<Case>& points,
     Record& record = records.emplace_back(attempt({point}, limit, 0).at(0));
     if (!record.timing) continue;
     record.timing->rounds_ns.clear();
-    record.remarks.emplace_back(not_interleaved);
+    record.findings.push_back(finding("not interleaved", "the GPU takes one process at a time"));
   }
   return records;
 }

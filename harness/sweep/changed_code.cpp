@@ -83,11 +83,15 @@ std::set<std::size_t> cases_to_watch(const Results& stored, const Header& now, c
 /// Whether the stored run would have had it, had it been loaded then.
 bool is_new(const Source& source, const Results& stored) {
   bool knows_arm = false;
+  bool knows_name = false;
   for (const auto& [known, loader] : stored.sources) {
     if (known.path == source.path || known.digest == source.digest) return false;
     knows_arm = knows_arm || (known.env == source.env && known.impl == source.impl);
+    knows_name = knows_name || is_same_name(known, source);
   }
   if (source.generated || !knows_arm) return false;
+  // Any other file of data may be a cache that the earlier command wrote.
+  if (source.kind == Source::Kind::data) return knows_name;
   if (source.kind != Source::Kind::package) return true;
   // Which packages a compiler imports depends on its caches.
   std::error_code absent;
@@ -98,12 +102,13 @@ bool is_new(const Source& source, const Results& stored) {
   });
 }
 
-std::vector<std::string> newly_loaded(const std::vector<Source>& loaded, const Results& stored) {
-  std::vector<std::string> changes;
+std::vector<Change> newly_loaded(const std::vector<Source>& loaded, const Results& stored) {
+  std::vector<Change> changes;
   for (const Source& source : loaded) {
     if (!is_new(source, stored)) continue;
-    add_once(changes, (source.version.empty() ? source.path : source.name + " " + source.version) +
-                          " is loaded now, and was not");
+    const std::string name =
+        source.version.empty() ? source.path : source.name + " " + source.version;
+    add_once(changes, {name + " is loaded now, and was not", source.path});
   }
   return changes;
 }
@@ -127,11 +132,12 @@ std::optional<std::string> change_of(const Source& source, const std::vector<Sou
 
 }  // namespace
 
-std::vector<std::string> find_changed_code(const Results& stored, const Header& now, Pool& pool) {
-  std::vector<std::string> changes;
+std::vector<Change> find_changed_code(const Results& stored, const Header& now, Pool& pool) {
+  std::vector<Change> changes;
   const auto examine = [&](const Source& source, const std::vector<Source>& loaded) {
+    if (source.kind == Source::Kind::data && was_written(stored, source)) return;
     if (const auto change = change_of(source, loaded, is_asked_for(source, now, pool)))
-      add_once(changes, *change);
+      add_once(changes, {*change, source.path});
   };
   const std::set<std::size_t> cases = cases_to_reload(stored, now, pool);
   for (const auto& [source, loader] : stored.sources) {

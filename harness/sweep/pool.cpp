@@ -40,10 +40,17 @@ std::string Pool::enter(const std::string& environment) {
 }
 
 Worker& Pool::worker(const std::string& environment, int slot) {
+  if (const auto known = workers_.find({environment, slot}); known != workers_.end())
+    return known->second;
   const auto launcher =
       std::ranges::find(options_.launchers, environment, &std::pair<std::string, Launcher>::first);
-  options_.worker.environment = environment;
-  return workers_.try_emplace({environment, slot}, launcher->second, options_.worker, &sharing_)
+  WorkerOptions own = environment == base_environment
+                          ? options_.base_worker.value_or(options_.worker)
+                          : options_.worker;
+  own.environment = environment;
+  own.hello.device = device();
+  own.spare_bytes = options_.worker.spare_bytes;
+  return workers_.try_emplace({environment, slot}, launcher->second, std::move(own), &sharing_)
       .first->second;
 }
 

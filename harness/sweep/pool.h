@@ -13,6 +13,7 @@ struct PoolOptions {
   /// By the name of their environment, which is empty if the run has none.
   std::vector<std::pair<std::string, Launcher>> launchers;
   WorkerOptions worker;
+  std::optional<WorkerOptions> base_worker;  ///< Under --against, for the revision's arm.
   std::vector<Call> calls;  ///< One of each operator, refused at once if no schema fits it.
   CountRecord count;
   std::string nvml_library = "libnvidia-ml.so.1";

@@ -40,10 +40,10 @@ Launcher starting_with(std::unique_ptr<Connection> process, const Launcher& laun
   };
 }
 
-void warn_of_environments(const Pool& pool) {
+void warn_of_environments(const Pool& pool, const Definition& definition) {
   std::map<std::string, std::string> owners;
   for (const auto& [name, facts] : pool.environments()) {
-    if (name.empty()) continue;
+    if (!definition.names_interpreters()) break;
     if (facts.contains("torch_leak")) {
       throw InputError(
           "environment {} imports the torch at {}, from {} and not from its own prefix; {}", name,
@@ -93,6 +93,8 @@ std::vector<std::unique_ptr<Pool>> open_pools(const Plan& plan, const std::vecto
   std::vector<std::unique_ptr<Pool>> pools;
   const auto open = [&](const std::string& device, const Cores& cores) {
     PoolOptions options{.worker = worker_options(plan.definition, plan.settings), .calls = calls};
+    if (plan.definition.against)
+      options.base_worker = worker_options(plan.definition, plan.settings, base_environment);
     options.worker.hello.device = device;
     if (auto& spare = options.worker.spare_bytes) *spare /= jobs;
     for (const std::string& environment : plan.definition.environment_names()) {
@@ -114,7 +116,7 @@ std::vector<std::unique_ptr<Pool>> open_pools(const Plan& plan, const std::vecto
   open(devices[0], shares[0]);
   const Pool& first = *pools[0];
   require_a_fit(first, plan.settings, jobs);
-  warn_of_environments(first);
+  warn_of_environments(first, plan.definition);
   warn_of_idle_axes(plan.grid, first.device(), shares[0]);
   if (!first.nvml_error().empty())
     tell("warning: clocks and throttling go unseen: " + first.nvml_error());

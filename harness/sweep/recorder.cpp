@@ -3,6 +3,7 @@
 #include "harness/core/errors.h"
 #include "harness/core/ranges.h"
 #include "harness/journal/sources.h"
+#include "harness/sweep/separate_arms.h"
 
 namespace ksweep {
 
@@ -31,6 +32,7 @@ std::vector<Record> Recorder::records_of(std::size_t index) const {
 
 void Recorder::require_same_code(const std::vector<Source>& sources) const {
   const std::scoped_lock lock{mutex_};
+  require_separate_arms(plan().definition, sources);
   for (const Source& source : sources) {
     if (const auto change = find_conflict(*results_, source))
       throw MachineError("{} during the run; restore it to resume, or add --again", *change);

@@ -23,7 +23,9 @@ Settings settings_for(Settings settings, std::int64_t replicate) {
   }
   settings.samples.reset();
   settings.checks = replicate == stage::check;
-  share_of_budget(rounds.at(settings.checks ? rounds.size() - 1 : replicate).budget_share);
+  share_of_budget(replicate == stage::settling
+                      ? settling_share
+                      : rounds.at(settings.checks ? rounds.size() - 1 : replicate).budget_share);
   return settings;
 }
 

@@ -3,13 +3,18 @@
 #include <cmath>
 
 #include "harness/cases/settings.h"
+#include "harness/compare/estimates.h"
 #include "harness/core/ranges.h"
 #include "harness/journal/results.h"
 
 namespace ksweep::tuning {
 namespace {
 
-using Replicates = std::map<std::int64_t, const Record*>;
+using compare::Replicates;
+
+Record merged(const Replicates& replicates) {
+  return merge_replicates(map_each(replicates, [](auto& one) { return one.second; }));
+}
 
 /// Those that never failed, and are checked or have no check.
 std::map<Candidate, Replicates> finalists_of(const Results& results, const Shape& shape,
@@ -30,11 +35,15 @@ std::map<Candidate, Replicates> finalists_of(const Results& results, const Shape
   return found;
 }
 
+/// A median would hide the stalls of either, so two such finalists are compared by their means.
 Estimate estimate_of(const Replicates& first, const Replicates& second) {
+  const bool by_means = has_stalls(merged(first)) || has_stalls(merged(second));
   std::vector<double> logs;
   for (const auto& [replicate, record] : first) {
-    if (second.contains(replicate))
-      logs.push_back(log_ratio(*record->timing, *second.at(replicate)->timing, true));
+    if (!second.contains(replicate)) continue;
+    const Measurement& one = record->timing.value();
+    const Measurement& other = second.at(replicate)->timing.value();
+    logs.push_back(by_means ? log_ratio_of_means(one, other) : log_ratio(one, other, true));
   }
   return paired(logs);
 }
@@ -51,6 +60,12 @@ double Confirmed::regret(Candidate candidate) const {
   for (const auto& [other, record] : finalists)
     worst = std::fmax(worst, ratios.at({other, candidate}).value);
   return worst - 1;
+}
+
+Findings Confirmed::findings(Candidate candidate) const {
+  Findings all = findings_of(finalists.at(candidate));
+  if (shape->left_out > 0) all.push_back(finding("untried"));
+  return all;
 }
 
 Candidate Confirmed::fastest() const {
@@ -70,8 +85,7 @@ std::vector<Confirmed> confirm(const Results& results, const Space& space,
     Confirmed& own = shapes.emplace_back(Confirmed{&shape});
     const std::map<Candidate, Replicates> finalists = finalists_of(results, shape, replicates);
     for (const auto& [candidate, records] : finalists) {
-      own.finalists[candidate] =
-          merge_replicates(map_each(records, [](auto& one) { return one.second; }));
+      own.finalists[candidate] = merged(records);
       own.ratios[{candidate, candidate}] = {1, 1, 1};
       for (auto other = finalists.upper_bound(candidate); other != finalists.end(); ++other) {
         family.push_back(estimate_of(records, other->second));

@@ -18,6 +18,8 @@ struct Confirmed {
   /// A finalist's time over the best one's, less 1.
   [[nodiscard]] double regret(Candidate candidate) const;
   [[nodiscard]] Candidate fastest() const;
+  /// Those of a finalist, and of the shape.
+  [[nodiscard]] Findings findings(Candidate candidate) const;
 };
 
 /// It has a time, and is no check that could not tell.

@@ -11,8 +11,15 @@ namespace {
 
 /// The first looks may take this share of a shape's time, and the later rounds the rest.
 constexpr double search_share = 0.6;
+/// A long look is begun only within this share, since it is not cut short.
+constexpr double settled_share = 0.9;
 /// Three in four of the first looks go to the neighbours of so many of the best.
 constexpr std::size_t explored = 6;
+/// Brief looks cannot tell which candidates warm up slowly, so this many of the best get a long
+/// one. As many again follow each one whose long look reads so many times faster than its brief
+/// ones.
+constexpr std::size_t least_settled = 6;
+constexpr double warm_gain = 1.25;
 
 }  // namespace
 
@@ -31,7 +38,10 @@ void Race::load(Candidate candidate) {
     if (timing == nullptr) {
       entrant.is_dropped = true;
     } else if (record.replicate < stage::check) {
-      entrant.times_ns[record.replicate] = timing->median_ns;
+      const bool falls = timing->latest_ns * warm_gain < timing->median_ns;
+      entrant.is_falling = entrant.is_falling || (falls && record.replicate < stage::settling);
+      entrant.times_ns[record.replicate] =
+          falls && record.replicate == stage::settling ? timing->latest_ns : timing->median_ns;
     } else if (record.replicate == stage::check) {
       entrant.is_checked = true;
       any_has_check_ = any_has_check_ || !has_no_check(record);
@@ -128,6 +138,29 @@ void Race::check_each_impl() {
   }
 }
 
+void Race::settle() {
+  std::vector<Standing> order = standings_;
+  const auto is_level = [this](const Standing& one) {
+    return !entrants_.at(one.candidate).is_falling;
+  };
+  sort_by(order, is_level);
+  std::size_t wanted = least_settled + std::ranges::count_if(order, std::not_fn(is_level));
+  bool any_warms = false;
+  for (std::size_t i = 0; order.size() > 1 && i < std::min(wanted, order.size()); ++i) {
+    const auto [candidate, brief_ns] = order[i];
+    if (!is_spent(stage::settling, settled_share)) look(candidate, stage::settling);
+    if (best_time(candidate, stage::settling) * warm_gain >= brief_ns) continue;
+    any_warms = true;
+    wanted = std::max(wanted, i + 1 + least_settled);
+  }
+  std::vector<Candidate> field = map_each(standings_, &Standing::candidate);
+  if (!any_warms && std::ranges::none_of(field, [this](Candidate one) { return is_out(one); }))
+    return;
+  rank(field, stage::settling);
+  standings_ = map_each(
+      field, [this](Candidate one) { return Standing{one, best_time(one, stage::settling)}; });
+}
+
 void Race::run(const std::vector<Candidate>& hints) {
   for (const Candidate candidate : shape_->candidates) load(candidate);
   search(hints);
@@ -155,6 +188,7 @@ void Race::run(const std::vector<Candidate>& hints) {
     }
     retire(0);
     std::ranges::reverse(standings_);
+    settle();
   }
 }
 

@@ -25,6 +25,9 @@ inline constexpr std::array rounds{Round{0.02, INFINITY, SIZE_MAX},
                                    Round{0.08, 1.2, 8},
                                    Round{0.08, 1.15, 6}};
 
+/// The share of --budget for a look of stage::settling.
+inline constexpr double settling_share = 0.5;
+
 /// The records of one shape, and the way to more.
 struct Trials {
   /// A candidate's, in the order of their stages.
@@ -54,6 +57,7 @@ class Race {
  private:
   struct Entrant {
     std::map<std::int64_t, double> times_ns;  ///< By round.
+    bool is_falling = false;                  ///< One of its looks ended much faster than it began.
     bool is_dropped = false;
     bool is_checked = false;  ///< As far as it can be.
     bool lacks_check = false;
@@ -69,6 +73,8 @@ class Race {
   void search(const std::vector<Candidate>& hints);
   /// Sorts them by their looks so far, and takes those out that fail their check in the lead.
   void rank(std::vector<Candidate>& field, std::int64_t last_round);
+  /// Gives longer looks to those that may be faster once warm, and raises any that then are.
+  void settle();
   [[nodiscard]] bool is_spent(std::int64_t last_round, double share) const;
 
   const Space* space_;

@@ -21,6 +21,11 @@ Space::Space(const Plan& plan) : grid_(&plan.grid), over_(plan.settings.tuning.v
     for (std::size_t& candidate : cell) candidate -= index;
     shapes_.push_back({index, std::move(cell)});
   }
+  std::map<std::size_t, std::size_t> left_out;
+  for (std::size_t index = 0; index < grid_->size(); ++index) {
+    if (grid_->is_left_out(index)) ++left_out[grid_->first_along(over_, index)];
+  }
+  for (Shape& shape : shapes_) shape.left_out = value_or(left_out, shape.index);
 }
 
 Case Space::sizes_of(const Shape& shape) const {

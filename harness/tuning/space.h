@@ -13,6 +13,8 @@ using Candidate = std::size_t;
 struct Shape {
   std::size_t index = 0;
   std::vector<Candidate> candidates;  ///< Those that run, in order. The first is the baseline.
+  /// Candidates that a grown run has at other shapes, and that no command asked for at this one.
+  std::size_t left_out = 0;
 };
 
 /// A tuned plan's grid, as shapes and candidates.

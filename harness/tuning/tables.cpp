@@ -37,7 +37,7 @@ class Writer {
       const Record* const record = records[0];
       table.rows.push_back(
           {{kind, with_commas(records.size()), label(to_text(varying(record->point)), 80),
-            first_line(record->evidence, 160)},
+            first_line(evidence_of(*record), 160)},
            is_fault(record->outcome) ? Table::Tone::fault : Table::Tone::warning});
     }
     return table;
@@ -106,7 +106,8 @@ class Writer {
       if (other != *winner) tied.push_back(join(values, ","));
     }
     const Record& record = shape.finalists.at(*winner);
-    std::vector<std::string> notes = doubts_of(record);
+    std::vector<std::string> notes = map_each(
+        shape.findings(*winner), [](const Finding& one) { return first_line(brief(one), 200); });
     if (const double regret = shape.regret(*winner); regret >= settings_->effect)
       notes.push_back("a tied one read " + share_text(regret) + " faster");
     if (!shape.finalists.contains(shape.shape->candidates[0]))
@@ -146,15 +147,15 @@ class Writer {
           "Nothing is shown to beat {}, though some read faster. A larger --budget or "
           "--max-replicates may tell.",
           name_of(winner));
-    return fmt::format("One configuration is as good as any {}at every shape: {}.",
-                       all_were_tried ? "" : "that was tried, ", name_of(winner));
+    return fmt::format("{} is the fastest{}, or tied for it, at every shape.", name_of(winner),
+                       all_were_tried ? "" : " of those that were tried");
   }
 
   [[nodiscard]] std::vector<std::string> footer() const {
     std::size_t cases = 0;
     bool has_check = false;
     for (const Confirmed& shape : verdicts_.shapes) {
-      cases += shape.shape->candidates.size();
+      cases += shape.shape->candidates.size() + shape.shape->left_out;
       for (const auto& [candidate, record] : shape.finalists)
         has_check = has_check || !has_no_check(record);
     }
@@ -185,7 +186,7 @@ class Writer {
     if (!has_check)
       lines.emplace_back(
           "The scenario has no check, so the winners' answers are not shown to be right.");
-    append(lines, caveats(results_->header));
+    append(lines, map_each(findings_of(*results_), sentence));
     lines.push_back(
         fmt::format("Times and gains are from the confirmation alone, with 95% intervals. Under "
                     "{:g}% counts as tied, and a tie goes to the simpler table.",

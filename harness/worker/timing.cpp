@@ -17,25 +17,31 @@ double cpu_ns(clockid_t clock) {
   return (1e9 * static_cast<double>(time.tv_sec)) + static_cast<double>(time.tv_nsec);
 }
 
+rusage usage_of(int who) {
+  rusage usage{};
+  ::getrusage(who, &usage);
+  return usage;
+}
+
+std::int64_t preemptions_of_other_threads() {
+  return usage_of(RUSAGE_SELF).ru_nivcsw - usage_of(RUSAGE_THREAD).ru_nivcsw;
+}
+
 /// What the scheduler has given the calling thread so far.
 struct Usage {
-  static std::int64_t count_preemptions() {
-    rusage usage{};
-    ::getrusage(RUSAGE_THREAD, &usage);
-    return usage.ru_nivcsw;
-  }
-
-  std::int64_t preemptions = count_preemptions();
+  rusage switches = usage_of(RUSAGE_THREAD);
   double thread_ns = cpu_ns(CLOCK_THREAD_CPUTIME_ID);
   Clock::time_point time = Clock::now();
-
-  [[nodiscard]] double preempted_since(const Usage& before) const {
-    const double wall_ns = nanoseconds_since(before.time, time);
-    return preemptions == before.preemptions
-               ? 0
-               : std::max(0.0, 1 - ((thread_ns - before.thread_ns) / wall_ns));
-  }
 };
+
+void add_lost_shares(protocol::Timings& timings, const Usage& before, const Usage& after) {
+  const double lost = std::max(
+      0.0, 1 - ((after.thread_ns - before.thread_ns) / nanoseconds_since(before.time, after.time)));
+  const bool preempted = after.switches.ru_nivcsw != before.switches.ru_nivcsw;
+  const bool slept = after.switches.ru_nvcsw != before.switches.ru_nvcsw;
+  timings.preempted.push_back(preempted ? lost : 0);
+  timings.off_core.push_back(preempted || !slept ? lost : 0);
+}
 
 Sample time_stretch(Device& device, const Loop& loop, std::int64_t calls,
                     const protocol::Measure& request) {
@@ -80,12 +86,13 @@ protocol::Timings take_samples(Device& device, const TimedWork& work,
   const Clock::time_point start = Clock::now();
   double timed_ns = 0;
   const double process_ns = cpu_ns(CLOCK_PROCESS_CPUTIME_ID);
+  const std::int64_t others = preemptions_of_other_threads();
   const Usage first;
   Usage latest = first;
   for (std::int64_t i = 0; i < request.samples; ++i) {
     const Sample sample = time_calls(device, work, request);
     const Usage before = std::exchange(latest, {});
-    timings.preempted.push_back(latest.preempted_since(before));
+    add_lost_shares(timings, before, latest);
     timings.elapsed_ns.push_back(sample.elapsed_ns);
     timings.host_ns.push_back(sample.host_ns);
     if (device.name() != "cpu") {
@@ -95,6 +102,7 @@ protocol::Timings take_samples(Device& device, const TimedWork& work,
     timings.started_early = timings.started_early || sample.started_early;
     timed_ns += timings.elapsed_ns.back();
   }
+  timings.others_preempted = preemptions_of_other_threads() > others;
   timings.thread_cpu_ns = latest.thread_ns - first.thread_ns;
   timings.process_cpu_ns = cpu_ns(CLOCK_PROCESS_CPUTIME_ID) - process_ns;
   if (work.before_call || request.one_by_one)

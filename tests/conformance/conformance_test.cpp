@@ -69,9 +69,9 @@ class Side {
 };
 
 void expect_row(const Row& row, const Record& record, const char* worker) {
-  const std::string said = record.evidence + join(record.remarks, ", ");
+  const std::string said = evidence_of(record) + join(remarks_of(record), ", ");
   const bool says_it =
-      row.remark.empty() ? record.evidence.empty() : said.find(row.remark) != std::string::npos;
+      row.remark.empty() ? evidence_of(record).empty() : said.find(row.remark) != std::string::npos;
   EXPECT_TRUE(to_text(record.outcome) == row.outcome && to_text(record.checked) == row.checked &&
               says_it)
       << worker << " " << row.what << " " << to_text(record.point) << " is "
@@ -81,7 +81,7 @@ void expect_row(const Row& row, const Record& record, const char* worker) {
 /// A case that was timed again on new values has none. That is decided by the clock: max_pool2d is
 /// about twice as fast on repeated values on some CPUs.
 bool should_have_peak(const Record& record) {
-  return record.timing && !has_text(join(record.remarks, ", "), "each call got new ones");
+  return record.timing && !has_text(join(remarks_of(record), ", "), "each call got new ones");
 }
 
 TEST(Conformance, BothWorkersGiveEveryRow) {

@@ -66,6 +66,18 @@ def test_a_changed_closure_is_refused_and_an_equal_one_resumes(tmp_path):
     assert package.compare(new, old).verdict.tolist() == ["no baseline"]
 
 
+def test_progress_and_errors_come_as_data(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    events = []
+    data = package.run(scaled(2.0), "runs/s", {"n": [4, 8]}, progress=events.append, **BRIEF)
+    assert [(e["finished"], e["cases"], e["case"]["n"]) for e in events] == [(1, 2, 4), (2, 2, 8)]
+    assert [e["time_ms"] for e in events] == data.time_ms.values.ravel().tolist()
+    with pytest.raises(package.Error) as caught:
+        package.run(scaled(3.0), "runs/s", {"n": [4, 8]}, **BRIEF)
+    assert caught.value.code == "another run"
+    assert str(caught.value).startswith("runs/s holds a run of other code: the function scale, or")
+
+
 def test_operators_switches_and_compiled_functions_are_sent():
     def twice(x):
         return torch.ops.aten.mul(x, 2) if torch.backends.cudnn.enabled else x

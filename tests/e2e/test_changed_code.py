@@ -6,6 +6,7 @@ import shutil
 import subprocess
 
 import pytest
+from product import INSTANT
 
 GOOD, BAD = "def f(x): return -x\n", "def f(x): return +x\n"  # Of one size, as a .pyc would miss.
 SCENARIO = """
@@ -67,24 +68,57 @@ def install(ksweep, version):
 
 def test_provenance_has_packages_variables_and_the_commit(ksweep):
     install(ksweep, "1.0")
-    ksweep.env |= {"TRITON_INTERPRET": "1", "TORCH_HUB_TOKEN": "secret"}
+    private = ("TORCH_HUB_TOKEN", "TRITON_PAT", "TORCH_CREDENTIALS", "TRITON_SERVER_DSN")
+    ksweep.env |= {"TRITON_INTERPRET": "1", "MKL_CBWR": "AUTO", **dict.fromkeys(private, "hush")}
     ksweep.write("s.py", SCENARIO.format(top="", inside="from k import f"))
-    git = ["git", "-C", ksweep.directory, "-c", "user.name=t", "-c", "user.email=t@t.invalid"]
-    subprocess.run([*git, "init", "-q"], check=True)
-    subprocess.run([*git, "commit", "-q", "--allow-empty", "-m", "Begin"], check=True)
+    commit = ksweep.commit()
     ksweep.run("s.py")
     facts = json.loads(ksweep.export("run.json").read_text())["meta"]["provenance"]
     assert "fast-kernels 1.0" in facts["packages"].split(", ")
-    assert facts["TRITON_INTERPRET"] == "1"
-    assert "TORCH_HUB_TOKEN" not in facts
-    assert (
-        facts["git_commit"] == subprocess.check_output([*git, "rev-parse", "HEAD"], text=True)[:-1]
-    )
+    assert (facts["TRITON_INTERPRET"], facts["MKL_CBWR"]) == ("1", "AUTO")
+    assert not any(b"hush" in path.read_bytes() for path in ksweep.output.iterdir())
+    assert (facts["git_commit"], facts["git_dirty"]) == (commit, "false")
 
     install(ksweep, "1.1")
     assert "fast-kernels was 1.0, now 1.1" in ksweep.refusal(*ksweep.arguments("s.py"))
     del ksweep.env["TRITON_INTERPRET"]
     assert "TRITON_INTERPRET was 1, now unset" in ksweep.refusal(*ksweep.arguments("s.py"))
+
+
+@pytest.mark.parametrize(
+    ("changed", "is_dirty"), [("old.txt", "true"), ("new.py", "true"), ("new.log", "false")]
+)
+def test_provenance_tells_of_uncommitted_changes(ksweep, changed, is_dirty):
+    ksweep.write("old.txt", "committed")
+    ksweep.commit()
+    ksweep.write(changed, "edited")
+    ksweep.run("--stmt=1", "--env", f"e={INSTANT}")
+    assert ksweep.journal()[0]["provenance"]["git_dirty"] == is_dirty
+
+
+READERS = {
+    "open": "open('k.cu').read()",
+    "path": "__import__('pathlib').Path('k.cu').read_bytes()",
+    "numpy": "__import__('numpy').loadtxt('k.cu')",
+}
+
+
+@pytest.mark.parametrize("reader", READERS)
+def test_a_file_that_the_code_reads_is_part_of_it(ksweep, reader):
+    ksweep.write("s.py", SCENARIO.format(top="f = torch.neg", inside=READERS[reader]))
+    ksweep.write("k.cu", "1")
+    ksweep.run("s.py")
+    data = ksweep.write("k.cu", "2")
+    assert f"{data} has changed" in ksweep.refusal(*ksweep.arguments("s.py"))
+
+
+def test_a_file_that_the_code_reads_and_then_writes_is_not(ksweep):
+    inside = "text = open('cache.txt').read(); open('cache.txt', 'w').write(text + 'x')"
+    ksweep.write("s.py", SCENARIO.format(top="f = torch.neg", inside=inside))
+    ksweep.write("cache.txt", "")
+    ksweep.run("s.py", "--isolate", n="1,2")
+    ksweep.run("s.py", "--isolate", n="1,2,3")
+    assert ksweep.column("outcome") == ["ok"] * 3
 
 
 def test_a_rebuilt_library_is_named(ksweep):

@@ -1,9 +1,7 @@
 """Files of every released format open whole, and .pth holds whatever a run can."""
 
-import json
 import random
 import shutil
-import zlib
 
 import ksweep as package
 import pytest
@@ -19,6 +17,9 @@ def assert_within(old, new):
     if isinstance(old, dict):
         for key in old:
             assert_within(old[key], new[key])
+    elif isinstance(old, list):
+        for items in zip(old, new, strict=True):
+            assert_within(*items)
     elif isinstance(old, torch.Tensor):
         torch.testing.assert_close(new, old, rtol=0, atol=0, equal_nan=True)
     else:
@@ -33,6 +34,24 @@ def test_a_stored_run_opens_whole(ksweep, fixture):
     assert "damaged" not in ksweep("show", "run").stderr
     for path in (ksweep.output, fixture / "results.pth"):
         assert set(package.load(path).data_vars) >= set(stored["tensors"])
+
+
+def codes_of(data):
+    return [{one["code"] for one in own} for own in data.findings.values.ravel()]
+
+
+@pytest.mark.parametrize("source", ["", "results.pth"], ids=["journal", "pth"])
+def test_the_first_releases_flags_and_sentences_become_findings(source):
+    data = package.load(STORED / "format-1/remarks" / source)
+    found = dict(zip(data.impl.values, codes_of(data), strict=True))
+    assert "packed inputs" in found["packs"] and "packed inputs" not in found["plain"]
+    assert "unchecked" in found["slow_check"] and "unchecked" not in found["plain"]
+    assert "packed inputs" in data.doubts.sel(impl="packs").item().split(",")
+
+
+def test_the_gate_reads_a_stored_check_that_did_not_finish(ksweep):
+    gate = ("compare", STORED / "format-1/remarks", "--fail-slower", "900%")
+    assert "its check did not finish" in ksweep(*gate, status=2).stderr
 
 
 def test_there_are_fixtures():
@@ -56,10 +75,8 @@ def test_any_values_reach_the_pth_exactly(ksweep, seed):
 
     header, *records = ksweep.journal()
     errors = [dice.choice((kinds[1](), "inf", "-inf", None, 5e-324, -0.0)) for _ in records]
-    with (ksweep.output / "journal.jsonl").open("w") as file:
-        for record in (header, *(r | {"error": e} for r, e in zip(records, errors, strict=True))):
-            text = json.dumps(record)
-            print(f'{{"crc32":"{zlib.crc32(text.encode()):08x}","record":{text}}}', file=file)
+    changed = (record | {"error": error} for record, error in zip(records, errors, strict=True))
+    ksweep.rewrite_journal([header, *changed])
     saved = torch.load(ksweep.export("again.pth"), weights_only=True)
     assert {name: saved["coords"][name] for name in coords} == coords
     for record, error in zip(records, errors, strict=True):

@@ -1,6 +1,7 @@
 """A run takes more cases in its own directory, and keeps its earlier versions."""
 
 import json
+import os
 import random
 
 import pytest
@@ -129,6 +130,56 @@ def test_shards_that_are_each_given_again_make_one_version(ksweep):
         assert ksweep.column("outcome") == ["ok"] * 6
 
 
+def test_again_does_not_join_a_shard_to_an_earlier_round(ksweep):
+    what = ("--stmt=a", "--env", f"e={INSTANT}", "-a", "a=1..6")
+    ksweep.run(*what)
+    ksweep.run(*what, "--again", "--shard", "0/2")
+    os.utime(ksweep.output / "journal-0-of-2.jsonl", (1e9, 1e9))
+    late = ksweep.arguments(*what, "--again", "--shard", "1/2")
+    assert "give --again to shard 0 first" in ksweep.refusal(*late)
+    ksweep.run(*what, "--shard", "1/2")
+    assert ksweep.column("outcome") == ["ok"] * 6
+
+
+def test_again_archives_the_tensors_of_what_the_journal_holds(ksweep):
+    what = ("--stmt=a", "--env", f"e={INSTANT}", "-a", "a=1..3")
+    ksweep.run(*what)
+    ksweep.rewrite_journal(ksweep.journal()[:-1])  # As if results.pth were an earlier command's.
+    ksweep.run(*what, "--again")
+    kept = torch.load(ksweep.output / "versions/1/results.pth")
+    assert not kept["meta"]["complete"]
+    assert kept["tensors"]["time_ms"].isnan().sum() == 1
+
+
+def test_after_an_again_that_timed_nothing_show_names_the_earlier_version(ksweep):
+    what = ("--stmt=1", "--env", f"e={INSTANT}")
+    ksweep.run(*what)
+    ksweep.run(*what, "--again")
+    (ksweep.output / "journal.jsonl").unlink()
+    assert "is safe; give run/versions/1" in ksweep.refusal("show", "run")
+
+
+def test_the_total_follows_the_latest_file_of_cases(ksweep):
+    def total_for(rows):
+        ksweep.write("c.csv", f"slow,calls\n{rows}")
+        ksweep.run("--stmt=slow", "--env", f"e={INSTANT}", "--cases", "c.csv")
+        return sum(case["case"]["calls"] * case["time_ms"] for case in ksweep.cases())
+
+    assert total_for("1,10\n100,1\n") == pytest.approx(110, rel=0.002)
+    assert total_for("1,10\n2,1\n") == pytest.approx(12, rel=0.002)
+    assert "Total: 12.0 ms, for 11 calls" in ksweep("show", "run").stdout
+    assert total_for("1,10\n100,1\n") == pytest.approx(110, rel=0.002)
+
+
+def test_a_tuning_says_where_a_candidate_was_never_asked_for(ksweep):
+    command = ("tune", "--stmt=n, slow", "--env", f"e={INSTANT}", "--over", "slow", "-o", "run")
+    ksweep(*command, "-an=1..4", "-aslow=2,3")
+    assert "10 of 12 cases were tried" in ksweep(*command, "-an=1,2", "-aslow=1,2,3").stdout
+    shapes = json.loads(ksweep.export("best.json", "--layout", "dispatch").read_text())["shapes"]
+    assert [shape["regret"] for shape in shapes] == [0, 0, None, None]
+    assert ["untried" in shape["doubts"] for shape in shapes] == [False, False, True, True]
+
+
 def test_a_version_that_was_half_moved_is_finished(ksweep):
     ksweep.run("matmul", **MATMUL, n=2)
     (ksweep.output / "versions/moving").mkdir(parents=True)
@@ -139,10 +190,12 @@ def test_a_version_that_was_half_moved_is_finished(ksweep):
     assert "1 ok" in ksweep("show", "run/versions/1").stdout
 
 
-def test_a_version_that_only_interleaves_is_judged_by_its_arms(ksweep):
+def test_a_run_that_interleaves_is_judged_by_its_arms_whatever_its_versions(ksweep):
     what = ("--stmt=slow", "--env", f"e={INSTANT}", "-a", "slow=1,1.5")
     ksweep.run(*what)
     assert "to interleave the arms" in ksweep.run(*what, "--compare", "slow").stderr
+    ksweep("compare", "run", "--fail-slower", "3%", status=3)
+    ksweep.run(*what, "--compare", "slow", "--again")
     ksweep("compare", "run", "--fail-slower", "3%", status=3)
 
 

@@ -1,4 +1,4 @@
-"""Completion in real shells, and the manual's job for GitHub Actions."""
+"""Completion in real shells, and the manual's recipes for GitHub Actions and git bisect."""
 
 import os
 import pty
@@ -11,12 +11,14 @@ import pytest
 from product import KSWEEP, ROOT
 
 START = {"bash": ["--norc", "-i"], "zsh": ["-f", "-i"]}
-JOB = re.search(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/comparing.md").read_text())[1]
+RECIPES = (ROOT / "docs/gating.md").read_text()
+JOB = re.search(r"(?s)```yaml\n(.*?)```", RECIPES)[1]
 WRAPPER = "import inner\ndef other(): pass\ndef softmax(x, dim): return inner.work(x, dim)\n"
 
 
 def on_path(ksweep):
-    return ksweep.env | {"PATH": f"{KSWEEP.parent}:{os.environ['PATH']}"}
+    cache = str(ksweep.directory / "cache")
+    return ksweep.env | {"PATH": f"{KSWEEP.parent}:{os.environ['PATH']}", "XDG_CACHE_HOME": cache}
 
 
 @pytest.mark.parametrize("shell", START)
@@ -62,6 +64,12 @@ def test_actionlint_accepts_the_job():
     assert result.returncode == 0, result.stdout
 
 
+def commit_kernel(ksweep, body):
+    ksweep.write("kernels/softmax.py", WRAPPER)
+    ksweep.write("kernels/inner.py", f"import time\ndef work(x, dim): return {body}\n")
+    return ksweep.commit()
+
+
 @pytest.mark.parametrize(
     ("base_s", "change", "status"),
     [(0.02, "x.softmax(dim)", 0), (0, "time.sleep(0.02) or x.softmax(dim)", 3), (0, "x * 0", 3)],
@@ -73,14 +81,28 @@ def test_the_job_gates_a_pull_request(ksweep, base_s, change, status):
         command = ["bash", "-e", "-c", script]
         return subprocess.run(command, cwd=ksweep.directory, env=on_path(ksweep) | temporary)
 
-    commit = "git add . && git -c user.name=test -c user.email=test@example.invalid commit -qm x"
     for body in (f"time.sleep({base_s}) or x.softmax(dim)", change):
-        ksweep.write("kernels/softmax.py", WRAPPER)
-        ksweep.write("kernels/inner.py", f"import time\ndef work(x, dim): return {body}\n")
-        assert shell(f"git init -q && {commit}").returncode == 0
+        commit_kernel(ksweep, body)
     quick = "-a n=16 --device cpu --budget 1ms --max-replicates 5"
     race, gate, summary = re.findall(r"run: \|\n((?: {10}.*\n)+)", JOB)
     assert shell(re.sub(r"-a n=\S+", quick, race)).returncode == 0
     assert shell(gate).returncode == status
     assert shell(summary).returncode == 0
     assert "|" in (ksweep.directory / "summary").read_text()
+
+
+def test_git_bisect_finds_the_commit_behind_a_regression(ksweep):
+    fast, slow = "x.softmax(dim)", "time.sleep(0.02) or x.softmax(dim)"
+    commit_kernel(ksweep, fast)
+    ksweep.git("tag", "v1.0")
+    bodies = ["x * 0", f"{fast}  # Mended.", slow, f"{slow}  # Still."]
+    commits = [commit_kernel(ksweep, body) for body in bodies]
+    script, commands = re.findall(r"(?s)```sh\n(.*?)```", RECIPES)
+    quick = "-a n=16 --device cpu --budget 20ms --replicates 3 --max-replicates 3"
+    ksweep.write("slower.sh", re.sub(r"-a n=\S+", quick, script))
+    shell = {"cwd": ksweep.directory, "env": on_path(ksweep), "text": True}
+    found = subprocess.check_output(["bash", "-e", "-c", commands], **shell)
+    assert f"{commits[2]} is the first bad commit" in found
+
+    ksweep.git("checkout", "-q", commits[0])
+    assert subprocess.run(["sh", "slower.sh", "v1.0"], **shell).returncode == 125

@@ -61,7 +61,8 @@ def compare_kernels(case, launches):
     counts = f"{case['trace_launches']} and {sum(launches.values())} launches"
     say(
         FAILED,
-        f"{name} runs [{inside}] under ksweep and [{outside}] outside it, in {counts} {case['remarks']}",
+        f"{name} runs [{inside}] under ksweep and [{outside}] outside it, in {counts} "
+        f"{case['remarks']}",
     )
 
 

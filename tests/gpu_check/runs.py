@@ -21,7 +21,7 @@ def ksweep(*words):
 
 
 def sweep(name, what, *flags, verb="run", **axes):
-    """The cases of a new run in FOLDER/name. An axis whose name is a keyword takes an underscore."""
+    """The cases of a new run in FOLDER/name. An axis named like a keyword takes an underscore."""
     run = FOLDER / name
     shutil.rmtree(run, ignore_errors=True)
     for axis, values in axes.items():

@@ -5,6 +5,7 @@ import os
 import subprocess
 import time
 import uuid
+import zlib
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -86,6 +87,24 @@ class Product:
     def journal(self):
         lines = (self.output / "journal.jsonl").read_text().splitlines()
         return [json.loads(line)["record"] for line in lines]
+
+    def rewrite_journal(self, records):
+        with (self.output / "journal.jsonl").open("w") as file:
+            for text in map(json.dumps, records):
+                print(f'{{"crc32":"{zlib.crc32(text.encode()):08x}","record":{text}}}', file=file)
+
+    def git(self, *arguments):
+        author = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+        command = ["git", *author, *arguments]
+        return subprocess.check_output(command, cwd=self.directory, text=True).strip()
+
+    def commit(self):
+        """Makes the directory a repository, and commits all of it but the runs."""
+        self.git("init", "-q")
+        self.write(".git/info/exclude", "/run*\n/cache\n__pycache__\n")
+        self.git("add", ".")
+        self.git("commit", "-q", "--allow-empty", "-m", "A step")
+        return self.git("rev-parse", "HEAD")
 
     def timed(self):
         """The records of every journal, in the order in which they were made."""

@@ -28,18 +28,25 @@ std::string read(const std::string& bytes) {
 
 TEST(CaseFile, ReadsOneTableHoweverItWasSaved) {
   for (const std::string& bytes :
-       {"m,out_rows\n1,20\n3,40\n"s, "\xEF\xBB\xBFm,out_rows\r\n1,20\r\n3,40"s,
-        "m;out_rows\r1;20\r3;40\r"s, "M\tOut Rows\n1\t20\n3\t40\n"s,
-        " m ,  out_rows\n\n 1 , 20\n,\n3,40,,\n\n"s, "m   out_rows\n 1 20\n 3\t40\n"s,
+       {"m,out_rows\n1,20\n3,40\n"s,
+        "\xEF\xBB\xBFm,out_rows\r\n1,20\r\n3,40"s,
+        "m;out_rows\r1;20\r3;40\r"s,
+        "M\tOut Rows\n1\t20\n3\t40\n"s,
+        " m ,  out_rows\n\n 1 , 20\n,\n3,40,,\n\n"s,
+        "m   out_rows\n 1 20\n 3\t40\n"s,
         "\"m\",\"out_rows\"\n\"1\",\"20.0\"\n\"3\",\"40\"\n"s,
         "Shapes for m, out_rows\n\nm,out_rows\n1,20\n# a note\nm,out_rows\n3,40\n"s,
-        "```csv\nm,out_rows\n1,20\n3,40\n```\n"s, "sep=;\nm;out_rows\n1;20\n3;40\n"s,
-        ",m,out_rows\n0,1,20\n1,3,40\n"s, "| m | out_rows |\n|---|--:|\n| 1 | 20 |\n| 3 | 40 |\n"s,
+        "```csv\nm,out_rows\n1,20\n3,40\n```\n"s,
+        "sep=;\nm;out_rows\n1;20\n3;40\n"s,
+        ",m,out_rows\n0,1,20\n1,3,40\n"s,
+        "| m | out_rows |\n|---|--:|\n| 1 | 20 |\n| 3 | 40 |\n"s,
         "# m,out_rows\n1,20\n3,40\n"s,
         "# Shapes of m\n# m out_rows\n1.000000000000000000e+00 2.000000000000000000e+01\n3 40\n"s,
         "# m, out_rows, dtype\nm,out_rows\n1,20\n3,40\n"s,
         "   m  out_rows\n0  1      20.0\n1  3      40.0\n"s,
         "{\"m\": 1, \"out_rows\": 20}\n\n{\"out_rows\": 40.0, \"m\": \"3\"}\n"s,
+        R"([{"m": 1, "out_rows": 20}, {"m": 3, "out_rows": 40}])"s,
+        "[\n  {\n    \"m\": 1,\n    \"out_rows\": 20\n  },\n  {\"m\": 3, \"out_rows\": 40}\n]\n"s,
         "m,out_rows\n1,\xC2\xA0"
         "20\n3,40\n"s}) {
     EXPECT_EQ(read(bytes), "m|out_rows / 1|20 / 3|40") << bytes;
@@ -92,6 +99,7 @@ TEST(CaseFile, IsWeightedByItsCalls) {
   const Draws draws = parse("m,Calls\n1,12\n2,0.5\n").draws;
   EXPECT_TRUE(draws.weighted);
   EXPECT_EQ(draws.rows, (std::vector<std::vector<Value>>{{1, 12}, {2, 0.5}}));
+  EXPECT_EQ(parse("m,calls\n1,0.125\n").draws.rows, (std::vector<std::vector<Value>>{{1, 0.125}}));
   EXPECT_FALSE(parse("m,calls\n1,12\n2,\n").draws.weighted);
 }
 
@@ -100,6 +108,8 @@ TEST(CaseFile, NamesTheLineAndTheCauseOfADoubt) {
       {"m,out_rows\n1,2\n\n1,024,5\n", "c.csv:4: this row has 3 cells"},
       {"m;out_rows\n1.024;5\n", "c.csv:2: m is '1.024', whose separator"},
       {"m;out_rows\n1.000;5\n", "whose separator"},
+      {"m;calls\n1;1.200\n2;12\n", "c.csv:2: calls is '1.200', whose separator"},
+      {"[{\"m\": 1},", "is no JSON array of objects"},
       {"m;scale\n1;0,5\n", "c.csv:2: scale is '0,5'"},
       {"m,out_rows\n1\n", "c.csv:2: out_rows is empty"},
       {"m,out_rows\n1,2\nTotal,2\n", "c.csv:3: axis m: 'Total' is not a size"},

@@ -4,7 +4,7 @@
 #include <c10/core/GradMode.h>
 #include <gmock/gmock.h>
 
-#include "harness/checking/findings.h"
+#include "harness/checking/agreement.h"
 #include "harness/checking/tolerance.h"
 #include "harness/device/cpu/cpu_device.h"
 #include "harness/worker/deviation.h"
@@ -16,7 +16,7 @@
 namespace ksweep {
 namespace {
 
-using enum Findings::Result;
+using enum Agreement::Result;
 using ::testing::HasSubstr;
 
 /// Runs `run` on one random vector a few times, and checks it against `reference`.
@@ -27,8 +27,8 @@ Verdict judge(const Function& run, const Function& reference, const std::string&
   return testing::check_in_process(scenario, {.point = {{"threads", 1}, {"pass", pass}}}, 3);
 }
 
-Findings compare(const at::Tensor& actual, const at::Tensor& expected, at::ScalarType precision,
-                 const protocol::StatedTolerance& stated) {
+Agreement compare(const at::Tensor& actual, const at::Tensor& expected, at::ScalarType precision,
+                  const protocol::StatedTolerance& stated) {
   const tolerance::Limits limits =
       tolerance::limits(tolerance::epsilon(dtype_name(precision)), stated, description(actual));
   return ksweep::judge(description(actual), description(expected), limits,
@@ -56,7 +56,7 @@ TEST(Comparison, FindsOneBadElementAmongMillions) {
   for (const double bad : {1.001, double{NAN}, double{INFINITY}}) {
     const at::Tensor actual = expected.to(at::kFloat);
     actual[2][77].fill_(bad);
-    const Findings comparison = compare(actual, expected, at::kFloat, {});
+    const Agreement comparison = compare(actual, expected, at::kFloat, {});
     EXPECT_EQ(comparison.result, differs);
     EXPECT_THAT(comparison.detail, HasSubstr("at [2, 77], expected 1"));
   }

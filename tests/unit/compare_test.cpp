@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "harness/compare/gate.h"
 #include "harness/compare/tables.h"
 #include "harness/core/cores.h"
 #include "harness/core/errors.h"
@@ -53,8 +54,10 @@ FakeWorkers drifting(int seed, double slowdown) {
 
 TEST(Tables, ShowTimesThatAgreeWithTheirRatio) {
   const auto timed = [](double median) {
-    return Record{.outcome = Outcome::ok,
-                  .timing = Measurement{.count = 20, .median_ns = median, .spread_ns = 3e4}};
+    return Record{
+        .outcome = Outcome::ok,
+        .timing = Measurement{.median_ns = median, .count = 20, .spread_ns = 3e4, .steady = true},
+        .checked = true};
   };
   const compare::Pair pair{.arm = "b",
                            .before = timed(320e3),
@@ -73,14 +76,16 @@ Results run_of(Nanos time) {
   return workers.results.value();
 }
 
-TEST(Comparing, ACaveatOfEitherRunIsAWarning) {
+TEST(Comparing, ADoubtOfEitherRunIsOneOfTheComparison) {
   const Results plain = run_of(1ms);
   Results interpreted = plain;
   interpreted.header.provenance.insert({{"TRITON_INTERPRET", "1"}, {"packages", "triton 3.6.0"}});
-  const auto has_caveat = ::testing::Contains(HasSubstr("that of its interpreter"));
-  EXPECT_THAT(compare::across_runs(interpreted, plain, {}).warnings, has_caveat);
-  EXPECT_THAT(compare::across_runs(plain, interpreted, {}).warnings, has_caveat);
-  EXPECT_THAT(compare::across_runs(plain, plain, {}).warnings, ::testing::Not(has_caveat));
+  const auto has_doubt = [](const Results& before, const Results& after) {
+    return has_finding(compare::across_runs(before, after, {}).findings, "interpreter");
+  };
+  EXPECT_TRUE(has_doubt(interpreted, plain));
+  EXPECT_TRUE(has_doubt(plain, interpreted));
+  EXPECT_FALSE(has_doubt(plain, plain));
 }
 
 TEST(Tables, MarkAChangeFromADisturbedTime) {
@@ -182,7 +187,7 @@ TEST(Comparing, TwoRunsMustBeAlikeAndLackNothing) {
   EXPECT_THAT(verdicts(comparison), ElementsAre(Verdict::faster, Verdict::missing));
   EXPECT_THAT(render_text(make_tables(comparison, {}).at(1), Colour::off),
               HasSubstr("2  2.000 ms    absent"));
-  EXPECT_TRUE(is_regression(comparison.pairs[1], 10));
+  EXPECT_EQ(rule_on(comparison, 10).result, compare::Ruling::Result::fails);
   now.header.provenance["device_name"] = "H100";
   EXPECT_THAT(refusal<InputError>([&] { compare::across_runs(old, now, {}); }),
               AllOf(HasSubstr("now H100"), HasSubstr("--force")));

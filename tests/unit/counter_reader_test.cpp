@@ -65,7 +65,7 @@ class Counting : public ::testing::Test {
 TEST_F(Counting, PutsANamedMetricIntoEveryExport) {
   const Names metrics{"lts__t_sector_hit_rate.pct", "dram__bytes.sum"};
   const Results results{.header = {.plan = plan_of(metrics)}, .records = {{0, count(metrics)}}};
-  EXPECT_THAT(results.records.at(0).remarks, IsEmpty());
+  EXPECT_THAT(remarks_of(results.records.at(0)), IsEmpty());
   const std::string table = render_text(make_report(results), Colour::off);
   EXPECT_THAT(table, HasSubstr(" 1000024"));
   for (const std::string& text : {table, to_csv(results), to_json_text(results), to_pth(results)})
@@ -79,7 +79,7 @@ TEST_F(Counting, KeepsTheOtherFiguresOfAChipWithoutDram) {
     set("STAND_IN_NCU_QUERY", query);
     const Record record = count({});
     EXPECT_EQ(record.profile.size(), 3U);
-    EXPECT_THAT(record.remarks, ElementsAre(HasSubstr("no value for dram__bytes.sum")));
+    EXPECT_THAT(remarks_of(record), ElementsAre(HasSubstr("no value for dram__bytes.sum")));
   }
 }
 
@@ -95,7 +95,8 @@ TEST_F(Counting, GoesOnIfNcuCannotListItsMetrics) {
     const Record record =
         count({"no__such.sum", "launch__func_cache_config", "dram__bytes_read.sum"});
     EXPECT_EQ(record.profile.size(), 5U);
-    EXPECT_THAT(record.remarks, ElementsAre(HasSubstr("no__such.sum, launch__func_cache_config")));
+    EXPECT_THAT(remarks_of(record),
+                ElementsAre(HasSubstr("no__such.sum, launch__func_cache_config")));
   }
 }
 
@@ -103,7 +104,7 @@ TEST_F(Counting, TakesNoFigureFromAnNcuThatFailed) {
   set("STAND_IN_NCU_STATUS", "1");
   const Record record = count({"launch__func_cache_config"});
   EXPECT_THAT(record.profile, IsEmpty());
-  EXPECT_THAT(record.remarks, ElementsAre(HasSubstr("ncu failed")));
+  EXPECT_THAT(remarks_of(record), ElementsAre(HasSubstr("ncu failed")));
 }
 
 TEST_F(Counting, ReadsTheListsOfTheRealNcu) {

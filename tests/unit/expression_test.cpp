@@ -126,7 +126,7 @@ TEST(Fuzzer, FaultsNameTheirLine) {
       {"n = 'pow2(5, 7)'", "no power of two"},
       {"n = 'm'\nm = 1", "before it is defined"},
       {"n = 0", "is not a size"},
-      {"n = 1\nerror = 2", "error is taken"},
+      {"n = 1\noutcome = 2", "outcome is taken"},
       {"n = 1\n[fuzzer.tensors.x]\nsize = [1]", "did you mean 'sizes'?"}};
   for (const auto& fault : faults) {
     const auto plan = [&] {

@@ -175,7 +175,7 @@ TEST_F(GpuTiming, WorkThatWaitsFinishesAndIsLabelled) {
        {+[](int) { return true; }, +[](int earlier) { return earlier > 500; }}) {
     const Record record = time({waits_when(condition)});
     EXPECT_EQ(record.timing->method, "cuda_events");
-    EXPECT_THAT(record.remarks, ElementsAre(HasSubstr("for the GPU")));
+    EXPECT_THAT(remarks_of(record), ElementsAre(HasSubstr("for the GPU")));
     EXPECT_NEAR(record.timing->median_ns, 105'000, 6'000);
   }
 }
@@ -194,7 +194,7 @@ TEST_F(GpuTiming, WorkOnTheHostAloneNeverReadsAsNothing) {
   for (const double host_us : {0.1, 30.0, 2000.0}) {
     const Record record = time({[host_us](int) { spend(std::llround(host_us * 1e3)); }});
     EXPECT_NEAR(record.timing->median_ns, host_us * 1e3, host_us * 10);
-    EXPECT_THAT(record.remarks, ElementsAre(HasSubstr("the host's time")));
+    EXPECT_THAT(remarks_of(record), ElementsAre(HasSubstr("the host's time")));
   }
 }
 
@@ -260,7 +260,7 @@ TEST_F(GpuTiming, AnOldDriverFindsSuchWorkByItsTimeAndSaysWhatItCanMiss) {
   gpu().context_events = 0;
   const Record record = time({joins_unforked(50, 5)});
   EXPECT_GE(record.timing->median_ns, 50'000);
-  EXPECT_THAT(record.remarks, ElementsAre(HasSubstr("cannot hold it back")));
+  EXPECT_THAT(remarks_of(record), ElementsAre(HasSubstr("cannot hold it back")));
   EXPECT_THAT(table_of(sweep({{"a", {takes(5)}}})), HasSubstr("older than CUDA 12.5"));
 }
 
@@ -310,7 +310,7 @@ TEST_F(GpuTiming, CuptiTimesTheBusyGpuOnEveryStream) {
     EXPECT_EQ(record.timing->median_ns, index % 2 == 0 ? 125'000 : 7'000);
     EXPECT_TRUE(record.timing->settled);
     EXPECT_LT(record.wall, 300ms);
-    EXPECT_EQ(record.remarks.size(), index == 0 ? 1 : 0);  // It is timed as the other arm is.
+    EXPECT_EQ(remarks_of(record).size(), index == 0 ? 1 : 0);  // It is timed as the other arm is.
   }
   EXPECT_EQ(results.at(0).timing->method, "cuda_cupti_per_call");
   EXPECT_EQ(results.at(1).timing->method, "cuda_cupti_per_call");
@@ -323,7 +323,7 @@ TEST_F(GpuTiming, CuptiNeverCountsASampleWithRecordsMissing) {
   gpu().lossy_traces = 3;  // The first is of no call.
   const Record mended = time({takes(10, 2)});
   EXPECT_EQ(mended.timing->min_ns, 20'000);
-  EXPECT_THAT(mended.remarks, ElementsAre(HasSubstr("did not count")));
+  EXPECT_THAT(remarks_of(mended), ElementsAre(HasSubstr("did not count")));
   gpu().lossy_traces = 100;
   const Record lost = time({takes(10, 2)});
   EXPECT_EQ(lost.outcome, Outcome::error);
@@ -338,7 +338,7 @@ TEST_F(GpuTiming, TheImplsOfACellShareOneMethod) {
   const Results results = sweep(kernels, {{"n", {1, 2, 3}, true}});
   for (const auto& [index, record] : results.records)
     EXPECT_EQ(record.timing->method, "cuda_events");
-  EXPECT_THAT(results.at(0).remarks, ElementsAre(HasSubstr("impl=b")));
+  EXPECT_THAT(remarks_of(results.at(0)), ElementsAre(HasSubstr("impl=b")));
   EXPECT_EQ(repeats, 1);
 }
 
@@ -384,7 +384,7 @@ TEST_F(GpuTiming, ACellThatCannotBeCapturedIsBlockedInstead) {
   const Results results = sweep({{"a", {takes(5)}}, {"b", {[](int) { launch(nullptr, 5); }}}});
   EXPECT_EQ(results.at(0).timing->method, "cuda_blocked");
   EXPECT_EQ(results.at(1).timing->method, "cuda_blocked");
-  EXPECT_THAT(results.at(1).remarks,
+  EXPECT_THAT(remarks_of(results.at(1)),
               Contains(HasSubstr("cannot be captured (cudaErrorStreamCapture")));
 }
 

@@ -42,7 +42,7 @@ TEST(Checksum, MatchesThePublishedCheckValues) {
 
 TEST_F(Journal, KeepsARecordExactly) {
   Record record = passed(2);
-  record.timing = {.method = "m", .median_ns = 0.1, .peak_bytes = 1LL << 40};
+  record.timing = {.median_ns = 0.1, .peak_bytes = 1LL << 40, .method = "m"};
   record.timing->samples_ns = {1.0 / 3, 1e-300};
   record.error = INFINITY;
   record.evidence = "two\nlines \xff";

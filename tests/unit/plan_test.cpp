@@ -179,7 +179,7 @@ TEST(Scenario, DeclarationsAreChecked) {
   };
   EXPECT_THAT(refused({.axes = {size_axis("n", {1}), size_axis("n", {2})}}), HasSubstr("twice"));
   EXPECT_THAT(refused({.axes = {size_axis("n", {0})}}), HasSubstr("not a size"));
-  EXPECT_THAT(refused({.axes = {size_axis("error", {1})}}), HasSubstr("name of a result"));
+  EXPECT_THAT(refused({.axes = {size_axis("time_ms", {1})}}), HasSubstr("name of a result"));
   EXPECT_THAT(refused({.constraints = {at_most("a", "b")}}), HasSubstr("two size axes"));
 }
 

@@ -43,7 +43,7 @@ TEST(TraceFigures, AreAbsentRatherThanTooLow) {
       record,
       {.status = Trace::Status::incomplete, .reason = "why", .events = {{"a", kernel, 0, 1}}});
   EXPECT_THAT(record.profile, IsEmpty());
-  EXPECT_THAT(record.remarks, ElementsAre("trace incomplete: why"));
+  EXPECT_THAT(remarks_of(record), ElementsAre("trace incomplete: why"));
 }
 
 TEST(Counters, SumCountsAndWeighSharesByTime) {

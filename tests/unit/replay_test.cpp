@@ -75,7 +75,7 @@ TEST(Replay, TakesAnotherOverloadWhereItsOwnDoesNotFit) {
 TEST(Replay, AssumesOnlyWhatLeavesTheShapesAloneAndSaysSo) {
   EXPECT_THAT(bound("aten::gelu(randn(2), None)",
                     {R"(aten::gelu(Tensor self, *, str approximate="none") -> Tensor)"})
-                  .remarks,
+                  .assumptions,
               ElementsAre("the file lacks its approximate, for which none is assumed"));
   EXPECT_THAT(refusal<InputError>([] {
                 bound("aten::f(randn(2), '?')",

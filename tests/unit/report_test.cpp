@@ -16,7 +16,7 @@ using ::testing::Not;
 std::string shown(double median_ns, double spread_ns, std::int64_t count = 100) {
   return format_time(
       median_ns,
-      justified_digits({.count = count, .median_ns = median_ns, .spread_ns = spread_ns}));
+      justified_digits({.median_ns = median_ns, .count = count, .spread_ns = spread_ns}));
 }
 
 Results one_case(Record record) {
@@ -45,14 +45,14 @@ TEST(Report, ChoosesUnitsAfterRounding) {
 
 TEST(Report, CallsTheSpreadOfOneSampleUnknown) {
   const Results results =
-      one_case({.outcome = Outcome::ok, .timing = Measurement{.count = 1, .median_ns = 5e6}});
+      one_case({.outcome = Outcome::ok, .timing = Measurement{.median_ns = 5e6, .count = 1}});
   EXPECT_THAT(render_text(make_report(results), Colour::off),
               AllOf(HasSubstr("5.0 ms  unknown"), HasSubstr("unsteady, unchecked")));
 }
 
 TEST(Report, NeverShowsTheTimeOfAWrongAnswer) {
   const Results results =
-      one_case({.outcome = Outcome::wrong, .timing = Measurement{.count = 1, .median_ns = 77e6}});
+      one_case({.outcome = Outcome::wrong, .timing = Measurement{.median_ns = 77e6, .count = 1}});
   for (const std::string& text :
        {render_text(make_report(results), Colour::off), to_csv(results), to_json_text(results)}) {
     EXPECT_THAT(text, AllOf(HasSubstr("wrong"), Not(HasSubstr("77"))));

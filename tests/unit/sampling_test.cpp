@@ -70,6 +70,17 @@ TEST(Sampling, AWarmUpIsOutlastedOrFlagged) {
   EXPECT_TRUE(measure(warming).timing->settled);
 }
 
+TEST(Sampling, SeesAStallOfEveryNthCallWhateverN) {
+  for (int period = 4; period <= 40; ++period) {
+    const auto call = [period, calls = 0](Nanos) mutable {
+      return ++calls % period == 0 ? 20ms : 1ms;
+    };
+    const Record record = measure({.call = call}, {.budget = 1s});
+    EXPECT_TRUE(has_stalls(record)) << period;
+    EXPECT_NEAR(record.timing->mean_ns / (1e6 + (19e6 / period)), 1, 0.15) << period;
+  }
+}
+
 TEST(Sampling, TheFirstCallIsNeitherASampleNorPartOfTheBudget) {
   const Measurement timing = *measure({.first_call_extra = 30s}).timing;
   EXPECT_NEAR(timing.first_call_ns, 30.001e9, 1e3);

@@ -11,12 +11,12 @@ using ::testing::ElementsAre;
 
 Record timed(double median, double error = 1e-7) {
   return {.outcome = Outcome::ok,
-          .timing = Measurement{.count = 20,
-                                .median_ns = median,
+          .timing = Measurement{.median_ns = median,
+                                .count = 20,
                                 .spread_ns = median / 10,
+                                .steady = true,
                                 .q1_ns = median * 0.95,
-                                .q3_ns = median * 1.05,
-                                .steady = true},
+                                .q3_ns = median * 1.05},
           .checked = true,
           .error = error};
 }

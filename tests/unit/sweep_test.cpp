@@ -40,7 +40,8 @@ TEST(Sweep, DoesNotBlameACaseForAReusedWorker) {
         [&](const Case&, int earlier) { return earlier > 0 ? fails(outcome) : Behaviour{}; }};
     const std::vector<Record> records = workers.sweep(line_of(2));
     EXPECT_THAT(outcomes(records), ElementsAre(ok, ok));
-    EXPECT_THAT(records[1].evidence, HasSubstr("after " + to_text(outcome) + " in a reused one"));
+    EXPECT_THAT(evidence_of(records[1]),
+                HasSubstr("after " + to_text(outcome) + " in a reused one"));
   }
 }
 

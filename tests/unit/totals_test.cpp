@@ -47,11 +47,11 @@ TEST(Totals, RankByCallsTimesTimeAndSayWhatTheyLack) {
   const Results results = timed(Outcome::oom);
   EXPECT_THAT(Totals{results}.ranked(), ElementsAre(1, 4, 2, 5, 0, 3));
   EXPECT_DOUBLE_EQ(Totals{results}.share(results.at(1)), 0.9);
-  EXPECT_THAT(
-      Totals{results}.summary().footer,
-      ElementsAre("Total for impl=a: 100 ms, for 94.5 calls.", "  Of that time, 8.0% is unchecked.",
-                  "Total for impl=b: 53.0 ms, for 94 calls.",
-                  "  It lacks 1 of 3 cases (33%), with 0.5% of the calls: 1 oom."));
+  EXPECT_THAT(Totals{results}.summary().footer,
+              ElementsAre("Total for impl=a: 100 ms, for 94.5 calls.",
+                          "  Parts of that time have doubts: unchecked (8.0%).",
+                          "Total for impl=b: 53.0 ms, for 94 calls.",
+                          "  It lacks 1 of 3 cases (33%), with 0.5% of the calls: 1 oom."));
 }
 
 TEST(Gain, IsThatOfTheSumAndCountsASkippedCaseAsUnchanged) {
@@ -92,6 +92,19 @@ TEST(Growth, TakesAnEditedNumberOfCallsForTheSameCase) {
   EXPECT_EQ(grown.grid().size(), 6);
   EXPECT_EQ(calls_of(grown.grid().expand(grown.grid().at(1))), 10);
   EXPECT_EQ(grown.replicates_of(1).size(), 5);
+}
+
+TEST(Growth, LeavesARowThatTheFileNoLongerHasOutOfTheTotals) {
+  const Plan whole = model();
+  Draws draws = whole.grid.draws();
+  draws.rows = {{4, 0.5}, {2, 4}};
+  Results grown =
+      timed(Outcome::ok)
+          .grown_by({.grid = Grid{{{"impl", {"a", "b"}}, {"case", {0, 1}}}, {}, {}, draws},
+                     .settings = whole.settings});
+  grown.merge();
+  EXPECT_THAT(Totals{grown}.summary().footer.at(0), HasSubstr("10.0 ms, for 4.5 calls"));
+  EXPECT_NEAR(compare::over_axis(grown, "impl", {}).gains.at(0).ratio.value, 1, 1e-9);
 }
 
 }  // namespace

@@ -127,6 +127,29 @@ TEST(Tuning, ReplacesAFinalistThatFailsInItsConfirmation) {
   EXPECT_THAT(winners(*workers.results), ElementsAre("x=1"));
 }
 
+TEST(Tuning, FindsACandidateThatIsTheFastestOnlyOnceItIsWarm) {
+  FakeWorkers workers{[](const Case& point, int) -> Behaviour {
+    if (size_of(point, "x") != 3) return takes(100us);
+    return {.call = [](Nanos busy) { return busy < 80ms ? 400us : 50us; }};
+  }};
+  Plan plan = plan_of({1}, {range("x", 5)});
+  plan.settings.budget = 500ms;
+  workers.tune(plan);
+  EXPECT_THAT(winners(*workers.results), ElementsAre("x=3"));
+}
+
+TEST(Tuning, GivesNoWinToACandidateWhoseStallsCostMoreThanItSaves) {
+  int calls = 0;
+  FakeWorkers workers{[&calls](const Case& point, int) -> Behaviour {
+    if (size_of(point, "x") == 0) return takes(1ms);
+    return {.call = [&calls](Nanos) { return ++calls % 20 == 0 ? 40'000us : 800us; }};
+  }};
+  Plan plan = plan_of({1}, {range("x", 2)});
+  plan.settings.budget = 500ms;
+  workers.tune(plan);
+  EXPECT_THAT(winners(*workers.results), ElementsAre("x=0"));
+}
+
 TEST(Tuning, SaysThatAScenarioHasNoCheck) {
   FakeWorkers workers{[](const Case& point, int) {
     Behaviour behaviour = takes_us(900 - (300 * value(point, "x")));

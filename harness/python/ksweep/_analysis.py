@@ -34,7 +34,7 @@ def compare(
 ) -> pandas.DataFrame:
     """Does `ksweep compare`, on directories or on what `run` and `load` return.
 
-    There is a row for each pair of cases. `attrs` has the means, the versions and the warnings.
+    There is a row for each pair of cases. `attrs` has the means, the versions and the findings.
     """
     import pandas
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent
@@ -15,7 +17,14 @@ STANDARD_LIBRARY = os.path.dirname(os.__file__) + "/"
 
 
 class Error(Exception):
-    """Bad input, or a machine that cannot do what was asked. The message says what to do."""
+    """Bad input, or a machine that cannot do what was asked. The message says what to do.
+
+    `code` says which it is. docs/python.md lists the codes.
+    """
+
+    def __init__(self, message: str, code: str = "bad input") -> None:
+        super().__init__(message)
+        self.code = code
 
 
 def split_installed(path: str) -> tuple[str, str]:
@@ -46,16 +55,21 @@ def environment() -> dict[str, str]:
     return {**os.environ, "KSWEEP_PYTHON": sys.executable} if IN_A_WHEEL else dict(os.environ)
 
 
-def refusal(stderr: str) -> Error:
-    return Error(stderr.rpartition("ksweep: ")[2].strip())
-
-
 def call(*arguments: str) -> str:
     """Runs a brief command of ksweep's, and returns its warnings."""
-    command = [program(), *arguments]
-    result = subprocess.run(command, env=environment(), capture_output=True, errors="replace")
+    with tempfile.TemporaryFile() as events:
+        result = subprocess.run(
+            [program(), *arguments],
+            env=environment() | {"KSWEEP_EVENTS": str(events.fileno())},
+            pass_fds=[events.fileno()],
+            capture_output=True,
+            errors="replace",
+        )
+        events.seek(0)
+        for event in map(json.loads, events):
+            raise Error(event["text"], event["code"])
     if result.returncode != 0:
-        raise refusal(result.stderr)
+        raise Error(f"ksweep ended with status {result.returncode}\n{result.stderr}", "machine")
     return result.stderr
 
 

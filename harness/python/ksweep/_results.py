@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import sys
 import tempfile
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from ksweep._flags import texts_of
 from ksweep._home import Error, call
+from ksweep._migration import migrate
 
 if TYPE_CHECKING:
     import xarray
@@ -33,6 +35,7 @@ def _from_results(saved: dict[str, Any]) -> xarray.Dataset:
     import numpy
     import xarray
 
+    migrate(saved)
     dims, meta = saved["dims"], dict(saved["meta"])
     labels = {"outcome": saved["outcomes"], **meta.pop("labels")}
     variables = {}
@@ -40,16 +43,27 @@ def _from_results(saved: dict[str, Any]) -> xarray.Dataset:
         values = tensor.numpy()
         named = numpy.array([*labels[name], ""], dtype=object)[values] if name in labels else values
         variables[name] = (dims, named)
+    shape = variables["outcome"][1].shape
+
+    def add(name: str, values: Any) -> None:
+        is_taken = name in (*variables, *dims, *saved["draws"])
+        variables[f"ksweep:{name}" if is_taken else name] = (dims, values.reshape(shape))
+
     if (notes := meta.pop("notes", None)) is not None:
-        texts = numpy.full((2, variables["outcome"][1].size), "", dtype=object)
+        texts = numpy.full((2, math.prod(shape)), "", dtype=object)
         for index, *pair in notes:
             texts[:, index] = pair
-        for name, row in zip(("evidence", "remarks"), texts):
-            variables[name] = (dims, row.reshape(variables["outcome"][1].shape))
+        add("evidence", texts[0])
+        add("remarks", texts[1])
+    findings = numpy.empty(math.prod(shape), dtype=object)
+    findings.fill(())
+    for index, code, severity, text in meta.pop("case_findings"):
+        findings[index] += ({"code": code, "severity": severity, "text": text},)
+    add("findings", findings)
     if "tuning" in meta:
-        wins = numpy.zeros(variables["outcome"][1].shape, bool)
-        wins.flat[[shape["index"] for shape in meta["tuning"]["shapes"] if shape["winner"]]] = True
-        variables["ksweep:winner" if "winner" in (*variables, *dims) else "winner"] = (dims, wins)
+        wins = numpy.zeros(math.prod(shape), bool)
+        wins[[one["index"] for one in meta["tuning"]["shapes"] if one["winner"]]] = True
+        add("winner", wins)
     coords = {name: _coordinate(values) for name, values in saved["coords"].items()}
     for name, values in saved["draws"].items():
         numeric = all(type(value) in (int, float) for value in values)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import atexit
 import csv
 import os
-import re
 import shutil
 import sys
 import tempfile
@@ -14,8 +13,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ksweep._flags import flags_of, items_of, text_of
-from ksweep._home import Error, environment, program, refusal
-from ksweep._progress import run_showing_progress
+from ksweep._home import Error, environment, program
+from ksweep._progress import Event, run_showing_progress
 from ksweep._results import load
 
 if TYPE_CHECKING:
@@ -45,19 +44,25 @@ def _spelled(axis: str, value: Any) -> str:
     return text_of(value).removeprefix("torch.") if axis == "dtype" else text_of(value)
 
 
-def _in_pythons_words(message: str, folder: str) -> str:
-    message = re.sub(
-        re.escape(folder) + r"/cases:(\d+)", lambda m: f"cases[{max(int(m[1]) - 2, 0)}]", message
-    )
-    message = re.sub(
-        r"/[^;]*?/([^/;]+)-function\.py differs from [^;]*?-function\.py",
-        r"the function \1, or a value that it uses, has changed",
-        message,
-    )
-    message = message.replace("Add --again", "Pass again=True").replace(
-        "-o another", "output another"
-    )
-    return message.replace(f"{folder}/", "")
+def _change_text(change: Event, directory: Path) -> str:
+    path = Path(change["path"])
+    if directory.absolute() / "functions" not in path.parents:
+        return str(change["text"])
+    return f"the function {path.stem.rpartition('-')[0]}, or a value that it uses, has changed"
+
+
+def _error_from(event: Event, directory: Path, folder: str) -> Error:
+    """It names Python's arguments, and not the flags and files that stand for them."""
+    message = event["text"].replace(f"{folder}/", "")
+    if event["code"] == "bad line" and event["file"] == f"{folder}/cases":
+        message = f"cases[{max(event['line'] - 2, 0)}]: {event['problem']}"
+    if event["code"] == "another run":
+        changes = dict.fromkeys(_change_text(one, directory) for one in event["changes"])
+        message = (
+            f"{directory} holds a run {event['which']}: {'; '.join(changes)}. Pass again=True to "
+            "time it anew and keep the earlier version, or give output another directory"
+        )
+    return Error(message, event["code"])
 
 
 def _case_file(cases: Any, folder: str) -> object:
@@ -92,6 +97,16 @@ def _sweep(
         raise Error("a dry run has no results to return; use the command line for it")
     directory = Path(_temporary_directory() if output is None else output)
     variables = environment()
+    progress: Any = flags.pop("progress", None)
+    if progress is not None and not callable(progress):
+        raise Error(f"progress is {progress!r:.60}; give a function that takes a dict")
+    errors: list[Event] = []
+
+    def listen(event: Event) -> None:
+        if event.pop("event") == "error":
+            errors.append(event)
+        elif progress is not None:
+            progress(event)
 
     def as_file(code: Any, impl: str = "") -> str:
         if not callable(code):
@@ -110,11 +125,12 @@ def _sweep(
         flags["impl"] = {name: as_file(code, str(name)) for name, code in impls.items()}
     with tempfile.TemporaryDirectory() as folder:
         flags["cases"] = _case_file(flags.get("cases"), folder)
-        status, said = run_showing_progress(command + flags_of(flags), variables)
-    if status == 2:
-        raise refusal(_in_pythons_words(said, folder))
+        status = run_showing_progress(command + flags_of(flags), variables, listen)
+    if errors:
+        raise _error_from(errors[0], directory, folder)
     if status not in (0, 1):
-        raise Error("the sweep was interrupted" + "; the same call resumes it" * bool(output))
+        resumes = "; the same call resumes it" * bool(output)
+        raise Error(f"the sweep was interrupted{resumes}", "interrupted")
     return load(directory)
 
 
@@ -130,7 +146,7 @@ def run(
     axis takes a value, several, or a range as text, and `cases` a list of dicts or a DataFrame.
     Any other flag is a keyword, such as `budget="50ms"` or `again=True`. Without `output`, the
     run's files last until Python exits. Failed cases are outcomes, and only bad input or an
-    unusable machine raises Error.
+    unusable machine raises Error. A function given as `progress` gets a dict for each case.
     """
     return _sweep("run", what, output, axes, flags)
 

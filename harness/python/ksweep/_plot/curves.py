@@ -111,9 +111,9 @@ def _make_room(page: style.Page, data: Dataset) -> None:
 
 def _spread(part: Dataset, name: str) -> Any:
     """From the median down to the first quartile, and up to the third."""
-    if name != "time_ms" or "q1_ms" not in part:
+    if name != "time_ms" or view.column(part, "q1_ms") is None:
         return None
-    return numpy.abs([part.q1_ms - part.time_ms, part.q3_ms - part.time_ms])
+    return numpy.abs([view.column(part, end) - part.time_ms for end in ("q1_ms", "q3_ms")])
 
 
 def _spread_note(data: Dataset, name: str) -> str:
@@ -189,7 +189,8 @@ def scatter(data: Dataset, request: Request) -> Figure:
     axis = view.numbered(data)
     if not axis:
         raise Error("--kind scatter is for runs of --fuzz or --cases; choose heat or curves")
-    rate = "flops_per_s" if data.flops_per_s.notnull().any() else "time_ms"
+    rate = view.ours(data, "flops_per_s")
+    rate = rate if data[rate].notnull().any() else "time_ms"
     name, note = request.value or ("time_ms" if request.ratio else rate), ""
     title, units = style.TITLES.get(name, name), style.units_of(name)
     if request.ratio:
@@ -224,7 +225,8 @@ def scatter(data: Dataset, request: Request) -> Figure:
 
 
 def has_counts(data: Dataset) -> bool:
-    return "flops_per_s" in data and bool(((data.flops_per_s > 0) & (data.bytes_per_s > 0)).any())
+    flops, moved = (view.column(data, name) for name in ("flops_per_s", "bytes_per_s"))
+    return flops is not None and bool(((flops > 0) & (moved > 0)).any())
 
 
 def roofline(data: Dataset, request: Request) -> Figure:
@@ -232,18 +234,20 @@ def roofline(data: Dataset, request: Request) -> Figure:
         raise Error(
             "a roofline needs ok cases that count both flops and bytes; give the scenario both"
         )
-    data = data.assign(intensity=data.flops_per_s / data.bytes_per_s)
+    data = data.assign(shown=view.column(data, "flops_per_s"))
+    data = data.assign(intensity=data.shown / view.column(data, "bytes_per_s"))
     seen = data.intensity.values[(numpy.isfinite(data.intensity) & (data.intensity > 0)).values]
     span = numpy.geomspace(seen.min() / 2, seen.max() * 2, 200)
 
     def draw(panel: Any, part: Dataset, look: Look, marks: Look) -> Any:
         flops, moved = (
-            (part[f"{r}_per_s"] / part[f"{r}_share"]).max().item() for r in ("flops", "bytes")
+            (view.column(part, f"{r}_per_s") / view.column(part, f"{r}_share")).max().item()
+            for r in ("flops", "bytes")
         )
         panel.plot(span, numpy.minimum(flops, moved * span), color=look["color"], linewidth=1)
-        _mark_doubts(panel, part, part.intensity.values, part.flops_per_s.values, marks)
+        _mark_doubts(panel, part, part.intensity.values, part.shown.values, marks)
         return panel.plot(
-            part.intensity.values, part.flops_per_s.values, linestyle="", alpha=0.75, **look
+            part.intensity.values, part.shown.values, linestyle="", alpha=0.75, **look
         )[0]
 
     along = [axis for axis in [*view.sizes(data), view.numbered(data)] if axis != "threads"]

@@ -89,7 +89,9 @@ def join_runs(old: Dataset, new: Dataset) -> Dataset:
     joined.attrs = new.attrs | {
         "note": _unlikeness(old, new),
         "switches": new.attrs.get("switches") if switches_agree else "",
-        "caveats": sorted({line for data in (old, new) for line in data.attrs.get("caveats", ())}),
+        "findings": list(
+            {f["text"]: f for d in (old, new) for f in d.attrs.get("findings", ())}.values()
+        ),
         "scenario": " and ".join(dict.fromkeys(data.attrs["scenario"] for data in (old, new))),
         "provenance": facts[1] | ({"device_name": " and ".join(devices)} if devices else {}),
     }

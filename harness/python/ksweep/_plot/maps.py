@@ -20,7 +20,6 @@ from ksweep._plot.view import Dataset, Request, Sides
 #: For the cells in which the first side failed, the second, or both. None is on a colour scale.
 FILLS = {(0,): "#F0E442", (1,): "#7FCEB9", (0, 1): "#C4C4C4"}
 FAULT_FILL = "#F2B8D8"
-PLACES = dict(zip(view.DOUBTS, numpy.array([(-1, 1), (1, 1), (-1, -1), (1, -1), (0, 1)]) * 0.33))
 SKIPPED: dict[str, Any] = {"facecolor": "white", "edgecolor": "#CCCCCC", "hatch": "////"}
 
 
@@ -140,7 +139,7 @@ def draw_layer(layer: Layer, request: Request) -> style.Page:
             page.legend |= {"within the spread of the next": dots} if len(rows) else {}
         for doubt, cases in view.doubts(*layer.sides.values()).items():
             rows, columns = numpy.nonzero(_grid(cases, where, x, y))
-            right, up = PLACES[doubt]
+            right, up = numpy.array(style.doubt_look(doubt)[1]) * 0.33
             (dots,) = panel.plot(columns + right, rows + up, **style.doubt_style(doubt, True))
             page.legend |= {doubt: dots} if len(rows) else {}
         if values.shape[1] <= 6 and values.shape[0] <= 12:
@@ -179,7 +178,7 @@ def ratios(sides: Sides, name: str) -> tuple[Any, str]:
     """The ratios, and a warning if they are not all of like with like."""
     first, second = (figure_where_ok(side, name) for side in sides.data)
     values = (first / second).where((first > 0) & (second > 0))
-    a, b = (side.get("method", side.outcome) for side in sides.data)
+    a, b = (view.column(side, "method", side.outcome) for side in sides.data)
     unlike = int(((a != b) & values.notnull()).sum()) if sides.axis != "cache" else 0
     return values, f"In {unlike} cells the two were timed by different methods." if unlike else ""
 
@@ -202,7 +201,8 @@ def ratio_map(data: Dataset, request: Request) -> Figure:
 
 
 def difference_map(data: Dataset, request: Request) -> Figure:
-    name, sides = request.value or "error", view.find_sides(data, request.difference, request.over)
+    name = request.value or view.ours(data, "error")
+    sides = view.find_sides(data, request.difference, request.over)
     values = figure_where_ok(sides.data[0], name) - figure_where_ok(sides.data[1], name)
     seen = numpy.abs(_finite(values))
     seen = seen[seen > 0] if seen.any() else numpy.ones(1)
@@ -230,8 +230,8 @@ def winner_map(data: Dataset, request: Request) -> Figure:
         numpy.isfinite(times).any(axis), best, (data.outcome != "skipped").argmax(axis)
     )
     winners = data.isel({axis: shown}).drop_vars(axis)
-    low = data.get("q1_ms", times).fillna(times)
-    high = winners.get("q3_ms", winners.time_ms).fillna(winners.time_ms)
+    low = view.column(data, "q1_ms", times).fillna(times)
+    high = view.column(winners, "q3_ms", winners.time_ms).fillna(winners.time_ms)
     layer = Layer(
         best.where(winners.outcome == "ok"),
         {"": winners},

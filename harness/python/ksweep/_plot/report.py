@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from html import escape
 from typing import Any
@@ -16,9 +17,9 @@ from ksweep._plot.view import Dataset
 from ksweep._plot.winners import gain_text, name_of
 
 MOST_ROWS = 10_000
-TIMES = ["calls x time_ms", "time_ms", "spread_ms", "samples"]
+TIMES = ["calls x time_ms", "time_ms", "mean_ms", "spread_ms", "samples"]
 FIGURES = ["flops_per_s", "bytes_per_s", "peak_bytes", "error"]
-FLAGS = ["method", "checked", "steady", "throttled"]
+FLAGS = ["method", "checked", "steady", "throttled", "doubts"]
 HEAD = """<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <meta http-equiv="Content-Security-Policy"
@@ -55,7 +56,8 @@ def _cell(name: str, row: dict[str, Any]) -> str:
     if math.isnan(value):
         return ""
     if name == "time_ms":  # A third digit only where the spread is under 2%.
-        return style.time_text(value, 3 if row.get("spread_ms", math.nan) < 0.02 * value else 2)
+        spread = row.get("ksweep:spread_ms", row.get("spread_ms", math.nan))
+        return style.time_text(value, 3 if spread < 0.02 * value else 2)
     return style.units_of(name)(float(f"{value:.2g}"))
 
 
@@ -91,16 +93,31 @@ def _winners(tuning: dict[str, Any]) -> str:
     return "<h2>Winners</h2>" + _table(titles, rows) + "".join(changes)
 
 
+def _findings(data: Dataset, cases: Iterable[Any]) -> str:
+    """The run's, and then those of its cases. Failures have a table of their own."""
+    counts = Counter((f["severity"], f["code"], f["text"]) for own in cases for f in own)
+    rows = [[f["severity"], f["code"], f["text"], "all"] for f in data.attrs.get("findings", ())]
+    rows += [[*key, f"{n:,}"] for key, n in sorted(counts.items()) if key[0] != "failure"]
+    return _table(["severity", "code", "text", "cases"], rows)
+
+
 def make_report(data: Dataset, figures: list[Figure], remarks: list[str]) -> str:
     frame = data.to_dataframe(data.outcome.dims).reset_index()
+    findings = view.ours(data, "findings")
+    if findings not in frame:
+        frame[findings] = ""
     # A model's total lacks its skipped cases, so their reasons matter.
-    tells = is_weighted(data) and frame.evidence.str.match("(?!the impl has no function).")
+    has_reason = frame[findings].map(lambda own: any(one["code"] == "skipped" for one in own))
+    tells = is_weighted(data) and has_reason
     frame = frame[(frame.outcome != "skipped") | tells].copy()
     axes = [*view.varying(data), *(name for name in data.coords if name not in data.dims)]
     if is_weighted(data):
         frame["calls x time_ms"] = frame.time_ms * frame.calls.astype(float)
         frame = frame.sort_values("calls x time_ms", ascending=False)
-    columns = [n for n in TIMES + FIGURES + FLAGS if n in frame and frame[n].notna().any()]
+
+    def present(names: list[str]) -> list[str]:
+        own = (view.ours(data, name) for name in names)
+        return [name for name in own if name in frame and frame[name].notna().any()]
 
     def table(rows: Any, names: list[str]) -> str:
         cells = [
@@ -121,11 +138,16 @@ def make_report(data: Dataset, figures: list[Figure], remarks: list[str]) -> str
             *(f"<p>{escape(remark)}</p>" for remark in remarks),
             _winners(data.attrs["tuning"]) if "tuning" in data.attrs else "",
             "<h2>Failures</h2>",
-            table(failures, [n for n in ("outcome", "inferred", "evidence") if n in frame]),
+            table(failures, ["outcome", *present(["inferred", "evidence"])]),
+            "<h2>Findings</h2>",
+            _findings(data, frame[findings]),
             "<h2>Cases</h2>",
-            table(frame, ["outcome", *columns]),
+            table(frame, ["outcome", *present(TIMES + FIGURES + FLAGS)]),
             "<h2>Provenance</h2>",
-            _table(["what", "value"], list(_facts("", data.attrs | {"tuning": None}))),
+            _table(
+                ["what", "value"],
+                list(_facts("", data.attrs | dict.fromkeys(("tuning", "findings", "caveats")))),
+            ),
             "</body></html>\n",
         ]
     )

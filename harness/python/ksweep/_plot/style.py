@@ -16,12 +16,21 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from ksweep._plot.view import DOUBTS, Dataset, short
+from ksweep._plot.view import Dataset, short
 
 #: Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#F0E442"]
 #: An outcome is told by its shape, so it needs no colour.
 MARKS = {"oom": "x", "timeout": "o", "wrong": "*", "crash": "v", "error": "^", "pending": "_"}
+DOUBT_LOOKS = {
+    "unsteady": ("o", (-1, 1)),
+    "unchecked": ("s", (1, 1)),
+    "contended": (">", (-1, -1)),
+    "throttled": ("p", (1, -1)),
+    "shared GPU": ("<", (0, 1)),
+    "stalls": ("d", (0, -1)),
+    "packed inputs": ("h", (-1, 0)),
+}
 SETTINGS = {
     "text.parse_math": False,  # Users' labels stay text.
     "font.size": 9,
@@ -95,11 +104,15 @@ def mark(outcome: str, inferred: bool) -> Line2D:
     return Line2D([], [], **mark_style(outcome, inferred))
 
 
+def doubt_look(doubt: str) -> tuple[str, tuple[int, int]]:
+    """Its marker and its place in a cell. Doubts without a look of their own share the last."""
+    return DOUBT_LOOKS.get(doubt, ("P", (1, 0)))
+
+
 def doubt_style(doubt: str, in_cell: bool = False) -> dict[str, Any]:
     """An outline around a point, or a small mark at the edge of a cell."""
-    marker = dict(zip(DOUBTS, "os>p<"))[doubt]
     size, fill = (3.5, "white") if in_cell else (9, "none")
-    return _marks(marker, size, fill, "#555555", 0.6)
+    return _marks(doubt_look(doubt)[0], size, fill, "#555555", 0.6)
 
 
 def outcome_text(outcome: str, inferred: bool) -> str:
@@ -149,7 +162,10 @@ class Page:
             ", ".join([*fixed, *device]),
             note,
             data.attrs.get("note"),
-            *data.attrs.get("caveats", ()),
+            *(
+                f"{one['text'][:1].upper()}{one['text'][1:]}."
+                for one in data.attrs.get("findings", ())
+            ),
         ]
         width = int(13 * self.figure.get_figwidth())
         self.figure.suptitle(

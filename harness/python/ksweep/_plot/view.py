@@ -17,14 +17,6 @@ from ksweep._home import Error
 
 Dataset = Any
 MOST_PANELS = 64
-#: The column that tells of each, and its value in a case without the doubt.
-DOUBTS = {
-    "unsteady": ("steady", True),
-    "unchecked": ("checked", True),
-    "contended": ("contended", False),
-    "throttled": ("throttled", False),
-    "shared GPU": ("other_processes", False),
-}
 
 
 @dataclass
@@ -197,27 +189,46 @@ def find_sides(data: Dataset, wanted: str, over: str) -> Sides:
     return Sides(axis, names, (first, second))
 
 
+def ours(data: Dataset, name: str) -> str:
+    """The name of one of ksweep's columns, which gives way to a user's axis or metric."""
+    return f"ksweep:{name}" if f"ksweep:{name}" in data else name
+
+
+def column(data: Dataset, name: str, absent: Any = None) -> Any:
+    return data.data_vars.get(ours(data, name), absent)
+
+
 def inferred(data: Dataset) -> Any:
-    return data.get("inferred", data.outcome == "")
+    return column(data, "inferred", data.outcome == "")
+
+
+def _doubts_of_all(sides: Sequence[Dataset]) -> Any:
+    """The codes of each case between commas, where every side is ok."""
+    timed = functools.reduce(operator.and_, (side.outcome == "ok" for side in sides))
+    texts = (column(side, "doubts", side.outcome.where(False, "")) + "," for side in sides)
+    return functools.reduce(operator.add, texts).where(timed, "")
 
 
 def doubts(*sides: Dataset) -> dict[str, Any]:
-    """For each doubt, the cases in which all sides are ok and one of them has it."""
-    found: dict[str, Any] = {}
-    timed = functools.reduce(operator.and_, (side.outcome == "ok" for side in sides))
-    for doubt, (column, sound) in DOUBTS.items():
-        for side in (side for side in sides if column in side):
-            found[doubt] = found.get(doubt, False) | timed & (side[column].astype(bool) != sound)
-    return found
+    """For each doubt, the cases in which all sides are ok and one of them has it.
+
+    The title of a figure has the doubts of the whole run, so those are left out.
+    """
+    texts = _doubts_of_all(sides)
+    shared = {one["code"] for side in sides for one in side.attrs.get("findings", ())}
+    with_code: dict[str, list[str]] = {}
+    for joined in set(texts.values.flat):
+        for code in set(joined.split(",")) - shared - {""}:
+            with_code.setdefault(code, []).append(joined)
+    return {code: texts.isin(found) for code, found in sorted(with_code.items())}
 
 
 def as_one(first: Dataset, second: Dataset) -> Dataset:
     """The first, with the second's failures and doubts too."""
-    data = first.assign(outcome=first.outcome.where(first.outcome != "ok", second.outcome))
-    for doubt, cases in doubts(first, second).items():
-        column, sound = DOUBTS[doubt]
-        data[column] = cases != sound
-    return data
+    outcome = first.outcome.where(first.outcome != "ok", second.outcome)
+    return first.assign(
+        {"outcome": outcome, ours(first, "doubts"): _doubts_of_all([first, second])}
+    )
 
 
 def figure_of(data: Dataset, name: str) -> str:

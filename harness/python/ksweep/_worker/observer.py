@@ -9,7 +9,7 @@ import torch
 
 
 def record_events(call: Callable[[], object], of_memory: bool = False) -> list[Any]:
-    """The starts and ends of its operators, or else its allocations, on all threads and in order."""
+    """The starts and ends of its operators, or its allocations, on all threads and in order."""
     profiler, autograd = torch._C._profiler, torch.autograd
     options = (False, of_memory, False, False, False, profiler._ExperimentalConfig())
     autograd._enable_profiler_legacy(profiler.ProfilerConfig(profiler.ProfilerState.CPU, *options))

@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-from ksweep._scenario import Skip, Workload
-from ksweep._worker.protocol import Message, Refusal
+from ksweep._scenario import Workload
+from ksweep._worker.protocol import Message, NoFunction, Refusal
 from ksweep._worker.tensors import dtype_of, make_tensor, map_tensors
 
 
@@ -43,7 +43,7 @@ def function_for(call: Message, module: ModuleType) -> Any:
     function = vars(module).get(name)
     # `from math import sqrt` replaces no operator.
     if not callable(function) or getattr(function, "__module__", "") in ("math", "_operator"):
-        raise Skip(f"the impl has no function {name}")
+        raise NoFunction(f"the impl has no function {name}")
     return function
 
 

@@ -21,6 +21,10 @@ class Refusal(Exception):
     """The user's input cannot be used. The message says all, so it needs no traceback."""
 
 
+class NoFunction(Skip):
+    """An impl does not replace the operator of this case."""
+
+
 def real(number: float, nan: str | None = None) -> float | str | None:
     """JSON has no NaN or infinity."""
     if math.isnan(number):
@@ -62,5 +66,6 @@ def failure(error: BaseException) -> Message:
         "type": "failure",
         "outcome": outcome,
         "evidence": evidence,
+        "lacks_function": isinstance(error, NoFunction),
         "from_user": not _is_from_native_code(error),
     }

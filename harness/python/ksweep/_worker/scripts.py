@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import ast
 import hashlib
+import importlib
 import inspect
+import itertools
+import operator
+import os
 import sys
 import types
 from collections.abc import Callable, Iterable, Mapping
@@ -13,6 +18,7 @@ from typing import Any
 import torch
 
 from ksweep._scenario import Declaration, Workload
+from ksweep._worker import trees
 from ksweep._worker.problems import Problem, is_problem
 from ksweep._worker.protocol import Message, Refusal
 from ksweep._worker.sources import Sources
@@ -20,7 +26,6 @@ from ksweep._worker.tensors import dtype_name, dtype_of, make_tensor
 
 Scenario = Callable[..., Any]
 DTYPES = sorted({dtype_name(t) for t in vars(torch).values() if isinstance(t, torch.dtype)})
-AUTOCAST = ["off", "bfloat16", "float16"]
 PASSES = ["fwd", "bwd", "fwd_bwd"]
 
 
@@ -28,18 +33,45 @@ def digest(contents: Iterable[bytes]) -> str:
     return hashlib.sha256(b"\0".join(contents)).hexdigest()[:16]
 
 
-def load(path: Path, sources: Sources) -> tuple[types.ModuleType, str]:
+def _packages_around(path: Path, content: bytes, is_impl: bool) -> list[Path]:
+    """Those that the file must be imported as a part of, outermost first.
+
+    That takes a relative import, or an impl that imports its own package by name. Any other file
+    runs by itself, so that no __init__.py runs for its sake.
+    """
+    nodes = list(ast.walk(ast.parse(content, str(path))))
+    levels = max((node.level for node in nodes if isinstance(node, ast.ImportFrom)), default=0)
+    with_init = itertools.takewhile(lambda folder: (folder / "__init__.py").exists(), path.parents)
+    packages = list(path.parents)[: max(levels, len(list(with_init)))][::-1]
+    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    names += [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
+    imports_own = packages and packages[0].name in (name.partition(".")[0] for name in names)
+    is_part = levels or (is_impl and imports_own)
+    return packages if is_part and packages[0].name not in trees.IN_USE else []
+
+
+def load(path: Path, sources: Sources, is_impl: bool = False) -> tuple[types.ModuleType, str]:
     """The module, and a hash of its text."""
-    sys.path.insert(0, str(path.parent))
+    content = sources.read_code(path.name, str(path))
+    if packages := _packages_around(path, content, is_impl):
+        trees.prefer_package(packages[0])
+        sys.path.append(str(path.parent))
+        parts = [folder.name for folder in packages] + [path.stem] * (path.stem != "__init__")
+        return importlib.import_module(".".join(parts)), digest([content])
+    trees.prefer_folder(path.parent)
     name = path.stem
     while name in sys.modules:
         name += "_scenario"
     module = sys.modules[name] = types.ModuleType(name)
     module.__file__ = str(path)
-    content = path.read_bytes()
-    sources.announce_script(path, content)
     exec(compile(content, str(path), "exec", dont_inherit=True), vars(module))
     return module, digest([content])
+
+
+def import_function(module: str, function: str) -> Any:
+    """As with `python -m`, the current directory comes first."""
+    sys.path.insert(0, os.getcwd())
+    return operator.attrgetter(function)(importlib.import_module(module))
 
 
 def load_compiled(path: str) -> Any:
@@ -140,11 +172,13 @@ def describe(name: str, function: Scenario | Problem) -> Message:
         for axis, values in defaults.items()
     ]
     takes_autocast = "autocast" in _parameters(function) or _takes_any(function)
-    for axis in axes:
-        if axis["name"] == "autocast" and not takes_autocast:
-            axis |= {"kind": "choice", "choices": AUTOCAST}  # Which marks it as the switch.
     summary = (inspect.getdoc(function) or "").partition("\n")[0]
-    return {"name": name, "summary": summary, "axes": axes}
+    return {
+        "name": name,
+        "summary": summary,
+        "axes": axes,
+        "autocast_is_switch": not takes_autocast,
+    }
 
 
 def _wants_dtypes(function: Scenario, axis: str, parameter: inspect.Parameter) -> bool:

@@ -18,7 +18,7 @@ from typing import Any
 import torch
 
 from ksweep._scenario import Workload
-from ksweep._worker import scripts, statements
+from ksweep._worker import scripts, statements, trees
 from ksweep._worker.devices import open_device
 from ksweep._worker.fingerprints import describe_torch
 from ksweep._worker.global_state import GlobalState, may_set_state
@@ -82,6 +82,8 @@ class Session:
         if hello["protocol"] != VERSION:
             raise Refusal("ksweep and its worker are of different releases; rebuild it")
         self.hello, self._sources = hello, sources
+        if hello["revision_tree"]:
+            trees.enter_revision(hello["working_tree"], hello["revision_tree"])
         for code in hello["statements"]:
             _loading("the statement", lambda: statements.parse(hello["setup"], code))  # noqa: B023
         self.device = open_device(hello)
@@ -133,7 +135,9 @@ class Session:
         if text.endswith(".so"):
             return scripts.load_compiled(text)
         path, _, function = (text + ":" if text.endswith(".py") else text).rpartition(":")
-        module = scripts.load(Path(path), self._sources)[0]
+        if not path.endswith(".py"):
+            return scripts.import_function(path, function)
+        module = scripts.load(Path(path), self._sources, is_impl=True)[0]
         if self.hello["impls_by_operator"] and not function:
             return module
         return scripts.find_impl(module, name, function)

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from ksweep._home import STANDARD_LIBRARY, split_installed
+from ksweep._worker.data_files import DataFiles
 from ksweep._worker.protocol import PACKAGE, Message
 
 
@@ -76,6 +77,7 @@ class Sources:
         self._count = 0
         self._sent: set[tuple[str, str]] = set()
         self._packages: set[tuple[str, str]] = set()
+        self._data = DataFiles(self._announce_data)
         get_code = SourceFileLoader.get_code
 
         def announce_and_get_code(loader: SourceFileLoader, name: str) -> Any:
@@ -87,8 +89,16 @@ class Sources:
 
         SourceFileLoader.get_code = announce_and_get_code  # type: ignore[method-assign, assignment]
 
-    def announce_script(self, path: Path, content: bytes) -> None:
-        self._announce(_source(path.name, str(path), content))
+    def read_code(self, name: str, path: str) -> bytes:
+        """Announces a module or a script, and returns its text."""
+        self._data.ignore(path)
+        content = Path(path).read_bytes()
+        self._announce(_source(name, path, content))
+        return content
+
+    def _announce_data(self, path: str, content: bytes, is_written: bool) -> None:
+        source = _source(os.path.basename(path), path, content)
+        self._announce(source | {"kind": "data", "generated": is_written})
 
     def announce_the_rest(self) -> None:
         """Those that came earlier, or by another loader."""
@@ -112,9 +122,7 @@ class Sources:
             if site and self._announce_package(site, relative):
                 return None
             if ".so" not in Path(path).suffixes:  # The supervisor sees libraries itself.
-                content = Path(path).read_bytes()
-                self._announce(_source(name, path, content))
-                return content
+                return self.read_code(name, path)
         return None
 
     def _announce_package(self, site: str, relative: str) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import gc
-from resource import RUSAGE_THREAD, getrusage
+from resource import RUSAGE_SELF, RUSAGE_THREAD, getrusage
 from time import perf_counter_ns, process_time_ns, thread_time_ns
 from typing import NamedTuple
 
@@ -17,17 +17,28 @@ class Usage(NamedTuple):
     """What the scheduler has given the calling thread so far."""
 
     preemptions: int
+    sleeps: int
     thread_ns: int
     wall_ns: int
 
 
 def _usage() -> Usage:
-    return Usage(getrusage(RUSAGE_THREAD).ru_nivcsw, thread_time_ns(), perf_counter_ns())
+    switches = getrusage(RUSAGE_THREAD)
+    return Usage(switches.ru_nivcsw, switches.ru_nvcsw, thread_time_ns(), perf_counter_ns())
 
 
-def _preempted(before: Usage, after: Usage) -> float:
-    share = (after.thread_ns - before.thread_ns) / (after.wall_ns - before.wall_ns)
-    return 0 if after.preemptions == before.preemptions else max(0, 1 - share)
+def _preemptions_of_other_threads() -> int:
+    return getrusage(RUSAGE_SELF).ru_nivcsw - getrusage(RUSAGE_THREAD).ru_nivcsw
+
+
+def _lost_shares(usages: list[Usage]) -> Message:
+    shares: Message = {"preempted": [], "off_core": []}
+    for before, after in zip(usages, usages[1:]):
+        lost = max(0, 1 - (after.thread_ns - before.thread_ns) / (after.wall_ns - before.wall_ns))
+        preempted, slept = after.preemptions != before.preemptions, after.sleeps != before.sleeps
+        shares["preempted"].append(lost if preempted else 0)
+        shares["off_core"].append(lost if preempted or not slept else 0)
+    return shares
 
 
 def set_stage(device: Device, work: TimedWork, cold: bool) -> None:
@@ -64,6 +75,7 @@ def _time_calls(device: Device, work: TimedWork, request: Message) -> Sample:
 
 def take_samples(device: Device, work: TimedWork, request: Message, first: bool) -> Message:
     samples = []
+    others = _preemptions_of_other_threads()
     process_ns, usages = process_time_ns(), [_usage()]
     start = perf_counter_ns()
     for _ in range(request["samples"]):
@@ -88,7 +100,8 @@ def take_samples(device: Device, work: TimedWork, request: Message, first: bool)
         "stray_ns": [sample.stray_ns for sample in on_gpu],
         "overrun_ns": [sample.overrun_ns for sample in on_gpu],
         "started_early": any(sample.started_early for sample in samples),
-        "preempted": list(map(_preempted, usages, usages[1:])),
+        **_lost_shares(usages),
+        "others_preempted": _preemptions_of_other_threads() > others,
         "thread_cpu_ns": usages[-1].thread_ns - usages[0].thread_ns,
         "process_cpu_ns": process_ns,
     }

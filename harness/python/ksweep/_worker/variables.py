@@ -16,7 +16,7 @@ TORCH = os.path.dirname(torch.__file__) + "/"
 
 
 def _writer() -> str:
-    """The file whose code is changing a variable. Triton's knobs may do that on PyTorch's behalf."""
+    """The file whose code is changing a variable. Triton's knobs may do that for PyTorch."""
     frames = traceback.walk_stack(sys._getframe())
     paths = [frame.f_code.co_filename for frame, _ in frames]
     callers = [path for path in paths if path != __file__ and not _is_standard(path)] or [""]

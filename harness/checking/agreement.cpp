@@ -1,4 +1,4 @@
-#include "harness/checking/findings.h"
+#include "harness/checking/agreement.h"
 
 #include <fmt/ranges.h>
 
@@ -12,7 +12,7 @@
 namespace ksweep {
 namespace {
 
-using enum Findings::Result;
+using enum Agreement::Result;
 using protocol::Description;
 
 std::vector<std::int64_t> position(std::int64_t index, std::vector<std::int64_t> sizes) {
@@ -57,15 +57,16 @@ std::string flaw_of(const tolerance::Statistics& errors, const tolerance::Limits
 
 }  // namespace
 
-void Findings::add(const std::string& what, const Findings& other) {
+void Agreement::add(const std::string& what, const Agreement& other) {
   relative_error = std::max(relative_error, other.relative_error);
   if (result == differs || other.result < result) return;
   result = other.result;
   if (result != agrees) detail = what + " " + other.detail;
+  is_of_output = other.is_of_output;
 }
 
-Findings judge(const Description& actual, const Description& expected,
-               const tolerance::Limits& limits, const protocol::Deviation& deviation) {
+Agreement judge(const Description& actual, const Description& expected,
+                const tolerance::Limits& limits, const protocol::Deviation& deviation) {
   if (actual.dtype.empty() || expected.dtype.empty()) {
     if (deviation.worst == 0) return {agrees};
     return {differs, fmt::format("is {}, expected {}", quotation(actual), quotation(expected))};
@@ -94,18 +95,18 @@ Findings judge(const Description& actual, const Description& expected,
   return {agrees, "", error};
 }
 
-Findings judge(const protocol::OwnCheck& check, double epsilon) {
+Agreement judge(const protocol::OwnCheck& check, double epsilon) {
   if (check.passed == true) return {agrees};
   if (check.passed)
     return {differs, check.message.empty() ? "its check returned False"
                                            : "its check failed: " + check.message};
-  Findings findings;
+  Agreement agreement;
   for (auto [what, actual, expected, stated, deviation] : check.expectations) {
     const tolerance::Limits limits = tolerance::limits(epsilon, stated, actual);
     if (deviation.worst > 0) deviation.worst /= limits.allowance.relative;
-    findings.add(what, judge(actual, expected, limits, deviation));
+    agreement.add(what, judge(actual, expected, limits, deviation));
   }
-  return findings;
+  return agreement;
 }
 
 }  // namespace ksweep

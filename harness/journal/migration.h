@@ -1,0 +1,13 @@
+#pragma once
+
+#include "harness/core/json.h"
+#include "harness/journal/results.h"
+
+/// Brings what an earlier release stored up to date as it is read. No other code knows of those
+/// releases. tests/fixtures has runs of each.
+namespace ksweep {
+
+void migrate_header(Header& header);
+void migrate_record(Json& record);
+
+}  // namespace ksweep

@@ -1,0 +1,62 @@
+"""Gives a results.pth of an earlier release what later ones store."""
+
+from __future__ import annotations
+
+from typing import Any
+
+#: In 0.1.0 a doubt was told by a tensor: its name, and its value in a case without the doubt.
+DOUBTS = {
+    "throttled": ("throttled", False),
+    "shared GPU": ("other_processes", False),
+    "contended": ("contended", False),
+    "unsteady": ("steady", True),
+    "unchecked": ("checked", True),
+}
+
+
+def _findings_in_tensors(saved: dict[str, Any]) -> list[list[Any]]:
+    tensors, rows = saved["tensors"], []
+    is_ok = tensors["outcome"] == saved["outcomes"].index("ok")
+    for code, (name, sound) in DOUBTS.items():
+        if (tensor := tensors.get(f"ksweep:{name}", tensors.get(name))) is not None:
+            places = (is_ok & (tensor.bool() != sound)).flatten().nonzero().flatten()
+            rows += [[index, code, "doubt", code] for index in places.tolist()]
+    return rows
+
+
+def _findings_in_notes(saved: dict[str, Any]) -> list[list[Any]]:
+    outcomes, rows = saved["tensors"]["outcome"].flatten().tolist(), []
+    for index, evidence, remarks in saved["meta"].get("notes", []):
+        outcome = saved["outcomes"][outcomes[index]]
+        if evidence.startswith("the impl has no function"):
+            rows.append([index, "no function", "note", evidence])
+        elif evidence:
+            code = "remark" if outcome == "ok" else outcome
+            rows.append(
+                [index, code, "note" if outcome in ("ok", "skipped") else "failure", evidence]
+            )
+        if "as if pack" in remarks or "as if it packs" in remarks:
+            rows.append([index, "packed inputs", "doubt", remarks])
+        elif remarks:
+            rows.append([index, "remark", "note", remarks])
+    return rows
+
+
+def migrate(saved: dict[str, Any]) -> None:
+    meta, tensors = saved["meta"], saved["tensors"]
+    if "case_findings" in meta:
+        return
+    meta["case_findings"] = _findings_in_tensors(saved) + _findings_in_notes(saved)
+    meta["findings"] = [
+        {"code": "remark", "severity": "doubt", "text": line.removesuffix(".")}
+        for line in meta.get("caveats", [])
+    ]
+    doubts: dict[int, list[str]] = {}
+    for index, code, severity, _ in meta["case_findings"]:
+        if severity == "doubt":
+            doubts.setdefault(index, []).append(code)
+    name = "ksweep:doubts" if "doubts" in (*tensors, *saved["dims"], *saved["draws"]) else "doubts"
+    labels = meta["labels"][name] = sorted({",".join(codes) for codes in doubts.values()})
+    tensors[name] = tensors["outcome"].long().contiguous().fill_(-1)
+    for index, codes in doubts.items():
+        tensors[name].view(-1)[index] = labels.index(",".join(codes))

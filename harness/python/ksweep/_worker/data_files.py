@@ -1,0 +1,76 @@
+"""Notices the small files that a user's code reads for itself, such as a kernel's text."""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import functools
+import io
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from ksweep._home import PACKAGE, is_users
+
+MOST_BYTES = 16 << 20
+MOST_FILES = 256
+
+
+def _ignored_folders() -> tuple[str, ...]:
+    """Those of the system, of caches, and of ksweep."""
+    home = os.path.expanduser("~")
+    system = ("/proc", "/sys", "/dev", "/etc", "/run", "/usr/share", "/usr/lib", "/usr/local/cuda")
+    hidden = (f"{home}/.{name}" for name in ("cache", "config", "nv", "triton"))
+    caches = filter(None, [os.environ.get("XDG_CACHE_HOME")])
+    return tuple(f"{folder}/" for folder in (*system, *hidden, *caches, PACKAGE))
+
+
+class DataFiles:
+    """It wraps `open`. An audit hook would see more, but would slow down timed code."""
+
+    def __init__(self, announce: Callable[[str, bytes, bool], None]) -> None:
+        """`announce` takes a file's path, its contents, and whether the run writes it."""
+        self._announce = announce
+        self._ignored = _ignored_folders()
+        self._open = open
+        self._read: set[str] = set()
+        self._settled: set[str] = set()
+        builtins.open = io.open = self._watching(open)
+        Path.open = self._watching(Path.open)  # type: ignore[method-assign]
+
+    def ignore(self, path: str) -> None:
+        self._settled.add(path)
+
+    def _watching(self, opener: Callable[..., Any]) -> Any:
+        @functools.wraps(opener)
+        def watched(file: Any, mode: str = "r", *arguments: Any, **options: Any) -> Any:
+            opened = opener(file, mode, *arguments, **options)
+            if not isinstance(file, int):
+                with contextlib.suppress(OSError):
+                    self._note(os.path.abspath(os.fsdecode(file)), not set(mode) <= set("rbt"))
+            return opened
+
+        # As an attribute of a class, `open` is no method, and a Python function would be one.
+        return watched if opener is Path.open else functools.partial(watched)
+
+    def _note(self, path: str, writes: bool) -> None:
+        if path in self._settled or (path in self._read and not writes):
+            return
+        if writes and path in self._read:
+            self._announce(path, b"", True)
+        if writes or not self._counts(path):
+            self._settled.add(path)
+            return
+        self._read.add(path)
+        with self._open(path, "rb") as file:
+            self._announce(path, file.read(), False)
+
+    def _counts(self, path: str) -> bool:
+        return (
+            len(self._read) < MOST_FILES
+            and is_users(path)
+            and not path.startswith(self._ignored)
+            and os.path.isfile(path)
+            and os.path.getsize(path) <= MOST_BYTES
+        )
