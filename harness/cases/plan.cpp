@@ -219,7 +219,9 @@ Case select_case(const Grid& grid, std::string_view text) {
     }
     const auto value = std::ranges::find_if(dimension.values, [&](const Value& candidate) {
       return given == chosen.end() || candidate == spelled_value(given->second) ||
-             to_text(candidate) == given->second;
+             to_text(candidate) == given->second ||
+             (std::holds_alternative<bool>(candidate) &&
+              parse_flag(given->second) == std::get<bool>(candidate));
     });
     if (value == dimension.values.end()) {
       throw InputError("this run has no {}={}; choose one of {}", dimension.name, given->second,

@@ -90,6 +90,13 @@ bool spell_one_number_twice(const std::vector<std::string>& items) {
 
 }  // namespace
 
+std::optional<bool> parse_flag(const std::string& text) {
+  const std::string word = lower(text);
+  if (word == "true" || word == "on" || word == "1") return true;
+  if (word == "false" || word == "off" || word == "0") return false;
+  return std::nullopt;
+}
+
 Value parse_value(const Axis& axis, const std::string& text) {
   if (axis.kind == Axis::Kind::choice) {
     if (contains(axis.choices, text)) return text;
@@ -97,9 +104,7 @@ Value parse_value(const Axis& axis, const std::string& text) {
     throw InputError(unknown_name(axis.name, text, axis.choices));
   }
   if (axis.kind == Axis::Kind::flag) {
-    const std::string word = lower(text);
-    if (word == "true" || word == "on" || word == "1") return true;
-    if (word == "false" || word == "off" || word == "0") return false;
+    if (const std::optional<bool> flag = parse_flag(text)) return *flag;
     refuse(axis, text, "is not a switch; write true or false, or on or off");
   }
   Value value = spelled_value(text);

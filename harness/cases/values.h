@@ -27,4 +27,7 @@ std::vector<Value> parse_values(const Axis& axis, const AxisText& given);
 /// One value, never a list or a range.
 Value parse_value(const Axis& axis, const std::string& text);
 
+/// Any spelling of a switch's value, such as on or False.
+std::optional<bool> parse_flag(const std::string& text);
+
 }  // namespace ksweep

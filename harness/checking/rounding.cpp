@@ -14,10 +14,12 @@ std::string rounding_in(const std::vector<std::string>& operators, const Switche
       R"(convolution_backward))"};
   // Backward calls its library with no operator of that library's name in between.
   static const std::regex convolutions{
-      R"(aten::(_?(cudnn|mkldnn)_(convolution|rnn)\w*|convolution_backward))"};
+      R"(aten::(_?(cudnn|mkldnn)_convolution\w*|convolution_backward))"};
+  static const std::regex rnns{R"(aten::_?(cudnn|mkldnn)_rnn\w*)"};
   std::string coarsest;
-  for (const auto& [names, precision] :
-       {std::pair{&products, matmul_precision}, {&convolutions, conv_precision}}) {
+  for (const auto& [names, precision] : {std::pair{&products, matmul_precision},
+                                         {&convolutions, conv_precision},
+                                         {&rnns, rnn_precision}}) {
     const std::string rounding = rounding_of(switches, precision);
     const auto is_of_kind = [pattern = names](const std::string& name) {
       return std::regex_match(name, *pattern);

@@ -131,7 +131,10 @@ int doctor(const std::string& device) {
     built = true;
     return build.lines_of("summary.txt").at(0);
   });
-  checklist.add("prefix", true, [] { return prefix().string(); });
+  checklist.add("prefix", true, [] {
+    built_in_specs();  // Which throws if the installation is incomplete.
+    return prefix().string();
+  });
   checklist.add("device", true, [&] {
     const Definition spin = built ? locate({.what = "spin"}) : Definition{};
     pool.emplace(

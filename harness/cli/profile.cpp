@@ -65,7 +65,10 @@ int run_sanitizer(const std::string& tool, const Command& command, const fs::pat
   if (reported) print(read_file(report));
   const int status = run.status && WIFEXITED(*run.status) ? WEXITSTATUS(*run.status) : -1;
   if (!reported || (status != 0 && status != 1))
-    throw MachineError("{} could not check the case to its end; its messages are above", tool);
+    throw MachineError(
+        "{} could not check the case to its end. Any messages of its own are above, and `ksweep "
+        "replay` shows whether the case runs without it",
+        tool);
   tell("Saved " + report.string());
   return status;
 }
@@ -96,16 +99,21 @@ int profile(const ProfileOptions& options) {
   if (!sanitizes && report.extension() != extensions.at(tool))
     report += extensions.at(tool);  // As Nsight would.
 
+  if (!options.dry_run &&
+      (fs::is_directory(report) || !fs::is_directory(fs::absolute(report).parent_path())))
+    throw InputError("cannot write {}; give -o a file in a directory that exists", report.string());
+
   if (tool == "trace") {
     if (options.dry_run)
       throw InputError(
           "--dry-run prints another program's command; add --with ncu, nsys or memcheck");
     return print_trace(header, job, options, report);
   }
-  if (!options.dry_run && settings_of(header, options.device).device == "cpu") {
-    throw InputError(
-        tool +
-        " profiles a GPU, and this case runs on the CPU; use --with trace, or --device cuda");
+  if (settings_of(header, options.device).device == "cpu") {
+    const std::string mismatch =
+        tool + " profiles a GPU, and this case runs on the CPU; use --with trace, or --device cuda";
+    if (!options.dry_run) throw InputError(mismatch);
+    tell("warning: " + mismatch);
   }
   Command command =
       joined(words_of_tool(tool, report, job),

@@ -295,6 +295,11 @@ Comparison across_runs(const Results& before, const Results& after, const Option
   if (const std::string old = describe_versions(before.header); old != comparison.versions)
     comparison.versions = "old: " + old + "; new: " + comparison.versions;
   const std::map<std::size_t, std::size_t> baselines = match_cases(before, after, left_out);
+  if (baselines.empty() && names_of_parameters(before) == names_of_parameters(after)) {
+    throw InputError(
+        "the runs have no case in common; give both the same values of {}, and the same --seed",
+        names_of_parameters(after));
+  }
   if (baselines.empty()) {
     throw InputError(
         "the runs have no case in common, with the axes and columns {} and {}; give both the same "

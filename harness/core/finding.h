@@ -46,6 +46,7 @@ inline constexpr auto finding_kinds = [] {
       {"stalls", doubt, "some calls take far longer than the rest, which the median hides"},
       {"packed inputs", doubt, "its time leaves out work that it does once for some inputs"},
       {"busy threads", doubt, "it uses more threads than the axis threads says"},
+      {"mislabelled", doubt, "it ran under another setting than its axis says"},
       {"another GPU", doubt, "its process also uses another GPU, whose work is not in the time"},
       {"not interleaved", doubt, "the arms did not take turns"},
       {"timed alone", doubt, "it ran out of memory beside the other arms", "", true},

@@ -11,13 +11,14 @@ namespace ksweep {
 /// and a run keeps them in its provenance:
 ///
 /// - `matmul_precision` and `conv_precision` name what PyTorch may round float32 operands to, in
-///   matrix products and in convolutions and RNNs: "float32", "tf32" or "bfloat16". On the CPU
-///   they are left out while they are "float32".
+///   matrix products and in convolutions: "float32", "tf32" or "bfloat16". On the CPU they are
+///   left out while they are "float32". `rnn_precision` is left out while it is `conv_precision`.
 /// - `cudnn_benchmark` and `deterministic` are "true", or are left out.
 using Switches = Provenance;
 
 inline constexpr const char* matmul_precision = "matmul_precision";
 inline constexpr const char* conv_precision = "conv_precision";
+inline constexpr const char* rnn_precision = "rnn_precision";
 /// Both precisions of a stored run that turned TF32 off, and then ran code that could turn it on.
 inline constexpr const char* unrecorded_precision = "unrecorded";
 

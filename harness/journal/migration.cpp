@@ -19,6 +19,7 @@ constexpr std::array remark_wordings = std::to_array<Wording>({
     {"as if packed beforehand", "packed inputs"},
     {"as if it packs them once", "packed inputs"},
     {"it keeps more than", "busy threads"},
+    {"the scenario sets PyTorch to", "mislabelled"},
     {"also uses another GPU", "another GPU"},
     {"not interleaved", "not interleaved"},
 });

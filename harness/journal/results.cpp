@@ -17,7 +17,8 @@ namespace {
 constexpr std::array identity_keys{"ksweep",      "harness_hash", "worker_hash", "torch",
                                    "torch_bytes", "cuda",         "device_name", "method"};
 /// An edit of the scenario's file may change these.
-constexpr std::array scenario_keys{"scenario_hash", matmul_precision, conv_precision};
+constexpr std::array scenario_keys{"scenario_hash", matmul_precision, conv_precision,
+                                   rnn_precision};
 
 std::multimap<Case, std::size_t> keyed_cases(const Results& results, const Results& other,
                                              const std::string& left_out) {

@@ -267,7 +267,7 @@ void Attempt::remark_on_threads() {
   const Value* const given = find_value(job_.request.point, "threads");
   const std::int64_t threads = given == nullptr ? 1 : std::get<std::int64_t>(*given);
   if (prepared_.threads != 0 && prepared_.threads != threads) {
-    add("switches",
+    add("mislabelled",
         fmt::format("the scenario sets PyTorch to {}", counted(prepared_.threads, "thread")));
   } else if (!worker_->is_gpu() && sampler_->used_more_threads_than(threads)) {
     add("busy threads", "it keeps more than " + counted(threads, "thread") + " busy");
@@ -277,12 +277,15 @@ void Attempt::remark_on_threads() {
 /// The run's heading and its axes name the switches, unless the case itself has changed them.
 void Attempt::remark_on_switches() {
   const bool on_gpu = worker_->is_gpu();
-  Switches named = worker_->ready().provenance;
-  if (const std::string tf32 = text_of(job_.request.point, "tf32"); !tf32.empty())
-    named = worker_->in_force(with_tf32(named, on_gpu && tf32 == "true"));
-  const std::string own = describe_switches(worker_->in_force(first_.switches), on_gpu);
-  if (own != describe_switches(named, on_gpu))
-    add("switches", "it runs with " + (own.empty() ? "PyTorch's default switches" : own));
+  const std::string tf32 = text_of(job_.request.point, "tf32");
+  const Switches& heading = worker_->ready().provenance;
+  const Switches named = tf32.empty() ? heading : with_tf32(heading, on_gpu && tf32 == "true");
+  const Switches own = worker_->in_force(first_.switches);
+  const std::string text = describe_switches(own, on_gpu);
+  if (text == describe_switches(named, on_gpu)) return;
+  const bool belies_axis = !tf32.empty() && tf32_of(own) != tf32_of(named);
+  add(belies_axis ? Code{"mislabelled"} : Code{"switches"},
+      "it runs with " + (text.empty() ? "PyTorch's default switches" : text));
 }
 
 /// The dtype, or "tf32", in which its matrix products would be done.

@@ -19,7 +19,8 @@ bool has_tf32_in(Float32Op operation) {
 }
 
 bool cublas_has_tf32() { return has_tf32_in(Float32Op::MATMUL); }
-bool cudnn_has_tf32() { return has_tf32_in(Float32Op::CONV) || has_tf32_in(Float32Op::RNN); }
+bool cudnn_has_tf32() { return has_tf32_in(Float32Op::CONV); }
+bool rnns_have_tf32() { return has_tf32_in(Float32Op::RNN); }
 
 /// The older setters leave most of the newer interface's precisions as they are.
 void clear_precisions() {
@@ -49,6 +50,7 @@ bool cublas_has_tf32() {
 bool cudnn_has_tf32() {
   return is_allowed([] { return at::globalContext().allowTF32CuDNN(); });
 }
+bool rnns_have_tf32() { return cudnn_has_tf32(); }
 void clear_precisions() {}
 
 #endif
@@ -78,6 +80,8 @@ Switches read_switches(at::Device device) {
   if (!device.is_cuda()) return switches;
   switches[matmul_precision] = cublas_has_tf32() ? "tf32" : "float32";
   switches[conv_precision] = cudnn_has_tf32() ? "tf32" : "float32";
+  if (rnns_have_tf32() != cudnn_has_tf32())
+    switches[rnn_precision] = rnns_have_tf32() ? "tf32" : "float32";
   if (at::globalContext().benchmarkCuDNN()) switches["cudnn_benchmark"] = "true";
   return switches;
 }

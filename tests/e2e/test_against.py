@@ -111,6 +111,14 @@ def test_each_arm_imports_its_own_tree_under_an_editable_install(ksweep, project
     assert ksweep.column("version") == [1, 2]
 
 
+def test_a_statement_imports_from_its_own_tree(ksweep, project):
+    project.start()
+    project.edit()
+    statement = ("--setup=from mylib import helper", "--stmt=assert helper.VERSION == 1")
+    ksweep.run(*statement, *ONCE, status=1)
+    assert ksweep.column("outcome") == ["ok", "error"]
+
+
 def test_a_new_benchmark_runs_on_the_old_modules(ksweep, project):
     project.start(bench=False)
     project.edit()

@@ -206,6 +206,8 @@ def test_the_real_sanitizer_takes_the_printed_command(ksweep, tool):
 def test_a_sanitizer_that_checked_nothing_is_no_pass(ksweep):
     ksweep.run("spin", us=1)
     assert "--with trace" in ksweep.refusal("profile", "run", "--with", "memcheck")
+    assert "on the CPU" in ksweep("profile", "run", "--with", "memcheck", "--dry-run").stderr
+    assert "cannot write no/x" in ksweep.refusal("profile", "run", "--with=memcheck", "-o", "no/x")
     ksweep.write("compute-sanitizer", "#!/bin/sh\necho 'Device not supported'\n").chmod(0o755)
     ksweep.env["PATH"] = str(ksweep.directory)
     result = ksweep("profile", "run", "--with", "memcheck", "--device", "cuda", status=2)

@@ -98,6 +98,12 @@ def test_cudnn_may_use_tf32_and_cublas_may_not(ksweep, worker):
         ("", "TF32 in cuDNN only", 3),
         ("torch.set_float32_matmul_precision('high')", "TF32 in cuBLAS and cuDNN", 4),
         ("torch.backends.cudnn.allow_tf32 = False", "TF32 off", 2),
+        pytest.param(
+            "torch.backends.cudnn.conv.fp32_precision = 'ieee'",
+            "TF32 in cuDNN's RNNs only",
+            2,
+            marks=pytest.mark.skipif(torch.__version__ < "2.9", reason="it came with PyTorch 2.9"),
+        ),
     ],
 )
 def test_only_work_that_can_have_used_tf32_is_allowed_its_precision(ksweep, line, heading, right):
@@ -121,6 +127,18 @@ def test_a_case_that_changes_the_switches_says_so(ksweep):
     ksweep.run("--stmt=-x", "--setup", setup, n="1,2,3")
     remark = "it runs with TF32 in cuBLAS and cuDNN, cudnn.benchmark"
     assert ksweep.column("remarks") == [[], [remark], []]
+
+
+def test_a_case_that_belies_its_axis_has_a_doubt(ksweep):
+    def mislabelled():
+        return ["mislabelled" in doubts for doubts in ksweep.column("doubts")]
+
+    ksweep.run("--stmt=1", "--setup=torch.backends.cuda.matmul.allow_tf32 = True", tf32="off,on")
+    assert mislabelled() == [True, False]
+    assert "mislabelled" in ksweep("replay", "run", "--case", "tf32=off").stdout
+    ksweep.env["NVIDIA_TF32_OVERRIDE"] = "0"
+    ksweep.anew().run("--stmt=1", tf32="off,on")
+    assert mislabelled() == [False, True]
 
 
 def arithmetic_of(ksweep):

@@ -96,7 +96,9 @@ TEST(Gate, CannotJudgeARunThatWasCutAfterAnyRecord) {
 }
 
 TEST(Gate, JudgesAKernelThatStallsByItsMean) {
-  const Results results = race_of({}, stalling());
+  Plan plan = race_plan({"base", "new"}, "impl");
+  plan.settings.budget = 3s;  // For some fifty stalls, so that one more or fewer matters little.
+  const Results results = timed_race(plan, {}, stalling());
   const compare::Pair pair = compare::over_axis(results, "impl", {}).pairs.at(0);
   EXPECT_NEAR(pair.after.timing.value().median_ns, 0.8e6, 1e3);
   EXPECT_NEAR(pair.ratio.value, 2.76, 0.2);

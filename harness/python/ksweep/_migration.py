@@ -12,6 +12,15 @@ DOUBTS = {
     "unsteady": ("steady", True),
     "unchecked": ("checked", True),
 }
+#: Others were told by a remark, of which this is a part.
+WORDINGS = {
+    "as if packed beforehand": "packed inputs",
+    "as if it packs them once": "packed inputs",
+    "it keeps more than": "busy threads",
+    "the scenario sets PyTorch to": "mislabelled",
+    "also uses another GPU": "another GPU",
+    "not interleaved": "not interleaved",
+}
 
 
 def _findings_in_tensors(saved: dict[str, Any]) -> list[list[Any]]:
@@ -35,9 +44,9 @@ def _findings_in_notes(saved: dict[str, Any]) -> list[list[Any]]:
             rows.append(
                 [index, code, "note" if outcome in ("ok", "skipped") else "failure", evidence]
             )
-        if "as if pack" in remarks or "as if it packs" in remarks:
-            rows.append([index, "packed inputs", "doubt", remarks])
-        elif remarks:
+        doubts = [code for part, code in WORDINGS.items() if part in remarks]
+        rows += [[index, code, "doubt", remarks] for code in doubts]
+        if remarks and not doubts:
             rows.append([index, "remark", "note", remarks])
     return rows
 

@@ -27,18 +27,18 @@ class Precisions(NamedTuple):
     cudnn: bool | None
     newer: dict[tuple[str, str], str]  #: Empty before PyTorch 2.9.
 
-    def rounding(self, backend: str, *operations: str) -> str:
-        """The precision that a back end may use in any of these operations, as a dtype or tf32."""
+    def rounding(self, backend: str, operation: str) -> str:
+        """The precision that a back end may use in this operation, as a dtype or tf32."""
         if self.newer:
-            found = {self.newer[backend, operation] for operation in operations}
-        elif operations == ("matmul",):
-            lowered = ("high", "medium") if backend == "cuda" else ("medium",)
-            found = {"tf32" if backend == "cuda" else "bf16"} if self.matmul in lowered else set()
+            found = self.newer[backend, operation]
+        elif backend == "cuda":
+            allowed = self.matmul in ("high", "medium") if operation == "matmul" else self.cudnn
+            found = "tf32" if allowed else "none"
         else:
-            found = {"tf32"} if backend == "cuda" and self.cudnn else set()
-        if "bf16" in found and torch.ops.mkldnn._is_mkldnn_bf16_supported():
+            found = "bf16" if operation == "matmul" and self.matmul == "medium" else "none"
+        if found == "bf16" and torch.ops.mkldnn._is_mkldnn_bf16_supported():
             return "bfloat16"
-        return "tf32" if "tf32" in found and (backend == "cuda" or _cpu_has_tf32()) else "float32"
+        return "tf32" if found == "tf32" and (backend == "cuda" or _cpu_has_tf32()) else "float32"
 
 
 @functools.cache

@@ -84,6 +84,8 @@ class Session:
         self.hello, self._sources = hello, sources
         if hello["revision_tree"]:
             trees.enter_revision(hello["working_tree"], hello["revision_tree"])
+        if hello["statements"]:
+            sys.path.append(os.getcwd())
         for code in hello["statements"]:
             _loading("the statement", lambda: statements.parse(hello["setup"], code))  # noqa: B023
         self.device = open_device(hello)

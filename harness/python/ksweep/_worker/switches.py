@@ -22,11 +22,13 @@ def describe_switches(on_gpu: bool) -> Message:
     precisions, backend = read_precisions(), "cuda" if on_gpu else "mkldnn"
     facts = {
         "matmul_precision": precisions.rounding(backend, "matmul"),
-        "conv_precision": precisions.rounding(backend, "conv", "rnn"),
+        "conv_precision": precisions.rounding(backend, "conv"),
         "cudnn_benchmark": "true" if on_gpu and torch.backends.cudnn.benchmark else "",
         "deterministic": "true" if torch.are_deterministic_algorithms_enabled() else "",
     }
-    return {key: fact for key, fact in facts.items() if fact and (on_gpu or fact != "float32")}
+    given = {key: fact for key, fact in facts.items() if fact and (on_gpu or fact != "float32")}
+    rnn = precisions.rounding(backend, "rnn")
+    return given if rnn == facts["conv_precision"] else given | {"rnn_precision": rnn}
 
 
 def autocasting(function: Callable[..., Any], dtype: str, device_type: str) -> Callable[..., Any]:
