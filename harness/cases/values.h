@@ -3,6 +3,7 @@
 #include <ksweep/axis.h>
 
 #include <cstddef>
+#include <optional>
 #include <string_view>
 #include <vector>
 
