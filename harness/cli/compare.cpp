@@ -58,7 +58,9 @@ Comparison make_comparison(const CompareOptions& options, std::optional<double> 
     throw InputError("compare needs a second run, or --over with one of {}",
                      join(first.grid().names(), ", "));
   }
-  return compare::over_axis(first, axis, rules);
+  Comparison comparison = compare::over_axis(first, axis, rules);
+  if (const auto edit = find_edit_since_race(first)) comparison.findings.push_back(*edit);
+  return comparison;
 }
 
 std::vector<Table> tables_of(const Comparison& comparison, const CompareOptions& options) {

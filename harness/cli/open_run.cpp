@@ -169,11 +169,15 @@ Results OpenRun::save() {
 
 void OpenRun::tell_of_stop(const std::runtime_error& cause) {
   try {
+    // Bad input would stop the same command again, and its own message says what to do.
+    const std::string advice =
+        dynamic_cast<const InputError*>(&cause) != nullptr
+            ? ""
+            : fmt::format("; the same command resumes{}", again_ ? ", without --again" : "");
     tell(
-        fmt::format("{} with {}. Saved {}; the same command resumes{}.",
+        fmt::format("{} with {}. Saved {}{}.",
                     dynamic_cast<const Interrupted*>(&cause) == nullptr ? "Stopped" : "Interrupted",
-                    to_text(save().counts()), directory_.tensors().string(),
-                    again_ ? ", without --again" : ""));
+                    to_text(save().counts()), directory_.tensors().string(), advice));
   } catch (const std::runtime_error& error) {
     tell(fmt::format("warning: {}", error.what()));
   }

@@ -48,6 +48,14 @@ Estimate estimate_by(Average average, Pair& pair, const Replicates& before, cons
   return paired(logs);
 }
 
+/// A sample holds many calls, so one slow call among them need not make it a stall. The machine's
+/// noise moves means too, but not the same way in every replicate.
+bool is_hidden_slowdown(const Estimate& by_median, const Estimate& by_mean) {
+  constexpr double least_gap = 1.1;
+  constexpr double alpha = 0.01;
+  return by_mean.mean > by_median.mean + std::log(least_gap) && interval(by_mean, alpha).low > 1;
+}
+
 }  // namespace
 
 Replicates timed_replicates(const Results& results, std::size_t index, const Options& options) {
@@ -68,10 +76,12 @@ Estimate estimate_pair(Pair& pair, const Replicates& before, const Replicates& a
   const Estimate by_median = estimate_by(Average::median, pair, before, after, pairing);
   if (pairing != Pairing::none && !pair.is_paired)
     pair.findings.push_back(finding("not interleaved", "two commands timed the arms"));
-  if (!has_stalls(pair.before) && !has_stalls(pair.after)) return by_median;
   Pair other = pair;
   const Estimate by_mean = estimate_by(Average::mean, other, before, after, pairing);
-  if (&worse_of(by_median, by_mean) == &by_median) return by_median;
+  const bool mean_counts = has_stalls(pair.before) || has_stalls(pair.after)
+                               ? &worse_of(by_median, by_mean) == &by_mean
+                               : is_hidden_slowdown(by_median, by_mean);
+  if (!mean_counts) return by_median;
   pair = std::move(other);
   pair.findings.push_back(finding("by mean"));
   return by_mean;

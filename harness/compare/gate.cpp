@@ -49,6 +49,8 @@ Ruling rule_on(const Comparison& comparison, double allowed) {
             "the run is unfinished; repeat its command, without --again, to finish it"};
   if (has_finding(comparison.findings, "mixed code"))
     return {cannot_judge, "the run mixes two versions of its code; time it anew with --again"};
+  if (has_finding(comparison.findings, "edited since"))
+    return {cannot_judge, "the working tree has changed since the race; race it anew with --again"};
   const std::vector<Ruling> rulings =
       map_each(comparison.pairs, [allowed](const Pair& pair) { return rule_on(pair, allowed); });
   if (const auto failures = std::ranges::count(rulings, fails, &Ruling::result); failures > 0) {
@@ -64,10 +66,19 @@ Ruling rule_on(const Comparison& comparison, double allowed) {
   if (std::ranges::all_of(comparison.pairs,
                           [](const Pair& pair) { return pair.verdict >= Verdict::no_baseline; }))
     return {cannot_judge, "no case has a baseline; mend the baseline"};
-  const auto open = std::ranges::count(comparison.pairs, Verdict::undecided, &Pair::verdict);
-  if (open == 0) return {};
-  return {passes, counted(open, "case") +
-                      " undecided; more --replicates or a quieter machine would decide more"};
+  if (has_finding(comparison.findings, "no old code"))
+    return {cannot_judge,
+            "both arms ran only the working tree's code; run from the kernel's repository, against "
+            "a revision that has the kernel"};
+  const std::vector<Pair> open =
+      filter(comparison.pairs, [](const Pair& pair) { return pair.verdict == Verdict::undecided; });
+  if (open.empty()) return {};
+  const double worst =
+      std::ranges::max(map_each(open, [](const Pair& pair) { return pair.ratio.value; }));
+  return {passes,
+          fmt::format("{} undecided{}; more --replicates or a quieter machine would decide more",
+                      counted(open.size(), "case"),
+                      worst >= 1 + allowed ? fmt::format(", at up to {:.2f}x", worst) : "")};
 }
 
 }  // namespace ksweep::compare

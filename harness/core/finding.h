@@ -27,7 +27,7 @@ struct FindingKind {
   bool is_evidence = false;  ///< Exports put its text under `evidence`, and not under `remarks`.
 };
 
-/// docs/results.md lists these.
+/// docs/findings.md lists these.
 inline constexpr auto finding_kinds = [] {
   using enum Severity;
   const auto evidence = [](std::string_view code) {
@@ -92,6 +92,9 @@ inline constexpr auto finding_kinds = [] {
       {"unfinished", note, "the run is unfinished; repeat its command to finish it"},
       {"borrowed"},
       {"not raced"},
+      {"same code"},
+      {"no old code"},
+      {"edited since"},
   });
 }();
 

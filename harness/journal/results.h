@@ -98,6 +98,8 @@ std::vector<std::string> differences_of_build(const Header& stored, const Header
 
 /// What there is to say of a whole run. Its doubts hold for each of its times.
 Findings findings_of(const Results& results);
+/// Under --against, whether the working tree is no longer the one that was raced.
+std::optional<Finding> find_edit_since_race(const Results& results);
 
 /// "unknown" if it is absent.
 std::string fact(const Provenance& provenance, const char* key);

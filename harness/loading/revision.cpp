@@ -98,11 +98,15 @@ void check_out(const Repository& repository, const Revision& revision) {
   fs::remove_all(draft);
 }
 
-Definition in_revision(Definition definition, const Revision& revision) {
-  const auto move = [&revision](std::string& what) {
+/// `moved` has the revision's names of the benchmark's files that were renamed since.
+Definition in_revision(Definition definition, const Revision& revision,
+                       const std::map<std::string, std::string>& moved) {
+  const auto move = [&](std::string& what) {
     const std::string file = Definition{.what = what}.file();
     if (const std::string relative = relative_to(revision, file); !relative.empty())
-      what.replace(0, file.size(), revision.tree + "/" + relative);
+      what.replace(
+          0, file.size(),
+          revision.tree + "/" + (moved.contains(relative) ? moved.at(relative) : relative));
   };
   // The cases of a recording are the working tree's, as are all axes.
   if (definition.kind() != Definition::Kind::recording) move(definition.what);
@@ -126,11 +130,19 @@ void require_users_code(const Definition& definition) {
   }
 }
 
+/// That of the current directory, as for git itself, unless the benchmark is in one nested there.
+std::optional<Repository> repository_to_race(const Definition& definition) {
+  const std::optional<Repository> here = Repository::holding(".");
+  const std::optional<Repository> there = Repository::of(definition);
+  if (!here || !there) return there;
+  return there->root().string().starts_with((here->root() / "").string()) ? there : here;
+}
+
 }  // namespace
 
 void race_against(Definition& definition, const std::string& revision) {
   require_users_code(definition);
-  const std::optional<Repository> repository = Repository::of(definition);
+  const std::optional<Repository> repository = repository_to_race(definition);
   if (!repository) {
     throw InputError(
         "--against needs git and a working tree, and neither the benchmark nor the current "
@@ -155,6 +167,9 @@ void locate_revision(Definition& definition) {
   revision.borrowed = filter(benchmark_files(definition, revision), [&](const std::string& file) {
     return !repository.has_file(revision.commit, file);
   });
+  std::map<std::string, std::string> moved;
+  if (!revision.borrowed.empty()) moved = repository.renames_since(revision.commit);
+  std::erase_if(revision.borrowed, [&](const std::string& file) { return moved.contains(file); });
   const bool is_stale = std::ranges::any_of(revision.all_changes, is_native_source);
   // What is added to a tree depends on these.
   const std::string key =
@@ -167,7 +182,7 @@ void locate_revision(Definition& definition) {
   revision.changed = filter(revision.all_changes, [&](const std::string& file) {
     return is_code(file) && fs::exists(repository.root() / file);
   });
-  definition.base = std::make_shared<const Definition>(in_revision(definition, revision));
+  definition.base = std::make_shared<const Definition>(in_revision(definition, revision, moved));
 }
 
 }  // namespace ksweep

@@ -13,7 +13,7 @@
 namespace ksweep {
 namespace {
 
-/// A place for an index of our own, since git refreshes the one that it reads.
+/// A place for an index of our own.
 class ScratchIndex {
  public:
   ScratchIndex() : folder_(fs::temp_directory_path() / "ksweep-git-XXXXXX") {
@@ -75,20 +75,28 @@ std::vector<std::string> Repository::list(const Command& arguments, const fs::pa
   return items;
 }
 
+void Repository::copy_index(const fs::path& copy) const {
+  const fs::path own = root_ / without_newline(run({"rev-parse", "--git-path", "index"}));
+  fs::copy_file(own, copy);
+  // By this date git knows which files may have changed within the second in which it saw them.
+  fs::last_write_time(copy, fs::last_write_time(own));
+}
+
+std::optional<Repository> Repository::holding(const fs::path& folder) try {
+  return Repository{without_newline(Repository{folder}.run({"rev-parse", "--show-toplevel"}))};
+} catch (const MachineError&) {
+  return std::nullopt;
+}
+
 std::optional<Repository> Repository::of(const Definition& definition) {
   std::vector files{definition.file()};
   for (const auto& [name, code] : definition.impls)
     files.push_back(Definition{.what = code}.file());
   std::erase(files, "");
-  files.emplace_back("./");
   for (const std::string& file : files) {
-    try {
-      const Repository folder{fs::weakly_canonical(fs::absolute(file)).parent_path()};
-      return Repository{without_newline(folder.run({"rev-parse", "--show-toplevel"}))};
-    } catch (const MachineError&) {  // NOLINT(bugprone-empty-catch): it lies in no repository.
-    }
+    if (auto found = holding(fs::weakly_canonical(fs::absolute(file)).parent_path())) return found;
   }
-  return std::nullopt;
+  return holding(".");
 }
 
 std::string Repository::commit_of(const std::string& name) const try {
@@ -117,10 +125,7 @@ Provenance Repository::provenance() const try {
 
 std::vector<std::string> Repository::changes_since(const std::string& commit) const {
   const ScratchIndex index;
-  const fs::path own = root_ / without_newline(run({"rev-parse", "--git-path", "index"}));
-  fs::copy_file(own, index.path());
-  // By this date git knows which files may have changed within the second in which it saw them.
-  fs::last_write_time(index.path(), fs::last_write_time(own));
+  copy_index(index.path());
   std::vector<std::string> files =
       joined(list({"diff", "--name-only", "-z", "--no-renames", "--ignore-submodules=untracked",
                    commit, "--"},
@@ -130,6 +135,18 @@ std::vector<std::string> Repository::changes_since(const std::string& commit) co
   std::erase_if(files, [](const std::string& file) { return has_text(file, "/site-packages/"); });
   std::ranges::sort(files);
   return files;
+}
+
+std::map<std::string, std::string> Repository::renames_since(const std::string& commit) const {
+  const ScratchIndex index;
+  copy_index(index.path());
+  // Each rename is a score, the old name and the new name.
+  const std::vector<std::string> fields =
+      list({"diff", "--name-status", "-z", "--find-renames", "--diff-filter=R", commit, "--"},
+           index.path());
+  std::map<std::string, std::string> earlier;
+  for (std::size_t i = 0; i + 2 < fields.size(); i += 3) earlier[fields[i + 2]] = fields[i + 1];
+  return earlier;
 }
 
 std::vector<std::string> Repository::ignored() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 
 #include "harness/core/definition.h"
@@ -14,6 +15,7 @@ class Repository {
  public:
   /// The one that holds the scenario's file, or else an impl's, or else the current directory.
   static std::optional<Repository> of(const Definition& definition);
+  static std::optional<Repository> holding(const fs::path& folder);
   explicit Repository(fs::path root) : root_(std::move(root)) {}
 
   [[nodiscard]] const fs::path& root() const { return root_; }
@@ -26,6 +28,8 @@ class Repository {
   // Paths are relative to the root. These throw MachineError if git fails.
   /// The files in which the working tree differs from a commit, untracked ones included.
   [[nodiscard]] std::vector<std::string> changes_since(const std::string& commit) const;
+  /// For each file that git takes for renamed since a commit, its name in that commit.
+  [[nodiscard]] std::map<std::string, std::string> renames_since(const std::string& commit) const;
   /// Ignored files, and folders that hold nothing else.
   [[nodiscard]] std::vector<std::string> ignored() const;
   [[nodiscard]] std::vector<std::string> submodules_in(const std::string& commit) const;
@@ -37,6 +41,9 @@ class Repository {
   std::string run(const Command& arguments, const fs::path& index = {}) const;
   [[nodiscard]] std::vector<std::string> list(const Command& arguments,
                                               const fs::path& index = {}) const;
+
+  /// Copies the user's index, since git refreshes the one that it reads.
+  void copy_index(const fs::path& copy) const;
 
   fs::path root_;
 };

@@ -6,7 +6,6 @@
 #include <numeric>
 
 #include "harness/core/ranges.h"
-#include "harness/sampling/stalls.h"
 #include "harness/sampling/statistics.h"
 
 namespace ksweep {
@@ -50,12 +49,24 @@ bool Sampler::is_settled() const {
   return spent_ns_ >= nanoseconds(settling_time) && is_steady(samples_ns_);
 }
 
+bool Sampler::is_contended() const {
+  return static_cast<double>(preempted_) >
+         contended_samples * static_cast<double>(samples_ns_.size());
+}
+
+Stalls Sampler::own_stalls() const {
+  // A thread that is woken and must wait for a core leaves no trace, and the others wait for it.
+  if (is_contended() && used_more_threads_than(1))
+    return find_stalls(samples_ns_, std::vector<double>(samples_ns_.size(), 1));
+  return find_stalls(samples_ns_, interrupted_);
+}
+
 bool Sampler::is_finished() const {
   if (samples_ns_.empty()) return false;
   if (policy_.samples) return std::ssize(samples_ns_) >= *policy_.samples;
   // It takes many samples to learn how often the work stalls.
   return spent_ns_ + (sample_cost_ns_ / 2) >= budget_ns_ ||
-         (is_settled() && find_stalls(samples_ns_, interrupted_).count == 0);
+         (is_settled() && own_stalls().count == 0);
 }
 
 std::optional<protocol::Measure> Sampler::next() const {
@@ -145,7 +156,7 @@ Measurement Sampler::result() const {
     memory_clocks.push_back(clocks.memory_mhz);
     if (clocks.throttled) throttled.push_back(sample);
   }
-  const Stalls stalls = find_stalls(samples_ns_, interrupted_);
+  const Stalls stalls = own_stalls();
   return {.median_ns = median(samples_ns_),
           .count = std::ssize(samples_ns_),
           .iterations = iterations_,
@@ -158,8 +169,7 @@ Measurement Sampler::result() const {
           .settled = is_settled(),
           .q1_ns = quartile(samples_ns_, 1),
           .q3_ns = quartile(samples_ns_, 3),
-          .contended = static_cast<double>(preempted_) >
-                       contended_samples * static_cast<double>(samples_ns_.size()),
+          .contended = is_contended(),
           .mean_ns = stalls.mean_ns,
           .stalls = stalls.count,
           .stalled_ns = stalls.stalled_ns,

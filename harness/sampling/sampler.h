@@ -6,6 +6,7 @@
 
 #include "harness/core/record.h"
 #include "harness/protocol/messages.h"
+#include "harness/sampling/stalls.h"
 #include "profiling/nvml/nvml.h"
 
 namespace ksweep {
@@ -40,6 +41,8 @@ class Sampler {
  private:
   [[nodiscard]] bool is_finished() const;
   [[nodiscard]] bool is_settled() const;
+  [[nodiscard]] bool is_contended() const;
+  [[nodiscard]] Stalls own_stalls() const;
   /// Whether samples of this length had to give way to longer ones.
   bool lengthen(double sample_ns, double least_ns);
 

@@ -63,6 +63,7 @@ class Worker:
             "statements": [],
         }
         fields |= {"device": "cpu", "cache_bytes": 2**20, "graphs": False}
+        fields |= {"working_tree": "", "revision_tree": ""}
         return self.ask("hello", **fields | changes)
 
     def prepare(self, *arguments, **options):

@@ -34,6 +34,7 @@ class Finder:
 sys.meta_path.insert(0, Finder)
 """
 ONCE = ("--against", "HEAD", "--replicates", 1)
+BRIEFLY = ("--against", "HEAD", "--samples=5", "--replicates=2", "--max-replicates=2")
 
 
 class Project:
@@ -53,6 +54,13 @@ class Project:
     def edit(self, version=2, seconds=0.001, comment=""):
         text = HELPER.format(version=version, seconds=seconds) + comment
         self.ksweep.write(f"{self.package}/helper.py", text)
+
+    def gate(self, status):
+        """The codes of the comparison's findings."""
+        output = self.outside / "verdicts.json"
+        flags = ("--fail-slower", "300%", "-o", output)
+        self.ksweep("compare", self.ksweep.output, *flags, status=status)
+        return [one["code"] for one in json.loads(output.read_text())["findings"]]
 
     def refusal(self, *what):
         result = self.ksweep.run(*(what or ["bench.py"]), *ONCE, status=2)
@@ -130,6 +138,39 @@ def test_a_new_benchmark_runs_on_the_old_modules(ksweep, project):
     named = {one["code"]: one["text"] for one in findings}
     assert "bench.py" in named["borrowed"]
     assert named["not raced"].endswith(": unused.py")
+
+
+def test_a_renamed_benchmark_is_raced_against_its_old_self(ksweep, project):
+    project.start()
+    ksweep.git("mv", "bench.py", "renamed.py")
+    ksweep.write("renamed.py", BENCH.replace("helper.VERSION", "7"))
+    ksweep.run("renamed.py", *ONCE)
+    assert ksweep.column("version") == [1, 7]
+
+
+def test_the_repository_is_that_of_the_current_directory(ksweep, project):
+    project.start(bench=False)
+    project.edit()
+    (project.outside / "bench.py").write_text(BENCH)
+    subprocess.run(["git", "init", "-q", project.outside], check=True)
+    ksweep.env["PYTHONPATH"] = str(ksweep.directory)
+    ksweep.run(project.outside / "bench.py", *ONCE)
+    assert ksweep.column("version") == [1, 2]
+
+
+def test_the_gate_cannot_judge_a_race_that_ran_nothing_of_the_revision(ksweep, project):
+    project.start()
+    ksweep.write("k.py", "def f(x): return -x")
+    ksweep.run("aten::neg", "--args=randn(4)", "--impl=k=k.py", *BRIEFLY, impl="k")
+    assert "no old code" in project.gate(status=2)
+
+
+def test_the_gate_tells_of_equal_arms_and_of_a_later_edit(ksweep, project):
+    project.start()
+    ksweep.run("bench.py", *BRIEFLY)
+    assert project.gate(status=0) == ["same code"]
+    project.edit()
+    assert "edited since" in project.gate(status=2)
 
 
 def test_one_installed_copy_for_both_arms_is_refused(ksweep, project):

@@ -100,6 +100,19 @@ def test_a_doubt_reaches_a_tuning_and_its_report(ksweep, doubt):
     assert f"<td>doubt</td><td>{doubt}</td>" in (ksweep.directory / "report.html").read_text()
 
 
+def test_a_plot_of_speedups_takes_the_means_of_a_case_that_stalls(ksweep):
+    ksweep.run("--stmt=n, slow", "--env", f"e={INSTANT}", "--samples", 12, slow="2,1", n="1,2")
+    header, *records = ksweep.journal()
+    for record in records:
+        record["timing"] |= {"median_ns": 1e6, "mean_ns": 1e6}
+        if record["case"]["slow"] == 1 and record["case"]["n"] == 2:
+            record["timing"] |= FIGURES["stalls"] | {"mean_ns": 2e6}
+    ksweep.rewrite_journal([header, *records])
+    (panel,) = package.plot(ksweep.output, speedup="2").axes
+    assert [1, 0.5] in [list(line.get_ydata()) for line in panel.lines]
+    assert panel.get_ylim()[1] >= 1.05
+
+
 def test_a_column_of_ours_gives_way_to_the_users_name(ksweep):
     ksweep.run("--stmt=doubts, samples", "--env", f"e={INSTANT}", doubts="a,b", samples=7)
     data = package.load(ksweep.output)

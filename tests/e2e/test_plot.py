@@ -69,7 +69,7 @@ def test_run_returns_the_results_or_raises_the_refusal(tmp_path):
     (panel,) = draw(data).axes
     np.testing.assert_array_equal(panel.lines[-1].get_xdata(), data.m * data.k * data.n)
     assert panel.get_ylabel() == "FLOP/s"
-    sound = data.drop_vars(["steady", "contended"])
+    sound = data.drop_vars("doubts")
     assert len(draw(sound, kind="roofline").axes[0].lines) == 4  # A roof and its points, twice.
     assert draw(data, ratio="float64/float32").axes[0].get_ylabel().endswith("over float32")
     with pytest.raises(package.Error, match="did you mean 'matmul'"):
@@ -217,11 +217,7 @@ def test_the_report_in_a_browser(ksweep):
 
 def doubtful_cases():
     columns = {"time_ms": [2.0, 3.0, 4.0], "q1_ms": [1.9, 2.0, np.nan], "q3_ms": [5.0, 3.1, np.nan]}
-    columns |= {
-        "outcome": ["ok"] * 3,
-        "steady": [True, True, False],
-        "checked": [True, False, True],
-    }
+    columns |= {"outcome": ["ok"] * 3, "doubts": ["", "unchecked", "unsteady"]}
     variables = {name: ("case", values) for name, values in columns.items()}
     return xarray.Dataset(
         variables,
@@ -250,7 +246,7 @@ def test_bars_span_the_quartiles_and_doubts_are_marked():
 
 @pytest.mark.parametrize("kind", ["curves", "heat"])
 def test_a_shared_gpu_is_a_doubt_in_figures_too(kind):
-    data = doubtful_cases().assign(other_processes=("case", [2, 0, 0]))
+    data = doubtful_cases().assign(doubts=("case", ["shared GPU,unsteady", "", ""]))
     assert "shared GPU" in legend(draw(data, kind=kind))
 
 

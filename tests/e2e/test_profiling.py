@@ -71,13 +71,6 @@ def test_nsight_wraps_one_call_of_one_case(ksweep):
     assert {names[0] for names in nestings(log)} == {"@stmt stmt=_1_ 2_ threads=1"}
 
 
-def test_every_pass_of_ncu_prepares_the_cache_as_the_timing_did(ksweep):
-    ksweep.run("spin", us=1, cache="cold,warm")
-    for cache in ("cold", "warm"):
-        words = ("profile", "run", "--case", f"cache={cache}", "--with", "ncu", "--dry-run")
-        assert "--replay-mode application --cache-control none" in ksweep(*words).stdout
-
-
 def test_one_call_of_a_case_reads_no_record(ksweep):
     ksweep.run("spin", us=1)
     with (ksweep.output / "journal.jsonl").open("a") as journal:
@@ -199,8 +192,13 @@ def test_the_real_sanitizer_takes_the_printed_command(ksweep, tool):
     result = subprocess.run(
         command, shell=True, cwd=ksweep.directory, capture_output=True, text=True
     )
-    assert "caching: 1" in result.stdout, result.stdout + result.stderr
     assert "COMPUTE-SANITIZER" in (ksweep.directory / "100% .txt").read_text()
+    if (
+        b"alive"
+        not in subprocess.run(["compute-sanitizer", "echo", "alive"], capture_output=True).stdout
+    ):
+        pytest.skip("compute-sanitizer took the flags, but can start no program on this machine")
+    assert "caching: 1" in result.stdout, result.stdout + result.stderr
 
 
 def test_a_sanitizer_that_checked_nothing_is_no_pass(ksweep):

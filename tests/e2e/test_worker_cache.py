@@ -120,8 +120,8 @@ def test_it_is_built_for_each_torch_gpu_and_ksweep(wheel):
     changes = [
         lambda: None,
         lambda: wheel.install_torch("2.10.0", "99.0"),
-        lambda: wheel.plug_in("8.9"),
-        lambda: wheel.plug_in("12.0"),
+        lambda: wheel.plug_in("7.5"),  # No build for a later GPU serves these.
+        lambda: wheel.plug_in("7.0"),
         lambda: (wheel.source / "digest.txt").write_text("second"),
     ]
     for count, change in enumerate(changes, 1):

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "harness/sampling/sampler.h"
 #include "harness/sampling/statistics.h"
 #include "tests/support/fake_workers.h"
 
@@ -79,6 +80,25 @@ TEST(Sampling, SeesAStallOfEveryNthCallWhateverN) {
     EXPECT_TRUE(has_stalls(record)) << period;
     EXPECT_NEAR(record.timing->mean_ns / (1e6 + (19e6 / period)), 1, 0.15) << period;
   }
+}
+
+TEST(Sampling, BlamesABusyMachineForTheLongSamplesOfSeveralThreads) {
+  const auto stalls_with = [](double threads) {
+    Sampler sampler{{.budget = 1s, .samples = 100}};
+    int taken = 0;
+    while (const auto request = sampler.next()) {
+      protocol::Timings timings{.thread_cpu_ns = 25e6, .process_cpu_ns = threads * 25e6};
+      for (std::int64_t i = 0; i < request->samples; ++i, ++taken) {
+        timings.elapsed_ns.push_back(taken % 10 == 9 ? 8e6 : 1e6);
+        timings.preempted.push_back(taken % 2 == 0 ? 0.1 : 0);
+      }
+      timings.host_ns = timings.elapsed_ns;
+      sampler.add(*request, timings, request->samples * 1ms);
+    }
+    return sampler.result().stalls;
+  };
+  EXPECT_EQ(stalls_with(1), 10);
+  EXPECT_EQ(stalls_with(2), 0);
 }
 
 TEST(Sampling, TheFirstCallIsNeitherASampleNorPartOfTheBudget) {

@@ -81,7 +81,8 @@ def save(function: Any, impl: str, folder: Path) -> str:
 
 
 def restore(script: str) -> Any:
-    with Path(script).with_suffix(".pickle").open("rb") as file:
+    # Not by `open`, which would count the pickle as data. Equal functions may pickle differently.
+    with io.BufferedReader(io.FileIO(Path(script).with_suffix(".pickle"))) as file:
         version, paths, lines = pickle.load(file)
         if version != sys.version_info[:2]:
             raise Error(

@@ -95,6 +95,9 @@ def _dress(
     for panel in page.panels:
         if is_speedup:
             (panel.axvline if which == "x" else panel.axhline)(1, color="#777777", linewidth=0.8)
+            # In a narrower range, noise would look like a gain and every tick would read 1x.
+            panel.update_datalim([(0.95, 0.95), (1.05, 1.05)], which == "x", which == "y")
+            panel.autoscale(axis=which)
         panel.set(**{f"{which}scale": scale, f"{which}label": label})
     for panel in page.panels:
         style.label_ticks(getattr(panel, f"{which}axis"), units)

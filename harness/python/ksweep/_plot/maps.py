@@ -180,7 +180,12 @@ def ratios(sides: Sides, name: str) -> tuple[Any, str]:
     values = (first / second).where((first > 0) & (second > 0))
     a, b = (view.column(side, "method", side.outcome) for side in sides.data)
     unlike = int(((a != b) & values.notnull()).sum()) if sides.axis != "cache" else 0
-    return values, f"In {unlike} cells the two were timed by different methods." if unlike else ""
+    notes = [f"In {unlike} cells the two were timed by different methods."] * bool(unlike)
+    if name == "time_ms" and (stalls := view.doubts(*sides.data).get("stalls")) is not None:
+        a, b = (view.column(side, "mean_ms") for side in sides.data)
+        values = values.where(~stalls, a / b)
+        notes.append("Where a case stalls, the ratio is that of the means.")
+    return values, " ".join(notes)
 
 
 def _layer_of(sides: Sides, values: Any, norm: Any, units: Any, label: str) -> Layer:

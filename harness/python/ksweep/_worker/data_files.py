@@ -26,33 +26,44 @@ def _ignored_folders() -> tuple[str, ...]:
     return tuple(f"{folder}/" for folder in (*system, *hidden, *caches, PACKAGE))
 
 
+_observers: list[Callable[[str, bool], None]] = []
+
+
+def _watching(opener: Callable[..., Any]) -> Any:
+    @functools.wraps(opener)
+    def watched(file: Any, mode: str = "r", *arguments: Any, **options: Any) -> Any:
+        opened = opener(file, mode, *arguments, **options)
+        for observe in [] if isinstance(file, int) else _observers:
+            with contextlib.suppress(OSError):
+                observe(os.path.abspath(os.fsdecode(file)), not set(mode) <= set("rbt"))
+        return opened
+
+    return watched
+
+
+def watch_open() -> None:
+    """Call it before NumPy is imported, which keeps the `open` that it finds then.
+
+    An audit hook would see more, but would slow down timed code.
+    """
+    # As an attribute of a class, `open` is no method, and a Python function would be one.
+    builtins.open = io.open = functools.partial(_watching(open))  # type: ignore[assignment]
+    Path.open = _watching(Path.open)  # type: ignore[method-assign]
+
+
 class DataFiles:
-    """It wraps `open`. An audit hook would see more, but would slow down timed code."""
+    """Chooses among the files that `watch_open` sees."""
 
     def __init__(self, announce: Callable[[str, bytes, bool], None]) -> None:
         """`announce` takes a file's path, its contents, and whether the run writes it."""
         self._announce = announce
         self._ignored = _ignored_folders()
-        self._open = open
         self._read: set[str] = set()
         self._settled: set[str] = set()
-        builtins.open = io.open = self._watching(open)
-        Path.open = self._watching(Path.open)  # type: ignore[method-assign]
+        _observers.append(self._note)
 
     def ignore(self, path: str) -> None:
         self._settled.add(path)
-
-    def _watching(self, opener: Callable[..., Any]) -> Any:
-        @functools.wraps(opener)
-        def watched(file: Any, mode: str = "r", *arguments: Any, **options: Any) -> Any:
-            opened = opener(file, mode, *arguments, **options)
-            if not isinstance(file, int):
-                with contextlib.suppress(OSError):
-                    self._note(os.path.abspath(os.fsdecode(file)), not set(mode) <= set("rbt"))
-            return opened
-
-        # As an attribute of a class, `open` is no method, and a Python function would be one.
-        return watched if opener is Path.open else functools.partial(watched)
 
     def _note(self, path: str, writes: bool) -> None:
         if path in self._settled or (path in self._read and not writes):
@@ -63,7 +74,7 @@ class DataFiles:
             self._settled.add(path)
             return
         self._read.add(path)
-        with self._open(path, "rb") as file:
+        with io.FileIO(path) as file:
             self._announce(path, file.read(), False)
 
     def _counts(self, path: str) -> bool:

@@ -13,6 +13,7 @@ import sys
 import threading
 from collections.abc import Callable
 
+from ksweep._worker.data_files import watch_open
 from ksweep._worker.protocol import Message, Refusal, failure
 
 DESCRIPTOR = 3
@@ -20,6 +21,7 @@ Handler = Callable[[Message], Message]
 
 
 def open_service(send: Callable[[Message], None]) -> Handler:
+    watch_open()
     gc.disable()  # Collections would walk all that PyTorch has imported so far, many times over.
     try:
         from ksweep._worker.service import Service
