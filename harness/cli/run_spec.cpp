@@ -132,6 +132,13 @@ void apply_setting_flags(Settings& settings, const RunOptions& options) {
   if (!settings.counter.empty()) settings.counters = true;
 }
 
+void compare_trees(Settings& settings, const RunOptions& options) {
+  if (options.over) throw InputError("tune races its own candidates; leave out --against");
+  if (!settings.compare.empty() && settings.compare != "env")
+    throw InputError("--against compares the two trees; leave out --compare " + settings.compare);
+  settings.compare = "env";
+}
+
 }  // namespace
 
 Spec make_spec(const RunOptions& options) {
@@ -155,12 +162,7 @@ Spec make_spec(const RunOptions& options) {
   apply_axis_flags(spec, options.axes);
   Settings& settings = spec.settings;
   apply_setting_flags(settings, options);
-  if (options.against) {
-    if (options.over) throw InputError("tune races its own candidates; leave out --against");
-    if (!settings.compare.empty() && settings.compare != "env")
-      throw InputError("--against compares the two trees; leave out --compare " + settings.compare);
-    settings.compare = "env";
-  }
+  if (options.against) compare_trees(settings, options);
   if (options.over) {
     make_tuning(settings, options);
     return spec;

@@ -30,7 +30,7 @@ struct MemoryLeft {
 /// The timing of one case.
 struct Measurement {
 #define KSWEEP_MEMBER(type, member, initial, rule, column) type member = initial;
-  KSWEEP_FIGURES(KSWEEP_MEMBER)
+  KSWEEP_FIGURES(KSWEEP_MEMBER)  // NOLINT(readability-redundant-member-init)
 #undef KSWEEP_MEMBER
   Nanos hold{};                   ///< How long a blocking kernel preceded each sample. Not stored.
   bool mostly_steady = false;     ///< Most of its replicates were steady. Not stored.

@@ -38,6 +38,7 @@ class Repository {
 
  private:
   /// What git prints. `index` takes the place of the user's, if it is given.
+  // NOLINTNEXTLINE(modernize-use-nodiscard): some commands print nothing.
   std::string run(const Command& arguments, const fs::path& index = {}) const;
   [[nodiscard]] std::vector<std::string> list(const Command& arguments,
                                               const fs::path& index = {}) const;

@@ -101,11 +101,11 @@ def test_a_doubt_reaches_a_tuning_and_its_report(ksweep, doubt):
 
 
 def test_a_plot_of_speedups_takes_the_means_of_a_case_that_stalls(ksweep):
-    ksweep.run("--stmt=n, slow", "--env", f"e={INSTANT}", "--samples", 12, slow="2,1", n="1,2")
+    ksweep.run("--stmt=n, slow", "--env", f"e={INSTANT}", "--samples", 12, slow="2,1", n="3,4")
     header, *records = ksweep.journal()
     for record in records:
         record["timing"] |= {"median_ns": 1e6, "mean_ns": 1e6}
-        if record["case"]["slow"] == 1 and record["case"]["n"] == 2:
+        if record["case"]["slow"] == 1 and record["case"]["n"] == 4:
             record["timing"] |= FIGURES["stalls"] | {"mean_ns": 2e6}
     ksweep.rewrite_journal([header, *records])
     (panel,) = package.plot(ksweep.output, speedup="2").axes

@@ -41,7 +41,7 @@ def test_a_captured_model_is_replayed(ksweep):
     ksweep("capture", "model.py", "--device", "cuda", "-o", "net.ops")
     ksweep.run("net.ops")
     found = {c["case"]["op"]: (c["outcome"], c["checked"]) for c in ksweep.cases()}
-    assert found["aten::convolution.default"] == found["aten::addmm.default"] == ("ok", True), found
+    assert found["aten::convolution"] == found["aten::addmm"] == ("ok", True), found
 
 
 def test_every_householder_impl_is_right(ksweep):

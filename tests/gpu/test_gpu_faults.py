@@ -48,7 +48,7 @@ def test_a_gpu_for_one_process_is_traced_and_compared(ksweep, simulate):
     simulate(exclusive=1)
     ksweep.run("spin", "--trace", "--compare", "us", "--replicates", "1", us="50,100")
     assert ksweep.column("trace_launches") == [1, 1]
-    assert all("not interleaved" in remarks[0] for remarks in ksweep.column("remarks"))
+    assert all("not interleaved" in doubts for doubts in ksweep.column("doubts"))
     assert ksweep.column("other_processes") == [0, 0]
 
 

@@ -32,18 +32,25 @@ def sustained(call):
     return statistics.median(times[-3:])
 
 
-def _profile(call):
-    """The kernels, copies and memsets of each of several calls."""
+def _activity(call, margin):
+    """The profiler drops what the GPU's clock places outside its window, so that has margins."""
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-        time.sleep(0.005)  # It drops what the GPU's clock places outside its window.
+        time.sleep(margin)
         for _ in range(PROFILED_CALLS):
             call()
         torch.cuda.synchronize()
-        time.sleep(0.005)
+        time.sleep(margin)
     with tempfile.TemporaryDirectory() as folder:
         profile.export_chrome_trace(f"{folder}/trace.json")
         events = json.loads(Path(folder, "trace.json").read_text(), strict=False)["traceEvents"]
-    ran = [e for e in events if e.get("cat") in ("kernel", "gpu_memcpy", "gpu_memset")]
+    return [e for e in events if e.get("cat") in ("kernel", "gpu_memcpy", "gpu_memset")]
+
+
+def _profile(call):
+    """The kernels, copies and memsets of each of several calls."""
+    for margin in (0.005, 0.1, 1):
+        if len(ran := _activity(call, margin)) >= PROFILED_CALLS:
+            break
     ran.sort(key=lambda event: event["ts"])
     each = round(len(ran) / PROFILED_CALLS)
     assert each > 0, "torch.profiler saw no kernel"

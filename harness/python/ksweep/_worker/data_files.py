@@ -47,7 +47,7 @@ def watch_open() -> None:
     An audit hook would see more, but would slow down timed code.
     """
     # As an attribute of a class, `open` is no method, and a Python function would be one.
-    builtins.open = io.open = functools.partial(_watching(open))  # type: ignore[assignment]
+    builtins.open = io.open = functools.partial(_watching(open))
     Path.open = _watching(Path.open)  # type: ignore[method-assign]
 
 
