@@ -79,7 +79,7 @@ Estimate estimate_pair(Pair& pair, const Replicates& before, const Replicates& a
   Pair other = pair;
   const Estimate by_mean = estimate_by(Average::mean, other, before, after, pairing);
   const bool mean_counts = has_stalls(pair.before) || has_stalls(pair.after)
-                               ? &worse_of(by_median, by_mean) == &by_mean
+                               ? is_worse(by_mean, by_median)
                                : is_hidden_slowdown(by_median, by_mean);
   if (!mean_counts) return by_median;
   pair = std::move(other);

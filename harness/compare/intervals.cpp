@@ -41,12 +41,12 @@ double log_ratio(const Measurement& before, const Measurement& after, bool inter
   return median(logs);
 }
 
-const Estimate& worse_of(const Estimate& one, const Estimate& other) {
+bool is_worse(const Estimate& one, const Estimate& other) {
   const Ratio first = interval(one, 0.01);
   const Ratio second = interval(other, 0.01);
-  if (std::isnan(first.low) || std::isnan(second.low)) return other.mean > one.mean ? other : one;
-  if (first.low > 1 || second.low > 1) return second.low > first.low ? other : one;
-  return second.high > first.high ? other : one;
+  if (std::isnan(first.low) || std::isnan(second.low)) return one.mean > other.mean;
+  if (first.low > 1 || second.low > 1) return first.low > second.low;
+  return first.high > second.high;
 }
 
 Estimate paired(std::span<const double> log_ratios) {

@@ -22,9 +22,9 @@ double mean_or_median_ns(const Measurement& timing);
 double log_ratio(const Measurement& before, const Measurement& after, bool interleaved);
 double log_ratio_of_means(const Measurement& before, const Measurement& after);
 
-/// Of two estimates for one pair of cases, the one that says worse of the new side: that which
-/// shows the larger slowdown, or if neither shows one, that which leaves room for the larger.
-const Estimate& worse_of(const Estimate& one, const Estimate& other);
+/// Of two estimates for one pair of cases, whether `one` says worse of the new side: it shows the
+/// larger slowdown, or if neither shows one, it leaves room for the larger.
+bool is_worse(const Estimate& one, const Estimate& other);
 
 /// For a one-sample t-test on the replicates' log ratios.
 Estimate paired(std::span<const double> log_ratios);

@@ -21,7 +21,7 @@ double element(const Column& column, const Record& record, const Json& meta) {
   if (column.type == flag) return value.get<bool>() ? 1 : 0;
   if (column.type != label) return value.get<double>();
   const Json& texts = meta["labels"][column.name];
-  if (value.is_null() || value == "") return -1;
+  if (value.is_null() || value.get<std::string>().empty()) return -1;
   const auto& sorted = texts.get_ref<const Json::array_t&>();
   return static_cast<double>(std::ranges::lower_bound(sorted, value, std::less{}) - sorted.begin());
 }

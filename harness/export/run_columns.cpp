@@ -69,7 +69,8 @@ Json encode_meta(const Results& results) {
     if (column.type != Column::Type::label) continue;
     std::set<std::string> texts;
     for (const auto& [index, record] : results.records) {
-      if (const Json text = column.read(record); !text.is_null() && text != "")
+      if (const Json text = column.read(record);
+          !text.is_null() && !text.get<std::string>().empty())
         texts.insert(text.get<std::string>());
     }
     labels[column.name] = texts;

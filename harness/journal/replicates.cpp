@@ -18,21 +18,25 @@ class Rules {
       : timings_(map_each(replicates, [](const Record* one) { return &one->timing.value(); })),
         medians_(map_each(timings_, &Measurement::median_ns)) {}
 
-  auto first(auto figure) const { return timings_[0]->*figure; }
-  auto least(auto figure) const { return std::ranges::min(timings_, {}, figure)->*figure; }
-  auto most(auto figure) const { return std::ranges::max(timings_, {}, figure)->*figure; }
-  auto sum(auto figure) const {
+  [[nodiscard]] auto first(auto figure) const { return timings_[0]->*figure; }
+  [[nodiscard]] auto least(auto figure) const {
+    return std::ranges::min(timings_, {}, figure)->*figure;
+  }
+  [[nodiscard]] auto most(auto figure) const {
+    return std::ranges::max(timings_, {}, figure)->*figure;
+  }
+  [[nodiscard]] auto sum(auto figure) const {
     const auto values = map_each(timings_, figure);
     return std::reduce(values.begin(), values.end());
   }
-  std::string same_or_mixed(auto figure) const {
+  [[nodiscard]] std::string same_or_mixed(auto figure) const {
     return least(figure) == most(figure) ? first(figure) : "mixed";
   }
-  double middle(auto figure) const {
+  [[nodiscard]] double middle(auto figure) const {
     return median(filter(map_each(timings_, figure), [](double one) { return !std::isnan(one); }));
   }
   /// The mean over all their calls.
-  double pooled(auto figure) const {
+  [[nodiscard]] double pooled(auto figure) const {
     double total = 0;
     double calls = 0;
     for (const Measurement* const timing : timings_) {
@@ -45,13 +49,13 @@ class Rules {
   }
 
   // These take the scatter within the replicates or that between them, whichever is wider.
-  double wider_spread(auto figure) const {
+  [[nodiscard]] double wider_spread(auto figure) const {
     return std::fmax(middle(figure), interquartile_range(medians_));
   }
-  double lower_quartile(auto figure) const {
+  [[nodiscard]] double lower_quartile(auto figure) const {
     return std::fmin(middle(figure), quartile(medians_, 1));
   }
-  double upper_quartile(auto figure) const {
+  [[nodiscard]] double upper_quartile(auto figure) const {
     return std::fmax(middle(figure), quartile(medians_, 3));
   }
 

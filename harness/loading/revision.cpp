@@ -132,10 +132,11 @@ void require_users_code(const Definition& definition) {
 
 /// That of the current directory, as for git itself, unless the benchmark is in one nested there.
 std::optional<Repository> repository_to_race(const Definition& definition) {
-  const std::optional<Repository> here = Repository::holding(".");
-  const std::optional<Repository> there = Repository::of(definition);
-  if (!here || !there) return there;
-  return there->root().string().starts_with((here->root() / "").string()) ? there : here;
+  std::optional<Repository> here = Repository::holding(".");
+  std::optional<Repository> there = Repository::of(definition);
+  if (here && there && !there->root().string().starts_with((here->root() / "").string()))
+    return here;
+  return there;
 }
 
 }  // namespace
