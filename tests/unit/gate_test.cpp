@@ -107,16 +107,16 @@ TEST(Gate, JudgesAKernelThatStallsByItsMean) {
 }
 
 TEST(Gate, SeesSlowCallsThatAreTooBriefToMakeASampleStall) {
-  // A sample has 5 to 20 calls, so one with a slow call takes under three times the median.
+  // The fake gives all calls of a sample one time. Every fourth sample holds a slow call.
   const Behaviour diluted{
-      .call = [calls = 0](Nanos) mutable { return ++calls % 60 == 0 ? 500us : 50us; }};
+      .call = [samples = 0](Nanos) mutable { return ++samples % 4 == 0 ? 110us : 50us; }};
   Plan plan = race_plan({"base", "new"}, "impl");
   plan.settings.budget = 500ms;
   const Results results = timed_race(plan, takes(50us), diluted);
   const compare::Pair pair = compare::over_axis(results, "impl", {}).pairs.at(0);
   EXPECT_FALSE(has_stalls(pair.after));
   EXPECT_TRUE(has_finding(pair.findings, "by mean"));
-  EXPECT_NEAR(pair.ratio.value, 1.15, 0.02);
+  EXPECT_NEAR(pair.ratio.value, 1.3, 0.02);
   EXPECT_EQ(gate_on(results), Ruled::fails);
 }
 
