@@ -31,14 +31,10 @@ target_link_libraries(ksweep::torch INTERFACE
   "${torch_root}/lib/libtorch_cpu.so" "${torch_root}/lib/libc10.so")
 # conda's libtorch brings a newer libstdc++ than the compiler's, which the linker does not see.
 target_link_options(ksweep::torch INTERFACE "LINKER:--allow-shlib-undefined")
-# RPATH, unlike RUNPATH, also serves libraries that are loaded by bare name at run time, as
-# libtorch_cuda_linalg and libnvperf_host are. The wheel's copies come before the toolkit's.
 list(JOIN torch_library_dirs ":" torch_rpath)
-if(NOT KSWEEP_SUPERVISOR)
-  # A wheel's worker is told where torch is by LD_LIBRARY_PATH, which RPATH would override.
-  set(CMAKE_BUILD_RPATH ${torch_library_dirs})
-  target_link_options(ksweep::torch INTERFACE "LINKER:--enable-new-dtags")
-else()
+# For the tests' programs. RPATH, unlike RUNPATH, also serves libraries that are loaded by bare name
+# at run time. Our libraries need neither, since the worker has loaded PyTorch before them.
+if(KSWEEP_SUPERVISOR)
   target_link_options(ksweep::torch INTERFACE
     "LINKER:--disable-new-dtags" "LINKER:-rpath,${torch_rpath}")
 endif()

@@ -1,5 +1,12 @@
+if(KSWEEP_LIBTORCH)
+  add_subdirectory(sdk)
+  add_subdirectory(native)
+endif()
+if(NOT KSWEEP_SUPERVISOR)
+  return()
+endif()
+
 # Each layer links only those that come before it here, and none sees PyTorch or CUDA.
-# PyTorch's headers bring a fmt of their own, so no target that sees them may use ours.
 
 find_package(Threads REQUIRED)
 
@@ -14,15 +21,7 @@ endfunction()
 ksweep_layer(core)
 target_include_directories(ksweep_core PUBLIC core/include)
 ksweep_layer(protocol PUBLIC ksweep_core)
-if(KSWEEP_WORKER)
-  add_subdirectory(device)
-  add_subdirectory(sdk)
-  add_subdirectory(worker)
-endif()
-if(NOT KSWEEP_SUPERVISOR)
-  return()
-endif()
-
+add_subdirectory(timer)
 ksweep_layer(expression PUBLIC ksweep_protocol)
 ksweep_layer(cases PUBLIC ksweep_expression ksweep_monitoring
   PRIVATE ksweep::toml ksweep::csv ksweep::magic)
@@ -50,7 +49,7 @@ ksweep_program(ksweep "${PROJECT_BINARY_DIR}/bin" SOURCES cli/main.cpp
 ksweep_copy(sdk/include "*.h" "${PROJECT_BINARY_DIR}/include")
 ksweep_copy(core/include "*.h" "${PROJECT_BINARY_DIR}/include")
 ksweep_copy(python "*.py;py.typed" "${KSWEEP_LIB_DIR}/python")
-if(NOT KSWEEP_WORKER)
+if(NOT KSWEEP_LIBTORCH)
   set(KSWEEP_PYTHON python3)
 endif()
 file(WRITE "${KSWEEP_LIB_DIR}/python.txt" "${KSWEEP_PYTHON}\n")

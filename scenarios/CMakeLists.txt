@@ -1,4 +1,4 @@
-if(KSWEEP_WORKER)
+if(KSWEEP_LIBTORCH)
   ksweep_library(ksweep_scenarios
     SOURCES exponential.cpp householder.cpp householder_check.cpp spin.cpp
     PUBLIC ksweep_sdk ksweep_kernels)

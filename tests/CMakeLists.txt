@@ -69,7 +69,7 @@ add_dependencies(cli_tests ksweep-keeper)
 add_library(meta_kernels OBJECT support/meta_kernels.cpp)
 target_link_libraries(meta_kernels PRIVATE ksweep::torch)
 ksweep_test(kernel_tests whole SOURCES unit/householder_test.cpp
-  PRIVATE ksweep_kernels meta_kernels)
+  PRIVATE ksweep_scenarios meta_kernels)
 ksweep_test(fused_tests discover
   SOURCES unit/cpu_kernels_test.cpp unit/gpu_kernels_test.cpp support/host_block.cpp
           support/householder_errors.cpp ../kernels/householder/cuda/paths.cpp
@@ -77,8 +77,10 @@ ksweep_test(fused_tests discover
 target_include_directories(fused_tests PRIVATE "${PROJECT_SOURCE_DIR}")
 target_compile_options(fused_tests PRIVATE ${sanitizers} -Wno-psabi -Wno-unknown-pragmas)
 target_link_options(fused_tests PRIVATE ${sanitizers})
-ksweep_test(worker_tests whole SOURCES unit/check_test.cpp unit/scenario_test.cpp
-  PRIVATE ksweep_service ksweep_checking ksweep_scenarios meta_kernels)
+ksweep_module(broken_kernels "${here}" SOURCES conformance/broken_kernels.cpp PRIVATE ksweep_scenarios)
+target_compile_options(broken_kernels PRIVATE -O0)
+ksweep_test(scenario_tests whole SOURCES conformance/scenario_test.cpp PRIVATE ksweep_sweep)
+add_dependencies(scenario_tests broken_kernels)
 
 ksweep_module(twin "${here}" SOURCES conformance/twin.cpp PRIVATE ksweep_sdk)
 ksweep_test(conformance whole SOURCES conformance/conformance_test.cpp PRIVATE ksweep_sweep)
@@ -97,7 +99,7 @@ ksweep_program(print_draws "${here}" SOURCES support/print_draws.cpp PRIVATE ksw
 ksweep_program(print_counters "${here}" SOURCES support/print_counters.cpp
   PRIVATE ksweep_monitoring)
 add_dependencies(tests gallery faults prune_replay print_draws print_counters)
-ksweep_program(instant_worker "${here}" SOURCES support/instant_worker.cpp PRIVATE ksweep_protocol)
+ksweep_program(instant_worker "${here}" SOURCES support/instant_worker.cpp PRIVATE ksweep_process)
 
 if(KSWEEP_HAS_CUDA)
   add_subdirectory(simulated_gpu)
@@ -105,17 +107,20 @@ if(KSWEEP_HAS_CUDA)
   set_tests_properties(conformance_on_the_simulated_gpu PROPERTIES ENVIRONMENT CONFORMANCE_DEVICE=cuda)
   # The simulation comes first, so that only the texts of errors are the real runtime's.
   ksweep_test(cuda_tests discover SOURCES unit/cuda_device_test.cpp unit/gpu_timing_test.cpp
-    PRIVATE simulated_gpu ksweep_cuda_device ksweep_cuda_kernels ksweep_timing ksweep_sweep
-            "${KSWEEP_CUDART_LIBRARY}")
-  ksweep_test(cupti_tests discover SOURCES unit/cupti_test.cpp PRIVATE ksweep_profiling)
+    PRIVATE simulated_gpu ksweep_timing ksweep_sweep
+            "-Wl,--push-state,--no-as-needed,${KSWEEP_CUDART_LIBRARY},--pop-state")
+  target_compile_definitions(cuda_tests PRIVATE CUPTI="${KSWEEP_CUPTI_LIBRARY}")
+  ksweep_test(cupti_tests discover SOURCES unit/cupti_test.cpp
+    PRIVATE ksweep_profiling ksweep::cuda_headers)
+  target_compile_definitions(cupti_tests PRIVATE CUPTI="${KSWEEP_CUPTI_LIBRARY}")
+  set_target_properties(cupti_tests PROPERTIES ENABLE_EXPORTS ON) # The tracer finds its stand-ins.
   ksweep_module(gpu_work "${here}" SOURCES support/gpu_work.cpp
     PRIVATE ksweep_sdk ksweep_cuda_kernels ksweep::torch_cuda)
   target_include_directories(gpu_work PRIVATE "${PROJECT_SOURCE_DIR}")
   ksweep_module(nvtx_recorder "${here}" SOURCES support/nvtx_recorder.cpp PRIVATE ksweep::cuda_headers)
   # What a CPU-only build links instead, so that it is compiled and linted here too.
-  ksweep_library(no_cuda
-    SOURCES ../harness/device/no_cuda.cpp ../kernels/no_cuda.cpp ../profiling/no_cuda.cpp
-    PRIVATE ksweep_core ksweep::torch)
+  ksweep_library(no_cuda SOURCES ../kernels/no_cuda.cpp ../profiling/nvtx/no_range.cpp
+    PRIVATE ksweep::torch)
   add_dependencies(tests nvtx_recorder no_cuda)
 endif()
 

@@ -10,13 +10,13 @@ sys.path.insert(0, str(BUILD / "lib/ksweep/python"))
 
 @pytest.fixture(params=[FAULTS, PYTHON_FAULTS], ids=["cpp", "python"])
 def faults(request):
-    """The same misbehaving scenario in each kind of worker."""
+    """The same misbehaving scenario in C++ and in Python."""
     return request.param
 
 
 @pytest.fixture(params=["cpp", "python"])
 def worker(request):
-    """The flags that run an operator in each kind of worker."""
+    """The flags that have an operator called from C++ or from Python."""
     return ["--env", f"ours={sys.executable}"] if request.param == "python" else []
 
 

@@ -117,7 +117,7 @@ std::vector<std::string> Grid::foreign_axes(const Case& point) const {
   return axes;
 }
 
-std::size_t Grid::stand_in(std::size_t index) const {
+std::size_t Grid::representative(std::size_t index) const {
   return has_owners_ ? first_along(foreign_axes(at(index)), index) : index;
 }
 

@@ -77,8 +77,8 @@ class Grid {
                                         std::size_t index) const;
   /// The axes that are parameters of other impls than this case's.
   [[nodiscard]] std::vector<std::string> foreign_axes(const Case& point) const;
-  /// The case that runs for this one, which differs from it only along those.
-  [[nodiscard]] std::size_t stand_in(std::size_t index) const;
+  /// The case that is run in this one's place. The two differ only along its foreign axes.
+  [[nodiscard]] std::size_t representative(std::size_t index) const;
   /// The axis, and with `impl` the parameters of impls too.
   [[nodiscard]] std::vector<std::string> with_owned(const std::string& axis) const;
   /// The case, followed by what was drawn or listed for it.

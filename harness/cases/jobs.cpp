@@ -96,7 +96,7 @@ void JobMaker::add_call(Job& job) const {
     if (!tensor.sparsity || !tensor.sparsity->coalesced) return;
     if (const double room = sparse_positions(tensor);
         static_cast<double>(tensor.sparsity->nnz) > room)
-      job.obstacle = fmt::format("nnz must be lower: the tensor has only {} positions", room);
+      job.skip_reason = fmt::format("nnz must be lower: the tensor has only {} positions", room);
   });
   if (const Value* const dtype = find_value(job.request.point, "dtype")) {
     scope.names.try_emplace("itemsize", Datum{item_bytes(to_text(*dtype))});
@@ -115,8 +115,8 @@ void JobMaker::add_recorded_call(Job& job) const {
   Call call{.name = text("op"), .is_recorded = true};
   try {
     require_replayable(call.name);
-    if (text("args").starts_with(obstacle_mark))
-      throw InputError(text("args").substr(obstacle_mark.size()));
+    if (text("args").starts_with(skip_mark))
+      throw InputError(text("args").substr(skip_mark.size()));
     call.arguments = evaluate_descriptors(text("args"));
     if (const auto own = definition.impl_operators.find(text("impl"));
         own != definition.impl_operators.end() && own->second != base_name(call.name)) {
@@ -124,7 +124,7 @@ void JobMaker::add_recorded_call(Job& job) const {
       throw InputError("the impl has no function {}", base_name(call.name));
     }
   } catch (const InputError& error) {
-    job.obstacle = error.what();
+    job.skip_reason = error.what();
     return;
   }
   assign_dtype(call.arguments, text("dtype"), /*recast=*/false);

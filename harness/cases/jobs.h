@@ -17,14 +17,14 @@ struct Job {
   std::optional<double> bytes;
   bool cold = false;
   Findings findings;            ///< Why it is not timed as its scenario has it.
-  std::string obstacle;         ///< Why it is skipped without a worker.
-  bool lacks_function = false;  ///< The obstacle is that its impl does not replace its operator.
+  std::string skip_reason;      ///< Why it is skipped without a worker.
+  bool lacks_function = false;  ///< It is skipped because its impl does not replace its operator.
   /// It is ATen's own run of a recorded call, so an exception means that it cannot be replayed.
   bool skips_on_error = false;
 };
 
 /// The `args` of a recorded call that cannot be replayed start so, and go on with the reason.
-inline constexpr std::string_view obstacle_mark = "? ";
+inline constexpr std::string_view skip_mark = "? ";
 
 /// Whether the cache is flushed before each of its calls.
 bool is_cold(const Case& point);

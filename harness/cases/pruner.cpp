@@ -25,16 +25,16 @@ void Pruner::observe(const Record& record) {
   if (record.conclusive && !outdated) series.failures.push_back(record);
 }
 
-std::optional<Case> Pruner::primer(const Case& point) const {
+std::optional<Case> Pruner::warm_up_for(const Case& point) const {
   const Series* const series = series_of(point);
   return series == nullptr ? std::nullopt : series->first_success;
 }
 
-bool Pruner::is_conclusive(const Record& record, bool primed) const {
+bool Pruner::is_conclusive(const Record& record, bool warmed_up) const {
   const Series* const series = series_of(record.point);
   if (series == nullptr || !series->first_success) return false;
   if (record.outcome == Outcome::oom) return true;
-  return record.outcome == Outcome::timeout && primed &&
+  return record.outcome == Outcome::timeout && warmed_up &&
          series->start_up_ns < static_cast<double>(timeout_.count()) / 2;
 }
 

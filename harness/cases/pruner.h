@@ -21,11 +21,11 @@ class Pruner {
 
   /// The first case of this one's series that succeeded. Running it in a new worker pays the
   /// series' one-off costs, such as loading a library, before they can count against a timeout.
-  [[nodiscard]] std::optional<Case> primer(const Case& point) const;
+  [[nodiscard]] std::optional<Case> warm_up_for(const Case& point) const;
 
   /// Whether this failure is down to the case's size, where start-up costs cannot explain it.
-  /// `primed` says that the worker had already run a case of the series.
-  [[nodiscard]] bool is_conclusive(const Record& record, bool primed) const;
+  /// `warmed_up` says that the worker had already run a case of the series.
+  [[nodiscard]] bool is_conclusive(const Record& record, bool warmed_up) const;
 
   [[nodiscard]] std::optional<Record> infer(const Case& point) const;
 

@@ -60,7 +60,7 @@ std::vector<std::string> parse_metrics(Text what, std::vector<std::string> names
   return names;
 }
 
-std::vector<std::int64_t> looks(const Settings& settings) {
+std::vector<std::int64_t> decision_points(const Settings& settings) {
   std::vector<std::int64_t> counts{settings.replicates};
   while ((!settings.compare.empty() || settings.tuning) && counts.back() > 1 &&
          counts.back() < settings.max_replicates) {

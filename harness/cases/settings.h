@@ -24,18 +24,6 @@ struct Tuning {
   bool operator==(const Tuning&) const = default;
 };
 
-/// In a tuned run, a record's `replicate` says in which stage it was made.
-namespace stage {
-
-/// Those below this are the rounds of the race. It is one longer look, which outlasts a warm-up.
-inline constexpr std::int64_t settling = 7;
-/// Nothing is checked before this.
-inline constexpr std::int64_t check = 9;
-/// The first replicate of the confirmation. The others follow it.
-inline constexpr std::int64_t confirmation = 10;
-
-}  // namespace stage
-
 /// How cases are run and measured.
 struct Settings {
   std::string device = "auto";
@@ -48,7 +36,7 @@ struct Settings {
   bool prune = false;
   Method method = Method::blocked;  ///< The best that a GPU may use.
   bool strict = false;              ///< The level of --check.
-  bool checks = true;               ///< Only a look at a candidate goes without.
+  bool checks = true;               ///< Only a tuning's race goes without.
   std::optional<Nanos> check_timeout;
   bool trace = false;
   bool counters = false;
@@ -60,9 +48,9 @@ struct Settings {
   std::optional<Tuning> tuning;
 };
 
-/// After how many replicates a run looks at its verdicts, to go on with the undecided ones. The
-/// last is where it ends.
-std::vector<std::int64_t> looks(const Settings& settings);
+/// The numbers of replicates after which a run judges its pairs, and goes on with only the
+/// undecided ones. The run ends at the last number.
+std::vector<std::int64_t> decision_points(const Settings& settings);
 
 /// Throws InputError for those that need a GPU.
 void require_cpu_settings(const Settings& settings);

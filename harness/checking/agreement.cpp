@@ -88,9 +88,10 @@ Agreement judge(const Description& actual, const Description& expected,
     return {undecidable, "is not finite, nor is the reference in " + actual.dtype, error};
   const protocol::Allowance& allowance = limits.allowance;
   if (!deviation.any_finite) return {undecidable, "has a reference with no finite element", error};
-  const double typical_slack = 2 * allowance.slack_weight * deviation.median_slack;
+  const double typical_sensitivity =
+      2 * allowance.sensitivity_weight * deviation.median_sensitivity;
   if (allowance.relative >= tolerance::widest ||
-      typical_slack > tolerance::widest * std::max(deviation.typical, allowance.magnitude))
+      typical_sensitivity > tolerance::widest * std::max(deviation.typical, allowance.magnitude))
     return {undecidable, "has a tolerance so wide that a wrong answer could pass", error};
   return {agrees, "", error};
 }

@@ -178,7 +178,7 @@ class Check {
     bool slow = timed_first && is_slow_on("new");
     const Trial trial = try_values("new");
     slow = slow || (!timed_first && static_cast<double>(trial.cost.count()) > 2 * options_.call_ns);
-    if (!trial.telling)
+    if (!trial.exposes_replay)
       return stay_with_original("the expected answer does not depend on the inputs");
     if (trial.agreement.result == differs) return find_packed_inputs(values.changed, trial);
     if (judge_->are_equal(trial.ours, ours_)) return judge_unchanged_answer();
@@ -190,8 +190,8 @@ class Check {
   struct Trial {
     Kept ours;
     Agreement agreement;
-    bool telling = false;  ///< The answer to the original values is not right for these.
-    Nanos cost{};          ///< Of the call.
+    bool exposes_replay = false;  ///< The answer to the original values is not right for these.
+    Nanos cost{};                 ///< Of the call.
   };
 
   Trial try_values(const std::string& values) {
@@ -201,18 +201,19 @@ class Check {
       trial.ours = call(values, values != saturating_values);
       trial.cost = requests_.spent() - before;
     } catch (const Raised& failed) {
-      const bool telling = !checks_.own_check && failed.failure.outcome != Outcome::skipped &&
-                           judge_->admits(values);
+      const bool exposes_replay = !checks_.own_check &&
+                                  failed.failure.outcome != Outcome::skipped &&
+                                  judge_->admits(values);
       return {.agreement = {differs, "it raises " + first_line(failed.failure.evidence, 200)},
-              .telling = telling};
+              .exposes_replay = exposes_replay};
     }
     try {
       trial.agreement = judge_->judge(trial.ours);
 
       // An own check is not asked whether it can tell, once a changed answer has passed it.
-      trial.telling = (checks_.own_check && trial.agreement.result != differs &&
-                       !judge_->are_equal(trial.ours, ours_)) ||
-                      !judge_->holds_for(ours_, values);
+      trial.exposes_replay = (checks_.own_check && trial.agreement.result != differs &&
+                              !judge_->are_equal(trial.ours, ours_)) ||
+                             !judge_->holds_for(ours_, values);
     } catch (const Raised&) {  // NOLINT(bugprone-empty-catch)
     }
     return trial;
@@ -253,7 +254,8 @@ class Check {
       const Trial one = try_values("one new");
       const bool right = one.agreement.result != differs && one.agreement.result != nothing;
       (right ? followed : packed).push_back(place);
-      follows_any = follows_any || (right && one.telling && !judge_->are_equal(one.ours, ours_));
+      follows_any =
+          follows_any || (right && one.exposes_replay && !judge_->are_equal(one.ours, ours_));
     }
     if (!follows_any || packed.empty()) return;
     draw({.name = "new", .salt = next_salt(), .only = followed});
@@ -273,7 +275,8 @@ class Check {
     for (const std::int64_t place : changed.size() > 1 ? changed : Places{}) {
       if (stays_slow({place})) continue;
       draw({.name = "one new", .salt = next_salt(), .only = {place}});
-      if (const Trial one = try_values("one new"); !one.telling || one.agreement.result == differs)
+      if (const Trial one = try_values("one new");
+          !one.exposes_replay || one.agreement.result == differs)
         continue;
       verdict_.findings.push_back(finding(
           "packed inputs", "it is slower on new values of some inputs, as if it packs them once"));
@@ -386,7 +389,7 @@ class Check {
       if (draw(request).changed.empty() || !judge_->admits(request.name)) continue;
       // An operator takes no shortcut that it would not take in float64, but it may overflow.
       const Trial trial = try_values(request.name);
-      if (trial.telling && trial.agreement.result == differs &&
+      if (trial.exposes_replay && trial.agreement.result == differs &&
           (!checks_.is_own_reference || std::isinf(trial.agreement.relative_error)))
         return agreement_.add("with " + what + ",", trial.agreement);
     }

@@ -190,7 +190,7 @@ bool Judge::discovers_rounding(const Kept& ours) {
 }
 
 std::vector<Limits> Judge::limits_for(const Kept& ours, const Expected& expected,
-                                      const Leeways& leeways) const {
+                                      const ReferenceErrorss& reference_errorss) const {
   const auto parts = ours.parts();
   const auto wanted = expected.kept.parts();
   const Descriptions call = joined(inputs_, ours.answer.outputs);
@@ -207,8 +207,8 @@ std::vector<Limits> Judge::limits_for(const Kept& ours, const Expected& expected
       limits = tolerance::limits_in_steps(part);
     if (expected.kept.values == extreme_values || expected.kept.values == saturating_values)
       limits.allowance.scaling = {.least_slice = limits.allowance.scaling.least_slice};
-    if (!leeways.empty()) {
-      limits = tolerance::widened(limits, leeways.at(i));
+    if (!reference_errorss.empty()) {
+      limits = tolerance::widened(limits, reference_errorss.at(i));
       if (states_tolerance() && limits.allowance.relative > 0)
         limits.allowance.relative =
             std::max(limits.allowance.relative, tolerance::least_on_other_values);
@@ -229,7 +229,8 @@ std::vector<Deviation> Judge::measure(const Kept& actual, const Kept& expected,
 }
 
 /// `own` is the reference's answer in the inputs' dtype.
-Agreement Judge::compare(const Kept& ours, Expected& expected, const Leeways& leeways,
+Agreement Judge::compare(const Kept& ours, Expected& expected,
+                         const ReferenceErrorss& reference_errorss,
                          const std::optional<Kept>& own) {
   const std::vector<Description>& outputs = ours.answer.outputs;
   const std::vector<Description>& wanted = expected.kept.answer.outputs;
@@ -240,7 +241,8 @@ Agreement Judge::compare(const Kept& ours, Expected& expected, const Leeways& le
             INFINITY};
   }
   const std::vector<Limits> usual = limits_for(ours, expected, {});
-  const std::vector<Limits> limits = leeways.empty() ? usual : limits_for(ours, expected, leeways);
+  const std::vector<Limits> limits =
+      reference_errorss.empty() ? usual : limits_for(ours, expected, reference_errorss);
   const std::vector<Deviation>& deviations = expected.sizes = measure(ours, expected.kept, limits);
   double largest = 1;
   for (const Deviation& deviation : deviations)
@@ -253,12 +255,13 @@ Agreement Judge::compare(const Kept& ours, Expected& expected, const Leeways& le
     Agreement one = judge_part(i, ours, expected.kept, limits[i], deviations[i]);
     if (own && i < outputs.size())
       one = by_own_shape(i, outputs[i], own->answer.outputs.at(i), wanted[i]).value_or(one);
-    if (one.result == differs && deviations[i].selected && leeways.at(i).own_selects_wrongly &&
-        !std::isnan(deviations[i].found[0]))
+    if (one.result == differs && deviations[i].selected &&
+        reference_errorss.at(i).own_selects_wrongly && !std::isnan(deviations[i].found[0]))
       one = {undecidable, "has indices that rounding changes in the reference too"};
     const double rounding = usual[i].allowance.relative * largest;
-    if (one.result > agrees && !leeways.empty() && deviations[i].largest_error > 0 &&
-        rounding > 0 && tolerance::is_rounding_noise(deviations[i], leeways[i], rounding)) {
+    if (one.result > agrees && !reference_errorss.empty() && deviations[i].largest_error > 0 &&
+        rounding > 0 &&
+        tolerance::is_rounding_noise(deviations[i], reference_errorss[i], rounding)) {
       noise = true;
     } else {
       one.is_of_output = i < outputs.size();

@@ -60,7 +60,7 @@ class Judge {
     Kept kept;
     std::vector<protocol::Deviation> sizes;  ///< From the last comparison with it.
   };
-  using Leeways = std::vector<tolerance::Leeway>;
+  using ReferenceErrorss = std::vector<tolerance::ReferenceErrors>;
 
   Agreement by_own_check(const Kept& ours, protocol::RunCheck request);
   Expected& expected_for(const Kept& ours);
@@ -74,12 +74,12 @@ class Judge {
   [[nodiscard]] std::string lowered() const;
   /// Whether that has just become coarser, since the work turns out to be of a kind that may round.
   bool discovers_rounding(const Kept& ours);
-  [[nodiscard]] std::vector<tolerance::Limits> limits_for(const Kept& ours,
-                                                          const Expected& expected,
-                                                          const Leeways& leeways) const;
+  [[nodiscard]] std::vector<tolerance::Limits> limits_for(
+      const Kept& ours, const Expected& expected, const ReferenceErrorss& reference_errorss) const;
   std::vector<protocol::Deviation> measure(const Kept& actual, const Kept& expected,
                                            const std::vector<tolerance::Limits>& limits);
-  Agreement compare(const Kept& ours, Expected& expected, const Leeways& leeways = {},
+  Agreement compare(const Kept& ours, Expected& expected,
+                    const ReferenceErrorss& reference_errorss = {},
                     const std::optional<Kept>& own = {});
   [[nodiscard]] Agreement judge_part(std::size_t place, const Kept& ours, const Kept& expected,
                                      const tolerance::Limits& limits,
@@ -87,10 +87,11 @@ class Judge {
 
   Agreement recheck(const Kept& ours, Expected& expected, Agreement first);
   std::optional<Agreement> if_random(const Kept& ours, Expected& expected);
-  Agreement allow_for_rounding(const Kept& ours, Expected& expected, Leeways& leeways);
-  void add_leeway(const Kept& ours, const Expected& expected, const Kept& moved, bool own,
-                  Leeways& leeways);
-  Agreement explain(const Kept& ours, Expected& expected, const Leeways& leeways,
+  Agreement allow_for_rounding(const Kept& ours, Expected& expected,
+                               ReferenceErrorss& reference_errorss);
+  void add_reference_errors(const Kept& ours, const Expected& expected, const Kept& moved, bool own,
+                            ReferenceErrorss& reference_errorss);
+  Agreement explain(const Kept& ours, Expected& expected, const ReferenceErrorss& reference_errorss,
                     Agreement agreement);
   [[nodiscard]] std::int64_t seed_for(const std::string& purpose) const;
 

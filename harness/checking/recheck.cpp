@@ -30,7 +30,8 @@ bool is_impossible_index(const Deviation& deviation) {
 /// More nudges only find kinks, which cannot explain errors in most of the elements.
 bool is_past_rechecking(const Deviation& deviation) {
   return deviation.worst > 1 && tolerance::statistics(deviation).mean > tolerance::useless &&
-         !deviation.selected && deviation.median_slack < tolerance::useless * deviation.typical / 4;
+         !deviation.selected &&
+         deviation.median_sensitivity < tolerance::useless * deviation.typical / 4;
 }
 
 }  // namespace
@@ -40,9 +41,10 @@ Agreement Judge::recheck(const Kept& ours, Expected& expected, Agreement first) 
   if (first.result != differs) return first;
   requests_->begin_step();
   if (const auto agreement = if_random(ours, expected)) return *agreement;
-  Leeways leeways;
-  const Agreement agreement = allow_for_rounding(ours, expected, leeways);
-  return agreement.result == differs ? explain(ours, expected, leeways, agreement) : agreement;
+  ReferenceErrorss reference_errorss;
+  const Agreement agreement = allow_for_rounding(ours, expected, reference_errorss);
+  return agreement.result == differs ? explain(ours, expected, reference_errorss, agreement)
+                                     : agreement;
 } catch (const RequestFailed& failed) {  // If it cannot be done, the answer stays wrong.
   supposed_.clear();
   lacked_memory_ = lacked_memory_ || failed.failure.outcome == Outcome::oom;
@@ -92,18 +94,21 @@ std::optional<Kept> Judge::unwidened_reference(const Kept& like) {
   return std::nullopt;
 }
 
-void Judge::add_leeway(const Kept& ours, const Expected& expected, const Kept& moved, bool own,
-                       Leeways& leeways) {
+void Judge::add_reference_errors(const Kept& ours, const Expected& expected, const Kept& moved,
+                                 bool own, ReferenceErrorss& reference_errorss) {
   if (moved.parts().size() != expected.kept.parts().size()) return;
-  const auto deviations = measure(moved, expected.kept, limits_for(ours, expected, leeways));
+  const auto deviations =
+      measure(moved, expected.kept, limits_for(ours, expected, reference_errorss));
   for (std::size_t i = 0; i < deviations.size(); ++i)
-    own ? leeways[i].add_own(deviations[i]) : leeways[i].add_nudged(deviations[i]);
-  requests_->ask(AddSlack{expected.kept.name, moved.name, own});
+    own ? reference_errorss[i].add_own(deviations[i])
+        : reference_errorss[i].add_nudged(deviations[i]);
+  requests_->ask(AddSensitivity{expected.kept.name, moved.name, own});
 }
 
-Agreement Judge::allow_for_rounding(const Kept& ours, Expected& expected, Leeways& leeways) {
+Agreement Judge::allow_for_rounding(const Kept& ours, Expected& expected,
+                                    ReferenceErrorss& reference_errorss) {
   if (states_tolerance() && ours.values == original_values) return compare(ours, expected);
-  leeways.assign(expected.kept.parts().size(), {});
+  reference_errorss.assign(expected.kept.parts().size(), {});
   const std::optional<Kept> own = unwidened_reference(ours);
   const tolerance::Descriptions call = joined(ours.answer.outputs, inputs_);
   const double epsilon = tolerance::epsilon(call, lowered());
@@ -112,9 +117,10 @@ Agreement Judge::allow_for_rounding(const Kept& ours, Expected& expected, Leeway
                           .allowance.relative;
 
   // An operator's errors in the inputs' dtype are the very ones in question.
-  if (own && !checks_.is_own_reference) add_leeway(ours, expected, *own, true, leeways);
-  // Without slack from nudges first, since that could make the tolerance too wide to tell.
-  Agreement agreement = compare(ours, expected, leeways, own);
+  if (own && !checks_.is_own_reference)
+    add_reference_errors(ours, expected, *own, true, reference_errorss);
+  // Without sensitivity from nudges first, since that could make the tolerance too wide to tell.
+  Agreement agreement = compare(ours, expected, reference_errorss, own);
   const bool is_small = std::ranges::all_of(call, [](const Description& tensor) {
     return element_count(tensor.sizes) <= tolerance::small_elements;
   });
@@ -128,16 +134,16 @@ Agreement Judge::allow_for_rounding(const Kept& ours, Expected& expected, Leeway
       const Kept moved = reference(
           ours,
           {.name = "other", .nudge = nudge, .seed = seed_for(fmt::format("nudge {}", direction))});
-      add_leeway(ours, expected, moved, false, leeways);
+      add_reference_errors(ours, expected, moved, false, reference_errorss);
     }
-    agreement = compare(ours, expected, leeways, own);
+    agreement = compare(ours, expected, reference_errorss, own);
     if (std::ranges::any_of(expected.sizes, is_past_rechecking)) break;
   }
   return agreement;
 }
 
-Agreement Judge::explain(const Kept& ours, Expected& expected, const Leeways& leeways,
-                         Agreement agreement) {
+Agreement Judge::explain(const Kept& ours, Expected& expected,
+                         const ReferenceErrorss& reference_errorss, Agreement agreement) {
   const std::vector<Deviation> deviations = expected.sizes;
   if (const Signs signs =
           requests_->ask(AlignSigns{"aligned", ours.name, expected.kept.name, tolerance::of_signs});
@@ -145,7 +151,7 @@ Agreement Judge::explain(const Kept& ours, Expected& expected, const Leeways& le
     const Kept aligned{"aligned",
                        ours.values,
                        {.outputs = ours.answer.outputs, .parameters = ours.answer.parameters}};
-    if (compare(aligned, expected, leeways).result != differs) {
+    if (compare(aligned, expected, reference_errorss).result != differs) {
       if (signs.orthonormal && (ours.answer.outputs.size() > 1 || checks_.is_own_reference))
         return {
             undecidable,
@@ -157,8 +163,8 @@ Agreement Judge::explain(const Kept& ours, Expected& expected, const Leeways& le
 
   // Rounding can tip a comparison, and so change an integer by any amount.
   const auto parts = ours.parts();
-  const auto limits = limits_for(ours, expected, leeways);
-  bool only_tipped = !leeways.empty() && agreement.is_of_output;
+  const auto limits = limits_for(ours, expected, reference_errorss);
+  bool only_tipped = !reference_errorss.empty() && agreement.is_of_output;
   bool useless = false;
   bool could_be_rounding = true;
   for (std::size_t i = 0; i < limits.size(); ++i) {
@@ -167,14 +173,14 @@ Agreement Judge::explain(const Kept& ours, Expected& expected, const Leeways& le
     only_tipped = only_tipped && tolerance::epsilon(parts[i]->dtype) == 0 &&
                   parts[i]->dtype != "int8" && !deviations[i].selected &&
                   !is_impossible_index(deviations[i]) && unequal > 0 &&
-                  unequal <= std::min(2 * leeways[i].unequal, tolerance::widest);
+                  unequal <= std::min(2 * reference_errorss[i].unequal, tolerance::widest);
     useless = useless || is_useless(deviations[i]);
     could_be_rounding = could_be_rounding &&
                         (!is_useless(deviations[i]) || tolerance::is_negligible(deviations[i]));
   }
   if (only_tipped)
     return {undecidable, "its integers differ no more often than rounding changes the reference's"};
-  if (checks_.is_own_reference && !useless && !leeways.empty()) {
+  if (checks_.is_own_reference && !useless && !reference_errorss.empty()) {
     return {.result = undecidable,
             .detail = fmt::format(
                 "inexact against itself in float64, by up to {:.2g} of its largest element",
@@ -186,8 +192,9 @@ Agreement Judge::explain(const Kept& ours, Expected& expected, const Leeways& le
   // A few numbers may come close by chance, and so may a remembered answer.
   const bool has_many = std::ranges::any_of(
       parts, [](const auto& part) { return part && element_count(part->sizes) >= 16; });
-  if (!has_many || ours.values != original_values || !could_be_rounding || leeways.empty() ||
-      tolerance::epsilon(inputs_) != tolerance::epsilon("float32") || !lowered().empty())
+  if (!has_many || ours.values != original_values || !could_be_rounding ||
+      reference_errorss.empty() || tolerance::epsilon(inputs_) != tolerance::epsilon("float32") ||
+      !lowered().empty())
     return agreement;
   for (const auto& [precision, remedy] :
        {std::pair{"tf32",
@@ -196,7 +203,7 @@ Agreement Judge::explain(const Kept& ours, Expected& expected, const Leeways& le
         std::pair{"bfloat16",
                   "bfloat16's precision: pass -a autocast=bfloat16, or state a tolerance"}}) {
     supposed_ = precision;
-    Leeways wider;
+    ReferenceErrorss wider;
     const bool passes = allow_for_rounding(ours, expected, wider).result != differs;
     supposed_.clear();
     if (passes)

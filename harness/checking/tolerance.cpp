@@ -23,9 +23,10 @@ double bias_limit(const Description& part) {
   return bfloat * (1 + (0.5 / std::sqrt(std::max(1.0, element_count(part.sizes)))));
 }
 
-void add(Leeway& leeway, const Statistics& seen) {
-  leeway.bias = std::max({leeway.bias, std::abs(seen.bias[0]), std::abs(seen.bias[1])});
-  leeway.unequal = std::max(leeway.unequal, seen.unequal);
+void add(ReferenceErrors& reference_errors, const Statistics& seen) {
+  reference_errors.bias =
+      std::max({reference_errors.bias, std::abs(seen.bias[0]), std::abs(seen.bias[1])});
+  reference_errors.unequal = std::max(reference_errors.unequal, seen.unequal);
 }
 
 }  // namespace
@@ -100,27 +101,27 @@ Limits limits_in_steps(const Description& part) {
       0};
 }
 
-void Leeway::add_own(const Deviation& deviation) {
+void ReferenceErrors::add_own(const Deviation& deviation) {
   own_mean = statistics(deviation).mean;
   own_error = deviation.largest_error;
   own_selects_wrongly = deviation.selected && deviation.worst > 1;
   add(*this, statistics(deviation));
 }
 
-void Leeway::add_nudged(const Deviation& deviation) {
+void ReferenceErrors::add_nudged(const Deviation& deviation) {
   movement = std::max(movement, deviation.largest_error);
   add(*this, statistics(deviation));
 }
 
-Limits widened(Limits limits, const Leeway& leeway) {
+Limits widened(Limits limits, const ReferenceErrors& reference_errors) {
   protocol::Allowance& allowance = limits.allowance;
-  allowance.slack_weight = slack_weight;
+  allowance.sensitivity_weight = sensitivity_weight;
   allowance.statistics = true;
   // About six standard deviations of errors like the reference's own.
   if (allowance.relative > 0)
-    allowance.relative = std::max(allowance.relative, 8 * leeway.own_mean);
-  if (limits.bias > 0) limits.bias = std::max(limits.bias, 3 * leeway.bias);
-  limits.unequal = std::max({limits.unequal, 2 * leeway.unequal, 1e-3});
+    allowance.relative = std::max(allowance.relative, 8 * reference_errors.own_mean);
+  if (limits.bias > 0) limits.bias = std::max(limits.bias, 3 * reference_errors.bias);
+  limits.unequal = std::max({limits.unequal, 2 * reference_errors.unequal, 1e-3});
   return limits;
 }
 
@@ -139,9 +140,10 @@ bool is_negligible(const Deviation& deviation) {
 }
 
 // A nudge changes such values altogether.
-bool is_rounding_noise(const Deviation& deviation, const Leeway& leeway, double noise) {
-  return is_negligible(deviation) && leeway.movement >= 0.1 * deviation.largest &&
-         deviation.largest_error <= std::max(noise, 16 * leeway.own_error);
+bool is_rounding_noise(const Deviation& deviation, const ReferenceErrors& reference_errors,
+                       double noise) {
+  return is_negligible(deviation) && reference_errors.movement >= 0.1 * deviation.largest &&
+         deviation.largest_error <= std::max(noise, 16 * reference_errors.own_error);
 }
 
 // The longest sum of a reduction is the ratio of input to output, and that of a product or a

@@ -18,7 +18,7 @@ inline constexpr double nudge = 0.2;
 inline constexpr int nudge_directions = 4;
 /// A small case can afford three times as many.
 inline constexpr double small_elements = 65536;
-inline constexpr double slack_weight = 2;
+inline constexpr double sensitivity_weight = 2;
 
 /// A scenario's own tolerance may have been worked out from its original values. On others, which
 /// look for tricks and not for rounding, a recheck allows at least this.
@@ -62,7 +62,7 @@ Limits limits(double epsilon, const protocol::StatedTolerance& stated,
 Limits limits_in_steps(const protocol::Description& part);
 
 /// What a recheck has seen of the reference's own errors in one output or gradient.
-struct Leeway {
+struct ReferenceErrors {
   double own_mean = 0;  ///< In the inputs' dtype.
   double own_error = 0;
   bool own_selects_wrongly = false;
@@ -74,7 +74,7 @@ struct Leeway {
   void add_nudged(const protocol::Deviation& deviation);
 };
 
-Limits widened(Limits limits, const Leeway& leeway);
+Limits widened(Limits limits, const ReferenceErrors& reference_errors);
 
 bool is_biased(double bias, double noise, const Limits& limits);
 /// Whether the expected values pass the largest that the part's dtype can hold.
@@ -82,7 +82,8 @@ bool overflows(const protocol::Description& part, const protocol::Deviation& dev
 /// Whether the expected values are far below our errors, so that they may stand for zero.
 bool is_negligible(const protocol::Deviation& deviation);
 /// Whether the expected values, and ours, are zero but for rounding errors of up to `noise`.
-bool is_rounding_noise(const protocol::Deviation& deviation, const Leeway& leeway, double noise);
+bool is_rounding_noise(const protocol::Deviation& deviation,
+                       const ReferenceErrors& reference_errors, double noise);
 
 /// Adds a growth if the scenario has none, from the sizes of a call's inputs and outputs.
 protocol::StatedTolerance with_growth(protocol::StatedTolerance stated,

@@ -40,11 +40,12 @@ Case only_case(const Grid& grid) {
 }  // namespace
 
 int capture(const RunOptions& options) {
-  PlannedRun run = plan_run(spec_to_capture(options));
-  run.describer = {};
+  const PlannedRun run = plan_run(spec_to_capture(options));
   const Plan& plan = run.plan;
   const Case point = only_case(plan.grid);
-  Worker worker{launcher_of(worker_command(plan.definition, environment_of(point))),
+  const Command command = worker_command(plan.definition, environment_of(point));
+  const bool is_started = run.started && run.started->command() == command;
+  Worker worker{is_started ? launcher_of(run.started) : launcher_of(command),
                 worker_options(plan.definition, plan.settings)};
   const protocol::Reply reply =
       worker.call(protocol::Capture{JobMaker{plan}.make(point).request}, std::chrono::years{1})

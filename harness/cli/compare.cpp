@@ -48,9 +48,10 @@ Comparison make_comparison(const CompareOptions& options, std::optional<double> 
   const bool wants_arms =
       !options.axis.empty() || !settings.compare.empty() || (options.speedup && !axis.empty());
   const auto earlier = previous_version(options.directories[0]);
-  // A version in another kind of worker was started for the sake of an operator's first --impl.
+  // If an operator's first --impl moved the run to Python, the earlier version is not comparable.
   if (earlier && !wants_arms &&
-      (axis.empty() || has_cpp_worker(load_header(*earlier)) == has_cpp_worker(first.header))) {
+      (axis.empty() ||
+       is_called_from_cpp(load_header(*earlier)) == is_called_from_cpp(first.header))) {
     tell(fmt::format("old is {}, and new is {}", earlier->string(), options.directories[0]));
     return compare::across_runs(load_untuned(*earlier), first, rules);
   }

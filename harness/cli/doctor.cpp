@@ -93,10 +93,8 @@ std::string judge_context_events(Worker& worker) {
 }
 
 std::string judge_tracer(Pool& pool) {
-  if (!pool.worker().is_gpu()) {
-    throw MachineError("version {}, with no GPU to trace; --trace records operators",
-                       pool.provenance().at("cupti"));
-  }
+  if (!pool.worker().is_gpu())
+    throw MachineError("there is no GPU to trace; --trace records operators");
   const profiling::Trace trace =
       profile_case(pool.worker("", Pool::tracing_slot), spin_job(100), start_limit);
   if (trace.status != profiling::Trace::Status::complete) throw MachineError(trace.reason);
@@ -124,10 +122,10 @@ int doctor(const std::string& device) {
   Checklist checklist;
   std::optional<Pool> pool;
   // Without a compiler, all but C++ scenarios still run.
-  const bool has_cpp = find_build(Part::worker).obstacle.empty();
+  const bool has_cpp = find_build(Part::native).why_unbuildable.empty();
   bool built = false;
   checklist.add("build", has_cpp, [&] {
-    const Build build = require_build(Part::worker);
+    const Build build = require_build(Part::native);
     built = true;
     return build.lines_of("summary.txt").at(0);
   });
@@ -142,7 +140,7 @@ int doctor(const std::string& device) {
     return "cases run " + describe_device(pool->provenance());
   });
   const auto require_spin = [&] {
-    if (!built) throw MachineError("not tested, since that takes the C++ worker");
+    if (!built) throw MachineError("not tested, since that takes the built-in scenarios");
   };
   if (pool) {
     checklist.add("driver", false, [&] {
@@ -165,7 +163,7 @@ int doctor(const std::string& device) {
     pool.reset();
   }
   checklist.add("Python", false, [&] {
-    const Worker worker{launcher_of(python_worker("")), worker_options({}, settings)};
+    const Worker worker{launcher_of(worker_in(own_python(), true)), worker_options({}, settings)};
     const Provenance& facts = worker.ready().provenance;
     return fmt::format("{}, PyTorch {}", facts.at("python"), facts.at("torch"));
   });

@@ -16,7 +16,7 @@ namespace ksweep::cli {
 namespace {
 
 /// A first --compare can only mean the cases that are there already.
-std::vector<std::string> obstacles(Plan stored, const Plan& plan) {
+std::vector<std::string> conflicts(Plan stored, const Plan& plan) {
   if (stored.settings.compare.empty()) stored.settings.compare = plan.settings.compare;
   return differences(stored, plan);
 }
@@ -98,7 +98,7 @@ fs::path default_directory(const Plan& plan, bool again) {
     if (!stored && (fs::is_regular_file(path) || fs::exists(path / "results.pth"))) continue;
     if (!stored) return again ? latest.value_or(path) : path;
     if (stored->plan.definition.what != plan.definition.what) continue;
-    if (obstacles(stored->plan, plan).empty()) return path;
+    if (conflicts(stored->plan, plan).empty()) return path;
     latest = path;
   }
 }
@@ -113,20 +113,20 @@ void require_no_lone_tensors(const RunDirectory& directory) {
   }
 }
 
-void keep_worker_of(const fs::path& directory, Definition& definition) {
+void keep_caller_of(const fs::path& directory, Definition& definition) {
   if (!in_a_wheel() || !definition.calls_operators()) return;
   if (const std::optional<Header> stored = stored_header(directory))
-    keep_worker(definition, *stored);
+    keep_caller(definition, *stored);
 }
 
 std::string reason_to_start_anew(const fs::path& directory, const Plan& plan) {
   const std::optional<Header> header = stored_header(directory);
   if (!header) return "";
   const Plan& stored = header->plan;
-  refuse_if_different(directory, "of another spec", obstacles(stored, plan));
+  refuse_if_different(directory, "of another spec", conflicts(stored, plan));
   if (stored.settings.compare != plan.settings.compare) return "to interleave the arms";
-  if (has_cpp_worker(*header) && plan.definition.needs_python())
-    return "since with --impl all are called from Python";
+  if (is_called_from_cpp(*header) && plan.definition.needs_python())
+    return "since with a Python impl all are called from Python";
   grow(stored, plan);  // It refuses a grid that would be too large.
   return "";
 }

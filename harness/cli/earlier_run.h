@@ -25,7 +25,8 @@ void start_anew(const std::filesystem::path& directory, const std::string& reaso
 JournalContents continue_run(const RunDirectory& directory, const Header& header, Pool& pool,
                              const std::optional<std::string>& anew);
 
-/// A wheel's choice of worker for operators follows the run that the directory holds, if any.
-void keep_worker_of(const std::filesystem::path& directory, Definition& definition);
+/// In a wheel, operators are called from the same language as in the directory's run, if it has
+/// one.
+void keep_caller_of(const std::filesystem::path& directory, Definition& definition);
 
 }  // namespace ksweep::cli

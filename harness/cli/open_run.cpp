@@ -84,8 +84,8 @@ OpenRun::OpenRun(PlannedRun& run, const fs::path& output, const RunOptions& opti
   }
   std::optional<std::string> anew = again_ ? "" : reason_to_start_anew(output, run.plan);
   if (!again_ && anew->empty()) anew.reset();
-  keep_worker_of(output, run.plan.definition);
-  pools_ = open_pools(run.plan, run.calls, run.jobs, output, std::move(run.describer));
+  keep_caller_of(output, run.plan.definition);
+  pools_ = open_pools(run.plan, run.calls, run.jobs, output, std::move(run.started));
   const Header& header = header_.emplace(make_header(run, *pools_.at(0)));
 
   Descriptor lock = lock_version(output, anew.has_value());

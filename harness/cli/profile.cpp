@@ -52,7 +52,7 @@ std::pair<Finished, bool> run_tool(const Command& command, const fs::path& repor
 int run_nsight(const std::string& tool, const Command& command, const fs::path& report) {
   const auto [run, reported] = run_tool(command, report);
   if (const profiling::Counts counts = profiling::parse_counters(run.output); counts.denied)
-    throw MachineError(counts.obstacle);
+    throw MachineError(counts.why_missing);
   if (run.status != 0 || !reported)
     throw MachineError(tool + " failed or wrote no report; its messages are above");
   tell("Saved " + report.string());

@@ -182,8 +182,8 @@ PlannedRun plan_run(Spec spec, const RunOptions& options) {
   std::set<std::string> retry = parse_retry(options.retry);
   const std::int64_t jobs = parse_jobs(options.jobs);
   const Shard shard = parse_shard(options.shard);
-  Describer describer;
-  ScenarioInfo scenario = load_scenario(spec, &describer);
+  std::shared_ptr<ForkServer> started;
+  ScenarioInfo scenario = load_scenario(spec, &started);
   extend_impl_axis(spec, scenario);
   if (options.against) race_against(spec.definition, *options.against);
   PlanningWatch watch{spec.draws.value_or(0)};
@@ -194,7 +194,7 @@ PlannedRun plan_run(Spec spec, const RunOptions& options) {
   }
   Plan plan = make_plan(spec, scenario, watch.drawn);
   std::vector<Call> calls = JobMaker{plan}.one_call_of_each();
-  return {std::move(plan), std::move(calls), std::move(retry), jobs, shard, std::move(describer)};
+  return {std::move(plan), std::move(calls), std::move(retry), jobs, shard, std::move(started)};
 }
 
 }  // namespace ksweep::cli

@@ -13,7 +13,7 @@ struct PlannedRun {
   std::set<std::string> retry;
   std::int64_t jobs = 1;
   Shard shard;
-  Describer describer;
+  std::shared_ptr<ForkServer> started;
 };
 
 /// The spec that WHAT names, overridden by the flags. It loads no scenario.

@@ -97,7 +97,7 @@ CpuRequest fit_cpus(const fs::path& sbatch, Submission trial, const fs::path& fi
     const std::int64_t middle = std::midpoint(most, too_many);
     (fits(middle) ? most : too_many) = middle;
   }
-  if (most == 0) return wanted;  // The obstacle is another, which queueing will name.
+  if (most == 0) return wanted;  // Something else is wrong, which sbatch will name.
   tell(fmt::format("warning: a task could use {} CPUs, but Slurm offers {}; its threads will share",
                    wanted.count, most));
   return {.count = most, .whole_cores = wanted.whole_cores};

@@ -132,8 +132,9 @@ std::string difference_of_inputs(const Pair& pair, const Results& before, const 
   if (!have_same_arguments(before.header, after.header)) return "the runs' --args differ";
   if (before.header.plan.settings.seed != after.header.plan.settings.seed)
     return "the runs' --seed differs";
-  // Each kind of worker has checksums of its own, and each kind of device its own random numbers.
-  if (has_cpp_worker(before.header) != has_cpp_worker(after.header)) return "";
+  if (fact(before.header.provenance, "checksums") != fact(after.header.provenance, "checksums"))
+    return "";
+  // Each kind of device has random numbers of its own.
   return difference_of_inputs(pair, ran_on_gpu(before.header) == ran_on_gpu(after.header));
 }
 
@@ -145,7 +146,7 @@ void require_like_runs(Comparison& comparison, const Results& before, const Resu
     if (const std::string now = fact(after.header.provenance, key); was != now)
       found.push_back(fmt::format("{} was {}, now {}", key, was, now));
   }
-  if (has_cpp_worker(before.header) != has_cpp_worker(after.header))
+  if (is_called_from_cpp(before.header) != is_called_from_cpp(after.header))
     found.emplace_back("only one run includes Python's cost of a call");
   if (const auto odd = std::ranges::find_if(comparison.pairs, methods_differ);
       odd != comparison.pairs.end()) {
@@ -189,7 +190,8 @@ std::vector<std::size_t> cases_to_pair(const Grid& grid, const std::string& axis
   std::vector<std::size_t> cases = grid.by_shape();
   const std::size_t running = cases.size();
   for (std::size_t index = 0; grid.with_owned(axis).size() > 1 && index < grid.size(); ++index) {
-    if (grid.stand_in(index) != index && !grid.skip_reason(grid.at(grid.stand_in(index))) &&
+    if (grid.representative(index) != index &&
+        !grid.skip_reason(grid.at(grid.representative(index))) &&
         !grid.skip_reason(grid.at(grid.first_along({axis}, index))))
       cases.push_back(index);
   }
@@ -211,7 +213,7 @@ void note_unlikeness(Pair& pair, const std::string& axis, const Options& options
 /// Whether the run would have gone on with this pair. That is certain if the pair is undecided even
 /// without any correction for the other pairs, which depends on the command that timed it.
 bool awaits_replicates(const Pair& pair, const Estimate& estimate, const Settings& settings) {
-  const std::vector<std::int64_t> counts = looks(settings);
+  const std::vector<std::int64_t> counts = decision_points(settings);
   const double alpha = family_alpha / static_cast<double>(counts.size());
   return pair.is_paired && pair.findings.empty() &&
          std::cmp_less(estimate.replicates, counts.back()) &&
@@ -251,8 +253,8 @@ Comparison over_axis(const Results& results, const std::string& axis, const Opti
   Comparison comparison = begin(results, axis, options);
   comparison.baseline = to_text(grid.find(axis)->values[0]);
   for (const std::size_t place : cases_to_pair(grid, axis)) {
-    const std::size_t index = grid.stand_in(place);
-    const std::size_t first = grid.stand_in(grid.first_along({axis}, place));
+    const std::size_t index = grid.representative(place);
+    const std::size_t first = grid.representative(grid.first_along({axis}, place));
     const Case point = grid.at(place);
     comparison.pairs.push_back({.point = without(grid.expand(point), {axis}),
                                 .arm = to_text(*find_value(point, axis)),
@@ -276,7 +278,7 @@ Comparison over_axis(const Results& results, const std::string& axis, const Opti
   }
   // Each time that the run looked at its verdicts was a chance to stop on a false one.
   settle(comparison, estimates,
-         family_alpha / static_cast<double>(interleaved ? looks(settings).size() : 1));
+         family_alpha / static_cast<double>(interleaved ? decision_points(settings).size() : 1));
   if (axis != "case") add_gains(comparison, results);
   add_findings_of_run(comparison, results);
   if (!interleaved) {
@@ -342,7 +344,7 @@ Comparison across_runs(const Results& before, const Results& after, const Option
       gain = {.arm = gain.arm,
               .axes = gain.axes,
               .baseline_ns = not_a_number,
-              .obstacle =
+              .why_no_ratio =
                   "the runs differ in their cases or calls; `ksweep show` gives the total of each"};
   }
   std::vector<bool> matched(before.grid().size());

@@ -52,7 +52,7 @@ struct Gain {
   double baseline_ns = 0;
   Ratio ratio;
   Verdict verdict = Verdict::unjudged;
-  std::string obstacle;  ///< Why there is no ratio.
+  std::string why_no_ratio;
   /// The part of the baseline's time for which the arm has one. The rest counts as unchanged.
   double replaced_ns = 0;
   std::vector<std::string> operators;  ///< Those of that part.

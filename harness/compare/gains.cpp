@@ -68,20 +68,20 @@ Gain gain_of(const Pairs& pairs, const std::vector<std::string>& axes, double ef
     const double time_ns = weight * baseline_ns(*pair);
     gain.baseline_ns += time_ns;
     if (fails) ++failures[pair->after.outcome];
-    if (pair->is_unlike) gain.obstacle = "in some cases " + note_of(*pair);
+    if (pair->is_unlike) gain.why_no_ratio = "in some cases " + note_of(*pair);
     if (!fails && !is_unchanged(*pair)) add_replaced(gain, *pair, time_ns);
     counted_pairs.push_back(pair);
   }
   gain.untimed_share /= calls;
   if (gain.replaced_ns == 0) {
-    gain.obstacle =
+    gain.why_no_ratio =
         std::ranges::any_of(pairs, is_left_to_aten, &Pair::after)
             ? "it replaces no call; name each of its functions after an operator, such as addmm"
             : "no case has a time on both sides";
   }
   if (!failures.empty())
-    gain.obstacle = "its cases include " + to_text(failures) + "; `ksweep show` says why";
-  if (!gain.obstacle.empty()) return gain;
+    gain.why_no_ratio = "its cases include " + to_text(failures) + "; `ksweep show` says why";
+  if (!gain.why_no_ratio.empty()) return gain;
   gain.ratio = ratio_of_sums(counted_pairs);
   if (!gain.is_unchecked) gain.verdict = judge(gain.ratio, effect);
   return gain;
@@ -101,8 +101,8 @@ std::vector<Gain> find_gains(const Comparison& comparison) {
 std::vector<std::string> describe(const Gain& gain, const std::string& baseline) {
   const std::string arm =
       label(gain.arm, 40) + (gain.axes.empty() ? "" : " (" + label(to_text(gain.axes), 60) + ")");
-  if (!gain.obstacle.empty())
-    return {fmt::format("There is no total for {}: {}", arm, gain.obstacle)};
+  if (!gain.why_no_ratio.empty())
+    return {fmt::format("There is no total for {}: {}", arm, gain.why_no_ratio)};
   const Ratio& ratio = gain.ratio;
   std::string verdict{to_text(gain.verdict)};
   if (gain.verdict == Verdict::unjudged)

@@ -46,7 +46,7 @@ Json encode_gain(const Gain& gain) {
           {"replaced_share", gain.replaced_ns / gain.baseline_ns},
           {"untimed_share", gain.untimed_share},
           {"doubts", gain.doubts},
-          {"note", gain.obstacle}};
+          {"note", gain.why_no_ratio}};
 }
 
 }  // namespace

@@ -38,8 +38,9 @@ Definition::Kind Definition::kind() const {
 bool Definition::calls_operators() const { return kind() == operation || kind() == recording; }
 
 bool Definition::needs_python() const {
+  const auto is_python = [](const auto& impl) { return find_file(impl.second).first != source; };
   return kind() == python || kind() == statement || names_interpreters() ||
-         (calls_operators() && !impls.empty());
+         (calls_operators() && std::ranges::any_of(impls, is_python));
 }
 
 std::vector<std::string> Definition::environment_names() const {

@@ -68,8 +68,8 @@ struct Definition {
   /// For a recording, the one operator of each impl that is a single function.
   std::map<std::string, std::string> impl_operators;
   bool on_meta = false;  ///< A script makes its tensors without memory, for `capture`.
-  /// Operators that the C++ worker could call go to the Python one, which needs no build.
-  bool in_python = false;
+  /// The scenario library, if cases are called from C++. Otherwise they are called from Python.
+  std::string library;
   /// What all that was made from.
   std::vector<Source> sources;
   /// Under --against, all of the above as the revision has it.
@@ -96,7 +96,7 @@ struct Definition {
   }
   /// The value of `impl` that stands for the scenario's own, if it has no such axis.
   [[nodiscard]] const char* own_impl() const { return calls_operators() ? "aten" : "original"; }
-  /// Whether only the Python worker can run it.
+  /// Whether its cases must be called from Python, even where the scenario library is built.
   [[nodiscard]] bool needs_python() const;
   /// Both are empty unless `what` names a file.
   [[nodiscard]] std::string file() const;

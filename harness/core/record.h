@@ -46,7 +46,29 @@ struct InputDigest {
   std::string values;
 };
 
-/// All that is known of one case, in one replicate.
+/// In the order in which a tuning goes through them. Other runs have `none`.
+enum class TuningStage : std::uint8_t {
+  none,
+  race,      ///< Rounds of brief timings, without checks.
+  settling,  ///< One longer timing, which outlasts a warm-up.
+  check,
+  confirmation,
+};
+
+constexpr std::array<std::string_view, 5> names_of(TuningStage /*any*/) {
+  return {"none", "race", "settling", "check", "confirmation"};
+}
+
+/// Which of a case's timings a record is. A case has at most one record for each turn.
+struct Turn {
+  TuningStage stage = TuningStage::none;
+  std::int64_t replicate = 0;  ///< From zero within each stage. In the race it is the round.
+
+  [[nodiscard]] bool is_first() const { return replicate == 0 && stage <= TuningStage::race; }
+  auto operator<=>(const Turn&) const = default;
+};
+
+/// All that is known of one case, in one turn.
 struct Record {
   Case point;
   Outcome outcome = Outcome::pending;
@@ -72,11 +94,14 @@ struct Record {
   Nanos timeout{};                   ///< The limit under which it ran.
   Nanos wall{};                      ///< What it cost, check included.
   Nanos ended{};                     ///< Since 1970.
+  TuningStage tuning_stage = TuningStage::none;
   std::int64_t replicate = 0;
   std::string device;
   std::optional<InputDigest> inputs;
   std::vector<Source> sources;  ///< Those that it was the first to load.
   std::int64_t revision = 0;    ///< That of its journal's header.
+
+  [[nodiscard]] Turn turn() const { return {tuning_stage, replicate}; }
 };
 
 /// Null unless the outcome is ok: the time of a wrong answer is never a result.

@@ -14,6 +14,7 @@
 
 #include "harness/core/files.h"
 #include "harness/core/text.h"
+#include "harness/journal/migration.h"
 #include "harness/journal/schema.h"
 #include "harness/journal/sources.h"
 
@@ -83,9 +84,10 @@ void adopt_record(Results& results, const CaseMap& cases, Record record, std::ve
   const auto index = cases.find(std::move(record.point));
   if (!index) throw FormatError("its case is not in the grid");
   for (const Source& source : record.sources) results.sources.emplace(source, *index);
+  if (results.header.plan.settings.tuning) migrate_tuned_record(record);
   own.resize(results.grid().size());
   for (const Record* const known : results.replicates_of(*index)) {
-    if (!own[*index] && known->replicate == record.replicate && known->ended > record.ended) return;
+    if (!own[*index] && known->turn() == record.turn() && known->ended > record.ended) return;
   }
   own[*index] = true;
   record.point = results.grid().at(*index);

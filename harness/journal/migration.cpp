@@ -80,11 +80,35 @@ void add_switches(Provenance& facts, const Definition& definition) {
       definition.runs_users_scenario() ? unrecorded_precision : "float32";
 }
 
+/// The fact `worker` named the language, and a worker in C++ had checksums of its own.
+void add_caller(Provenance& facts) {
+  if (facts.contains("called_from") || !facts.contains("worker")) return;
+  facts["called_from"] = split(facts.at("worker"), ' ').at(0);
+  if (facts.at("called_from") == "C++") facts["checksums"] = "std::hash";
+}
+
 }  // namespace
 
 void migrate_header(Header& header) {
-  add_switches(header.provenance, header.plan.definition);
-  for (auto& [name, facts] : header.environments) add_switches(facts, header.plan.definition);
+  const auto migrate = [&header](Provenance& facts) {
+    add_switches(facts, header.plan.definition);
+    add_caller(facts);
+  };
+  migrate(header.provenance);
+  for (auto& [name, facts] : header.environments) migrate(facts);
+}
+
+/// `replicate` held the stage too: the rounds of the race, 7, 9, and the confirmation from 10 on.
+void migrate_tuned_record(Record& record) {
+  using enum TuningStage;
+  if (record.tuning_stage != none) return;
+  for (const auto& [first, stage] :
+       {std::pair{10, confirmation}, {9, check}, {7, settling}, {0, race}}) {
+    if (record.replicate < first) continue;
+    record.tuning_stage = stage;
+    record.replicate -= first;
+    return;
+  }
 }
 
 void migrate_record(Json& record) {

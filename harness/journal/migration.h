@@ -9,5 +9,7 @@ namespace ksweep {
 
 void migrate_header(Header& header);
 void migrate_record(Json& record);
+/// What a record of a tuning needs beyond that, once it is decoded.
+void migrate_tuned_record(Record& record);
 
 }  // namespace ksweep

@@ -14,8 +14,9 @@ namespace ksweep {
 namespace {
 
 /// Paths, host names and device numbers may change, as when a job resumes on another node.
-constexpr std::array identity_keys{"ksweep",      "harness_hash", "worker_hash", "torch",
-                                   "torch_bytes", "cuda",         "device_name", "method"};
+constexpr std::array identity_keys{"ksweep",      "harness_hash", "worker_hash",
+                                   "torch",       "torch_bytes",  "cuda",
+                                   "device_name", "method",       "called_from"};
 /// An edit of the scenario's file may change these.
 constexpr std::array scenario_keys{"scenario_hash", matmul_precision, conv_precision,
                                    rnn_precision};
@@ -37,9 +38,10 @@ std::multimap<Case, std::size_t> keyed_cases(const Results& results, const Resul
 
 /// A tuned case's time is that of its confirmation if it had one, or else of its check.
 void keep_latest_stage(std::vector<const Record*>& records) {
-  const std::int64_t latest = std::min(records.back()->replicate, stage::confirmation);
+  const TuningStage latest = records.back()->tuning_stage;
   std::erase_if(records, [latest](const Record* record) {
-    return latest >= stage::check && record->replicate < latest && record->outcome == Outcome::ok;
+    return latest >= TuningStage::check && record->tuning_stage < latest &&
+           record->outcome == Outcome::ok;
   });
 }
 
@@ -74,8 +76,8 @@ void remark_on_shared_flops(Results& results) {
 void Results::add(std::size_t index, Record record) {
   for (Source& source : std::exchange(record.sources, {}))
     sources.emplace(std::move(source), index);
-  const std::int64_t replicate = record.replicate;
-  (header.plan.settings.replicates > 1 ? replicates[index][replicate] : records[index]) =
+  const Turn turn = record.turn();
+  (header.plan.settings.replicates > 1 ? replicates[index][turn] : records[index]) =
       std::move(record);
 }
 
@@ -86,7 +88,7 @@ void Results::merge() {
     if (const auto& tuning = header.plan.settings.tuning) {
       keep_latest_stage(own);
       bool& is_confirmed = begun_shapes[grid().first_along(tuning->over, entry.first)];
-      is_confirmed = is_confirmed || own.back()->replicate >= stage::confirmation;
+      is_confirmed = is_confirmed || own.back()->tuning_stage == TuningStage::confirmation;
     }
     records[entry.first] = merge_replicates(own);
   }
@@ -200,8 +202,8 @@ bool have_same_arguments(const Header& one, const Header& other) {
           one.plan.scenario != one.plan.definition.what);
 }
 
-bool has_cpp_worker(const Header& header) {
-  return fact(header.provenance, "worker").starts_with("C++");
+bool is_called_from_cpp(const Header& header) {
+  return fact(header.provenance, "called_from") == "C++";
 }
 
 std::string fact(const Provenance& provenance, const char* key) {

@@ -47,8 +47,8 @@ struct Results {
   Header header;
   /// By index in the grid, with any replicates merged. Skipped and pending cases have none.
   std::map<std::size_t, Record> records;
-  /// By index and replicate, in a run that has more than one.
-  std::map<std::size_t, std::map<std::int64_t, Record>> replicates;
+  /// By index and turn, in a run that has more than one replicate.
+  std::map<std::size_t, std::map<Turn, Record>> replicates;
   /// Each with the case that loaded it, unless a header has it.
   std::map<Source, std::optional<std::size_t>> sources;
   /// In a tuned run, the shapes that have any record, by their first case, and whether any of those
@@ -85,7 +85,8 @@ std::map<std::size_t, std::size_t> match_cases(const Results& before, const Resu
 
 /// A built-in scenario's may be written anew in each release, and keep their meaning.
 bool have_same_arguments(const Header& one, const Header& other);
-bool has_cpp_worker(const Header& header);
+/// If not, each of its times includes the cost of a call from Python.
+bool is_called_from_cpp(const Header& header);
 
 enum class BuildScope : std::uint8_t { with_scenario, without_scenario };
 

@@ -180,6 +180,7 @@ Json encode_record(const Record& record) {
   if (!record.evidence.empty() && std::ranges::any_of(record.findings, is_evidence))
     json["own_evidence"] = record.evidence;
   json.update(record);
+  if (record.tuning_stage != TuningStage::none) json["tuning_stage"] = record.tuning_stage;
   json["evidence"] = evidence_of(record);
   return json;
 }
@@ -189,6 +190,7 @@ Record decode_record(Json json) {
   auto record = json.get<Record>();
   record.sources = json.value("sources", record.sources);
   record.arithmetic = json.value("arithmetic", "");
+  record.tuning_stage = json.value("tuning_stage", TuningStage::none);
   if (std::ranges::any_of(record.findings, is_evidence))
     record.evidence = json.value("own_evidence", "");
   return record;

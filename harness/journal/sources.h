@@ -7,7 +7,7 @@
 /// Telling whether a run's code has changed.
 namespace ksweep {
 
-/// A file's CRC-32 and size, as the Python worker gives them too. Empty if it cannot be read.
+/// A file's CRC-32 and size, as the worker gives them too. Empty if it cannot be read.
 std::string digest_of_file(const std::filesystem::path& path);
 
 /// A compiler's input or a script, as it is now.

@@ -67,17 +67,15 @@ ScenarioInfo adopt_operator_scenario(Spec& spec, const fs::path& path) {
 }
 
 /// By the first environment in which the file loads.
-protocol::Catalog read_catalog(const Definition& definition, Describer* kept) {
+protocol::Catalog read_catalog(const Definition& definition, std::shared_ptr<ForkServer>* kept) {
   std::vector<protocol::Failure> failures;
   for (const std::string& environment : definition.environment_names()) {
-    auto process = launcher_of(worker_command(definition, environment))();
-    const protocol::Reply reply =
-        process
-            ->call(protocol::Describe{definition.code, definition.scenario, definition.on_meta},
-                   start_limit)
-            .reply;
+    const auto server = std::make_shared<ForkServer>(worker_command(definition, environment));
+    const protocol::Describe request{definition.code, definition.library, definition.scenario,
+                                     definition.on_meta};
+    const protocol::Reply reply = server->fork()->call(request, start_limit).reply;
     if (const auto* const catalog = std::get_if<protocol::Catalog>(&reply)) {
-      if (kept != nullptr) *kept = {environment, std::move(process)};
+      if (kept != nullptr) *kept = server;
       return *catalog;
     }
     failures.push_back(std::get<protocol::Failure>(reply));
@@ -146,22 +144,28 @@ Spec find_spec(const std::string& what) {
   return lower(what).ends_with(".toml") ? read_spec(what) : Spec{.definition = {.what = what}};
 }
 
-void keep_worker(Definition& definition, const Header& stored) {
-  if (!definition.calls_operators() || stored.plan.definition.needs_python()) return;
-  definition.in_python = !has_cpp_worker(stored) || !find_build(Part::worker).obstacle.empty();
+void keep_caller(Definition& definition, const Header& stored) {
+  if (!definition.calls_operators() || definition.needs_python() ||
+      stored.plan.definition.needs_python())
+    return;
+  const bool from_cpp =
+      is_called_from_cpp(stored) && find_build(Part::native).why_unbuildable.empty();
+  definition.library = from_cpp ? scenario_library() : "";
 }
 
 Command worker_command(const Definition& definition, const std::string& environment) {
   for (const auto& [name, python] : definition.environments) {
-    if (name == environment && !python.empty()) return python_worker(python);
+    if (name == environment && !python.empty()) return worker_in(python, /*for_python=*/true);
   }
-  return definition.needs_python() || definition.in_python ? python_worker("") : cpp_worker();
+  if (definition.library.empty()) return worker_in(own_python(), /*for_python=*/true);
+  require_build(Part::native);
+  return worker_in(python_of_library(), /*for_python=*/false);
 }
 
 Definition locate_again(const Header& header) {
   Definition definition = locate(header.plan.definition);
   if (definition.against) locate_revision(definition);
-  keep_worker(definition, header);
+  keep_caller(definition, header);
   return definition;
 }
 
@@ -172,8 +176,10 @@ Definition locate(Definition definition) {
   if (!definition.code.empty()) require_file(definition.code);
   definition.sources.clear();
   locate_impls(definition);
-  if (definition.calls_operators() && !definition.needs_python())
-    definition.in_python = !find_build(Part::worker).built;
+  // An operator is not worth a build, since Python can call it too.
+  const bool from_python = definition.needs_python() ||
+                           (definition.calls_operators() && !find_build(Part::native).built);
+  definition.library = from_python ? "" : scenario_library();
   if (kind == Kind::python || kind == Kind::statement || definition.calls_operators())
     return definition;
   if (definition.names_interpreters()) {
@@ -187,13 +193,13 @@ Definition locate(Definition definition) {
     append(definition.sources, compiled.sources);
   }
   if (kind == Kind::built_in) {
-    definition.code = find_build(Part::worker).directory / "lib/ksweep/scenarios/built_in.so";
+    definition.code = find_build(Part::native).directory / "lib/ksweep/scenarios/built_in.so";
     definition.scenario = definition.what;
   }
   return definition;
 }
 
-ScenarioInfo load_scenario(Spec& spec, Describer* kept) {
+ScenarioInfo load_scenario(Spec& spec, std::shared_ptr<ForkServer>* kept) {
   Definition& definition = spec.definition;
   refuse_misplaced_parts(definition);
   if (definition.kind() == Kind::recording) return adopt_recording(spec);

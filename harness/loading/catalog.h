@@ -22,12 +22,6 @@ class LoadError : public InputError {
   bool crashed_;
 };
 
-/// The process that described a user's file. It has loaded PyTorch, and can go on as a worker.
-struct Describer {
-  std::string environment;
-  std::unique_ptr<Connection> process;
-};
-
 /// Their summaries, by name.
 std::map<std::string, std::string> built_in_scenarios();
 std::map<std::string, std::filesystem::path> built_in_specs();
@@ -37,16 +31,17 @@ Spec find_spec(const std::string& what);
 
 /// Only a user's file needs a worker to describe it. It completes the spec: the code is located,
 /// paths become absolute, and a built-in operator scenario gives way to its operator, arguments and
-/// fuzzer.
-ScenarioInfo load_scenario(Spec& spec, Describer* kept = nullptr);
+/// fuzzer. That worker's fork server, which has imported PyTorch, is left in `kept`.
+ScenarioInfo load_scenario(Spec& spec, std::shared_ptr<ForkServer>* kept = nullptr);
 
 /// Adds what a worker loads, compiling it if need be.
 Definition locate(Definition definition);
 /// The same for running a case of a run again.
 Definition locate_again(const Header& header);
-/// Has operators go on in the worker that began the run, so that its times stay comparable.
-void keep_worker(Definition& definition, const Header& stored);
-/// Builds the C++ worker if need be.
+/// Has operators called from the language that the run began with, so that its times stay
+/// comparable.
+void keep_caller(Definition& definition, const Header& stored);
+/// Builds the scenario library if need be.
 Command worker_command(const Definition& definition, const std::string& environment);
 
 }  // namespace ksweep

@@ -38,16 +38,17 @@ class CounterReader {
   }
 
   void operator()(Record& record, const std::string& device) {
-    profiling::Counts counts{.obstacle = denial_};
+    profiling::Counts counts{.why_missing = denial_};
     const auto was_refused = [&](const std::string& metric) {
       return contains(counts.refused, metric);
     };
     for (bool again = denial_.empty(); again; again = std::erase_if(metrics_, was_refused) > 0)
       counts = measure(record.point, device);
-    if (counts.denied) denial_ = counts.obstacle;
+    if (counts.denied) denial_ = counts.why_missing;
     record.profile.merge(counts.figures);
-    if (!counts.obstacle.empty())
-      record.findings.push_back(finding("no profile", "counters unavailable: " + counts.obstacle));
+    if (!counts.why_missing.empty())
+      record.findings.push_back(
+          finding("no profile", "counters unavailable: " + counts.why_missing));
   }
 
  private:
@@ -72,7 +73,7 @@ class CounterReader {
     std::error_code gone;
     fs::remove(log, gone);
     if (run.status != 0 && !counts.failed)
-      return {.obstacle = "ncu failed or ran past the time limit"};
+      return {.why_missing = "ncu failed or ran past the time limit"};
     return counts;
   }
 

@@ -17,7 +17,7 @@ namespace {
 
 Command builder(const char* verb, Part part) {
   return {own_python(), prefix() / "lib/ksweep/python/ksweep_build.py", verb,
-          part == Part::worker ? "worker" : "sdk", is_terminal(STDERR_FILENO) ? "terminal" : "log"};
+          part == Part::native ? "native" : "sdk", is_terminal(STDERR_FILENO) ? "terminal" : "log"};
 }
 
 /// The answer is the last line, after whatever the interpreter printed as it started.
@@ -26,9 +26,8 @@ Build ask_builder(Part part) {
   if (run.status != 0) throw MachineError("{} failed: {}", own_python(), trim(run.output));
   const Json facts = parse_json(split(trim(run.output), '\n').back());
   return {.directory = facts.at("directory").get<std::string>(),
-          .libraries = facts.at("libraries"),
           .built = facts.at("built"),
-          .obstacle = facts.at("obstacle")};
+          .why_unbuildable = facts.at("why_unbuildable")};
 }
 
 void require_same_torch(const Build& build) {
@@ -65,20 +64,14 @@ Build require_build(Part part) {
   Build build = find_build(part);
   if (!in_a_wheel()) require_same_torch(build);
   if (build.built) return build;
-  if (!build.obstacle.empty()) throw MachineError(build.obstacle);
+  if (!build.why_unbuildable.empty()) throw MachineError(build.why_unbuildable);
   if (run_program(builder("make", part), {.aloud = true}).status != 0)
     throw MachineError("building for this PyTorch failed, for the reason above");
   return known_build(part, /*ask_again=*/true);
 }
 
-Command cpp_worker() {
-  const Build build = require_build(Part::worker);
-  Command worker{build.directory / "lib/ksweep/ksweep-worker"};
-  if (build.libraries.empty()) return worker;
-  // For this worker alone: another environment's torch must not find these libraries.
-  const std::string others{variable("LD_LIBRARY_PATH")};
-  return with_variables(
-      worker, {{"LD_LIBRARY_PATH", build.libraries + (others.empty() ? "" : ":" + others)}});
+std::string scenario_library() {
+  return find_build(Part::native).directory / "lib/ksweep/ksweep_native.so";
 }
 
 }  // namespace ksweep

@@ -11,15 +11,14 @@
 namespace ksweep {
 
 enum class Part : std::uint8_t {
-  worker,  ///< With the built-in scenarios.
+  native,  ///< The scenario library, the built-in scenarios and our kernels.
   sdk,     ///< The headers and commands that compile a user's file.
 };
 
 struct Build {
   std::filesystem::path directory;  ///< Laid out as the prefix is.
-  std::string libraries;            ///< The worker's LD_LIBRARY_PATH, if it needs one.
   bool built = false;
-  std::string obstacle;  ///< To building it, with the remedy.
+  std::string why_unbuildable;  ///< With the remedy. Empty if it can be built.
 
   /// Those of a file that the build wrote in lib/ksweep.
   [[nodiscard]] Command lines_of(const std::string& name) const;
@@ -30,6 +29,7 @@ Build find_build(Part part);
 /// Builds it if need be. Throws MachineError if it cannot, or a checkout's PyTorch has changed.
 Build require_build(Part part);
 
-Command cpp_worker();
+/// Where the scenario library is, or will be once it is built.
+std::string scenario_library();
 
 }  // namespace ksweep

@@ -17,7 +17,7 @@ std::string choose_device(const std::string& wanted, const protocol::Gpus& gpus,
     if (presence.installed && hidden) {
       reason = "CUDA_VISIBLE_DEVICES hides every GPU. Unset it";
     } else if (presence.installed) {
-      reason = "this machine has an NVIDIA GPU, but " + gpus.obstacle;
+      reason = "this machine has an NVIDIA GPU, but " + gpus.why_none;
     }
     throw MachineError("--device {}: {}. To time the CPU, pass --device cpu", wanted, reason);
   }

@@ -13,10 +13,20 @@ fs::path prefix() { return fs::read_symlink("/proc/self/exe").parent_path().pare
 
 bool in_a_wheel() { return fs::is_directory(prefix() / "share/ksweep/source"); }
 
-std::string own_python() {
-  if (!variable("KSWEEP_PYTHON").empty()) return std::string{variable("KSWEEP_PYTHON")};
+namespace {
+
+std::string python_of_build() {
   return std::string{trim(read_file(prefix() / "lib/ksweep/python.txt"))};
 }
+
+}  // namespace
+
+std::string own_python() {
+  const std::string named{variable("KSWEEP_PYTHON")};
+  return named.empty() ? python_of_build() : named;
+}
+
+std::string python_of_library() { return in_a_wheel() ? own_python() : python_of_build(); }
 
 Command own_command() {
   const Command program{fs::read_symlink("/proc/self/exe")};
@@ -30,10 +40,10 @@ fs::path cache_directory(const std::string& name) {
   throw MachineError("there is nowhere to keep ksweep's {}; set HOME or XDG_CACHE_HOME", name);
 }
 
-Command python_worker(const std::string& interpreter) {
+Command worker_in(const std::string& interpreter, bool for_python) {
   // Unbuffered, so that what a scenario printed before it crashed is the evidence.
-  return {interpreter.empty() ? own_python() : interpreter, "-u",
-          prefix() / "lib/ksweep/python/ksweep_worker.py"};
+  return {interpreter, "-u", prefix() / "lib/ksweep/python/ksweep_worker.py",
+          for_python ? "python" : "cpp"};
 }
 
 Command with_variables(Command command, const std::map<std::string, std::string>& variables) {

@@ -15,14 +15,17 @@ using Command = std::vector<std::string>;
 std::filesystem::path prefix();
 /// A folder of ~/.cache/ksweep, or of its place under XDG_CACHE_HOME.
 std::filesystem::path cache_directory(const std::string& name);
-/// A wheel ships the sources of the C++ worker, and not the worker.
+/// A wheel ships the sources of the scenario library, and not the library.
 bool in_a_wheel();
 std::string own_python();
 /// What starts this same ksweep, from any shell.
 Command own_command();
 
-/// An empty `interpreter` means ksweep's own.
-Command python_worker(const std::string& interpreter);
+/// The Python whose PyTorch the scenario library is built for.
+std::string python_of_library();
+
+/// With `for_python`, it first imports all that a backward pass in Python would import.
+Command worker_in(const std::string& interpreter, bool for_python);
 
 Command with_variables(Command command, const std::map<std::string, std::string>& variables);
 

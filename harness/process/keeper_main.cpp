@@ -106,7 +106,9 @@ int keep(char** command) {
   ::pthread_sigmask(SIG_SETMASK, &all, nullptr);
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   const pid_t keeper = ::getpid();
-  const pid_t worker = ::fork();
+  const bool adopts = command[0] == std::string_view{"--adopt"} && command[1] != nullptr;
+  const pid_t worker =
+      adopts ? static_cast<pid_t>(parse_integer(command[1]).value_or(-1)) : ::fork();
   if (worker == 0) become_worker(command, keeper);
   if (worker < 0) {
     std::perror("cannot start a worker");

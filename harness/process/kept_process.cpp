@@ -11,6 +11,7 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <cstring>
 
 #include "harness/core/errors.h"
 #include "harness/core/ranges.h"
@@ -45,7 +46,8 @@ MachineError cannot_start(const std::string& program) {
   return MachineError{"cannot start {}: {}. Build or install ksweep again", program, last_error()};
 }
 
-pid_t spawn(std::vector<std::string> command, int channel, int control, int output) {
+pid_t spawn(std::vector<std::string> command, const ChildEnds& ends) {
+  const auto [channel, control, output] = ends;
   const std::vector<char*> arguments = argument_vector(command);
   posix_spawn_file_actions_t actions{};
   ::posix_spawn_file_actions_init(&actions);
@@ -81,6 +83,22 @@ Ends make_socket() {
   return own(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), ends);
 }
 
+std::string keeper_program() { return prefix() / "lib/ksweep/ksweep-keeper"; }
+
+void send_descriptors(int socket, const ChildEnds& ends) {
+  char space = ' ';
+  iovec data{.iov_base = &space, .iov_len = 1};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof ends)> attachment{};
+  const msghdr message{.msg_iov = &data,
+                       .msg_iovlen = 1,
+                       .msg_control = attachment.data(),
+                       .msg_controllen = attachment.size()};
+  cmsghdr* const header = CMSG_FIRSTHDR(&message);
+  *header = {.cmsg_len = CMSG_LEN(sizeof ends), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+  std::memcpy(CMSG_DATA(header), ends.data(), sizeof ends);
+  ::sendmsg(socket, &message, MSG_NOSIGNAL);  // If the peer has gone, the next request says how.
+}
+
 void become(std::vector<std::string> command) {
   const sigset_t none{};
   ::pthread_sigmask(SIG_SETMASK, &none, nullptr);
@@ -89,13 +107,17 @@ void become(std::vector<std::string> command) {
   throw cannot_start(command[0]);
 }
 
-KeptProcess::KeptProcess(const std::vector<std::string>& command) {
+KeptProcess::KeptProcess(const std::vector<std::string>& command)
+    : KeptProcess([&command](const ChildEnds& ends) {
+        return spawn(joined({keeper_program()}, command), ends);
+      }) {}
+
+KeptProcess::KeptProcess(const std::function<pid_t(const ChildEnds&)>& start) {
   Ends channel = make_socket();
   Ends control = make_socket();
   Ends output = make_pipe();
   ::fcntl(output.ours.get(), F_SETFL, O_NONBLOCK);
-  keeper_ = spawn(joined({prefix() / "lib/ksweep/ksweep-keeper"}, command), channel.theirs.get(),
-                  control.theirs.get(), output.theirs.get());
+  keeper_ = start({channel.theirs.get(), control.theirs.get(), output.theirs.get()});
   channel_ = protocol::Channel{std::move(channel.ours)};
   control_ = std::move(control.ours);
   output_pipe_ = std::move(output.ours);
@@ -120,7 +142,7 @@ std::optional<int> KeptProcess::end() noexcept {
   if (::poll(&answer, 1, patience_ms) <= 0) return std::nullopt;
   int status = 0;
   const bool reported = ::recv(control.get(), &status, sizeof status, 0) == sizeof status;
-  ::waitpid(keeper_, nullptr, 0);
+  if (keeper_ != 0) ::waitpid(keeper_, nullptr, 0);
   return reported ? std::optional{status} : std::nullopt;
 }
 

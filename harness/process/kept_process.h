@@ -2,6 +2,8 @@
 
 #include <sys/types.h>
 
+#include <array>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,10 +13,13 @@
 
 namespace ksweep {
 
-/// ksweep-keeper PROGRAM [ARGUMENT...] runs a worker and outlives everything that it starts.
-/// A socket whose other end only the supervisor holds. When that end is shut, on purpose or by the
-/// supervisor's death, the keeper kills the worker. Once no descendant is left, it writes the
-/// worker's wait status there, as an int, and exits.
+/// `ksweep-keeper PROGRAM [ARGUMENT...]` runs a worker, and outlives everything that the worker
+/// starts. `ksweep-keeper --adopt PID` does the same for a worker that is already its child.
+std::string keeper_program();
+
+/// A keeper's socket, whose other end only the supervisor holds. When that end is shut, on purpose
+/// or by the supervisor's death, the keeper kills the worker. Once no descendant is left, it writes
+/// the worker's wait status there, as an int, and exits.
 inline constexpr int control_descriptor = 4;
 
 struct Ends {
@@ -24,6 +29,12 @@ struct Ends {
 
 Ends make_socket();
 
+/// The descriptors that a new keeper gets: the worker's socket, its own, and the worker's output.
+using ChildEnds = std::array<int, 3>;
+
+/// Sends them with one space, as protocol::Fork says.
+void send_descriptors(int socket, const ChildEnds& ends);
+
 /// Turns this process into that program, with no signal deferred or ignored for a closed pipe.
 [[noreturn]] void become(std::vector<std::string> command);
 
@@ -31,6 +42,9 @@ Ends make_socket();
 class KeptProcess {
  public:
   explicit KeptProcess(const std::vector<std::string>& command);
+  /// `start` has a keeper started with these ends. It returns the keeper's pid if that is a child
+  /// of this process, and otherwise zero.
+  explicit KeptProcess(const std::function<pid_t(const ChildEnds&)>& start);
 
   ~KeptProcess() { end(); }
 
@@ -53,7 +67,7 @@ class KeptProcess {
   Descriptor control_;
   Descriptor output_pipe_;
   std::string output_;
-  pid_t keeper_ = -1;
+  pid_t keeper_ = 0;
 };
 
 }  // namespace ksweep

@@ -62,6 +62,7 @@ WorkerOptions worker_options(const Definition& whole, const Settings& settings,
   const Host host;
   WorkerOptions options{
       .hello = {.code = definition.code,
+                .library = definition.library,
                 .scenario = definition.scenario,
                 .setup = definition.setup,
                 .statements = definition.statements,

@@ -1,6 +1,5 @@
 #include "harness/process/libraries.h"
 
-#include <cstring>
 #include <mutex>
 #include <regex>
 
@@ -12,16 +11,19 @@
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/journal/sources.h"
+#include "harness/process/programs.h"
 
 namespace ksweep {
 namespace {
 
-/// Those of PyTorch and of CUDA, wherever they lie. The provenance has their versions.
+/// Those of PyTorch, CUDA and ksweep, wherever they lie. The provenance has their versions.
 bool is_runtime(const fs::path& library) {
   static const std::regex names{
-      "lib(torch(_cpu|_cuda|_python|_cuda_linalg)?[.]|c10|mkl_|nccl[.]|python3|nv(rtc|JitLink|idia-"
-      "|"
-      "shmem|ToolsExt|perf)|cu(da[.]|dart|blas|dnn|fft|file|rand|solver|sparse|pti)).*"};
+      "ksweep_(timer|native)[.]so|"
+      "lib(torch(_cpu|_cuda|_python|_cuda_linalg|_global_deps|_nvshmem)?[.]|shm[.]|c10|mkl_|nccl[.]"
+      "|python3|"
+      "nv(rtc|JitLink|idia-|shmem|ToolsExt|perf)|"
+      "cu(da[.]|dart|blas|dnn|fft|file|rand|solver|sparse|pti)).*"};
   return std::regex_match(library.filename().string(), names);
 }
 
@@ -36,20 +38,16 @@ std::string digest_of_library(const fs::path& path) {
   return digest;
 }
 
-/// The paths in ninja's log of dependencies. After a header of 16 bytes each record has its size,
-/// whose top bit is clear for a path, which is padded with zeros and followed by a checksum.
-std::vector<std::string> paths_in_ninja_log(const std::string& log) {
+/// The files that ninja saw an extension's objects depend on. It prints each on an indented line.
+std::vector<std::string> dependencies_of_extension(const fs::path& ninja, const fs::path& folder) {
+  const Finished run =
+      run_program({ninja, "-C", folder, "-n", "-t", "deps"}, {.keeps_all_output = true});
   std::vector<std::string> paths;
-  for (std::size_t at = 16; at + 4 < log.size();) {
-    std::uint32_t word = 0;
-    std::memcpy(&word, &log[at], 4);
-    const std::size_t size = word & 0x7FFFFFFFU;
-    if (size == word && size > 4) {
-      const std::string padded = log.substr(at + 4, size - 4);
-      paths.push_back(padded.substr(0, padded.find('\0')));
-    }
-    at += 4 + size;
+  for (const std::string& line : split(run.output, '\n')) {
+    if (line.starts_with("    ")) paths.push_back(line.substr(4));
   }
+  std::ranges::sort(paths);
+  paths.erase(std::ranges::unique(paths).begin(), paths.end());
   return paths;
 }
 
@@ -76,17 +74,20 @@ std::pair<time_t, long> change_time(const fs::path& path) {
   return {status.st_ctim.tv_sec, status.st_ctim.tv_nsec};
 }
 
-/// Empty unless torch.utils.cpp_extension built the library. Its bytes would differ from one build
-/// to the next, and would not tell of an edit before it is built again.
+/// Empty unless torch.utils.cpp_extension built the library, and ninja is there to list its
+/// sources. The library's own bytes differ from one build to the next, and show no edit until it is
+/// rebuilt.
 std::vector<Source> sources_of_extension(const fs::path& library) {
   const fs::path folder = library.parent_path();
   const std::string recipe = try_read_file(folder / "build.ninja").value_or("");
   if (!has_text(recipe, "-DTORCH_EXTENSION_NAME=")) return {};
+  auto ninja = find_program("ninja");
+  if (!ninja) ninja = find_program(fs::path{own_python()}.replace_filename("ninja"));
+  if (!ninja) return {};
   std::vector sources{flags_of_extension(folder / "build.ninja", recipe)};
-  for (const std::string& name :
-       paths_in_ninja_log(try_read_file(folder / ".ninja_deps").value_or(""))) {
+  for (const std::string& name : dependencies_of_extension(*ninja, folder)) {
     const fs::path path = (folder / name).lexically_normal();
-    if (path.extension() == ".o" || is_covered_elsewhere(path) || !fs::exists(path)) continue;
+    if (is_covered_elsewhere(path) || !fs::exists(path)) continue;
     Source& source = sources.emplace_back(text_source(path));
     source.name = folder.filename() / path.filename();
     source.generated = path.parent_path() == folder;

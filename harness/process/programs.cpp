@@ -40,6 +40,7 @@ std::string shell_text(const Command& command) {
 
 Finished run_program(const Command& command, const Running& running) {
   KeptProcess process{command};
+  std::string all;
   const auto deadline = std::chrono::steady_clock::now() + running.limit;
   // The keeper holds the pipe too, so it closes only once the status is known.
   while (process.output_descriptor() >= 0 && std::chrono::steady_clock::now() < deadline) {
@@ -49,8 +50,9 @@ Finished run_program(const Command& command, const Running& running) {
     check_interrupts();
     const std::string printed = process.read_output();
     if (running.aloud) write_all(STDERR_FILENO, printed);
+    if (running.keeps_all_output) all += printed;
   }
-  return {.status = process.end(), .output = process.output()};
+  return {.status = process.end(), .output = running.keeps_all_output ? all : process.output()};
 }
 
 }  // namespace ksweep

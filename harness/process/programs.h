@@ -16,11 +16,12 @@ std::string shell_text(const Command& command);
 struct Running {
   Nanos limit = std::chrono::years{1};
   bool aloud = false;  ///< Its output goes to stderr as it comes.
+  bool keeps_all_output = false;
 };
 
 struct Finished {
   std::optional<int> status;  ///< As from wait().
-  std::string output;         ///< The end of it.
+  std::string output;         ///< The end of it, unless all was asked for.
 };
 
 /// Runs it under a keeper, so that nothing of it outlives ksweep.

@@ -128,7 +128,7 @@ Nanos Worker::shortest_sample() const {
   // Events resolve half a microsecond, and a sample's first launch adds several.
   if (is_gpu()) return std::chrono::milliseconds{1};
   // A thousand times what two readings of the clock cost.
-  return std::chrono::microseconds{ready_.provenance.contains("python") ? 100 : 50};
+  return std::chrono::microseconds{fact(ready_.provenance, "called_from") == "Python" ? 100 : 50};
 }
 
 void Worker::ensure_started() {

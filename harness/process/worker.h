@@ -12,9 +12,6 @@
 
 namespace ksweep {
 
-/// Starting includes loading libtorch, cuBLAS and cuSOLVER, perhaps from a slow network disk.
-inline constexpr Nanos start_limit = std::chrono::minutes{5};
-
 /// No worker will start. If one did before, its device is likely lost.
 class WorkerUnavailable : public MachineError {
  public:

@@ -24,9 +24,32 @@ using Clock = std::chrono::steady_clock;
 constexpr Nanos slice = 50ms;
 constexpr Nanos most_for_a_slice = 250ms;
 
+/// A worker that could not be started.
+class Unstarted final : public Connection {
+ public:
+  explicit Unstarted(protocol::Failure failure) : failure_(std::move(failure)) {}
+
+  Response call(const protocol::Request& /*request*/, Nanos /*limit*/) override {
+    return {failure_};
+  }
+
+ private:
+  protocol::Failure failure_;
+};
+
+}  // namespace
+
 class WorkerProcess final : public Connection {
  public:
   explicit WorkerProcess(const Command& command) : process_(command) {}
+
+  /// One that `server` forks. The server's reply is left in `reply`.
+  WorkerProcess(const std::shared_ptr<WorkerProcess>& server, protocol::Reply& reply)
+      : server_(server), process_([&](const ChildEnds& ends) {
+          send_descriptors(server->process_.channel().descriptor(), ends);
+          reply = server->call(protocol::Fork{keeper_program()}, start_limit).reply;
+          return 0;
+        }) {}
 
   Response call(const protocol::Request& request, Nanos limit) override {
     if (std::holds_alternative<protocol::Prepare>(request)) {
@@ -92,14 +115,31 @@ class WorkerProcess final : public Connection {
                      .output = process_.output()});
   }
 
+  std::shared_ptr<WorkerProcess> server_;
   KeptProcess process_;
   std::int64_t oom_kills_ = Host{}.oom_kills();  ///< When the current case began.
 };
 
-}  // namespace
+std::unique_ptr<Connection> ForkServer::fork() {
+  if (!process_) {
+    std::optional<Pin> inherited;
+    if (!cores_.empty()) inherited.emplace(cores_);
+    process_ = std::make_shared<WorkerProcess>(command_);
+  }
+  protocol::Reply reply;
+  auto worker = std::make_unique<WorkerProcess>(process_, reply);
+  const auto* const failure = std::get_if<protocol::Failure>(&reply);
+  if (failure == nullptr) return worker;
+  renew();
+  return std::make_unique<Unstarted>(*failure);
+}
+
+Launcher launcher_of(std::shared_ptr<ForkServer> server) {
+  return [server = std::move(server)] { return server->fork(); };
+}
 
 Launcher launcher_of(const Command& command) {
-  return [command] { return std::make_unique<WorkerProcess>(command); };
+  return launcher_of(std::make_shared<ForkServer>(command));
 }
 
 }  // namespace ksweep

@@ -51,15 +51,16 @@ struct Scaling {
 };
 
 /// An element may be off by `relative` times the sum of its own size and the larger of `magnitude`
-/// and its scale, plus one step, plus `slack_weight` times the sum of its own slack and the median
-/// one. With slack, a slice that is larger than the whole also raises its elements' scale.
+/// and its scale, plus one step, plus `sensitivity_weight` times the sum of its own sensitivity and
+/// the median one. With sensitivity, a slice that is larger than the whole also raises its
+/// elements' scale.
 struct Allowance {
   double relative = 1;
   double magnitude = 0;
   Scaling scaling;
   double step = 0;  ///< A step is the larger of this and `step_share` of the element.
   double step_share = 0;
-  double slack_weight = 0;
+  double sensitivity_weight = 0;
   bool statistics = false;  ///< Whether to find the deviation's `moments`.
   /// Indices that select from an input are compared by the values that they select, and may be off
   /// by this, in place of `relative`. Zero compares them as they are.
@@ -83,7 +84,7 @@ struct Deviation {
   double typical = 0;           ///< The root mean square of the latter.
   bool any_finite = false;
   bool all_finite = false;
-  double median_slack = 0;
+  double median_sensitivity = 0;
   /// These are the values that indices select. A repeated or impossible index selects NaN.
   bool selected = false;
   /// The numbers of all elements, of those that count, and of those unequal in their dtype. Then,

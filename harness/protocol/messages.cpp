@@ -49,16 +49,16 @@ KSWEEP_MESSAGE(Description, sizes, dtype, text)
 KSWEEP_MESSAGE(StatedTolerance, growth, magnitude, relative)
 KSWEEP_MESSAGE(Checks, reference, is_own_reference, own_check, scores, scores_output, tolerance)
 KSWEEP_MESSAGE(Scaling, least_sentinel, sentinel_gap, headroom, least_slice, least_share)
-KSWEEP_MESSAGE(Allowance, relative, magnitude, scaling, step, step_share, slack_weight, statistics,
-               selected)
+KSWEEP_MESSAGE(Allowance, relative, magnitude, scaling, step, step_share, sensitivity_weight,
+               statistics, selected)
 KSWEEP_MESSAGE(Deviation, worst, index, found, expected, largest_error, largest, largest_ordinary,
-               typical, any_finite, all_finite, median_slack, selected, moments)
+               typical, any_finite, all_finite, median_sensitivity, selected, moments)
 KSWEEP_MESSAGE(Expectation, what, actual, expected, tolerance, deviation)
 
 KSWEEP_MESSAGE(Failure, outcome, evidence, fatal, gpu_memory, was_refused_memory, from_user,
                lacks_function)
 KSWEEP_MESSAGE(Catalog, scenarios)
-KSWEEP_MESSAGE(Gpus, usable, obstacle)
+KSWEEP_MESSAGE(Gpus, usable, why_none)
 KSWEEP_MESSAGE(Ready, provenance, method, held_bytes, pid)
 KSWEEP_MESSAGE(Cap, bytes)
 KSWEEP_MESSAGE(Overloads, schemas, dtypes, operators)
@@ -77,9 +77,10 @@ KSWEEP_MESSAGE(Deviations, deviations)
 KSWEEP_MESSAGE(Scores, error, metrics)
 KSWEEP_MESSAGE(Done, peak_bytes, changed)
 
-KSWEEP_MESSAGE(Describe, code, scenario, on_meta)
-KSWEEP_MESSAGE(Hello, protocol, code, scenario, setup, statements, impls, impls_by_operator, device,
-               cache_bytes, graphs, loads_libraries, working_tree, revision_tree)
+KSWEEP_MESSAGE(Describe, code, library, scenario, on_meta)
+KSWEEP_MESSAGE(Hello, protocol, code, library, scenario, setup, statements, impls,
+               impls_by_operator, device, cache_bytes, graphs, loads_libraries, working_tree,
+               revision_tree)
 KSWEEP_MESSAGE(LimitMemory, bytes)
 KSWEEP_MESSAGE(ListOverloads, name)
 KSWEEP_MESSAGE(LoadImpl, name)
@@ -98,9 +99,10 @@ KSWEEP_MESSAGE(Repeat, names, calls, least_calls, limit)
 KSWEEP_MESSAGE(TakeTimed, name)
 KSWEEP_MESSAGE(Compare, actual, expected, allowances, underflow)
 KSWEEP_MESSAGE(AlignSigns, name, actual, expected, within)
-KSWEEP_MESSAGE(AddSlack, expected, moved, infinite)
+KSWEEP_MESSAGE(AddSensitivity, expected, moved, infinite)
 KSWEEP_MESSAGE(Score, name)
 KSWEEP_MESSAGE(Exit, status)
+KSWEEP_MESSAGE(Fork, keeper)
 
 namespace {
 
@@ -108,11 +110,13 @@ namespace {
 template <typename Message>
 using Types = std::array<std::string_view, std::variant_size_v<Message>>;
 constexpr Types<Request> request_types{
-    "describe",      "survey",    "hello",         "limit_memory", "list_overloads", "load_impl",
-    "prepare",       "measure",   "count_memory",  "profile",      "draw",           "run",
-    "run_reference", "run_check", "time_values",   "repeat",       "take_timed",     "poison",
-    "restore",       "compare",   "align_signs",   "add_slack",    "score",          "release",
-    "exit",          "capture",   "list_operators"};
+    "describe",       "survey",          "hello",          "limit_memory",
+    "list_overloads", "load_impl",       "prepare",        "measure",
+    "count_memory",   "profile",         "draw",           "run",
+    "run_reference",  "run_check",       "time_values",    "repeat",
+    "take_timed",     "poison",          "restore",        "compare",
+    "align_signs",    "add_sensitivity", "score",          "release",
+    "exit",           "capture",         "list_operators", "fork"};
 constexpr Types<Reply> reply_types{"failure",    "catalog",   "gpus",       "ready",   "cap",
                                    "overloads",  "prepared",  "timings",    "trace",   "values",
                                    "answer",     "own_check", "call_times", "names",   "signs",

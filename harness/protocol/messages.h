@@ -19,7 +19,7 @@
 /// reply may leave out the members that have their defaults.
 namespace ksweep::protocol {
 
-inline constexpr int version = 8;
+inline constexpr int version = 9;
 /// The worker's end of the socket. Its standard streams are left to the scenario.
 inline constexpr int worker_descriptor = 3;
 inline constexpr std::size_t max_message_bytes = std::size_t{16} << 20U;
@@ -44,7 +44,7 @@ struct Catalog {
 
 struct Gpus {
   std::int64_t usable = 0;
-  std::string obstacle;  ///< Why there is none, with the remedy.
+  std::string why_none;  ///< With the remedy.
 };
 
 struct Ready {
@@ -83,7 +83,7 @@ struct Prepared {
 struct Timings {
   std::vector<double> elapsed_ns;  ///< For each whole sample, on the device's timer.
   std::vector<double> host_ns;
-  std::optional<std::int64_t> peak_bytes;  ///< On the CPU, only for a case's first Measure.
+  std::optional<std::int64_t> peak_bytes;  ///< Only on a GPU.
   /// Of that, the copies made for work in place, whose originals are in it too.
   std::int64_t copied_bytes = 0;
   double untimed_ns = 0;  ///< What resetting and making inputs took, over all the samples.
@@ -168,10 +168,18 @@ struct Done {
 
 // Requests. Each names its reply.
 
+/// To a fork server: start a worker under this keeper. The line comes after one space, which
+/// carries the worker's socket, its keeper's control socket and its output as descriptors.
+struct Fork {
+  using Reply = Done;
+  std::string keeper;
+};
+
 /// List a file's scenarios; needs no Hello.
 struct Describe {
   using Reply = Catalog;
   std::string code;
+  std::string library;   ///< As in Hello.
   std::string scenario;  ///< May be empty.
   bool on_meta = false;
 };
@@ -186,13 +194,14 @@ struct Hello {
   using Reply = Ready;
   std::int64_t protocol = version;
   std::string code;
+  std::string library;  ///< The scenario library, if cases are to be called from C++.
   std::string scenario;
   std::string setup;
   std::vector<std::string> statements;
   std::map<std::string, std::string> impls;
   bool impls_by_operator = false;  ///< An impl's file has a function for each operator.
-  std::string device;            ///< "cpu" or "cuda:N". Python's worker can also capture on "meta".
-  std::int64_t cache_bytes = 0;  ///< Of the CPU's largest cache.
+  std::string device;              ///< "cpu" or "cuda:N", or "meta" to capture.
+  std::int64_t cache_bytes = 0;    ///< Of the CPU's largest cache.
   bool graphs = false;  ///< Work on a stream that can be captured, which the default one cannot.
   /// Call BLAS and LAPACK once, so that no case's timeout pays for loading them.
   bool loads_libraries = true;
@@ -239,7 +248,7 @@ struct Prepare {
   bool reads_outputs = false;   ///< A timed call includes making plain tensors of lazy outputs.
 };
 
-/// Prepare a case, and note the operators that one call of it makes. Only in Python.
+/// Prepare a case, and note the operators that one call of it makes.
 struct Capture {
   using Reply = Captured;
   Prepare prepare;
@@ -259,7 +268,7 @@ struct Measure {
   bool inventory = false;
 };
 
-/// Make one call for its peak memory, where a first call cannot give that.
+/// On the CPU, make calls that are watched for their peak memory.
 struct CountMemory {
   using Reply = Done;
 };
@@ -390,8 +399,9 @@ struct AlignSigns {
   double within = 0;  ///< So near, a sign or a norm counts as 1, and a product of vectors as 0.
 };
 
-/// Raise the slack of each element of `expected` to its distance from `moved`.
-struct AddSlack {
+/// An element's *sensitivity* is the farthest that it has been seen to move when the reference ran
+/// in another way. Raise that of each element of `expected` to its distance from `moved`.
+struct AddSensitivity {
   using Reply = Done;
   std::string expected;
   std::string moved;
@@ -418,7 +428,7 @@ struct Exit {
 using Request = std::variant<Describe, Survey, Hello, LimitMemory, ListOverloads, LoadImpl, Prepare,
                              Measure, CountMemory, Profile, Draw, Run, RunReference, RunCheck,
                              TimeValues, Repeat, TakeTimed, Poison, Restore, Compare, AlignSigns,
-                             AddSlack, Score, Release, Exit, Capture, ListOperators>;
+                             AddSensitivity, Score, Release, Exit, Capture, ListOperators, Fork>;
 using Reply = std::variant<Failure, Catalog, Gpus, Ready, Cap, Overloads, Prepared, Timings,
                            profiling::Trace, Values, Answer, OwnCheck, CallTimes, Names, Signs,
                            Deviations, Scores, Done, Captured>;

@@ -6,7 +6,6 @@ make PART terminal|log    builds it, and shows progress
 """
 
 import json
-import os
 import sys
 
 from ksweep import Error
@@ -15,16 +14,19 @@ from ksweep._toolchain import facts_for_cmake
 
 
 def find(part: str) -> dict[str, object]:
-    facts: dict[str, object] = {"directory": "", "libraries": "", "built": False, "obstacle": ""}
+    facts: dict[str, object] = {
+        "directory": "",
+        "built": False,
+        "why_unbuildable": "",
+    }
     try:
         build = Build(part)
         facts["directory"] = str(build.directory)
-        facts["libraries"] = os.pathsep.join(map(str, build.torch.library_dirs()))
         facts["built"] = build.exists()
         if not facts["built"]:
             build.require_tools()
     except Error as error:
-        facts["obstacle"] = str(error)
+        facts["why_unbuildable"] = str(error)
     return facts
 
 

@@ -71,7 +71,7 @@ ListedCall to_listed(RecordedCall recorded) try {
 }
 
 ListedCall unreplayable(const std::string& op, const std::string& reason, std::int64_t calls) {
-  return {.op = op, .args = std::string{obstacle_mark} + first_line(reason, 300), .calls = calls};
+  return {.op = op, .args = std::string{skip_mark} + first_line(reason, 300), .calls = calls};
 }
 
 void CallList::add(const ListedCall& call) {

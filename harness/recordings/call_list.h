@@ -13,7 +13,7 @@ namespace ksweep {
 /// A recorded call as text: a line of an .ops file, and a case of a run.
 struct ListedCall {
   std::string op;
-  std::string args;  ///< Descriptors, or `obstacle_mark` and why there are none.
+  std::string args;  ///< Descriptors, or `skip_mark` and why there are none.
   std::string dtype = "float32";
   std::string pass = "fwd";
   std::int64_t calls = 1;

@@ -13,7 +13,7 @@ namespace {
 
 /// The reason that stands for a call's arguments is free text.
 std::string_view without_comment(std::string_view line) {
-  if (line.substr(line.find('(') + 1).starts_with(obstacle_mark)) return line;
+  if (line.substr(line.find('(') + 1).starts_with(skip_mark)) return line;
   char quote = 0;
   for (std::size_t i = 0; i < line.size(); ++i) {
     if (quote == 0 && line[i] == '#') return line.substr(0, i);
@@ -72,7 +72,7 @@ ListedCall parse_ops_line(std::string_view line) {
           "'{}' is no number of calls, dtype or pass; write them like: 1024 float32 fwd", word);
     }
   }
-  if (listed.args.starts_with(obstacle_mark)) return listed;
+  if (listed.args.starts_with(skip_mark)) return listed;
   std::vector<Datum> arguments = evaluate_descriptors(listed.args);
   assign_dtype(arguments, listed.dtype, /*recast=*/false);
   listed.args = to_descriptors(arguments, listed.dtype);

@@ -22,19 +22,22 @@ std::string change_text(const Record& before, const Record& after, double effect
 }
 
 /// Empty if the two timed the same thing in the same way.
-std::string obstacle(const Header& before, const Header& after) {
+std::string why_incomparable(const Header& before, const Header& after) {
   if (before.plan.scenario != after.plan.scenario) return "is of another scenario";
   if (!have_same_arguments(before, after)) return "has other --args";
   if (fact(before.provenance, "device_name") != fact(after.provenance, "device_name"))
     return "ran on another device";
-  return has_cpp_worker(before) == has_cpp_worker(after) ? "" : "ran in another kind of worker";
+  return is_called_from_cpp(before) == is_called_from_cpp(after)
+             ? ""
+             : "was called from another language";
 }
 
 }  // namespace
 
 void add_changes(Table& table, const std::vector<std::size_t>& cases, const Results& results,
                  const Results& earlier) {
-  if (const std::string reason = obstacle(earlier.header, results.header); !reason.empty()) {
+  if (const std::string reason = why_incomparable(earlier.header, results.header);
+      !reason.empty()) {
     table.footer.push_back("The earlier version " + reason + ", so no change is shown.");
     return;
   }

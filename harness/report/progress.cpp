@@ -33,14 +33,14 @@ double Progress::seconds_left() const {
 }
 
 std::string Progress::status() const {
-  return fmt::format("{}{}{}/{}  ETA {}  {}", pass_.stage, pass_.stage.empty() ? "" : "  ",
+  return fmt::format("{}{}{}/{}  ETA {}  {}", pass_.title, pass_.title.empty() ? "" : "  ",
                      with_commas(pass_.finished), with_commas(pass_.cases),
                      clock_time(seconds_left()), to_text(pass_.counts));
 }
 
 Json Progress::event(const Record& record) const {
   return {{"event", "progress"},
-          {"stage", pass_.stage},
+          {"stage", pass_.title},
           {"finished", pass_.finished},
           {"cases", pass_.cases},
           {"seconds_left", seconds_left()},
@@ -51,7 +51,7 @@ Json Progress::event(const Record& record) const {
 }
 
 std::string Progress::advance(const Record& record, Nanos now) {
-  if (record.replicate != pass_.replicate) return "";
+  if (record.turn() != pass_.turn) return "";
   ++pass_.counts[record.outcome];
   ++pass_.finished;
   recent_.push_back(now);

@@ -10,8 +10,8 @@ namespace ksweep {
 
 /// One time through the cases. A run without replicates is a single pass.
 struct Pass {
-  std::int64_t replicate = 0;  ///< Only its records count as progress.
-  std::string stage;           ///< In words, if there are several.
+  Turn turn;                   ///< Only its records count as progress.
+  std::string title;           ///< Empty if the run has only one pass.
   std::optional<Nanos> limit;  ///< After which it ends, whatever is left.
   std::size_t cases = 0;
   std::size_t finished = 0;  ///< With these outcomes.

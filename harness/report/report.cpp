@@ -297,14 +297,14 @@ std::string describe_torch(const Header& header) {
   const auto versions = map_each(header.environments, [](const auto& entry) {
     return fmt::format("{} ({})", fact(entry.second, "torch"), first_line(entry.first, 40));
   });
-  // Otherwise the definition tells which worker it was.
-  const bool in_python = !header.plan.definition.needs_python() &&
-                         fact(header.provenance, "worker").starts_with("Python");
+  // It is said only where the command alone does not tell.
+  const bool in_python =
+      !header.plan.definition.needs_python() && fact(header.provenance, "called_from") == "Python";
   return "PyTorch " +
          (versions.size() > 1 && !header.plan.definition.against
               ? join(versions, ", ")
               : fact(header.provenance, "torch")) +
-         (in_python ? ", in the Python worker" : "");
+         (in_python ? ", called from Python" : "");
 }
 
 std::string describe_run(const Header& header) {

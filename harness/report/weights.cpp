@@ -29,9 +29,9 @@ std::vector<std::string> describe(const Total& total) {
                   total.cases == total.untimed_cases ? "no time" : format_time(total.time_ns, 3),
                   count_text(total.calls - total.untimed_calls),
                   total.calls - total.untimed_calls == 1 ? "" : "s")};
-  if (total.stand_ins > 0) {
+  if (total.unreplaced > 0) {
     lines[0] += fmt::format(" It has the first impl's time for the {} that this one skips.",
-                            counted(total.stand_ins, "case"));
+                            counted(total.unreplaced, "case"));
   }
   if (total.uncalled > 0) {
     lines.push_back(fmt::format("  It leaves out {} with no calls, or no longer listed.",
@@ -89,10 +89,10 @@ void Totals::add(std::size_t index) {
   total.calls += calls_of(point);
   ++total.cases;
   if (&total == &totals_.begin()->second) operator_calls_[operator_of(point)] += calls_of(point);
-  if (const std::size_t first = grid.stand_in(grid.first_along({"impl"}, index));
+  if (const std::size_t first = grid.representative(grid.first_along({"impl"}, index));
       record.outcome == Outcome::skipped && results_->at(first).outcome == Outcome::ok) {
     record = results_->at(first);
-    ++total.stand_ins;
+    ++total.unreplaced;
   }
   const double time = time_ns(record);
   if (std::isnan(time)) {

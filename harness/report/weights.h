@@ -23,7 +23,7 @@ struct Total {
   std::size_t cases = 0;
   std::map<std::string, double> operator_ns;
   std::map<std::string, double> doubtful_ns;  ///< By doubt.
-  std::size_t stand_ins =
+  std::size_t unreplaced =
       0;                     ///< Cases that an impl skips, and that count at the first impl's time.
   std::size_t uncalled = 0;  ///< Cases with no calls, which are not among the `cases`.
   OutcomeCounts untimed;

@@ -39,7 +39,7 @@ class Prober {
   }
 
  private:
-  MethodChoice gated(Method method, const std::string& obstacle) {
+  MethodChoice gated(Method method, const std::string& reason) {
     choice_.costs.gated = read_empty(Method::blocked);
     if (const protocol::Measure several = batch(); several.iterations * several.samples > 1)
       plain_ = take(several);
@@ -65,12 +65,12 @@ class Prober {
     if (refuted) return ungated(fallback->reason);
     if (persists_in_plain([&] { return escapes_gate(plain_, reading, choice_.costs); }))
       return ungated("some of its work runs where the blocking kernel cannot hold it back");
-    return settle({method, obstacle}, reading);
+    return settle({method, reason}, reading);
   }
 
-  MethodChoice ungated(const std::string& obstacle) {
+  MethodChoice ungated(const std::string& reason) {
     return settle(
-        strays() ? *fallback_for(plain_, choice_.costs) : MethodLimit{Method::events, obstacle},
+        strays() ? *fallback_for(plain_, choice_.costs) : MethodLimit{Method::events, reason},
         plain_);
   }
 
@@ -80,7 +80,7 @@ class Prober {
 
   MethodChoice settle(const MethodLimit& choice, Reading reading) {
     choice_.method = choice.method;
-    choice_.obstacle = choice.reason;
+    choice_.why_no_better = choice.reason;
     choice_.out_of_time = !has_room();
     if (reading.request.iterations * reading.request.samples > 1) return choice_;
     reading.count_as(choice.method);

@@ -11,8 +11,8 @@ namespace ksweep {
 /// The best method that some work allows on a GPU.
 struct MethodChoice {
   Method method = Method::events;
-  std::string obstacle;  ///< To a better one.
-  double host_ns = 0;    ///< What queueing one call takes.
+  std::string why_no_better;  ///< Empty if the best method suits the case.
+  double host_ns = 0;         ///< What queueing one call takes.
   std::optional<std::int64_t> peak_bytes;
   TimerCosts costs;
   /// The last reading by that method, if it was of a single call. It need not go to waste.

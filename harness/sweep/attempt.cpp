@@ -45,9 +45,9 @@ void Attempt::add(const Code& code, std::string text) {
 }
 
 void Attempt::prepare() {
-  if (!job_.obstacle.empty())
+  if (!job_.skip_reason.empty())
     return fail("prepare", {.outcome = Outcome::skipped,
-                            .evidence = job_.obstacle,
+                            .evidence = job_.skip_reason,
                             .lacks_function = job_.lacks_function});
   const auto prepared =
       expect<protocol::Prepared>("prepare", worker_->prepare(job_.request, time_left()));
@@ -120,7 +120,7 @@ void Attempt::choose_method(const MethodLimit& limit) {
        .time_left = time_left()});
   if (!found) return;
   choice_ = *found;
-  if (choice_.obstacle.empty()) choice_.obstacle = limit.reason;
+  if (choice_.why_no_better.empty()) choice_.why_no_better = limit.reason;
   limit_method(limit);
 }
 
@@ -146,7 +146,7 @@ void Attempt::limit_method(const MethodLimit& limit) {
   }
   if (choice_.method <= limit.method) return;
   choice_.method = limit.method;
-  choice_.obstacle = limit.reason;
+  choice_.why_no_better = limit.reason;
 }
 
 void Attempt::begin_sampling() {
@@ -252,7 +252,7 @@ void Attempt::end_sampling() {
                          std::max(0.0, prepared_.rehearsal_ns - timing.median_ns);
   timing.peak_bytes = choice_.peak_bytes ? choice_.peak_bytes : first_.peak_bytes;
   timing.other_processes = monitor_.other_processes();
-  if (!choice_.obstacle.empty()) add("method", choice_.obstacle);
+  if (!choice_.why_no_better.empty()) add("method", choice_.why_no_better);
   remark_on_threads();
   remark_on_switches();
   if (record_.flops) record_.arithmetic = arithmetic();
@@ -301,14 +301,16 @@ std::string Attempt::arithmetic() const {
   return dtype == "float32" && !rounding.empty() ? rounding : dtype;
 }
 
-/// It takes one more call, so it is left out where that could run into the timeout.
+/// It takes two more calls, so it is left out where they could run into the timeout.
 void Attempt::count_memory() {
   if (!is_alive() || record_.timing->peak_bytes ||
       4 * record_.timing->median_ns > static_cast<double>(time_left().count()))
     return;
-  // It may repeat a part of the preparation, which had the whole timeout.
+  // It may repeat a part of the preparation, which had the whole timeout. And a call of many small
+  // operators is far slower while they are watched.
+  const Nanos watched{std::llround(50 * record_.timing->median_ns)};
   Response response =
-      worker_->call(protocol::CountMemory{}, std::max(settings_->timeout, check_limit));
+      worker_->call(protocol::CountMemory{}, std::max(settings_->timeout, check_limit) + watched);
   const auto* const failure = std::get_if<protocol::Failure>(&response.reply);
   if (failure != nullptr && !failure->fatal) return;  // It may use a profiler of its own.
   if (const auto done = expect<protocol::Done>("sampling", std::move(response)))
@@ -359,7 +361,7 @@ void Attempt::check() {
 }
 
 Record Attempt::release() {
-  if (worker_->is_fresh() || !job_.obstacle.empty()) return std::move(record_);
+  if (worker_->is_fresh() || !job_.skip_reason.empty()) return std::move(record_);
   const Response response = worker_->call(protocol::Release{}, check_limit);
   record_.wall += response.elapsed;
   if (const auto* const failure = std::get_if<protocol::Failure>(&response.reply)) {

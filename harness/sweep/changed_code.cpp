@@ -57,7 +57,7 @@ std::vector<Source> reload(const Plan& plan, std::size_t index, const Header& no
 /// find another file, or one where there was none.
 std::set<std::size_t> cases_to_watch(const Results& stored, const Header& now, const Pool& pool) {
   std::set<std::size_t> cases;
-  if (has_cpp_worker(now)) return cases;
+  if (is_called_from_cpp(now)) return cases;
   std::set<std::size_t> loaders;
   for (const auto& [source, loader] : stored.sources) {
     if (loader) loaders.insert(*loader);

@@ -58,6 +58,12 @@ void Pool::stop() {
   for (auto& [slot, worker] : workers_) worker.stop();
 }
 
+void Pool::begin(Turn turn) {
+  if (std::exchange(turn_, turn).value_or(turn) == turn) return;
+  stop();
+  for (const auto& server : options_.servers) server->renew();
+}
+
 std::vector<Source> Pool::take_sources() {
   std::vector<Source> sources;
   for (auto& [slot, worker] : workers_) append(sources, worker.take_sources());

@@ -17,6 +17,7 @@ struct PoolOptions {
   std::vector<Call> calls;  ///< One of each operator, refused at once if no schema fits it.
   CountRecord count;
   std::string nvml_library = "libnvidia-ml.so.1";
+  std::vector<std::shared_ptr<ForkServer>> servers;  ///< Those behind the launchers.
 };
 
 /// One GPU or one set of cores, and the workers that take turns on it.
@@ -32,6 +33,9 @@ class Pool {
   /// Each slot of each environment is a process of its own, started when it is first needed.
   Worker& worker(const std::string& environment = "", int slot = 0);
   void stop();
+  /// Forked workers share an address layout and a hash seed, which can make an arm lucky. So the
+  /// workers of each turn come from newly started servers.
+  void begin(Turn turn);
   /// What its workers have loaded since the last call.
   std::vector<Source> take_sources();
   /// Whether the GPU has turned out to take only one of our processes.
@@ -68,6 +72,7 @@ class Pool {
   std::optional<profiling::Nvml> nvml_;
   std::string nvml_error_;
   Peaks peaks_;
+  std::optional<Turn> turn_;
 };
 
 }  // namespace ksweep

@@ -22,22 +22,27 @@ std::vector<Cores> share_cores(const Plan& plan, std::int64_t jobs) {
   return deal_cores(physical, jobs, most_threads(plan.grid), current_core());
 }
 
-Launcher pinned(const Command& command, const Cores& cores) {
-  if (cores.empty()) return launcher_of(command);
+/// Libraries size their thread pools as they load, by these variables.
+Command with_threads_for(const Cores& cores, const Command& command) {
+  if (cores.empty()) return command;
   const std::string count = std::to_string(cores.size());
-  const Command counted = with_variables(
+  return with_variables(
       command,
       {{"OMP_NUM_THREADS", count}, {"MKL_NUM_THREADS", count}, {"OPENBLAS_NUM_THREADS", count}});
-  return [launcher = launcher_of(counted), cores] {
-    const Pin inherited{cores};
-    return launcher();
-  };
 }
 
-Launcher starting_with(std::unique_ptr<Connection> process, const Launcher& launcher) {
-  return [first = std::make_shared<std::unique_ptr<Connection>>(std::move(process)), launcher] {
-    return *first ? std::move(*first) : launcher();
-  };
+/// Environments with the same interpreter share a server. One that is `started` is used if it fits.
+void add_launchers(PoolOptions& options, const Definition& definition, const Cores& cores,
+                   const std::shared_ptr<ForkServer>& started) {
+  std::map<Command, std::shared_ptr<ForkServer>> servers;
+  if (started && cores.empty()) servers[started->command()] = started;
+  for (const std::string& environment : definition.environment_names()) {
+    const Command command = with_threads_for(cores, worker_command(definition, environment));
+    std::shared_ptr<ForkServer>& server = servers[command];
+    if (!server) server = std::make_shared<ForkServer>(command, cores);
+    options.launchers.emplace_back(environment, launcher_of(server));
+    options.servers.push_back(server);
+  }
 }
 
 void warn_of_environments(const Pool& pool, const Definition& definition) {
@@ -89,7 +94,7 @@ void require_a_fit(const Pool& pool, const Settings& settings, std::int64_t jobs
 std::vector<std::unique_ptr<Pool>> open_pools(const Plan& plan, const std::vector<Call>& calls,
                                               std::int64_t jobs,
                                               const std::filesystem::path& directory,
-                                              Describer describer) {
+                                              std::shared_ptr<ForkServer> started) {
   std::vector<std::unique_ptr<Pool>> pools;
   const auto open = [&](const std::string& device, const Cores& cores) {
     PoolOptions options{.worker = worker_options(plan.definition, plan.settings), .calls = calls};
@@ -97,13 +102,7 @@ std::vector<std::unique_ptr<Pool>> open_pools(const Plan& plan, const std::vecto
       options.base_worker = worker_options(plan.definition, plan.settings, base_environment);
     options.worker.hello.device = device;
     if (auto& spare = options.worker.spare_bytes) *spare /= jobs;
-    for (const std::string& environment : plan.definition.environment_names()) {
-      Launcher launcher = pinned(worker_command(plan.definition, environment), cores);
-      if (describer.process && describer.environment == environment && cores.empty())
-        launcher = starting_with(std::move(describer.process), launcher);
-      options.launchers.emplace_back(environment, launcher);
-    }
-    describer = {};
+    add_launchers(options, plan.definition, cores, std::exchange(started, nullptr));
     if (plan.settings.counters) options.count = counter_reader(plan, directory);
     pools.push_back(std::make_unique<Pool>(std::move(options)));
   };

@@ -12,6 +12,6 @@ namespace ksweep {
 std::vector<std::unique_ptr<Pool>> open_pools(const Plan& plan, const std::vector<Call>& calls,
                                               std::int64_t jobs,
                                               const std::filesystem::path& directory,
-                                              Describer describer = {});
+                                              std::shared_ptr<ForkServer> started = {});
 
 }  // namespace ksweep

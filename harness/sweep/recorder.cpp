@@ -10,17 +10,18 @@ namespace ksweep {
 Recorder::Recorder(Results& results, Sink sink)
     : results_(&results), sink_(std::move(sink)), pruner_(results.grid(), plan().settings.timeout) {
   if (!plan().settings.prune) return;
+  const Turn first{plan().settings.tuning ? TuningStage::race : TuningStage::none};
   for (const std::size_t index : results.grid().smallest_first()) {
-    if (const auto record = find(index, 0)) pruner_.observe(*record);
+    if (const auto record = find(index, first)) pruner_.observe(*record);
   }
 }
 
-std::optional<Record> Recorder::find(std::size_t index, std::int64_t replicate) const {
+std::optional<Record> Recorder::find(std::size_t index, Turn turn) const {
   const std::scoped_lock lock{mutex_};
   const Record* found = nullptr;
   for (const Record* const record : results_->replicates_of(index)) {
     if (record->outcome != Outcome::ok) return *record;
-    if (record->replicate == replicate) found = record;
+    if (record->turn() == turn) found = record;
   }
   return found == nullptr ? std::nullopt : std::optional{*found};
 }
@@ -46,8 +47,8 @@ void Recorder::commit(std::size_t index, Record record) {
   std::erase_if(record.sources,
                 [this](const Source& one) { return results_->sources.contains(one); });
   const std::vector<const Record*> known = results_->replicates_of(index);
-  sink_(record, contains(known, record.replicate, &Record::replicate));
-  if (plan().settings.prune && record.replicate == 0) pruner_.observe(record);
+  sink_(record, contains(known, record.turn(), &Record::turn));
+  if (plan().settings.prune && record.turn().is_first()) pruner_.observe(record);
   drop_samples(record);
   results_->add(index, std::move(record));
 }

@@ -21,7 +21,7 @@ class Recorder {
 
   /// The case's record in that replicate, or else its failure in any other, after which it is not
   /// run again.
-  [[nodiscard]] std::optional<Record> find(std::size_t index, std::int64_t replicate) const;
+  [[nodiscard]] std::optional<Record> find(std::size_t index, Turn turn) const;
   /// Those of every replicate, in order.
   [[nodiscard]] std::vector<Record> records_of(std::size_t index) const;
   /// Throws MachineError if the run has any of them with other contents.

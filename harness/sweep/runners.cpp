@@ -9,7 +9,7 @@
 
 namespace ksweep {
 
-std::string stage_text(const char* noun, std::int64_t number, const Settings& settings) {
+std::string pass_title(const char* noun, std::int64_t number, const Settings& settings) {
   return number < settings.replicates
              ? fmt::format("{} {} of {}", noun, number + 1, settings.replicates)
              : fmt::format("{} {}, for the undecided", noun, number + 1);
@@ -36,12 +36,13 @@ void Runners::share(std::size_t count, const Task& task) {
 void Runners::run_pass(Pass pass, const std::vector<Cell>& cells, const Task& task) {
   for (const std::size_t index : cells | std::views::join) {
     ++pass.cases;
-    if (const auto known = recorder_.find(index, pass.replicate)) {
+    if (const auto known = recorder_.find(index, pass.turn)) {
       ++pass.counts[known->outcome];
       ++pass.finished;
     }
   }
   observer_->begin(pass);
+  for (const CellRunner& runner : runners_) runner.pool().begin(pass.turn);
   share(cells.size(), task);
 }
 

@@ -9,7 +9,7 @@
 namespace ksweep {
 
 /// "replicate 2 of 5", or "replicate 6, for the undecided". `number` counts from 0.
-std::string stage_text(const char* noun, std::int64_t number, const Settings& settings);
+std::string pass_title(const char* noun, std::int64_t number, const Settings& settings);
 
 /// A CellRunner for each pool, with one Recorder.
 class Runners {

@@ -6,7 +6,7 @@
 namespace ksweep {
 namespace {
 
-/// It looks at so many replicates and no more, so that a resumed run decides as the first did.
+/// It judges by so many replicates and no more, so that a resumed run decides as the first did.
 void keep_undecided(std::vector<Cell>& cells, Results& results, std::int64_t replicates) {
   const Settings& settings = results.header.plan.settings;
   results.merge();
@@ -28,11 +28,12 @@ void run_sweep(Results& results, std::vector<Cell> cells, const std::vector<Pool
                const Observer& observer) {
   const Settings& settings = results.header.plan.settings;
   Runners runners{results, pools, observer};
-  for (std::int64_t replicate = 0; replicate < looks(settings).back(); ++replicate) {
-    if (contains(looks(settings), replicate)) keep_undecided(cells, results, replicate);
+  for (std::int64_t replicate = 0; replicate < decision_points(settings).back(); ++replicate) {
+    if (contains(decision_points(settings), replicate)) keep_undecided(cells, results, replicate);
     if (cells.empty()) return;
     runners.run_pass(
-        {replicate, settings.replicates > 1 ? stage_text("replicate", replicate, settings) : ""},
+        {{.replicate = replicate},
+         settings.replicates > 1 ? pass_title("replicate", replicate, settings) : ""},
         cells, [&](CellRunner& runner, std::size_t cell) { runner.run(cells[cell], replicate); });
   }
 }

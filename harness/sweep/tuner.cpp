@@ -12,20 +12,20 @@ namespace {
 
 using namespace tuning;
 
-Settings settings_for(Settings settings, std::int64_t replicate) {
+Settings settings_for(Settings settings, Turn turn) {
+  using enum TuningStage;
   const auto share_of_budget = [&](double share) {
     settings.budget = std::chrono::ceil<Nanos>(settings.budget * share);
   };
-  if (replicate >= stage::confirmation) {
+  if (turn.stage == confirmation) {
     settings.compare = settings.tuning->over.at(0);
     share_of_budget(0.4);
     return settings;
   }
   settings.samples.reset();
-  settings.checks = replicate == stage::check;
-  share_of_budget(replicate == stage::settling
-                      ? settling_share
-                      : rounds.at(settings.checks ? rounds.size() - 1 : replicate).budget_share);
+  settings.checks = turn.stage == check;
+  const Round& round = turn.stage == race ? rounds.at(turn.replicate) : rounds.back();
+  share_of_budget(turn.stage == settling ? settling_share : round.budget_share);
   return settings;
 }
 
@@ -59,12 +59,12 @@ class Tuner {
 
   /// False if any of them failed.
   bool run_together(CellRunner& runner, const Shape& shape,
-                    const std::vector<Candidate>& candidates, std::int64_t replicate) {
+                    const std::vector<Candidate>& candidates, Turn turn) {
     const Nanos start = task_->now();
     bool all_ok = true;
     for (auto& [index, record] :
          runner.run_once(map_each(candidates, [&](Candidate one) { return shape.index + one; }),
-                         settings_for(settings(), replicate), replicate)) {
+                         settings_for(settings(), turn), turn)) {
       if (candidates.size() == 1) record.wall = std::max(record.wall, task_->now() - start);
       all_ok = all_ok && record.outcome == Outcome::ok;
       runners_.recorder().commit(index, std::move(record));
@@ -79,8 +79,8 @@ class Tuner {
               {[this, &shape](Candidate one) {
                  return runners_.recorder().records_of(shape.index + one);
                },
-               [this, &shape, &runner](Candidate one, std::int64_t round) {
-                 run_together(runner, shape, {one}, round);
+               [this, &shape, &runner](Candidate one, Turn turn) {
+                 run_together(runner, shape, {one}, turn);
                }},
               task_->time_each};
     race.run(hints);
@@ -118,7 +118,7 @@ class Tuner {
   }
 
   void race_all() {
-    Pass pass{.stage = "race"};
+    Pass pass{{TuningStage::race}, "race"};
     if (task_->time_each) pass.limit = *task_->time_each * shapes_.size() / pools_;
     runners_.run_pass(
         pass, cells_of(map_each(shapes_, &Shape::candidates)),
@@ -145,22 +145,22 @@ class Tuner {
 
   /// False if any finalist failed.
   bool confirm_replicate(std::int64_t number) {
-    const std::int64_t replicate = stage::confirmation + number;
-    const Pass pass{replicate, stage_text("confirmation", number, settings())};
+    const Turn turn{TuningStage::confirmation, number};
+    const Pass pass{turn, pass_title("confirmation", number, settings())};
     std::atomic all_ok = true;
     runners_.run_pass(pass, cells_of(finalists_), [&](CellRunner& runner, std::size_t place) {
       const Shape& shape = *shapes_[place];
       const auto is_timed = [&](Candidate one) {
-        return runners_.recorder().find(shape.index + one, replicate).has_value();
+        return runners_.recorder().find(shape.index + one, turn).has_value();
       };
       if (!std::ranges::all_of(finalists_[place], is_timed) &&
-          !run_together(runner, shape, finalists_[place], replicate))
+          !run_together(runner, shape, finalists_[place], turn))
         all_ok = false;
     });
     return all_ok;
   }
 
-  /// It looks at so many replicates and no more, so that a resumed run decides as the first did.
+  /// It judges by so many replicates and no more, so that a resumed run decides as the first did.
   void keep_undecided(std::int64_t replicates) {
     results_->merge();
     const Verdicts verdicts = judge(*results_, space_, replicates);
@@ -172,8 +172,8 @@ class Tuner {
   }
 
   bool confirm_all() {
-    for (std::int64_t number = 0; number < looks(settings()).back(); ++number) {
-      if (contains(looks(settings()), number)) keep_undecided(number);
+    for (std::int64_t number = 0; number < decision_points(settings()).back(); ++number) {
+      if (contains(decision_points(settings()), number)) keep_undecided(number);
       if (!confirm_replicate(number)) return false;
     }
     return true;

@@ -24,8 +24,8 @@ std::map<Candidate, Replicates> finalists_of(const Results& results, const Shape
     Replicates own;
     bool is_sound = true;
     for (const Record* const record : results.replicates_of(shape.index + candidate)) {
-      const bool counts = record->replicate >= stage::confirmation &&
-                          record->replicate < stage::confirmation + most;
+      const bool counts =
+          record->tuning_stage == TuningStage::confirmation && record->replicate < most;
       if (counts) own[record->replicate] = record;
       is_sound = is_sound && may_win(*record);
     }
@@ -52,7 +52,7 @@ Estimate estimate_of(const Replicates& first, const Replicates& second) {
 
 bool may_win(const Record& record) {
   return valid_timing(record) != nullptr &&
-         (record.replicate != stage::check || record.checked || has_no_check(record));
+         (record.tuning_stage != TuningStage::check || record.checked || has_no_check(record));
 }
 
 double Confirmed::regret(Candidate candidate) const {
@@ -95,9 +95,10 @@ std::vector<Confirmed> confirm(const Results& results, const Space& space,
   }
   // Every two finalists are a test, and each look at the verdicts a chance to stop on a false one.
   const double alpha =
-      family.empty() ? 0
-                     : corrected_alpha(family, compare::family_alpha /
-                                                   static_cast<double>(looks(settings).size()));
+      family.empty()
+          ? 0
+          : corrected_alpha(family, compare::family_alpha /
+                                        static_cast<double>(decision_points(settings).size()));
   for (std::size_t i = 0; i < family.size(); ++i) {
     const auto& [place, first, second] = members[i];
     const Ratio ratio = shapes[place].ratios[{first, second}] = interval(family[i], alpha);

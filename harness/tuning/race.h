@@ -9,14 +9,15 @@
 
 namespace ksweep::tuning {
 
-/// A round of the race: a brief look at each candidate that is still in contention.
+/// A round of the race: a brief timing of each candidate that is still in contention.
 struct Round {
-  double budget_share;  ///< Of --budget, for each look.
+  double budget_share;  ///< Of --budget, for each timing.
   double within;        ///< To enter it, a candidate is at most so many times the leader's time,
   std::size_t most;     ///< and among so many of the best.
 };
 
-/// A look can read far too slow on a busy machine, and never too fast. So the first cuts are wide.
+/// A brief timing can read far too slow on a busy machine, and never too fast. So the first cuts
+/// are wide.
 inline constexpr std::array rounds{Round{0.02, INFINITY, SIZE_MAX},
                                    Round{0.02, 3, 128},
                                    Round{0.04, 2, 48},
@@ -25,20 +26,20 @@ inline constexpr std::array rounds{Round{0.02, INFINITY, SIZE_MAX},
                                    Round{0.08, 1.2, 8},
                                    Round{0.08, 1.15, 6}};
 
-/// The share of --budget for a look of stage::settling.
+/// The share of --budget for the timing of TuningStage::settling.
 inline constexpr double settling_share = 0.5;
 
 /// The records of one shape, and the way to more.
 struct Trials {
   /// A candidate's, in the order of their stages.
   std::function<std::vector<Record>(Candidate)> known;
-  /// Makes its record of a round, or of stage::check.
-  std::function<void(Candidate, std::int64_t stage)> run;
+  /// Makes a candidate's record of that turn.
+  std::function<void(Candidate, Turn)> run;
 };
 
 struct Standing {
   Candidate candidate = 0;
-  double time_ns = 0;  ///< Its best look.
+  double time_ns = 0;  ///< Its best time.
 };
 
 /// Races the candidates of a shape. It runs nothing for which there is a record, so it resumes.
@@ -56,34 +57,35 @@ class Race {
 
  private:
   struct Entrant {
-    std::map<std::int64_t, double> times_ns;  ///< By round.
-    bool is_falling = false;                  ///< One of its looks ended much faster than it began.
+    std::map<Turn, double> times_ns;
+    bool is_falling = false;  ///< One of its timings ended much faster than it began.
     bool is_dropped = false;
     bool is_checked = false;  ///< As far as it can be.
     bool lacks_check = false;
-    std::optional<double> retimed_ns;  ///< Its check found that a look does not time its work.
+    std::optional<double> retimed_ns;  ///< Its check found that its brief timings missed work.
   };
 
   [[nodiscard]] bool is_out(Candidate candidate) const;
   /// So that one without a reference cannot pass for a scenario that has none.
   void check_each_impl();
   void load(Candidate candidate);
-  void look(Candidate candidate, std::int64_t round);
-  [[nodiscard]] double best_time(Candidate candidate, std::int64_t last_round) const;
+  /// Does nothing if it has a record of that turn, or has been dropped.
+  void time(Candidate candidate, Turn turn);
+  [[nodiscard]] double best_time(Candidate candidate, Turn last) const;
   void search(const std::vector<Candidate>& hints);
-  /// Sorts them by their looks so far, and takes those out that fail their check in the lead.
-  void rank(std::vector<Candidate>& field, std::int64_t last_round);
-  /// Gives longer looks to those that may be faster once warm, and raises any that then are.
+  /// Sorts them by their times up to `last`. A leader is checked, and taken out if it fails.
+  void rank(std::vector<Candidate>& field, Turn last);
+  /// Times for longer those that may be faster once warm, and ranks them again if any is.
   void settle();
-  [[nodiscard]] bool is_spent(std::int64_t last_round, double share) const;
+  [[nodiscard]] bool is_spent(Turn last, double share) const;
 
   const Space* space_;
   const Shape* shape_;
   Trials trials_;
   std::optional<Nanos> time_;
   std::map<Candidate, Entrant> entrants_;
-  std::map<std::pair<std::int64_t, Candidate>, Nanos> costs_;  ///< By stage.
-  std::map<std::int64_t, Nanos> stage_costs_;
+  std::map<std::pair<Turn, Candidate>, Nanos> costs_;
+  std::map<Turn, Nanos> turn_costs_;
   bool any_has_check_ = false;
   bool is_confirmed_ = false;
   std::vector<Standing> standings_;

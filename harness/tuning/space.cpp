@@ -53,7 +53,8 @@ std::vector<Candidate> Space::neighbours(Candidate candidate) const {
     const std::size_t own = candidate / stride % count;
     const std::size_t reach = std::isnan(number_in(axis.values[0])) ? 16 : 1;
     for (std::size_t i = own - std::min(own, reach); i < std::min(count, own + reach + 1); ++i) {
-      if (i != own) found.push_back(grid_->stand_in(candidate - (own * stride) + (i * stride)));
+      if (i != own)
+        found.push_back(grid_->representative(candidate - (own * stride) + (i * stride)));
     }
   }
   return found;

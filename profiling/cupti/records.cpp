@@ -1,11 +1,10 @@
 #include "profiling/cupti/records.h"
 
-#include <cupti_activity.h>
-#include <cupti_callbacks.h>
 #include <cxxabi.h>
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <memory>
 
 namespace ksweep::profiling {
@@ -20,20 +19,43 @@ std::string demangle(const char* symbol) {
   return name ? name.get() : symbol;
 }
 
-std::string copy_name(std::uint8_t kind) {
-  if (kind == CUPTI_ACTIVITY_MEMCPY_KIND_HTOD) return "Memcpy HtoD";
-  if (kind == CUPTI_ACTIVITY_MEMCPY_KIND_DTOH) return "Memcpy DtoH";
-  return kind == CUPTI_ACTIVITY_MEMCPY_KIND_DTOD ? "Memcpy DtoD" : "Memcpy";
+template <typename Type>
+Type member_of(const std::uint8_t* record, cupti::Member<Type> member) {
+  Type value{};
+  std::memcpy(static_cast<void*>(&value), record + member.offset, sizeof value);
+  return value;
+}
+
+std::string copy_name(cupti::Direction direction) {
+  if (direction == cupti::Direction::to_device) return "Memcpy HtoD";
+  if (direction == cupti::Direction::to_host) return "Memcpy DtoH";
+  return direction == cupti::Direction::on_device ? "Memcpy DtoD" : "Memcpy";
+}
+
+Trace::Event copy_event(const std::uint8_t* record, std::string name) {
+  return {.name = std::move(name),
+          .kind = Trace::Kind::copy,
+          .bytes = static_cast<std::int64_t>(member_of(record, cupti::bytes))};
+}
+
+Trace::Event kernel_event(const std::uint8_t* record) {
+  const auto grid = member_of(record, cupti::grid);
+  const auto block = member_of(record, cupti::block);
+  return {.name = demangle(member_of(record, cupti::kernel_name)),
+          .launch = {.grid = {grid[0], grid[1], grid[2]},
+                     .block = {block[0], block[1], block[2]},
+                     .registers = member_of(record, cupti::registers),
+                     .shared_bytes = std::int64_t{member_of(record, cupti::static_shared_bytes)} +
+                                     member_of(record, cupti::dynamic_shared_bytes)}};
 }
 
 /// By the function's name, since each release of CUDA adds ways to launch: `<<<>>>` calls
 /// __cudaLaunchKernel from CUDA 13 on, and a stream for each thread has twins that end in _ptsz.
-bool is_launch(const CUpti_ActivityAPI& call) {
-  const CUpti_CallbackDomain domain = call.kind == CUPTI_ACTIVITY_KIND_DRIVER
-                                          ? CUPTI_CB_DOMAIN_DRIVER_API
-                                          : CUPTI_CB_DOMAIN_RUNTIME_API;
+bool is_launch(const std::uint8_t* call, cupti::Domain domain) {
   const char* name = nullptr;
-  if (call.returnValue != 0 || cuptiGetCallbackName(domain, call.cbid, &name) != CUPTI_SUCCESS)
+  if (member_of(call, cupti::return_value) != 0 ||
+      cupti::functions().function_name(domain, member_of(call, cupti::function_id), &name) !=
+          cupti::Result::success)
     return false;
   const std::string_view function{name};
   return function.find("Kernel", function.find("Launch")) != std::string_view::npos;
@@ -41,57 +63,44 @@ bool is_launch(const CUpti_ActivityAPI& call) {
 
 }  // namespace
 
-template <typename Activity>
-void RecordReader::add(const Activity& activity, Trace::Event event) {
-  if (activity.start == 0 || activity.end < activity.start) {
+void RecordReader::add(const std::uint8_t* record, const cupti::Work& work, Trace::Event event) {
+  const std::uint64_t start = member_of(record, work.start);
+  const std::uint64_t end = member_of(record, work.end);
+  if (start == 0 || end < start) {
     damaged_ = true;
     return;
   }
-  event.start_ns = static_cast<std::int64_t>(activity.start);
-  event.duration_ns = static_cast<std::int64_t>(activity.end - activity.start);
-  event.lane = activity.streamId;
+  event.start_ns = static_cast<std::int64_t>(start);
+  event.duration_ns = static_cast<std::int64_t>(end - start);
+  event.lane = member_of(record, work.stream);
   trace_.events.push_back(std::move(event));
-  executed_.insert(activity.correlationId);
+  executed_.insert(member_of(record, work.correlation));
 }
 
-// Newer versions of these records only add members, so the older ones serve CUDA 12 and 13.
 void RecordReader::read(std::span<std::uint8_t> buffer) {
+  using enum cupti::Kind;
   if (buffer.empty()) return;
-  CUpti_Activity* record = nullptr;
-  CUptiResult result = CUPTI_SUCCESS;
-  while ((result = cuptiActivityGetNextRecord(buffer.data(), buffer.size(), &record)) ==
-         CUPTI_SUCCESS) {
-    if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) {
-      const auto& kernel = *reinterpret_cast<const CUpti_ActivityKernel9*>(record);
-      add(kernel, {.name = demangle(kernel.name),
-                   .launch = {.grid = {kernel.gridX, kernel.gridY, kernel.gridZ},
-                              .block = {kernel.blockX, kernel.blockY, kernel.blockZ},
-                              .registers = kernel.registersPerThread,
-                              .shared_bytes = std::int64_t{kernel.staticSharedMemory} +
-                                              kernel.dynamicSharedMemory}});
-    } else if (record->kind == CUPTI_ACTIVITY_KIND_MEMCPY) {
-      const auto& copy = *reinterpret_cast<const CUpti_ActivityMemcpy5*>(record);
-      add(copy, {.name = copy_name(copy.copyKind),
-                 .kind = Trace::Kind::copy,
-                 .bytes = static_cast<std::int64_t>(copy.bytes)});
-    } else if (record->kind == CUPTI_ACTIVITY_KIND_MEMCPY2) {
-      const auto& copy = *reinterpret_cast<const CUpti_ActivityMemcpyPtoP4*>(record);
-      add(copy, {.name = "Memcpy PtoP",
-                 .kind = Trace::Kind::copy,
-                 .bytes = static_cast<std::int64_t>(copy.bytes)});
-    } else if (record->kind == CUPTI_ACTIVITY_KIND_MEMSET) {
-      const auto& fill = *reinterpret_cast<const CUpti_ActivityMemset4*>(record);
-      add(fill, {.name = "Memset",
-                 .kind = Trace::Kind::copy,
-                 .bytes = static_cast<std::int64_t>(fill.bytes)});
-    } else if (record->kind == CUPTI_ACTIVITY_KIND_RUNTIME ||
-               record->kind == CUPTI_ACTIVITY_KIND_DRIVER) {
-      const auto& call = *reinterpret_cast<const CUpti_ActivityAPI*>(record);
+  const std::uint8_t* record = nullptr;
+  cupti::Result result{};
+  while ((result = cupti::functions().next_record(buffer.data(), buffer.size(), &record)) ==
+         cupti::Result::success) {
+    const cupti::Kind kind = member_of(record, cupti::kind);
+    if (kind == concurrent_kernel) {
+      add(record, cupti::kernel, kernel_event(record));
+    } else if (kind == copy) {
+      add(record, cupti::copy_or_fill,
+          copy_event(record, copy_name(member_of(record, cupti::direction))));
+    } else if (kind == peer_copy) {
+      add(record, cupti::peer_copy, copy_event(record, "Memcpy PtoP"));
+    } else if (kind == fill) {
+      add(record, cupti::copy_or_fill, copy_event(record, "Memset"));
+    } else if (kind == runtime_call || kind == driver_call) {
       saw_a_call_ = true;
-      if (is_launch(call)) launches_.insert(call.correlationId);
+      if (is_launch(record, kind == driver_call ? cupti::Domain::driver : cupti::Domain::runtime))
+        launches_.insert(member_of(record, cupti::call_correlation));
     }
   }
-  damaged_ = damaged_ || result != CUPTI_ERROR_MAX_LIMIT_REACHED;
+  damaged_ = damaged_ || result != cupti::Result::no_more_records;
 }
 
 Trace RecordReader::finish(std::size_t dropped) && {

@@ -4,6 +4,7 @@
 #include <set>
 #include <span>
 
+#include "profiling/cupti/api.h"
 #include "profiling/trace.h"
 
 namespace ksweep::profiling {
@@ -17,8 +18,7 @@ class RecordReader {
   [[nodiscard]] Trace finish(std::size_t dropped) &&;
 
  private:
-  template <typename Activity>
-  void add(const Activity& activity, Trace::Event event);
+  void add(const std::uint8_t* record, const cupti::Work& work, Trace::Event event);
 
   Trace trace_;
   std::set<std::uint32_t> launches_;  ///< Correlation ids.

@@ -1,8 +1,5 @@
 #include "profiling/cupti/tracer.h"
 
-// The whole of cupti.h would need the runtime's headers to be as new as CUPTI's.
-#include <cupti_activity.h>
-
 #include <array>
 #include <cstdlib>
 #include <mutex>
@@ -13,10 +10,13 @@
 namespace ksweep::profiling {
 namespace {
 
-// KERNEL, unlike CONCURRENT_KERNEL, would serialise the streams.
-constexpr std::array kinds{CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
-                           CUPTI_ACTIVITY_KIND_MEMCPY2,           CUPTI_ACTIVITY_KIND_MEMSET,
-                           CUPTI_ACTIVITY_KIND_RUNTIME,           CUPTI_ACTIVITY_KIND_DRIVER};
+using cupti::functions;
+using cupti::Result;
+
+// CUPTI's other kind of record for kernels would make the streams take turns.
+constexpr std::array kinds{cupti::Kind::concurrent_kernel, cupti::Kind::copy,
+                           cupti::Kind::peer_copy,         cupti::Kind::fill,
+                           cupti::Kind::runtime_call,      cupti::Kind::driver_call};
 
 /// CUPTI's callbacks carry no pointer of ours, and may come on a thread of its own.
 struct Inbox {
@@ -34,34 +34,33 @@ struct Inbox {
   }
 };
 
-void CUPTIAPI lend_buffer(std::uint8_t** buffer, std::size_t* size, std::size_t* most_records) {
+void lend_buffer(std::uint8_t** buffer, std::size_t* size, std::size_t* most_records) {
   constexpr std::size_t bytes = std::size_t{4} << 20U;
   *buffer = static_cast<std::uint8_t*>(std::calloc(bytes, 1));
   *size = *buffer == nullptr ? 0 : bytes;
   *most_records = 0;
 }
 
-void CUPTIAPI take_buffer(CUcontext /*context*/, std::uint32_t /*stream*/, std::uint8_t* buffer,
-                          std::size_t /*size*/, std::size_t filled) {
+void take_buffer(void* /*context*/, std::uint32_t /*stream*/, std::uint8_t* buffer,
+                 std::size_t /*size*/, std::size_t filled) {
   Inbox& inbox = Inbox::instance();
   const std::scoped_lock lock{inbox.mutex};
   inbox.reader.read({buffer, filled});
   std::free(buffer);
 }
 
-void CUPTIAPI ignore(void* /*data*/, CUpti_CallbackDomain /*domain*/, CUpti_CallbackId /*id*/,
-                     const void* /*call*/) {}
+void ignore(void* /*data*/, cupti::Domain /*domain*/, std::uint32_t /*id*/, const void* /*call*/) {}
 
-std::string explain(CUptiResult result) {
-  if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) {
+std::string explain(Result result) {
+  if (result == Result::another_subscriber) {
     return "another tool is using CUPTI; run without Nsight, cuda-gdb or torch.profiler";
   }
-  if (result == CUPTI_ERROR_INSUFFICIENT_PRIVILEGES) {
+  if (result == Result::insufficient_privileges) {
     return "the driver refuses access; an administrator can set "
            "NVreg_RestrictProfilingToAdminUsers=0";
   }
   const char* name = "an unknown error";
-  cuptiGetResultString(result, &name);
+  functions().result_name(result, &name);
   return std::string{"CUPTI reports "} + name +
          "; it needs an NVIDIA driver and a GPU that it supports";
 }
@@ -70,42 +69,62 @@ class Subscription {
  public:
   // Subscribing comes first, since only that reveals a rival.
   Subscription()
-      : result_(cuptiSubscribe(&handle_, ignore, nullptr)), subscribed_(result_ == CUPTI_SUCCESS) {
-    if (subscribed_) result_ = cuptiActivityRegisterCallbacks(lend_buffer, take_buffer);
-    for (const CUpti_ActivityKind kind : kinds) {
-      if (result_ == CUPTI_SUCCESS) result_ = cuptiActivityEnable(kind);
+      : result_(functions().subscribe(&handle_, ignore, nullptr)),
+        subscribed_(result_ == Result::success) {
+    if (subscribed_) result_ = functions().register_buffers(lend_buffer, take_buffer);
+    for (const cupti::Kind kind : kinds) {
+      if (result_ == Result::success) result_ = functions().enable(kind);
     }
   }
   Subscription(const Subscription&) = delete;
   Subscription& operator=(const Subscription&) = delete;
   ~Subscription() {
     if (!subscribed_) return;
-    for (const CUpti_ActivityKind kind : kinds) cuptiActivityDisable(kind);
-    cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
-    cuptiUnsubscribe(handle_);
+    for (const cupti::Kind kind : kinds) functions().disable(kind);
+    functions().flush(cupti::flush_forced);
+    functions().unsubscribe(handle_);
   }
 
-  [[nodiscard]] CUptiResult result() const { return result_; }
+  [[nodiscard]] Result result() const { return result_; }
 
  private:
-  CUpti_SubscriberHandle handle_ = nullptr;
-  CUptiResult result_;
+  void* handle_ = nullptr;
+  Result result_;
   bool subscribed_;
 };
 
+/// Zero if there is no CUPTI.
+std::uint32_t loaded_version() {
+  std::uint32_t version = 0;
+  return functions().version && functions().version(&version) == Result::success ? version : 0;
+}
+
 }  // namespace
 
+std::string load_cupti(const std::string& library) {
+  functions() = {.library = ::dlopen(library.c_str(), RTLD_NOW)};
+  return loaded_version() == 0 ? "none" : std::to_string(loaded_version());
+}
+
 Trace trace_gpu(const std::function<void()>& work) {
+  if (const std::uint32_t version = loaded_version(); version < cupti::least_version) {
+    return {.status = Trace::Status::unavailable,
+            .reason = version == 0
+                          ? "this PyTorch has no libcupti; add the folder of the one for "
+                            "its CUDA version to LD_LIBRARY_PATH"
+                          : "ksweep cannot read the records of CUPTI version " +
+                                std::to_string(version) + "; use a PyTorch for CUDA 11.8 or later"};
+  }
   const Subscription subscription;
-  CUptiResult result = subscription.result();
+  Result result = subscription.result();
   std::size_t dropped = 0;
-  if (result == CUPTI_SUCCESS) {
+  if (result == Result::success) {
     Inbox::instance().take();  // What is left of an earlier trace.
     work();
-    result = cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    result = functions().flush(cupti::flush_forced);
   }
-  if (result == CUPTI_SUCCESS) result = cuptiActivityGetNumDroppedRecords(nullptr, 0, &dropped);
-  if (result != CUPTI_SUCCESS)
+  if (result == Result::success) result = functions().count_dropped(nullptr, 0, &dropped);
+  if (result != Result::success)
     return {.status = Trace::Status::unavailable, .reason = explain(result)};
   return Inbox::instance().take().finish(dropped);
 }

@@ -71,7 +71,8 @@ Counts add_up(const std::vector<Row>& rows, const std::vector<Counter>& counters
     if (const double value = combine(rows, counter.metric); std::isfinite(value)) {
       counts.figures[counter.figure] = value / counter.divisor;
     } else if (missing.insert(counter.metric).second) {
-      counts.obstacle += (missing.size() == 1 ? "ncu gave no value for " : ", ") + counter.metric;
+      counts.why_missing +=
+          (missing.size() == 1 ? "ncu gave no value for " : ", ") + counter.metric;
     }
   }
   return counts;
@@ -116,7 +117,7 @@ std::vector<Counter> counters_with(const std::vector<std::string>& metrics) {
 Counts parse_counters(const std::string& log, const std::vector<Counter>& counters) {
   if (log.find("ERR_NVGPUCTRPERM") != std::string::npos) {
     return {
-        .obstacle =
+        .why_missing =
             "the driver denies access to the counters; run as root, or have an administrator set "
             "NVreg_RestrictProfilingToAdminUsers=0",
         .denied = true,
@@ -131,11 +132,11 @@ Counts parse_counters(const std::string& log, const std::vector<Counter>& counte
       rows.push_back(split_cells(line));
   }
   if (!errors.empty()) {
-    return {.obstacle = "ncu: " + errors.substr(0, errors.find('\n')),
+    return {.why_missing = "ncu: " + errors.substr(0, errors.find('\n')),
             .failed = true,
             .refused = named_in(errors, counters)};
   }
-  if (rows.size() < 3) return {.obstacle = "ncu saw no kernel"};
+  if (rows.size() < 3) return {.why_missing = "ncu saw no kernel"};
   return add_up(rows, counters);
 }
 

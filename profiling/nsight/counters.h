@@ -22,9 +22,9 @@ std::vector<Counter> counters_with(const std::vector<std::string>& metrics);
 
 struct Counts {
   std::map<std::string, double> figures;  ///< Each over all the kernels, as `combination_of` says.
-  std::string obstacle;                   ///< Why any is missing, with the remedy.
+  std::string why_missing;                ///< With the remedy. Empty if none is missing.
   bool denied = false;                    ///< Another case would fare no better.
-  bool failed = false;                    ///< ncu reported an error, which is the obstacle.
+  bool failed = false;                    ///< ncu reported an error, which `why_missing` quotes.
   /// The metrics that ncu named in its errors. It may measure the others without them.
   std::vector<std::string> refused;
 };

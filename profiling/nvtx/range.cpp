@@ -17,7 +17,7 @@ nvtxDomainHandle_t domain() {
 
 Range::Range(std::string_view name) {
   std::string label{name};
-  constexpr std::string_view reserved = "@,[]/*+\\";
+  constexpr std::string_view reserved = "@,[]/*+\\\n";
   std::ranges::replace_if(
       label, [&](char letter) { return reserved.find(letter) != std::string_view::npos; }, '_');
   nvtxEventAttributes_t attributes{};

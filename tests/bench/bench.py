@@ -13,7 +13,7 @@ from householder import accuracy, householder, memory, neighbours, threads, trai
 from models import logs, models, traces
 from running import main, report, sweep
 from scale import jobs, scale, timed
-from tuning import crossover, faulty, identical, tuning
+from tuning import crossover, faulty, identical, python_tuning, tuning
 from verdicts import itself, needle, slowdowns
 
 
@@ -27,6 +27,18 @@ def overhead(build):
     each, once = wall / len(cases), statistics.median(imports)
     figure = f"A tiny case costs {each * 1e3:.2f} ms, importing torch {once:.2f} s"
     return report(f"{figure}: {once / each:.0f}x", "150x", once / each >= 150)
+
+
+def isolate(build):
+    flags = ("--stmt=torch.neg(x)", "--setup", "x = torch.ones(n)", "--budget", "5ms", "--isolate")
+
+    def share():
+        one, many = (sweep(build, *flags, n=sizes)[1] for sizes in ("1", "1..61"))
+        return (many - one) / 60 / import_seconds()
+
+    ratio = statistics.median(share() for _ in range(3))
+    figure = f"A further Python case under --isolate costs {ratio:.3f} of importing torch"
+    return report(figure, "0.08", ratio <= 0.08)
 
 
 def start_up(build):
@@ -138,6 +150,7 @@ if __name__ == "__main__":
     main(
         *kernel,
         overhead,
+        isolate,
         start_up,
         empty,
         agreement,
@@ -155,6 +168,7 @@ if __name__ == "__main__":
         logs,
         traces,
         tuning,
+        python_tuning,
         identical,
         faulty,
         crossover,

@@ -20,6 +20,20 @@ def ways(way):
 
     return ksweep.Workload(run, torch.rand(50000) + 1, torch.sin)
 """
+BLOCKED_SUM = """
+import ksweep, torch
+
+SIZES = [2**i for i in range(4, 12)]
+
+@ksweep.scenario(rows=SIZES, columns=SIZES, way=range(4))
+def blocked_sum(n, rows, columns, way):
+    add = [torch.sum, torch.nansum, lambda b: b.sum(0).sum(), lambda b: b.sum(1).sum()][way]
+
+    def run(x):
+        return sum(add(block) for strip in x.split(rows) for block in strip.split(columns, 1))
+
+    return ksweep.Workload(run, torch.rand(n, n), torch.sum)
+"""
 
 
 def tune(build, what, *flags):
@@ -66,6 +80,18 @@ def tuning(build):
     near = sum(ratio <= 1.03 for ratio in ratios) / len(ratios)
     figure = f"The winners over the sweep's best: {', '.join(f'{ratio:.3f}' for ratio in ratios)}"
     return report(figure, "within 3% at 95% of shapes", near >= 0.95) and met
+
+
+def python_tuning(build):
+    with tempfile.NamedTemporaryFile("w", suffix=".py") as file:
+        print(BLOCKED_SUM, file=file, flush=True)
+        flags = ("-a", "n=128,256,512", "--budget", "200ms")
+        cases, whole = sweep(build, file.name, *flags)
+        wall = tune(build, file.name, *flags, "--over", "rows,columns,way")[1]
+    figure = (
+        f"Tuning {len(cases)} Python cases takes {wall:.0f} s, {wall / whole:.0%} of the sweep's"
+    )
+    return report(figure, "30%", wall <= 0.3 * whole)
 
 
 def identical(build):

@@ -1,7 +1,7 @@
-// Both workers must give what conformance.tsv says, and the same figures for accuracy and memory.
-// Each runs every row in one process, on $CONFORMANCE_DEVICE. A row is for the CPU alone where the
-// simulated GPU has no right values for it, or where its outcome depends on the device's random
-// numbers.
+// Work that is called from C++ and from Python must give what conformance.tsv says, and the same
+// figures for accuracy and memory. Each side runs every row in one process, on $CONFORMANCE_DEVICE.
+// A row is for the CPU alone where the simulated GPU has no right values for it, or where its
+// outcome depends on the device's random numbers.
 
 #include <gmock/gmock.h>
 
@@ -31,7 +31,7 @@ std::vector<Row> rows_for(const std::string& device) {
   return rows;
 }
 
-/// One kind of worker, with its version of the scenario `twin`.
+/// A worker that calls from one language, with that language's version of the scenario `twin`.
 class Side {
  public:
   Side(const std::string& twin, const Settings& settings)
@@ -84,7 +84,7 @@ bool should_have_peak(const Record& record) {
   return record.timing && !has_text(join(remarks_of(record), ", "), "each call got new ones");
 }
 
-TEST(Conformance, BothWorkersGiveEveryRow) {
+TEST(Conformance, BothLanguagesGiveEveryRow) {
   const Settings settings{.device = std::string{variable("CONFORMANCE_DEVICE")},
                           .budget = std::chrono::milliseconds{1},
                           .samples = 1};

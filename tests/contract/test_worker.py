@@ -1,4 +1,4 @@
-"""The protocol, spoken to each kind of worker."""
+"""The protocol, spoken to a worker with a scenario in each language."""
 
 import json
 import os
@@ -9,12 +9,9 @@ import sys
 import pytest
 from product import BUILD, ROOT
 
-WORKERS = {
-    "cpp": ([BUILD / "lib/ksweep/ksweep-worker"], BUILD / "tests/faults.so"),
-    "python": (
-        [sys.executable, BUILD / "lib/ksweep/python/ksweep_worker.py"],
-        ROOT / "tests/support/faults.py",
-    ),
+SCENARIOS = {
+    "cpp": (BUILD / "tests/faults.so", BUILD / "lib/ksweep/ksweep_native.so"),
+    "python": (ROOT / "tests/support/faults.py", ""),
 }
 
 
@@ -36,7 +33,8 @@ def case(mode="pass", call=None, digest=False):
 
 
 class Worker:
-    def __init__(self, command, path):
+    def __init__(self, language):
+        command = [sys.executable, BUILD / "lib/ksweep/python/ksweep_worker.py", language]
         ours, theirs = socket.socketpair()
         self.process = subprocess.Popen(
             command, preexec_fn=lambda: os.dup2(theirs.fileno(), 3), close_fds=False
@@ -44,7 +42,7 @@ class Worker:
         theirs.close()
         self.file = ours.makefile("rw")
         ours.close()
-        self.code = str(path)
+        self.code, self.library = map(str, SCENARIOS[language])
 
     def ask(self, kind, **fields):
         print(json.dumps({"type": kind, **fields}), file=self.file, flush=True)
@@ -53,7 +51,8 @@ class Worker:
 
     def hello(self, **changes):
         fields = {
-            "protocol": 8,
+            "protocol": 9,
+            "library": self.library,
             "loads_libraries": True,
             "impls_by_operator": False,
             "impls": {},
@@ -92,31 +91,34 @@ class Worker:
     def compare(self, actual, expected):
         rules = ["least_sentinel", "sentinel_gap", "headroom", "least_slice", "least_share"]
         allowance = dict.fromkeys(["magnitude", "step", "step_share", "selected"], 0)
-        allowance |= {"relative": 1, "slack_weight": 1, "statistics": True}
+        allowance |= {"relative": 1, "sensitivity_weight": 1, "statistics": True}
         allowance["scaling"] = dict.fromkeys(rules, 0)
         request = {"actual": actual, "expected": expected, "allowances": [allowance]}
         return self.ask("compare", underflow={}, **request)["deviations"][0]
 
 
-@pytest.fixture(params=WORKERS)
+@pytest.fixture(params=SCENARIOS)
 def worker(request):
-    started = Worker(*WORKERS[request.param])
+    started = Worker(request.param)
     yield started
     assert started.ask("exit", status=7) is None
     assert started.process.wait(60) == 7
     started.file.close()
 
 
-def test_a_case_from_describe_to_release(worker):
-    faults, empty = worker.ask("describe", code=worker.code, scenario="", on_meta=False)[
-        "scenarios"
-    ]
+def test_a_file_is_described(worker):
+    faults, empty = worker.ask(
+        "describe", code=worker.code, library=worker.library, scenario="", on_meta=False
+    )["scenarios"]
     assert (faults["name"], empty["name"]) == ("faults", "empty")
     assert [axis["name"] for axis in faults["axes"] if axis["monotone"]] == ["n"]
 
+
+def test_a_case_from_hello_to_release(worker):
     ready = worker.hello()
     assert (ready["type"], ready["method"]) == ("ready", "steady_clock")
     assert {"torch", "torch_path", "scenario_hash", "worker_hash"} <= set(ready["provenance"])
+    assert ready["provenance"]["called_from"] == ("C++" if worker.library else "Python")
 
     prepared = worker.prepare()
     assert (prepared["per_call"], prepared["flops"], prepared["inputs"]) == (False, None, None)
@@ -149,9 +151,11 @@ def test_answers_on_new_values_are_kept_side_by_side(worker):
             name != "new",
         ]
     worker.reference("moved", "new", nudge=0.01)
-    worker.ask("add_slack", expected="expected", moved="moved", infinite=False)
+    worker.ask("add_sensitivity", expected="expected", moved="moved", infinite=False)
     found = worker.compare("moved", "expected")
-    assert 0.005 < found["largest_error"] / found["largest"] < 0.05 and found["median_slack"] > 0
+    assert (
+        0.005 < found["largest_error"] / found["largest"] < 0.05 and found["median_sensitivity"] > 0
+    )
 
 
 def test_failures_are_replies_and_the_worker_serves_on(worker):
@@ -168,7 +172,7 @@ def test_failures_are_replies_and_the_worker_serves_on(worker):
 
 def test_a_survey_says_why_there_is_no_gpu(worker):
     gpus = worker.ask("survey")
-    assert gpus["usable"] > 0 or gpus["obstacle"]
+    assert gpus["usable"] > 0 or gpus["why_none"]
 
 
 def test_a_digest_tells_values_from_layouts(worker):

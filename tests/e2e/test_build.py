@@ -25,18 +25,21 @@ def call_cmake(folder, function, argument):
     return result.stderr.strip()
 
 
-def test_the_supervisor_loads_neither_torch_nor_cuda():
-    libraries = [line for line in needed(KSWEEP).splitlines() if "NEEDED" in line]
+@pytest.mark.parametrize("program", [KSWEEP, BUILD / "lib/ksweep/ksweep_timer.so"])
+def test_the_supervisor_and_the_timer_link_neither_torch_nor_cuda(program):
+    libraries = [line for line in needed(program).splitlines() if "NEEDED" in line]
     assert libraries
     assert not any("torch" in line or "libcu" in line or "c10" in line for line in libraries)
 
 
 @pytest.mark.skipif(not HAS_CUDA, reason="this build has no CUDA")
-def test_the_worker_keeps_torch_cuda_and_searches_by_rpath():
-    dynamic = needed(BUILD / "lib/ksweep/ksweep-worker")
-    assert "libtorch_cuda.so" in dynamic
-    assert "(RPATH)" in dynamic
-    assert "(RUNPATH)" not in dynamic
+@pytest.mark.parametrize("gpu", ["sm_75", "sm_90", "sm_120"])
+def test_the_blocking_kernel_is_valid_ptx(tmp_path, gpu):
+    header = (ROOT / "harness/timer/blocking_kernel.h").read_text()
+    (tmp_path / "k.ptx").write_text(re.search(r'(?s)R"ptx\((.*)\)ptx"', header)[1])
+    nvcc = (BUILD / "lib/ksweep/compile-cu.txt").read_text().splitlines()[0]
+    subprocess.run([nvcc, "-cubin", f"-arch={gpu}", "k.ptx"], cwd=tmp_path, check=True)
+    assert b"ksweep_block" in (tmp_path / "k.cubin").read_bytes()
 
 
 @pytest.mark.parametrize(
@@ -58,7 +61,7 @@ def test_a_build_without_cuda_says_so(tmp_path):
     assert "for the CPU only, because" in output
     commands = (tmp_path / "compile_commands.json").read_text()
     assert "no_cuda.cpp" in commands
-    assert "device/cuda/" not in commands
+    assert "spin_cuda.cpp" not in commands and "timer/cuda_device.cpp" in commands
 
 
 def test_a_source_that_cannot_be_downloaded_or_is_not_the_pinned_one(tmp_path):

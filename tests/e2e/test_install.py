@@ -89,6 +89,8 @@ def build_wheel(source, folder, env):
     with zipfile.ZipFile(wheel) as archive:
         (metadata,) = (name for name in archive.namelist() if name.endswith("/METADATA"))
         needs = re.findall(r"^Requires-Dist: ([\w-]+)", archive.read(metadata).decode(), re.M)
+        timer = archive.read("ksweep/_prefix/lib/ksweep/ksweep_timer.so")
+    assert b"NVTX_INJECTION64_PATH" in timer
     assert "numpy" in needs and "torch" not in needs
     return wheel
 
@@ -96,7 +98,7 @@ def build_wheel(source, folder, env):
 def use_without_a_compiler(ksweep, prefix):
     path, ksweep.env["PATH"] = ksweep.env["PATH"], str(prefix / "bin")
     ksweep.output = ksweep.directory / "operator"
-    assert "in the Python worker" in ksweep.run("aten::mm", "--args", MM, n=8).stdout
+    assert "called from Python" in ksweep.run("aten::mm", "--args", MM, n=8).stdout
     assert ksweep.column("checked") == [True]
     ksweep.anew().run("matmul", "--fuzz", "2")
     assert all(ksweep.column("checked"))
@@ -112,13 +114,13 @@ def use_with_a_compiler(ksweep, prefix):
     runs = [ksweep.start("run", *sweep, "--device=cpu", "-o", name) for name in ("one", "other")]
     said = "".join(run.communicate(timeout=1200)[1] for run in runs)
     assert [run.returncode for run in runs] == [0, 0], said
-    assert said.count("Building the C++ worker") == 1
+    assert said.count("Building C++ scenarios") == 1
 
     ksweep.output = ksweep.directory / "operator"
-    assert "in the Python worker" in ksweep.run("aten::mm", "--args", MM, n="8,9").stdout
+    assert "called from Python" in ksweep.run("aten::mm", "--args", MM, n="8,9").stdout
     assert len(ksweep.timed()) == 2
     ksweep.output = ksweep.directory / "new"
-    assert "Python worker" not in ksweep.run("aten::mm", "--args", MM, n=8).stdout
+    assert "from Python" not in ksweep.run("aten::mm", "--args", MM, n=8).stdout
 
     module = call(prefix / "bin/python", "-c", USE, cwd=ksweep.directory, env=ksweep.env)
     assert Path(module.strip()).is_relative_to(prefix)

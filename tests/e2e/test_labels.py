@@ -147,9 +147,10 @@ def test_the_peak_leaves_out_what_comes_between_calls(ksweep):
     assert ksweep.column("peak_bytes") == [8000]
 
 
-def test_the_peak_has_the_tensors_that_a_callable_holds(ksweep):
+def test_the_peak_has_the_tensors_that_a_call_uses_and_no_others(ksweep):
     code = """import types
 mask = torch.ones(100_000)  # Not the module's.
+table = {"w": torch.ones(1000)}
 def mine(way):
     w, module = torch.ones(1000), torch.nn.Module()
     module.mask = w
@@ -160,20 +161,23 @@ def mine(way):
         "module": lambda x: x * module.mask,
         "object": lambda x: x * holder.w,
         "list": lambda x: x * listed[0]["w"],
+        "global": lambda x: x * table["w"],
+        "unused": lambda x: x * (w if x.dim() else mask),
+        "compiled": torch.compile(lambda x: x * w, backend="eager"),
     }
     return ksweep.Workload(runs[way], (torch.ones(1000),), metrics=None)"""
-    run_script(ksweep, code, way="method,keyword,module,object,list")
-    assert ksweep.column("peak_bytes") == [3 * 4000] * 5
+    run_script(ksweep, code, way="method,keyword,module,object,list,global,unused,compiled")
+    assert ksweep.column("peak_bytes") == [3 * 4000] * 8
 
 
-def test_a_call_that_replaces_a_held_tensor_has_no_peak_in_python(ksweep):
+def test_a_call_that_replaces_held_tensors_has_each_once(ksweep):
     code = """def mine():
     means = [torch.ones(1000) for _ in range(8)]
     def update(x):
         for i in range(8): means[i] = means[i].lerp(x, 0.1)
     return ksweep.Workload(update, (torch.ones(1000),))"""
     run_script(ksweep, code)
-    assert ksweep.column("peak_bytes") == [None]
+    assert ksweep.column("peak_bytes") == [(8 + 1 + 1) * 4000]
 
 
 def test_the_peak_has_sparse_inputs(ksweep, worker):

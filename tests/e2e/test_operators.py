@@ -1,4 +1,4 @@
-"""Any operator, in either worker, on the same tensors."""
+"""Any operator, called from either language, on the same tensors."""
 
 import pytest
 from product import Product

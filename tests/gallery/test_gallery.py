@@ -1,4 +1,4 @@
-"""Both workers must judge every kernel of gallery.tsv as it says, at its levels of --check.
+"""Every kernel of gallery.tsv must get its verdict at each level of --check, in both languages.
 
 Its result `ok` is one that may or may not be checked. `says` is part of what the default level, or
 else the strict one, says of it. $GALLERY_SEEDS=N tries more seeds than five.

@@ -77,7 +77,7 @@ def f(ranks):
     assert ksweep.column("backend") == [0, alone]
 
 
-def test_attention_costs_the_cpp_worker_no_process(ksweep):
+def test_attention_costs_a_cpp_scenario_no_process(ksweep):
     ksweep.run(FAULTS, mode="choose_attention,pass", figure="pid")
     assert len(set(ksweep.column("error"))) == 1
 

@@ -1,4 +1,4 @@
-"""Each timing method and each profiler, in both workers."""
+"""Each timing method and each profiler, for work in C++ and in Python."""
 
 import json
 import re

@@ -4,7 +4,6 @@
 #include <limits>
 #include <utility>
 
-#include "harness/device/cuda/profiler_api.h"
 #include "tests/simulated_gpu/gpu.h"
 #include "tests/simulated_gpu/settings.h"
 
@@ -96,5 +95,6 @@ cudaError_t cudaDeviceSynchronize() {
   return wait_until(context().idle_at);
 }
 
-cudaError_t cudaProfilerStart() { return cudaSuccess; }
-cudaError_t cudaProfilerStop() { return cudaSuccess; }
+// Their own header comes only with the whole toolkit.
+extern "C" cudaError_t cudaProfilerStart() { return cudaSuccess; }
+extern "C" cudaError_t cudaProfilerStop() { return cudaSuccess; }

@@ -1,4 +1,5 @@
-// The driver's calls that PyTorch, Triton and the workers make. Its error codes are the runtime's.
+// The driver's calls that PyTorch, Triton and the timing library make. Its error codes are the
+// runtime's.
 
 #include <cuda.h>
 #include <dlfcn.h>
@@ -47,11 +48,23 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function,
 }
 
 CUresult cuGetErrorName(CUresult error, const char** name) {
-  *name = error == CUDA_ERROR_OUT_OF_MEMORY ? "CUDA_ERROR_OUT_OF_MEMORY" : "CUDA_ERROR_SIMULATED";
+  static const std::map<CUresult, const char*> names{
+      {CUDA_ERROR_OUT_OF_MEMORY, "CUDA_ERROR_OUT_OF_MEMORY"},
+      {CUDA_ERROR_ILLEGAL_ADDRESS, "CUDA_ERROR_ILLEGAL_ADDRESS"}};
+  *name = names.contains(error) ? names.at(error) : "CUDA_ERROR_SIMULATED";
   return CUDA_SUCCESS;
 }
 
-CUresult cuGetErrorString(CUresult error, const char** text) { return cuGetErrorName(error, text); }
+CUresult cuGetErrorString(CUresult error, const char** text) {
+  static const auto real =
+      reinterpret_cast<decltype(&cudaGetErrorString)>(::dlsym(RTLD_DEFAULT, "cudaGetErrorString"));
+  *text = real(static_cast<cudaError_t>(error));
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDriverGetVersion(int* version) {
+  return static_cast<CUresult>(cudaDriverGetVersion(version));
+}
 
 CUresult cuDevicePrimaryCtxGetState(CUdevice gpu, unsigned* flags, int* active) {
   const auto held = lock();
@@ -102,6 +115,29 @@ CUresult cuCtxWaitEvent(CUcontext whole, CUevent event) {
 
 CUresult cuCtxRecordEvent(CUcontext whole, CUevent event) {
   return on_whole_context([&] { event->at = whole->idle_at; });
+}
+
+CUresult cuCtxSynchronize() { return through_runtime(cudaDeviceSynchronize); }
+
+CUresult cuEventCreate(CUevent* event, unsigned flags) {
+  return through_runtime([&] { return cudaEventCreateWithFlags(event, flags); });
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  return through_runtime([&] { return cudaEventRecord(event, stream); });
+}
+
+CUresult cuEventQuery(CUevent event) {
+  return through_runtime([&] { return cudaEventQuery(event); });
+}
+
+#undef cuEventElapsedTime  // The timer asks for the version that every driver has.
+extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+  return through_runtime([&] { return cudaEventElapsedTime(milliseconds, start, end); });
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
+  return through_runtime([&] { return cudaStreamWaitEvent(stream, event, flags); });
 }
 
 CUresult cuStreamCreate(CUstream* stream, unsigned flags) {

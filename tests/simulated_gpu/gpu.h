@@ -77,7 +77,6 @@ struct Process {
   cudaGraph_t capture = nullptr;
   cudaError_t fault = cudaSuccess;   ///< Of a kernel. It shows at the next wait,
   cudaError_t sticky = cudaSuccess;  ///< and then in every call.
-  int live_events = 0;
   std::size_t bytes_filled = 0;
 };
 

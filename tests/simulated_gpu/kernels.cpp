@@ -118,7 +118,7 @@ void model_kernel(Work& launch, void** arguments) {
     return mangled.find(part) != std::string_view::npos;
   };
   launch.duration += Nanoseconds{launch.grid.x} * launch.grid.y * launch.grid.z * 10;
-  if (named("4spinEm")) {
+  if (named("4spinEm") || named("ksweep_block")) {
     launch.duration = std::max<Nanoseconds>(*static_cast<std::int64_t*>(arguments[0]), 500);
   } else if (named("11spin_kernelE")) {  // torch.cuda._sleep, which counts cycles at 2 GHz.
     launch.duration = std::max<Nanoseconds>(*static_cast<std::int64_t*>(arguments[0]) / 2, 500);

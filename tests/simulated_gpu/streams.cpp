@@ -81,7 +81,6 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
   const auto held = lock();
   if (const cudaError_t error = enter()) return error;
   *event = new CUevent_st{thread().gpu, (flags & cudaEventDisableTiming) == 0};
-  ++process().live_events;
   return cudaSuccess;
 }
 
@@ -90,7 +89,6 @@ cudaError_t cudaEventCreate(cudaEvent_t* event) { return cudaEventCreateWithFlag
 cudaError_t cudaEventDestroy(cudaEvent_t event) {
   const auto held = lock();
   delete event;
-  --process().live_events;
   return process().sticky;
 }
 

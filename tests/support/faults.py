@@ -1,4 +1,4 @@
-"""The twin of faults.cpp, for the Python worker."""
+"""A Python scenario whose cases misbehave on request."""
 
 import contextlib
 import os

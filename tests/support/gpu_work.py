@@ -1,4 +1,4 @@
-"""The twin of gpu_work.cpp, for the Python worker."""
+"""A Python scenario whose work uses a GPU in ways that are hard to time."""
 
 import ctypes
 import functools

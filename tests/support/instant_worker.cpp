@@ -4,12 +4,17 @@
 //
 // $STAND_IN_GPUS names the models of the GPUs that it pretends to have, between commas.
 
+#include <sys/socket.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdlib>
+#include <cstring>
+#include <filesystem>
 #include <random>
 
 #include "harness/core/text.h"
+#include "harness/process/kept_process.h"
 #include "harness/protocol/channel.h"
 #include "harness/protocol/messages.h"
 
@@ -74,14 +79,51 @@ class InstantWorker {
   double call_ns_ = 0;
 };
 
+/// Those that come with the next line, if it asks for a fork.
+std::optional<ChildEnds> receive_descriptors() {
+  char first = 0;
+  if (::recv(worker_descriptor, &first, 1, MSG_PEEK) != 1 || first != ' ') return std::nullopt;
+  ChildEnds ends{};
+  iovec data{.iov_base = &first, .iov_len = 1};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof ends)> attachment{};
+  msghdr message{.msg_iov = &data,
+                 .msg_iovlen = 1,
+                 .msg_control = attachment.data(),
+                 .msg_controllen = attachment.size()};
+  ::recvmsg(worker_descriptor, &message, MSG_CMSG_CLOEXEC);
+  std::memcpy(ends.data(), CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof ends);
+  return ends;
+}
+
+void start_worker(const ChildEnds& ends, const Fork& request) {
+  const auto [channel, control, output] = ends;
+  if (::fork() == 0) {
+    ::dup2(output, STDOUT_FILENO);
+    ::dup2(output, STDERR_FILENO);
+    ::dup2(channel, worker_descriptor);
+    ::dup2(control, control_descriptor);
+    std::signal(SIGCHLD, SIG_DFL);
+    become({request.keeper, std::filesystem::read_symlink("/proc/self/exe")});
+  }
+  for (const int descriptor : ends) ::close(descriptor);
+}
+
 }  // namespace
 
 int main() try {
   Channel channel{Descriptor{worker_descriptor}};
+  const Descriptor reserved{
+      ::dup(STDIN_FILENO)};  // So that none is received as control_descriptor.
+  std::signal(SIGCHLD, SIG_IGN);
   InstantWorker worker;
-  while (channel.fill()) {
-    while (const auto line = channel.take_line())
-      channel.send(encode(std::visit(worker, decode_request(*line))));
+  while (true) {
+    const std::optional<ChildEnds> ends = receive_descriptors();
+    std::optional<std::string> line;
+    while (!line && channel.fill()) line = channel.take_line();
+    if (!line) return 0;
+    const Request request = decode_request(*line);
+    if (ends) start_worker(*ends, std::get<Fork>(request));
+    channel.send(encode(std::visit(worker, request)));
   }
 } catch (...) {
   return 1;

@@ -14,13 +14,13 @@ int main(int argc, char** argv) try {
   using namespace protocol;
   const Settings settings{.device = "meta"};
   // Many operators have their meta kernels in Python.
-  Worker worker{launcher_of(python_worker("")), worker_options({}, settings)};
+  Worker worker{launcher_of(worker_in(own_python(), true)), worker_options({}, settings)};
   for (const char* const file : std::span{argv + 1, argv + argc}) {
     const Plan plan = cli::plan_run(find_spec(file)).plan;
     for (std::size_t index = 0; index < plan.grid.size(); ++index) {
       Job job = JobMaker{plan}.make(plan.grid.at(index));
-      Reply reply = Failure{.evidence = job.obstacle};
-      if (job.obstacle.empty()) reply = worker.prepare(job.request, start_limit).reply;
+      Reply reply = Failure{.evidence = job.skip_reason};
+      if (job.skip_reason.empty()) reply = worker.prepare(job.request, start_limit).reply;
       if (std::holds_alternative<Prepared>(reply))
         reply = worker.call(Measure{}, start_limit).reply;
       const auto* const failure = std::get_if<Failure>(&reply);

@@ -1,4 +1,6 @@
-#include "harness/device/cuda/cuda_device.h"
+#include "harness/timer/cuda_device.h"
+
+#include <cuda.h>
 
 #include "harness/core/errors.h"
 #include "tests/support/expectations.h"
@@ -13,8 +15,8 @@ using ::testing::HasSubstr;
 
 class CudaDeviceTest : public SimulatedTest {
  protected:
-  CudaDevice open(int index = 0) {
-    return CudaDevice{index, [this] { return current; }};
+  CudaDevice open() {
+    return CudaDevice{[this] { return current; }};
   }
   Loop kernel(double microseconds) {
     return [this, microseconds](std::int64_t calls) {
@@ -62,45 +64,33 @@ TEST_F(CudaDeviceTest, ARefusedLaunchIsAnErrorNotAFastKernel) {
   const Loop refused = [](std::int64_t) { simulated::fail(cudaErrorInvalidConfiguration); };
   EXPECT_THAT(refusal<MachineError>([&] { device.time(refused, 1, {}); }),
               AllOf(HasSubstr("CUDA error"), HasSubstr("cudaErrorInvalidConfiguration")));
-  EXPECT_TRUE(device.is_healthy());
+  EXPECT_NO_THROW(device.synchronize());
 }
 
 TEST_F(CudaDeviceTest, AKernelFaultSurfacesInItsOwnSampleAndSticks) {
-  {
-    CudaDevice device = open();
-    const Loop faulting = [](std::int64_t) {
-      simulated::process().fault = cudaErrorIllegalAddress;
-    };
-    EXPECT_THAT(refusal<MachineError>([&] { device.time(faulting, 1, {}); }),
-                HasSubstr("cudaErrorIllegalAddress"));
-    EXPECT_FALSE(device.is_healthy());
-  }
-  EXPECT_EQ(simulated::process().live_events, 0);
+  CudaDevice device = open();
+  const Loop faulting = [](std::int64_t) { simulated::process().fault = cudaErrorIllegalAddress; };
+  EXPECT_THAT(refusal<MachineError>([&] { device.time(faulting, 1, {}); }),
+              HasSubstr("CUDA_ERROR_ILLEGAL_ADDRESS (an illegal memory access"));
+  EXPECT_THROW(device.synchronize(), MachineError);
 }
 
-TEST_F(CudaDeviceTest, DescribesTheChosenGpu) {
-  CudaDevice device = open(1);
-  EXPECT_EQ(simulated::thread().gpu, 1);
-  EXPECT_EQ(device.name(), "cuda:1");
-  EXPECT_EQ(device.facts().at("device_name"), "simulated GPU");
-  EXPECT_EQ(device.facts().at("driver_cuda"), "13.0");
-  settings().memory_mib = 1;
-  EXPECT_EQ(device.memory_left()->free_bytes, 1 << 20);
-}
-
-TEST_F(CudaDeviceTest, NamesTheArchitectureThatTheBuildLacks) {
-  settings().kernel_images = 0;
-  EXPECT_THAT(refusal<MachineError>([&] { open(); }), HasSubstr("CMAKE_CUDA_ARCHITECTURES=90"));
-}
-
-TEST_F(CudaDeviceTest, TellsAnOldDriverFromNone) {
-  EXPECT_EQ(count_gpus().usable, 2);
-  settings().driver = 12020;
-  EXPECT_EQ(count_gpus().usable, 0);
-  EXPECT_THAT(count_gpus().obstacle, HasSubstr("supports CUDA 12.2"));
+TEST_F(CudaDeviceTest, DescribesItsDriver) {
+  EXPECT_EQ(open().facts(), (Provenance{{"driver_cuda", "13.0"}, {"holds_every_stream", "true"}}));
+  settings().context_events = 0;
+  EXPECT_EQ(open().facts().at("holds_every_stream"), "false");
   settings().driver = 0;
-  EXPECT_THAT(count_gpus().obstacle, HasSubstr("no NVIDIA driver"));
+  EXPECT_EQ(driver_cuda_version(), "");
 }
+
+TEST_F(CudaDeviceTest, SaysSoIfItsKernelCannotRun) {
+  settings().kernel_images = 0;
+  EXPECT_THAT(refusal<MachineError>([&] { open(); }), HasSubstr("the timer's kernel"));
+}
+
+static_assert(Driver::l2_cache_size == CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE &&
+              Driver::without_time == CU_EVENT_DISABLE_TIMING &&
+              Driver::non_blocking == CU_STREAM_NON_BLOCKING);
 
 }  // namespace
 }  // namespace ksweep::testing

@@ -128,7 +128,7 @@ TEST(Gate, DoesNotLetTheBaselinesStallsHideASlowerMedian) {
 TEST(Gate, RefusesTwoRunsOfDifferentWorkers) {
   const Results old = timed_race(race_plan({"base"}, ""), {}, {});
   Results now = old;
-  now.header.provenance["worker"] = "C++";
+  now.header.provenance["called_from"] = "C++";
   EXPECT_THAT(refusal<InputError>([&] { compare::across_runs(old, now, {}); }),
               HasSubstr("Python's cost of a call"));
 }

@@ -2,10 +2,11 @@
 
 #include <gmock/gmock.h>
 
-#include "harness/device/cuda/cuda_device.h"
 #include "harness/report/report.h"
 #include "harness/sweep/sweep.h"
-#include "harness/worker/timing.h"
+#include "harness/timer/cuda_device.h"
+#include "harness/timer/timing.h"
+#include "profiling/cupti/tracer.h"
 #include "tests/simulated_gpu/machine.h"
 #include "tests/support/expectations.h"
 #include "tests/support/simulated_test.h"
@@ -44,7 +45,12 @@ class KernelWorker final : public Connection {
     const Nanos before{simulated::clock::now()};
     protocol::Reply reply = protocol::Done{};
     if (std::holds_alternative<protocol::Hello>(request)) {
-      reply = protocol::Ready{device_.facts(), device_.method()};
+      Provenance facts = device_.facts();
+      facts.insert({{"cupti", profiling::load_cupti(CUPTI)},
+                    {"compute_capability", "9.0"},
+                    {"device_name", "simulated GPU"},
+                    {"device_uuid", "GPU-00000000-0000-0000-0000-000000000000"}});
+      reply = protocol::Ready{facts, device_.method()};
     } else if (const auto* const prepare = std::get_if<protocol::Prepare>(&request)) {
       kernel_ = kernels_->at(to_text(*find_value(prepare->point, "impl")));
       calls_ = 0;
@@ -52,7 +58,7 @@ class KernelWorker final : public Connection {
     } else if (const auto* const measure = std::get_if<protocol::Measure>(&request)) {
       reply = serve(*measure);
     } else if (std::holds_alternative<protocol::Survey>(request)) {
-      reply = count_gpus();
+      reply = protocol::Gpus{gpu().gpus};
     }
     return {.reply = reply, .elapsed = Nanos{simulated::clock::now()} - before + 20us};
   }
@@ -76,7 +82,7 @@ class KernelWorker final : public Connection {
   }
 
   const std::map<std::string, Kernel>* kernels_;
-  CudaDevice device_{0, current};
+  CudaDevice device_{current};
   Kernel kernel_;
   int calls_ = 0;
 };

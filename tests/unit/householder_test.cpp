@@ -1,6 +1,8 @@
 #include "kernels/householder/householder.h"
+#include <ATen/ops/eye.h>
 #include "kernels/householder/devices.h"
 #include "kernels/householder/wy.h"
+#include "scenarios/exponential.h"
 
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
@@ -295,6 +297,15 @@ TEST_F(Householder, RunsOnMetaTensorsSoItNeverReadsTheHost) {
     EXPECT_TRUE(answer.q.is_meta() && answer.dvectors.is_meta() && answer.dtau.is_meta());
     EXPECT_EQ(answer.dvectors.sizes(), a.sizes());
   }
+}
+
+TEST(OrthogonalityError, SeesEveryBlockAndNan) {
+  const at::Tensor q = at::eye(600).unsqueeze(0);
+  EXPECT_EQ(scenarios::orthogonality_error({q}), 0);
+  q[0][599][300].fill_(0.125);
+  EXPECT_EQ(scenarios::orthogonality_error({q}), 0.125);
+  q[0][599][599].fill_(NAN);
+  EXPECT_TRUE(std::isnan(scenarios::orthogonality_error({q})));
 }
 
 }  // namespace

@@ -97,7 +97,7 @@ TEST(DeviceChoice, AutoTakesTheCpuOnlyWhereNoGpuIsMeant) {
   EXPECT_EQ(choose_device("auto", {}, {}), "cpu");
   EXPECT_EQ(choose_device("auto", {}, {.installed = true, .visible_devices = ""}), "cpu");
   EXPECT_THAT(refusal<MachineError>([] {
-                choose_device("auto", {.obstacle = "an old driver"}, {.installed = true});
+                choose_device("auto", {.why_none = "an old driver"}, {.installed = true});
               }),
               AllOf(HasSubstr("an old driver"), HasSubstr("--device cpu")));
 }

@@ -56,7 +56,7 @@ TEST(Counters, SumCountsAndWeighSharesByTime) {
   EXPECT_EQ(counts.figures.at("ncu_dram_bytes"), 1'000'024);
   EXPECT_THAT(counts.figures.at("ncu_occupancy"), DoubleEq(0.7));
   EXPECT_EQ(counts.figures.size(), 2U);
-  EXPECT_THAT(counts.obstacle, HasSubstr("no value"));
+  EXPECT_THAT(counts.why_missing, HasSubstr("no value"));
 }
 
 TEST(Counters, AreCombinedAsTheirNamesDemand) {
@@ -90,10 +90,10 @@ TEST(Counters, AreNeverZeroForWantOfAccess) {
   const profiling::Counts denied =
       profiling::parse_counters("==ERROR== ERR_NVGPUCTRPERM - no permission");
   EXPECT_TRUE(denied.denied);
-  EXPECT_THAT(denied.obstacle, HasSubstr("NVreg_RestrictProfilingToAdminUsers=0"));
+  EXPECT_THAT(denied.why_missing, HasSubstr("NVreg_RestrictProfilingToAdminUsers=0"));
   for (const char* const log : {"", "==WARNING== No kernels were profiled.", "==ERROR== Unknown"}) {
     EXPECT_THAT(profiling::parse_counters(log).figures, IsEmpty());
-    EXPECT_NE(profiling::parse_counters(log).obstacle, "");
+    EXPECT_NE(profiling::parse_counters(log).why_missing, "");
   }
 }
 

@@ -45,7 +45,7 @@ TEST(Replay, NeverReachesAFileOrAnotherLibrary) {
         "debugprims::load_tensor('x')", "aten::x.aten::mm()"}) {
     const Job job = job_of(line);
     EXPECT_FALSE(job.request.call) << line;
-    EXPECT_NE(job.obstacle, "") << line;
+    EXPECT_NE(job.skip_reason, "") << line;
   }
 }
 

@@ -65,7 +65,7 @@ TEST(Gain, IsThatOfTheSumAndCountsASkippedCaseAsUnchanged) {
 TEST(Gain, IsWithheldFromAnArmThatFails) {
   const compare::Gain gain = compare::over_axis(timed(Outcome::wrong), "impl", {}).gains.at(0);
   EXPECT_TRUE(std::isnan(gain.ratio.value));
-  EXPECT_THAT(gain.obstacle, HasSubstr("1 wrong"));
+  EXPECT_THAT(gain.why_no_ratio, HasSubstr("1 wrong"));
 }
 
 TEST(Gain, BetweenRunsNeedsTheSameCalls) {
@@ -73,7 +73,7 @@ TEST(Gain, BetweenRunsNeedsTheSameCalls) {
   Results after = timed(Outcome::ok);
   EXPECT_NEAR(compare::across_runs(before, after, {}).gains.at(0).ratio.value, 1, 1e-9);
   after.header.plan = model(9);
-  EXPECT_THAT(compare::across_runs(before, after, {}).gains.at(0).obstacle,
+  EXPECT_THAT(compare::across_runs(before, after, {}).gains.at(0).why_no_ratio,
               HasSubstr("differ in their cases or calls"));
 }
 

@@ -203,7 +203,7 @@ TEST(Tuning, NamesNoBestSingleThatTheRaceContradicts) {
   // As two shards leave it.
   for (const Shape& shape : space.shapes()) {
     std::erase_if(results.replicates.at(shape.index + shape.candidates[3]),
-                  [](const auto& one) { return one.first > 0; });
+                  [](const auto& one) { return !one.first.is_first(); });
   }
   EXPECT_EQ(judge(results, space).best_single, std::nullopt);
   EXPECT_THAT(printed(results), HasSubstr("x=3 looked the best in the race"));
@@ -234,10 +234,10 @@ TEST(Tuning, DoesNotCallATieThatReadFasterAsGood) {
   }};
   workers.tune(plan_of({1, 2}, {range("x", 2)}));
   // Where x=1 is the faster, its replicates scatter too much to show it.
-  for (auto& [replicate, record] : workers.results->replicates.at(
+  for (auto& [turn, record] : workers.results->replicates.at(
            workers.results->grid().index_of({{"x", 1}, {"n", 1}}).value())) {
     record.timing.value().rounds_ns.clear();
-    record.timing.value().median_ns *= replicate % 2 == 0 ? 0.1 : 3;
+    record.timing.value().median_ns *= turn.replicate % 2 == 0 ? 0.1 : 3;
   }
   EXPECT_THAT(printed(*workers.results), HasSubstr("Nothing is shown to beat x=0"));
 }

@@ -20,7 +20,7 @@ from ksweep import _toolchain as toolchain
 from ksweep._home import Error, sources
 
 #: The parts, which are also CMake's install components.
-WORKER = "worker"  #: With the built-in scenarios and our kernels.
+NATIVE = "native"  #: The scenario library, the built-in scenarios and our kernels.
 SDK = "sdk"  #: The commands that compile a user's file. It takes seconds.
 MOST_JOBS = 8  #: Each takes up to 2 GB.
 
@@ -44,7 +44,7 @@ class Build:
                 self.directory = self._directory_for("cpu")
 
     def _directory_for(self, architectures: str) -> Path:
-        """The worker is told where torch is, so environments with the same one share it."""
+        """Our libraries use whichever copy of a PyTorch is loaded, so environments share them."""
         identity = [
             (sources() / "digest.txt").read_text(),
             (self.torch.root / "version.py").read_text(),
@@ -111,8 +111,8 @@ class Build:
         facts = json.dumps(toolchain.facts_for_cmake())
         configure = [cmake, "-B", "build", "-G", "Ninja", f"-DCMAKE_MAKE_PROGRAM={ninja}"]
         steps = [[*configure, "-DKSWEEP_SUPERVISOR=OFF", f"-DKSWEEP_FACTS={facts}"]]
-        if self.part == WORKER:
-            _say(f"Building the C++ worker and kernels, once for PyTorch {self.torch.version}\n")
+        if self.part == NATIVE:
+            _say(f"Building C++ scenarios and kernels, once for PyTorch {self.torch.version}\n")
             jobs = min(len(os.sched_getaffinity(0)), MOST_JOBS)
             steps.append([ninja, "-C", "build", f"-j{jobs}"])
         steps.append([cmake, "--install", "build", "--component", self.part, "--prefix", "built"])

@@ -46,7 +46,7 @@ def program() -> str:
 
 
 def sources() -> Path:
-    """Of the C++ worker and our kernels. Only a wheel has them, in place of what they build."""
+    """Those of the scenario library and our kernels, which only a wheel has."""
     return prefix() / "share/ksweep/source"
 
 

@@ -53,6 +53,8 @@ def _findings_in_notes(saved: dict[str, Any]) -> list[list[Any]]:
 
 def migrate(saved: dict[str, Any]) -> None:
     meta, tensors = saved["meta"], saved["tensors"]
+    if worker := meta.get("provenance", {}).get("worker"):  # It named the language.
+        meta["provenance"].setdefault("called_from", worker.partition(" ")[0])
     if "case_findings" in meta:
         return
     meta["case_findings"] = _findings_in_tensors(saved) + _findings_in_notes(saved)

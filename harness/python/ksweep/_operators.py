@@ -16,9 +16,9 @@ def _built_prefix() -> Path:
     import torch
 
     if sources().is_dir():
-        from ksweep._builds import WORKER, Build
+        from ksweep._builds import NATIVE, Build
 
-        build = Build(WORKER)
+        build = Build(NATIVE)
         # There the build would be timed, or be taken for a hang.
         if "ksweep._worker.main" in sys.modules and not build.exists():
             raise Error(

@@ -26,7 +26,7 @@ def _names(data: Dataset) -> Any:
     return numpy.array([op.removeprefix("aten::").partition(".")[0] for op in data.op.values])
 
 
-def _with_stand_ins(data: Dataset) -> tuple[Dataset, bool]:
+def _with_unreplaced(data: Dataset) -> tuple[Dataset, bool]:
     """A case that an impl skips counts as the first impl's."""
     if "impl" not in data.dims:
         return data, False
@@ -47,7 +47,7 @@ def _draw_bar(panel: Any, place: float, height: float, parts: Any, colour: str) 
 def breakdown(data: Dataset, request: Request) -> Figure:
     if not is_weighted(data):
         raise Error("a breakdown needs the column calls; run a model's operators, or add it")
-    data, has_stand_ins = _with_stand_ins(data)
+    data, has_unreplaced = _with_unreplaced(data)
     series = view.slices(data, [axis for axis in view.varying(data) if axis != "case"])
     if len(series) > MOST_SERIES:
         raise Error(f"a breakdown has up to {MOST_SERIES} series; narrow it with --select")
@@ -82,5 +82,5 @@ def breakdown(data: Dataset, request: Request) -> Figure:
     panel.set(ylim=(len(ranked) - 0.5, -0.5), xlim=(0, 1.25 * panel.get_xlim()[1]))
     style.label_ticks(panel.xaxis, style.time_text)
     note = "Each piece of a bar is a case." * ("op" in data.coords)
-    note += " What an impl skips counts at the first impl's time." * has_stand_ins
+    note += " What an impl skips counts at the first impl's time." * has_unreplaced
     return page.finish("calls times median time", data, note.strip())

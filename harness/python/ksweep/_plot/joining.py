@@ -50,13 +50,12 @@ def _filler(variable: Any) -> Any:
 def _unlikeness(old: Dataset, new: Dataset) -> str:
     def facts(data: Dataset) -> dict[str, object]:
         definition, settings = (data.attrs.get(key, {}) for key in ("definition", "settings"))
-        worker = data.attrs.get("provenance", {}).get("worker", "")
         return {
             "--args": definition.get("args", "").replace(" ", ""),
             "--setup": definition.get("setup"),
             "--method": settings.get("method"),
             "PyTorch's switches": data.attrs.get("switches"),
-            "their kind of worker": worker.partition(" ")[0],
+            "the language that called them": data.attrs.get("provenance", {}).get("called_from"),
         }
 
     names = [name for name, fact in facts(old).items() if fact != facts(new)[name]]

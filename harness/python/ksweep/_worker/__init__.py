@@ -1,1 +1,1 @@
-"""The Python worker. It needs only torch, and is no part of the public interface."""
+"""The worker. It needs only torch, and is no part of the public interface."""

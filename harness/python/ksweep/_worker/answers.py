@@ -1,4 +1,4 @@
-"""Serves the requests of a check, on the values and answers that it keeps, as answers.cpp does."""
+"""Serves the requests of a check, on the values and answers that it keeps."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import contextlib
 import itertools
 import math
 from collections.abc import Callable
+from functools import partial
 from time import perf_counter_ns
 from typing import Any
 
@@ -17,6 +18,7 @@ from ksweep._worker.calls import KeptAnswer, filled_memory, in_dtype_of, read_ve
 from ksweep._worker.deviation import description, deviation, distances, selection_deviation
 from ksweep._worker.indices import align_signs
 from ksweep._worker.observer import record_events
+from ksweep._worker.plugins import CppCheck
 from ksweep._worker.protocol import DONE, Message, real
 from ksweep._worker.renewal import TimedCall
 from ksweep._worker.switches import autocasting, seed_everything
@@ -83,7 +85,7 @@ class Answers:
 
         return tensors.map_tensors(own, drawn)
 
-    def _stage(self, name: str, always: tuple[int, ...] = ()) -> Any:
+    def _load(self, name: str, always: tuple[int, ...] = ()) -> Any:
         """Does all that comes before a timed call, and gives it those values."""
         if self._timed.reset is not None:
             self._timed.reset()
@@ -100,7 +102,7 @@ class Answers:
 
     def _answer(self, name: str, inputs: Any, seeds: int | list[Tensor] | None) -> KeptAnswer:
         output = self._call(inputs)
-        answer = KeptAnswer(name, tensors.snapshot(output))
+        answer = KeptAnswer(name, tensors.snapshot(output), inputs)
         lazy = (type(leaf).__name__ for leaf in tensors.leaves(output) if tensors.is_lazy(leaf))
         answer.lazy = next(lazy, "")
         outputs = tensors_in(answer.outputs)
@@ -113,7 +115,7 @@ class Answers:
     def run(self, request: Message) -> Message:
         name = request["values"]
         self._kept.pop(request["name"], None)
-        inputs = self._stage(name)
+        inputs = self._load(name)
         with (
             filled_memory(self._first_parts)
             if request["fills_memory"]
@@ -122,8 +124,8 @@ class Answers:
             answer = self._answer(name, inputs, request["gradient_seed"])
         self._kept[request["name"]] = answer
         self._first_parts = self._first_parts or tensors_in(answer.parts)
-        looks = name == self._original and not callable(self._timed.inputs)
-        overwritten = values.changed_places(inputs, self._values[name]) if looks else []
+        are_reused = name == self._original and not callable(self._timed.inputs)
+        overwritten = values.changed_places(inputs, self._values[name]) if are_reused else []
         return answer.summary() | {"overwritten": overwritten}
 
     def run_reference(self, request: Message) -> Message:
@@ -173,10 +175,23 @@ class Answers:
         names = {event.name() for event in record_events(call) if event.kind() == "push"}
         return {"type": "names", "names": sorted(names)}
 
+    def _differentiate(self, answer: KeptAnswer, seeds: list[Tensor]) -> tuple[list[Tensor], int]:
+        """The gradients of a kept answer's inputs, and the number of other leaves that it has."""
+        values.load(answer.inputs, self._values[answer.values])  # A later call had others.
+        given = itertools.zip_longest(answer.outputs, seeds[: len(answer.outputs)])
+        seeds = [seed for output, seed in given if tensors.is_inexact(output)]
+        found = gradients.differentiate(answer.outputs, tensors_in(answer.inputs), seeds, True)
+        return found.of_inputs, len(found.parameters)
+
     def run_check(self, request: Message) -> Message:
         check = (self._timed if request["of_timed"] else self._source).check
         assert check is not None
         inputs = values.copy_of(self._values[request["values"]])
+        if isinstance(check, CppCheck):
+            answer = self._kept[request["name"]]
+            outputs = [output.detach().clone() for output in answer.outputs]
+            asked = request | {"gradients": request["gradients"] and self._pass != "fwd"}
+            return check(inputs, outputs, asked, partial(self._differentiate, answer))
         try:
             output = tensors.snapshot(self._kept[request["name"]].output)
             passed, message = read_verdict(check(output, *inputs))
@@ -185,7 +200,7 @@ class Answers:
         return {"type": "own_check", "passed": passed, "message": message}
 
     def _time_call(self, name: str, always: tuple[int, ...]) -> int:
-        inputs = self._stage(name, always)
+        inputs = self._load(name, always)
         wait_for_gpu()
         start = perf_counter_ns()
         output = tensors.map_leaves(tensors.read, self._call(inputs))
@@ -213,7 +228,7 @@ class Answers:
             name = request["names"][call // 3 % len(request["names"])]
             first = self._kept[name]
             seeds = first.gradients.of_outputs or None
-            answer = self._answer(first.values, self._stage(first.values), seeds)
+            answer = self._answer(first.values, self._load(first.values), seeds)
             if (distance := first.distance(answer)) > farthest.get(name + " again", 0):
                 farthest[name + " again"], self._kept[name + " again"] = distance, answer
             if call >= request["least_calls"] and perf_counter_ns() > end:
@@ -225,7 +240,7 @@ class Answers:
             raise Skip("no timed call is left")
         call, name = self._timed_calls.pop(), request["name"]
         self._values[name] = call.values
-        answer = self._kept[name] = KeptAnswer(name, call.output)
+        answer = self._kept[name] = KeptAnswer(name, call.output, call.inputs)
         if call.backward is not None:
             given, leaves, found = call.backward
             outputs, rest = gradients.inexact_of(tensors_in(call.output)), iter(given)
@@ -234,7 +249,7 @@ class Answers:
         return answer.summary()
 
     def poison(self, request: Message) -> Message:
-        outputs = tensors_in(self._call(self._stage(self._original)))
+        outputs = tensors_in(self._call(self._load(self._original)))
         for output in (output.data for output in outputs if tensors.is_plain(output)):
             if output.dtype == torch.bool or 0 in output.stride():
                 continue
@@ -257,7 +272,7 @@ class Answers:
         inputs, outputs = tensors_in(self._values[expected.values]), tensors_in(expected.outputs)
         found = [
             selection_deviation(*one, inputs, outputs)
-            or deviation(*one, request["underflow"], expected.slack.get(i))
+            or deviation(*one, request["underflow"], expected.sensitivity.get(i))
             for i, one in enumerate(zip(actual.parts, expected.parts, request["allowances"]))
         ]
         return {"type": "deviations", "deviations": found}
@@ -271,14 +286,14 @@ class Answers:
         flipped, orthonormal = (any(one[i] for one in each) for i in (1, 2))
         return {"type": "signs", "flipped": flipped, "orthonormal": orthonormal}
 
-    def add_slack(self, request: Message) -> Message:
+    def add_sensitivity(self, request: Message) -> Message:
         moved, expected = self._kept[request["moved"]], self._kept[request["expected"]]
         for i, pair in enumerate(zip(moved.parts, expected.parts)):
             if len(tensors_in(pair)) == 2 and pair[0].shape == pair[1].shape:
                 after, before = (tensors.dense(tensor.detach()) for tensor in pair)
                 change = distances(after, before, {})
                 change.nan_to_num_(0, math.inf if request["infinite"] else 0)
-                expected.slack[i] = torch.maximum(expected.slack.get(i, change), change)
+                expected.sensitivity[i] = torch.maximum(expected.sensitivity.get(i, change), change)
         return DONE
 
     def score(self, request: Message) -> Message:

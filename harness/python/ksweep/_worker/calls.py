@@ -43,9 +43,10 @@ def _as_tensor(leaf: Any) -> Any:
 class KeptAnswer:
     values: str
     output: Any  # In the structure that was returned.
+    inputs: Any = ()  # The tensors that it was called on.
     gradients: Gradients = field(default_factory=Gradients)
     lazy: str = ""
-    slack: dict[int, Tensor] = field(default_factory=dict)
+    sensitivity: dict[int, Tensor] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.outputs = [_as_tensor(leaf) for leaf in leaves(self.output)]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import json
-from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -14,23 +13,22 @@ from ksweep._worker.live_case import LiveCase
 from ksweep._worker.meta import KnownValues, Literals, fused_attention
 from ksweep._worker.protocol import Message, real
 from ksweep._worker.session import Session
-from ksweep._worker.tensors import PLAIN_TYPES, Tensor, dtype_name, is_inexact, is_plain, tensors_in
-from ksweep._worker.timing import set_stage
+from ksweep._worker.tensors import (
+    ENUMERATIONS,
+    PLAIN_TYPES,
+    Tensor,
+    dtype_name,
+    is_inexact,
+    is_plain,
+    specs_in,
+    tensors_in,
+)
+from ksweep._worker.timer import prepare_call
 
 UNRECORDED = "?"
 #: Autograd and `torch.tensor` make these calls only because they are being watched.
 ARTEFACTS = ("aten::detach", "aten::alias", "aten::lift_fresh", "profiler::")
 ATTENTION = "aten::scaled_dot_product_attention"
-ENUMERATIONS = (torch.dtype, torch.layout, torch.memory_format)
-
-
-def _specs(tree: Any) -> Iterator[Message]:
-    """The tensors among a call's arguments."""
-    for value in (argument["value"] for argument in tree):
-        if isinstance(value, list):
-            yield from _specs(value)
-        elif isinstance(value, dict):
-            yield value
 
 
 def _as_attention(function: Any, args: Any, kwargs: Message) -> tuple[Any, Message]:
@@ -85,14 +83,14 @@ class Recorder(TorchDispatchMode):
     def _count(self, entry: Message, function: Any, result: Any) -> None:
         """Calls that differ only in the ranges of their integers are one, with the widest."""
         arguments = entry["call"]["arguments"]
-        tensors = list(_specs(arguments))
+        tensors = list(specs_in(arguments))
         takes_dtype = any(formal.name == "dtype" for formal in function._schema.arguments)
         if takes_dtype and not tensors and not any(a["keyword"] == "dtype" for a in arguments):
             arguments += [self._datum("dtype", made.dtype) for made in tensors_in(result)[:1]]
         ranges = [(tensor.pop("low"), tensor.pop("high")) for tensor in tensors]
         known = self.calls.setdefault(json.dumps(entry), entry)
         known["calls"] += 1
-        for tensor, (low, high) in zip(_specs(known["call"]["arguments"]), ranges):
+        for tensor, (low, high) in zip(specs_in(known["call"]["arguments"]), ranges):
             tensor["low"] = min(low, tensor["low"]) if "low" in tensor else low
             tensor["high"] = max(high, tensor["high"]) if "high" in tensor else high
 
@@ -142,7 +140,7 @@ def capture(session: Session, request: Message) -> Message:
     with Recorder(device) as recorder, literals, fused_attention():
         case = LiveCase(session, request)
         for is_second in (False, True):  # The first call may fill caches.
-            set_stage(session.device, case.work, cold=False)
+            prepare_call(case.work.before_call, cold=False)
             recorder.is_recording = is_second
             case.work.loop(1)
             recorder.is_recording = False

@@ -1,4 +1,4 @@
-"""Reduces tensors to the numbers that the supervisor judges by, as deviation.cpp does."""
+"""Reduces tensors to the numbers that the supervisor judges by."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class Scales:
         #: Each element's share of the whole tensor's scale, in row-major order. None if all are 1.
         self.shares: Any = None
         if self._rules["headroom"] and 0 < self.typical < math.inf:
-            self._find_shares(sizes, rises=allowance["slack_weight"] > 0)
+            self._find_shares(sizes, rises=allowance["sensitivity_weight"] > 0)
 
     def _drop_sentinels(self, sizes: Tensor) -> int:
         if not self._rules["sentinel_gap"] or self.largest_ordinary < self._rules["least_sentinel"]:
@@ -115,7 +115,7 @@ def _moments(got: Tensor, want: Tensor, error: Tensor, size: Tensor, scale: Any)
 
 
 def deviation(
-    actual: Any, expected: Any, allowance: Message, underflow: Message, slack: Tensor | None
+    actual: Any, expected: Any, allowance: Message, underflow: Message, sensitivity: Tensor | None
 ) -> Message:
     tensors = [isinstance(value, torch.Tensor) for value in (actual, expected)]
     if not all(tensors):
@@ -126,9 +126,13 @@ def deviation(
     shaped = dense(expected.detach()).to(got.device)
     want = shaped.reshape(-1)
     scales = Scales(shaped, allowance)
-    has_slack = slack is not None and allowance["slack_weight"] > 0
-    give: Any = slack.to(got.device).reshape(-1) if slack is not None and has_slack else None
-    median_slack = give.median().item() if has_slack else 0.0
+    has_sensitivity = sensitivity is not None and allowance["sensitivity_weight"] > 0
+    give: Any = (
+        sensitivity.to(got.device).reshape(-1)
+        if sensitivity is not None and has_sensitivity
+        else None
+    )
+    median_sensitivity = give.median().item() if has_sensitivity else 0.0
 
     worst, index, largest_error = 0.0, 0, 0.0
     moments = torch.zeros(8, dtype=torch.float64, device="cpu")
@@ -147,8 +151,8 @@ def deviation(
         allowed = (size + scale).mul_(float(allowance["relative"]))
         if allowance["step"]:
             allowed += (size * allowance["step_share"]).clamp_min_(allowance["step"])
-        if has_slack:
-            allowed += allowance["slack_weight"] * (give[piece] + median_slack * share)
+        if has_sensitivity:
+            allowed += allowance["sensitivity_weight"] * (give[piece] + median_sensitivity * share)
         if allowance["statistics"]:
             size.masked_fill_(size > scales.largest_ordinary, math.inf)
             moments += _moments(got[piece], want[piece], error, size, scale).cpu()
@@ -166,7 +170,7 @@ def deviation(
         "typical": real(scales.typical),
         "any_finite": scales.any_finite,
         "all_finite": scales.all_finite,
-        "median_slack": real(median_slack),
+        "median_sensitivity": real(median_sensitivity),
         "moments": [got.numel(), *map(real, moments.tolist())],
     }
 

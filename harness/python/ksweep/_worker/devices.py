@@ -1,4 +1,4 @@
-"""Timers and memory, for the CPU and CUDA. They follow harness/device."""
+"""What a worker asks of PyTorch about the CPU or a GPU: its memory, graphs and health."""
 
 from __future__ import annotations
 
@@ -7,21 +7,18 @@ import ctypes
 import gc
 import re
 import resource
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from time import perf_counter_ns
-from typing import Any, NamedTuple, Union
+from typing import Union
 
 import torch
 
-from ksweep._worker.driver import Driver
+from ksweep._worker import timer
 from ksweep._worker.protocol import Message, Refusal
+from ksweep._worker.timer import Loop
 
-Loop = Callable[[int], object]
 MIB = 2**20
-# Like the clock, these are bound before a user's file can replace them.
-_synchronize = torch.cuda.synchronize
-_record, _elapsed_ms = torch.cuda.Event.record, torch.cuda.Event.elapsed_time
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 def mallopt(option: int, value: int) -> None:
@@ -29,51 +26,26 @@ def mallopt(option: int, value: int) -> None:
         ctypes.CDLL(None).mallopt(option, value)
 
 
-class Sample(NamedTuple):
-    elapsed_ns: float  # On the device's timer.
-    host_ns: float
-    stray_ns: float = 0  # From the end of the sample until every stream was idle.
-    overrun_ns: float = 0  # As much of that as the host's own delays cannot explain.
-    started_early: bool = False  # The work began before all of it was queued.
-
-
 class Cpu:
     """It also stands for the meta device."""
 
-    method = "steady_clock"
-
     def __init__(self, hello: Message) -> None:
         self.name: str = hello["device"]
+        self.method: str = timer.open_cpu(hello["cache_bytes"])["method"]
         self.facts: Message = {}  # The supervisor knows them.
-        self._cache_bytes: int = hello["cache_bytes"]
-        self._flush_buffer: Any = None
-        # glibc's mmap and trim thresholds, which would otherwise depend on the cases before.
-        mallopt(-3, 32 * MIB)
-        mallopt(-1, 64 * MIB)
-
-    def time(self, loop: Loop, calls: int, hold_ns: int) -> Sample:
-        clock = perf_counter_ns
-        start = clock()
-        loop(calls)
-        elapsed = clock() - start
-        return Sample(elapsed, elapsed)
-
-    def flush_cache(self) -> None:
-        """Each line is read and written: a large memset would bypass the cache."""
-        if self._flush_buffer is None:
-            self._flush_buffer = torch.zeros(2 * self._cache_bytes, dtype=torch.uint8, device="cpu")
-        self._flush_buffer.add_(1)
+        # glibc raises these as a process frees large blocks, so a case would be faster after a
+        # large one than before it. They start where a long-running program leaves them.
+        mallopt(M_MMAP_THRESHOLD, 32 * MIB)
+        mallopt(M_TRIM_THRESHOLD, 64 * MIB)
 
     def capture(self, loop: Loop, calls: int) -> Loop:
         raise Refusal("only a GPU has graphs")
-
-    def mark(self) -> None:
-        raise Refusal("only a GPU is traced by CUPTI")
 
     def set_profiling(self, on: bool) -> None:
         """Nsight has nothing to start on the CPU."""
 
     def held_bytes(self) -> int:
+        """RLIMIT_AS would also count libtorch's code, and each thread's untouched arena."""
         found = re.search(r"VmData:\s*(\d+)", Path("/proc/self/status").read_text())
         return int(found[1]) * 1024 if found else 0
 
@@ -83,11 +55,8 @@ class Cpu:
         resource.setrlimit(resource.RLIMIT_DATA, (limit, hard))
         return limit
 
-    def synchronize(self) -> None:
-        """CPU work is over when its call returns."""
-
     def begin_case(self) -> None:
-        """PyTorch keeps no statistics of CPU memory, and Python cannot replace its allocator."""
+        """PyTorch keeps no statistics of CPU memory, so memory.py finds a case's peak."""
 
     def reset_peak(self) -> None:
         """See begin_case."""
@@ -103,78 +72,30 @@ class Cpu:
 
 
 class Cuda:
-    method = "cuda_events"
-
     def __init__(self, index: int, graphs: bool) -> None:
         self.name = f"cuda:{index}"
         torch.cuda.set_device(index)
+        torch.cuda.synchronize()  # Which makes its context the current one.
         properties = torch.cuda.get_device_properties(index)
         self._total_bytes: int = properties.total_memory
         self._baseline = self._refusals = 0
         self._inventory: tuple[int, set[tuple[int, int]]] | None = None
-        self._cache_bytes: int = getattr(properties, "L2_cache_size", 128 * MIB)
-        self._flush_buffer: Any = None
-        self._driver = Driver()
-        self._marks: Any = None
+        current_stream = partial(torch._C._cuda_getCurrentRawStream, index)
+        ready, capturable = timer.open_gpu(current_stream, str(torch.version.cuda), graphs)
         # For all work and not only for capture, since backward runs on the stream of its forward.
-        # A kernel on stream 0 then makes a capture fail, which would otherwise leave it out.
+        # A kernel on stream 0 then makes a capture fail, where it would otherwise be left out.
         if graphs:
-            torch.cuda.set_stream(self._driver.blocking_stream())
-        self._start, self._stop, self._idle = (torch.cuda.Event(enable_timing=True) for _ in "123")
-        self.facts = {
+            torch.cuda.set_stream(torch.cuda.ExternalStream(capturable))
+        self._stream = torch.cuda.current_stream()
+        self.method: str = ready["method"]
+        self.facts = ready["provenance"] | {
             "device_name": properties.name,
             "device_uuid": f"GPU-{properties.uuid}" if hasattr(properties, "uuid") else "",
             "gpus": str(torch.cuda.device_count()),
             "compute_capability": f"{properties.major}.{properties.minor}",
             "device_memory_bytes": str(self._total_bytes),
-            "holds_every_stream": str(self._driver.holds_every_stream).lower(),
             "cuda": str(torch.version.cuda),
         }
-
-    def time(self, loop: Loop, calls: int, hold_ns: int) -> Sample:
-        clock = perf_counter_ns
-        self.synchronize()
-        stream = torch.cuda.current_stream()
-        if hold_ns:
-            torch.cuda._sleep(int(2.5 * hold_ns))  # Cycles. A slower clock only holds for longer.
-            self._driver.hold_every_stream(stream)
-        first_queued = clock()
-        _record(self._start, stream)
-        start = clock()
-        loop(calls)
-        host = clock() - start
-        _record(self._stop, stream)
-        on_device = self._driver.holds_every_stream
-        begun = hold_ns > 0 and not on_device and self._start.query()
-        stop_queued = clock()
-        self._driver.join_every_stream(stream)
-        _record(self._idle, stream)
-        queueing = (clock() if on_device else stop_queued) - first_queued
-        started_early = begun or (hold_ns > 0 and on_device and self._start.query())
-        # torch looks for errors after its own launches, and so finds one of the work's that was
-        # refused, which would otherwise be timed as a very fast kernel.
-        torch.cuda._sleep(0)
-        self.synchronize()
-        if torch.cuda.current_stream() != stream:
-            torch.cuda.set_stream(stream)
-            raise Refusal("the workload left another stream current, where the timer cannot see it")
-        elapsed = _elapsed_ms(self._start, self._stop) * 1e6
-        stray = _elapsed_ms(self._stop, self._idle) * 1e6
-        # An idle GPU reaches each event when the host does, however late that is.
-        lag = stray if hold_ns else elapsed + stray - queueing
-        return Sample(elapsed, host, stray, max(0, min(stray, lag)), started_early)
-
-    def mark(self) -> None:
-        self.synchronize()
-        self._marks = self._marks or self._driver.blocking_stream()
-        with torch.cuda.stream(self._marks):
-            torch.cuda._sleep(0)
-        self.synchronize()
-
-    def flush_cache(self) -> None:
-        if self._flush_buffer is None:
-            self._flush_buffer = self._driver.allocate(2 * self._cache_bytes)
-        self._driver.clear(self._flush_buffer, 2 * self._cache_bytes)
 
     def capture(self, loop: Loop, calls: int) -> Loop:
         """If this raises, the stream is left capturing, and the worker must be replaced."""
@@ -201,10 +122,8 @@ class Cuda:
         torch.cuda.set_per_process_memory_fraction(limit / self._total_bytes)
         return limit
 
-    def synchronize(self) -> None:
-        _synchronize()
-
     def begin_case(self) -> None:
+        self._stream = torch.cuda.current_stream()
         self._baseline = torch.cuda.memory_allocated()
         self._refusals = _count_refusals()
 
@@ -230,7 +149,8 @@ class Cuda:
     def condition(self) -> Message:
         """After a failure: whether the context is lost, and what memory is left."""
         try:
-            self.synchronize()
+            torch.cuda.set_stream(self._stream)  # The case may have left another current.
+            torch.cuda.synchronize()
             free, total = torch.cuda.mem_get_info()
         except RuntimeError:
             return {"fatal": True}
@@ -252,10 +172,23 @@ def _blocks_in_use() -> set[tuple[int, int]]:
 Device = Union[Cpu, Cuda]
 
 
+def _why_no_gpu() -> str:
+    driver, needed = timer.driver_version(), torch.version.cuda
+    if not needed:
+        return f"PyTorch {torch.__version__} has no CUDA. Install a build that has"
+    if not driver:
+        return "no NVIDIA driver is loaded. Install one, or give the container the GPU"
+    if int(driver.partition(".")[0]) < int(needed.partition(".")[0]):
+        return (
+            f"its driver supports CUDA {driver}, and PyTorch {torch.__version__} needs {needed}. "
+            "Update the driver, or install a PyTorch for an older CUDA"
+        )
+    return f"PyTorch {torch.__version__} cannot use it. Check nvidia-smi and CUDA_VISIBLE_DEVICES"
+
+
 def survey() -> Message:
     usable = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    obstacle = f"PyTorch {torch.__version__} cannot use it. Check its CUDA version and the driver"
-    return {"type": "gpus", "usable": usable, "obstacle": obstacle}
+    return {"type": "gpus", "usable": usable, "why_none": "" if usable else _why_no_gpu()}
 
 
 def open_device(hello: Message) -> Device:

@@ -1,18 +1,27 @@
-"""What tells two inputs, or two builds of PyTorch, apart."""
+"""What tells two inputs, or two builds of the worker and PyTorch, apart."""
 
 from __future__ import annotations
 
 import ctypes
+import functools
+import hashlib
 import os
+import platform
 import site
 import sys
 import zlib
+from collections.abc import Iterable
 from pathlib import Path
 
 import torch
 
-from ksweep._worker.protocol import Message
+from ksweep._worker import timer
+from ksweep._worker.protocol import PACKAGE, Message
 from ksweep._worker.tensors import Tensor, is_plain
+
+
+def digest(contents: Iterable[bytes]) -> str:
+    return hashlib.sha256(b"\0".join(contents)).hexdigest()[:16]
 
 
 def _checksum(tensor: Tensor, start: int) -> int:
@@ -35,9 +44,14 @@ def describe_inputs(tensors: list[Tensor]) -> Message:
     return {"layout": f"{zlib.crc32(repr(layouts).encode()):08x}", "values": f"{values:08x}"}
 
 
-def describe_torch() -> Message:
+@functools.cache
+def describe_worker() -> Message:
     path = Path(torch.__file__).resolve().parent
     facts = {
+        "worker": f"Python {platform.python_version()}",
+        "worker_hash": digest(map(Path.read_bytes, [*sorted(PACKAGE.rglob("*.py")), timer.PATH])),
+        "python": sys.executable,
+        "cpu_capability": torch.backends.cpu.get_cpu_capability(),
         "torch": str(torch.__version__),
         "torch_path": str(path),
         # A patched build keeps its version.

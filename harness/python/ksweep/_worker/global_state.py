@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import gc
 import os
 import re
@@ -27,6 +28,7 @@ TORCHS_PACKAGES = re.compile(
     r"(torch|torchgen|functorch|triton|numpy|sympy|mpmath|gmpy2|networkx|jinja2|markupsafe|filelock"
     r"|fsspec|tqdm|packaging|setuptools|pkg_resources|_distutils_hack)/"
 )
+_libm = ctypes.CDLL("libm.so.6")
 
 
 class Switch(NamedTuple):
@@ -125,6 +127,7 @@ def _switches() -> list[Switch]:
     return [
         *found,
         Switch(lambda: sys.float_info.min / 2 == 0, torch.set_flush_denormal),
+        Switch(_libm.fegetround, _libm.fesetround),
         Switch(
             lambda: [
                 getattr(mode, "device", mode)
@@ -162,8 +165,8 @@ def may_set_state(module: str, path: str) -> bool:
 
 
 class GlobalState:
-    def __init__(self) -> None:
-        self._first = [(switch, _read(switch)) for switch in _switches()]
+    def __init__(self, more: list[Switch]) -> None:
+        self._first = [(switch, _read(switch)) for switch in _switches() + more]
         self._variables = Variables()
 
     def _changed(self) -> list[tuple[Switch, Any]]:

@@ -1,4 +1,4 @@
-"""The gradients of an answer, and the pairing of two answers' parameters, as in gradients.cpp."""
+"""The gradients of an answer, and the pairing of two answers' parameters."""
 
 from __future__ import annotations
 
@@ -36,14 +36,16 @@ def gather(
     return Gradients(seeds, [by_leaf.get(id(t)) for t in inputs], of_parameters, parameters)
 
 
-def differentiate(outputs: list[Tensor], inputs: list[Tensor], seeds: list[Tensor]) -> Gradients:
+def differentiate(
+    outputs: list[Tensor], inputs: list[Tensor], seeds: list[Tensor], retain: bool = False
+) -> Gradients:
     roots = passes.roots_of(outputs)
     leaves = [t for t in inputs if t.requires_grad] + passes.parameters_of(roots, inputs)
     given = [
         s.to(o.dtype, copy=True) for o, s in zip(inexact_of(outputs), seeds) if o.requires_grad
     ]
     wait_for_gpu()
-    found = torch.autograd.grad(roots, leaves, given, allow_unused=True) if leaves else ()
+    found = passes.propagate(roots, leaves, given, retain) if leaves else ()
     wait_for_gpu()
     return gather(seeds, inputs, leaves, list(found))
 

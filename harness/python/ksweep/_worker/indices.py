@@ -1,4 +1,4 @@
-"""Indices and signs, in which right answers may differ, as in indices.cpp."""
+"""Indices and signs, in which right answers may differ."""
 
 from __future__ import annotations
 

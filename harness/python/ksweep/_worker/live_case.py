@@ -1,39 +1,40 @@
-"""A prepared case, as in live_case.cpp."""
+"""A prepared case."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import torch
 
 from ksweep._scenario import Workload
-from ksweep._worker import statements
+from ksweep._worker import memory, statements, timer
 from ksweep._worker.answers import Answers
+from ksweep._worker.cpp_loops import CppOperands
 from ksweep._worker.deviation import description
 from ksweep._worker.fingerprints import describe_inputs
-from ksweep._worker.memory import held_by, peak_of, watch
-from ksweep._worker.passes import TimedWork, inputs_of, make_timed_work, steps_of
+from ksweep._worker.native import CppWorkload
+from ksweep._worker.passes import Operands, TimedWork, inputs_of, make_timed_work
 from ksweep._worker.protocol import Message, real
 from ksweep._worker.renewal import Renewal, workload_with
 from ksweep._worker.session import Session
 from ksweep._worker.switches import autocasting, describe_switches, seed_everything, set_threads
 from ksweep._worker.tensors import is_inexact, tensors_in
-from ksweep._worker.timing import set_stage, take_samples, take_traced_samples
-from ksweep._worker.tracing import make_trace, nvtx_range, trace
+from ksweep._worker.timer import nvtx_range
+from ksweep._worker.tracing import make_trace, trace_operators
 
 
 def _checks_of(workload: Workload) -> Message:
     scores_output = workload.error is not None or callable(workload.metrics)
     relative = None if workload.tolerance is None else real(float(workload.tolerance))
+    stated = workload.stated_tolerance if isinstance(workload, CppWorkload) else None
     return {
         "reference": workload.reference is not None,
         "own_check": workload.check is not None,
         "scores": True,  # Its calls may yet fill a dictionary of metrics.
         "scores_output": scores_output,
-        "tolerance": {"relative": relative},
+        "tolerance": stated or {"relative": relative},
     }
 
 
@@ -46,6 +47,14 @@ def _draw(session: Session, request: Message, timed: Workload, salt: int) -> tup
         return session.inputs(request, salt)
     seed_everything(request["seed"] ^ salt)
     return inputs_of(timed)
+
+
+def _operands_of(renewal: Renewal, request: Message, device: Any) -> Operands:
+    workload, keeps_answers = renewal.timed_workload(), request["kept_calls"] > 0
+    if isinstance(workload, CppWorkload):
+        return CppOperands(workload, request, device, renewal.note if keeps_answers else None)
+    grad = renewal.grad if keeps_answers else torch.autograd.grad
+    return Operands(workload, request["case"], grad)
 
 
 class LiveCase:
@@ -77,15 +86,13 @@ class LiveCase:
             if "pass" in case:
                 torch.set_grad_enabled(case["pass"] != "fwd")
             draw = partial(_draw, session, request, self.workload)
-            renewal = self._renewal = Renewal(self.workload, request, draw)
-            grad = renewal.grad if request["kept_calls"] else None
-            self.work = make_timed_work(
-                renewal.timed_workload(), case, request["gradient_seed"], grad
-            )
+            self._renewal = Renewal(self.workload, request, draw)
+            operands = _operands_of(self._renewal, request, device)
+            self.work = make_timed_work(operands, request["gradient_seed"])
             tensors = tensors_in(self.workload.inputs)
         self._tensors = tensors
         self.digest = describe_inputs(tensors) if request["digest"] else None
-        self.device.synchronize()
+        timer.synchronize()
 
     def summary(self) -> Message:
         largest = max(filter(is_inexact, self._tensors), key=torch.numel, default=None)
@@ -112,15 +119,14 @@ class LiveCase:
         first, self.measured = not self.measured, True
         work = self._graph_of(request) if request["method"] == "graph" else self.work
         self.device.reset_peak()
-        if work.before_call is not None:
-            work = replace(work, before_call=partial(self._outside_peak, work.before_call))
+        before_call = work.before_call and partial(self._outside_peak, work.before_call)
+        take_samples = partial(timer.take_samples, work.loop, before_call, first=first)
         if request["warmup"]:
             with nvtx_range("warmup"):
-                take_samples(self.device, work, request | {"samples": request["warmup"]}, first)
-        take = take_traced_samples if request["method"] == "cupti" else take_samples
+                take_samples(request | {"samples": request["warmup"]})
         with nvtx_range("first_call" if first else "measure"):
-            timings = take(self.device, work, request, first)
-        timings["copied_bytes"] = work.stage.copied_bytes if work.stage else 0
+            timings = take_samples(request)
+        timings["copied_bytes"] = work.operands.copied_bytes if work.operands else 0
         if first:
             timings["switches"] = describe_switches(on_gpu=self.device.name != "cpu")
         return timings | self.device.usage(request["inventory"])
@@ -129,25 +135,35 @@ class LiveCase:
         untimed()
         self.device.reset_peak()
 
+    def _storages_in_use(self) -> list[memory.Storage] | None:
+        """The inputs, and whatever else one more call shows itself to use."""
+        work, operands = self.work, self.work.operands
+        call: Callable[[], object] = partial(work.loop, 1)
+        used: list[memory.Storage] | None = []
+        if self.request["call"] is None or self.request["case"].get("impl") in self.session.impls:
+            timer.prepare_call(work.before_call, cold=False)
+            if operands is not None and not operands.differentiates:
+                call = partial(operands.run, *operands.arguments)  # For what it returns.
+            used = memory.storages_used_by(call)
+        given = self.workload.given if isinstance(self.workload, CppWorkload) else []
+        declared = memory.storages_of([self._tensors, operands.held() if operands else []])
+        return None if used is None else given + declared + used
+
     def count_memory(self, request: Message) -> Message:
-        work = self.work
-        held = watch(
-            self._tensors
-            + [tensor for step in steps_of(self.workload) for tensor in held_by(step)]
-            + (work.stage.held() if work.stage else [])
-        )
-        set_up = work.stage.set_up if work.stage else None
-        return {"peak_bytes": peak_of(partial(work.loop, 1), held, set_up)}
+        if not memory.is_profiler_free() or (used := self._storages_in_use()) is None:
+            return {}
+        set_up = self.work.operands.set_up if self.work.operands else None
+        return {"peak_bytes": memory.peak_of(partial(self.work.loop, 1), used, set_up)}
 
     def profile(self, request: Message) -> Message:
         def call() -> None:
             with nvtx_range("profile"):
                 self.work.loop(1)
-                self.device.synchronize()
+                timer.synchronize()
 
-        set_stage(self.device, self.work, request["cold"])
+        timer.prepare_call(self.work.before_call, request["cold"])
         if not request["outside"]:
-            return trace(call, on_gpu=self.device.name != "cpu")
+            return trace_operators(call) if self.device.name == "cpu" else timer.trace_gpu(call)
         self.device.set_profiling(True)
         call()
         self.device.set_profiling(False)
@@ -155,6 +171,8 @@ class LiveCase:
 
     def check(self, request: Message) -> Message:
         if self.answers is None:
+            if self.work.operands is not None:
+                self.work.operands.drop()
             self.work, self.graphs = TimedWork(int), {}  # The check needs the memory.
             self.answers = Answers(
                 self.workload,
@@ -164,5 +182,5 @@ class LiveCase:
                 self._renewal.finish() if self._renewal else [],
             )
         reply: Message = getattr(self.answers, request["type"])(request)
-        self.device.synchronize()
+        timer.synchronize()
         return reply

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import faulthandler
 import gc
 import json
@@ -14,13 +13,13 @@ import threading
 from collections.abc import Callable
 
 from ksweep._worker.data_files import watch_open
-from ksweep._worker.protocol import Message, Refusal, failure
+from ksweep._worker.fork_server import serve_forks
+from ksweep._worker.protocol import WORKER_DESCRIPTOR, Message, Refusal, failure
 
-DESCRIPTOR = 3
 Handler = Callable[[Message], Message]
 
 
-def open_service(send: Callable[[Message], None]) -> Handler:
+def open_service(send: Callable[[Message], None], for_python: bool) -> Handler:
     watch_open()
     gc.disable()  # Collections would walk all that PyTorch has imported so far, many times over.
     try:
@@ -28,47 +27,34 @@ def open_service(send: Callable[[Message], None]) -> Handler:
     except ImportError as error:
         reason = f"{sys.executable} cannot run cases ({error}); install PyTorch 2.4 or later there"
         return lambda request: failure(Refusal(reason))
+    service = Service(send, for_python)
     gc.freeze()
     gc.enable()
-    return Service(send).handle
+    return service.handle
 
 
-def in_a_child(handle: Handler, request: Message) -> Message:
-    """So that the user's file leaves no trace in this process. If the child dies, so does this."""
-    with open(os.memfd_create("reply"), "w+") as file:
-        if (child := os.fork()) == 0:
-            child, reply = os.getpid(), handle(request)
-            if os.getpid() == child:
-                print(json.dumps(reply), file=file, flush=True)
-            os._exit(0)
-        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        file.seek(0)
-        if status == 0 and (text := file.read()):
-            return dict(json.loads(text))
-    if status < 0:
-        with contextlib.suppress(OSError):  # SIGKILL has no handler.
-            signal.signal(-status, signal.SIG_DFL)
-        signal.raise_signal(-status)
-    os._exit(status)
-
-
-def main() -> None:
-    faulthandler.enable()
-    channel = socket.socket(fileno=DESCRIPTOR)
+def main(for_python: bool) -> None:
+    if for_python:
+        faulthandler.enable()
+    elif signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python's handler cannot stop C++ work.
+    channel = socket.socket(fileno=WORKER_DESCRIPTOR)
     channel.set_inheritable(False)
-    worker, lock = os.getpid(), threading.Lock()
+    lock = threading.Lock()
 
     def send(message: Message) -> None:
         line = json.dumps(message, ensure_ascii=False).encode(errors="replace") + b"\n"
         with lock:  # Any thread may import.
             channel.sendall(line)
 
-    handle = open_service(send)
+    handle = open_service(send, for_python)
+    serve_forks(channel)
+    worker = os.getpid()
     for line in channel.makefile("rb"):
         request = json.loads(line)
         if request["type"] == "exit":
             sys.exit(request["status"])
-        reply = in_a_child(handle, request) if request["type"] == "describe" else handle(request)
+        reply = handle(request)
         if os.getpid() != worker:  # The scenario forked, and its child came back here.
             os._exit(0)
         send(reply)

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-import dis
+import sys
 from collections import Counter
-from collections.abc import Callable, Iterable
-from functools import lru_cache, partial
+from collections.abc import Callable
 from itertools import accumulate
-from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from ksweep._worker.observer import record_events
-from ksweep._worker.tensors import Tensor, is_plain
+from ksweep._worker.tensors import is_plain, tensors_in
 
 
 class _ProfilerWatch:
@@ -33,56 +32,75 @@ class _ProfilerWatch:
 _users_profiler = _ProfilerWatch()
 
 
-@lru_cache(maxsize=1024)
-def _globals_read(code: CodeType) -> list[str]:
-    return [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
+class Storage(NamedTuple):
+    """A tensor's memory, which this does not keep alive."""
+
+    reference: StorageWeakRef
+    address: int
+    size: int
+    #: It was allocated under the profiler, which therefore reports when it is freed.
+    is_tracked: bool = False
 
 
-def _parts_of(holder: Any) -> Iterable[Any]:
-    if isinstance(holder, (MethodType, BuiltinMethodType)):
-        return [holder.__self__]
-    if isinstance(holder, partial):
-        return [holder.func, *holder.args, *holder.keywords.values()]
-    if isinstance(holder, (list, tuple, dict)):
-        return holder.values() if isinstance(holder, dict) else holder
-    if not isinstance(holder, FunctionType):
-        is_code = isinstance(holder, (type, ModuleType, torch._ops.OperatorBase))
-        return () if is_code else getattr(holder, "__dict__", {}).values()
-    # A global list or dictionary may hold the tensors of other cases.
-    named = map(holder.__globals__.get, _globals_read(holder.__code__))
-    parts = [part for part in named if callable(part) or isinstance(part, torch.Tensor)]
-    for cell in holder.__closure__ or ():
-        with contextlib.suppress(ValueError):  # It is empty.
-            parts.append(cell.cell_contents)
-    return [*parts, *(holder.__defaults__ or ()), *(holder.__kwdefaults__ or {}).values()]
+def storages_of(tree: Any) -> list[Storage]:
+    parts = (
+        p for t in tensors_in(tree) for p in ((t._indices(), t._values()) if t.is_sparse else [t])
+    )
+    storages = (tensor.untyped_storage() for tensor in parts if is_plain(tensor) and tensor.is_cpu)
+    return [Storage(StorageWeakRef(s), s.data_ptr(), s.nbytes()) for s in storages]
 
 
-def held_by(step: Callable[..., Any]) -> list[Tensor]:
-    """The tensors that it can be seen to hold, through up to five references."""
-    found, seen = [], set()
-    holders: list[Any] = [step]
-    for _ in range(6):
-        reached, holders = holders, []
-        for holder in reached:
-            if id(holder) in seen:
-                continue
-            seen.add(id(holder))
-            if isinstance(holder, torch.Tensor):
-                found.append(holder)
-            elif isinstance(holder, torch.nn.Module):
-                plain = (one for module in holder.modules() for one in vars(module).values())
-                found += [one for one in plain if isinstance(one, torch.Tensor)]
-                found += [*holder.parameters(), *holder.buffers()]
-            else:
-                holders += _parts_of(holder)
-    return found
+class _OperandWatch(TorchDispatchMode):
+    """Notes the storages that operators take and return."""
+
+    supports_higher_order_operators = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.seen: dict[StorageWeakRef, Storage] = {}
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # Or the first operator would import the compiler, which takes seconds.
+
+    def note(self, tree: Any, is_new: bool = False) -> None:
+        for storage in storages_of(tree):
+            self.seen.setdefault(storage.reference, storage._replace(is_tracked=is_new))
+
+    def __torch_dispatch__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        self.note((args, kwargs))
+        result = function(*args, **kwargs or {})
+        self.note(result, is_new=True)
+        return result
 
 
-def watch(tensors: list[Tensor]) -> list[tuple[StorageWeakRef, int]]:
-    """Each of their storages and its bytes, without keeping it alive."""
-    parts = [p for t in tensors for p in ((t._indices(), t._values()) if t.is_sparse else [t])]
-    storages = (tensor.untyped_storage() for tensor in parts if is_plain(tensor))
-    return list({s.data_ptr(): (StorageWeakRef(s), s.nbytes()) for s in storages}.values())
+def storages_used_by(call: Callable[[], object]) -> list[Storage] | None:
+    """Those that the call returns, or that its operators take or return.
+
+    Compiled code runs eagerly for this. None if it cannot be made to, which is before PyTorch 2.6.
+    """
+    eagerly: Any = contextlib.nullcontext()
+    if (dynamo := sys.modules.get("torch._dynamo")) is not None:
+        if hasattr(torch.compiler, "set_stance"):
+            eagerly = torch.compiler.set_stance("force_eager")
+        elif dynamo.utils.counters["frames"]:
+            return None
+    watch = _OperandWatch()
+
+    def watched() -> None:
+        with watch:
+            result = call()
+        watch.note(result)
+
+    with eagerly:
+        record_events(watched, of_memory=True)
+    return list(watch.seen.values())
+
+
+def is_profiler_free() -> bool:
+    return not _users_profiler.was_used and not torch.autograd._profiler_enabled()
 
 
 def _allocations(call: Callable[[], object], live: Counter[int]) -> list[int]:
@@ -97,19 +115,21 @@ def _allocations(call: Callable[[], object], live: Counter[int]) -> list[int]:
 
 
 def peak_of(
-    call: Callable[[], object],
-    held: list[tuple[StorageWeakRef, int]],
-    set_up: Callable[[], None] | None,
+    call: Callable[[], object], used: list[Storage], set_up: Callable[[], None] | None
 ) -> int | None:
-    """What it allocates, on top of what `set_up` leaves: of the `held` storages, and of its own.
+    """The most that a call allocates, plus the `used` storages that live and what `set_up` leaves.
 
-    None if a profiler is in the way, or if the call frees a held storage, which it does unseen.
+    None if the call frees a used storage that is not tracked, since the profiler misses when.
     """
-    if _users_profiler.was_used or torch.autograd._profiler_enabled():
-        return None
-    live: Counter[int] = Counter()
-    before = 0 if set_up is None else sum(_allocations(set_up, live))
-    held = [(storage, size) for storage, size in held if not storage.expired()]
-    before += sum(size for _, size in held)
-    peak = max(accumulate(_allocations(call, live), initial=before))
-    return None if any(storage.expired() for storage, _ in held) else peak or None
+    held = {s.address: s for s in used if not s.reference.expired()}.values()
+
+    def freed_unseen() -> int:
+        return sum(s.size for s in held if not s.is_tracked and s.reference.expired())
+
+    live = Counter(storage.size for storage in held if storage.is_tracked)
+    before = sum(storage.size for storage in held)
+    if set_up is not None:
+        before += sum(_allocations(set_up, live))
+    freed = freed_unseen()
+    peak = max(accumulate(_allocations(call, live), initial=before - freed))
+    return peak if peak and freed_unseen() == freed else None

@@ -1,4 +1,4 @@
-"""Operator calls as workloads, as in operator_workload.cpp."""
+"""Operator calls as workloads."""
 
 from __future__ import annotations
 
@@ -9,8 +9,10 @@ from typing import Any
 import torch
 
 from ksweep._scenario import Workload
+from ksweep._worker.native import COMPILED_IMPL, CppWorkload, Library
+from ksweep._worker.passes import inputs_of
 from ksweep._worker.protocol import Message, NoFunction, Refusal
-from ksweep._worker.tensors import dtype_of, make_tensor, map_tensors
+from ksweep._worker.tensors import dtype_of, make_tensor, map_tensors, specs_in, tensors_in
 
 
 def _packet(name: str) -> Any:
@@ -47,10 +49,17 @@ def function_for(call: Message, module: ModuleType) -> Any:
     return function
 
 
-def _held_to_schema(impl: Callable[..., Any], schema: Any, names: list[str]) -> Callable[..., Any]:
-    """What an impl returns may be right, while what the model would go on to read is not."""
+def _written_places(schema: Any, names: list[str]) -> list[int]:
+    """Among these arguments, those that an operator writes to and returns. Else none."""
     written = {a.name for a in schema.arguments if a.alias_info and a.alias_info.is_write}
     places = [place for place, name in enumerate(names) if name in written]
+    are_returned = len(places) == len(schema.returns) and all(r.alias_info for r in schema.returns)
+    return places if are_returned else []
+
+
+def _held_to_schema(impl: Callable[..., Any], schema: Any, names: list[str]) -> Callable[..., Any]:
+    """An impl may return the right values, and yet not write or copy as its operator does."""
+    places = _written_places(schema, names)
 
     def in_place(*arguments: Any) -> Any:
         impl(*arguments)
@@ -62,9 +71,19 @@ def _held_to_schema(impl: Callable[..., Any], schema: Any, names: list[str]) -> 
             raise Refusal(f"it returns its input's own memory, and {schema.name} makes a copy")
         return copy
 
-    if places and len(places) == len(schema.returns) and all(r.alias_info for r in schema.returns):
+    if places:
         return in_place
     return copying if schema.name in ("aten::clone", "aten::_to_copy") else impl
+
+
+def _overload_of(call: Message) -> Any:
+    name, _, overload_name = call["name"].partition(".")
+    return getattr(_packet(name), overload_name or "default")
+
+
+def _argument_names(call: Message) -> list[str]:
+    formals = _overload_of(call)._schema.arguments
+    return [given["keyword"] or formal.name for given, formal in zip(call["arguments"], formals)]
 
 
 def operator_workload(
@@ -72,8 +91,7 @@ def operator_workload(
 ) -> Workload:
     """`impl` is timed in the operator's place. If `positional`, it takes no keywords."""
     call, case = request["call"], request["case"]
-    name, _, overload_name = call["name"].partition(".")
-    overload = getattr(_packet(name), overload_name or "default")
+    overload, names = _overload_of(call), _argument_names(call)
     types = {formal.name: str(formal.real_type) for formal in overload._schema.arguments}
     constants: list[bool] = []
 
@@ -90,7 +108,7 @@ def operator_workload(
         return float(value) if value in ("inf", "-inf", "nan") else getattr(torch, value)
 
     given = call["arguments"]
-    inputs = [convert(a["value"], types[a["keyword"] or name]) for a, name in zip(given, types)]
+    inputs = [convert(a["value"], types[name]) for a, name in zip(given, names)]
     keywords = [argument["keyword"] for argument in given if argument["keyword"]]
     detaches = any(constants)
 
@@ -108,9 +126,33 @@ def operator_workload(
 
     own = bound(overload)
     # It has no kernel for float64.
-    reference = bound(_scaled_mm) if name == "aten::_scaled_mm" else own
+    reference = bound(_scaled_mm) if overload._schema.name == "aten::_scaled_mm" else own
     run = own
     if impl is not None:
-        names = [argument["keyword"] or name for argument, name in zip(given, types)]
         run = _held_to_schema(bound(impl, [] if positional else keywords), overload._schema, names)
     return Workload(run, inputs, reference, in_place=overload._schema.is_mutable)
+
+
+def called_from_cpp(
+    workload: Workload, request: Message, library: Library, is_impl: bool
+) -> CppWorkload:
+    """An operator's workload, with a timed loop in C++. With `is_impl`, that calls the impl."""
+    call, values = request["call"], list(inputs_of(workload))
+    name, keywords = call["name"], [argument["keyword"] for argument in call["arguments"]]
+    written = []
+    if is_impl:
+        places = _written_places(_overload_of(call)._schema, _argument_names(call))
+        owners = [place for place, value in enumerate(values) for _ in tensors_in(value)]
+        written = [i for i, owner in enumerate(owners) if owner in places]
+        values += request["impl_parameters"].values()
+        name, keywords = COMPILED_IMPL, [""] * len(values)
+    specs = specs_in(call["arguments"])
+    function = library.bind(
+        name,
+        keywords,
+        values,
+        constants=[i for i, spec in enumerate(specs) if not spec["differentiable"]],
+        written=written,
+        returns_numbers=request["kept_calls"] > 0,
+    )
+    return CppWorkload(**vars(workload), library=library, timed_run=function)

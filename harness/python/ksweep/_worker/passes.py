@@ -1,9 +1,10 @@
-"""The timed work of each pass and phase. It follows harness/worker/passes.cpp."""
+"""The timed work of each pass and phase."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from itertools import count, repeat
 from time import perf_counter_ns
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import torch
 
 from ksweep._scenario import Skip, Workload
-from ksweep._worker.devices import Loop
+from ksweep._worker.protocol import Message
 from ksweep._worker.tensors import (
     Tensor,
     is_inexact,
@@ -22,6 +23,7 @@ from ksweep._worker.tensors import (
     tensors_in,
     wait_for_gpu,
 )
+from ksweep._worker.timer import Loop
 from ksweep._worker.values import tied
 
 
@@ -30,10 +32,10 @@ class TimedWork:
     loop: Loop
     #: Untimed. If there is one, it comes before each single call of the loop.
     before_call: Callable[[], None] | None = None
-    #: What the passes took that had to come before the first call.
+    #: The time of the passes that had to run before the first timed call.
     rehearsal_ns: int = 0
-    #: What the calls work on.
-    stage: Stage | None = None
+    #: A statement has none.
+    operands: Operands | None = None
 
 
 def as_arguments(value: Any) -> tuple[Any, ...]:
@@ -96,6 +98,14 @@ def parameters_of(roots: list[Tensor], inputs: list[Tensor]) -> list[Tensor]:
     return [leaf for leaf in found if not any(leaf is tensor for tensor in inputs)]
 
 
+def propagate(roots: list[Tensor], leaves: list[Tensor], seeds: list[Tensor], retain: bool) -> Any:
+    """torch.autograd.grad for untimed work, without the half second that its imports take."""
+    engine = torch.autograd.graph._engine_run_backward
+    return engine(
+        tuple(roots), tuple(seeds), retain, False, tuple(leaves), True, accumulate_grad=False
+    )
+
+
 def random_gradients(outputs: list[Tensor], seed: int) -> list[Tensor]:
     def draw(output: Tensor, seed: int) -> Tensor:
         gradient = normal_like(output, output.dtype, seed)
@@ -116,10 +126,11 @@ def _fitting(grad: Callable[..., Any]) -> Callable[..., Any]:
     return fitted
 
 
-class Stage:
-    """What a call works on."""
+class Operands:
+    """The tensors that a timed call works on, and the loops that make such calls from Python."""
 
-    def __init__(self, workload: Workload, phase: str | None, pass_: str) -> None:
+    def __init__(self, workload: Workload, case: Message, grad: Callable[..., Any]) -> None:
+        phase, pass_ = case.get("phase"), case.get("pass", "fwd")
         index = 0 if workload.phases is None else list(workload.phases).index(str(phase))
         steps = steps_of(workload)
         self.workload, self.earlier, self.run = workload, steps[:index], steps[index]
@@ -127,12 +138,19 @@ class Stage:
         self.parameters: list[Tensor] = []
         self.seeds: list[Tensor] | None = None
         self.copied_bytes = 0  # As protocol::Timings has it, for the latest call.
-        self.grad: Callable[..., Any] = torch.autograd.grad
+        self.grad = _fitting(grad) if callable(workload.inputs) else grad
+        self.arguments: tuple[Any, ...] = ()
+        self.roots: list[Tensor] = []  # Where a backward pass that is timed alone starts.
+        self.leaves: list[Tensor] = []  # Where backward ends.
+
+    def publish(self) -> None:
+        """Gives the loops the tensors as they now are. Those in Python need nothing for that."""
+
+    def drop(self) -> None:
+        self.arguments, self.roots, self.leaves = (), [], []
 
     def renew(self) -> None:
-        self.arguments: tuple[Any, ...] = ()  # First, so that two sets never live at once.
-        self.roots: list[Tensor] = []
-        self.leaves: list[Tensor] = []
+        self.drop()  # First, so that two sets never live at once.
         workload = self.workload
         if workload.reset is not None:
             workload.reset()
@@ -144,6 +162,7 @@ class Stage:
             require_gradients(inputs)
             self.leaves = [t for t in tensors_in(inputs) if t.requires_grad] + self.parameters
         self.arguments = self._copies(inputs) if workload.in_place else inputs
+        self.publish()
 
     def _copies(self, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
         copies: tuple[Any, ...] = map_tensors(strided_copy, inputs)
@@ -176,63 +195,71 @@ class Stage:
         self.renew()
         if self.backward_alone:
             self.roots = self.forward()
+            self.publish()
 
-    def time_forward(self, calls: int) -> None:
+    def forward_loop(self) -> Loop:
+        return self._time_forward
+
+    def backward_loop(self, retains_graph: bool) -> Loop:
+        return partial(self._time_backward, retains_graph)
+
+    def loop_of_both(self) -> Loop:
+        return self._time_both
+
+    def can_retain_graph(self) -> bool:
+        """A compiled graph may give its buffers away, and so need a forward for each backward."""
+        try:
+            self._time_backward(True, 1)
+        except RuntimeError as error:
+            if "donated buffer" not in str(error):
+                raise
+            return False
+        return True
+
+    def _time_forward(self, calls: int) -> None:
         run, arguments = self.run, self.arguments
         for _ in repeat(None, calls):
             run(*arguments)
 
-    def time_backward(self, calls: int, retain: bool = True) -> None:
+    def _time_backward(self, retains_graph: bool, calls: int) -> None:
         roots, leaves, seeds, grad = self.roots, self.leaves, self.seeds, self.grad
         for _ in repeat(None, calls):
-            grad(roots, leaves, seeds, retain_graph=retain, allow_unused=True)
+            grad(roots, leaves, seeds, retain_graph=retains_graph, allow_unused=True)
 
-    def time_both(self, calls: int) -> None:
+    def _time_both(self, calls: int) -> None:
         forward, leaves, seeds, grad = self.forward, self.leaves, self.seeds, self.grad
         for _ in repeat(None, calls):
             grad(forward(), leaves, seeds, allow_unused=True)
 
 
-def make_timed_work(
-    workload: Workload, case: dict[str, Any], seed: int, grad: Callable[..., Any] | None
-) -> TimedWork:
-    pass_ = case.get("pass", "fwd")
-    stage = Stage(workload, case.get("phase"), pass_)
-    stage.grad = grad or stage.grad
+def make_timed_work(operands: Operands, gradient_seed: int) -> TimedWork:
+    workload = operands.workload
     per_call = workload.reset is not None or callable(workload.inputs) or workload.in_place
-    if callable(workload.inputs):
-        stage.grad = _fitting(stage.grad)
-    if pass_ != "fwd" or not per_call:
-        stage.renew()
-    if pass_ == "fwd":
-        return TimedWork(stage.time_forward, stage.set_up if per_call else None, stage=stage)
+    work = TimedWork(operands.forward_loop(), operands.set_up if per_call else None, 0, operands)
+    if operands.differentiates or not per_call:
+        operands.renew()
+    if not operands.differentiates:
+        return work
 
     start = perf_counter_ns()
-    work = _backward_work(stage, pass_, seed, per_call)
+    _rehearse_forward(operands, gradient_seed)
+    if not operands.backward_alone:
+        operands.roots = []
+        work.loop = operands.loop_of_both()
+    elif not per_call and operands.can_retain_graph():
+        work.loop = operands.backward_loop(retains_graph=True)
+    else:
+        work.loop, work.before_call = operands.backward_loop(retains_graph=False), operands.set_up
+    operands.publish()
     wait_for_gpu()
-    return replace(work, rehearsal_ns=perf_counter_ns() - start, stage=stage)
+    work.rehearsal_ns = perf_counter_ns() - start
+    return work
 
 
-def _backward_work(stage: Stage, pass_: str, seed: int, per_call: bool) -> TimedWork:
-    stage.roots = stage.forward()
-    stage.parameters = parameters_of(stage.roots, stage.leaves)
-    stage.leaves += stage.parameters
-    if stage.workload.loss is None:
-        stage.seeds = random_gradients(stage.roots, seed)
-    if pass_ == "fwd_bwd":
-        stage.roots = []
-        return TimedWork(stage.time_both, stage.set_up if per_call else None)
-    if not per_call and _survives_backward(stage):
-        return TimedWork(stage.time_backward)
-    return TimedWork(lambda calls: stage.time_backward(calls, False), stage.set_up)
-
-
-def _survives_backward(stage: Stage) -> bool:
-    """Compiled graphs may give their buffers away, and then need a forward for each backward."""
-    try:
-        stage.time_backward(1)
-    except RuntimeError as error:
-        if "donated buffer" not in str(error):
-            raise
-        return False
-    return True
+def _rehearse_forward(operands: Operands, gradient_seed: int) -> None:
+    """One forward pass shows which weights backward reaches, and which gradients it needs."""
+    operands.roots = operands.forward()
+    operands.parameters = parameters_of(operands.roots, operands.leaves)
+    operands.leaves += operands.parameters
+    if operands.workload.loss is None:
+        operands.seeds = random_gradients(operands.roots, gradient_seed)

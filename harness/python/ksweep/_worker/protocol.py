@@ -10,7 +10,8 @@ from typing import Any
 
 from ksweep._scenario import Skip
 
-VERSION = 8
+VERSION = 9
+WORKER_DESCRIPTOR, CONTROL_DESCRIPTOR = 3, 4
 PACKAGE = Path(__file__).resolve().parents[1]
 
 Message = dict[str, Any]
@@ -23,6 +24,14 @@ class Refusal(Exception):
 
 class NoFunction(Skip):
     """An impl does not replace the operator of this case."""
+
+
+class CppError(Exception):
+    """What C++ code threw. It has no traceback in Python that would help."""
+
+    def __init__(self, evidence: str, outcome: str = "error", from_user: bool = False) -> None:
+        super().__init__(evidence)
+        self.outcome, self.from_user = outcome, from_user
 
 
 def real(number: float, nan: str | None = None) -> float | str | None:
@@ -54,6 +63,8 @@ def _is_from_native_code(error: BaseException) -> bool:
 
 def failure(error: BaseException) -> Message:
     """The first line says what happened, and the user's traceback follows."""
+    if isinstance(error, CppError):
+        return {"type": "failure", "evidence": str(error)[:16000]} | vars(error)
     outcome = "error"
     if isinstance(error, (Skip, Refusal)):
         evidence = str(error)

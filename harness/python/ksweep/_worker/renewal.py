@@ -1,4 +1,4 @@
-"""Inputs that are made anew for each timed call, and those calls' answers, as in renewal.cpp."""
+"""Inputs that are made anew for each timed call, and those calls' answers."""
 
 from __future__ import annotations
 
@@ -66,6 +66,11 @@ class Renewal:
         if self._latest is not None and seeds is not None:
             self._latest.backward = (seeds, leaves, list(found))
         return found
+
+    def note(self, output: Any, backward: Any) -> None:
+        """Takes the answer of the latest call from a loop in C++, which calls no wrapper."""
+        if self._latest is not None:
+            self._latest.output, self._latest.backward = output, backward
 
     def _reset(self) -> None:
         self._keep_latest()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import hashlib
 import importlib
 import inspect
 import itertools
@@ -11,7 +10,7 @@ import operator
 import os
 import sys
 import types
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +18,7 @@ import torch
 
 from ksweep._scenario import Declaration, Workload
 from ksweep._worker import trees
+from ksweep._worker.fingerprints import digest
 from ksweep._worker.problems import Problem, is_problem
 from ksweep._worker.protocol import Message, Refusal
 from ksweep._worker.sources import Sources
@@ -27,10 +27,6 @@ from ksweep._worker.tensors import dtype_name, dtype_of, make_tensor
 Scenario = Callable[..., Any]
 DTYPES = sorted({dtype_name(t) for t in vars(torch).values() if isinstance(t, torch.dtype)})
 PASSES = ["fwd", "bwd", "fwd_bwd"]
-
-
-def digest(contents: Iterable[bytes]) -> str:
-    return hashlib.sha256(b"\0".join(contents)).hexdigest()[:16]
 
 
 def _packages_around(path: Path, content: bytes, is_impl: bool) -> list[Path]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import importlib
 import os
 from collections.abc import Callable
 
@@ -11,20 +12,29 @@ import torch
 
 from ksweep._worker import scripts
 from ksweep._worker.devices import survey
+from ksweep._worker.fingerprints import describe_worker
 from ksweep._worker.live_case import LiveCase
+from ksweep._worker.native import Library
 from ksweep._worker.operators import list_overloads
+from ksweep._worker.plugins import Plugin
 from ksweep._worker.protocol import DONE, Message, Refusal, failure
 from ksweep._worker.session import Session, load_script
 from ksweep._worker.sources import Sources
 from ksweep._worker.switches import forget_compilations
-from ksweep._worker.tracing import nvtx_range
+from ksweep._worker.timer import nvtx_range
 
 
 class Service:
     """Each public method but `handle` serves the request of its name. The rest go to the case."""
 
-    def __init__(self, send: Callable[[Message], None]) -> None:
-        self._sources = Sources(send)
+    def __init__(self, send: Callable[[Message], None], for_python: bool) -> None:
+        """It runs in the fork server, and does there what every worker would otherwise repeat."""
+        self._send, self._sources = send, Sources()
+        describe_worker()
+        if for_python:
+            # The first call of torch.autograd.grad would import it, inside a case.
+            importlib.import_module("torch.fx.experimental.symbolic_shapes")
+            self._sources.announce_the_rest()
         self._session: Session | None = None
         self._case: LiveCase | None = None
         self._ranges = contextlib.ExitStack()  # The case's, and then its check's.
@@ -34,11 +44,14 @@ class Service:
             reply: Message = getattr(self, request["type"], self._serve_case)(request)
         except BaseException as error:  # A call of exit() is only its own case's error.
             reply = failure(error) | (self._session.device.condition() if self._session else {})
-        if self._session is not None:
+        if self._session is not None and not self._session.hello["library"]:
             self._sources.announce_the_rest()
         return reply
 
     def describe(self, request: Message) -> Message:
+        if request["library"]:
+            plugin = Plugin(Library(request["library"]), request["code"])
+            return {"type": "catalog", "scenarios": plugin.scenarios}
         if request["on_meta"]:
             torch.set_default_device("meta")
         module, _ = load_script(request["code"], self._sources)
@@ -49,6 +62,8 @@ class Service:
         return survey()
 
     def hello(self, request: Message) -> Message:
+        if not request["library"]:  # Otherwise no module takes part in the timed work.
+            self._sources.send_to(self._send)
         session = self._session = Session(request, self._sources)
         return {
             "type": "ready",

@@ -6,7 +6,6 @@ import contextlib
 import gc
 import inspect
 import os
-import platform
 import sys
 from collections.abc import Callable
 from dataclasses import replace
@@ -20,22 +19,24 @@ import torch
 from ksweep._scenario import Workload
 from ksweep._worker import scripts, statements, trees
 from ksweep._worker.devices import open_device
-from ksweep._worker.fingerprints import describe_torch
-from ksweep._worker.global_state import GlobalState, may_set_state
-from ksweep._worker.operators import function_for, operator_workload
-from ksweep._worker.passes import inputs_of
+from ksweep._worker.fingerprints import describe_worker, digest
+from ksweep._worker.global_state import GlobalState, Switch, may_set_state
+from ksweep._worker.native import Library
+from ksweep._worker.operators import called_from_cpp, function_for, operator_workload
+from ksweep._worker.passes import inputs_of, propagate
+from ksweep._worker.plugins import Plugin
 from ksweep._worker.problems import Problem
-from ksweep._worker.protocol import PACKAGE, VERSION, Message, Refusal, users_traceback
+from ksweep._worker.protocol import VERSION, Message, Refusal, users_traceback
 from ksweep._worker.sources import Sources
 from ksweep._worker.switches import Switches, describe_switches, seed_everything, set_threads
 
 
 def _load_libraries(device: str) -> None:
-    """BLAS and LAPACK, or cuBLAS and cuSOLVER, and what autograd imports at its first use."""
+    """BLAS and LAPACK, or cuBLAS and cuSOLVER, on this thread and on autograd's."""
     matrix = torch.eye(8, device=device, requires_grad=True)
     solved = torch.linalg.solve_triangular(matrix, matrix @ matrix, upper=True)
     product = torch.linalg.householder_product(solved, matrix[0] / 2)
-    torch.autograd.grad(product, matrix, matrix.detach())
+    propagate([product], [matrix], [matrix.detach()], retain=False)
 
 
 def _settle_attention_order(device: str) -> None:
@@ -95,28 +96,37 @@ class Session:
             torch.set_default_device("meta")
         elif hello["loads_libraries"]:
             _load_libraries(self.device.name)
-        self.provenance = (
-            self.device.facts
-            | describe_torch()
-            | {
-                "worker": f"Python {platform.python_version()}",
-                "worker_hash": scripts.digest(map(Path.read_bytes, sorted(PACKAGE.rglob("*.py")))),
-                "python": sys.executable,
-            }
-        )
-        if hello["code"]:
+        self.provenance = self.device.facts | describe_worker() | {"called_from": "Python"}
+        self.scenario: Any = None
+        self._library = Library(hello["library"]) if hello["library"] else None
+        if self._library is not None:
+            self._load_plugin(self._library)
+        elif hello["code"]:
             module, self.provenance["scenario_hash"] = load_script(hello["code"], sources)
             self.scenario = scripts.find_scenarios(module, hello["scenario"])[hello["scenario"]]
         self.impls: dict[str, Any] = {}  # Each is code, or why it could not be loaded.
-        self.provenance["import_path"] = scripts.digest(map(os.fsencode, map(str, sys.path)))
+        if self._library is None:
+            self.provenance["import_path"] = digest(map(os.fsencode, map(str, sys.path)))
         on_gpu = self.device.name.startswith("cuda")
         if on_gpu:
             _settle_attention_order(self.device.name)
         self.switches = Switches()
+        self.switches.reset()  # The first reset may change how PyTorch stores the same values.
         self.provenance |= describe_switches(on_gpu)
-        self._state = GlobalState()
+        self._state = GlobalState(
+            [Switch(self._library.functions.hash_switches)] if self._library else []
+        )
         self._modules = self._before_case = set(sys.modules)
         gc.freeze()  # Or each collection between cases would walk all of PyTorch.
+
+    def _load_plugin(self, library: Library) -> None:
+        hello, facts = self.hello, self.provenance
+        own = [facts["worker_hash"].encode(), Path(hello["library"]).read_bytes()]
+        facts |= {"called_from": "C++", "worker_hash": digest(own)}
+        if hello["code"]:
+            self.scenario = Plugin(library, hello["code"])
+            self.scenario.choose(hello["scenario"])
+            facts["scenario_hash"] = digest([Path(hello["code"]).read_bytes()])
 
     def restore(self) -> bool:
         """Whether the next case would start as the first did."""
@@ -162,7 +172,12 @@ class Session:
             impl = _with_parameters(impl, request["impl_parameters"], compiled)
         with torch.set_grad_enabled(self.switches.grad):
             if request["call"] is not None:
-                return operator_workload(request, device, impl, compiled)
+                workload = operator_workload(request, device, impl, compiled)
+                if self._library is None or not as_timed:
+                    return workload
+                return called_from_cpp(workload, request, self._library, impl is not None)
+            if isinstance(self.scenario, Plugin):
+                return self.scenario.workload(request, device, compiled, as_timed)
             if isinstance(self.scenario, Problem):
                 return self.scenario.workload(request, device, impl)
             added = self.hello["impls"] and case["impl"] in ("original", *self.hello["impls"])

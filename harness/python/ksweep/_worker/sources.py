@@ -70,8 +70,10 @@ def _may_have_stale_bytecode(path: str) -> bool:
 class Sources:
     """A module is announced before it runs, since it may crash the worker."""
 
-    def __init__(self, send: Callable[[Message], None]) -> None:
-        self._send, self._pid = send, os.getpid()
+    def __init__(self) -> None:
+        self._waiting: list[Message] = []
+        self._send: Callable[[Message], None] = self._waiting.append
+        self._pid: int | None = None
         self._lock = threading.RLock()
         self._modules: set[str] = set()
         self._count = 0
@@ -88,6 +90,12 @@ class Sources:
             return get_code(loader, name)
 
         SourceFileLoader.get_code = announce_and_get_code  # type: ignore[method-assign, assignment]
+
+    def send_to(self, send: Callable[[Message], None]) -> None:
+        """Announcements wait until this, since the fork server has nobody to send them to."""
+        self._send, self._pid = send, os.getpid()
+        while self._waiting:
+            send(self._waiting.pop(0))
 
     def read_code(self, name: str, path: str) -> bytes:
         """Announces a module or a script, and returns its text."""
@@ -139,7 +147,7 @@ class Sources:
 
     def _announce(self, source: Message) -> None:
         key = (source["path"], source["digest"])
-        if os.getpid() != self._pid:
+        if self._pid not in (None, os.getpid()):  # The scenario has forked.
             return
         with self._lock:
             if key not in self._sent:

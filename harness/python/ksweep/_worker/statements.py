@@ -11,8 +11,8 @@ from typing import Any
 
 import torch
 
-from ksweep._worker.devices import Loop
 from ksweep._worker.protocol import Message
+from ksweep._worker.timer import Loop
 
 TEMPLATE = """
 def _ksweep_run(_ksweep_repeat, {names}):

@@ -1,10 +1,10 @@
-"""Making, finding and copying tensors. `make_tensor` follows harness/worker/tensors.cpp."""
+"""Making, finding and copying tensors."""
 
 from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -13,6 +13,7 @@ from ksweep._worker.protocol import Message
 
 Tensor = Any
 PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
+ENUMERATIONS = (torch.dtype, torch.layout, torch.memory_format)
 
 
 def _integers(sizes: list[int], low: float, high: float, generator: Any) -> Tensor:
@@ -21,6 +22,7 @@ def _integers(sizes: list[int], low: float, high: float, generator: Any) -> Tens
 
 
 def _distinct_integers(spec: Message, sizes: list[int], generator: Any) -> Tensor:
+    """Each line along the dimension is the start of one permutation, plus a number of its own."""
     count, dim, device = int(spec["high"] - spec["low"]), spec["distinct_along"], generator.device
     lines, line = list(sizes), [1] * len(sizes)
     lines[dim], line[dim] = 1, sizes[dim]
@@ -40,16 +42,17 @@ def _values(spec: Message, sizes: list[int], dtype: Any, generator: Any) -> Tens
         return _distinct_integers(spec, sizes, generator).to(dtype)
     if spec["fill"] == "randint":
         return _integers(sizes, spec["low"], spec["high"], generator).to(dtype)
-    if not (dtype.is_floating_point or dtype.is_complex):
+    if not (dtype.is_floating_point or dtype.is_complex):  # From 1, so that they can divide.
         return _integers(sizes, *((0, 2) if dtype == torch.bool else (1, 127)), generator).to(dtype)
 
     def draw() -> Tensor:
+        """In float32 whatever the dtype, so that all dtypes work on the same numbers."""
         drawn = torch.empty(sizes, dtype=torch.float32, device=generator.device)
         fill = drawn.normal_ if spec["fill"] == "randn" else drawn.uniform_
         return fill(0, 1, generator=generator)
 
     drawn = torch.complex(draw(), draw()) if dtype.is_complex else draw()
-    if spec["fill"] == "posdef":
+    if spec["fill"] == "posdef":  # By Wigner's law, its eigenvalues lie near 1 to 3.
         drawn = (drawn + drawn.mH).sub_(1).div_(math.sqrt(sizes[-1])).contiguous()
         drawn.diagonal(0, -2, -1).add_(2)
     return drawn.to(dtype)
@@ -60,6 +63,7 @@ def _strided(spec: Message, dtype: Any, generator: Any) -> Tensor:
         spec["sizes"], spec["strides"], dtype=dtype, device=generator.device
     )
     target = unexpanded(tensor, tensor)
+    # Where elements overlap, which of two writes lasts would depend on the threads.
     if (stored := tensor.untyped_storage().nbytes() // tensor.itemsize) < target.numel():
         target = tensor.as_strided([stored], [1])
     target.copy_(_values(spec, list(target.shape), dtype, generator))
@@ -89,9 +93,22 @@ def make_tensor(spec: Message, dtype: Any, device: Any) -> Tensor:
     return tensor.coalesce() if sparsity["coalesced"] else tensor
 
 
-def normal_like(tensor: Tensor, dtype: Any, seed: int) -> Tensor:
+def normal(sizes: Sequence[int], dtype: Any, device: Any, seed: int) -> Tensor:
     spec: Message = {"fill": "randn", "dtype": "", "strides": [], "sparsity": None}
-    return make_tensor(spec | {"sizes": list(tensor.shape), "seed": seed}, dtype, tensor.device)
+    return make_tensor(spec | {"sizes": list(sizes), "seed": seed}, dtype, device)
+
+
+def normal_like(tensor: Tensor, dtype: Any, seed: int) -> Tensor:
+    return normal(tensor.shape, dtype, tensor.device, seed)
+
+
+def specs_in(arguments: list[Message]) -> Iterator[Message]:
+    """The descriptions of the tensors among a call's arguments."""
+    for value in (argument["value"] for argument in arguments):
+        if isinstance(value, list):
+            yield from specs_in(value)
+        elif isinstance(value, dict):
+            yield value
 
 
 def dtype_of(case: Message) -> Any:

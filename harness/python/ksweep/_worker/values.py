@@ -1,4 +1,4 @@
-"""Other values for a workload's inputs, as in values.cpp."""
+"""Other values for a workload's inputs."""
 
 from __future__ import annotations
 

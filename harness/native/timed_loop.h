@@ -1,0 +1,50 @@
+#pragma once
+
+#include <ksweep/scenario.h>
+
+namespace ksweep::native {
+
+/// The timed loops of C++ work. The worker gives them their tensors between samples.
+class TimedLoop {
+ public:
+  /// What the latest call made.
+  struct Answer {
+    Tensors outputs;
+    Tensors seeds;      ///< The gradients of the outputs that took one,
+    Tensors gradients;  ///< and those of the leaves.
+  };
+
+  /// With `keeps_answers`, each call leaves its answer in `latest`.
+  TimedLoop(Function run, Function loss, bool in_place, bool keeps_answers)
+      : run_(std::move(run)),
+        loss_(std::move(loss)),
+        in_place_(in_place),
+        keeps_answers_(keeps_answers) {}
+
+  /// From now on, forward runs under autocast to this dtype.
+  void autocast(at::DeviceType device, at::ScalarType dtype);
+
+  /// One forward pass and its loss. Returns the results from which backward would start.
+  Tensors forward();
+
+  void time_forward(std::int64_t calls);
+  void time_backward(std::int64_t calls, bool retain_graph);
+  void time_both(std::int64_t calls);
+
+  Tensors arguments;
+  Tensors roots;   ///< Where a backward pass that is timed alone starts.
+  Tensors leaves;  ///< Where backward ends.
+  Tensors seeds;   ///< The gradients of the roots. Empty if there is a loss.
+  Answer latest;
+
+ private:
+  Tensors call();
+  void backward(const Tensors& from, bool retain_graph);
+
+  Function run_;
+  Function loss_;
+  bool in_place_;
+  bool keeps_answers_;
+};
+
+}  // namespace ksweep::native

@@ -1,0 +1,137 @@
+#include "harness/sweep/group_runner.h"
+
+#include <fmt/format.h>
+
+#include "harness/core/text.h"
+#include "harness/sweep/explain.h"
+#include "harness/sweep/run_cases.h"
+
+namespace ksweep {
+
+std::optional<Record> GroupRunner::without_running(const Case& point) {
+  if (const std::string environment = environment_of(point);
+      !pool_->environments().contains(environment)) {
+    return Record{.point = point,
+                  .outcome = Outcome::error,
+                  .stage = "start",
+                  .evidence = pool_->refusals().at(environment)};
+  }
+  return recorder_->with_pruner([&](const Pruner& pruner) { return pruner.infer(point); });
+}
+
+std::map<std::size_t, Record> GroupRunner::run(const Group& group, const Settings& settings,
+                                               const MethodLimit& limit, Turn turn) {
+  settings_ = settings;
+  slots_.emplace(*pool_, *plan_, settings, group);
+  std::map<std::size_t, Record> records;
+  std::vector<Case> points;
+  std::vector<bool> reused;
+  for (const std::size_t index : group) {
+    const Case point = plan_->grid.at(index);
+    if (auto known = without_running(point)) {
+      records[index] = *std::move(known);
+      continue;
+    }
+    Worker& worker = worker_for(point);
+    if (settings_.isolate && !worker.is_fresh()) worker.stop();
+    points.push_back(point);
+    reused.push_back(!worker.is_fresh());
+  }
+  std::vector<Record> tried = attempt(points, limit, (group[0] << 16U) + turn.replicate);
+  for (std::size_t i = 0; i < tried.size(); ++i) {
+    Record& record = tried[i];
+    // An earlier case may have leaked, fragmented or corrupted this worker's memory, and the other
+    // arms have taken some.
+    const bool crowded = points.size() > 1 && record.outcome == Outcome::oom;
+    const bool lacked_memory = record.outcome == Outcome::oom || record.check_lacked_memory;
+    const bool new_error =
+        record.outcome == Outcome::error && !confirmed_errors_.contains(record.evidence);
+    const bool confirms =
+        crowded || (reused[i] && (lacked_memory || new_error || record.outcome == Outcome::crash));
+    if (confirms) record = confirm(record, limit, crowded);
+    if (record.outcome == Outcome::error) confirmed_errors_.insert(record.evidence);
+    // A GPU that takes no new worker was lost, which is not the fault of the case that met it.
+    if (pool_->device() != "cpu" && record.outcome != Outcome::ok)
+      worker_for(record.point).ensure_started();
+    record.device = pool_->device();
+    record.sources = worker_for(record.point).take_sources();
+    const std::size_t index = *plan_->grid.index_of(record.point);
+    records[index] = std::move(record);
+  }
+  for (auto& [index, record] : records) {
+    recorder_->require_same_code(record.sources);
+    record.tuning_stage = turn.stage;
+    record.replicate = turn.replicate;
+  }
+  // Only the first of the timings that are reported is explained.
+  const bool explains = turn == Turn{} || turn == Turn{TuningStage::confirmation};
+  for (auto& [index, record] : records) {
+    if (explains && record.outcome == Outcome::ok)
+      explain(record, jobs_, *plan_, *pool_, worker_for(record.point));
+  }
+  return records;
+}
+
+Record GroupRunner::confirm(const Record& failure, const MethodLimit& limit, bool crowded) {
+  if (failure.outcome == Outcome::oom || failure.check_lacked_memory) pool_->stop();
+  worker_for(failure.point).stop();
+  Record second = attempt({failure.point}, limit, 0).at(0);
+  second.wall += failure.wall;
+  if (second.outcome == Outcome::ok && !failure.check_lacked_memory) {
+    const std::string text = fmt::format(
+        fmt::runtime(crowded ? "timed alone, after {} beside the other arms: {}"
+                             : "passed in a fresh worker, after {} in a reused one: {}"),
+        to_text(failure.outcome), first_line(failure.evidence, 200));
+    second.findings.insert(second.findings.begin(),
+                           crowded ? finding("timed alone", text) : finding("fresh worker", text));
+  }
+  return second;
+}
+
+std::vector<Record> GroupRunner::attempt(const std::vector<Case>& points, const MethodLimit& limit,
+                                         std::uint64_t seed) {
+  for (const Case& point : points) {
+    if (points.size() > 1 && !pool_->takes_one_process()) worker_for(point).ensure_started();
+  }
+  if (points.size() > 1 && pool_->takes_one_process()) return attempt_apart(points, limit);
+  std::vector<Arm> arms;
+  std::vector<bool> warmed_up;
+  for (const Case& point : points) {
+    // Under --isolate every case pays for start-up alike, and the pruner sees how much.
+    warmed_up.push_back(settings_.isolate || warm_up(point));
+    arms.push_back({&worker_for(point), jobs_.make(point)});
+    arms.back().job.request.digest = arms.back().job.request.digest && settings_.checks;
+  }
+  std::vector<Record> records = run_cases(arms, settings_, limit, pool_->monitor(), seed);
+  for (std::size_t i = 0; i < records.size(); ++i) {
+    records[i].conclusive = recorder_->with_pruner(
+        [&](const Pruner& pruner) { return pruner.is_conclusive(records[i], warmed_up[i]); });
+  }
+  return records;
+}
+
+std::vector<Record> GroupRunner::attempt_apart(const std::vector<Case>& points,
+                                               const MethodLimit& limit) {
+  std::vector<Record> records;
+  for (const Case& point : points) {
+    Record& record = records.emplace_back(attempt({point}, limit, 0).at(0));
+    if (!record.timing) continue;
+    record.timing->rounds_ns.clear();
+    record.findings.push_back(finding("not interleaved", "the GPU takes one process at a time"));
+  }
+  return records;
+}
+
+bool GroupRunner::warm_up(const Case& point) {
+  const std::optional<Case> first =
+      recorder_->with_pruner([&](const Pruner& pruner) { return pruner.warm_up_for(point); });
+  if (!first) return false;
+  Worker& worker = worker_for(point);
+  std::size_t& generation = warmed_up_in_[*first];
+  if (generation == worker.generation()) return true;
+  if (!warm_up_case(worker, jobs_.make(*first), settings_)) return false;
+  generation = worker.generation();
+  return true;
+}
+
+}  // namespace ksweep
