@@ -68,6 +68,10 @@ Enumeration as(std::int64_t number) {
   return static_cast<Enumeration>(number);
 }
 
+Function function_in(const std::optional<Handle<Callable>>& held) {
+  return held ? (*held)->value.function : Function{};
+}
+
 void define_callable(torch::Library& library) {
   library.class_<Held<Callable>>("Function")
       .def("call", [](Handle<Callable> self, MaybeTensors inputs) {
@@ -172,6 +176,15 @@ void define_loop(torch::Library& library) {
              loop.leaves = std::move(leaves);
              loop.seeds = std::move(seeds);
            })
+      .def("renew_from",
+           [](Self self, std::optional<Handle<Callable>> reset,
+              std::optional<Handle<Callable>> fresh, MaybeTensors inputs, Tensors weights) {
+             TimedLoop& loop = self->value.timed;
+             loop.reset = function_in(reset);
+             loop.fresh = function_in(fresh);
+             loop.inputs = from_python(inputs);
+             loop.weights = std::move(weights);
+           })
       .def("forward",
            [](Self self) { return guarded([&] { return self->value.timed.forward(); }); })
       .def("take_answer",
@@ -181,6 +194,9 @@ void define_loop(torch::Library& library) {
            })
       .def("callback", [](Self self, std::string name) {
         const std::map<std::string, std::int64_t> functions{
+            {"renew_fwd", callback<&TimedLoop::renew, false, false>()},
+            {"renew_bwd", callback<&TimedLoop::renew, true, true>()},
+            {"renew_fwd_bwd", callback<&TimedLoop::renew, true, false>()},
             {"forward", callback<&TimedLoop::time_forward>()},
             {"backward", callback<&TimedLoop::time_backward, true>()},
             {"last_backward", callback<&TimedLoop::time_backward, false>()},
@@ -211,8 +227,7 @@ void define_library(torch::Library& library) {
            [](Self /*self*/, Handle<Callable> run, std::optional<Handle<Callable>> loss,
               bool in_place, bool keeps_answers) {
              return hold<Loop>(
-                 Loop{{run->value.function, loss ? (*loss)->value.function : Function{}, in_place,
-                       keeps_answers},
+                 Loop{{run->value.function, function_in(loss), in_place, keeps_answers},
                       run->value.params});
            })
       // PyTorch turns a dtype, a layout or a memory format into its number on the way here.

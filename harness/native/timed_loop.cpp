@@ -7,6 +7,33 @@
 #include <algorithm>
 
 namespace ksweep::native {
+namespace {
+
+/// It keeps any gaps between the elements.
+at::Tensor copy_with_strides(const at::Tensor& tensor) {
+  const bool has_gaps = tensor.layout() == at::kStrided && !tensor.is_non_overlapping_and_dense() &&
+                        std::ranges::count(tensor.strides(), 0) == 0;
+  return has_gaps ? tensor.new_empty_strided(tensor.sizes(), tensor.strides()).copy_(tensor)
+                  : tensor.clone();
+}
+
+}  // namespace
+
+void TimedLoop::renew(std::int64_t /*calls*/, bool differentiates, bool backward_alone) {
+  arguments = roots = leaves = {};  // First, so that two sets never live at once.
+  if (reset) reset.discard({});
+  arguments = fresh ? fresh({}) : inputs;
+  for (at::Tensor& argument : arguments) {
+    if (!argument.defined()) continue;
+    if (differentiates && (argument.is_floating_point() || argument.is_complex())) {
+      if (!argument.is_leaf()) argument = argument.detach();
+      leaves.push_back(argument.requires_grad_(true));
+    }
+    if (in_place_) argument = copy_with_strides(argument);
+  }
+  leaves.insert(leaves.end(), weights.begin(), weights.end());
+  if (backward_alone) roots = forward();
+}
 
 void TimedLoop::autocast(at::DeviceType device, at::ScalarType dtype) {
   run_ = [run = std::move(run_), device, dtype](const Tensors& inputs) {

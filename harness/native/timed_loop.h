@@ -27,6 +27,9 @@ class TimedLoop {
   /// One forward pass and its loss. Returns the results from which backward would start.
   Tensors forward();
 
+  /// The untimed work before each call, so that no Python runs between calls and cools the caches.
+  void renew(std::int64_t calls, bool differentiates, bool backward_alone);
+
   void time_forward(std::int64_t calls);
   void time_backward(std::int64_t calls, bool retain_graph);
   void time_both(std::int64_t calls);
@@ -36,6 +39,12 @@ class TimedLoop {
   Tensors leaves;  ///< Where backward ends.
   Tensors seeds;   ///< The gradients of the roots. Empty if there is a loss.
   Answer latest;
+
+  // What `renew` works from.
+  Function reset;
+  Function fresh;
+  Tensors inputs;
+  Tensors weights;  ///< The leaves that are no inputs.
 
  private:
   Tensors call();

@@ -11,30 +11,47 @@ from ksweep._worker.native import CppWorkload
 from ksweep._worker.passes import Operands, roots_of
 from ksweep._worker.protocol import Message
 from ksweep._worker.tensors import Tensor, tensors_in
-from ksweep._worker.timer import CppLoop, Loop
+from ksweep._worker.timer import Action, CppLoop, Loop
 
 #: Takes a timed call's outputs, and the seeds, leaves and gradients of its backward pass or None.
 Observer = Callable[[Any, Any], None]
 
 
 class CppOperands(Operands):
-    """Python makes the tensors between samples, and C++ makes the calls."""
+    """Python makes the first tensors, and C++ makes the calls."""
 
     def __init__(
         self, workload: CppWorkload, request: Message, device: Any, observe: Observer | None
     ) -> None:
         super().__init__(workload, request["case"], torch.autograd.grad)
         self._library, self._observe = workload.library, observe
-        self._is_operator = request["call"] is not None  # Its other arguments are bound.
+        self._request, self._functions = request, workload.functions
         self._loop = self._library.functions.make_loop(
-            workload.timed_run, workload.timed_loss, workload.in_place, observe is not None
+            self._functions["run"],
+            self._functions.get("loss"),
+            workload.in_place,
+            observe is not None,
         )
         if request["autocast"]:
             self._loop.autocast(device, getattr(torch, request["autocast"]))
 
+    def _tensors_of(self, arguments: Any) -> Any:
+        """An operator's function has its other arguments bound."""
+        return arguments if self._request["call"] is None else tensors_in(arguments)
+
     def publish(self) -> None:
-        arguments = tensors_in(self.arguments) if self._is_operator else self.arguments
-        self._loop.load(arguments, self.roots, self.leaves, self.seeds or [])
+        self._loop.load(self._tensors_of(self.arguments), self.roots, self.leaves, self.seeds or [])
+
+    def before_each_call(self) -> Action:
+        if self._request["renewal"] != "as_declared":
+            return self.set_up  # Only Python makes other values than the scenario declares.
+        if self.workload.in_place and not self.differentiates:
+            self.renew()  # Which finds `copied_bytes`.
+        self.drop()
+        reset, fresh = map(self._functions.get, ("reset", "fresh"))
+        inputs = self._tensors_of(self.workload.inputs) if fresh is None else []
+        self._loop.renew_from(reset, fresh, inputs, self.parameters)
+        return self._loop_named("renew_" + self._request["case"].get("pass", "fwd"))
 
     def drop(self) -> None:
         if self._observe is not None:
@@ -46,7 +63,7 @@ class CppOperands(Operands):
     def forward(self) -> list[Tensor]:
         return roots_of(self._library.call(self._loop.forward))
 
-    def _loop_named(self, name: str) -> Loop:
+    def _loop_named(self, name: str) -> CppLoop:
         function, context = self._loop.callback(name)
         return CppLoop(function, context, self._loop, self._library.take_failure)
 

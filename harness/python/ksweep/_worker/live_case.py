@@ -119,7 +119,9 @@ class LiveCase:
         first, self.measured = not self.measured, True
         work = self._graph_of(request) if request["method"] == "graph" else self.work
         self.device.reset_peak()
-        before_call = work.before_call and partial(self._outside_peak, work.before_call)
+        before_call = work.before_call
+        if before_call is not None and self.device.name != "cpu":
+            before_call = partial(self._outside_peak, before_call)
         take_samples = partial(timer.take_samples, work.loop, before_call, first=first)
         if request["warmup"]:
             with nvtx_range("warmup"):
@@ -131,7 +133,7 @@ class LiveCase:
             timings["switches"] = describe_switches(on_gpu=self.device.name != "cpu")
         return timings | self.device.usage(request["inventory"])
 
-    def _outside_peak(self, untimed: Callable[[], None]) -> None:
+    def _outside_peak(self, untimed: timer.Action) -> None:
         untimed()
         self.device.reset_peak()
 
@@ -141,7 +143,8 @@ class LiveCase:
         call: Callable[[], object] = partial(work.loop, 1)
         used: list[memory.Storage] | None = []
         if self.request["call"] is None or self.request["case"].get("impl") in self.session.impls:
-            timer.prepare_call(work.before_call, cold=False)
+            if operands is not None and work.before_call is not None:
+                operands.set_up()
             if operands is not None and not operands.differentiates:
                 call = partial(operands.run, *operands.arguments)  # For what it returns.
             used = memory.storages_used_by(call)

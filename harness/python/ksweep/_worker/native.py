@@ -24,8 +24,8 @@ class CppWorkload(Workload):
     """One that is timed by a loop in C++. The fields of its base serve the untimed calls."""
 
     library: Any = None
-    timed_run: Any = None  #: These two are the library's functions.
-    timed_loss: Any = None
+    #: The library's own functions for `run`, `loss`, `reset` and `fresh`, where it has them.
+    functions: dict[str, Any] = field(default_factory=dict)
     #: In place of `tolerance`, as protocol::StatedTolerance has it.
     stated_tolerance: Message | None = None
     #: Weak references to the storages that the worker made for it, which it may read by address.

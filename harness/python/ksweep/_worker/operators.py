@@ -155,4 +155,4 @@ def called_from_cpp(
         written=written,
         returns_numbers=request["kept_calls"] > 0,
     )
-    return CppWorkload(**vars(workload), library=library, timed_run=function)
+    return CppWorkload(**vars(workload), library=library, functions={"run": function})

@@ -23,7 +23,7 @@ from ksweep._worker.tensors import (
     tensors_in,
     wait_for_gpu,
 )
-from ksweep._worker.timer import Loop
+from ksweep._worker.timer import Action, Loop
 from ksweep._worker.values import tied
 
 
@@ -31,7 +31,7 @@ from ksweep._worker.values import tied
 class TimedWork:
     loop: Loop
     #: Untimed. If there is one, it comes before each single call of the loop.
-    before_call: Callable[[], None] | None = None
+    before_call: Action | None = None
     #: The time of the passes that had to run before the first timed call.
     rehearsal_ns: int = 0
     #: A statement has none.
@@ -197,6 +197,9 @@ class Operands:
             self.roots = self.forward()
             self.publish()
 
+    def before_each_call(self) -> Action:
+        return self.set_up
+
     def forward_loop(self) -> Loop:
         return self._time_forward
 
@@ -235,24 +238,21 @@ class Operands:
 def make_timed_work(operands: Operands, gradient_seed: int) -> TimedWork:
     workload = operands.workload
     per_call = workload.reset is not None or callable(workload.inputs) or workload.in_place
-    work = TimedWork(operands.forward_loop(), operands.set_up if per_call else None, 0, operands)
+    work = TimedWork(operands.forward_loop(), operands=operands)
     if operands.differentiates or not per_call:
         operands.renew()
-    if not operands.differentiates:
-        return work
-
-    start = perf_counter_ns()
-    _rehearse_forward(operands, gradient_seed)
-    if not operands.backward_alone:
-        operands.roots = []
-        work.loop = operands.loop_of_both()
-    elif not per_call and operands.can_retain_graph():
-        work.loop = operands.backward_loop(retains_graph=True)
-    else:
-        work.loop, work.before_call = operands.backward_loop(retains_graph=False), operands.set_up
-    operands.publish()
-    wait_for_gpu()
-    work.rehearsal_ns = perf_counter_ns() - start
+    if operands.differentiates:
+        start = perf_counter_ns()
+        _rehearse_forward(operands, gradient_seed)
+        if operands.backward_alone:
+            per_call = per_call or not operands.can_retain_graph()
+            work.loop = operands.backward_loop(retains_graph=not per_call)
+        else:
+            operands.roots, work.loop = [], operands.loop_of_both()
+        operands.publish()
+        wait_for_gpu()
+        work.rehearsal_ns = perf_counter_ns() - start
+    work.before_call = operands.before_each_call() if per_call else None
     return work
 
 

@@ -176,8 +176,7 @@ class Plugin:
             flops=flops,
             bytes=moved,
             library=library,
-            timed_run=functions["run"],
-            timed_loss=functions.get("loss"),
+            functions=functions,
             stated_tolerance=_stated(*tolerance),
             given=inputs.given,
         )

@@ -121,7 +121,9 @@ def dtype_name(dtype: Any) -> str:
 
 def leaves(tree: Any) -> list[Any]:
     """Everything inside tuples, lists and dictionaries, the last in the order of their keys."""
-    if isinstance(tree, Mapping):
+    if type(tree) is torch.Tensor:  # Asking whether it is a Mapping takes far longer.
+        return [tree]
+    if type(tree) is not tuple and isinstance(tree, Mapping):
         tree = [tree[key] for key in sorted(tree, key=str)]
     if isinstance(tree, (tuple, list)):
         return [leaf for item in tree for leaf in leaves(item)]
@@ -134,6 +136,10 @@ def tensors_in(tree: Any) -> list[Tensor]:
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     """Visits the leaves in the order of `leaves`."""
+    if type(tree) is torch.Tensor:
+        return function(tree)
+    if type(tree) is tuple:
+        return tuple([map_leaves(function, item) for item in tree])
     if isinstance(tree, Mapping):
         mapped = copy.copy(tree) if isinstance(tree, dict) else dict(tree)
         for key in sorted(tree, key=str):

@@ -37,7 +37,7 @@ class CppLoop:
     owner: object  #: What keeps the context alive.
     take_failure: Callable[[], BaseException | None]
 
-    def __call__(self, calls: int) -> None:
+    def __call__(self, calls: int = 1) -> None:
         if not _LoopFunction(self.function)(self.context, calls):
             raise self.take_failure() or AssertionError
 
@@ -77,7 +77,7 @@ def _call_python(place: int, calls: int) -> bool:
 
 
 def _once(action: Action | None) -> Loop | None:
-    return None if action is None else lambda _: action()
+    return action if action is None or isinstance(action, CppLoop) else lambda _: action()
 
 
 def _reply_of(text: bytes) -> Message:
@@ -141,8 +141,8 @@ def take_samples(loop: Loop, before_call: Action | None, request: Message, first
     # As in timeit, garbage waits. But a first call may compile, which needs it collected.
     if not first:
         gc.disable()
-    needs_collection = not first and (before_call is not None or not isinstance(loop, CppLoop))
-    after_sample = _allow_collection if needs_collection else None
+    is_cpp = isinstance(loop, CppLoop) and isinstance(before_call or loop, CppLoop)
+    after_sample = None if first or is_cpp else _allow_collection
     measure = partial(_measure, json.dumps(request).encode())
     try:
         return _reply_with_callbacks(measure, loop, _once(before_call), _once(after_sample))
