@@ -2,6 +2,7 @@
 
 #include <mutex>
 #include <regex>
+#include <sstream>
 
 #include <sys/stat.h>
 #include "harness/core/checksum.h"
@@ -43,7 +44,8 @@ std::vector<std::string> dependencies_of_extension(const fs::path& ninja, const 
   const Finished run =
       run_program({ninja, "-C", folder, "-n", "-t", "deps"}, {.keeps_all_output = true});
   std::vector<std::string> paths;
-  for (const std::string& line : split(run.output, '\n')) {
+  std::istringstream lines{run.output};
+  for (std::string line; std::getline(lines, line);) {
     if (line.starts_with("    ")) paths.push_back(line.substr(4));
   }
   std::ranges::sort(paths);

@@ -8,4 +8,4 @@ import sys
 from ksweep._worker.main import main
 
 if __name__ == "__main__":
-    main(for_python=sys.argv.pop() == "python")
+    main(sys.argv.pop())

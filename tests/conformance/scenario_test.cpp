@@ -41,7 +41,8 @@ protocol::Prepared start(Worker& worker, protocol::Prepare& request, std::int64_
 Verdict judge(const std::string& scenario, protocol::Prepare request, std::int64_t calls = 0) {
   Worker& worker = worker_for(scenario);
   const protocol::Prepared prepared = start(worker, request, calls);
-  const auto result = check_case(request, prepared, std::bind_front(&Worker::call, &worker), {});
+  const auto result = check_case(request, prepared, std::bind_front(&Worker::call, &worker),
+                                 {.limit = start_limit});
   if (const auto* const failure = std::get_if<protocol::Failure>(&result))
     throw std::runtime_error(failure->evidence);
   return std::get<Verdict>(result);
@@ -117,8 +118,10 @@ TEST(MatrixExpScenario, CanFailEvenInFloat64) {
 
 TEST(MatrixExpScenario, AllowsForThePolynomialThatSmallNormsGet) {
   for (const char* const dtype : {"float32", "float64"}) {
-    for (std::int64_t seed = 0; seed < 500; ++seed)
-      EXPECT_EQ(judge_scaled("exponential", shape(1, 2, 1, dtype), 1, seed).detail, "");
+    for (std::int64_t seed = 0; seed < 500; ++seed) {
+      const Verdict verdict = judge_scaled("exponential", shape(1, 2, 1, dtype), 1, seed);
+      EXPECT_TRUE(verdict.checked && verdict.passed) << seed << ": " << verdict.detail;
+    }
   }
 }
 

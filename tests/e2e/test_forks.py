@@ -21,6 +21,11 @@ def mine(n, impl):
 """
 
 
+@pytest.fixture(autouse=True)
+def _start_as_for_users(ksweep):
+    del ksweep.env["WARM_PYTHONS"]
+
+
 def seen(ksweep):
     """The pids of the workers and their servers, the hashes of a text, and the counts of calls."""
     rows = map(str.split, (ksweep.directory / "seen.txt").read_text().splitlines())
@@ -68,7 +73,9 @@ def test_an_operator_is_called_from_cpp_unless_an_impl_is_in_python(ksweep):
     def caller(*flags):
         ksweep.anew().run("aten::add_", "--args", "randn(8), randn(8), alpha=2", *flags)
         assert all(ksweep.column("checked"))
-        return json.loads(ksweep.export("run.json").read_text())["provenance"]["called_from"]
+        return json.loads(ksweep.export("run.json").read_text())["meta"]["provenance"][
+            "called_from"
+        ]
 
     ksweep.write(
         "k.cpp",

@@ -198,11 +198,14 @@ def test_what_the_compiler_imports_costs_no_worker(ksweep):
     assert len(set(ksweep.column("pid"))) == 1
 
 
-@pytest.mark.parametrize("mode", ["attention", "autocast", "denormal", "directory", "busy_thread"])
-def test_cpp_state_costs_a_fresh_worker(ksweep, mode):
-    ksweep.run(FAULTS, mode=f"pass,{mode},stdin", figure="pid")
-    first, second, third = ksweep.column("error")
-    assert first == second != third
+def test_cpp_state_is_put_back_or_costs_a_fresh_worker(ksweep):
+    restored = ["attention", "autocast", "denormal", "directory", "rounding"]
+    ksweep.run(FAULTS, mode=",".join(["pass", *restored, "stdin"]), figure="state")
+    assert ksweep.column("error") == [0, 1, 1, 1, 1, 1, 0]
+    for mode in ("busy_thread", "unreadable_switch"):
+        ksweep.anew().run(FAULTS, mode=f"pass,{mode},stdin", figure="pid")
+        first, second, third = ksweep.column("error")
+        assert first == second != third
 
 
 def test_every_setter_of_pytorch_is_watched_or_known_to_be_harmless():

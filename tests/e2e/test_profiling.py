@@ -42,7 +42,7 @@ def nestings(log):
 def test_nvtx_ranges_enclose_each_case_phase_and_sample(ksweep, worker):
     log = record_ranges(ksweep)
     ksweep.run("aten::sin", "--args", "randn(n)", "--samples", "3", *worker, n="2,3")
-    domain, env = ("@", "env=ours ") if worker else ("ksweep@", "")
+    domain, env = "ksweep@", "env=ours " if worker else ""
     seen = nestings(log)
     assert all(name.startswith(domain) for names in seen for name in names)
     seen = {tuple(name.removeprefix(domain) for name in names) for names in seen}
@@ -68,7 +68,7 @@ def test_nsight_wraps_one_call_of_one_case(ksweep):
     log = record_ranges(ksweep)
     ksweep(*replay)
     assert log.read_text().count("@profile\n") == 1
-    assert {names[0] for names in nestings(log)} == {"@stmt stmt=_1_ 2_ threads=1"}
+    assert {names[0] for names in nestings(log)} == {"ksweep@stmt stmt=_1_ 2_ threads=1"}
 
 
 def test_one_call_of_a_case_reads_no_record(ksweep):

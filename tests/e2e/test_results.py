@@ -34,7 +34,7 @@ def test_plain_torch_load_reads_the_results(sweep):
     assert list(saved) == ["format", "dims", "coords", "tensors", "outcomes", "draws", "meta"]
     assert saved["dims"] == ["d", "r", "b", "impl", "dtype", "pass", "threads"]
     assert saved["coords"]["d"] == [2, 8]
-    assert saved["meta"]["provenance"]["torch"] == torch.__version__.split("+")[0]
+    assert saved["meta"]["provenance"]["torch"] == torch.__version__
     model = saved["meta"]["provenance"]["device_name"].removeprefix("CPU ")
     assert f": {model}\n" in Path("/proc/cpuinfo").read_text()
     assert saved["meta"]["settings"]["timeout_ns"] == 60 * 10**9

@@ -1,5 +1,6 @@
 """No finished case is lost, and only the same sweep resumes."""
 
+import contextlib
 import os
 import shutil
 import signal
@@ -19,7 +20,8 @@ def test_a_signal_loses_nothing_and_leaves_no_process(ksweep, number):
 
     process = ksweep.start(*ksweep.arguments(FAULTS, mode=MODES), preexec_fn=hear_hangups)
     ksweep.wait_at_gate()
-    wait_until(lambda: len(ksweep.processes()) == 4)  # Supervisor, keeper, worker and a daemon.
+    # The supervisor, a fork server and a worker with their keepers, and a daemon.
+    wait_until(lambda: len(ksweep.processes()) == 6)
     process.send_signal(number)
     process.communicate()
     if number == signal.SIGKILL:
@@ -40,13 +42,14 @@ def test_a_signal_loses_nothing_and_leaves_no_process(ksweep, number):
 
 
 def test_a_signal_to_every_process_is_not_a_crash(ksweep):
+    del ksweep.env["WARM_PYTHONS"]
     process = ksweep.start(*ksweep.arguments(FAULTS, mode="gate"))
     ksweep.wait_at_gate()
-    for pid in [process.pid, *(pid for pid in ksweep.processes() if pid != process.pid)]:
-        try:
+    for pid in set(ksweep.processes()) - {process.pid}:
+        with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGTERM)
-        except ProcessLookupError:
-            continue
+    time.sleep(0.5)  # The supervisor may be the last to get it.
+    process.terminate()
     process.communicate()
     assert process.returncode == 128 + signal.SIGTERM
     assert ksweep.column("outcome") == ["pending"]

@@ -72,3 +72,10 @@ def test_a_lost_gpu_is_retired_and_no_case_is_blamed(ksweep, simulate):
     result = ksweep.anew().run("--stmt=x + n", "--setup", setup, n="1..4", status=2)
     assert "busy or unavailable" in result.stderr
     assert ksweep.column("outcome") == ["ok", "ok", "pending", "pending"]
+
+
+def test_an_environment_that_starts_cuda_by_itself_still_has_workers(ksweep):
+    code = "import sys\nif 'ksweep_worker' in sys.argv[0]: import torch; torch.cuda.init()"
+    ksweep.env["PYTHONPATH"] = str(ksweep.write("site/sitecustomize.py", code).parent)
+    ksweep.run("--stmt=x + 1", "--setup", "x = torch.ones(8, device=device)")
+    assert ksweep.column("outcome") == ["ok"]

@@ -9,10 +9,12 @@
 #include <unistd.h>
 
 #include <ATen/ops/from_blob.h>
+#include <cfenv>
 #include <csignal>
 #include <cstdio>
 #include <filesystem>
 #include <fstream>
+#include <limits>
 #include <map>
 #include <thread>
 
@@ -100,6 +102,8 @@ const std::map<std::string, std::function<void()>>& mischief() {
       {"autocast", [] { at::autocast::set_autocast_enabled(at::kCPU, true); }},
       {"denormal", [] { at::Context::setFlushDenormal(true); }},
       {"directory", [] { std::filesystem::current_path("/"); }},
+      {"rounding", [] { std::fesetround(FE_UPWARD); }},
+      {"unreadable_switch", [] { at::globalContext().setDisplayVmapFallbackWarnings(true); }},
       {"busy_thread",
        [] {
          std::thread{[] {
@@ -110,6 +114,15 @@ const std::map<std::string, std::function<void()>>& mischief() {
       {"slow_reference", [] {}},
   };
   return modes;
+}
+
+/// How many of the things that the modes change are off their defaults.
+double count_changes() {
+  const volatile float least = std::numeric_limits<float>::min();
+  const std::array changes{
+      !at::globalContext().userEnabledFlashSDP(), at::autocast::is_autocast_enabled(at::kCPU),
+      least / 2 == 0, std::filesystem::current_path() == "/", std::fegetround() != FE_TONEAREST};
+  return static_cast<double>(std::ranges::count(changes, true));
 }
 
 ksweep::Workload prepare(const ksweep::Params& params, ksweep::Inputs& inputs) {
@@ -131,6 +144,7 @@ ksweep::Workload prepare(const ksweep::Params& params, ksweep::Inputs& inputs) {
       // The accuracy figure is how a test sees into the worker.
       .error = [figure](const Tensors& out) -> double {
         if (figure == "pid") return ::getpid();
+        if (figure == "state") return count_changes();
         if (figure == "mkldnn") return at::globalContext().userEnabledMkldnn() ? 1 : 0;
         if (figure == "threads") return at::get_num_threads();
         return out[0].to(at::kDouble).sum().item<double>();
@@ -144,7 +158,7 @@ ksweep::Scenario faults() {
   return {.name = "faults",
           .axes = {ksweep::choice_axis("mode", modes),
                    ksweep::size_axis("n", {4}),
-                   ksweep::choice_axis("figure", {"sum", "pid", "threads", "mkldnn"}),
+                   ksweep::choice_axis("figure", {"sum", "pid", "threads", "mkldnn", "state"}),
                    ksweep::dtype_axis(),
                    {.name = "label", .defaults = {"plain"}}},
           .prepare = prepare};

@@ -45,6 +45,9 @@ def serve_forks(channel: socket.socket) -> None:
 
     If the first request is not for a fork, as in a replay, this process is itself the worker.
     """
+    # A scheduler may send it to every process. The server's death would end its workers' keepers,
+    # and the supervisor would take that for a crash.
+    on_termination = signal.signal(signal.SIGTERM, signal.SIG_IGN)
     while channel.recv(1, socket.MSG_PEEK) == b" ":
         ends = socket.recv_fds(channel, 1, 3)[1]
         with channel.makefile("rb") as lines:
@@ -54,7 +57,8 @@ def serve_forks(channel: socket.socket) -> None:
                 pass
         if os.fork() == 0:
             _split_into_keeper_and_worker(request["keeper"], channel.fileno(), ends)
-            return
+            break
         for end in ends:
             os.close(end)
         channel.sendall(json.dumps(DONE).encode() + b"\n")
+    signal.signal(signal.SIGTERM, on_termination)

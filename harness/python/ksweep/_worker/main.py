@@ -33,7 +33,15 @@ def open_service(send: Callable[[Message], None], for_python: bool) -> Handler:
     return service.handle
 
 
-def main(for_python: bool) -> None:
+def _start_anew_if_cuda_is_spoiled(channel: socket.socket, language: str) -> None:
+    """An environment may start CUDA as it imports PyTorch, which no forked process can then use."""
+    if "torch.cuda" in sys.modules and sys.modules["torch.cuda"]._is_in_bad_fork():
+        channel.set_inheritable(True)
+        os.execv(sys.executable, [sys.executable, "-u", sys.argv[0], language])
+
+
+def main(language: str) -> None:
+    for_python = language == "python"
     if for_python:
         faulthandler.enable()
     elif signal.getsignal(signal.SIGINT) is signal.default_int_handler:
@@ -49,6 +57,7 @@ def main(for_python: bool) -> None:
 
     handle = open_service(send, for_python)
     serve_forks(channel)
+    _start_anew_if_cuda_is_spoiled(channel, language)
     worker = os.getpid()
     for line in channel.makefile("rb"):
         request = json.loads(line)

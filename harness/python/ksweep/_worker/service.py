@@ -29,8 +29,8 @@ class Service:
 
     def __init__(self, send: Callable[[Message], None], for_python: bool) -> None:
         """It runs in the fork server, and does there what every worker would otherwise repeat."""
+        describe_worker()  # Before the files that it reads could be taken for the user's data.
         self._send, self._sources = send, Sources()
-        describe_worker()
         if for_python:
             # The first call of torch.autograd.grad would import it, inside a case.
             importlib.import_module("torch.fx.experimental.symbolic_shapes")
