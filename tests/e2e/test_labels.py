@@ -141,8 +141,9 @@ def test_the_peak_leaves_out_what_comes_between_calls(ksweep):
             lambda: state["weight"].exp(), reset=lambda: state.update(weight=small())
         ),
     }[way]"""
-    run_script(ksweep, code, way="reset,fresh,pool,state")
-    assert ksweep.column("peak_bytes") == [8000] * 4
+    # The profiler remembers addresses from earlier cases, which must not matter.
+    run_script(ksweep, code.replace("(way)", "(way, n)"), way="reset,fresh,pool,state", n="1..12")
+    assert ksweep.column("peak_bytes") == [8000] * 48
     run_script(ksweep.anew(), code, way="phase", phase="b")
     assert ksweep.column("peak_bytes") == [8000]
 

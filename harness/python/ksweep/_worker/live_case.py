@@ -155,7 +155,10 @@ class LiveCase:
     def count_memory(self, request: Message) -> Message:
         if not memory.is_profiler_free() or (used := self._storages_in_use()) is None:
             return {}
-        set_up = self.work.operands.set_up if self.work.operands else None
+        set_up = None
+        if self.work.operands is not None:
+            self.work.operands.drop()  # Outside the profiler, which did not see them allocated.
+            set_up = self.work.operands.set_up
         return {"peak_bytes": memory.peak_of(partial(self.work.loop, 1), used, set_up)}
 
     def profile(self, request: Message) -> Message:

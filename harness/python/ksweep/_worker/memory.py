@@ -123,13 +123,21 @@ def peak_of(
     """
     held = {s.address: s for s in used if not s.reference.expired()}.values()
 
-    def freed_unseen() -> int:
-        return sum(s.size for s in held if not s.is_tracked and s.reference.expired())
-
+    untracked = [storage for storage in held if not storage.is_tracked]
     live = Counter(storage.size for storage in held if storage.is_tracked)
+
+    def watch(action: Callable[[], object]) -> tuple[list[int], int]:
+        """What it allocates and frees, and the bytes of the untracked storages that it lets go."""
+        alive = [storage for storage in untracked if not storage.reference.expired()]
+        # The profiler would report their ends by chance, so they end only after it has.
+        kept = [torch.UntypedStorage._new_with_weak_ptr(s.reference.cdata) for s in alive]
+        changes = _allocations(action, live)
+        del kept
+        return changes, sum(storage.size for storage in alive if storage.reference.expired())
+
     before = sum(storage.size for storage in held)
     if set_up is not None:
-        before += sum(_allocations(set_up, live))
-    freed = freed_unseen()
-    peak = max(accumulate(_allocations(call, live), initial=before - freed))
-    return peak if peak and freed_unseen() == freed else None
+        changes, let_go = watch(set_up)
+        before += sum(changes) - let_go
+    changes, let_go = watch(call)
+    return None if let_go else max(accumulate(changes, initial=before)) or None
