@@ -8,6 +8,7 @@
 
 #include "harness/native/bound_call.h"
 #include "harness/native/failure.h"
+#include "harness/native/made_tensors.h"
 #include "harness/native/plugin.h"
 #include "harness/native/questions.h"
 #include "harness/native/timed_loop.h"
@@ -141,8 +142,12 @@ void define_plugin(torch::Library& library) {
              static WorkerInputs inputs;
              const auto params = std::make_shared<const CaseParams>(
                  c10::IValue{point}.toGenericDict(), device, as<at::ScalarType>(dtype));
-             return hold<Prepared>(Prepared{
-                 params, guarded([&] { return self->value.at(place).prepare(*params, inputs); })});
+             Prepared prepared{params};
+             const Tensors left = guarded([&] {
+               return tensors_left_by(
+                   [&] { prepared.workload = self->value.at(place).prepare(*params, inputs); });
+             });
+             return std::tuple{hold<Prepared>(std::move(prepared)), left};
            });
 }
 

@@ -64,12 +64,15 @@ std::map<std::size_t, Record> GroupRunner::run(const Group& group, const Setting
     record.replicate = turn.replicate;
   }
   // Only the first of the timings that are reported is explained.
-  const bool explains = turn == Turn{} || turn == Turn{TuningStage::confirmation};
+  if (turn == Turn{} || turn == Turn{TuningStage::confirmation}) explain_all(records);
+  return records;
+}
+
+void GroupRunner::explain_all(std::map<std::size_t, Record>& records) {
   for (auto& [index, record] : records) {
-    if (explains && record.outcome == Outcome::ok)
+    if (record.outcome == Outcome::ok)
       explain(record, jobs_, *plan_, *pool_, worker_for(record.point));
   }
-  return records;
 }
 
 Record GroupRunner::confirm(const Record& failure, const MethodLimit& limit, bool crowded) {

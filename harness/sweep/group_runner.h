@@ -30,6 +30,7 @@ class GroupRunner {
   /// One after another, where they cannot take turns.
   std::vector<Record> attempt_apart(const std::vector<Case>& points, const MethodLimit& limit);
   Record confirm(const Record& failure, const MethodLimit& limit, bool crowded);
+  void explain_all(std::map<std::size_t, Record>& records);
   /// Has the case's worker pay the one-off costs of its series. False if that cannot be done.
   bool warm_up(const Case& point);
 

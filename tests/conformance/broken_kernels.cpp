@@ -142,6 +142,13 @@ Workload prepare_counted(const Params& params, Inputs& inputs) {
   return workload;
 }
 
+/// It has an input of 10 floats, and writes to a buffer of 1,000 by its address.
+Workload prepare_scratch(const Params& /*params*/, Inputs& inputs) {
+  inputs.normal({100'000});  // It is gone before the first call.
+  return {.run = [buffer = at::zeros({1000})] { *buffer.data_ptr<float>() = 1; },
+          .inputs = {inputs.normal({10})}};
+}
+
 }  // namespace
 }  // namespace ksweep::scenarios
 
@@ -152,4 +159,5 @@ KSWEEP_SCENARIOS(householder(), {.name = "broken", .prepare = prepare_broken},
                  {.name = "product", .prepare = prepare_product},
                  {.name = "constant", .prepare = prepare_constant},
                  {.name = "vector", .prepare = prepare_vector},
+                 {.name = "scratch", .prepare = prepare_scratch},
                  {.name = "counted", .prepare = prepare_counted})

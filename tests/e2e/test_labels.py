@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+from product import BUILD
 
 
 def run_script(ksweep, text, *flags, **axes):
@@ -152,10 +153,16 @@ def test_the_peak_has_the_tensors_that_a_call_uses_and_no_others(ksweep):
     code = """import types
 mask = torch.ones(100_000)  # Not the module's.
 table = {"w": torch.ones(1000)}
+@torch.library.custom_op("test::scale", mutates_args=())
+def scale(x: torch.Tensor) -> torch.Tensor: return x * table["w"]
 def mine(way):
     w, module = torch.ones(1000), torch.nn.Module()
     module.mask = w
     holder, listed = types.SimpleNamespace(w=w), [{"w": w}]
+    def compiled_only(x):
+        assert torch.compiler.is_compiling()
+        return x * w
+    def opaque(*tensors): return (torch.empty(1000),)
     runs = {
         "method": w.mul,
         "keyword": lambda x, *, w=w: x * w,
@@ -164,11 +171,12 @@ def mine(way):
         "list": lambda x: x * listed[0]["w"],
         "global": lambda x: x * table["w"],
         "unused": lambda x: x * (w if x.dim() else mask),
-        "compiled": torch.compile(lambda x: x * w, backend="eager"),
+        "compiled": torch.compile(compiled_only, backend=lambda graph, _: opaque),
+        "custom": scale,
     }
     return ksweep.Workload(runs[way], (torch.ones(1000),), metrics=None)"""
-    run_script(ksweep, code, way="method,keyword,module,object,list,global,unused,compiled")
-    assert ksweep.column("peak_bytes") == [3 * 4000] * 8
+    run_script(ksweep, code, way="method,keyword,module,object,list,global,unused,compiled,custom")
+    assert ksweep.column("peak_bytes") == [3 * 4000] * 9
 
 
 def test_a_call_that_replaces_held_tensors_has_each_once(ksweep):
@@ -179,6 +187,11 @@ def test_a_call_that_replaces_held_tensors_has_each_once(ksweep):
     return ksweep.Workload(update, (torch.ones(1000),))"""
     run_script(ksweep, code)
     assert ksweep.column("peak_bytes") == [(8 + 1 + 1) * 4000]
+
+
+def test_the_peak_of_cpp_work_has_a_buffer_that_no_operator_sees(ksweep):
+    ksweep.run(f"{BUILD}/tests/broken_kernels.so:scratch")
+    assert ksweep.column("peak_bytes") == [4 * 1010]
 
 
 def test_the_peak_has_sparse_inputs(ksweep, worker):

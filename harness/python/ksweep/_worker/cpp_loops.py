@@ -42,9 +42,30 @@ class CppOperands(Operands):
     def publish(self) -> None:
         self._loop.load(self._tensors_of(self.arguments), self.roots, self.leaves, self.seeds or [])
 
+    def _set_up_in_python(self) -> Action:
+        """Only Python makes other inputs than the scenario declares.
+
+        That pushes PyTorch's code out of the processor's caches, which would add microseconds to
+        the next call. Two calls of a trivial operator bring most of it back.
+        """
+        library, tiny = self._library, [torch.ones(4, device="cpu")]
+        negate = library.bind(
+            "aten::neg.", [""], tiny, constants=[], written=[], returns_numbers=False
+        )
+        loop = library.functions.make_loop(negate, None, False, True)
+        loop.load(tiny, [], [], [])
+        function, context = loop.callback("forward")
+        warm_up = CppLoop(function, context, loop, library.take_failure)
+
+        def set_up() -> None:
+            self.set_up()
+            warm_up(2)
+
+        return set_up
+
     def before_each_call(self) -> Action:
         if self._request["renewal"] != "as_declared":
-            return self.set_up  # Only Python makes other values than the scenario declares.
+            return self._set_up_in_python()
         if self.workload.in_place and not self.differentiates:
             self.renew()  # Which finds `copied_bytes`.
         self.drop()

@@ -148,9 +148,9 @@ class LiveCase:
             if operands is not None and not operands.differentiates:
                 call = partial(operands.run, *operands.arguments)  # For what it returns.
             used = memory.storages_used_by(call)
-        given = self.workload.given if isinstance(self.workload, CppWorkload) else []
+        held = self.workload.held if isinstance(self.workload, CppWorkload) else []
         declared = memory.storages_of([self._tensors, operands.held() if operands else []])
-        return None if used is None else given + declared + used
+        return None if used is None else held + declared + used
 
     def count_memory(self, request: Message) -> Message:
         if not memory.is_profiler_free() or (used := self._storages_in_use()) is None:

@@ -28,8 +28,8 @@ class CppWorkload(Workload):
     functions: dict[str, Any] = field(default_factory=dict)
     #: In place of `tolerance`, as protocol::StatedTolerance has it.
     stated_tolerance: Message | None = None
-    #: Weak references to the storages that the worker made for it, which it may read by address.
-    given: list[Any] = field(default_factory=list)
+    #: The storages that a scenario's `prepare` left alive. C++ kernels read them by address.
+    held: list[Any] = field(default_factory=list)
 
 
 class Library:

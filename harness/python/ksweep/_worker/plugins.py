@@ -46,19 +46,11 @@ class _Inputs(_Normals):
     def __init__(self, request: Message, device: Any) -> None:
         super().__init__(f"{request['seed']} inputs", dtype_of(request["case"]), device)
         self._specs = request["tensors"]
-        self.given: list[Any] = []
-
-    def _noted(self, tensors: Tensors) -> Tensors:
-        self.given += storages_of(tensors)
-        return tensors
-
-    def normal(self, shape: list[int]) -> Tensors:
-        return self._noted(super().normal(shape))
 
     def drawn(self, name: str) -> Tensors:
         if name not in self._specs:
             raise Refusal(f"no tensor {name} was drawn; declare it in a fuzzer and pass --fuzz")
-        return self._noted([make_tensor(self._specs[name], self._dtype, self._device)])
+        return [make_tensor(self._specs[name], self._dtype, self._device)]
 
 
 #: From the gradients of an answer's outputs, gives those of its inputs and its count of weights.
@@ -139,7 +131,9 @@ class Plugin:
         library, inputs = self._library, _Inputs(request, device)
         case = self._with_own_impl(request["case"]) if added else request["case"]
         with library.answering(inputs):
-            prepared = library.call(self._plugin.prepare, self._place, case, device, dtype_of(case))
+            prepared, left = library.call(
+                self._plugin.prepare, self._place, case, device, dtype_of(case)
+            )
         tensors, in_place, tolerance, flops, moved, *offers = prepared.facts()
         has_check, has_error, has_metrics = offers
         names = ("run", "fresh", "reset", "loss", "reference")
@@ -178,5 +172,5 @@ class Plugin:
             library=library,
             functions=functions,
             stated_tolerance=_stated(*tolerance),
-            given=inputs.given,
+            held=storages_of(left),
         )

@@ -66,7 +66,6 @@ _raised: list[BaseException] = []
 _kept: list[object] = []  # Callbacks that the library holds for good.
 
 
-@_LoopFunction
 def _call_python(place: int, calls: int) -> bool:
     try:
         _loops[place](calls)
@@ -74,6 +73,9 @@ def _call_python(place: int, calls: int) -> bool:
         _raised.append(error)
         return False
     return True
+
+
+_PYTHON_CALLBACK = ctypes.cast(_LoopFunction(_call_python), c_void_p)
 
 
 def _once(action: Action | None) -> Loop | None:
@@ -96,7 +98,7 @@ def _reply_with_callbacks(function: Callable[..., bytes | None], *loops: Loop | 
         elif isinstance(loop, CppLoop):
             callbacks.append(_Callback(loop.function, loop.context))
         else:
-            callbacks.append(_Callback(ctypes.cast(_call_python, c_void_p), len(_loops)))
+            callbacks.append(_Callback(_PYTHON_CALLBACK, len(_loops)))
             _loops.append(loop)
     text = function(*callbacks)
     del _loops[first:]
