@@ -6,11 +6,13 @@
 #include "profiling/symbol.h"
 
 // The driver's handles, under the names that cuda.h gives them.
+// NOLINTBEGIN(readability-identifier-naming)
 struct CUctx_st;
 struct CUevent_st;
 struct CUfunc_st;
 struct CUmod_st;
 struct CUstream_st;
+// NOLINTEND(readability-identifier-naming)
 
 namespace ksweep {
 

@@ -3,8 +3,8 @@
 #include <cxxabi.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
-#include <cstring>
 #include <memory>
 
 namespace ksweep::profiling {
@@ -21,9 +21,9 @@ std::string demangle(const char* symbol) {
 
 template <typename Type>
 Type member_of(const std::uint8_t* record, cupti::Member<Type> member) {
-  Type value{};
-  std::memcpy(static_cast<void*>(&value), record + member.offset, sizeof value);
-  return value;
+  std::array<std::uint8_t, sizeof(Type)> bytes{};
+  std::copy_n(record + member.offset, bytes.size(), bytes.begin());
+  return std::bit_cast<Type>(bytes);
 }
 
 std::string copy_name(cupti::Direction direction) {

@@ -90,7 +90,7 @@ std::optional<ChildEnds> receive_descriptors() {
                  .msg_iovlen = 1,
                  .msg_control = attachment.data(),
                  .msg_controllen = attachment.size()};
-  ::recvmsg(worker_descriptor, &message, MSG_CMSG_CLOEXEC);
+  if (::recvmsg(worker_descriptor, &message, MSG_CMSG_CLOEXEC) != 1) return std::nullopt;
   std::memcpy(ends.data(), CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof ends);
   return ends;
 }
