@@ -130,6 +130,9 @@ class Session:
 
     def restore(self) -> bool:
         """Whether the next case would start as the first did."""
+        if not (self.hello["code"] or self.hello["statements"] or self.hello["impls"]):
+            self.switches.reset()
+            return True  # Only operators have run, and they change nothing.
         untouched, imported = self.switches.reset(), _has_imported(self._modules)
         self._modules = set(sys.modules)
         return self._state.put_back(imported) and (untouched or not imported)
