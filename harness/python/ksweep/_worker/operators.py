@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -76,14 +77,24 @@ def _held_to_schema(impl: Callable[..., Any], schema: Any, names: list[str]) -> 
     return copying if schema.name in ("aten::clone", "aten::_to_copy") else impl
 
 
-def _overload_of(call: Message) -> Any:
-    name, _, overload_name = call["name"].partition(".")
+@functools.cache
+def _overload_named(full_name: str) -> Any:
+    name, _, overload_name = full_name.partition(".")
     return getattr(_packet(name), overload_name or "default")
 
 
+@functools.cache
+def _types_of(name: str) -> dict[str, str]:
+    """Those of an overload's arguments, by their names and in their order."""
+    return {
+        formal.name: str(formal.real_type) for formal in _overload_named(name)._schema.arguments
+    }
+
+
 def _argument_names(call: Message) -> list[str]:
-    formals = _overload_of(call)._schema.arguments
-    return [given["keyword"] or formal.name for given, formal in zip(call["arguments"], formals)]
+    return [
+        given["keyword"] or name for given, name in zip(call["arguments"], _types_of(call["name"]))
+    ]
 
 
 def operator_workload(
@@ -91,8 +102,8 @@ def operator_workload(
 ) -> Workload:
     """`impl` is timed in the operator's place. If `positional`, it takes no keywords."""
     call, case = request["call"], request["case"]
-    overload, names = _overload_of(call), _argument_names(call)
-    types = {formal.name: str(formal.real_type) for formal in overload._schema.arguments}
+    overload, names = _overload_named(call["name"]), _argument_names(call)
+    types = _types_of(call["name"])
     constants: list[bool] = []
 
     def convert(value: Any, kind: str) -> Any:
@@ -141,7 +152,7 @@ def called_from_cpp(
     name, keywords = call["name"], [argument["keyword"] for argument in call["arguments"]]
     written = []
     if is_impl:
-        places = _written_places(_overload_of(call)._schema, _argument_names(call))
+        places = _written_places(_overload_named(call["name"])._schema, _argument_names(call))
         owners = [place for place, value in enumerate(values) for _ in tensors_in(value)]
         written = [i for i, owner in enumerate(owners) if owner in places]
         values += request["impl_parameters"].values()

@@ -123,7 +123,7 @@ def leaves(tree: Any) -> list[Any]:
     """Everything inside tuples, lists and dictionaries, the last in the order of their keys."""
     if type(tree) is torch.Tensor:  # Asking whether it is a Mapping takes far longer.
         return [tree]
-    if type(tree) is not tuple and isinstance(tree, Mapping):
+    if type(tree) not in (tuple, list) and isinstance(tree, Mapping):
         tree = [tree[key] for key in sorted(tree, key=str)]
     if isinstance(tree, (tuple, list)):
         return [leaf for item in tree for leaf in leaves(item)]

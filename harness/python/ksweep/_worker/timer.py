@@ -63,7 +63,7 @@ _loops: list[
     Loop
 ] = []  # Those that the library may call now. A callback's context is a place here.
 _raised: list[BaseException] = []
-_kept: list[object] = []  # Callbacks that the library holds for good.
+_stream_getters: list[object] = []  # The library holds a GPU's for good.
 
 
 def _call_python(place: int, calls: int) -> bool:
@@ -83,7 +83,7 @@ def _once(action: Action | None) -> Loop | None:
 
 
 def _reply_of(text: bytes) -> Message:
-    reply: Message = json.loads(text)
+    reply: Message = json.loads(text.decode())
     if reply["type"] == "failure":
         raise CppError(reply["evidence"])
     return reply
@@ -119,7 +119,7 @@ def open_cpu(cache_bytes: int) -> Message:
 
 def open_gpu(current_stream: Callable[[], int], cuda: str, graphs: bool) -> tuple[Message, int]:
     """Takes the current context. With `graphs`, also returns a stream that can be captured."""
-    _kept.append(get_stream := _StreamFunction(current_stream))
+    _stream_getters.append(get_stream := _StreamFunction(current_stream))
     major = cuda.partition(".")[0]
     cupti = f"libcupti.so.{cuda if major == '11' else major}"
     stream = c_void_p()
@@ -159,7 +159,8 @@ def prepare_call(before_call: Action | None, cold: bool) -> None:
 
 def synchronize() -> None:
     """Waits for all queued work, and raises if any of it failed or was refused."""
-    _reply_of(_synchronize())
+    if _stream_getters:  # Otherwise the device is the CPU, where work ends with its call.
+        _reply_of(_synchronize())
 
 
 def trace_gpu(work: Action) -> Message:

@@ -50,9 +50,13 @@ def are_alike(values: Any, originals: Any) -> bool:
     return list(map(form, leaves(values))) == list(map(form, leaves(originals)))
 
 
+def _differs(first: Tensor, second: Tensor) -> bool:
+    return first is not second and not first.is_nested and not are_identical(first, second)
+
+
 def changed_places(values: Any, originals: Any) -> list[int]:
     pairs = enumerate(zip(tensors_in(values), tensors_in(originals)))
-    return [i for i, (a, b) in pairs if a is not b and not a.is_nested and not are_identical(a, b)]
+    return [i for i, (a, b) in pairs if _differs(a, b)]
 
 
 def with_objects_of(inputs: Any, values: Any) -> Any:
@@ -72,7 +76,7 @@ def load(inputs: Any, values: Any, always: tuple[int, ...] = ()) -> Any:
 
     def put(value: Tensor) -> Tensor:
         place, target = next(targets)
-        if place not in always and not changed_places(target, value):
+        if place not in always and not _differs(target, value):
             return target
         if not is_plain(target):
             return copy_of(value)
@@ -92,7 +96,7 @@ def as_loaded(inputs: Any, values: Any) -> Any:
 
     def read_back(value: Tensor) -> Tensor:
         held = next(loaded)
-        return copy_of(held) if changed_places(held, value) else value
+        return copy_of(held) if _differs(held, value) else value
 
     return tied(map_tensors(read_back, values), inputs)
 
