@@ -142,6 +142,8 @@ std::optional<int> KeptProcess::end() noexcept {
   if (::poll(&answer, 1, patience_ms) <= 0) return std::nullopt;
   int status = 0;
   const bool reported = ::recv(control.get(), &status, sizeof status, 0) == sizeof status;
+  // A keeper that a fork server started is not our child. Its end shows as the end of its socket.
+  ::poll(&answer, 1, patience_ms);
   if (keeper_ != 0) ::waitpid(keeper_, nullptr, 0);
   return reported ? std::optional{status} : std::nullopt;
 }
