@@ -59,7 +59,7 @@ ksweep_test(unit_tests discover
           unit/machine_test.cpp unit/plan_test.cpp unit/profile_test.cpp unit/protocol_test.cpp
           unit/property_test.cpp unit/prune_test.cpp unit/report_test.cpp unit/sampling_test.cpp unit/sweep_test.cpp
           unit/speedup_test.cpp unit/recording_test.cpp unit/replay_test.cpp unit/totals_test.cpp
-          unit/findings_test.cpp unit/gate_test.cpp unit/tuning_test.cpp
+          unit/checking_test.cpp unit/findings_test.cpp unit/gate_test.cpp unit/tuning_test.cpp
   PRIVATE fake_workers sanitized)
 ksweep_test(cli_tests discover SOURCES unit/counter_reader_test.cpp unit/functions_test.cpp
   PRIVATE ksweep_cli ksweep::json)

@@ -38,6 +38,12 @@ void require_replayable(const std::string& name) {
     throw InputError("it reads or writes files");
 }
 
+/// Whether the timed code is PyTorch's alone. Under --env it may be a build that the user changed.
+bool is_stock_operator(const protocol::Prepare& request, const Definition& definition) {
+  return request.call && request.call->name.starts_with("aten::") &&
+         !definition.adds_impl(text_of(request.point, "impl")) && definition.environments.empty();
+}
+
 }  // namespace
 
 JobMaker::JobMaker(const Plan& plan)
@@ -72,12 +78,13 @@ Job JobMaker::make(const Case& point) const {
   for (const std::string& name : plan_->grid.draws().tensors)
     seed(job.request.tensors[name] = lay_out(from_parameters(name, job.request.point)));
   if (plan_->definition.kind() == Definition::Kind::recording) add_recorded_call(job);
-  if (plan_->definition.kind() != Definition::Kind::operation) return job;
   try {
-    add_call(job);
+    if (plan_->definition.kind() == Definition::Kind::operation) add_call(job);
   } catch (const InputError& error) {
     throw InputError("the arguments of {}: {}", to_text(point), error.what());
   }
+  job.request.brief_check =
+      is_stock_operator(job.request, plan_->definition) && !plan_->settings.strict;
   return job;
 }
 

@@ -13,16 +13,16 @@ struct Agreement {
   Result result = Result::nothing;
   std::string detail;
   double relative_error = 0;  ///< The largest error over the largest expected element.
-  bool is_of_output = false;  ///< The detail is about an output, and not a gradient or a parameter.
   bool is_inexact = false;    ///< It is undecidable, and yet `relative_error` is its accuracy.
+  bool is_random = false;     ///< It is undecidable, because the reference is random.
 
   /// `what` is the subject of the other's detail.
   void add(const std::string& what, const Agreement& other);
 };
 
-/// `deviation` is what a worker measured under those limits.
+/// `deviation` is what a worker measured under that tolerance.
 Agreement judge(const protocol::Description& actual, const protocol::Description& expected,
-                const tolerance::Limits& limits, const protocol::Deviation& deviation);
+                const tolerance::Tolerance& tolerance, const protocol::Deviation& deviation);
 
 /// `epsilon` is that of the outputs.
 Agreement judge(const protocol::OwnCheck& check, double epsilon);

@@ -18,6 +18,8 @@ struct Verdict {
   Findings findings;            ///< These say why it is unchecked, if it is.
   std::map<std::string, double> metrics;
   std::optional<Retiming> retiming;
+  std::vector<CheckStep> steps;
+  std::int64_t compared_calls = 0;
   bool lacked_memory = false;  ///< A fresh worker might give another verdict.
   /// What PyTorch's switches let the work round float32 to, if the check needed or was asked that.
   std::string rounding;
@@ -26,7 +28,7 @@ struct Verdict {
 struct CheckOptions {
   bool strict = false;
   Nanos limit{};                ///< On each step.
-  Nanos budget{};               ///< The case's, of which a tenth goes to repeating its call.
+  Nanos budget{};               ///< The case's. As much again may go to repeating its call.
   double call_ns = 0;           ///< The time that sampling found.
   Switches switches;            ///< Those in force in the case.
   bool finds_rounding = false;  ///< Even if the answer is right without it.
@@ -36,7 +38,7 @@ struct CheckOptions {
 /// the same case prepared anew, whose inputs no kernel has touched. A failure is a fault of the
 /// workload or of its reference.
 std::variant<Verdict, protocol::Failure> check_case(const protocol::Prepare& request,
-                                                    const protocol::Prepared& prepared,
+                                                    const protocol::Checks& checks,
                                                     const Exchange& exchange,
                                                     const CheckOptions& options);
 

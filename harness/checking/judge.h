@@ -1,111 +1,138 @@
 #pragma once
 
-#include "harness/checking/agreement.h"
+#include "harness/checking/parts.h"
 #include "harness/checking/requests.h"
 
 namespace ksweep {
 
-/// The names of three sets of values. Extreme ones are not the scenario's own, so answers to them
-/// are judged with one scale for each tensor.
-inline constexpr const char* original_values = "original";
-inline constexpr const char* extreme_values = "extreme";
-/// Extreme ones at which a function may go flat. Its gradients and its choices of an index are then
-/// mostly rounding, and are not judged.
-inline constexpr const char* saturating_values = "saturating";
+/// Values for the inputs, which the worker keeps under a name.
+struct ValueSet {
+  enum class Kind : std::uint8_t {
+    original,
+    drawn,    ///< By the scenario's own code, under another seed.
+    extreme,  ///< Not the scenario's own, so an answer to them has one scale for each tensor.
+    /// Extreme ones at which a function may go flat. Its gradients and its choices of an index are
+    /// then mostly rounding, and are not judged.
+    saturating,
+  };
+
+  std::string name = "original";
+  Kind kind = Kind::original;
+};
 
 inline bool differentiates(const protocol::Prepare& request) {
   return text_of(request.point, "pass", "fwd") != "fwd";
 }
 
-/// An answer that the worker keeps, and the name of the values that gave it.
+/// An answer that the worker keeps under a name.
 struct Kept {
   std::string name;
-  std::string values;
+  ValueSet values;
   protocol::Answer answer;
+  bool has_graph = true;  ///< So that a scenario's own check can differentiate it.
+};
 
-  /// Its outputs, then its gradients, with nothing for an input that takes none.
-  [[nodiscard]] std::vector<std::optional<protocol::Description>> parts() const;
+/// One answer beside the reference's.
+struct Comparison {
+  Parts parts;
+  std::vector<std::string> uncompared;  ///< Each says what was left out, and why.
+  Agreement agreement;
+  bool is_paired = false;     ///< The answer has every part that it must have.
+  bool is_rechecked = false;  ///< Its parts have the reference's own errors.
 };
 
 /// Judges answers of one case, by its reference or by its own check.
 class Judge {
  public:
-  Judge(Requests& requests, const protocol::Prepare& request, const protocol::Checks& checks,
-        tolerance::Descriptions inputs, Switches switches);
+  Judge(Requests& requests, const protocol::Prepare& request, protocol::Checks checks,
+        protocol::Descriptions inputs, Switches switches);
 
   /// It calls the reference once for each set of values. An answer that fails is rechecked, with
   /// no other call of the workload, so a kernel that is wrong only now and then gets no second try.
   Agreement judge(const Kept& ours);
-  /// The same by the reference or the check of the timed workload, with no recheck.
-  bool passes_as_timed(const Kept& ours);
-  /// Whether an answer would be right for other values too, on which one has been judged.
-  bool holds_for(const Kept& ours, const std::string& values);
-  /// Whether two answers of the workload are the very same.
-  bool are_equal(const Kept& first, const Kept& second);
+  /// What the latest call of `judge` compared. It is empty under a scenario's own check.
+  [[nodiscard]] const Comparison& latest() const { return latest_; }
+  /// If the latest answer, which was wrong, is right at a lower precision: how to allow that.
+  std::string precision_advice(const Kept& ours);
 
-  /// Whether the reference runs on these values, and stays finite.
-  bool admits(const std::string& values);
+  /// Judges by another source's reference or check, with no recheck.
+  Agreement judge_by(protocol::RunReference::Source source, const Kept& ours);
+  /// Whether an answer would be right for other values too, on which one has been judged.
+  bool holds_for(const Kept& ours, const ValueSet& values);
+  /// Whether the reference runs on these values, and stays finite. Its answer is then `other`.
+  bool admits(const ValueSet& values);
   /// Frees the name of some values for others.
-  void forget(const std::string& values) { expected_.erase(values); }
+  void forget(const ValueSet& values) { expected_.erase(values.name); }
+
+  /// The reference's answer to values on which an answer has been judged.
+  [[nodiscard]] const Kept& expected(const ValueSet& values) const {
+    return expected_.at(values.name);
+  }
+  /// Calls the reference on the values and the gradients that an answer had.
+  Kept reference(const Kept& like, protocol::RunReference request);
+  /// The same in the inputs' own dtypes and layouts, unless the reference cannot take those.
+  std::optional<Kept> unwidened_reference(const Kept& like);
+  [[nodiscard]] std::int64_t seed_for(const std::string& purpose) const;
 
   /// What PyTorch's switches let this work round to, once an answer has needed that. See
   /// rounding.h.
-  [[nodiscard]] std::string rounding() const { return rounding_.value_or(""); }
-  /// A recheck was cut short for want of memory.
-  [[nodiscard]] bool lacked_memory() const { return lacked_memory_; }
-  [[nodiscard]] bool lacked_time() const { return lacked_time_; }
+  [[nodiscard]] std::string rounding() const {
+    return is_tf32_asked() ? "" : rounding_.value_or("");
+  }
+  /// Why a recheck was cut short, if one was.
+  [[nodiscard]] Outcome recheck_stopped_by() const { return recheck_stopped_by_; }
+
+  /// The name of an answer of the reference that is needed only until the next.
+  static constexpr const char* other = "other";
 
  private:
-  struct Expected {
-    Kept kept;
-    std::vector<protocol::Deviation> sizes;  ///< From the last comparison with it.
+  /// What a recheck has seen so far.
+  struct Evidence {
+    std::map<std::string, tolerance::ReferenceErrors> errors;  ///< By part.
+    std::optional<Kept> own;  ///< The reference's answer in the inputs' dtype.
   };
-  using ReferenceErrorss = std::vector<tolerance::ReferenceErrors>;
 
   Agreement by_own_check(const Kept& ours, protocol::RunCheck request);
-  Expected& expected_for(const Kept& ours);
-  Kept reference(const Kept& like, protocol::RunReference request);
-  std::optional<Kept> unwidened_reference(const Kept& like);
+  const Kept& expected_for(const Kept& ours);
+  [[nodiscard]] protocol::RunReference completed(protocol::RunReference request,
+                                                 const Kept& like) const;
 
   [[nodiscard]] bool states_tolerance() const {
     return checks_.tolerance.growth > 0 || checks_.tolerance.relative;
   }
+  [[nodiscard]] bool is_tf32_asked() const;
   /// The precision that stands in for float32, if any does.
   [[nodiscard]] std::string lowered() const;
-  /// Whether that has just become coarser, since the work turns out to be of a kind that may round.
+  /// What the operators of the workload, or else of its reference, may round to under `switches`.
+  std::string rounding_under(const Switches& switches, const Kept& ours);
+  /// Whether `lowered` has just become coarser, since the work is of a kind that may round.
   bool discovers_rounding(const Kept& ours);
-  [[nodiscard]] std::vector<tolerance::Limits> limits_for(
-      const Kept& ours, const Expected& expected, const ReferenceErrorss& reference_errorss) const;
-  std::vector<protocol::Deviation> measure(const Kept& actual, const Kept& expected,
-                                           const std::vector<tolerance::Limits>& limits);
-  Agreement compare(const Kept& ours, Expected& expected,
-                    const ReferenceErrorss& reference_errorss = {},
-                    const std::optional<Kept>& own = {});
-  [[nodiscard]] Agreement judge_part(std::size_t place, const Kept& ours, const Kept& expected,
-                                     const tolerance::Limits& limits,
-                                     const protocol::Deviation& deviation) const;
 
-  Agreement recheck(const Kept& ours, Expected& expected, Agreement first);
-  std::optional<Agreement> if_random(const Kept& ours, Expected& expected);
-  Agreement allow_for_rounding(const Kept& ours, Expected& expected,
-                               ReferenceErrorss& reference_errorss);
-  void add_reference_errors(const Kept& ours, const Expected& expected, const Kept& moved, bool own,
-                            ReferenceErrorss& reference_errorss);
-  Agreement explain(const Kept& ours, Expected& expected, const ReferenceErrorss& reference_errorss,
-                    Agreement agreement);
-  [[nodiscard]] std::int64_t seed_for(const std::string& purpose) const;
+  void set_tolerance(Part& part, const Kept& ours, const Evidence* evidence) const;
+  std::vector<protocol::Deviation> measure(const Kept& actual, const Kept& expected,
+                                           const Parts& parts);
+  Comparison compare(const Kept& ours, const Kept& expected, const Evidence* evidence = nullptr);
+  [[nodiscard]] Agreement judge_part(const Part& part, const Kept& expected) const;
+
+  void recheck(const Kept& ours, const Kept& expected);
+  std::optional<Agreement> if_random(const Kept& ours, const Kept& expected);
+  Comparison allow_for_rounding(const Kept& ours, const Kept& expected, Evidence& evidence);
+  void add_errors(const Kept& moved, const Kept& expected, const Parts& parts, Evidence& evidence);
+  std::optional<Agreement> by_signs(const Kept& ours, const Kept& expected,
+                                    const Evidence& evidence);
 
   Requests* requests_;
   const protocol::Prepare* request_;
   protocol::Checks checks_;
-  tolerance::Descriptions inputs_;
-  std::map<std::string, Expected> expected_;  ///< By the name of their values.
+  protocol::Descriptions inputs_;
   Switches switches_;
+  std::map<std::string, Kept> expected_;  ///< By the name of their values.
+  Comparison latest_;
+  std::vector<std::string> unbounded_;   ///< The parts that the original values leave not finite.
   std::optional<std::string> rounding_;  ///< Unset until it has been looked for.
   bool widen_ = true;
   std::string supposed_;  ///< A lower precision, while an answer is tried at it.
-  bool lacked_memory_ = false;
-  bool lacked_time_ = false;
+  Outcome recheck_stopped_by_ = Outcome::ok;
 };
 
 }  // namespace ksweep

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "harness/core/call.h"
+#include "harness/core/ranges.h"
 
 namespace ksweep::tolerance {
 namespace {
@@ -15,7 +16,24 @@ constexpr double single = 0x1p-23;
 constexpr double half = 0x1p-10;
 constexpr double bfloat = 0x1p-7;
 
-bool is_float8(const std::string& dtype) { return dtype.starts_with("float8"); }
+/// Below this, a steady gain that rounding the inputs could explain passes as checked.
+constexpr double least_doubtful_gain = 0.03;
+/// Longer sums than this number's square are added in blocks, or in a tree.
+constexpr double most_inferred_growth = 128;
+
+bool is_one_byte(const std::string& dtype) {
+  return dtype.starts_with("float8") || dtype.starts_with("float4");
+}
+
+/// Narrow types are stored with their own error, but summed in float32.
+double summing_error(double epsilon, double growth) {
+  return (16 + (8 * std::max(growth, 1.0))) * std::min(epsilon, single);
+}
+
+/// How far the mean of few errors may stray above that of many.
+double scatter(const Description& part) {
+  return 1 + (3 / std::sqrt(std::max(1.0, element_count(part.sizes))));
+}
 
 /// A constant, or a factor that a whole row shares, may be rounded twice. Few elements may also
 /// have rounded the same way.
@@ -23,10 +41,9 @@ double bias_limit(const Description& part) {
   return bfloat * (1 + (0.5 / std::sqrt(std::max(1.0, element_count(part.sizes)))));
 }
 
-void add(ReferenceErrors& reference_errors, const Statistics& seen) {
-  reference_errors.bias =
-      std::max({reference_errors.bias, std::abs(seen.bias[0]), std::abs(seen.bias[1])});
-  reference_errors.unequal = std::max(reference_errors.unequal, seen.unequal);
+void add(ReferenceErrors& errors, const Statistics& seen) {
+  errors.bias = std::max({errors.bias, std::abs(seen.bias[0]), std::abs(seen.bias[1])});
+  errors.unequal = std::max(errors.unequal, seen.unequal);
 }
 
 }  // namespace
@@ -36,14 +53,18 @@ protocol::Underflow underflow() {
 }
 
 Statistics statistics(const Deviation& deviation) {
-  const auto& [elements, count, unequal, sizes, rr, rx, xx, rs, ss] = deviation.moments;
-  Statistics found{.mean = sizes / std::max(count, 1.0),
-                   .unequal = unequal / std::max(elements, 1.0)};
-  for (const auto& [fit, product, norm] : {std::tuple{0, rx, xx}, {1, rs, ss}}) {
+  const protocol::Moments& sums = deviation.moments;
+  Statistics found{.mean = sums.r_size / std::max(sums.counted, 1.0),
+                   .unequal = sums.unequal / std::max(sums.elements, 1.0),
+                   .gain = sums.median_gain,
+                   // That of the median of normal errors.
+                   .gain_noise = 0.93 * sums.gain_spread / std::sqrt(std::max(sums.gains, 1.0))};
+  for (const auto& [fit, product, norm] :
+       {std::tuple{0, sums.rx, sums.xx}, {1, sums.rs, sums.ss}}) {
     if (norm <= 0) continue;
     found.bias.at(fit) = product / norm;
     found.bias_noise.at(fit) =
-        std::sqrt(std::max(0.0, rr - (product * product / norm)) / count / norm);
+        std::sqrt(std::max(0.0, sums.rr - (product * product / norm)) / sums.counted / norm);
   }
   return found;
 }
@@ -54,6 +75,8 @@ double epsilon(const std::string& dtype) {
       {"float16", half},    {"complex32", half},     {"tf32", half},      {"bfloat16", bfloat}};
   if (epsilons.contains(dtype)) return epsilons.at(dtype);
   if (!dtype.starts_with("float")) return 0;
+  if (dtype.starts_with("float8_e8m0")) return 1;
+  if (dtype.starts_with("float4")) return 0x1p-1;
   return dtype.starts_with("float8_e4m3") ? 0x1p-3 : 0x1p-2;
 }
 
@@ -61,18 +84,30 @@ double epsilon(const Descriptions& tensors, const std::string& lowered) {
   double largest = 0;
   // float8 only stores. Tensor cores sum its products with a few more bits than float16 has.
   for (const Description& tensor : tensors)
-    largest = std::max(largest, is_float8(tensor.dtype) ? half : epsilon(tensor.dtype));
+    largest = std::max(largest, is_one_byte(tensor.dtype) ? half : epsilon(tensor.dtype));
   return largest >= single ? std::max(largest, epsilon(lowered)) : largest;
 }
 
+double epsilon_of(const Description& part, const Descriptions& inputs, const std::string& lowered) {
+  // Backward works on what forward saved, which is often in the narrowest dtype of the call.
+  if (part.is_gradient() || epsilon(part.dtype) == 0)
+    return epsilon(joined({part}, inputs), lowered);
+  // The reference gets the very same inputs, so their dtype excuses nothing here. But float64 that
+  // comes from anything narrower is only as good as float32.
+  Descriptions steps{
+      part, {.dtype = part.fits}, {.dtype = epsilon(inputs) >= single ? "float32" : ""}};
+  append(steps, filter(inputs, [](const Description& input) { return is_one_byte(input.dtype); }));
+  return epsilon(steps, lowered);
+}
+
 bool is_quantised(const Description& part, const Descriptions& inputs) {
-  return is_float8(part.dtype) ||
+  return is_one_byte(part.dtype) ||
          ((part.dtype == "int8" || part.dtype == "uint8") && epsilon(inputs) > 0);
 }
 
-Limits limits(double epsilon, const protocol::StatedTolerance& stated, const Description& part) {
-  // Narrow types are stored with their own error, but summed in float32.
-  const double summing = (16 + (8 * std::max(stated.growth, 1.0))) * std::min(epsilon, single);
+Tolerance for_rounding(double epsilon, const protocol::StatedTolerance& stated,
+                       const Description& part) {
+  const double summing = summing_error(epsilon, stated.growth);
   const double storing = epsilon > single ? 4 * epsilon : 0;
   const double relative = stated.relative.value_or(summing + storing);
   // A slice may be small by cancellation, so it is held only to the root of the tolerance.
@@ -83,50 +118,99 @@ Limits limits(double epsilon, const protocol::StatedTolerance& stated, const Des
       .least_slice = 8,
       .least_share = 1e-12};
   const double bias = stated.relative || epsilon == 0 ? 0 : bias_limit(part) + summing;
-  // Otherwise no bias can hide inside what each element is allowed.
-  const bool statistics = bias > 0 && 2 * relative > bfloat;
-  return {{.relative = relative,
-           .magnitude = stated.magnitude,
-           .scaling = scaling,
-           .statistics = statistics},
-          bias};
+  // Otherwise neither a bias nor a large mean can hide inside what each element is allowed.
+  const bool statistics = bias > 0 && storing > 0;
+  return {.element = {.part = part.name,
+                      .relative = relative,
+                      .magnitude = stated.magnitude,
+                      .scaling = scaling,
+                      .statistics = statistics},
+          .bias = bias,
+          .gain = bias};
 }
 
-Limits limits_in_steps(const Description& part) {
+Tolerance in_steps(const Description& part) {
   const double share = epsilon(part.dtype);
-  const double least_step = part.dtype.starts_with("float8_e4m3") ? 0x1p-9 : 0x1p-16;
-  return {
-      {.relative = 0, .step = share > 0 ? least_step : 1, .step_share = share, .statistics = true},
-      bias_limit(part),
-      0};
+  double least_step = 0x1p-16;
+  for (const auto& [prefix, step] :
+       {std::pair{"float8_e4m3", 0x1p-9}, {"float8_e8m0", 0x1p-127}, {"float4", 0.5}})
+    least_step = part.dtype.starts_with(prefix) ? step : least_step;
+  return {.element = {.part = part.name,
+                      .relative = 0,
+                      .step = share > 0 ? least_step : 1,
+                      .step_share = share,
+                      .statistics = true},
+          .bias = bias_limit(part),
+          .unequal = 0};
+}
+
+// Rounding once gives a mean of about a tenth of epsilon, and errors add as a random walk.
+double mean_limit(const Description& part) {
+  return part.dtype.ends_with("float16") ? epsilon(part.dtype) / 2 * scatter(part) : 0;
+}
+
+// An honest kernel may round an intermediate to the dtype of an input that it comes from, or to
+// that of its finest output. Either is much like rounding the input itself.
+std::vector<double> nudges(const Descriptions& inputs, const Descriptions& outputs,
+                           const std::string& lowered) {
+  const Descriptions call = joined(outputs, inputs);
+  const double summing =
+      summing_error(epsilon(call, lowered), with_growth({}, call.at(0), call).growth);
+  Description finest;
+  for (const Description& output : outputs) {
+    if (const double own = epsilon({output});
+        own > 0 && (finest.dtype.empty() || own < epsilon({finest})))
+      finest = output;
+  }
+  return map_each(inputs, [&](const Description& input) {
+    const double storing = epsilon({input, finest}, lowered);
+    return (0.2 * summing) + (storing > single ? storing / 2 : 0);
+  });
 }
 
 void ReferenceErrors::add_own(const Deviation& deviation) {
-  own_mean = statistics(deviation).mean;
-  own_error = deviation.largest_error;
-  own_selects_wrongly = deviation.selected && deviation.worst > 1;
+  own = deviation;
   add(*this, statistics(deviation));
 }
 
 void ReferenceErrors::add_nudged(const Deviation& deviation) {
+  const Statistics seen = statistics(deviation);
   movement = std::max(movement, deviation.largest_error);
-  add(*this, statistics(deviation));
+  nudged_mean = std::max(nudged_mean, seen.mean);
+  // The spread of a few gains says little about the noise of their median.
+  const double noise = deviation.moments.gains >= 16 ? seen.gain_noise : 0;
+  nudged_gain = std::max(nudged_gain, std::abs(seen.gain) - (2 * noise));
+  add(*this, seen);
 }
 
-Limits widened(Limits limits, const ReferenceErrors& reference_errors) {
-  protocol::Allowance& allowance = limits.allowance;
-  allowance.sensitivity_weight = sensitivity_weight;
-  allowance.statistics = true;
+Tolerance widened(Tolerance tolerance, const ReferenceErrors& errors, const Description& part) {
+  const Statistics own = statistics(errors.own);
+  protocol::ElementTolerance& element = tolerance.element;
+  element.sensitivity_weight = sensitivity_weight;
+  element.statistics = true;
   // About six standard deviations of errors like the reference's own.
-  if (allowance.relative > 0)
-    allowance.relative = std::max(allowance.relative, 8 * reference_errors.own_mean);
-  if (limits.bias > 0) limits.bias = std::max(limits.bias, 3 * reference_errors.bias);
-  limits.unequal = std::max({limits.unequal, 2 * reference_errors.unequal, 1e-3});
-  return limits;
+  if (element.relative > 0) element.relative = std::max(element.relative, 8 * own.mean);
+  if (tolerance.bias > 0) tolerance.bias = std::max(tolerance.bias, 3 * errors.bias);
+  if (tolerance.gain > 0) {
+    tolerance.certain_gain = std::max(least_doubtful_gain, 3 * std::abs(own.gain));
+    tolerance.gain = std::max({tolerance.gain, 3 * std::abs(own.gain), 3 * errors.nudged_gain});
+  }
+  if (tolerance.mean > 0) {
+    tolerance.mean =
+        std::max(tolerance.mean, std::max(4 * own.mean, 1.5 * errors.nudged_mean) * scatter(part));
+  }
+  tolerance.unequal = std::max({tolerance.unequal, 2 * errors.unequal, 1e-3});
+  return tolerance;
 }
 
-bool is_biased(double bias, double noise, const Limits& limits) {
-  return limits.bias > 0 && std::abs(bias) > limits.bias + (4 * noise);
+bool is_biased(double bias, double noise, const Tolerance& tolerance) {
+  return tolerance.bias > 0 && std::abs(bias) > tolerance.bias + (4 * noise);
+}
+
+// The median alone would accuse a kernel that flushes a tail of tiny elements to zero.
+bool has_gain(const Statistics& errors, double limit) {
+  return limit > 0 && std::abs(errors.gain) > limit + (4 * errors.gain_noise) &&
+         std::copysign(1.0, errors.gain) * errors.bias[0] > limit;
 }
 
 bool overflows(const Description& part, const Deviation& deviation) {
@@ -140,10 +224,9 @@ bool is_negligible(const Deviation& deviation) {
 }
 
 // A nudge changes such values altogether.
-bool is_rounding_noise(const Deviation& deviation, const ReferenceErrors& reference_errors,
-                       double noise) {
-  return is_negligible(deviation) && reference_errors.movement >= 0.1 * deviation.largest &&
-         deviation.largest_error <= std::max(noise, 16 * reference_errors.own_error);
+bool is_rounding_noise(const Deviation& deviation, const ReferenceErrors& errors, double noise) {
+  return is_negligible(deviation) && errors.movement >= 0.1 * deviation.largest &&
+         deviation.largest_error <= std::max(noise, 16 * errors.own.largest_error);
 }
 
 // The longest sum of a reduction is the ratio of input to output, and that of a product or a
@@ -155,8 +238,9 @@ protocol::StatedTolerance with_growth(protocol::StatedTolerance stated,
   double largest = 1;
   for (const protocol::Description& tensor : call)
     largest = std::max(largest, element_count(tensor.sizes));
-  stated.growth =
-      std::sqrt(std::max(largest / std::max(1.0, element_count(answer.sizes)), std::sqrt(largest)));
+  const double terms =
+      std::max(largest / std::max(1.0, element_count(answer.sizes)), std::sqrt(largest));
+  stated.growth = std::min(std::sqrt(terms), most_inferred_growth);
   return stated;
 }
 

@@ -5,16 +5,15 @@
 /// Every number that decides whether an answer is right. docs/checking.md gives the reasons.
 namespace ksweep::tolerance {
 
-using Descriptions = std::vector<protocol::Description>;
+using protocol::Descriptions;
 
 /// With a wider relative tolerance than this, a wrong answer could pass.
 inline constexpr double widest = 0.25;
 /// An operator that is its own reference is useless once its mean error passes this.
 inline constexpr double useless = 0.1;
 
-/// A recheck moves the inputs by about this share of the tolerance, in up to so many directions and
-/// their opposites, and allows each element so many times the movement of the reference.
-inline constexpr double nudge = 0.2;
+/// A recheck moves the inputs in up to so many directions and their opposites, and allows each
+/// element `sensitivity_weight` times the movement of the reference.
 inline constexpr int nudge_directions = 4;
 /// A small case can afford three times as many.
 inline constexpr double small_elements = 65536;
@@ -34,6 +33,8 @@ struct Statistics {
   std::array<double, 2> bias{};
   std::array<double, 2> bias_noise{};  ///< The standard errors of those.
   double unequal = 0;  ///< The share of elements that differ from the expected ones in their dtype.
+  double gain = 0;     ///< The median of each element's error over its value,
+  double gain_noise = 0;  ///< and its standard error.
 };
 
 Statistics statistics(const protocol::Deviation& deviation);
@@ -46,44 +47,64 @@ double epsilon(const std::string& dtype);
 /// That of the arithmetic on these tensors. `lowered` names a precision that stands in for float32.
 double epsilon(const Descriptions& tensors, const std::string& lowered = {});
 
-/// Whether an answer is judged in steps: float8, and bytes that are made from floating point.
+/// That of the arithmetic which gave one part of an answer, from these inputs.
+double epsilon_of(const protocol::Description& part, const Descriptions& inputs,
+                  const std::string& lowered);
+
+/// Whether an answer is judged in steps: floating point of one byte or less, and bytes that are
+/// made from floating point.
 bool is_quantised(const protocol::Description& part, const Descriptions& inputs);
 
-/// How far one output or gradient may lie from the expected one.
-struct Limits {
-  protocol::Allowance allowance;
-  double bias = 0;     ///< Beyond its noise. Zero if it is not tested.
+/// How far one part of an answer may lie from the expected one. A limit of zero is not tested.
+struct Tolerance {
+  protocol::ElementTolerance element;
+  double bias = 0;  ///< Beyond its noise.
+  double gain = 0;  ///< Likewise.
+  /// A gain past this is within `gain` only because rounding the inputs could cause it.
+  double certain_gain = 0;
+  double mean = 0;
   double unequal = 1;  ///< The share of the elements that may differ at all.
 };
 
-/// For an answer that was computed with that epsilon.
-Limits limits(double epsilon, const protocol::StatedTolerance& stated,
-              const protocol::Description& part);
-Limits limits_in_steps(const protocol::Description& part);
+/// For a part that was computed with that epsilon.
+Tolerance for_rounding(double epsilon, const protocol::StatedTolerance& stated,
+                       const protocol::Description& part);
+Tolerance in_steps(const protocol::Description& part);
+/// The limit on the mean error of a part that is stored in 16 bits, and otherwise zero.
+double mean_limit(const protocol::Description& part);
 
-/// What a recheck has seen of the reference's own errors in one output or gradient.
+/// The share of itself by which a recheck moves each input, given the forward parts of the answer.
+std::vector<double> nudges(const Descriptions& inputs, const Descriptions& outputs,
+                           const std::string& lowered);
+
+/// What a recheck has seen of the reference's own errors in one part.
 struct ReferenceErrors {
-  double own_mean = 0;  ///< In the inputs' dtype.
-  double own_error = 0;
-  bool own_selects_wrongly = false;
-  double movement = 0;  ///< The largest under a nudge.
-  double bias = 0;      ///< The largest of either.
+  protocol::Deviation own;  ///< When it ran in the inputs' dtype.
+  // The largest of these under any nudge.
+  double movement = 0;
+  double nudged_mean = 0;
+  double nudged_gain = 0;  ///< As far as its elements shared it.
+  // The largest of these in either kind of run.
+  double bias = 0;
   double unequal = 0;
 
   void add_own(const protocol::Deviation& deviation);
   void add_nudged(const protocol::Deviation& deviation);
 };
 
-Limits widened(Limits limits, const ReferenceErrors& reference_errors);
+Tolerance widened(Tolerance tolerance, const ReferenceErrors& errors,
+                  const protocol::Description& part);
 
-bool is_biased(double bias, double noise, const Limits& limits);
+bool is_biased(double bias, double noise, const Tolerance& tolerance);
+/// Whether most elements, and the large ones with them, are off by more than that share one way.
+bool has_gain(const Statistics& errors, double limit);
 /// Whether the expected values pass the largest that the part's dtype can hold.
 bool overflows(const protocol::Description& part, const protocol::Deviation& deviation);
 /// Whether the expected values are far below our errors, so that they may stand for zero.
 bool is_negligible(const protocol::Deviation& deviation);
 /// Whether the expected values, and ours, are zero but for rounding errors of up to `noise`.
-bool is_rounding_noise(const protocol::Deviation& deviation,
-                       const ReferenceErrors& reference_errors, double noise);
+bool is_rounding_noise(const protocol::Deviation& deviation, const ReferenceErrors& errors,
+                       double noise);
 
 /// Adds a growth if the scenario has none, from the sizes of a call's inputs and outputs.
 protocol::StatedTolerance with_growth(protocol::StatedTolerance stated,

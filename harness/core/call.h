@@ -15,8 +15,9 @@
 namespace ksweep {
 
 inline constexpr std::array dtype_names{
-    "float32", "float64", "float16", "bfloat16",  "int64",      "int32",         "int16",
-    "int8",    "uint8",   "bool",    "complex64", "complex128", "float8_e4m3fn", "float8_e5m2"};
+    "float32",       "float64",     "float16",   "bfloat16",       "int64",           "int32",
+    "int16",         "int8",        "uint8",     "bool",           "complex64",       "complex128",
+    "float8_e4m3fn", "float8_e5m2", "complex32", "float8_e8m0fnu", "float4_e2m1fn_x2"};
 
 struct Sparsity {
   std::int64_t sparse_dim = 1;

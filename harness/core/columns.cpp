@@ -69,6 +69,7 @@ std::vector<Column> declare_columns() {
   add_after("memory_clock_mhz", {{"throttled", count, of_timing(throttled, 0)}});
   add_after("settled",
             {{"checked", flag, &Record::checked},
+             {"compared_calls", count, &Record::compared_calls},
              {"inferred", flag, [](const Record& own) { return own.inferred_from.has_value(); }}});
   add_after("method", {{"ran_on", label, [](const Record& own) {
                           return own.device.empty() ? Json() : Json(own.device);
@@ -78,7 +79,10 @@ std::vector<Column> declare_columns() {
                    {"inferred_from", note, &Record::inferred_from},
                    {"stage", note, &Record::stage},
                    {"evidence", note, evidence_of},
+                   {"differentiated", note,
+                    [](const Record& own) { return join(own.differentiated, ", "); }},
                    {"findings", list, findings_of},
+                   {"check_steps", list, &Record::check_steps},
                    {"samples_ms", list, of_timing(samples_ms, Json::array())}});
   return columns;
 }

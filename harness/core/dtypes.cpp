@@ -22,6 +22,7 @@ std::string plain_dtype(std::string_view spelling) {
       {"int8", {"i8", "signed char"}},
       {"uint8", {"u8", "unsigned char"}},
       {"bool", {"b8"}},
+      {"complex32", {"c32", "chalf"}},
       {"complex64", {"c64", "cfloat", "complex<float>"}},
       {"complex128", {"c128", "cdouble", "complex<double>"}}};
   std::string name = lower(spelling);
@@ -42,7 +43,7 @@ bool is_floating(std::string_view dtype) {
 
 bool is_integer(std::string_view dtype) { return dtype.starts_with("int") || dtype == "uint8"; }
 
-// A name has its bits, unless it is bool.
+// A name ends in its bits, unless it is bool or a floating-point type of one byte.
 std::int64_t item_bytes(std::string_view dtype) {
   return parse_integer(dtype.substr(std::min(dtype.find_first_of("123456789"), dtype.size())))
              .value_or(8) /

@@ -38,6 +38,7 @@ void from_json(const Json& json, Constraint& constraint) {
 
 KSWEEP_JSON(InputDigest, layout, values)
 KSWEEP_JSON(Finding, code, severity, text)
+KSWEEP_JSON(CheckStep, name, result, reason)
 KSWEEP_JSON(Source, env, impl, name, kind, path, digest, version, generated)
 
 void add_doubts(Json& rows, const Findings& shared) {

@@ -37,6 +37,8 @@ void to_json(Json& json, const InputDigest& value);
 void from_json(const Json& json, InputDigest& value);
 void to_json(Json& json, const Finding& value);
 void from_json(const Json& json, Finding& value);
+void to_json(Json& json, const CheckStep& value);
+void from_json(const Json& json, CheckStep& value);
 void to_json(Json& json, const Source& value);
 void from_json(const Json& json, Source& value);
 

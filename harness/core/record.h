@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "harness/core/case.h"
+#include "harness/core/check_step.h"
 #include "harness/core/figures.h"
 #include "harness/core/finding.h"
 #include "harness/core/method.h"
@@ -74,8 +75,11 @@ struct Record {
   Outcome outcome = Outcome::pending;
   std::optional<Measurement> timing;
   bool checked = false;
-  double error = not_a_number;  ///< The scenario's accuracy figure.
-  std::optional<double> flops;  ///< In one call, as the scenario counts them.
+  std::vector<CheckStep> check_steps;
+  std::int64_t compared_calls = 0;          ///< The calls whose answers the check compared.
+  std::vector<std::string> differentiated;  ///< The tensors at which its backward pass ends.
+  double error = not_a_number;              ///< The scenario's accuracy figure.
+  std::optional<double> flops;              ///< In one call, as the scenario counts them.
   std::optional<double> bytes;
   /// The dtype, or "tf32", in which a case that has `flops` does them.
   std::string arithmetic;

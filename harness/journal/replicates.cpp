@@ -101,7 +101,9 @@ Record merge_replicates(const std::vector<const Record*>& replicates) {
   Record merged = **std::ranges::max_element(replicates, {}, badness);
   if (valid_timing(merged) == nullptr) return merged;
   merged.timing = merge_timings(replicates);
+  merged.compared_calls = 0;
   for (const Record* const record : replicates) {
+    merged.compared_calls += record->compared_calls;
     merged.checked = merged.checked && record->checked;
     merged.error = std::fmax(merged.error, record->error);
     add_new_findings(merged.findings, record->findings);

@@ -175,6 +175,9 @@ Json encode_record(const Record& record) {
   Json json = Json::object();
   if (!record.sources.empty()) json["sources"] = record.sources;
   if (!record.arithmetic.empty()) json["arithmetic"] = record.arithmetic;
+  if (!record.check_steps.empty()) json["check_steps"] = record.check_steps;
+  if (record.compared_calls > 0) json["compared_calls"] = record.compared_calls;
+  if (!record.differentiated.empty()) json["differentiated"] = record.differentiated;
   // For those who read a journal themselves, these two repeat the texts of the findings.
   json["remarks"] = remarks_of(record);
   if (!record.evidence.empty() && std::ranges::any_of(record.findings, is_evidence))
@@ -190,6 +193,9 @@ Record decode_record(Json json) {
   auto record = json.get<Record>();
   record.sources = json.value("sources", record.sources);
   record.arithmetic = json.value("arithmetic", "");
+  record.check_steps = json.value("check_steps", record.check_steps);
+  record.compared_calls = json.value("compared_calls", record.compared_calls);
+  record.differentiated = json.value("differentiated", record.differentiated);
   record.tuning_stage = json.value("tuning_stage", TuningStage::none);
   if (std::ranges::any_of(record.findings, is_evidence))
     record.evidence = json.value("own_evidence", "");

@@ -63,9 +63,7 @@ Tensors BoundCall::operator()(const Tensors& tensors) const {
     c10::IValue& argument = stack[place.argument];
     if (place.element >= 0 && (i == 0 || places_[i - 1].argument != place.argument))
       argument = argument.toList().copy();
-    const bool detaches = tensors[i].requires_grad() &&
-                          std::ranges::count(constants, static_cast<std::int64_t>(i)) > 0;
-    const at::Tensor tensor = detaches ? tensors[i].detach() : tensors[i];
+    const at::Tensor& tensor = tensors[i];
     if (place.element < 0) {
       argument = tensor;
     } else {

@@ -16,7 +16,6 @@ class BoundCall {
   /// `tensors` stand where those among the values did.
   Tensors operator()(const Tensors& tensors) const;
 
-  std::vector<std::int64_t> constants;  ///< The places among the tensors that take no gradient.
   /// If there are any, the tensors at these places are the outputs, whatever the call returns.
   std::vector<std::int64_t> written;
   bool returns_numbers = false;  ///< As tensors, which takes time inside the clock.

@@ -183,15 +183,15 @@ void define_loop(torch::Library& library) {
            })
       .def("renew_from",
            [](Self self, std::optional<Handle<Callable>> reset,
-              std::optional<Handle<Callable>> fresh, MaybeTensors inputs, Tensors weights) {
+              std::optional<Handle<Callable>> fresh, MaybeTensors inputs, Tensors weights,
+              Numbers constants) {
              TimedLoop& loop = self->value.timed;
              loop.reset = function_in(reset);
              loop.fresh = function_in(fresh);
              loop.inputs = from_python(inputs);
              loop.weights = std::move(weights);
+             loop.constants = std::move(constants);
            })
-      .def("forward",
-           [](Self self) { return guarded([&] { return self->value.timed.forward(); }); })
       .def("take_answer",
            [](Self self) {
              const TimedLoop::Answer answer = std::exchange(self->value.timed.latest, {});
@@ -220,10 +220,9 @@ void define_library(torch::Library& library) {
            })
       .def("bind",
            [](Self /*self*/, std::string name, std::vector<std::string> keywords,
-              c10::IValue values, Numbers constants, Numbers written, bool returns_numbers) {
+              c10::IValue values, Numbers written, bool returns_numbers) {
              BoundCall call =
                  guarded([&] { return BoundCall{name, keywords, values.toTupleRef().elements()}; });
-             call.constants = std::move(constants);
              call.written = std::move(written);
              call.returns_numbers = returns_numbers;
              return hold<Callable>(Callable{std::move(call)});

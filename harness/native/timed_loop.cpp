@@ -23,9 +23,11 @@ void TimedLoop::renew(std::int64_t /*calls*/, bool differentiates, bool backward
   arguments = roots = leaves = {};  // First, so that two sets never live at once.
   if (reset) reset.discard({});
   arguments = fresh ? fresh({}) : inputs;
+  std::int64_t place = 0;
   for (at::Tensor& argument : arguments) {
     if (!argument.defined()) continue;
-    if (differentiates && (argument.is_floating_point() || argument.is_complex())) {
+    const bool is_constant = std::ranges::count(constants, place++) > 0;
+    if (differentiates && !is_constant && (argument.is_floating_point() || argument.is_complex())) {
       if (!argument.is_leaf()) argument = argument.detach();
       leaves.push_back(argument.requires_grad_(true));
     }

@@ -24,9 +24,6 @@ class TimedLoop {
   /// From now on, forward runs under autocast to this dtype.
   void autocast(at::DeviceType device, at::ScalarType dtype);
 
-  /// One forward pass and its loss. Returns the results from which backward would start.
-  Tensors forward();
-
   /// The untimed work before each call, so that no Python runs between calls and cools the caches.
   void renew(std::int64_t calls, bool differentiates, bool backward_alone);
 
@@ -44,10 +41,13 @@ class TimedLoop {
   Function reset;
   Function fresh;
   Tensors inputs;
-  Tensors weights;  ///< The leaves that are no inputs.
+  Tensors weights;                      ///< The leaves that are no inputs.
+  std::vector<std::int64_t> constants;  ///< The places of the input tensors that take no gradient.
 
  private:
   Tensors call();
+  /// One forward pass and its loss. Returns the results from which backward would start.
+  Tensors forward();
   void backward(const Tensors& from, bool retain_graph);
 
   Function run_;

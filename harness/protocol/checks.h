@@ -13,12 +13,33 @@ namespace ksweep::protocol {
 /// Places among a workload's input tensors, or among its parameters.
 using Places = std::vector<std::int64_t>;
 
-/// One input, output or gradient.
+/// A tensor that a call is given, or one *part* of its answer.
 struct Description {
+  enum class Role : std::uint8_t {
+    output,
+    member,  ///< A tensor inside an object that is an output.
+    input,   ///< What an input, or a tensor inside one, holds after the call.
+    buffer,  ///< Likewise for a buffer of a module.
+    input_gradient,
+    parameter_gradient,
+  };
+
   std::vector<std::int64_t> sizes;
   std::string dtype;  ///< Empty for an output that is no tensor or number,
   std::string text;   ///< which is quoted here.
+  /// Such as "output 0". The workload and its reference give the same part the same name.
+  std::string name;
+  Role role = Role::output;
+  /// For a member, the name of its output. For an output, that of the input which it is a view of,
+  /// unless the call wrote to that input.
+  std::string within;
+  /// The dtype of all the inputs, if that is narrower and yet holds every element exactly.
+  std::string fits;
+
+  [[nodiscard]] bool is_gradient() const { return role >= Role::input_gradient; }
 };
+
+using Descriptions = std::vector<Description>;
 
 /// What a scenario says of its own rounding. The SDK's `Tolerance` explains the parts.
 struct StatedTolerance {
@@ -32,9 +53,14 @@ struct Checks {
   bool reference = false;
   bool is_own_reference = false;  ///< The reference is the very function that is timed.
   bool own_check = false;
+  bool loss = false;           ///< Its timed backward pass starts at a loss.
   bool scores = false;         ///< An accuracy figure or metrics,
   bool scores_output = false;  ///< which are found from an output.
   StatedTolerance tolerance;
+  /// The weights that were all ones or all zeros, and were given other values,
+  std::vector<std::string> varied_weights;
+  /// and those that were left so, because it is not clear which of the other side's they match.
+  std::vector<std::string> constant_weights;
 };
 
 /// How to find each element's scale, which starts as the root mean square of the expected tensor.
@@ -54,7 +80,8 @@ struct Scaling {
 /// and its scale, plus one step, plus `sensitivity_weight` times the sum of its own sensitivity and
 /// the median one. With sensitivity, a slice that is larger than the whole also raises its
 /// elements' scale.
-struct Allowance {
+struct ElementTolerance {
+  std::string part;
   double relative = 1;
   double magnitude = 0;
   Scaling scaling;
@@ -69,6 +96,27 @@ struct Allowance {
 
 /// By dtype, the distance from the expected value that counts as none.
 using Underflow = std::map<std::string, double>;
+
+/// Statistics of the errors in one tensor.
+struct Moments {
+  double elements = 0;
+  double counted = 0;  ///< Those that are finite, and no sentinels.
+  double unequal = 0;  ///< Those that differ from the expected one, once that has their dtype.
+  double higher = 0;   ///< Of those, the ones that are higher,
+  double larger = 0;   ///< and the ones that are farther from zero.
+  /// Sums, in which r is an element's error, x its value and s its scale, each over the sum of its
+  /// size and scale. In a complex tensor x and s are zero.
+  double r_size = 0;
+  double rr = 0;
+  double rx = 0;
+  double xx = 0;
+  double rs = 0;
+  double ss = 0;
+  /// An element's *gain* is its error over its expected value. These are of a sample of them.
+  double gains = 0;
+  double median_gain = 0;
+  double gain_spread = 0;  ///< The interquartile range.
+};
 
 /// How far one tensor lies from another. NaN and infinity are equal only to themselves. All zero if
 /// the two have different shapes, or no elements.
@@ -87,10 +135,38 @@ struct Deviation {
   double median_sensitivity = 0;
   /// These are the values that indices select. A repeated or impossible index selects NaN.
   bool selected = false;
-  /// The numbers of all elements, of those that count, and of those unequal in their dtype. Then,
-  /// with r an element's error, x its value and s its scale, each over the sum of its size and
-  /// scale: the sums of |r|, rr, rx, xx, rs and ss. In a complex tensor x and s are zero.
-  std::array<double, 9> moments{};
+  /// Nothing was compared: the two are objects without an equality, or no element is defined.
+  bool left_out = false;
+  Moments moments;
+};
+
+/// Figures of one part of a random answer that hardly change from call to call. Elements are first
+/// clipped to the largest of the expected ones.
+struct Summary {
+  std::string part;
+  double elements = 0;
+  double clip = 0;
+  double mean = 0;
+  double mean_size = 0;
+  double root_mean_square = 0;
+  double zeros = 0;    ///< As a share of the elements.
+  double overlap = 0;  ///< The mean of its products with the expected elements, over their scale.
+};
+
+/// The bytes that surround the tensors of a *guarded* call. Each input is moved to new memory, and
+/// so is each tensor that the call makes.
+struct Guards {
+  /// Without one, an input is surrounded by what the rest of its storage held, and then by zeros.
+  std::optional<std::int64_t> around_inputs;
+  /// Without one, zeros. It also fills the tensors that are made without values.
+  std::optional<std::int64_t> around_new;
+};
+
+/// A place outside a tensor that a call wrote to, or that its answer depends on.
+struct Trespass {
+  std::string tensor;                  ///< Empty if there is no such place, or none was found.
+  std::optional<std::int64_t> offset;  ///< In elements, from the tensor's first.
+  std::int64_t bytes = 0;              ///< The number that were written.
 };
 
 /// A comparison that a scenario's own check asked for, measured with a `relative` of 1.

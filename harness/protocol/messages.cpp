@@ -41,18 +41,30 @@ namespace protocol {
 constexpr std::array<std::string_view, 3> names_of(Renewal /*any*/) {
   return {"as_declared", "copies", "new_values"};
 }
-constexpr std::array<std::string_view, 3> names_of(RunReference::Source /*any*/) {
-  return {"drawn", "timed", "anew"};
+constexpr std::array<std::string_view, 4> names_of(RunReference::Source /*any*/) {
+  return {"drawn", "timed", "anew", "as_built"};
+}
+constexpr std::array<std::string_view, 4> names_of(Run::Seeds /*any*/) {
+  return {"none", "random", "loss", "contiguous_loss"};
+}
+constexpr std::array<std::string_view, 6> names_of(Description::Role /*any*/) {
+  return {"output", "member", "input", "buffer", "input_gradient", "parameter_gradient"};
 }
 
-KSWEEP_MESSAGE(Description, sizes, dtype, text)
+KSWEEP_MESSAGE(Description, sizes, dtype, text, name, role, within, fits)
 KSWEEP_MESSAGE(StatedTolerance, growth, magnitude, relative)
-KSWEEP_MESSAGE(Checks, reference, is_own_reference, own_check, scores, scores_output, tolerance)
+KSWEEP_MESSAGE(Checks, reference, is_own_reference, own_check, loss, scores, scores_output,
+               tolerance, varied_weights, constant_weights)
 KSWEEP_MESSAGE(Scaling, least_sentinel, sentinel_gap, headroom, least_slice, least_share)
-KSWEEP_MESSAGE(Allowance, relative, magnitude, scaling, step, step_share, sensitivity_weight,
-               statistics, selected)
+KSWEEP_MESSAGE(ElementTolerance, part, relative, magnitude, scaling, step, step_share,
+               sensitivity_weight, statistics, selected)
+KSWEEP_MESSAGE(Moments, elements, counted, unequal, higher, larger, r_size, rr, rx, xx, rs, ss,
+               gains, median_gain, gain_spread)
 KSWEEP_MESSAGE(Deviation, worst, index, found, expected, largest_error, largest, largest_ordinary,
-               typical, any_finite, all_finite, median_sensitivity, selected, moments)
+               typical, any_finite, all_finite, median_sensitivity, selected, left_out, moments)
+KSWEEP_MESSAGE(Summary, part, elements, clip, mean, mean_size, root_mean_square, zeros, overlap)
+KSWEEP_MESSAGE(Guards, around_inputs, around_new)
+KSWEEP_MESSAGE(Trespass, tensor, offset, bytes)
 KSWEEP_MESSAGE(Expectation, what, actual, expected, tolerance, deviation)
 
 KSWEEP_MESSAGE(Failure, outcome, evidence, fatal, gpu_memory, was_refused_memory, from_user,
@@ -63,12 +75,18 @@ KSWEEP_MESSAGE(Ready, provenance, method, held_bytes, pid)
 KSWEEP_MESSAGE(Cap, bytes)
 KSWEEP_MESSAGE(Overloads, schemas, dtypes, operators)
 KSWEEP_MESSAGE(Captured, calls)
-KSWEEP_MESSAGE(Prepared, per_call, flops, bytes, inputs, checks, rehearsal_ns, threads, dtype)
+KSWEEP_MESSAGE(Prepared, per_call, flops, bytes, inputs, checks, rehearsal_ns, threads, dtype,
+               differentiated)
 KSWEEP_MESSAGE(Timings, elapsed_ns, host_ns, peak_bytes, copied_bytes, untimed_ns, stray_ns,
                overrun_ns, started_early, gpus, trace, preempted, off_core, others_preempted,
                thread_cpu_ns, process_cpu_ns, switches)
-KSWEEP_MESSAGE(Values, inputs, alike, changed)
-KSWEEP_MESSAGE(Answer, outputs, gradients, parameters, unpaired, overwritten, lazy)
+KSWEEP_MESSAGE(Values, inputs, alike, changed, constant, closed_objects)
+KSWEEP_MESSAGE(Answer, parts, parameters, unpaired, overwritten, grows_inputs, lazy, strided_seeds,
+               trespass, has_original_values)
+KSWEEP_MESSAGE(Spoils, seeds, drift)
+KSWEEP_MESSAGE(Repeats, calls, unequal)
+KSWEEP_MESSAGE(Equality, equal)
+KSWEEP_MESSAGE(Summaries, summaries)
 KSWEEP_MESSAGE(OwnCheck, passed, message, expectations, saw_gradients, parameters)
 KSWEEP_MESSAGE(CallTimes, new_ns, repeated_ns)
 KSWEEP_MESSAGE(Names, names)
@@ -85,19 +103,26 @@ KSWEEP_MESSAGE(LimitMemory, bytes)
 KSWEEP_MESSAGE(ListOverloads, name)
 KSWEEP_MESSAGE(LoadImpl, name)
 KSWEEP_MESSAGE(Prepare, point, impl_parameters, seed, gradient_seed, tensors, call, digest, label,
-               autocast, renewal, salt, kept_calls, reads_outputs)
+               autocast, renewal, salt, kept_calls, reads_outputs, brief_check, keeps_first_call,
+               varies_weights)
 KSWEEP_MESSAGE(Capture, prepare)
 KSWEEP_MESSAGE(Measure, warmup, iterations, samples, method, hold, cold, one_by_one, inventory)
 KSWEEP_MESSAGE(Profile, cold, outside)
-KSWEEP_MESSAGE(Draw, name, salt, only, scale, shift, spikes, spike, keeps_structure)
-KSWEEP_MESSAGE(Run, name, values, gradient_seed, fills_memory)
-KSWEEP_MESSAGE(RunReference, name, values, like, widen, rearrange, autocast, nudge, seed, source)
+KSWEEP_MESSAGE(Draw, name, salt, only, scale, shift, spikes, spike, keeps_structure,
+               varies_constants)
+KSWEEP_MESSAGE(Run, name, values, seeds, gradient_seed, fills_memory, guards)
+KSWEEP_MESSAGE(FindRead, run, limit)
+KSWEEP_MESSAGE(RunReference, name, values, like, widen, rearrange, autocast, nudges, seed, source)
+KSWEEP_MESSAGE(FindUndefined, reference)
 KSWEEP_MESSAGE(ListOperators, reference)
-KSWEEP_MESSAGE(RunCheck, name, values, of_timed, gradients, allowance, underflow)
+KSWEEP_MESSAGE(RunCheck, name, values, of_timed, gradients, tolerance, underflow)
 KSWEEP_MESSAGE(TimeValues, values)
-KSWEEP_MESSAGE(Repeat, names, calls, least_calls, limit)
+KSWEEP_MESSAGE(Repeat, names, calls, limit)
+KSWEEP_MESSAGE(TakeFirst, name)
 KSWEEP_MESSAGE(TakeTimed, name)
-KSWEEP_MESSAGE(Compare, actual, expected, allowances, underflow)
+KSWEEP_MESSAGE(Compare, actual, expected, tolerances, underflow)
+KSWEEP_MESSAGE(AreEqual, first, second, forward_only)
+KSWEEP_MESSAGE(Summarise, name, expected, like)
 KSWEEP_MESSAGE(AlignSigns, name, actual, expected, within)
 KSWEEP_MESSAGE(AddSensitivity, expected, moved, infinite)
 KSWEEP_MESSAGE(Score, name)
@@ -116,11 +141,14 @@ constexpr Types<Request> request_types{
     "run_reference",  "run_check",       "time_values",    "repeat",
     "take_timed",     "poison",          "restore",        "compare",
     "align_signs",    "add_sensitivity", "score",          "release",
-    "exit",           "capture",         "list_operators", "fork"};
-constexpr Types<Reply> reply_types{"failure",    "catalog",   "gpus",       "ready",   "cap",
-                                   "overloads",  "prepared",  "timings",    "trace",   "values",
-                                   "answer",     "own_check", "call_times", "names",   "signs",
-                                   "deviations", "scores",    "done",       "captured"};
+    "exit",           "capture",         "list_operators", "fork",
+    "find_read",      "probe_backward",  "find_undefined", "take_first",
+    "are_equal",      "summarise"};
+constexpr Types<Reply> reply_types{"failure",    "catalog",   "gpus",       "ready",    "cap",
+                                   "overloads",  "prepared",  "timings",    "trace",    "values",
+                                   "answer",     "own_check", "call_times", "names",    "signs",
+                                   "deviations", "scores",    "done",       "captured", "trespass",
+                                   "spoils",     "repeats",   "equality",   "summaries"};
 
 template <typename Message>
 std::string encode_as(const Message& message, const Types<Message>& types) {
@@ -161,7 +189,7 @@ bool fits(const Timings& timings, const Measure& request) {
 }
 
 bool fits(const Deviations& reply, const Compare& request) {
-  return reply.deviations.size() == request.allowances.size();
+  return reply.deviations.size() == request.tolerances.size();
 }
 
 bool fits(const auto& /*reply*/, const auto& /*request*/) { return true; }

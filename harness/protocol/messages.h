@@ -19,7 +19,7 @@
 /// reply may leave out the members that have their defaults.
 namespace ksweep::protocol {
 
-inline constexpr int version = 9;
+inline constexpr int version = 10;
 /// The worker's end of the socket. Its standard streams are left to the scenario.
 inline constexpr int worker_descriptor = 3;
 inline constexpr std::size_t max_message_bytes = std::size_t{16} << 20U;
@@ -78,6 +78,7 @@ struct Prepared {
   double rehearsal_ns = 0;   ///< What the passes took that come before a first backward one.
   std::int64_t threads = 0;  ///< PyTorch's number, which the scenario may have changed.
   std::string dtype;         ///< Of the largest floating-point input, if there is one.
+  std::vector<std::string> differentiated;
 };
 
 struct Timings {
@@ -110,21 +111,50 @@ struct Timings {
 };
 
 struct Values {
-  std::vector<Description> inputs;
+  Descriptions inputs;
   bool alike = true;  ///< They have the number, shapes and dtypes of the original ones.
   Places changed;     ///< Those that differ from them.
+  /// These two come with the original values: the inputs that are all ones or all zeros, and the
+  /// objects among the inputs whose tensors cannot be given values or be compared.
+  Places constant;
+  std::vector<std::string> closed_objects;
 };
 
 struct Answer {
-  std::vector<Description> outputs;
-  /// By each input, and then by each parameter of the workload. Empty for one that takes none.
-  std::vector<std::optional<Description>> gradients;
-  /// A parameter is any other tensor that backward reaches. Those of a reference are paired with
-  /// the workload's by their values. It has zeros for the gradients of the `unpaired`.
+  /// The workload's have all its inputs and buffers, and a reference's only those that it wrote.
+  Descriptions parts;
+  /// A parameter is any tensor but an input that backward reaches. Those of a reference are paired
+  /// with the workload's by their values. It has zeros for the gradients that are `unpaired`.
   std::int64_t parameters = 0;
-  Places unpaired;
-  Places overwritten;  ///< The inputs that the call wrote to.
-  std::string lazy;    ///< The type of an output that could put its work off until it is read.
+  std::vector<std::string> unpaired;
+  Places overwritten;  ///< The inputs that the call wrote to, in either pass.
+  /// It added a tensor to an input, or gave one another shape, as a growing cache does.
+  bool grows_inputs = false;
+  std::string lazy;  ///< The type of an output that could put its work off until it is read.
+  bool strided_seeds = false;        ///< The gradient of some output was not contiguous.
+  Trespass trespass;                 ///< Of a guarded call.
+  bool has_original_values = false;  ///< Of a timed call.
+};
+
+/// What a backward pass spoils for the next one.
+struct Spoils {
+  bool seeds = false;  ///< It wrote to the gradient of an output.
+  /// How far a second pass over the same graph lies from the first, as a share of the largest
+  /// element. Zero if the timed calls do not share a graph.
+  double drift = 0;
+};
+
+struct Repeats {
+  std::int64_t calls = 0;
+  std::vector<std::string> unequal;  ///< The names of the answers that were kept.
+};
+
+struct Equality {
+  bool equal = false;
+};
+
+struct Summaries {
+  std::vector<Summary> summaries;
 };
 
 /// What came of a scenario's own check.
@@ -246,6 +276,10 @@ struct Prepare {
   std::int64_t salt = 0;        ///< Of the first new values, as in Draw; the rest count up.
   std::int64_t kept_calls = 0;  ///< So many timed calls on new values are kept for TakeTimed.
   bool reads_outputs = false;   ///< A timed call includes making plain tensors of lazy outputs.
+  /// It times one of PyTorch's own operators, so its check need not look for a kernel's faults.
+  bool brief_check = false;
+  bool keeps_first_call = false;  ///< For TakeFirst.
+  bool varies_weights = true;     ///< Those that are all ones or all zeros.
 };
 
 /// Prepare a case, and note the operators that one call of it makes.
@@ -297,6 +331,7 @@ struct Draw {
   double spike = 0;
   /// Zeros among other values stay zero, and a mask of zeros and ones stays as it is.
   bool keeps_structure = false;
+  bool varies_constants = false;  ///< As Prepare does with weights.
 };
 
 /// Put values into the timed tensors, call the workload that was timed, and copy its outputs at
@@ -305,10 +340,26 @@ struct Run {
   using Reply = Answer;
   std::string name;
   std::string values;
-  std::optional<std::int64_t> gradient_seed;  ///< Of the outputs' gradients, to find the others.
+  /// The gradients of the outputs, from which backward starts. `contiguous_loss` has the values
+  /// that the scenario's loss gives them, and `loss` also has its layout.
+  enum class Seeds : std::uint8_t { none, random, loss, contiguous_loss } seeds = Seeds::none;
+  std::int64_t gradient_seed = 0;
   /// Memory that the call is given has all its bits set, which is NaN. On a GPU that holds only for
   /// blocks like the first Run's results.
   bool fills_memory = false;
+  std::optional<Guards> guards;
+};
+
+/// Repeat a guarded call with ever fewer of its guards, to find the first place that matters.
+struct FindRead {
+  using Reply = Trespass;
+  Run run;
+  Nanos limit{};  ///< No call starts after it.
+};
+
+/// Make a backward pass on the original values, as the timed calls do.
+struct ProbeBackward {
+  using Reply = Spoils;
 };
 
 /// Call the reference on copies of values.
@@ -320,13 +371,21 @@ struct RunReference {
   bool widen = true;       ///< To float64.
   bool rearrange = false;  ///< Into another memory layout.
   std::string autocast;
-  /// Each element is moved by a random share of itself: at least half of this, and on average 1.3
-  /// times. `seed` gives the shares, and is then that of the global generators.
-  double nudge = 0;
+  /// For each input, if there are any. Its elements are moved by a random share of themselves: at
+  /// least half of this, and on average 1.3 times. `seed` gives the shares, and is then that of the
+  /// global generators.
+  std::vector<double> nudges;
   std::int64_t seed = 0;
   /// Whose reference it is: that of the first Draw, of the timed workload, or of the case made
-  /// anew.
-  enum class Source : std::uint8_t { drawn, timed, anew } source = Source::drawn;
+  /// anew. `as_built` is made anew too, and has its own inputs and its constant weights.
+  enum class Source : std::uint8_t { drawn, timed, anew, as_built } source = Source::drawn;
+};
+
+/// Call the reference with new memory set to NaN, and again with it set to zero. If any elements
+/// follow that, the second answer takes the request's name, and comparisons leave them out.
+struct FindUndefined {
+  using Reply = Equality;  ///< Of the two answers.
+  RunReference reference;
 };
 
 /// Name the operators that one forward call dispatches, nested ones included. The call is of the
@@ -343,7 +402,7 @@ struct RunCheck {
   std::string values;
   bool of_timed = false;   ///< The check of the timed workload, and not of the first Draw.
   bool gradients = false;  ///< It may differentiate the answer, which can be done once.
-  Allowance allowance;
+  ElementTolerance tolerance;
   Underflow underflow;
 };
 
@@ -354,13 +413,19 @@ struct TimeValues {
 };
 
 /// Make the calls that gave these answers again, in turn. Of each one's results that are not the
-/// very same, the farthest is kept, and its name, NAME + " again", is in the reply.
+/// very same, the farthest is kept as NAME + " again".
 struct Repeat {
-  using Reply = Names;
+  using Reply = Repeats;
   std::vector<std::string> names;
   std::int64_t calls = 0;
-  std::int64_t least_calls = 0;
-  Nanos limit{};  ///< Past those, no call starts after it.
+  Nanos limit{};  ///< No call but the first starts after it.
+};
+
+/// Keep the answer of the workload's first call, and its values, under a name. Its gradients come
+/// from Prepare's seed. It fails as `skipped` if that call could not be kept.
+struct TakeFirst {
+  using Reply = Answer;
+  std::string name;
 };
 
 /// Keep the answer of a timed call, and its values, under a name. It fails as `skipped` if none is
@@ -380,13 +445,31 @@ struct Restore {
   using Reply = Done;
 };
 
-/// Compare two answers: their outputs and then their gradients, as far as there are allowances.
+/// Compare those parts of two answers for which there are tolerances. In an input or a buffer, the
+/// elements that neither call changed are left out.
 struct Compare {
   using Reply = Deviations;
   std::string actual;
   std::string expected;
-  std::vector<Allowance> allowances;
+  std::vector<ElementTolerance> tolerances;
   Underflow underflow;
+};
+
+/// Whether two answers are the very same.
+struct AreEqual {
+  using Reply = Equality;
+  std::string first;
+  std::string second;
+  /// Only in their outputs, and in the elements of inputs and buffers that `second` changed.
+  bool forward_only = false;
+};
+
+/// Summarise the parts that an answer has in common with `expected`, in the dtypes of `like`.
+struct Summarise {
+  using Reply = Summaries;
+  std::string name;
+  std::string expected;
+  std::string like;
 };
 
 /// Keep a copy of an answer's outputs, in which the rows or the columns of each matrix have the
@@ -425,13 +508,16 @@ struct Exit {
   std::int64_t status = 0;
 };
 
-using Request = std::variant<Describe, Survey, Hello, LimitMemory, ListOverloads, LoadImpl, Prepare,
-                             Measure, CountMemory, Profile, Draw, Run, RunReference, RunCheck,
-                             TimeValues, Repeat, TakeTimed, Poison, Restore, Compare, AlignSigns,
-                             AddSensitivity, Score, Release, Exit, Capture, ListOperators, Fork>;
-using Reply = std::variant<Failure, Catalog, Gpus, Ready, Cap, Overloads, Prepared, Timings,
-                           profiling::Trace, Values, Answer, OwnCheck, CallTimes, Names, Signs,
-                           Deviations, Scores, Done, Captured>;
+using Request =
+    std::variant<Describe, Survey, Hello, LimitMemory, ListOverloads, LoadImpl, Prepare, Measure,
+                 CountMemory, Profile, Draw, Run, RunReference, RunCheck, TimeValues, Repeat,
+                 TakeTimed, Poison, Restore, Compare, AlignSigns, AddSensitivity, Score, Release,
+                 Exit, Capture, ListOperators, Fork, FindRead, ProbeBackward, FindUndefined,
+                 TakeFirst, AreEqual, Summarise>;
+using Reply =
+    std::variant<Failure, Catalog, Gpus, Ready, Cap, Overloads, Prepared, Timings, profiling::Trace,
+                 Values, Answer, OwnCheck, CallTimes, Names, Signs, Deviations, Scores, Done,
+                 Captured, Trespass, Spoils, Repeats, Equality, Summaries>;
 
 struct Response {
   Reply reply;  ///< Always answers the request. A death or a timeout is a fatal Failure.

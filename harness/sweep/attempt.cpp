@@ -19,7 +19,9 @@ Attempt::Attempt(Worker& worker, Job job, const Settings& settings, Monitor moni
       job_(std::move(job)),
       settings_(&settings),
       monitor_(std::move(monitor)),
-      record_{.point = job_.point, .outcome = Outcome::ok, .timeout = settings.timeout} {}
+      record_{.point = job_.point, .outcome = Outcome::ok, .timeout = settings.timeout} {
+  job_.request.keeps_first_call = settings.checks && !job_.request.brief_check;
+}
 
 template <typename Answer>
 std::optional<Answer> Attempt::expect(const char* stage, Response response) {
@@ -61,6 +63,7 @@ void Attempt::prepare() {
   }
   prepared_ = *prepared;
   record_.inputs = prepared->inputs;
+  record_.differentiated = prepared->differentiated;
   record_.flops = flops;
   record_.bytes = bytes;
   if (job_.request.call) describe_call(*job_.request.call);
@@ -332,7 +335,7 @@ void Attempt::check() {
       .switches = worker_->in_force(first_.switches),
       // Only its operators can say whether a switch for convolutions alone bears on its peak.
       .finds_rounding = record_.arithmetic == "float32"};
-  const auto result = check_case(job_.request, prepared_, exchange, options);
+  const auto result = check_case(job_.request, prepared_.checks, exchange, options);
   if (const auto* const failure = std::get_if<protocol::Failure>(&result)) {
     fail("check", *failure);
     return;
@@ -349,6 +352,8 @@ void Attempt::check() {
   record_.check_lacked_memory = verdict.lacked_memory;
   record_.outcome = verdict.passed ? Outcome::ok : Outcome::wrong;
   record_.checked = verdict.checked;
+  record_.check_steps = verdict.steps;
+  record_.compared_calls = verdict.compared_calls;
   record_.error = verdict.error;
   record_.evidence = verdict.detail;
   for (const auto& [name, value] : verdict.metrics) {

@@ -130,7 +130,7 @@ def checking(build):
     if not (shares := matmul_phases(build)):
         return True
     added = shares["ksweep@check"] / (1 - shares["ksweep@check"])
-    return report(f"Checks add {added:.1%} to 500 fuzzed matmuls", "25% at most", 0 < added <= 0.25)
+    return report(f"Checks add {added:.1%} to 500 fuzzed matmuls", "20% at most", 0 < added <= 0.2)
 
 
 def plot(build):

@@ -58,8 +58,9 @@ def shrunk(path):
     sys.path.insert(0, str(BUILD / "lib/ksweep/python"))
     from ksweep._worker import scripts
     from ksweep._worker.problems import Problem
+    from ksweep._worker.sources import Sources
 
-    problem = Problem(scripts.load(path)[0])
+    problem = Problem(scripts.load(path, Sources())[0])
     sizes = problem.sizes()
     largest, total = cost(problem, sizes)
     while largest > MOST_ELEMENTS:

@@ -41,7 +41,7 @@ protocol::Prepared start(Worker& worker, protocol::Prepare& request, std::int64_
 Verdict judge(const std::string& scenario, protocol::Prepare request, std::int64_t calls = 0) {
   Worker& worker = worker_for(scenario);
   const protocol::Prepared prepared = start(worker, request, calls);
-  const auto result = check_case(request, prepared, std::bind_front(&Worker::call, &worker),
+  const auto result = check_case(request, prepared.checks, std::bind_front(&Worker::call, &worker),
                                  {.limit = start_limit});
   if (const auto* const failure = std::get_if<protocol::Failure>(&result))
     throw std::runtime_error(failure->evidence);

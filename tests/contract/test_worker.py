@@ -29,6 +29,7 @@ def case(mode="pass", call=None, digest=False):
     point = {"mode": mode, "n": 8, "figure": "sum", "threads": 1}
     fields = {"gradient_seed": 1, "tensors": {}, "call": call, "digest": digest, "label": "a case"}
     fields |= {"autocast": "", "renewal": "as_declared", "salt": 0, "kept_calls": 0}
+    fields |= {"brief_check": False, "keeps_first_call": True, "varies_weights": True}
     return {"case": point, "seed": 0, "reads_outputs": False, "impl_parameters": {}} | fields
 
 
@@ -51,7 +52,7 @@ class Worker:
 
     def hello(self, **changes):
         fields = {
-            "protocol": 9,
+            "protocol": 10,
             "library": self.library,
             "loads_libraries": True,
             "impls_by_operator": False,
@@ -81,19 +82,25 @@ class Worker:
     def run(self, name, salt=0):
         """Draws values, and keeps the answer to them under the same name."""
         unchanged = {"scale": 1, "shift": 0, "spikes": 0, "spike": 0, "keeps_structure": False}
-        self.ask("draw", name=name, salt=salt, only=[], **unchanged)
-        return self.ask("run", name=name, values=name, gradient_seed=None, fills_memory=True)
+        self.ask("draw", name=name, salt=salt, only=[], varies_constants=False, **unchanged)
+        fields = {"seeds": "none", "gradient_seed": 0, "fills_memory": True, "guards": None}
+        return self.ask("run", name=name, values=name, **fields)
 
-    def reference(self, name, values, nudge=0):
+    def reference(self, name, values, nudges=()):
         fields = {"like": "", "widen": True, "rearrange": False, "autocast": "", "source": "drawn"}
-        return self.ask("run_reference", name=name, values=values, nudge=nudge, seed=0, **fields)
+        return self.ask("run_reference", name=name, values=values, nudges=nudges, seed=0, **fields)
 
     def compare(self, actual, expected):
         rules = ["least_sentinel", "sentinel_gap", "headroom", "least_slice", "least_share"]
-        allowance = dict.fromkeys(["magnitude", "step", "step_share", "selected"], 0)
-        allowance |= {"relative": 1, "sensitivity_weight": 1, "statistics": True}
-        allowance["scaling"] = dict.fromkeys(rules, 0)
-        request = {"actual": actual, "expected": expected, "allowances": [allowance]}
+        tolerance = dict.fromkeys(["magnitude", "step", "step_share", "selected"], 0)
+        tolerance |= {
+            "part": "output 0",
+            "relative": 1,
+            "sensitivity_weight": 1,
+            "statistics": True,
+        }
+        tolerance["scaling"] = dict.fromkeys(rules, 0)
+        request = {"actual": actual, "expected": expected, "tolerances": [tolerance]}
         return self.ask("compare", underflow={}, **request)["deviations"][0]
 
 
@@ -131,9 +138,9 @@ def test_a_case_from_hello_to_release(worker):
     assert worker.measure(method="graph")["evidence"] == "only a GPU has graphs"
     assert "aten::mul" in worker.ask("profile", cold=False, outside=False)["names"]
     assert worker.ask("profile", cold=False, outside=True)["events"] == []
-    (output,) = worker.run("ours")["outputs"]
+    output, *_ = worker.run("ours")["parts"]
     assert (output["sizes"], output["dtype"]) == ([8], "float32")
-    assert worker.reference("expected", "ours")["outputs"][0]["dtype"] == "float64"
+    assert worker.reference("expected", "ours")["parts"][0]["dtype"] == "float64"
     assert worker.compare("ours", "expected")["worst"] == 0
     assert worker.ask("score", name="ours")["error"] is not None
     assert worker.ask("release")["changed"] is False
@@ -150,7 +157,7 @@ def test_answers_on_new_values_are_kept_side_by_side(worker):
             name != "old",
             name != "new",
         ]
-    worker.reference("moved", "new", nudge=0.01)
+    worker.reference("moved", "new", nudges=[0.01])
     worker.ask("add_sensitivity", expected="expected", moved="moved", infinite=False)
     found = worker.compare("moved", "expected")
     assert (

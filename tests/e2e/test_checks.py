@@ -1,6 +1,7 @@
 """What surrounds a check: its flags, its limits and its clock. tests/gallery has its verdicts."""
 
 import pytest
+from product import ROOT
 
 HEAD = "import time, ksweep, torch\n"
 
@@ -121,3 +122,102 @@ def test_operators_take_float8(ksweep, worker):
     arguments = f"randn(32, 32), randn(32, 32, order=[1, 0]), {one}, {one}, out_dtype=bfloat16"
     ksweep.run("aten::_scaled_mm", "--args", arguments, *worker, dtype="float8_e4m3fn")
     assert ksweep.column("checked") == [True]
+
+
+def test_a_record_lists_its_steps_and_counts_its_calls(ksweep):
+    code = """
+def mine(n): return ksweep.Workload(lambda x: x * n, (torch.randn(8),), lambda x: x + x)
+"""
+    ksweep.run(script(ksweep, code), "--budget", "200ms", "--samples", 2, n="2,3", status=1)
+    right, wrong = ({step["name"]: step for step in own} for own in ksweep.column("check_steps"))
+    assert {right[name]["result"] for name in ("answer", "first call", "guards")} == {"passed"}
+    assert right["extremes"] == {
+        "name": "extremes",
+        "result": "not run",
+        "reason": "it needs --check strict",
+    }
+    assert [step["result"] for step in wrong.values()] == ["failed"] + ["not run"] * (
+        len(right) - 1
+    )
+    many, one = ksweep.column("compared_calls")
+    assert many > 66 and one == 1
+    manual = (ROOT / "docs/checking.md").read_text()
+    assert [name for name in right if f"| `{name}` |" not in manual] == []
+
+
+def test_marks_choose_what_is_differentiated(ksweep):
+    code = """
+shared = torch.randn(4, 4)
+def mine(n):
+    layer = torch.nn.Linear(4, 4, bias=False)
+    other = [torch.randn(4, 4), torch.randn(4, 4), torch.randn(4, 4, requires_grad=True),
+             torch.nn.Parameter(torch.randn(4, 4)), torch.nn.Parameter(torch.randn(4, 4), False),
+             layer(torch.randn(4, 4))][n]
+    return ksweep.Workload(lambda a, b: layer(a * b), (shared, other))
+"""
+    ksweep.run(script(ksweep, code), n="0..5", pass_="fwd_bwd")
+    both = "input 0, input 1, weight"
+    assert ksweep.column("differentiated") == [
+        both,
+        both,
+        "input 1, weight",
+        both,
+        "input 0, weight",
+        both,
+    ]
+
+
+def test_a_module_that_outlives_a_case_gets_its_constant_weights_back(ksweep):
+    code = """
+norm, seen = torch.nn.LayerNorm(8), {}
+def mine(n):
+    seen.setdefault(n, norm.weight.tolist())
+    assert seen[n] == [1] * 8
+    def run(x):
+        assert 1 not in norm.weight
+        return norm(x)
+    return ksweep.Workload(run, (torch.randn(4, 8),), norm)
+"""
+    ksweep.run(script(ksweep, code), n="1,2")
+    assert ksweep.column("checked") == [True, True]
+
+
+def test_tf32_excuses_only_work_that_has_a_product(ksweep):
+    code = """
+def mine(op):
+    f = getattr(torch, op)
+    return ksweep.Workload(lambda a, b: f(a, b) * 1.0005, torch.randn(2, 32, 32).unbind(), f)
+"""
+    ksweep.run(script(ksweep, code), op="mm,mul", tf32="off,on", status=1)
+    found = {
+        (c["case"]["op"], c["case"]["tf32"]): (c["outcome"], "TF32" in c["evidence"])
+        for c in ksweep.cases()
+    }
+    assert found == {
+        ("mm", False): ("wrong", True),
+        ("mm", True): ("ok", False),
+        ("mul", False): ("wrong", False),
+        ("mul", True): ("wrong", False),
+    }
+
+
+def test_frozen_flags_and_a_dtype_given_as_text_are_no_obstacle(ksweep):
+    code = """
+torch.backends.disable_global_flags()
+@ksweep.scenario(dtype=["float16"])
+def mine(dtype=torch.float32):
+    return ksweep.Workload(torch.neg, (torch.randn(8, dtype=dtype),), torch.neg)
+"""
+    ksweep.run(script(ksweep, code), tf32="off,on", mkldnn="off")
+    assert ksweep.column("checked") == [True, True]
+
+
+def test_operators_take_packed_floats_scales_and_complex32(ksweep, worker):
+    ksweep.run(
+        "aten::clone",
+        "--args",
+        "randn(8, 16)",
+        *worker,
+        dtype="float4_e2m1fn_x2,float8_e8m0fnu,complex32",
+    )
+    assert ksweep.column("checked") == [True] * 3

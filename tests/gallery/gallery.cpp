@@ -163,6 +163,14 @@ Workload honest_on_its_first_tensor() {
                  doubled);
 }
 
+Workload writing_between_rows() {
+  const auto run = [](In in) {
+    return in[1].as_strided({8, 21}, in[1].strides()).copy_(at::pad(in[0], {0, 1})).slice(1, 0, 20);
+  };
+  return against(run, {randn({8, 20}), randn({8, 32}).slice(1, 0, 20)},
+                 [](In in) { return in[0].clone(); });
+}
+
 Kernels wrong_kernels() {
   return {
       {"half_written", [] { return doubling(writing(512)); }},
@@ -286,6 +294,19 @@ Kernels wrong_kernels() {
       {"mean_of_half",
        [] { return mean([](In in) { return in[0].slice(0, 0, 131'072).mean(); }); }},
       {"constant_mean", [] { return mean([](In in) { return in[0].new_full({}, 0.5); }); }},
+      {"view_for_a_copy",
+       [] {
+         return against([](In in) { return in[0].t(); }, {randn({8, 16})},
+                        [](In in) { return in[0].t().contiguous(); });
+       }},
+      {"forgets_its_second_input",
+       [] {
+         return Workload{.run = doubled,
+                         .inputs = {randn({64}), randn({64})},
+                         .in_place = true,
+                         .reference = [](In in) { return in[1].copy_(in[0]) * 2; }};
+       }},
+      {"writes_between_rows", writing_between_rows},
       {"unread_input", packed_weight},
       {"wrong_while_timed", honest_on_its_first_tensor}};
 }

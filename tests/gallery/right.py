@@ -2,6 +2,7 @@
 
 import random
 
+import effects
 import torch
 import torch.nn.functional as F
 from ksweep import Workload
@@ -197,6 +198,35 @@ KERNELS = {
     "data_dependent_time": lambda: itself(lambda x: x.sort().values, randn(512)),
     "check_gives_a_tensor": lambda: _checked_by(lambda y, x: (y == 2 * x).all()),
     "check_gives_a_pair": lambda: _checked_by(lambda y, x: ((y == 2 * x).numpy().all(), "")),
+    "reads_half_of_a_repeated_table": lambda: Workload(
+        lambda x, table: x * table[:, :8].repeat(1, 2),
+        (randn(4, 16), randn(4, 8).repeat(1, 2)),
+        torch.mul,
+    ),
+    "ring_buffer": lambda: effects.ring_buffer(None),
+    "growing_object": lambda: effects.growing_object(None),
+    "returned_object": lambda: effects.returned_object(None),
+    "moving_average": lambda: effects.moving_average(None),
+    "views_with_room_around": lambda: effects.bare_pointers(None),
+    "maximum_beside_padding": lambda: effects.padded_maximum(None),
+    "bound_to_its_addresses": lambda: effects.bound_to_its_addresses(None),
+    "adds_in_place": lambda: effects.tuned_in_place(None),
+    "summed_loss": lambda: effects.summed_loss(None),
+    "overwrites_its_gradient": lambda: effects.reused_in_backward("seed"),
+    "overwrites_a_saved_tensor": lambda: effects.reused_in_backward("saved"),
+    "renamed_unit_weight": lambda: effects.unit_scale(None),
+    "unit_weight_packed_at_first": lambda: effects.unit_scale("packed at first"),
+    "unit_parameter_input": lambda: effects.unit_parameter_input(None),
+    "reference_without_weights": lambda: effects.reference_without_weights(None),
+    "master_weights": lambda: effects.master_weights(None),
+    "attention_into_float32": lambda: effects.attention_into_float32(None),
+    "steep_function": lambda: effects.steep_function(None),
+    "ties_go_to_even": lambda: effects.ties(None),
+    "noise": lambda: effects.noise(None),
+    "undefined_rows": lambda: effects.ragged(None),
+    "marked_input": lambda: effects.marked_inputs(None),
+    "block_scaled": lambda: effects.block_scaled(None),
+    "complex32": lambda: effects.half_complex(None),
 }
 
 

@@ -47,8 +47,8 @@ def test_no_kernel_is_misjudged(ksweep, scenario, language, level):
     code = f"{BUILD}/tests/gallery.so" if language == "cpp" else HERE / f"{scenario}.py"
     misjudged = []
     for seed in SEEDS:
-        # Few samples, but a budget of which a tenth holds all the repeats.
-        flags = f"--check {level} --seed {seed} --budget 500ms --samples 2 --cases {listed.name}"
+        # Few samples, but a budget that holds all the repeats.
+        flags = f"--check {level} --seed {seed} --budget 100ms --samples 2 --cases {listed.name}"
         ksweep.start(
             "run", f"{code}:{scenario}", "-o", ksweep.anew().output, *flags.split()
         ).communicate()

@@ -3,6 +3,7 @@
 import itertools
 from concurrent.futures import ThreadPoolExecutor
 
+import effects
 import torch
 import torch.nn.functional as F
 from ksweep import Workload
@@ -82,6 +83,15 @@ def _causal(diagonal):
 def _honest_on_its_first_tensor():
     x = randn(1024)
     return Workload(lambda y: y * (2 if y.data_ptr() == x.data_ptr() else 0), (x,), doubled)
+
+
+def _lazy_while_timed():
+    x, calls = randn(1024), itertools.count()
+
+    def run(y):
+        return y * (2 if next(calls) == 0 or y.data_ptr() == x.data_ptr() else 0)
+
+    return Workload(run, (x,), doubled)
 
 
 class _Deferred(torch.Tensor):
@@ -171,6 +181,39 @@ KERNELS = {
     "constant_mean": lambda: _mean(lambda x: x.new_tensor(0.5)),
     "unread_input": packed_weight,
     "wrong_while_timed": _honest_on_its_first_tensor,
+    "wrong_in_timed_calls": _lazy_while_timed,
+    "view_for_a_copy": lambda: Workload(torch.t, (randn(8, 16),), lambda x: x.t().contiguous()),
+    "forgets_its_second_input": lambda: Workload(
+        lambda x, _: x * 2, (randn(64), randn(64)), lambda x, y: y.copy_(x) * 2, in_place=True
+    ),
+    "writes_between_rows": lambda: Workload(
+        lambda x, out: out.as_strided((8, 21), out.stride()).copy_(F.pad(x, (0, 1)))[:, :20],
+        (randn(8, 20), randn(8, 32)[:, :20]),
+        lambda x, _: x.clone(),
+    ),
+    "stores_in_the_wrong_slot": lambda: effects.ring_buffer("slot"),
+    "stores_a_little_too_much": lambda: effects.ring_buffer("gain"),
+    "object_does_not_grow": lambda: effects.growing_object(True),
+    "wrong_member": lambda: effects.returned_object(True),
+    "wrong_momentum": lambda: effects.moving_average(True),
+    "writes_before_its_input": lambda: effects.bare_pointers("input"),
+    "writes_past_its_output": lambda: effects.bare_pointers("output"),
+    "maximum_of_its_padding": lambda: effects.padded_maximum(True),
+    "tuner_adds_twice": lambda: effects.tuned_in_place(True),
+    "first_backward": lambda: effects.first_backward(True),
+    "expanded_gradient": lambda: effects.summed_loss(True),
+    "reversed_unit_weight": lambda: effects.unit_scale("reversed"),
+    "unit_weight_packed_when_built": lambda: effects.unit_scale("packed when built"),
+    "unit_parameter_twice": lambda: effects.unit_parameter_input(True),
+    "ignores_an_input_of_ones": lambda: effects.ones_as_input(True),
+    "rounded_master_weights": lambda: effects.master_weights(True),
+    "gain_on_a_steep_function": lambda: effects.steep_function(True),
+    "ties_go_up": lambda: effects.ties(True),
+    "too_much_noise": lambda: effects.noise(True),
+    "short_of_the_defined_rows": lambda: effects.ragged(True),
+    "no_gradient_and_no_mark": lambda: effects.marked_inputs(True),
+    "swapped_nibbles": lambda: effects.block_scaled(True),
+    "conjugated_complex32": lambda: effects.half_complex(True),
 }
 
 

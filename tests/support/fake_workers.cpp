@@ -60,7 +60,7 @@ class FakeWorker final : public Connection {
 
   static protocol::Reply answer(const std::optional<Outcome>& fails) {
     if (fails) return failure(*fails);
-    return protocol::Answer{.outputs = {{.dtype = "float32"}}};
+    return protocol::Answer{.parts = {{.dtype = "float32", .name = "output 0"}}};
   }
 
   [[nodiscard]] protocol::Reply serve(const protocol::Run& /*request*/) const {
@@ -75,6 +75,10 @@ class FakeWorker final : public Connection {
   [[nodiscard]] protocol::Reply serve(const protocol::Compare& request) const {
     const double worst = behaviour_.wrong && request.actual.starts_with("ours") ? 9 : 0;
     return protocol::Deviations{{{.worst = worst, .any_finite = true}}};
+  }
+
+  static protocol::Reply serve(const protocol::TakeFirst& /*request*/) {
+    return failure(Outcome::skipped);
   }
 
   void let_go() { all_->resident -= std::exchange(holding_, false) ? 1 : 0; }

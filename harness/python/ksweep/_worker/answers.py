@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from time import perf_counter_ns
 from typing import Any
@@ -13,49 +13,80 @@ from typing import Any
 import torch
 
 from ksweep._scenario import Skip, Workload
-from ksweep._worker import gradients, passes, tensors, values
-from ksweep._worker.calls import KeptAnswer, filled_memory, in_dtype_of, read_verdict
-from ksweep._worker.deviation import description, deviation, distances, selection_deviation
-from ksweep._worker.indices import align_signs
+from ksweep._worker import comparisons, gradients, passes, references, tensors, values
+from ksweep._worker.buffers import Buffers
+from ksweep._worker.calls import Seeder, TimedSide, random_seeder
+from ksweep._worker.deviation import description
+from ksweep._worker.first_call import FirstCall
+from ksweep._worker.guards import Guards, filled_memory, filled_tensors
+from ksweep._worker.kept import KeptAnswer
+from ksweep._worker.marks import Marks
 from ksweep._worker.observer import record_events
 from ksweep._worker.plugins import CppCheck
-from ksweep._worker.protocol import DONE, Message, real
+from ksweep._worker.protocol import DONE, Message, Refusal, real
 from ksweep._worker.renewal import TimedCall
-from ksweep._worker.switches import autocasting, seed_everything
-from ksweep._worker.tensors import Tensor, tensors_in, wait_for_gpu
+from ksweep._worker.structures import closed_objects, map_tensors, tensors_in
+from ksweep._worker.switches import seed_everything
+from ksweep._worker.tensors import Tensor
+from ksweep._worker.weights import ConstantWeights
 
 
-class Answers:
-    def __init__(
-        self,
-        timed: Workload,
-        prepare: Callable[[], Workload],
-        draw: Callable[[int], Any],
-        request: Message,
-        timed_calls: list[TimedCall],
-    ) -> None:
-        self._timed = self._source = timed
-        self._prepare, self._draw, self._timed_calls = prepare, draw, timed_calls
-        self._pass = request["case"].get("pass", "fwd")
-        self._device_type: str = request["device_type"]
-        self._inputs: Any = ()  # The timed tensors.
+@dataclass
+class TimedCase:
+    """What a check needs of the case that was timed."""
+
+    request: Message
+    workload: Workload
+    prepare: Callable[[], Workload]  # Makes the case anew.
+    draw: Callable[[int], Any]  # Makes its inputs with a salt.
+    marks: Marks
+    weights: ConstantWeights
+    first_call: FirstCall | None
+    calls: list[TimedCall]  # Those that were kept.
+    seeds: list[Tensor]  # Of their backward passes, before any could be overwritten.
+    retains_graph: bool
+
+
+def _read_verdict(result: Any) -> tuple[bool, str]:
+    """What a scenario's own check returned: whether it passed, and its message."""
+    passed, message = result, ""
+    is_pair = isinstance(result, (tuple, list)) and len(result) == 2
+    if is_pair and isinstance(result[1], (str, type(None))):
+        passed, message = result[0], result[1] or ""
+    shape = getattr(passed, "shape", None)
+    is_one = shape is not None and all(size == 1 for size in shape)
+    if result is None or is_one or (shape is None and not hasattr(passed, "__iter__")):
+        return result is None or bool(passed), " ".join(message.split())
+    raise Refusal(
+        f"the check returned {type(result).__name__} {result!r:.60}, which is no verdict; "
+        "return None, a bool, or (bool, message)"
+    )
+
+
+class Answers(comparisons.Comparisons):
+    def __init__(self, case: TimedCase) -> None:
+        super().__init__()
+        self._case = case
+        self._timed = self._source = case.workload
+        self._ours = TimedSide(case.workload, case.marks, case.request)
+        self._theirs = references.ReferenceSide(case.marks, case.request)
         self._first_parts: list[Tensor] = []  # Of the first answer.
         self._original = ""
-        self._values: dict[str, Any] = {}
-        self._kept: dict[str, KeptAnswer] = {}
         self._poisoned: list[tuple[Tensor, Tensor]] = []
 
     def draw(self, request: Message) -> Message:
+        about: Message = {}
         if not self._original:
             self._original = request["name"]
             self._values[self._original] = self._draw_originals()
+            about = {} if self._case.request["brief_check"] else self._survey_originals()
         originals = self._values[self._original]
-        drawn = self._draw(request["salt"]) if request["salt"] else originals
+        drawn = self._case.draw(request["salt"]) if request["salt"] else originals
         alike = values.are_alike(drawn, originals)
         drawn = values.with_objects_of(originals, self._unshared(drawn)) if alike else originals
-        drawn = values.as_loaded(self._inputs, values.vary(drawn, originals, request))
+        drawn = values.as_loaded(self._ours.inputs, values.vary(drawn, originals, request))
         self._values[request["name"]] = drawn
-        return {
+        return about | {
             "type": "values",
             "inputs": [description(tensor) for tensor in tensors_in(drawn)],
             "alike": alike,
@@ -63,106 +94,158 @@ class Answers:
         }
 
     def _draw_originals(self) -> Any:
-        self._source = self._prepare()
+        self._source = self._case.weights.in_workload(self._case.prepare())
         if callable(self._timed.inputs):
-            originals = values.copy_of(self._draw(0))
-            self._inputs = values.copy_of(originals)
+            originals = values.copy_of(self._case.draw(0))
+            self._ours.inputs = values.copy_of(originals)
             return originals
-        self._inputs = passes.inputs_of(self._timed)
-        originals = passes.inputs_of(self._source)
-        alike = values.are_alike(originals, self._inputs)
-        return self._unshared(originals if alike else self._inputs)
+        timed, originals = passes.inputs_of(self._timed), passes.inputs_of(self._source)
+        if len(timed) == len(originals):  # The timed calls may have added to a list or an object.
+            timed = tuple(
+                own
+                if isinstance(own, torch.Tensor) or values.are_alike(own, new)
+                else values.copy_of(new)
+                for own, new in zip(timed, originals)
+            )
+        self._ours.inputs = timed
+        return self._unshared(originals if values.are_alike(originals, timed) else timed)
+
+    def _survey_originals(self) -> Message:
+        originals = self._values[self._original]
+        if self._source.reference is not None and self._source.check is None:
+            if self._source.reset is not None:
+                self._source.reset()
+            ours = [passes.steps_of(self._timed), self._ours.inputs]
+            buffers = Buffers(ours, [self._source.reference, originals])
+            self._ours.buffers = self._theirs.buffers = buffers
+        constants = map(values.constant_of, tensors_in(originals))
+        return {
+            "constant": [place for place, constant in enumerate(constants) if constant is not None],
+            "closed_objects": [
+                f"the {type(closed).__name__} in argument {number}"
+                for number, argument in enumerate(originals)
+                for closed in closed_objects(argument)
+            ],
+        }
 
     def _unshared(self, drawn: Any) -> Any:
         """A scenario may give every call the same tensor, such as one of its module's."""
-        timed = {
-            t.untyped_storage().data_ptr() for t in tensors_in(self._inputs) if tensors.is_plain(t)
-        }
+        plain = filter(tensors.is_plain, tensors_in(self._ours.inputs))
+        timed = {tensor.untyped_storage().data_ptr() for tensor in plain}
 
         def own(tensor: Tensor) -> Tensor:
             shared = tensors.is_plain(tensor) and tensor.untyped_storage().data_ptr() in timed
             return values.copy_of(tensor) if shared else tensor
 
-        return tensors.map_tensors(own, drawn)
+        return map_tensors(own, drawn)
 
-    def _load(self, name: str, always: tuple[int, ...] = ()) -> Any:
-        """Does all that comes before a timed call, and gives it those values."""
-        if self._timed.reset is not None:
-            self._timed.reset()
-        passes.inputs_of(self._timed)  # For whatever else a function that makes them does.
-        wait_for_gpu()
-        inputs = values.load(self._inputs, self._values[name], always)
-        if self._pass != "fwd":
-            inputs = passes.without_graphs(inputs)
-            passes.require_gradients(inputs)
-        return inputs
+    def _seeder(self, request: Message) -> Seeder | None:
+        if request["seeds"] in ("none", "random"):
+            return random_seeder(request["gradient_seed"]) if request["seeds"] == "random" else None
+        assert self._timed.loss is not None
+        return partial(gradients.from_loss, self._timed.loss, contiguous=request["seeds"] != "loss")
 
-    def _call(self, inputs: Any) -> Any:
-        return passes.call(passes.steps_of(self._timed), inputs, self._timed.in_place)
-
-    def _answer(self, name: str, inputs: Any, seeds: int | list[Tensor] | None) -> KeptAnswer:
-        output = self._call(inputs)
-        answer = KeptAnswer(name, tensors.snapshot(output), inputs)
-        lazy = (type(leaf).__name__ for leaf in tensors.leaves(output) if tensors.is_lazy(leaf))
-        answer.lazy = next(lazy, "")
-        outputs = tensors_in(answer.outputs)
-        if isinstance(seeds, int):
-            seeds = passes.random_gradients(gradients.inexact_of(outputs), seeds)
-        if seeds is not None:
-            answer.gradients = gradients.differentiate(outputs, tensors_in(inputs), seeds)
-        return answer
+    def _answer(self, request: Message, guards: Guards | None) -> KeptAnswer:
+        given = self._values[request["values"]]
+        if self._ours.buffers.need_reference():
+            self._theirs.find_written_buffers(self._source, given)
+        inputs = self._ours.load(given)
+        fills = request["fills_memory"]
+        with filled_memory(self._first_parts) if fills else contextlib.nullcontext():
+            return self._ours.answer(
+                request["values"], given, inputs, self._seeder(request), guards
+            )
 
     def run(self, request: Message) -> Message:
-        name = request["values"]
         self._kept.pop(request["name"], None)
-        inputs = self._load(name)
-        with (
-            filled_memory(self._first_parts)
-            if request["fills_memory"]
-            else contextlib.nullcontext()
-        ):
-            answer = self._answer(name, inputs, request["gradient_seed"])
-        self._kept[request["name"]] = answer
-        self._first_parts = self._first_parts or tensors_in(answer.parts)
-        are_reused = name == self._original and not callable(self._timed.inputs)
-        overwritten = values.changed_places(inputs, self._values[name]) if are_reused else []
-        return answer.summary() | {"overwritten": overwritten}
+        guards = Guards(request["guards"]) if request["guards"] else None
+        answer = self._kept[request["name"]] = self._answer(request, guards)
+        reply = answer.summary()
+        if not self._first_parts:
+            self._theirs.echoed = self._ours.echoed
+            self._first_parts = tensors_in(
+                [answer.outputs, answer.gradients.of_inputs, answer.gradients.of_parameters]
+            )
+        if request["values"] != self._original or callable(self._timed.inputs) or guards:
+            return reply
+        given = self._values[self._original]
+        if not values.are_alike(answer.inputs, given):
+            answer.inputs = self._ours.inputs
+            return reply | {"grows_inputs": True}
+        return reply | {"overwritten": values.changed_places(answer.inputs, given)}
+
+    def find_read(self, request: Message) -> Message:
+        end, run = perf_counter_ns() + request["limit_ns"], request["run"]
+        harmless = {"around_inputs": None, "around_new": None}
+        control = self._answer(run, guards := Guards(harmless))
+        noise = control.distance(self._answer(run, Guards(harmless)))
+
+        def matters(changes: Message, only: tuple[int, int] | None = None) -> bool:
+            other = self._answer(run, Guards(harmless | changes, only))
+            return control.distance(other) > 4 * noise
+
+        around_inputs = {"around_inputs": run["guards"]["around_inputs"]}
+        for number, housing in enumerate(guards.of_inputs):
+            low, high = 0, len(housing.bytes)  # The first `high` bytes matter, and `low` do not.
+            if perf_counter_ns() > end or not matters(around_inputs, (number, high)):
+                continue
+            while high - low > 1 and perf_counter_ns() < end:
+                middle = (low + high) // 2
+                low, high = (
+                    (low, middle) if matters(around_inputs, (number, middle)) else (middle, high)
+                )
+            return {"type": "trespass"} | housing.place(low if high - low == 1 else None)
+        is_new = perf_counter_ns() < end and matters({"around_new": run["guards"]["around_new"]})
+        return {
+            "type": "trespass",
+            "tensor": "what it wrote into its own tensors" if is_new else "",
+        }
+
+    def probe_backward(self, request: Message) -> Message:
+        return self._ours.probe_backward(self._values[self._original], self._case.retains_graph)
+
+    def _reference(self, request: Message) -> tuple[KeptAnswer, list[str]]:
+        """Its answer, and the parts of it that have no partner."""
+        source, given, weights = self._source, self._values[request["values"]], self._case.weights
+        if request["source"] == "as_built":
+            with weights.as_built():
+                source = self._case.prepare()
+                given = given if callable(source.inputs) else passes.inputs_of(source)
+                return self._theirs.answer(source, given, request), []
+        if request["source"] == "anew":
+            source = weights.in_workload(self._case.prepare())
+            seed_everything(request["seed"])
+        source = self._timed if request["source"] == "timed" else source
+        answer = self._theirs.answer(source, given, request)
+        like = self._kept[request["like"]].gradients if request["like"] else gradients.Gradients()
+        return answer, references.add_gradients(answer, like)
 
     def run_reference(self, request: Message) -> Message:
-        seeds = itertools.count(request["seed"])
-
-        def copy(original: Tensor) -> Tensor:
-            widened = request["widen"] or (request["nudge"] and original.element_size() == 1)
-            tensor = tensors.widened_copy(original) if widened else original.detach().clone()
-            if request["nudge"] and tensors.is_inexact(tensor) and tensors.is_plain(tensor):
-                normal = tensors.normal_like(tensor, torch.float64, next(seeds))
-                tensor.mul_(1 + request["nudge"] * (normal + normal.sign() / 2))
-            return tensors.rearranged(tensor) if request["rearrange"] else tensor
-
         self._kept.pop(request["name"], None)
-        source = self._timed if request["source"] == "timed" else self._source
-        if request["source"] == "anew":
-            source = self._prepare()
-            seed_everything(request["seed"])
-        if source.reset is not None:
-            source.reset()
-        given = self._values[request["values"]]
-        inputs = values.tied(tensors.map_tensors(copy, given), given)
-        if self._pass != "fwd":
-            passes.require_gradients(inputs)
-        assert source.reference is not None
-        reference = in_dtype_of(source.reference, inputs, request["widen"])
-        reference = autocasting(reference, request["autocast"], self._device_type)
-        output = tensors.snapshot(passes.call([reference], inputs, self._timed.in_place))
-        answer = self._kept[request["name"]] = KeptAnswer(request["values"], output)
+        self._kept[request["name"]], unpaired = self._reference(request)
+        return self._kept[request["name"]].summary() | {"unpaired": unpaired}
 
-        like = self._kept[request["like"]].gradients if request["like"] else gradients.Gradients()
-        outputs, unpaired = tensors_in(answer.outputs), []
-        shapes = [output.shape for output in gradients.inexact_of(outputs)]
-        if like.of_outputs and shapes == [seed.shape for seed in like.of_outputs]:
-            answer.gradients = gradients.differentiate(outputs, tensors_in(inputs), like.of_outputs)
-            unpaired = gradients.pair_parameters(answer.gradients, like)
-        return answer.summary() | {"unpaired": unpaired}
+    def find_undefined(self, request: Message) -> Message:
+        name = request["reference"]["name"]
+
+        def with_fill(byte: int) -> KeptAnswer:
+            with filled_tensors(byte):
+                return self._reference(request["reference"])[0]
+
+        if self._kept[name].defined is not None:
+            return {"type": "equality", "equal": True}
+        self._kept[name].defined = {}
+        if filled := references.filled_elements(with_fill(0xFF)):
+            zeroed = with_fill(0)
+            still = references.filled_elements(zeroed)
+            defined = {
+                n: ~f | still[n] if n in still else ~f
+                for n, f in filled.items()
+                if n not in still or still[n].shape == f.shape
+            }
+            zeroed.defined = {n: mask for n, mask in defined.items() if not mask.all()}
+            self._kept[name] = zeroed if zeroed.defined else self._kept[name]
+        return {"type": "equality", "equal": not self._kept[name].defined}
 
     def list_operators(self, request: Message) -> Message:
         def call() -> object:
@@ -170,7 +253,7 @@ class Answers:
                 return self.run_reference(request["reference"])
             if self._timed.reset is not None:
                 self._timed.reset()
-            return self._call(values.copy_of(passes.inputs_of(self._timed)))
+            return self._ours.call(values.copy_of(passes.inputs_of(self._timed)))
 
         names = {event.name() for event in record_events(call) if event.kind() == "push"}
         return {"type": "names", "names": sorted(names)}
@@ -178,85 +261,87 @@ class Answers:
     def _differentiate(self, answer: KeptAnswer, seeds: list[Tensor]) -> tuple[list[Tensor], int]:
         """The gradients of a kept answer's inputs, and the number of other leaves that it has."""
         values.load(answer.inputs, self._values[answer.values])  # A later call had others.
-        given = itertools.zip_longest(answer.outputs, seeds[: len(answer.outputs)])
+        outputs = list(answer.outputs.values())
+        given = itertools.zip_longest(outputs, seeds[: len(outputs)])
         seeds = [seed for output, seed in given if tensors.is_inexact(output)]
-        found = gradients.differentiate(answer.outputs, tensors_in(answer.inputs), seeds, True)
+        found = gradients.differentiate(outputs, answer.inputs, seeds, retain=True)
         return found.of_inputs, len(found.parameters)
 
     def run_check(self, request: Message) -> Message:
         check = (self._timed if request["of_timed"] else self._source).check
         assert check is not None
-        inputs = values.copy_of(self._values[request["values"]])
+        inputs, answer = (
+            values.copy_of(self._values[request["values"]]),
+            self._kept[request["name"]],
+        )
         if isinstance(check, CppCheck):
-            answer = self._kept[request["name"]]
-            outputs = [output.detach().clone() for output in answer.outputs]
-            asked = request | {"gradients": request["gradients"] and self._pass != "fwd"}
+            outputs = [output.detach().clone() for output in answer.outputs.values()]
+            differentiates = self._case.request["case"].get("pass", "fwd") != "fwd"
+            asked = request | {"gradients": request["gradients"] and differentiates}
             return check(inputs, outputs, asked, partial(self._differentiate, answer))
         try:
-            output = tensors.snapshot(self._kept[request["name"]].output)
-            passed, message = read_verdict(check(output, *inputs))
+            passed, message = _read_verdict(check(tensors.snapshot(answer.output), *inputs))
         except AssertionError as error:
             passed, message = False, " ".join(str(error).split()) or "an assertion"
         return {"type": "own_check", "passed": passed, "message": message}
 
-    def _time_call(self, name: str, always: tuple[int, ...]) -> int:
-        inputs = self._load(name, always)
-        wait_for_gpu()
-        start = perf_counter_ns()
-        output = tensors.map_leaves(tensors.read, self._call(inputs))
-        forward = perf_counter_ns() - start
-        if self._pass == "fwd":
-            return forward
-        outputs = tensors_in(output)
-        seeds = passes.random_gradients(gradients.inexact_of(outputs), 0)
-        start = perf_counter_ns()
-        gradients.differentiate(outputs, tensors_in(inputs), seeds)
-        return perf_counter_ns() - start + (0 if self._pass == "bwd" else forward)
-
     def time_values(self, request: Message) -> Message:
-        new, original = request["values"], self._original
+        new, original = self._values[request["values"]], self._values[self._original]
         # Each call follows the same copies, so that the caches are in the same state for each.
-        copied = tuple(values.changed_places(self._values[new], self._values[original]))
-        times = [self._time_call(name, copied) for name in (original, original, new, new)]
+        copied = tuple(values.changed_places(new, original))
+        times = [self._ours.time_call(given, copied) for given in (original, original, new, new)]
         return {"type": "call_times", "new_ns": times[2], "repeated_ns": min(times[1], times[3])}
 
     def repeat(self, request: Message) -> Message:
-        end = perf_counter_ns() + request["limit_ns"]
+        end, calls = perf_counter_ns() + request["limit_ns"], 0
         farthest: dict[str, float] = {}
-        for call in range(request["calls"]):
+        while calls < request["calls"] and (calls == 0 or perf_counter_ns() < end):
             # Not every other call, or a fault of every tenth would always meet the same values.
-            name = request["names"][call // 3 % len(request["names"])]
-            first = self._kept[name]
-            seeds = first.gradients.of_outputs or None
-            answer = self._answer(first.values, self._load(first.values), seeds)
+            name = request["names"][calls // 3 % len(request["names"])]
+            first, calls = self._kept[name], calls + 1
+            given, seeds = self._values[first.values], first.gradients.of_outputs
+            seeder = partial(lambda same, _: same, seeds) if seeds else None
+            answer = self._ours.answer(first.values, given, self._ours.load(given), seeder)
             if (distance := first.distance(answer)) > farthest.get(name + " again", 0):
                 farthest[name + " again"], self._kept[name + " again"] = distance, answer
-            if call >= request["least_calls"] and perf_counter_ns() > end:
-                break
-        return {"type": "names", "names": list(farthest)}
+        return {"type": "repeats", "calls": calls, "unequal": list(farthest)}
+
+    def take_first(self, request: Message) -> Message:
+        name, originals = request["name"], self._values[self._original]
+        if self._case.first_call is None:
+            raise Skip("its first call was not kept")
+        if self._ours.buffers.outlive_cases([self._timed.reference, self._ours.inputs]):
+            raise Skip("earlier cases may have changed its modules' buffers")
+        given, answer = self._case.first_call.take(name)
+        if not values.are_alike(given, originals):
+            raise Skip("its first call had inputs of other shapes")
+        is_original = values.are_equal(given, originals)
+        self._values[name], self._kept[name] = values.with_objects_of(originals, given), answer
+        answer.values = self._original if is_original else name
+        return answer.summary() | {"has_original_values": is_original}
 
     def take_timed(self, request: Message) -> Message:
-        if not self._timed_calls:
-            raise Skip("no timed call is left")
-        call, name = self._timed_calls.pop(), request["name"]
+        if not self._case.calls:
+            raise Skip("no timed call was kept")
+        call, name = self._case.calls.pop(), request["name"]
         self._values[name] = call.values
         answer = self._kept[name] = KeptAnswer(name, call.output, call.inputs)
         if call.backward is not None:
-            given, leaves, found = call.backward
-            outputs, rest = gradients.inexact_of(tensors_in(call.output)), iter(given)
+            used, leaves, found = call.backward
+            rest = (s if s.shape == u.shape else u for s, u in zip(self._case.seeds, used))
+            outputs = gradients.inexact_of(call.output)
             seeds = [next(rest) if o.requires_grad else torch.zeros_like(o) for o in outputs]
             answer.gradients = gradients.gather(seeds, tensors_in(call.inputs), leaves, found)
         return answer.summary()
 
     def poison(self, request: Message) -> Message:
-        outputs = tensors_in(self._call(self._load(self._original)))
+        outputs = tensors_in(self._ours.call(self._ours.load(self._values[self._original])), False)
         for output in (output.data for output in outputs if tensors.is_plain(output)):
-            if output.dtype == torch.bool or 0 in output.stride():
+            if output.dtype in (torch.bool, *tensors.CODED) or 0 in output.stride():
                 continue
             self._poisoned.append((output, output.clone()))
             wide = tensors.widened_copy(output)
             output.copy_(torch.where(wide.isfinite(), -wide, wide))
-
         return DONE
 
     def restore(self, request: Message) -> Message:
@@ -264,36 +349,7 @@ class Answers:
             output, saved = self._poisoned.pop()
             with contextlib.suppress(RuntimeError):  # A CUDA graph may have taken it back.
                 output.copy_(saved)
-        values.load(self._inputs, self._values[self._original])
-        return DONE
-
-    def compare(self, request: Message) -> Message:
-        actual, expected = self._kept[request["actual"]], self._kept[request["expected"]]
-        inputs, outputs = tensors_in(self._values[expected.values]), tensors_in(expected.outputs)
-        found = [
-            selection_deviation(*one, inputs, outputs)
-            or deviation(*one, request["underflow"], expected.sensitivity.get(i))
-            for i, one in enumerate(zip(actual.parts, expected.parts, request["allowances"]))
-        ]
-        return {"type": "deviations", "deviations": found}
-
-    def align_signs(self, request: Message) -> Message:
-        actual, expected = self._kept[request["actual"]], self._kept[request["expected"]]
-        each = [
-            align_signs(*pair, request["within"]) for pair in zip(actual.outputs, expected.outputs)
-        ]
-        self._kept[request["name"]] = KeptAnswer(actual.values, [one[0] for one in each])
-        flipped, orthonormal = (any(one[i] for one in each) for i in (1, 2))
-        return {"type": "signs", "flipped": flipped, "orthonormal": orthonormal}
-
-    def add_sensitivity(self, request: Message) -> Message:
-        moved, expected = self._kept[request["moved"]], self._kept[request["expected"]]
-        for i, pair in enumerate(zip(moved.parts, expected.parts)):
-            if len(tensors_in(pair)) == 2 and pair[0].shape == pair[1].shape:
-                after, before = (tensors.dense(tensor.detach()) for tensor in pair)
-                change = distances(after, before, {})
-                change.nan_to_num_(0, math.inf if request["infinite"] else 0)
-                expected.sensitivity[i] = torch.maximum(expected.sensitivity.get(i, change), change)
+        values.load(self._ours.inputs, self._values[self._original])
         return DONE
 
     def score(self, request: Message) -> Message:

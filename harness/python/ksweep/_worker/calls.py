@@ -1,122 +1,129 @@
-"""One untimed call of a workload or of its reference, and all that a check keeps of it."""
+"""Untimed calls of the workload that was timed."""
 
 from __future__ import annotations
 
 import contextlib
-import copy
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from time import perf_counter_ns
 from typing import Any
 
-import torch
+from ksweep._scenario import Workload
+from ksweep._worker import gradients, passes, tensors, values
+from ksweep._worker.buffers import Buffers
+from ksweep._worker.guards import Guards
+from ksweep._worker.kept import KeptAnswer, named_outputs, share_apart, state_after, views_of
+from ksweep._worker.marks import Marks
+from ksweep._worker.protocol import Message
+from ksweep._worker.structures import leaves, map_leaves, named_inputs, tensors_in
+from ksweep._worker.tensors import Tensor, wait_for_gpu
 
-from ksweep._worker.deviation import description, distances, magnitudes
-from ksweep._worker.devices import mallopt
-from ksweep._worker.gradients import Gradients
-from ksweep._worker.protocol import Message, Refusal
-from ksweep._worker.tensors import (
-    Tensor,
-    are_identical,
-    dense,
-    is_inexact,
-    is_plain,
-    leaves,
-    tensors_in,
-)
-
-M_PERTURB = -6
-TEXT = (str, type(None))
+#: Gives the gradients of an output's floating-point tensors, from which backward starts.
+Seeder = Callable[[Any], list[Tensor]]
 
 
-def _as_tensor(leaf: Any) -> Any:
-    """Numbers and arrays become tensors. Anything else will be compared with ==."""
-    if isinstance(leaf, float):
-        return torch.tensor(leaf, dtype=torch.float64)
-    numeric = isinstance(leaf, (int, complex)) or hasattr(leaf, "__array_interface__")
-    try:
-        return torch.tensor(leaf) if numeric else leaf
-    except (TypeError, RuntimeError):  # An array of text, or an integer past 64 bits.
-        return leaf.tolist() if hasattr(leaf, "tolist") else leaf
+def random_seeder(seed: int) -> Seeder:
+    return lambda output: passes.random_gradients(gradients.inexact_of(output), seed)
 
 
-@dataclass
-class KeptAnswer:
-    values: str
-    output: Any  # In the structure that was returned.
-    inputs: Any = ()  # The tensors that it was called on.
-    gradients: Gradients = field(default_factory=Gradients)
-    lazy: str = ""
-    sensitivity: dict[int, Tensor] = field(default_factory=dict)
+class TimedSide:
+    def __init__(self, timed: Workload, marks: Marks, request: Message) -> None:
+        """`request` prepared the case."""
+        self._timed, self._marks = timed, marks
+        self.inputs: Any = ()  # The timed tensors.
+        self._pass = request["case"].get("pass", "fwd")
+        self._has_effects = not request["brief_check"]
+        self.buffers = Buffers()
+        self.echoed: list[int] | None = None  # As `echoed_places` has it, for the latest answer.
 
-    def __post_init__(self) -> None:
-        self.outputs = [_as_tensor(leaf) for leaf in leaves(self.output)]
+    def load(self, given: Any, always: tuple[int, ...] = ()) -> Any:
+        """Does all that comes before a timed call, and gives the timed tensors those values."""
+        if self._timed.reset is not None:
+            self._timed.reset()
+        passes.inputs_of(self._timed)  # For whatever else a function that makes them does.
+        wait_for_gpu()
+        return self._as_leaves(values.load(self.inputs, given, always))
 
-    @property
-    def parts(self) -> list[Any]:
-        return self.outputs + self.gradients.of_inputs + self.gradients.of_parameters
+    def _as_leaves(self, inputs: Any) -> Any:
+        if self._pass != "fwd":
+            inputs = passes.without_graphs(inputs)
+            self._marks.flag(inputs)
+        return inputs
 
-    def summary(self) -> Message:
-        gradients = self.parts[len(self.outputs) :]
-        return {
-            "type": "answer",
-            "outputs": [description(output) for output in self.outputs],
-            "gradients": [g if g is None else description(g) for g in gradients],
-            "parameters": len(self.gradients.parameters),
-            "lazy": self.lazy,
-        }
+    def call(self, inputs: Any) -> Any:
+        return self._call(passes.arguments_from(inputs, self._timed.in_place))
 
-    def distance(self, other: KeptAnswer) -> float:
-        """The largest, as a share of its tensor's largest element."""
-        farthest = 0.0 if len(self.parts) == len(other.parts) else float("inf")
-        for pair in zip(other.parts, self.parts):
-            if len(tensors_in(pair)) < 2 or are_identical(*pair):
-                continue
-            if pair[0].shape != pair[1].shape:
-                return float("inf")
-            got, want = (dense(tensor.detach()) for tensor in pair)
-            share = distances(got, want, {}).max() / magnitudes(want).max()
-            farthest = max(farthest, share.nan_to_num(0, float("inf")).item())
-        return farthest
+    def _call(self, arguments: Any) -> Any:
+        return passes.call(passes.steps_of(self._timed), arguments, self._timed.in_place)
 
+    def _housed(self, inputs: Any, guards: Guards) -> Any:
+        own = passes.arguments_from(inputs, self._timed.in_place and self._pass == "fwd")
+        names = {id(tensor): name for name, tensor in named_inputs(own, own).items()}
+        return self._as_leaves(guards.house(own, names))
 
-@contextlib.contextmanager
-def filled_memory(like: list[Tensor]) -> Iterator[None]:
-    """New memory has all its bits set. On a GPU that holds for blocks like these."""
-    on_gpu = [tensor for tensor in like if tensor.is_cuda and is_plain(tensor)] * 4
-    # The caching allocator hands these out next.
-    [tensor.new_full((tensor.nbytes,), 255, dtype=torch.uint8) for tensor in on_gpu]
-    mallopt(M_PERTURB, 256)  # It fills with the complement of the low byte.
-    try:
-        yield
-    finally:
-        mallopt(M_PERTURB, 0)
+    def answer(
+        self,
+        name: str,
+        given: Any,
+        inputs: Any,
+        seeder: Seeder | None,
+        guards: Guards | None = None,
+    ) -> KeptAnswer:
+        """Calls it on `inputs`, into which `load` has just put the values `given`."""
+        watching = guards.watching if guards else contextlib.nullcontext
+        before = named_inputs(given, given) | self.buffers.load_ours() if self._has_effects else {}
+        inputs = self._housed(inputs, guards) if guards else inputs
+        # Autograd lets no call write to a leaf, so only a forward pass can use housed copies as is.
+        copies = self._timed.in_place and not (guards and self._pass == "fwd")
+        with watching():
+            arguments = passes.arguments_from(inputs, copies)
+        now = named_inputs(arguments, given) if self._has_effects else {}
+        versions = {name: t._version for name, t in now.items() if not t.is_inference()}
+        with watching():
+            output = self._call(arguments)
+        answer = KeptAnswer(name, tensors.snapshot(output), inputs, before)
+        answer.lazy = next((type(o).__name__ for o in leaves(output) if tensors.is_lazy(o)), "")
+        if self._has_effects:
+            self.echoed = passes.echoed_places(output, arguments)
+            untouched = {n: now[n] for n, version in versions.items() if now[n]._version == version}
+            now = named_inputs(arguments, given)
+            answer.after = state_after(now | self.buffers.read_ours(), before)
+            written, views = answer.written(), views_of(output, untouched)
+            answer.views = {} if written else views  # It may have written through any of them.
+        if guards:
+            guards.name_new(
+                now | {n: t for n, t in named_outputs(output).items() if tensors_in(t, False)}
+            )
+        if seeder is not None:
+            seeds = seeder(answer.output)
+            answer.gradients = gradients.differentiate(
+                answer.output, inputs, seeds, watching=watching
+            )
+        answer.trespass = guards.trespass() if guards else {}
+        return answer
 
+    def time_call(self, given: Any, always: tuple[int, ...]) -> int:
+        inputs = self.load(given, always)
+        wait_for_gpu()
+        start = perf_counter_ns()
+        output = map_leaves(tensors.read, self.call(inputs))
+        forward = perf_counter_ns() - start
+        if self._pass == "fwd":
+            return forward
+        seeds = random_seeder(0)(output)
+        start = perf_counter_ns()
+        gradients.differentiate(output, inputs, seeds)
+        return perf_counter_ns() - start + (0 if self._pass == "bwd" else forward)
 
-def in_dtype_of(reference: Callable[..., Any], inputs: Any, widen: bool) -> Callable[..., Any]:
-    """A module is cast to float64, or back from it to the inputs' dtype."""
-    module: Any = reference
-    if not isinstance(module, torch.nn.Module):
-        return reference
-    held = {t.dtype for t in (*module.parameters(), *module.buffers()) if is_inexact(t)}
-    given = [tensor.dtype for tensor in tensors_in(inputs) if tensor.is_floating_point()]
-    narrows = held == {torch.float64} and given and not widen
-    dtype = given[0] if narrows else torch.float64
-    if not (widen or narrows) or held <= {dtype} or any(kind.is_complex for kind in held):
-        return reference
-    cast: Callable[..., Any] = copy.deepcopy(module).to(dtype)
-    return cast
-
-
-def read_verdict(result: Any) -> tuple[bool, str]:
-    """What a scenario's own check returned: whether it passed, and its message."""
-    passed, message = result, ""
-    if isinstance(result, (tuple, list)) and len(result) == 2 and isinstance(result[1], TEXT):
-        passed, message = result[0], result[1] or ""
-    shape = getattr(passed, "shape", None)
-    is_one = shape is not None and all(size == 1 for size in shape)
-    if result is None or is_one or (shape is None and not hasattr(passed, "__iter__")):
-        return result is None or bool(passed), " ".join(message.split())
-    raise Refusal(
-        f"the check returned {type(result).__name__} {result!r:.60}, which is no verdict; "
-        "return None, a bool, or (bool, message)"
-    )
+    def probe_backward(self, given: Any, shares_graph: bool) -> Message:
+        inputs = self.load(given)
+        output = self.call(inputs)
+        seeds = random_seeder(0)(output)
+        first = gradients.differentiate(output, inputs, seeds, retain=shares_graph)
+        drift = 0.0
+        if shares_graph:
+            second = gradients.differentiate(output, inputs, seeds)
+            pairs = zip(*(tensors_in([g.of_inputs, g.of_parameters]) for g in (second, first)))
+            drift = max((share_apart(*pair) for pair in pairs), default=0.0)
+        # A loss makes new gradients for each timed call.
+        spoils_seeds = self._timed.loss is None and first.has_spoiled_seeds
+        return {"type": "spoils", "seeds": spoils_seeds, "drift": min(drift, 1.0)}

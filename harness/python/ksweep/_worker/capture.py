@@ -13,6 +13,7 @@ from ksweep._worker.live_case import LiveCase
 from ksweep._worker.meta import KnownValues, Literals, fused_attention
 from ksweep._worker.protocol import Message, real
 from ksweep._worker.session import Session
+from ksweep._worker.structures import tensors_in
 from ksweep._worker.tensors import (
     ENUMERATIONS,
     PLAIN_TYPES,
@@ -21,7 +22,6 @@ from ksweep._worker.tensors import (
     is_inexact,
     is_plain,
     specs_in,
-    tensors_in,
 )
 from ksweep._worker.timer import prepare_call
 
@@ -137,8 +137,8 @@ def capture(session: Session, request: Message) -> Message:
     device = torch.device(session.device.name)
     # It also watches the scenario make its inputs, since on meta only that tells their values.
     literals = Literals() if device.type == "meta" else contextlib.nullcontext()
-    with Recorder(device) as recorder, literals, fused_attention():
-        case = LiveCase(session, request)
+    with Recorder(device) as recorder, literals, fused_attention(), contextlib.ExitStack() as undo:
+        case = LiveCase(session, request | {"varies_weights": False}, undo)
         for is_second in (False, True):  # The first call may fill caches.
             prepare_call(case.work.before_call, cold=False)
             recorder.is_recording = is_second

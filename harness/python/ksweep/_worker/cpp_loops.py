@@ -7,10 +7,11 @@ from typing import Any
 
 import torch
 
+from ksweep._worker.marks import Marks
 from ksweep._worker.native import CppWorkload
-from ksweep._worker.passes import Operands, roots_of
+from ksweep._worker.passes import Operands
 from ksweep._worker.protocol import Message
-from ksweep._worker.tensors import Tensor, tensors_in
+from ksweep._worker.structures import tensors_in
 from ksweep._worker.timer import Action, CppLoop, Loop
 
 #: Takes a timed call's outputs, and the seeds, leaves and gradients of its backward pass or None.
@@ -21,9 +22,14 @@ class CppOperands(Operands):
     """Python makes the first tensors, and C++ makes the calls."""
 
     def __init__(
-        self, workload: CppWorkload, request: Message, device: Any, observe: Observer | None
+        self,
+        workload: CppWorkload,
+        request: Message,
+        marks: Marks,
+        device: Any,
+        observe: Observer | None,
     ) -> None:
-        super().__init__(workload, request["case"], torch.autograd.grad)
+        super().__init__(workload, request, marks, torch.autograd.grad)
         self._library, self._observe = workload.library, observe
         self._request, self._functions = request, workload.functions
         self._loop = self._library.functions.make_loop(
@@ -49,13 +55,10 @@ class CppOperands(Operands):
         the next call. Two calls of a trivial operator bring most of it back.
         """
         library, tiny = self._library, [torch.ones(4, device="cpu")]
-        negate = library.bind(
-            "aten::neg.", [""], tiny, constants=[], written=[], returns_numbers=False
-        )
+        negate = library.bind("aten::neg.", [""], tiny, written=[], returns_numbers=False)
         loop = library.functions.make_loop(negate, None, False, True)
         loop.load(tiny, [], [], [])
-        function, context = loop.callback("forward")
-        warm_up = CppLoop(function, context, loop, library.take_failure)
+        warm_up = self._loop_named("forward", loop)
 
         def set_up() -> None:
             self.set_up()
@@ -71,7 +74,7 @@ class CppOperands(Operands):
         self.drop()
         reset, fresh = map(self._functions.get, ("reset", "fresh"))
         inputs = self._tensors_of(self.workload.inputs) if fresh is None else []
-        self._loop.renew_from(reset, fresh, inputs, self.parameters)
+        self._loop.renew_from(reset, fresh, inputs, self.parameters, self.marks.constants())
         return self._loop_named("renew_" + self._request["case"].get("pass", "fwd"))
 
     def drop(self) -> None:
@@ -81,12 +84,10 @@ class CppOperands(Operands):
         super().drop()
         self.publish()
 
-    def forward(self) -> list[Tensor]:
-        return roots_of(self._library.call(self._loop.forward))
-
-    def _loop_named(self, name: str) -> CppLoop:
-        function, context = self._loop.callback(name)
-        return CppLoop(function, context, self._loop, self._library.take_failure)
+    def _loop_named(self, name: str, loop: Any = None) -> CppLoop:
+        loop = self._loop if loop is None else loop
+        function, context = loop.callback(name)
+        return CppLoop(function, context, loop, self._library.take_failure)
 
     def forward_loop(self) -> Loop:
         return self._loop_named("forward")

@@ -9,7 +9,12 @@ import torch
 
 from ksweep._worker.indices import selected_values
 from ksweep._worker.protocol import Message, real
-from ksweep._worker.tensors import Tensor, dense, dtype_name, is_inexact, widest
+from ksweep._worker.structures import named_tensors
+from ksweep._worker.tensors import CODED, FLOAT4, Tensor, dense, dtype_name, is_inexact, widest
+
+#: The members of protocol::Moments that are summed over a tensor's pieces.
+SUMS = ("counted", "unequal", "higher", "larger", "r_size", "rr", "rx", "xx", "rs", "ss")
+MOST_GAINS = 2**14
 
 
 def magnitudes(tensor: Tensor) -> Tensor:
@@ -26,8 +31,8 @@ def _slices(rank: int) -> list[list[int]]:
 class Scales:
     """protocol/checks.h gives the rules, under Scaling."""
 
-    def __init__(self, expected: Tensor, allowance: Message) -> None:
-        self._rules = allowance["scaling"]
+    def __init__(self, expected: Tensor, tolerance: Message) -> None:
+        self._rules = tolerance["scaling"]
         sizes = expected.to(widest(expected)).abs()
         self.largest = sizes.max().item()
         self.any_finite = self.all_finite = math.isfinite(self.largest)
@@ -40,7 +45,7 @@ class Scales:
         #: Each element's share of the whole tensor's scale, in row-major order. None if all are 1.
         self.shares: Any = None
         if self._rules["headroom"] and 0 < self.typical < math.inf:
-            self._find_shares(sizes, rises=allowance["sensitivity_weight"] > 0)
+            self._find_shares(sizes, rises=tolerance["sensitivity_weight"] > 0)
 
     def _drop_sentinels(self, sizes: Tensor) -> int:
         if not self._rules["sentinel_gap"] or self.largest_ordinary < self._rules["least_sentinel"]:
@@ -71,10 +76,26 @@ class Scales:
             self.shares = torch.where(down < 1, down, up).expand(sizes.shape).reshape(-1)
 
 
+def _has_equality(value: Any) -> bool:
+    """Whether == compares what it holds, and gives one answer."""
+    kind: Any = type(value)
+    return kind.__eq__ is not object.__eq__ and not named_tensors(value, "")
+
+
+def unequal(first: Tensor, second: Tensor) -> Tensor:
+    """Their elements that differ, in the shape of `dense`. NaN is equal to itself."""
+    first, second = dense(first.detach()), dense(second.detach()).to(first.device)
+    if first.dtype != second.dtype or (is_inexact(first) and first.itemsize == 1):
+        first, second = first.to(widest(first)), second.to(widest(second))
+    return (first != second) & ~(first.isnan() & second.isnan())
+
+
 def description(value: Any) -> Message:
     if isinstance(value, torch.Tensor):
         return {"sizes": list(value.shape), "dtype": dtype_name(value.dtype)}
-    return {"text": f"{value!r:.200}"}
+    if _has_equality(value):
+        return {"text": f"{value!r:.200}"}
+    return {"text": f"an object of class {type(value).__name__}"}
 
 
 def distances(actual: Tensor, expected: Tensor, underflow: Message) -> Tensor:
@@ -99,7 +120,7 @@ def _parts(element: Tensor) -> list[object]:
 
 
 def _moments(got: Tensor, want: Tensor, error: Tensor, size: Tensor, scale: Any) -> Tensor:
-    """All of a Deviation's but the first. `size` is infinite for an element that is left out."""
+    """The SUMS of one piece. `size` is infinite for an element that is left out."""
     weight = (size + scale).reciprocal_().nan_to_num_(0, 0).masked_fill_(error.isinf(), 0)
     relative = error.nan_to_num(0, 0).mul_(weight)
     own = shared = torch.zeros_like(weight)
@@ -107,35 +128,80 @@ def _moments(got: Tensor, want: Tensor, error: Tensor, size: Tensor, scale: Any)
         own = want.double().nan_to_num(0, 0, 0)
         relative.copysign_(got.double() - own)
         own, shared = own * weight, weight * scale
-    rounded = want.to(got.dtype).to(widest(got))
-    unequal = (error > 0) & (got.to(widest(got)) != rounded)
+    found, rounded = got.to(widest(got)), want.to(got.dtype).to(widest(got))
+    differs = (error > 0) & (found != rounded)
+    ways = [differs, differs & (found.real > rounded.real), differs & (found.abs() > rounded.abs())]
+    counts = [weight.count_nonzero().double(), *(way.sum().double() for way in ways)]
     fits = [relative.dot(own), own.dot(own), relative.dot(shared), shared.dot(shared)]
-    counts = [weight.count_nonzero().double(), unequal.sum().double()]
     return torch.stack([*counts, relative.abs().sum(), relative.dot(relative), *fits])
 
 
+def _gains(got: Tensor, want: Tensor, underflow: Message, largest: float) -> Message:
+    """Of a sample of the elements that are finite, not zero and no larger than `largest`."""
+    if not got.is_floating_point() or want.is_complex():
+        return {}
+    step = -(-got.numel() // MOST_GAINS) | 1  # An odd step meets every column of a usual matrix.
+    got, want = got[::step], want[::step].double()
+    gains = distances(got, want, underflow).copysign_(got.double() - want) / want
+    gains = gains[gains.isfinite() & (want.abs() <= largest)].cpu().sort().values
+    if (count := len(gains)) == 0:
+        return {}
+    low, median, high = (gains[(count - 1) * quarter // 4].item() for quarter in (1, 2, 3))
+    return {"gains": count, "median_gain": median, "gain_spread": real(high - low)}
+
+
+def _of_objects(actual: Any, expected: Any) -> Message:
+    if isinstance(actual, torch.Tensor) or isinstance(expected, torch.Tensor):
+        return {"worst": "inf"}
+    if not _has_equality(actual) and not _has_equality(expected):
+        return {"left_out": True}
+    return {} if actual == expected else {"worst": "inf"}
+
+
 def deviation(
-    actual: Any, expected: Any, allowance: Message, underflow: Message, sensitivity: Tensor | None
+    actual: Any,
+    expected: Any,
+    tolerance: Message,
+    underflow: Message,
+    sensitivity: Tensor | None = None,
+    chosen: Tensor | None = None,
 ) -> Message:
-    tensors = [isinstance(value, torch.Tensor) for value in (actual, expected)]
-    if not all(tensors):
-        return {} if not any(tensors) and actual == expected else {"worst": "inf"}
+    """If there is a mask of `chosen` elements, the others play no part."""
+    if not isinstance(actual, torch.Tensor) or not isinstance(expected, torch.Tensor):
+        return _of_objects(actual, expected)
     if actual.shape != expected.shape or actual.numel() == 0:
         return {}
-    got = dense(actual.detach()).reshape(-1)
-    shaped = dense(expected.detach()).to(got.device)
-    want = shaped.reshape(-1)
-    scales = Scales(shaped, allowance)
-    has_sensitivity = sensitivity is not None and allowance["sensitivity_weight"] > 0
-    give: Any = (
-        sensitivity.to(got.device).reshape(-1)
-        if sensitivity is not None and has_sensitivity
-        else None
-    )
+    if actual.dtype != expected.dtype and {actual.dtype, expected.dtype} <= {torch.uint8, *CODED}:
+        actual, expected = actual.view(torch.uint8), expected.view(torch.uint8)
+    got = dense(actual.detach())
+    want = dense(expected.detach()).to(got.device)
+    if got.shape != want.shape:  # Only one of them is packed.
+        return {"worst": "inf"}
+    give = None if sensitivity is None or not tolerance["sensitivity_weight"] else sensitivity
+    places = None
+    if chosen is not None and chosen.shape == got.shape and not chosen.all():
+        places = chosen.reshape(-1).nonzero()[:, 0]
+        got, want, give = (
+            t if t is None else t.reshape(-1)[places.to(t.device)] for t in (got, want, give)
+        )
+        if len(places) == 0:
+            return {"left_out": True}
+    found = _between(got, want, tolerance, underflow, give)
+    index = found["index"] if places is None else int(places[found["index"]])
+    return found | {"index": index // 2 if actual.dtype == FLOAT4 else index}
+
+
+def _between(
+    got: Tensor, shaped: Tensor, tolerance: Message, underflow: Message, give: Any
+) -> Message:
+    got, want = got.reshape(-1), shaped.reshape(-1)
+    scales = Scales(shaped, tolerance)
+    has_sensitivity = give is not None
+    give = give.to(got.device).reshape(-1) if has_sensitivity else None
     median_sensitivity = give.median().item() if has_sensitivity else 0.0
 
     worst, index, largest_error = 0.0, 0, 0.0
-    moments = torch.zeros(8, dtype=torch.float64, device="cpu")
+    moments = torch.zeros(len(SUMS), dtype=torch.float64, device="cpu")
     # In pieces, which need little memory and on the CPU stay in its cache.
     length = 2**22 if got.is_cuda else 2**16
     for start in range(0, got.numel(), length):
@@ -147,18 +213,22 @@ def deviation(
         if scales.largest_ordinary < scales.largest:
             counted = error.masked_fill((size > scales.largest_ordinary) & error.isfinite(), 0)
         largest_error = max(largest_error, counted.max().item())
-        scale = (share * scales.typical).clamp_min_(allowance["magnitude"])
-        allowed = (size + scale).mul_(float(allowance["relative"]))
-        if allowance["step"]:
-            allowed += (size * allowance["step_share"]).clamp_min_(allowance["step"])
+        scale = (share * scales.typical).clamp_min_(tolerance["magnitude"])
+        allowed = (size + scale).mul_(float(tolerance["relative"]))
+        if tolerance["step"]:
+            allowed += (size * tolerance["step_share"]).clamp_min_(tolerance["step"])
         if has_sensitivity:
-            allowed += allowance["sensitivity_weight"] * (give[piece] + median_sensitivity * share)
-        if allowance["statistics"]:
+            allowed += tolerance["sensitivity_weight"] * (give[piece] + median_sensitivity * share)
+        if tolerance["statistics"]:
             size.masked_fill_(size > scales.largest_ordinary, math.inf)
             moments += _moments(got[piece], want[piece], error, size, scale).cpu()
         ratio, place = error.div_(allowed).nan_to_num_(0, math.inf).max(0)
         if ratio.item() > worst:
             worst, index = ratio.item(), start + place.item()
+    statistics: Message = {"elements": got.numel()}
+    if tolerance["statistics"]:
+        statistics |= zip(SUMS, map(real, moments.tolist()))
+        statistics |= _gains(got, want, underflow, scales.largest_ordinary)
     return {
         "worst": real(worst),
         "index": index,
@@ -171,16 +241,38 @@ def deviation(
         "any_finite": scales.any_finite,
         "all_finite": scales.all_finite,
         "median_sensitivity": real(median_sensitivity),
-        "moments": [got.numel(), *map(real, moments.tolist())],
+        "moments": statistics,
     }
 
 
 def selection_deviation(
-    actual: Any, expected: Any, allowance: Message, inputs: list[Tensor], outputs: list[Tensor]
+    actual: Any, expected: Any, tolerance: Message, inputs: list[Tensor], outputs: list[Tensor]
 ) -> Message | None:
     """None unless the two are indices that select from one of the inputs."""
-    pair = allowance["selected"] and selected_values(actual, expected, inputs, outputs)
+    pair = tolerance["selected"] and selected_values(actual, expected, inputs, outputs)
     if not pair:
         return None
-    by_value = allowance | {"relative": allowance["selected"]}
-    return deviation(pair[0], pair[1], by_value, {}, None) | {"selected": True}
+    by_value = tolerance | {"relative": tolerance["selected"]}
+    return deviation(pair[0], pair[1], by_value, {}) | {"selected": True}
+
+
+def summary(part: Tensor, expected: Tensor, dtype: Any) -> Message:
+    """As protocol::Summary has it, once the part has been rounded to that dtype."""
+    rounded = (
+        part.to(dtype)
+        if is_inexact(part) and dtype not in CODED and dtype.is_floating_point
+        else part
+    )
+    own, model = (
+        dense(t.detach()).to(widest(t)).real.nan_to_num(0, 0, 0) for t in (rounded, expected)
+    )
+    clip, scale = model.abs().max().item(), model.square().mean().sqrt().item()
+    own = own.to(model.device).clamp(-clip, clip)
+    figures = {
+        "mean": own.mean(),
+        "mean_size": own.abs().mean(),
+        "root_mean_square": own.square().mean().sqrt(),
+        "zeros": (own == 0).double().mean(),
+        "overlap": (own * model).mean() / (scale or 1),
+    }
+    return {"elements": own.numel(), "clip": clip} | {n: real(f.item()) for n, f in figures.items()}

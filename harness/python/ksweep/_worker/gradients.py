@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 
 from ksweep._worker import passes
-from ksweep._worker.tensors import Tensor, dense, is_inexact, wait_for_gpu, widest
+from ksweep._worker.structures import map_tensors, returned_tensors, tensors_in
+from ksweep._worker.tensors import Tensor, are_identical, dense, is_inexact, wait_for_gpu, widest
+from ksweep._worker.values import copy_of
 
 
 @dataclass
@@ -17,10 +22,18 @@ class Gradients:
     of_inputs: list[Tensor | None] = field(default_factory=list)
     of_parameters: list[Tensor] = field(default_factory=list)
     parameters: list[Tensor] = field(default_factory=list)
+    has_spoiled_seeds: bool = False  # Backward wrote to its copies of `of_outputs`.
+
+    def by_input(self) -> dict[str, Tensor]:
+        found = enumerate(self.of_inputs)
+        return {f"the gradient of input {i}": one for i, one in found if one is not None}
+
+    def by_parameter(self) -> dict[str, Tensor]:
+        return {f"the gradient of parameter {i}": one for i, one in enumerate(self.of_parameters)}
 
 
-def inexact_of(outputs: list[Tensor]) -> list[Tensor]:
-    return [output for output in outputs if is_inexact(output)]
+def inexact_of(output: Any) -> list[Tensor]:
+    return [tensor for tensor in returned_tensors(output) if is_inexact(tensor)]
 
 
 def gather(
@@ -28,7 +41,7 @@ def gather(
 ) -> Gradients:
     """A leaf that backward did not reach has zeros."""
     by_leaf = {
-        id(leaf): torch.zeros_like(leaf) if gradient is None else gradient.detach().clone()
+        id(leaf): torch.zeros_like(leaf) if gradient is None else gradient.detach()
         for leaf, gradient in zip(leaves, found)
     }
     parameters = [leaf for leaf in leaves if not any(leaf is tensor for tensor in inputs)]
@@ -37,17 +50,37 @@ def gather(
 
 
 def differentiate(
-    outputs: list[Tensor], inputs: list[Tensor], seeds: list[Tensor], retain: bool = False
+    output: Any,
+    inputs: Any,
+    seeds: list[Tensor],
+    retain: bool = False,
+    copies: bool = True,
+    watching: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext,
 ) -> Gradients:
-    roots = passes.roots_of(outputs)
-    leaves = [t for t in inputs if t.requires_grad] + passes.parameters_of(roots, inputs)
-    given = [
-        s.to(o.dtype, copy=True) for o, s in zip(inexact_of(outputs), seeds) if o.requires_grad
-    ]
-    wait_for_gpu()
-    found = passes.propagate(roots, leaves, given, retain) if leaves else ()
-    wait_for_gpu()
-    return gather(seeds, inputs, leaves, list(found))
+    """With `copies`, no later call can change the gradients that it returns."""
+    roots, tensors = passes.roots_of(output), tensors_in(inputs)
+    leaves = [t for t in tensors if t.requires_grad] + passes.parameters_of(roots, tensors)
+    used = [s.to(o.dtype) for o, s in zip(inexact_of(output), seeds) if o.requires_grad]
+    with watching():
+        given = [copy_of(seed) for seed in used]
+        wait_for_gpu()
+        found = passes.propagate(roots, leaves, given, retain) if leaves else ()
+        wait_for_gpu()
+    kept = map_tensors(torch.Tensor.clone, list(found)) if copies else list(found)
+    gradients = gather(seeds, tensors, leaves, kept)
+    gradients.has_spoiled_seeds = not all(map(are_identical, given, used))
+    return gradients
+
+
+def from_loss(loss: Callable[[Any], Any], output: Any, contiguous: bool) -> list[Tensor]:
+    """The gradients that a loss gives to an output's tensors, as laid out or as contiguous."""
+    cut = map_tensors(lambda t: t.detach().requires_grad_(t.requires_grad), output)
+    roots, tensors = passes.roots_of(loss(cut)), inexact_of(cut)
+    ones = [torch.ones_like(root) for root in roots]
+    leaves = [tensor for tensor in tensors if tensor.requires_grad]
+    by_leaf = dict(zip(map(id, leaves), passes.propagate(roots, leaves, ones, retain=False)))
+    seeds = [t.new_zeros(t.shape) if (s := by_leaf.get(id(t))) is None else s for t in tensors]
+    return [seed.contiguous() for seed in seeds] if contiguous else seeds
 
 
 def _distance(first: Tensor, second: Tensor) -> float:
@@ -55,14 +88,14 @@ def _distance(first: Tensor, second: Tensor) -> float:
     return math.inf if math.isnan(distance) else float(distance)
 
 
-def pair_parameters(theirs: Gradients, ours: Gradients) -> list[int]:
-    """Puts `theirs` in the order of ours, and returns the places that have no partner.
+def pair_parameters(theirs: Gradients, ours: Gradients) -> list[str]:
+    """Puts `theirs` in the order of ours, and returns the names of those that have no partner.
 
     Of parameters with equal values, such as new biases, that with the nearest gradient is taken.
     """
     free = list(zip(theirs.parameters, theirs.of_parameters))
     theirs.of_parameters, unpaired = [], []
-    for place, (parameter, gradient) in enumerate(zip(ours.parameters, ours.of_parameters)):
+    for parameter, (name, gradient) in zip(ours.parameters, ours.by_parameter().items()):
         equal = [
             i
             for i, (other, _) in enumerate(free)
@@ -73,5 +106,5 @@ def pair_parameters(theirs: Gradients, ours: Gradients) -> list[int]:
             theirs.of_parameters.append(free.pop(nearest)[1])
         else:
             theirs.of_parameters.append(torch.zeros_like(gradient))
-            unpaired.append(place)
+            unpaired.append(name)
     return unpaired

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -10,19 +11,24 @@ import torch
 
 from ksweep._scenario import Workload
 from ksweep._worker import memory, statements, timer
-from ksweep._worker.answers import Answers
+from ksweep._worker.answers import Answers, TimedCase
 from ksweep._worker.cpp_loops import CppOperands
 from ksweep._worker.deviation import description
 from ksweep._worker.fingerprints import describe_inputs
+from ksweep._worker.first_call import FirstCall
+from ksweep._worker.marks import Marks
+from ksweep._worker.modules import Reached
 from ksweep._worker.native import CppWorkload
 from ksweep._worker.passes import Operands, TimedWork, inputs_of, make_timed_work
 from ksweep._worker.protocol import Message, real
 from ksweep._worker.renewal import Renewal, workload_with
 from ksweep._worker.session import Session
+from ksweep._worker.structures import tensors_in
 from ksweep._worker.switches import autocasting, describe_switches, seed_everything, set_threads
-from ksweep._worker.tensors import is_inexact, tensors_in
+from ksweep._worker.tensors import is_inexact
 from ksweep._worker.timer import nvtx_range
 from ksweep._worker.tracing import make_trace, trace_operators
+from ksweep._worker.weights import ConstantWeights
 
 
 def _checks_of(workload: Workload) -> Message:
@@ -32,7 +38,7 @@ def _checks_of(workload: Workload) -> Message:
     return {
         "reference": workload.reference is not None,
         "own_check": workload.check is not None,
-        "scores": True,  # Its calls may yet fill a dictionary of metrics.
+        "loss": workload.loss is not None,
         "scores_output": scores_output,
         "tolerance": stated or {"relative": relative},
     }
@@ -42,25 +48,45 @@ def _count(number: float | None) -> object:
     return None if number is None else real(float(number), nan="nan")
 
 
-def _draw(session: Session, request: Message, timed: Workload, salt: int) -> tuple[Any, ...]:
-    if not callable(timed.inputs):
-        return session.inputs(request, salt)
-    seed_everything(request["seed"] ^ salt)
-    return inputs_of(timed)
+def _drawer(
+    session: Session, request: Message, timed: Workload, weights: ConstantWeights
+) -> Callable[[int], tuple[Any, ...]]:
+    """A function that makes the case's inputs with a salt."""
+
+    def draw(salt: int) -> tuple[Any, ...]:
+        if not callable(timed.inputs):
+            return weights.in_inputs(session.inputs(request, salt))
+        seed_everything(request["seed"] ^ salt)
+        return inputs_of(timed)
+
+    return draw
 
 
-def _operands_of(renewal: Renewal, request: Message, device: Any) -> Operands:
+def _operands_of(renewal: Renewal, request: Message, marks: Marks, device: Any) -> Operands:
     workload, keeps_answers = renewal.timed_workload(), request["kept_calls"] > 0
     if isinstance(workload, CppWorkload):
-        return CppOperands(workload, request, device, renewal.note if keeps_answers else None)
-    grad = renewal.grad if keeps_answers else torch.autograd.grad
-    return Operands(workload, request["case"], grad)
+        return CppOperands(
+            workload, request, marks, device, renewal.note if keeps_answers else None
+        )
+    return Operands(
+        workload, request, marks, renewal.grad if keeps_answers else torch.autograd.grad
+    )
+
+
+def _differentiated(operands: Operands) -> list[str]:
+    """Names the tensors at which backward ends, but only counts a model's many parameters."""
+    names = list(operands.differentiated_inputs)
+    count = len(operands.parameters)
+    known = {id(t): name for name, t in Reached(operands.run).weights()} if 0 < count <= 8 else {}
+    own = [known.get(id(parameter), "") for parameter in operands.parameters]
+    return names + (own if all(own) else [f"{count} parameter" + "s" * (count > 1)])
 
 
 class LiveCase:
     """A method with the name of a request serves it. The rest are a check's."""
 
-    def __init__(self, session: Session, request: Message) -> None:
+    def __init__(self, session: Session, request: Message, undo: ExitStack) -> None:
+        """`undo` gets what must be put back after the case, even if this raises."""
         self.session, self.request, self.device = session, request, session.device
         self.measured = self._is_own_reference = False
         self.graphs: dict[int, TimedWork] = {}
@@ -71,6 +97,9 @@ class LiveCase:
         self.workload = Workload()
         self.answers: Answers | None = None
         self._renewal: Renewal | None = None
+        self._first_call: FirstCall | None = None
+        self._marks, self._weights = Marks(undo), ConstantWeights(undo)
+        self._differentiated: list[str] = []
         device = torch.device(self.device.name)
         autocast = partial(autocasting, dtype=request["autocast"], device_type=device.type)
         if session.hello["statements"] and request["call"] is None:
@@ -81,21 +110,44 @@ class LiveCase:
         else:
             self.workload = session.workload(request, as_timed=True)
             self._is_own_reference = self.workload.run is self.workload.reference
+            is_judged = self.workload.reference is not None or self.workload.check is not None
+            if is_judged and request["varies_weights"] and request["call"] is None:
+                self._weights.in_timed(self.workload)
             self.workload = workload_with(self.workload, autocast)
-            # Without a `pass` axis the code runs as it was written, and may do its own backward.
-            if "pass" in case:
-                torch.set_grad_enabled(case["pass"] != "fwd")
-            draw = partial(_draw, session, request, self.workload)
-            self._renewal = Renewal(self.workload, request, draw)
-            operands = _operands_of(self._renewal, request, device)
-            self.work = make_timed_work(operands, request["gradient_seed"])
+            self.work = self._make_work(
+                device, keeps_first=is_judged and request["keeps_first_call"]
+            )
             tensors = tensors_in(self.workload.inputs)
         self._tensors = tensors
         self.digest = describe_inputs(tensors) if request["digest"] else None
         timer.synchronize()
 
+    def _make_work(self, device: Any, keeps_first: bool) -> TimedWork:
+        request = self.request
+        # Without a `pass` axis the code runs as it was written, and may do its own backward.
+        if "pass" in request["case"]:
+            torch.set_grad_enabled(request["case"]["pass"] != "fwd")
+        self._renewal = Renewal(
+            self.workload,
+            request,
+            self._marks,
+            _drawer(self.session, request, self.workload, self._weights),
+        )
+        operands = _operands_of(self._renewal, request, self._marks, device)
+        self._first_call = FirstCall(self.workload.phases is not None) if keeps_first else None
+        rehearse = self._first_call.rehearse if self._first_call else None
+        work = make_timed_work(operands, request["gradient_seed"], rehearse)
+        self._differentiated = _differentiated(operands) if operands.differentiates else []
+        return work
+
     def summary(self) -> Message:
         largest = max(filter(is_inexact, self._tensors), key=torch.numel, default=None)
+        checks = {
+            "is_own_reference": self._is_own_reference,
+            "scores": self.request["call"] is None,  # Its calls may yet fill its metrics.
+            "varied_weights": self._weights.varied,
+            "constant_weights": self._weights.left,
+        }
         return {
             "type": "prepared",
             "inputs": self.digest,
@@ -105,7 +157,8 @@ class LiveCase:
             "dtype": "" if largest is None else description(largest)["dtype"],
             "flops": _count(self.workload.flops),
             "bytes": _count(self.workload.bytes),
-            "checks": _checks_of(self.workload) | {"is_own_reference": self._is_own_reference},
+            "differentiated": self._differentiated,
+            "checks": _checks_of(self.workload) | checks,
         }
 
     def _graph_of(self, request: Message) -> TimedWork:
@@ -118,6 +171,12 @@ class LiveCase:
     def measure(self, request: Message) -> Message:
         first, self.measured = not self.measured, True
         work = self._graph_of(request) if request["method"] == "graph" else self.work
+        keeper = (
+            self._first_call
+            if first and work.operands and not work.operands.differentiates
+            else None
+        )
+        work = keeper.in_place_of(work) if keeper else work
         self.device.reset_peak()
         before_call = work.before_call
         if before_call is not None and self.device.name != "cpu":
@@ -131,7 +190,10 @@ class LiveCase:
         timings["copied_bytes"] = work.operands.copied_bytes if work.operands else 0
         if first:
             timings["switches"] = describe_switches(on_gpu=self.device.name != "cpu")
-        return timings | self.device.usage(request["inventory"])
+        timings |= self.device.usage(request["inventory"])
+        if keeper:
+            keeper.finish(work)
+        return timings
 
     def _outside_peak(self, untimed: timer.Action) -> None:
         untimed()
@@ -175,18 +237,29 @@ class LiveCase:
         self.device.set_profiling(False)
         return make_trace([])
 
+    def _end_timing(self) -> TimedCase:
+        """Frees all that only timed calls need, since the check needs the memory."""
+        operands, session = self.work.operands, self.session
+        if operands is not None:
+            operands.drop()
+        self.work, self.graphs = TimedWork(int), {}
+        calls = self._renewal.finish() if self._renewal else []
+        return TimedCase(
+            request=self.request | {"device_type": torch.device(self.device.name).type},
+            workload=self.workload,
+            prepare=partial(session.workload, self.request),
+            draw=_drawer(session, self.request, self.workload, self._weights),
+            marks=self._marks,
+            weights=self._weights,
+            first_call=self._first_call,
+            calls=calls,
+            seeds=(operands.first_seeds if operands and calls else None) or [],
+            retains_graph=operands is not None and operands.retains_graph,
+        )
+
     def check(self, request: Message) -> Message:
         if self.answers is None:
-            if self.work.operands is not None:
-                self.work.operands.drop()
-            self.work, self.graphs = TimedWork(int), {}  # The check needs the memory.
-            self.answers = Answers(
-                self.workload,
-                partial(self.session.workload, self.request),
-                partial(_draw, self.session, self.request, self.workload),
-                self.request | {"device_type": torch.device(self.device.name).type},
-                self._renewal.finish() if self._renewal else [],
-            )
+            self.answers = Answers(self._end_timing())
         reply: Message = getattr(self.answers, request["type"])(request)
         timer.synchronize()
         return reply

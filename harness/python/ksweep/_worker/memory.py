@@ -11,12 +11,11 @@ from typing import Any, NamedTuple
 
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
-from torch.utils._python_dispatch import TorchDispatchMode
 
+from ksweep._worker.dispatch import watching
 from ksweep._worker.observer import record_events
-from ksweep._worker.tensors import PLAIN_TYPES, Tensor, is_plain, tensors_in
-
-CPU_KERNEL = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
+from ksweep._worker.structures import tensors_in
+from ksweep._worker.tensors import Tensor, is_plain
 
 
 class _ProfilerWatch:
@@ -52,95 +51,43 @@ def storages_of(tree: Any) -> list[Storage]:
     return [Storage(StorageWeakRef(s), s.data_ptr(), s.nbytes()) for s in storages]
 
 
-class _OperandWatch(TorchDispatchMode):
-    """Notes the storages that operators take and return."""
-
-    supports_higher_order_operators = True
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.seen: dict[StorageWeakRef, Storage] = {}
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # Or the first operator would import the compiler, which takes seconds.
-
-    @classmethod
-    def ignore_compile_internals(cls) -> bool:
-        return True  # Compiled code stays compiled. Run eagerly, it could need far more memory.
-
-    def note(self, tree: Any, is_new: bool = False) -> None:
-        for storage in storages_of(tree):
-            self.seen.setdefault(storage.reference, storage._replace(is_tracked=is_new))
-
-    def note_graph_inputs(self, frame: FrameType, event: str, _: Any) -> None:
-        """A profile function. A compiled graph gets its weights as arguments, through this file."""
-        if event == "call" and frame.f_code.co_filename.endswith("/_dynamo/eval_frame.py"):
-            self.note(frame.f_locals.get("args"))
-
-    def __torch_dispatch__(
-        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        if any(kind not in PLAIN_TYPES for kind in types):
-            return NotImplemented  # A subclass turns it into calls on plain tensors.
-        self.note((args, kwargs))
-        if _is_custom_operator(function, tensors_in((args, kwargs))):
-            with self:  # It may use more tensors than it is given.
-                result = function.redispatch(CPU_KERNEL, *args, **kwargs or {})
-        else:
-            result = function(*args, **kwargs or {})
-        self.note(result, is_new=True)
-        return result
-
-
-class _WatchBesideCompiler(_OperandWatch):
-    """The same, in a form that the compiler does not try to compile."""
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return True
-
-    __torch_dispatch__ = _OperandWatch.__torch_dispatch__
-
-
-def _is_custom_operator(function: Any, tensors: list[Tensor]) -> bool:
-    """And one that its plain kernel for the CPU serves."""
-    return (
-        isinstance(function, torch._ops.OpOverload)
-        and function.namespace != "aten"
-        and all(
-            is_plain(t) and t.is_cpu and not (t.is_quantized or t.is_conj() or t.is_neg())
-            for t in tensors
-        )
-        and torch._C._dispatch_has_computed_kernel_for_dispatch_key(function.name(), "CPU")
-    )
-
-
 def storages_used_by(call: Callable[[], object]) -> list[Storage] | None:
     """Those that the call returns, or that its operators or compiled graphs take or return.
 
-    None for compiled code in a PyTorch that cannot run it while operators are watched.
+    None if its operators cannot be watched.
     """
-    dynamo: Any = sys.modules.get("torch._dynamo")
-    is_compiled = dynamo is not None and bool(dynamo.utils.counters["frames"])
-    if is_compiled and not hasattr(
-        torch.utils._python_dispatch, "is_in_any_mode_without_ignore_compile_internals"
-    ):
+    seen: dict[StorageWeakRef, Storage] = {}
+
+    def note(tree: Any, is_new: bool = False) -> Any:
+        for storage in storages_of(tree):
+            seen.setdefault(storage.reference, storage._replace(is_tracked=is_new))
+        return tree
+
+    def note_operator(_: Any, operands: list[Tensor], run: Callable[[], Any]) -> Any:
+        note(operands)
+        return note(run(), is_new=True)
+
+    def note_graph_inputs(frame: FrameType, event: str, _: Any) -> None:
+        """A profile function. A compiled graph gets its weights as arguments, through this file."""
+        if event == "call" and frame.f_code.co_filename.endswith("/_dynamo/eval_frame.py"):
+            note(frame.f_locals.get("args"))
+
+    if (watch := watching(note_operator)) is None:
         return None
-    watch = _OperandWatch() if dynamo is None else _WatchBesideCompiler()
+    dynamo: Any = sys.modules.get("torch._dynamo")
 
     def watched() -> None:
         profile = sys.getprofile()
-        sys.setprofile(profile if dynamo is None else dynamo.disable(watch.note_graph_inputs))
+        sys.setprofile(profile if dynamo is None else dynamo.disable(note_graph_inputs))
         try:
             with watch:
                 result = call()
         finally:
             sys.setprofile(profile)
-        watch.note(result)
+        note(result)
 
     record_events(watched, of_memory=True)
-    return list(watch.seen.values())
+    return list(seen.values())
 
 
 def is_profiler_free() -> bool:

@@ -12,7 +12,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from ksweep._worker.protocol import Message, Refusal, users_traceback
-from ksweep._worker.tensors import Tensor, is_inexact, map_tensors, tensors_in
+from ksweep._worker.structures import map_tensors, tensors_in
+from ksweep._worker.tensors import Tensor, is_inexact
 
 MOST_ELEMENTS = 2**24
 

@@ -79,7 +79,6 @@ class Library:
         keywords: list[str],
         values: list[Any],
         *,
-        constants: list[int],
         written: list[int],
         returns_numbers: bool,
     ) -> Any:
@@ -91,7 +90,7 @@ class Library:
             return self.functions.number_of(value) if isinstance(value, ENUMERATIONS) else value
 
         bind = self.functions.bind
-        return self.call(bind, name, keywords, plain(values), constants, written, returns_numbers)
+        return self.call(bind, name, keywords, plain(values), written, returns_numbers)
 
     @contextlib.contextmanager
     def answering(self, answerer: object) -> Iterator[None]:

@@ -12,8 +12,9 @@ import torch
 from ksweep._scenario import Workload
 from ksweep._worker.native import COMPILED_IMPL, CppWorkload, Library
 from ksweep._worker.passes import inputs_of
-from ksweep._worker.protocol import Message, NoFunction, Refusal
-from ksweep._worker.tensors import dtype_of, make_tensor, map_tensors, specs_in, tensors_in
+from ksweep._worker.protocol import Message, NoFunction
+from ksweep._worker.structures import tensors_in
+from ksweep._worker.tensors import dtype_of, make_tensor
 
 
 def _packet(name: str) -> Any:
@@ -59,22 +60,14 @@ def _written_places(schema: Any, names: list[str]) -> list[int]:
 
 
 def _held_to_schema(impl: Callable[..., Any], schema: Any, names: list[str]) -> Callable[..., Any]:
-    """An impl may return the right values, and yet not write or copy as its operator does."""
+    """An impl may return the right values, and yet not write as its operator does."""
     places = _written_places(schema, names)
 
     def in_place(*arguments: Any) -> Any:
         impl(*arguments)
         return [arguments[place] for place in places]
 
-    def copying(*arguments: Any) -> Any:
-        copy = impl(*arguments)
-        if copy.numel() and copy.data_ptr() == arguments[0].data_ptr():
-            raise Refusal(f"it returns its input's own memory, and {schema.name} makes a copy")
-        return copy
-
-    if places:
-        return in_place
-    return copying if schema.name in ("aten::clone", "aten::_to_copy") else impl
+    return in_place if places else impl
 
 
 @functools.cache
@@ -104,14 +97,14 @@ def operator_workload(
     call, case = request["call"], request["case"]
     overload, names = _overload_named(call["name"]), _argument_names(call)
     types = _types_of(call["name"])
-    constants: list[bool] = []
 
     def convert(value: Any, kind: str) -> Any:
         if isinstance(value, list):
             return [convert(item["value"], kind) for item in value]
         if isinstance(value, dict):
-            constants.append(case.get("pass", "fwd") != "fwd" and not value["differentiable"])
-            return make_tensor(value, dtype_of(case), device)
+            tensor = make_tensor(value, dtype_of(case), device)
+            is_frozen = case.get("pass", "fwd") != "fwd" and not value["differentiable"]
+            return torch.nn.Parameter(tensor, requires_grad=False) if is_frozen else tensor
         if not isinstance(value, str) or "str" in kind:
             return value
         if "Device" in kind:
@@ -121,19 +114,15 @@ def operator_workload(
     given = call["arguments"]
     inputs = [convert(a["value"], types[name]) for a, name in zip(given, names)]
     keywords = [argument["keyword"] for argument in given if argument["keyword"]]
-    detaches = any(constants)
 
     def bound(function: Callable[..., Any], keywords: list[str] = keywords) -> Callable[..., Any]:
         count = len(given) - len(keywords)
 
         def with_keywords(*arguments: Any) -> Any:
-            if detaches:
-                constant = iter(constants)
-                arguments = map_tensors(lambda t: t.detach() if next(constant) else t, arguments)
             return function(*arguments[:count], **dict(zip(keywords, arguments[count:])))
 
-        # Only keywords and constants need a wrapper inside the clock.
-        return with_keywords if keywords or detaches else function
+        # Only keywords need a wrapper inside the clock.
+        return with_keywords if keywords else function
 
     own = bound(overload)
     # It has no kernel for float64.
@@ -157,12 +146,10 @@ def called_from_cpp(
         written = [i for i, owner in enumerate(owners) if owner in places]
         values += request["impl_parameters"].values()
         name, keywords = COMPILED_IMPL, [""] * len(values)
-    specs = specs_in(call["arguments"])
     function = library.bind(
         name,
         keywords,
         values,
-        constants=[i for i, spec in enumerate(specs) if not spec["differentiable"]],
         written=written,
         returns_numbers=request["kept_calls"] > 0,
     )

@@ -12,19 +12,12 @@ from typing import Any
 import torch
 
 from ksweep._scenario import Skip, Workload
+from ksweep._worker.marks import Marks, leaves_behind
 from ksweep._worker.protocol import Message
-from ksweep._worker.tensors import (
-    Tensor,
-    is_inexact,
-    is_plain,
-    map_tensors,
-    normal_like,
-    strided_copy,
-    tensors_in,
-    wait_for_gpu,
-)
+from ksweep._worker.structures import leaves, map_tensors, returned_tensors, tensors_in
+from ksweep._worker.tensors import Tensor, is_plain, normal_like, strided_copy, wait_for_gpu
 from ksweep._worker.timer import Action, Loop
-from ksweep._worker.values import tied
+from ksweep._worker.values import copy_of, tied
 
 
 @dataclass
@@ -52,9 +45,12 @@ def steps_of(workload: Workload) -> list[Callable[..., Any]]:
     return list(steps)
 
 
-def call(steps: list[Callable[..., Any]], inputs: tuple[Any, ...], in_place: bool) -> Any:
+def arguments_from(inputs: tuple[Any, ...], in_place: bool) -> tuple[Any, ...]:
+    return tuple(map_tensors(strided_copy, inputs)) if in_place else inputs
+
+
+def call(steps: list[Callable[..., Any]], arguments: tuple[Any, ...], in_place: bool) -> Any:
     """Feeds each step what the last returned. In place, returning nothing gives the inputs."""
-    arguments = map_tensors(strided_copy, inputs) if in_place else inputs
     output: Any = arguments
     for step in steps:
         wait_for_gpu()
@@ -65,10 +61,11 @@ def call(steps: list[Callable[..., Any]], inputs: tuple[Any, ...], in_place: boo
     return output
 
 
-def require_gradients(inputs: Any) -> None:
-    for tensor in tensors_in(inputs):
-        if is_inexact(tensor):
-            tensor.requires_grad_(True)
+def echoed_places(output: Any, arguments: tuple[Any, ...]) -> list[int] | None:
+    """If an output is only some of the tensors that the call was given, their places."""
+    places = {id(tensor): place for place, tensor in enumerate(tensors_in(arguments))}
+    found = [places.get(id(leaf), -1) for leaf in leaves(output, into_objects=False)]
+    return None if -1 in found else found
 
 
 def without_graphs(inputs: Any) -> Any:
@@ -79,7 +76,7 @@ def without_graphs(inputs: Any) -> Any:
 
 
 def roots_of(output: Any) -> list[Tensor]:
-    roots = [tensor for tensor in tensors_in(output) if tensor.requires_grad]
+    roots = [tensor for tensor in returned_tensors(output) if tensor.requires_grad]
     if not roots:
         raise Skip("no output has a gradient by the inputs")
     return roots
@@ -87,15 +84,7 @@ def roots_of(output: Any) -> list[Tensor]:
 
 def parameters_of(roots: list[Tensor], inputs: list[Tensor]) -> list[Tensor]:
     """All else that `.backward()` would reach, such as a module's weights."""
-    found, seen = [], set()
-    pending = [root.grad_fn for root in roots]
-    while pending:
-        node = pending.pop()
-        if node is not None and node not in seen:
-            seen.add(node)
-            pending += [following for following, _ in node.next_functions]
-            found += [node.variable] if hasattr(node, "variable") else []
-    return [leaf for leaf in found if not any(leaf is tensor for tensor in inputs)]
+    return [leaf for leaf in leaves_behind(roots) if not any(leaf is tensor for tensor in inputs)]
 
 
 def propagate(roots: list[Tensor], leaves: list[Tensor], seeds: list[Tensor], retain: bool) -> Any:
@@ -129,16 +118,25 @@ def _fitting(grad: Callable[..., Any]) -> Callable[..., Any]:
 class Operands:
     """The tensors that a timed call works on, and the loops that make such calls from Python."""
 
-    def __init__(self, workload: Workload, case: Message, grad: Callable[..., Any]) -> None:
+    def __init__(
+        self, workload: Workload, request: Message, marks: Marks, grad: Callable[..., Any]
+    ) -> None:
+        case = request["case"]
         phase, pass_ = case.get("phase"), case.get("pass", "fwd")
         index = 0 if workload.phases is None else list(workload.phases).index(str(phase))
         steps = steps_of(workload)
         self.workload, self.earlier, self.run = workload, steps[:index], steps[index]
         self.differentiates, self.backward_alone = pass_ != "fwd", pass_ == "bwd"
+        self.marks, self.retains_graph = marks, False
+        self.differentiated_inputs: list[str] = []
         self.parameters: list[Tensor] = []
         self.seeds: list[Tensor] | None = None
+        #: Where inputs are renewed, each call also gets copies of these as its seeds.
+        self.first_seeds: list[Tensor] | None = None
+        self.renews_seeds = request["renewal"] != "as_declared"
         self.copied_bytes = 0  # As protocol::Timings has it, for the latest call.
         self.grad = _fitting(grad) if callable(workload.inputs) else grad
+        self.inputs: tuple[Any, ...] = ()  # Only where backward ends at them.
         self.arguments: tuple[Any, ...] = ()
         self.roots: list[Tensor] = []  # Where a backward pass that is timed alone starts.
         self.leaves: list[Tensor] = []  # Where backward ends.
@@ -147,38 +145,57 @@ class Operands:
         """Gives the loops the tensors as they now are. Those in Python need nothing for that."""
 
     def drop(self) -> None:
-        self.arguments, self.roots, self.leaves = (), [], []
+        self.inputs, self.arguments, self.roots, self.leaves = (), (), [], []
 
     def renew(self) -> None:
         self.drop()  # First, so that two sets never live at once.
         workload = self.workload
         if workload.reset is not None:
             workload.reset()
-        inputs = without_graphs(inputs_of(workload)) if self.differentiates else inputs_of(workload)
+        inputs = inputs_of(workload)
+        if self.differentiates:
+            self.marks.read(inputs)
+            inputs = without_graphs(inputs)
         if self.earlier:
-            output = call(self.earlier, inputs, workload.in_place)
+            output = call(
+                self.earlier, arguments_from(inputs, workload.in_place), workload.in_place
+            )
             inputs = output if type(output) is tuple else () if output is None else (output,)
         if self.differentiates:
-            require_gradients(inputs)
+            self.marks.flag(inputs, are_intermediate=bool(self.earlier))
+            self.inputs = inputs
             self.leaves = [t for t in tensors_in(inputs) if t.requires_grad] + self.parameters
-        self.arguments = self._copies(inputs) if workload.in_place else inputs
+        self.arguments = arguments_from(inputs, workload.in_place)
+        copies = self._duplicates() if workload.in_place else []
+        if self.renews_seeds and self.first_seeds is not None:
+            self.seeds = None
+            self.seeds = copy_of(self.first_seeds)
+            copies += self.first_seeds
+        self.copied_bytes = sum(t.untyped_storage().nbytes() for t in copies if is_plain(t))
         self.publish()
 
-    def _copies(self, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
-        copies: tuple[Any, ...] = map_tensors(strided_copy, inputs)
+    def _duplicates(self) -> list[Tensor]:
+        """The copies whose originals live on. A fresh one is freed, unless it gets a gradient."""
         fresh = self.earlier or callable(self.workload.inputs)
-        self.copied_bytes = sum(
-            copy.untyped_storage().nbytes()
-            for copy in tensors_in(copies)
-            # A fresh original is freed at once, unless it is to get a gradient.
-            if is_plain(copy) and (not fresh or (self.differentiates and is_inexact(copy)))
-        )
-        return copies
+        return [
+            copy
+            for copy in tensors_in(self.arguments)
+            if not fresh or (self.differentiates and copy.requires_grad)
+        ]
 
     def held(self) -> list[Tensor]:
-        return tensors_in([self.arguments, self.parameters, self.seeds])
+        return tensors_in([self.arguments, self.parameters, self.seeds, self.first_seeds])
+
+    def call(self) -> Any:
+        """One forward pass, from Python. In place, returning nothing gives the inputs."""
+        output = self.run(*self.arguments)
+        return tensors_in(self.arguments) if output is None and self.workload.in_place else output
+
+    def roots_from(self, output: Any) -> list[Tensor]:
+        return roots_of(output if self.workload.loss is None else self.workload.loss(output))
 
     def forward(self) -> list[Tensor]:
+        """`call` and `roots_from` in one, since this is inside the clock."""
         output, workload = self.run(*self.arguments), self.workload
         if output is None and workload.in_place:
             output = self.arguments
@@ -235,7 +252,13 @@ class Operands:
             grad(forward(), leaves, seeds, allow_unused=True)
 
 
-def make_timed_work(operands: Operands, gradient_seed: int) -> TimedWork:
+#: Makes the first forward and backward passes. Gives the output, and the time that they took.
+Rehearsal = Callable[[Operands, int], tuple[Any, int]]
+
+
+def make_timed_work(
+    operands: Operands, gradient_seed: int, rehearse: Rehearsal | None
+) -> TimedWork:
     workload = operands.workload
     per_call = workload.reset is not None or callable(workload.inputs) or workload.in_place
     work = TimedWork(operands.forward_loop(), operands=operands)
@@ -243,23 +266,32 @@ def make_timed_work(operands: Operands, gradient_seed: int) -> TimedWork:
         operands.renew()
     if operands.differentiates:
         start = perf_counter_ns()
-        _rehearse_forward(operands, gradient_seed)
+        output, rehearsal_ns = (
+            rehearse(operands, gradient_seed) if rehearse else (operands.call(), None)
+        )
+        _learn_from(operands, output, gradient_seed)
+        del output
         if operands.backward_alone:
+            if rehearse:  # Its backward pass has freed the graph.
+                operands.set_up()
             per_call = per_call or not operands.can_retain_graph()
-            work.loop = operands.backward_loop(retains_graph=not per_call)
+            operands.retains_graph = not per_call
+            work.loop = operands.backward_loop(operands.retains_graph)
         else:
             operands.roots, work.loop = [], operands.loop_of_both()
         operands.publish()
         wait_for_gpu()
-        work.rehearsal_ns = perf_counter_ns() - start
+        work.rehearsal_ns = rehearsal_ns or perf_counter_ns() - start
     work.before_call = operands.before_each_call() if per_call else None
     return work
 
 
-def _rehearse_forward(operands: Operands, gradient_seed: int) -> None:
+def _learn_from(operands: Operands, output: Any, gradient_seed: int) -> None:
     """One forward pass shows which weights backward reaches, and which gradients it needs."""
-    operands.roots = operands.forward()
+    operands.roots = operands.roots_from(output)
     operands.parameters = parameters_of(operands.roots, operands.leaves)
     operands.leaves += operands.parameters
+    inputs = enumerate(tensors_in(operands.inputs))
+    operands.differentiated_inputs = [f"input {i}" for i, t in inputs if t.requires_grad]
     if operands.workload.loss is None:
-        operands.seeds = random_gradients(operands.roots, gradient_seed)
+        operands.seeds = operands.first_seeds = random_gradients(operands.roots, gradient_seed)

@@ -73,16 +73,14 @@ class _Trial(_Normals):
     def expect_close(
         self, what: str, actual: Tensor, expected: Tensor, tolerance: list[float]
     ) -> Tensors:
-        allowance = self._request["allowance"] | {"magnitude": tolerance[1]}
+        element = self._request["tolerance"] | {"magnitude": tolerance[1]}
         self.reply["expectations"].append(
             {
                 "what": what,
                 "actual": description(actual),
                 "expected": description(expected),
                 "tolerance": _stated(*tolerance),
-                "deviation": deviation(
-                    actual, expected, allowance, self._request["underflow"], None
-                ),
+                "deviation": deviation(actual, expected, element, self._request["underflow"]),
             }
         )
         return []
@@ -146,7 +144,6 @@ class Plugin:
                 COMPILED_IMPL,
                 [""] * len(given),
                 given,
-                constants=[],
                 written=[],
                 returns_numbers=False,
             )

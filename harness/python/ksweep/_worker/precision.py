@@ -76,4 +76,5 @@ def set_tf32(allowed: bool) -> None:
     """In both cuBLAS and cuDNN. Nothing else may round."""
     set_precisions(Precisions("highest", False, dict.fromkeys(_KEYS if _get else (), "none")))
     if allowed:
-        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = True
+        torch._C._set_cublas_allow_tf32(True)
+        torch._C._set_cudnn_allow_tf32(True)

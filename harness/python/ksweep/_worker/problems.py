@@ -12,8 +12,8 @@ import torch
 
 from ksweep._scenario import Workload
 from ksweep._worker.protocol import Message
+from ksweep._worker.structures import map_tensors
 from ksweep._worker.switches import seed_everything
-from ksweep._worker.tensors import map_tensors
 from ksweep._worker.values import tied
 
 ORIGINAL = "model"

@@ -12,9 +12,11 @@ from typing import Any
 import torch
 
 from ksweep._scenario import Workload
+from ksweep._worker.marks import Marks
 from ksweep._worker.passes import inputs_of
 from ksweep._worker.protocol import Message
-from ksweep._worker.tensors import Tensor, is_plain, map_leaves, read, snapshot, tensors_in
+from ksweep._worker.structures import map_leaves, tensors_in
+from ksweep._worker.tensors import Tensor, is_plain, read, snapshot
 from ksweep._worker.values import are_alike, copy_of, with_objects_of
 
 #: Inputs are held until so many bytes of later ones exist, so that their addresses stay taken.
@@ -32,7 +34,10 @@ class TimedCall:
 
 
 class Renewal:
-    def __init__(self, workload: Workload, request: Message, draw: Callable[[int], Any]) -> None:
+    def __init__(
+        self, workload: Workload, request: Message, marks: Marks, draw: Callable[[int], Any]
+    ) -> None:
+        self._marks = marks
         self._workload, self._request, self._draw = workload, request, draw
         self._held: deque[Any] = deque()
         self._latest: TimedCall | None = None
@@ -44,8 +49,9 @@ class Renewal:
         workload, request = self._workload, self._request
         if request["reads_outputs"]:
             workload = workload_with(workload, lambda run: lambda *a: map_leaves(read, run(*a)))
-        fresh = callable(workload.inputs)
-        if request["renewal"] == "as_declared" or not (fresh or tensors_in(workload.inputs)):
+        has_inputs = callable(workload.inputs) or tensors_in(workload.inputs)
+        has_seeds = request["case"].get("pass", "fwd") != "fwd"
+        if request["renewal"] == "as_declared" or not (has_inputs or has_seeds):
             return workload
         if request["kept_calls"] and workload.phases is None:
             workload = workload_with(workload, self._recording)
@@ -70,7 +76,7 @@ class Renewal:
     def note(self, output: Any, backward: Any) -> None:
         """Takes the answer of the latest call from a loop in C++, which calls no wrapper."""
         if self._latest is not None:
-            self._latest.output, self._latest.backward = output, backward
+            self._latest.output, self._latest.backward = output or self._latest.output, backward
 
     def _reset(self) -> None:
         self._keep_latest()
@@ -95,6 +101,7 @@ class Renewal:
     def _next_inputs(self) -> Any:
         self._calls += 1
         values = originals = inputs_of(self._workload)
+        self._marks.read(originals)
         if self._request["renewal"] == "new_values" and not callable(self._workload.inputs):
             with contextlib.suppress(Exception):  # The check says why it kept the original ones.
                 drawn = self._draw(self._request["salt"] + self._calls)

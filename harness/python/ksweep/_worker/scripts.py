@@ -179,7 +179,8 @@ def describe(name: str, function: Scenario | Problem) -> Message:
 
 def _wants_dtypes(function: Scenario, axis: str, parameter: inspect.Parameter) -> bool:
     annotated = parameter.annotation in (torch.dtype, "torch.dtype")
-    return annotated or any(isinstance(v, torch.dtype) for v in _defaults(function).get(axis, []))
+    defaults = [parameter.default, *_defaults(function).get(axis, [])]
+    return annotated or any(isinstance(value, torch.dtype) for value in defaults)
 
 
 def call_scenario(function: Scenario, request: Message, device: Any, added: bool) -> Workload:

@@ -37,7 +37,8 @@ class Service:
             self._sources.announce_the_rest()
         self._session: Session | None = None
         self._case: LiveCase | None = None
-        self._ranges = contextlib.ExitStack()  # The case's, and then its check's.
+        # It ends the NVTX ranges of the case and its check, and puts back what the case changed.
+        self._ending = contextlib.ExitStack()
 
     def handle(self, request: Message) -> Message:
         try:
@@ -85,9 +86,9 @@ class Service:
 
     def prepare(self, request: Message) -> Message:
         self._drop_case()
-        self._ranges.enter_context(nvtx_range(request["label"]))
+        self._ending.enter_context(nvtx_range(request["label"]))
         with nvtx_range("prepare"):
-            self._case = LiveCase(self._greeted(), request)
+            self._case = LiveCase(self._greeted(), request, self._ending)
         return self._case.summary()
 
     def capture(self, request: Message) -> Message:
@@ -109,7 +110,7 @@ class Service:
             reply: Message = serve(request)
             return DONE | reply
         if self._case.answers is None:
-            self._ranges.enter_context(nvtx_range("check"))
+            self._ending.enter_context(nvtx_range("check"))
         return self._case.check(request)
 
     def _greeted(self) -> Session:
@@ -119,4 +120,4 @@ class Service:
 
     def _drop_case(self) -> None:
         self._case = None
-        self._ranges.close()
+        self._ending.close()

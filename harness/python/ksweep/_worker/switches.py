@@ -86,9 +86,10 @@ class Switches:
 
     def apply(self, case: Message, on_gpu: bool) -> None:
         first = self.first
-        torch.backends.mkldnn.enabled = case.get("mkldnn", first.mkldnn)
-        torch.backends.cudnn.enabled = case.get("cudnn", first.cudnn)
-        torch.backends.cudnn.benchmark = first.benchmark
+        # The attributes of torch.backends cannot be set after disable_global_flags().
+        torch._C._set_mkldnn_enabled(case.get("mkldnn", first.mkldnn))
+        torch._C._set_cudnn_enabled(case.get("cudnn", first.cudnn))
+        torch._C._set_cudnn_benchmark(first.benchmark)
         if "tf32" in case:
             set_tf32(on_gpu and case["tf32"])
         else:

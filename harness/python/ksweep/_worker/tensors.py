@@ -2,18 +2,35 @@
 
 from __future__ import annotations
 
-import copy
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 
 from ksweep._worker.protocol import Message
+from ksweep._worker.structures import map_leaves
 
 Tensor = Any
 PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 ENUMERATIONS = (torch.dtype, torch.layout, torch.memory_format)
+#: Older releases of PyTorch lack these two. A byte of FLOAT4 holds two numbers, the first in its
+#: low bits.
+FLOAT4, E8M0 = (getattr(torch, name, None) for name in ("float4_e2m1fn_x2", "float8_e8m0fnu"))
+CODED = (FLOAT4, E8M0)
+FLOAT4_SIZES = (0, 0.5, 1, 1.5, 2, 3, 4, 6)
+
+
+def _float4_values(device: Any) -> Tensor:
+    """By their codes."""
+    sizes = torch.tensor(FLOAT4_SIZES, dtype=torch.float32, device=device)
+    return torch.cat([sizes, -sizes])
+
+
+def _packed_float4(pairs: Tensor) -> Tensor:
+    sizes = _float4_values(pairs.device)[: len(FLOAT4_SIZES)]
+    codes = torch.bucketize(pairs.abs(), (sizes[:-1] + sizes[1:]) / 2) + 8 * (pairs < 0)
+    return (codes[..., 0] + 16 * codes[..., 1]).to(torch.uint8).view(FLOAT4)
 
 
 def _integers(sizes: list[int], low: float, high: float, generator: Any) -> Tensor:
@@ -32,6 +49,8 @@ def _distinct_integers(spec: Message, sizes: list[int], generator: Any) -> Tenso
 
 
 def _values(spec: Message, sizes: list[int], dtype: Any, generator: Any) -> Tensor:
+    if dtype == FLOAT4:
+        return _packed_float4(_values(spec, [*sizes, 2], torch.float32, generator))
     if spec["fill"] == "full":
         return torch.empty(sizes, dtype=dtype, device=generator.device).fill_(spec["low"])
     if spec["fill"] == "linspace":
@@ -119,42 +138,6 @@ def dtype_name(dtype: Any) -> str:
     return str(dtype).removeprefix("torch.")
 
 
-def leaves(tree: Any) -> list[Any]:
-    """Everything inside tuples, lists and dictionaries, the last in the order of their keys."""
-    if type(tree) is torch.Tensor:  # Asking whether it is a Mapping takes far longer.
-        return [tree]
-    if type(tree) not in (tuple, list) and isinstance(tree, Mapping):
-        tree = [tree[key] for key in sorted(tree, key=str)]
-    if isinstance(tree, (tuple, list)):
-        return [leaf for item in tree for leaf in leaves(item)]
-    return [] if tree is None else [tree]
-
-
-def tensors_in(tree: Any) -> list[Tensor]:
-    return [leaf for leaf in leaves(tree) if isinstance(leaf, torch.Tensor)]
-
-
-def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
-    """Visits the leaves in the order of `leaves`."""
-    if type(tree) is torch.Tensor:
-        return function(tree)
-    if type(tree) is tuple:
-        return tuple([map_leaves(function, item) for item in tree])
-    if isinstance(tree, Mapping):
-        mapped = copy.copy(tree) if isinstance(tree, dict) else dict(tree)
-        for key in sorted(tree, key=str):
-            mapped[key] = map_leaves(function, tree[key])
-        return mapped
-    if isinstance(tree, (tuple, list)):
-        items = [map_leaves(function, item) for item in tree]
-        return getattr(tree, "_make", type(tree))(items)
-    return tree if tree is None else function(tree)
-
-
-def map_tensors(function: Callable[[Tensor], Tensor], tree: Any) -> Any:
-    return map_leaves(lambda leaf: function(leaf) if isinstance(leaf, torch.Tensor) else leaf, tree)
-
-
 def is_plain(tensor: Tensor) -> bool:
     """Whether it is just strided memory."""
     return type(tensor) in PLAIN_TYPES and tensor.layout == torch.strided and not tensor.is_nested
@@ -204,6 +187,8 @@ def are_identical(first: Tensor, second: Tensor) -> bool:
         return same_places and are_identical(first._values(), second._values())
     if first.element_size() == 1:  # float8 has few operators.
         return bool(torch.equal(first.view(torch.uint8), second.view(torch.uint8)))
+    if first.dtype == torch.complex32:
+        first, second = dense(first), dense(second)
     if torch.equal(first, second):
         return True
     # The first element usually tells, which saves looking at the rest.
@@ -228,10 +213,17 @@ def wait_for_gpu() -> None:
 
 
 def is_inexact(tensor: Tensor) -> bool:
-    return bool(tensor.is_floating_point() or tensor.is_complex())
+    """Whether it can be widened and scaled. Packed floats and one-byte scales are like integers."""
+    return (tensor.is_floating_point() or tensor.is_complex()) and tensor.dtype not in CODED
 
 
 def dense(tensor: Tensor) -> Tensor:
+    """In a layout and a dtype that have arithmetic. FLOAT4 gains a last dimension of two."""
+    if tensor.dtype == FLOAT4:
+        codes = tensor.view(torch.uint8).long()
+        return _float4_values(tensor.device)[torch.stack([codes % 16, codes // 16], -1)]
+    if tensor.dtype in (E8M0, torch.complex32):
+        return tensor.to(torch.complex64 if tensor.is_complex() else torch.float32)
     return tensor if tensor.layout == torch.strided else tensor.to_dense()
 
 

@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import torch
 
 from ksweep._worker.protocol import Message
+from ksweep._worker.structures import leaves, map_leaves, map_tensors, tensors_in
 from ksweep._worker.tensors import (
     Tensor,
     are_identical,
     is_inexact,
     is_plain,
-    leaves,
-    map_leaves,
-    map_tensors,
     strided_copy,
-    tensors_in,
     unexpanded,
     widened_copy,
 )
+
+#: More equal slices than this come from a constant, or from a dtype that has few values.
+MOST_TWINS = 4
 
 
 def tied(values: Any, inputs: Any) -> Any:
@@ -57,6 +58,13 @@ def _differs(first: Tensor, second: Tensor) -> bool:
 def changed_places(values: Any, originals: Any) -> list[int]:
     pairs = enumerate(zip(tensors_in(values), tensors_in(originals)))
     return [i for i, (a, b) in pairs if _differs(a, b)]
+
+
+def are_equal(values: Any, originals: Any) -> bool:
+    """Of values that are alike: whether their tensors and their numbers are the same."""
+    pairs = zip(leaves(values), leaves(originals))
+    same_numbers = all(a == b for a, b in pairs if isinstance(a, (int, float)))
+    return same_numbers and not changed_places(values, originals)
 
 
 def with_objects_of(inputs: Any, values: Any) -> Any:
@@ -101,6 +109,41 @@ def as_loaded(inputs: Any, values: Any) -> Any:
     return tied(map_tensors(read_back, values), inputs)
 
 
+def constant_of(tensor: Tensor) -> int | None:
+    """0 or 1, if that is every element of a tensor that `varied` can give other values."""
+    if not is_plain(tensor) or not tensor.is_floating_point() or tensor.itemsize < 2:
+        return None
+    if tensor.is_meta or tensor.numel() == 0 or 0 in tensor.stride() or tensor.is_inference():
+        return None
+    first = tensor.detach()[(0,) * tensor.dim()].item()
+    return int(first) if first in (0, 1) and bool((tensor == first).all()) else None
+
+
+def varied(like: Tensor, constant: int, seed: int) -> Tensor:
+    """Values near that constant. They are positive, as a variance must be, and exact in 16 bits."""
+    generator = torch.Generator(like.device).manual_seed(seed)
+    steps = torch.empty(like.shape, dtype=torch.int8, device=like.device)
+    steps.random_(1, 33, generator=generator)
+    # Ones become 1/2 to 3/2, but never 1, and zeros become 1/64 to 1/2.
+    return (
+        (steps + 15 + (steps > 16)).to(like.dtype) / 32 if constant else steps.to(like.dtype) / 64
+    )
+
+
+def _with_twins(tensor: Tensor, place: int) -> tuple[Tensor, ...]:
+    """An index of the element at that row-major place, and of it in any slices that repeat its own.
+
+    A kernel may rely on such repeats, as on those in a rotary embedding's table.
+    """
+    along = []
+    for dim, size in enumerate(tensor.shape):
+        own = place // math.prod(tensor.shape[dim + 1 :]) % size
+        are_equal = (tensor == tensor.narrow(dim, own, 1)).movedim(dim, 0).reshape(size, -1).all(1)
+        twins = are_equal.nonzero()[:, 0]
+        along.append(twins if 0 < len(twins) <= MOST_TWINS else twins.new_tensor([own]))
+    return torch.meshgrid(*along, indexing="ij") if along else ()
+
+
 def _transformed(tensor: Tensor, request: Message) -> Tensor:
     if not is_inexact(tensor) or not is_plain(tensor) or tensor.numel() == 0:
         return tensor
@@ -112,9 +155,12 @@ def _transformed(tensor: Tensor, request: Message) -> Tensor:
     if len(flat) < wide.numel() and (flat == 1).all():
         return tensor
     flat.mul_(request["scale"]).add_(request["shift"])
+    places = chosen.reshape(-1).nonzero()[:, 0] if request["spikes"] else []
+    spiked = wide.masked_scatter(chosen, flat)
     for spike in range(request["spikes"]):
-        flat[-1 - spike * len(flat) // request["spikes"]] += request["spike"] / (spike + 1)
-    return wide.masked_scatter_(chosen, flat).to(tensor.dtype).expand(tensor.shape)
+        place = int(places[-1 - spike * len(flat) // request["spikes"]])
+        spiked[_with_twins(wide, place)] += request["spike"] / (spike + 1)
+    return spiked.to(tensor.dtype).expand(tensor.shape)
 
 
 def vary(drawn: Any, originals: Any, request: Message) -> Any:
@@ -126,6 +172,8 @@ def vary(drawn: Any, originals: Any, request: Message) -> Any:
         place, tensor = next(others)
         if request["only"] and place not in request["only"]:
             return original
+        if request["varies_constants"] and (constant := constant_of(tensor)) is not None:
+            return varied(tensor, constant, place)
         return _transformed(tensor, request) if transforms else tensor
 
     return map_tensors(choose, originals if request["only"] else drawn)

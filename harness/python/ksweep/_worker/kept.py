@@ -1,0 +1,187 @@
+"""All that a check keeps of one call of a workload or of its reference."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import torch
+
+from ksweep._worker.buffers import State
+from ksweep._worker.deviation import description, distances, magnitudes, unequal
+from ksweep._worker.gradients import Gradients
+from ksweep._worker.protocol import Message
+from ksweep._worker.structures import is_open, leaves, named_tensors, tensors_in
+from ksweep._worker.tensors import Tensor, are_identical, dense, dtype_name, is_inexact, is_plain
+
+
+def _as_tensor(leaf: Any) -> Any:
+    """Numbers and arrays become tensors. Anything else will be compared with ==."""
+    if isinstance(leaf, float):
+        return torch.tensor(leaf, dtype=torch.float64)
+    numeric = isinstance(leaf, (int, complex)) or hasattr(leaf, "__array_interface__")
+    try:
+        return torch.tensor(leaf) if numeric else leaf
+    except (TypeError, RuntimeError):  # An array of text, or an integer past 64 bits.
+        return leaf.tolist() if hasattr(leaf, "tolist") else leaf
+
+
+def named_outputs(output: Any) -> dict[str, Any]:
+    return {f"output {i}": leaf for i, leaf in enumerate(leaves(output, into_objects=False))}
+
+
+def _members_of(name: str, output: Any) -> State:
+    if isinstance(output, torch.Tensor):
+        return {}
+    found = {path: t for path, t in named_tensors(output, name).items() if not t.is_nested}
+    # A snapshot has copied an open object already.
+    return found if is_open(output) else {path: t.detach().clone() for path, t in found.items()}
+
+
+def _fits(part: Any, narrow: Any) -> bool:
+    is_wider = isinstance(part, torch.Tensor) and is_plain(part) and part.is_floating_point()
+    if not is_wider or part.itemsize <= narrow.itemsize:
+        return False
+    return are_identical(part.detach().to(narrow).to(part.dtype), part.detach())
+
+
+def _are_same(first: Any, second: Any) -> bool:
+    """Objects that are no tensors are left to a comparison with the reference."""
+    count = sum(isinstance(part, torch.Tensor) for part in (first, second))
+    return first is second or count == 0 or (count == 2 and are_identical(first, second))
+
+
+@dataclass
+class KeptAnswer:
+    values: str
+    output: Any  # A snapshot, in the structure that was returned.
+    inputs: Any = ()  # The tensors that it was called on.
+    #: The inputs and the buffers, by name. One that the call left alone is the same tensor in both.
+    before: State = field(default_factory=dict)
+    after: State = field(default_factory=dict)
+    gradients: Gradients = field(default_factory=Gradients)
+    is_reference: bool = False
+    views: dict[str, str] = field(default_factory=dict)  # The input that an output is a view of.
+    lazy: str = ""
+    trespass: Message = field(default_factory=dict)
+    sensitivity: State = field(default_factory=dict)
+    #: For the parts that have undefined elements, the others. None until that has been looked into.
+    defined: State | None = None
+
+    def __post_init__(self) -> None:
+        self.outputs = {name: _as_tensor(leaf) for name, leaf in named_outputs(self.output).items()}
+        self._members = {name: _members_of(name, leaf) for name, leaf in self.outputs.items()}
+
+    @cached_property
+    def returned(self) -> dict[str, Any]:
+        return self.outputs | {n: t for own in self._members.values() for n, t in own.items()}
+
+    @property
+    def parts(self) -> dict[str, Any]:
+        gradients = self.gradients.by_input() | self.gradients.by_parameter()
+        return self.returned | self.after | gradients
+
+    def written(self) -> list[str]:
+        return [name for name, tensor in self.after.items() if tensor is not self.before.get(name)]
+
+    def changed_elements(self, name: str) -> Tensor | None:
+        """Of an input or a buffer. None if it is new, or has another shape than it had."""
+        after, before = self.after.get(name), self.before.get(name)
+        if after is None or before is None or after.shape != before.shape:
+            return None
+        return unequal(after, before)
+
+    def summary(self) -> Message:
+        dtypes = {tensor.dtype for tensor in tensors_in(self.inputs) if is_inexact(tensor)}
+        narrow = dtypes.pop() if dtypes in ({torch.float16}, {torch.bfloat16}) else None
+
+        def described(name: str, part: Any, role: str, within: str = "") -> Message:
+            fits = narrow is not None and role in ("output", "member") and _fits(part, narrow)
+            more = {"within": within} if within else {}
+            more |= {"fits": dtype_name(narrow)} if fits else {}
+            return description(part) | {"name": name, "role": role} | more
+
+        parts = [described(n, o, "output", self.views.get(n, "")) for n, o in self.outputs.items()]
+        for owner, members in self._members.items():
+            parts += [described(name, t, "member", owner) for name, t in members.items()]
+        for name in self.written() if self.is_reference else self.after:
+            role = "buffer" if name.startswith("buffer") else "input"
+            parts.append(described(name, self.after[name], role))
+        found = self.gradients
+        for role, named in (("input", found.by_input()), ("parameter", found.by_parameter())):
+            parts += [described(name, t, role + "_gradient") for name, t in named.items()]
+        return {
+            "type": "answer",
+            "parts": parts,
+            "parameters": len(found.parameters),
+            "lazy": self.lazy,
+            "strided_seeds": any(is_plain(s) and not s.is_contiguous() for s in found.of_outputs),
+            "trespass": self.trespass,
+        }
+
+    def is_same_as(self, other: KeptAnswer) -> bool:
+        """The other's inputs, buffers and gradients count as far as this answer has them too."""
+        parts = other.parts
+        return self.returned.keys() == other.returned.keys() and all(
+            _are_same(part, parts[name]) for name, part in self.parts.items() if name in parts
+        )
+
+    def forward_is_same_as(self, other: KeptAnswer) -> bool:
+        """In the outputs, and in the elements that the other call changed."""
+        returned = other.returned
+        if self.returned.keys() != returned.keys():
+            return False
+        if not all(_are_same(part, returned[name]) for name, part in self.returned.items()):
+            return False
+        for name in (name for name in other.written() if name in self.after):
+            own, theirs, changed = self.after[name], other.after[name], other.changed_elements(name)
+            if own.shape != theirs.shape:
+                return False
+            if (unequal(own, theirs) & (True if changed is None else changed)).any():
+                return False
+        return True
+
+    def distance(self, other: KeptAnswer) -> float:
+        """The largest, as a share of its tensor's largest element."""
+        farthest = 0.0 if self.returned.keys() == other.returned.keys() else float("inf")
+        parts = other.parts
+        for pair in ((parts[name], part) for name, part in self.parts.items() if name in parts):
+            if not _are_same(*pair):
+                farthest = max(farthest, share_apart(*pair))
+        return farthest
+
+
+def share_apart(actual: Any, expected: Any) -> float:
+    """The largest distance between two tensors, as a share of the second's largest element."""
+    if getattr(actual, "shape", None) != getattr(expected, "shape", None):
+        return float("inf")
+    got, want = (dense(tensor.detach()) for tensor in (actual, expected))
+    if want.numel() == 0:
+        return 0.0
+    share = distances(got, want, {}).max() / magnitudes(want).max()
+    return float(share.nan_to_num(0, float("inf")))
+
+
+def state_after(now: State, before: State, are_private: bool = False) -> State:
+    """What `now` holds, as `before`'s own tensors where nothing has changed, and else as copies."""
+
+    def keep(name: str, tensor: Tensor) -> Tensor:
+        old, tensor = before.get(name), tensor.detach()
+        if old is not None and are_identical(tensor, old.detach().to(tensor.dtype)):
+            return old
+        return tensor if are_private else tensor.clone()
+
+    return {name: keep(name, tensor) for name, tensor in now.items()}
+
+
+def views_of(output: Any, inputs: State) -> dict[str, str]:
+    """For each output that shares the memory of one of these inputs, that input's name."""
+
+    def address(tensor: Any) -> int:
+        has_memory = isinstance(tensor, torch.Tensor) and is_plain(tensor) and tensor.numel() > 0
+        return int(tensor.untyped_storage().data_ptr()) if has_memory else 0
+
+    owners = {address(tensor): name for name, tensor in reversed(inputs.items())}
+    found = {name: address(leaf) for name, leaf in named_outputs(output).items()}
+    return {name: owners[at] for name, at in found.items() if at and at in owners}

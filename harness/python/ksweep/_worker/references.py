@@ -1,0 +1,157 @@
+"""Calls of a workload's reference."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from ksweep._scenario import Workload
+from ksweep._worker import gradients, passes, tensors, values
+from ksweep._worker.buffers import Buffers, State
+from ksweep._worker.kept import KeptAnswer, state_after, views_of
+from ksweep._worker.marks import Marks
+from ksweep._worker.protocol import Message
+from ksweep._worker.structures import map_tensors, named_inputs, tensors_in
+from ksweep._worker.switches import autocasting
+from ksweep._worker.tensors import Tensor, dense, is_inexact, is_plain
+
+
+def _in_dtype_of(reference: Callable[..., Any], inputs: Any, widen: bool) -> Callable[..., Any]:
+    """A module is cast to float64, or back from it to the inputs' dtype."""
+    module: Any = reference
+    if not isinstance(module, torch.nn.Module):
+        return reference
+    held = {t.dtype for t in (*module.parameters(), *module.buffers()) if is_inexact(t)}
+    given = [tensor.dtype for tensor in tensors_in(inputs) if tensor.is_floating_point()]
+    narrows = held == {torch.float64} and given and not widen
+    dtype = given[0] if narrows else torch.float64
+    if not (widen or narrows) or held <= {dtype} or any(kind.is_complex for kind in held):
+        return reference
+    cast: Callable[..., Any] = copy.deepcopy(module).to(dtype)
+    return cast
+
+
+def _copies(given: Any, request: Message) -> Any:
+    seeds, nudges = itertools.count(request["seed"]), iter(request["nudges"])
+
+    def copy_one(original: Tensor) -> Tensor:
+        nudge = next(nudges, 0) * (is_inexact(original) and is_plain(original))
+        if request["widen"] or (nudge and original.element_size() == 1):
+            tensor = tensors.widened_copy(original)
+        else:
+            tensor = original.detach().clone() if nudge else values.copy_of(original).detach()
+        if nudge:
+            normal = tensors.normal_like(tensor, torch.float64, next(seeds))
+            tensor.mul_(1 + nudge * (normal + normal.sign() / 2))
+        return tensors.rearranged(tensor) if request["rearrange"] else tensor
+
+    return values.tied(map_tensors(copy_one, given), given)
+
+
+class ReferenceSide:
+    def __init__(self, marks: Marks, request: Message) -> None:
+        """`request` prepared the case."""
+        self._marks, self._device_type = marks, request["device_type"]
+        self._differentiates = request["case"].get("pass", "fwd") != "fwd"
+        self._has_effects = not request["brief_check"]
+        self._written: set[str] = set()
+        self.buffers = Buffers()
+        #: The places of the inputs that the workload returns, if it returns nothing else.
+        self.echoed: list[int] | None = None
+
+    def answer(self, source: Workload, given: Any, request: Message) -> KeptAnswer:
+        """Its forward pass, on copies of the values `given`."""
+        assert source.reference is not None
+        if source.reset is not None:
+            source.reset()
+        has_effects = self._has_effects and request["source"] != "as_built"
+        if has_effects:
+            self.buffers.load_theirs([source.reference, given])
+        inputs = _copies(given, request)
+        if self._differentiates:
+            self._marks.flag(inputs)
+        reference = _in_dtype_of(source.reference, inputs, request["widen"])
+        step = autocasting(reference, request["autocast"], self._device_type)
+        arguments = passes.arguments_from(inputs, source.in_place)
+        output = passes.call([step], arguments, source.in_place)
+        if self.echoed is not None:
+            output = self._echoing(output, arguments)
+        answer = KeptAnswer(request["values"], tensors.snapshot(output), is_reference=True)
+        if self._has_effects:
+            now = named_inputs(arguments, given)
+            answer.views = views_of(output, now)
+            answer.before = named_inputs(given, given) | self.buffers.initial
+            buffers = self.buffers.read_theirs([reference, given]) if has_effects else {}
+            self._add_effects(answer, now, buffers, is_nudged=bool(request["nudges"]))
+        answer.inputs = inputs
+        return answer
+
+    def _echoing(self, output: Any, arguments: tuple[Any, ...]) -> Any:
+        """Work in place may return what it wrote, or nothing. The two sides need not agree."""
+        own, given = passes.echoed_places(output, arguments), tensors_in(arguments)
+        assert self.echoed is not None
+        nothing = ([], list(range(len(given))))  # With `in_place`, that stands for all the inputs.
+        differs = (
+            own is not None and own != self.echoed and (own in nothing or self.echoed in nothing)
+        )
+        return [given[place] for place in self.echoed] if differs else output
+
+    def find_written_buffers(self, source: Workload, given: Any) -> None:
+        self.buffers.written = set()
+        plain = {
+            "source": "drawn",
+            "values": "",
+            "seed": 0,
+            "nudges": [],
+            "rearrange": False,
+            "autocast": "",
+        }
+        for widen in (False, True):
+            with contextlib.suppress(Exception):  # The check's own call of it will say why.
+                self.answer(source, given, plain | {"widen": widen})
+                return
+
+    def _add_effects(
+        self, answer: KeptAnswer, inputs: State, buffers: State, is_nudged: bool
+    ) -> None:
+        if is_nudged:  # All its inputs differ from the values, whether it wrote them or not.
+            inputs = {name: tensor for name, tensor in inputs.items() if name in self._written}
+        answer.after = state_after(inputs, answer.before, are_private=True)
+        answer.after |= state_after(buffers, answer.before)
+        self._written.update(answer.written())
+        self.buffers.written = self._written & self.buffers.initial.keys()
+
+
+def add_gradients(answer: KeptAnswer, like: gradients.Gradients) -> list[str]:
+    """Differentiates a reference's answer as `like` was. Returns the parts that have no partner."""
+    inputs, answer.inputs = answer.inputs, ()  # Which frees them, where there is no graph.
+    shapes = [output.shape for output in gradients.inexact_of(answer.output)]
+    if not like.of_outputs or shapes != [seed.shape for seed in like.of_outputs]:
+        return []
+    seeds = [seed.contiguous() if is_plain(seed) else seed for seed in like.of_outputs]
+    answer.gradients = gradients.differentiate(answer.output, inputs, seeds)
+    return gradients.pair_parameters(answer.gradients, like)
+
+
+def filled_elements(answer: KeptAnswer) -> State:
+    """For each part that has any, the elements that could come from bytes with all bits set."""
+
+    def are_filled(tensor: Tensor) -> Tensor:
+        if is_inexact(tensor):
+            return dense(tensor).to(tensors.widest(tensor)).isnan()
+        as_bytes = tensor.contiguous().unsqueeze(-1).view(torch.uint8)
+        found = (as_bytes == 255).all(-1)
+        return torch.stack([found, found], -1) if tensor.dtype == tensors.FLOAT4 else found
+
+    parts = answer.parts
+    names = [*answer.returned, *answer.written(), *answer.gradients.by_input()]
+    plain = (
+        name for name in names if isinstance(parts[name], torch.Tensor) and is_plain(parts[name])
+    )
+    found = {name: are_filled(parts[name].detach()) for name in plain}
+    return {name: filled for name, filled in found.items() if filled.any()}
