@@ -88,6 +88,10 @@ bool could_be_precision(const Parts& parts) {
   return std::ranges::any_of(parts, is_many) && std::ranges::all_of(differing(parts), is_near);
 }
 
+bool is_within_narrow_rounding(const Agreement& agreement, double epsilon) {
+  return epsilon > tolerance::epsilon("float32") && agreement.relative_error < 4 * epsilon;
+}
+
 bool is_past_excusing(const Part& part) {
   const Deviation& deviation = part.deviation;
   return deviation.worst > 1 && tolerance::statistics(deviation).mean > tolerance::useless &&

@@ -115,6 +115,8 @@ class Judge {
   [[nodiscard]] Agreement judge_part(const Part& part, const Kept& expected) const;
 
   void recheck(const Kept& ours, const Kept& expected);
+  /// Whether the reference has just turned out to leave some elements undefined.
+  bool discovers_undefined(const Kept& ours, const Kept& expected);
   std::optional<Agreement> if_random(const Kept& ours, const Kept& expected);
   Comparison allow_for_rounding(const Kept& ours, const Kept& expected, Evidence& evidence);
   void add_errors(const Kept& moved, const Kept& expected, const Parts& parts, Evidence& evidence);

@@ -29,9 +29,7 @@ bool have_same_outputs(const Kept& first, const Kept& second) {
 void Judge::recheck(const Kept& ours, const Kept& expected) try {
   Agreement& agreement = latest_.agreement;
   requests_->begin_step();
-  const bool is_defined =
-      requests_->ask(FindUndefined{completed({.name = expected.name}, ours)}).equal;
-  if (!is_defined) latest_ = compare(ours, expected);
+  if (discovers_undefined(ours, expected)) latest_ = compare(ours, expected);
   if (agreement.result == differs && discovers_rounding(ours)) latest_ = compare(ours, expected);
   if (agreement.result != differs) return;
   requests_->begin_step();
@@ -58,8 +56,20 @@ void Judge::recheck(const Kept& ours, const Kept& expected) try {
                  .relative_error = agreement.relative_error,
                  .is_inexact = true};
   }
-} catch (const RequestFailed& failed) {  // If it cannot be done, the answer stays as it was judged.
+} catch (const RequestFailed& failed) {
   recheck_stopped_by_ = failed.failure.outcome;
+  const bool ran_out =
+      recheck_stopped_by_ == Outcome::oom || recheck_stopped_by_ == Outcome::timeout;
+  // The answer stays as it was judged, unless a finished recheck would probably have passed it.
+  if (ran_out &&
+      excuses::is_within_narrow_rounding(latest_.agreement, tolerance::epsilon(inputs_, lowered())))
+    throw;
+}
+
+bool Judge::discovers_undefined(const Kept& ours, const Kept& expected) try {
+  return !requests_->ask(FindUndefined{completed({.name = expected.name}, ours)}).equal;
+} catch (const Raised&) {  // Not every reference can run while its operators are watched.
+  return false;
 }
 
 std::optional<Agreement> Judge::if_random(const Kept& ours, const Kept& expected) {

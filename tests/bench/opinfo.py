@@ -88,7 +88,7 @@ def main():
     for case in cases:
         point, result = case["case"], case["outcome"]
         result = "unchecked" if result == "ok" and not case["checked"] else result
-        if point["impl"] == "scaled" and result == "ok" and not case["nonzero"]:
+        if point["impl"] == "scaled" and result == "ok" and case["nonzero"] == 0:
             continue
         counts[point["impl"], result] += 1
         if (point["impl"], result) not in (("right", "ok"), ("scaled", "wrong")):

@@ -221,3 +221,21 @@ def test_operators_take_packed_floats_scales_and_complex32(ksweep, worker):
         dtype="float4_e2m1fn_x2,float8_e8m0fnu,complex32",
     )
     assert ksweep.column("checked") == [True] * 3
+
+
+def test_a_recheck_that_runs_out_of_memory_accuses_only_a_large_error(ksweep):
+    code = """
+def mine(gain):
+    calls = []
+    def reference(x):
+        calls.append(x)
+        if len(calls) > 1: raise MemoryError
+        return x.exp()
+    run = lambda x: x.exp().float() * gain
+    return ksweep.Workload(run, (torch.rand(64).bfloat16(),), reference)
+"""
+    ksweep.run(script(ksweep, code), gain="1.0001,1.5", status=1)
+    assert [(case["outcome"], case["checked"]) for case in ksweep.cases()] == [
+        ("ok", False),
+        ("wrong", True),
+    ]

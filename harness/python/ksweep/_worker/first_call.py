@@ -69,7 +69,7 @@ class FirstCall:
             self._why_not, self._parked = f"its first call was not kept: {error}", {}
 
     def _keep_answer(self, output: Any, operands: passes.Operands) -> None:
-        self._park("output", output)
+        self._park("output", tensors_in(output) if output is operands.arguments else output)
         self._park("after", operands.arguments)
 
     def in_place_of(self, work: passes.TimedWork) -> passes.TimedWork:

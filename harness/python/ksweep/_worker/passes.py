@@ -189,7 +189,7 @@ class Operands:
     def call(self) -> Any:
         """One forward pass, from Python. In place, returning nothing gives the inputs."""
         output = self.run(*self.arguments)
-        return tensors_in(self.arguments) if output is None and self.workload.in_place else output
+        return self.arguments if output is None and self.workload.in_place else output
 
     def roots_from(self, output: Any) -> list[Tensor]:
         return roots_of(output if self.workload.loss is None else self.workload.loss(output))

@@ -160,7 +160,9 @@ class Plugin:
             reference=callables.get("reference"),
             reset=callables.get("reset"),
             in_place=in_place,
-            loss=callables.get("loss"),
+            loss=(lambda outputs: callables["loss"](*outputs or ()))
+            if "loss" in callables
+            else None,
             check=CppCheck(library, prepared, request["seed"], device) if has_check else None,
             error=of_outputs(prepared.error) if has_error else None,
             metrics=of_outputs(prepared.metrics) if has_metrics else {},

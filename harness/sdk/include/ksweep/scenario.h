@@ -134,7 +134,8 @@ class Trial {
 
 /// What to time, and how to tell whether it is right.
 struct Workload {
-  /// Timed as `run(inputs)`. Backward passes differentiate it by the floating-point inputs.
+  /// Timed as `run(inputs)`. Backward passes differentiate it by the inputs that require a
+  /// gradient or, if none does, by all the floating-point inputs.
   Function run;
   Tensors inputs;
   /// Makes new inputs before each call, in place of `inputs`. Untimed.
