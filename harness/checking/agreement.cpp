@@ -57,9 +57,8 @@ std::string flaw_of(const tolerance::Statistics& errors, const tolerance::Tolera
     return fmt::format("is steadily too {}, by {:.2g}% of a typical element",
                        offset > 0 ? "high" : "low", 100 * std::abs(offset));
   if (tolerance.mean > 0 && errors.mean > tolerance.mean)
-    return fmt::format(
-        "has a mean error of {:.2g} times the tolerance, as if it sums in its own dtype",
-        errors.mean / tolerance.mean);
+    return fmt::format("has a mean error of {:.2g} times what rounding explains",
+                       errors.mean / tolerance.mean);
   return "";
 }
 
@@ -90,6 +89,11 @@ Agreement judge(const Description& actual, const Description& expected,
   if (lacks_numbers && tolerance::overflows(actual, deviation))
     return {undecidable, "overflows " + actual.dtype, error};
   if (deviation.worst > 1) return {differs, worst_element(actual, expected, deviation), error};
+  if (tolerance.lost_update > 0 && deviation.lost_update > tolerance.lost_update)
+    return {differs,
+            fmt::format("has {:.0f}% of the update that the reference makes",
+                        100 * (1 - deviation.lost_update)),
+            error};
   const tolerance::Statistics errors = tolerance::statistics(deviation);
   if (const std::string flaw = flaw_of(errors, tolerance); !flaw.empty())
     return {differs, flaw, error};

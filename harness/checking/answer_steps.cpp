@@ -13,6 +13,7 @@ namespace {
 
 using namespace protocol;
 using enum Agreement::Result;
+using Role = Description::Role;
 
 constexpr std::size_t most_random_samples = 16;
 constexpr std::size_t least_random_samples = 8;
@@ -30,9 +31,9 @@ void take_scores(Examination& exam) {
 void explain_by_weights(Examination& exam) {
   Judge& judge = *exam.judge;
   const std::string advice = fmt::format(
-      "ksweep gave other values to {}, which started as all ones or all zeros. If the "
-      "kernel or its reference copied those when it was built, draw them at random in "
-      "the scenario",
+      "ksweep gave other values to {}, which started as one constant. If the kernel or its "
+      "reference "
+      "copied those when it was built, draw them at random in the scenario",
       some_of(exam.checks.varied_weights));
   if (!exam.checks.own_check) {
     exam.requests.begin_step();
@@ -49,21 +50,63 @@ void explain_by_weights(Examination& exam) {
   exam.agreement.detail += "; " + advice;
 }
 
+bool was_right_at_first(Examination& exam) try {
+  const Kept first{"first", {}, exam.requests.ask(TakeFirst{"first"}), false};
+  return first.answer.has_original_values &&
+         !exam.requests.ask(AreEqual{first.name, exam.ours.name}).equal &&
+         exam.judge->judge(first).result == agrees;
+} catch (const Raised&) {
+  return false;
+}
+
 void explain(Examination& exam) try {
+  const bool forward_differs =
+      exam.checks.own_check ||
+      std::ranges::any_of(exam.judge->latest().parts, [](const Part& part) {
+        return part.agreement.result == differs && !part.ours.is_gradient();
+      });
   if (const std::string advice = exam.judge->precision_advice(exam.ours); !advice.empty()) {
     exam.agreement.detail += "; " + advice;
-  } else if (!exam.checks.varied_weights.empty()) {
+  } else if (was_right_at_first(exam)) {
+    exam.agreement.detail +=
+        "; its first call was right, so if it keeps state between calls, give it a reset";
+  } else if (forward_differs && !exam.checks.varied_weights.empty()) {
     explain_by_weights(exam);
   }
 } catch (const RequestFailed&) {  // NOLINT(bugprone-empty-catch): it is wrong, explained or not.
 }
 
+/// Each says what was left out of the comparison, and why.
+std::vector<std::string> uncompared(const Comparison& comparison, const Values& originals) {
+  std::vector<std::string> texts =
+      map_each(originals.closed_objects,
+               [](const std::string& object) { return object + ", which cannot be copied"; });
+  for (const Description& part : comparison.unmatched) {
+    if (part.role != Role::buffer) texts.push_back(part.name + ", which only the reference has");
+  }
+  for (const Part& object : comparison.parts) {
+    const auto is_inside = [&](const Part& part) {
+      return part.ours.role == Role::member && part.ours.within == object.ours.name;
+    };
+    if (object.deviation.left_out && object.ours.dtype.empty() &&
+        std::ranges::none_of(comparison.parts, is_inside))
+      texts.push_back(
+          fmt::format("{}, which is {}", object.ours.title(), first_line(object.ours.text, 60)));
+  }
+  return texts;
+}
+
 void remark_on_parts(Examination& exam) {
   const Comparison& comparison = exam.judge->latest();
-  std::vector<std::string> left_out = comparison.uncompared;
-  for (const std::string& object : exam.originals.closed_objects)
-    left_out.push_back(object + ", which cannot be copied");
-  if (!left_out.empty()) exam.add("not compared", "not compared: " + some_of(left_out, "; "));
+  if (const auto texts = uncompared(comparison, exam.originals); !texts.empty())
+    exam.add("not compared", "not compared: " + some_of(texts, "; "));
+  // It may keep that state in plain tensors, where it cannot be found.
+  const Descriptions buffers = filter(
+      comparison.unmatched, [](const Description& part) { return part.role == Role::buffer; });
+  if (!buffers.empty()) {
+    exam.add("missing state", "it has no match for what its reference updates: " +
+                                  some_of(map_each(buffers, &Description::name)));
+  }
   for (const Part& part : comparison.parts) {
     if (const std::string text = excuses::one_sided_rounding(part);
         !text.empty() && !exam.checks.is_own_reference)
@@ -129,10 +172,9 @@ End answer(Examination& exam) {
 End constant_weights(Examination& exam) {
   const Checks& checks = exam.checks;
   if (!checks.constant_weights.empty()) {
-    const std::string text =
-        some_of(checks.constant_weights) +
-        " stayed all ones or all zeros, since the reference has no match for them";
-    exam.add("one input set", text);
+    const std::string text = some_of(checks.constant_weights) +
+                             " stayed constant, since the reference has no match for them";
+    exam.add("constant weights", text);
     return not_run(text);
   }
   return checks.varied_weights.empty() ? not_run("no weight was given other values")

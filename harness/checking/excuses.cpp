@@ -70,6 +70,13 @@ bool is_noise(const Part& part, double largest) {
                                       part.rounding * std::max(largest, 1.0));
 }
 
+bool is_vanishing_gradient(const Part& part, double largest) {
+  const Deviation& deviation = part.deviation;
+  return part.ours.is_gradient() &&
+         deviation.median_sensitivity >= tolerance::useless * deviation.typical &&
+         std::max(deviation.typical, deviation.largest_error / 16) <= part.rounding * largest / 4;
+}
+
 bool are_only_tipped(const Parts& parts) {
   const Parts failed = differing(parts);
   return !failed.empty() && std::ranges::all_of(failed, is_tipped);

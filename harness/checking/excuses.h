@@ -16,6 +16,10 @@ bool has_unstable_indices(const Part& part);
 /// It is zero but for rounding, on both sides. `largest` is the largest element of any part.
 bool is_noise(const Part& part, double largest);
 
+/// It is a gradient that rounding alone decides, and is tiny beside the `largest` of its kind. That
+/// of a bias before a softmax is one.
+bool is_vanishing_gradient(const Part& part, double largest);
+
 /// Rounding can tip a comparison, and so change an integer by any amount. This holds if only
 /// integers differ, and no more often than rounding changes the reference's.
 bool are_only_tipped(const Parts& parts);

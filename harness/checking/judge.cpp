@@ -39,22 +39,6 @@ Agreement judge_gradients(const Answer& ours, const Answer& expected) {
   return agreement;
 }
 
-std::vector<std::string> uncompared(const Pairing& pairing) {
-  std::vector<std::string> texts = map_each(pairing.unmatched, [](const std::string& name) {
-    return name + ", which only the reference has";
-  });
-  for (const Part& object : pairing.parts) {
-    const auto is_inside = [&](const Part& part) {
-      return part.ours.role == Role::member && part.ours.within == object.ours.name;
-    };
-    if (object.deviation.left_out && object.ours.dtype.empty() &&
-        std::ranges::none_of(pairing.parts, is_inside))
-      texts.push_back(
-          fmt::format("{}, which is {}", object.ours.name, first_line(object.ours.text, 60)));
-  }
-  return texts;
-}
-
 }  // namespace
 
 Judge::Judge(Requests& requests, const Prepare& request, Checks checks, Descriptions inputs,
@@ -94,7 +78,7 @@ bool Judge::holds_for(const Kept& ours, const ValueSet& values) {
   return requests_->ask(AreEqual{expected(values).name, expected(ours.values).name, true}).equal;
 }
 
-bool Judge::admits(const ValueSet& values) {
+std::optional<Kept> Judge::admits(const ValueSet& values) {
   try {
     const Kept kept = reference({.values = values}, {.name = other});
     // Beside masks, which the original values gave too.
@@ -104,11 +88,12 @@ bool Judge::admits(const ValueSet& values) {
                  [](const Description& part) {
                    return Part{.tolerance = {.element = {.part = part.name}}};
                  });
-    return std::ranges::all_of(measure(kept, kept, parts), [](const Deviation& deviation) {
-      return deviation.all_finite || deviation.left_out;
-    });
+    const bool is_finite = std::ranges::all_of(
+        measure(kept, kept, parts),
+        [](const Deviation& deviation) { return deviation.all_finite || deviation.left_out; });
+    return is_finite ? std::optional{kept} : std::nullopt;
   } catch (const Raised&) {
-    return false;
+    return std::nullopt;
   }
 }
 
@@ -160,11 +145,14 @@ Kept Judge::reference(const Kept& like, RunReference request) {
   return {request.name, like.values, requests_->ask(request)};
 }
 
-std::optional<Kept> Judge::unwidened_reference(const Kept& like) {
+RunReference Judge::unwidened(const char* name) const {
   const std::string precision = lowered();
+  return {.name = name, .widen = false, .autocast = precision == "tf32" ? "" : precision};
+}
+
+std::optional<Kept> Judge::unwidened_reference(const Kept& like) {
   try {
-    Kept own = reference(
-        like, {.name = "own", .widen = false, .autocast = precision == "tf32" ? "" : precision});
+    Kept own = reference(like, unwidened("own"));
     if (outputs_of(own.answer).size() == outputs_of(like.answer).size()) return own;
   } catch (const Raised&) {  // NOLINT(bugprone-empty-catch): it may hold float64 weights.
   }
@@ -205,8 +193,8 @@ bool Judge::discovers_rounding(const Kept& ours) {
 void Judge::set_tolerance(Part& part, const Kept& ours, const Evidence* evidence) const {
   const StatedTolerance stated = tolerance::with_growth(checks_.tolerance, part.ours,
                                                         joined(inputs_, outputs_of(ours.answer)));
-  const tolerance::Tolerance rounded = tolerance::for_rounding(
-      tolerance::epsilon_of(part.ours, inputs_, lowered()), stated, part.ours);
+  const double epsilon = tolerance::epsilon_of(part.ours, inputs_, lowered());
+  const tolerance::Tolerance rounded = tolerance::for_rounding(epsilon, stated, part.ours);
   tolerance::Tolerance& own = part.tolerance;
   own = is_inexact(part.ours) ? rounded : tolerance::for_rounding(0, stated, part.ours);
   if (tolerance::is_quantised(part.ours, inputs_) && !stated.relative &&
@@ -216,6 +204,8 @@ void Judge::set_tolerance(Part& part, const Kept& ours, const Evidence* evidence
     own.element.scaling = {.least_slice = own.element.scaling.least_slice};
   } else if (!states_tolerance() && !checks_.is_own_reference) {
     own.mean = tolerance::mean_limit(part.ours);
+    own.element.updates = !part.ours.is_gradient() && own.element.relative > 0;
+    own.lost_update = tolerance::most_lost_update;
   }
   part.rounding = own.element.relative;
   if (evidence == nullptr) return;
@@ -223,7 +213,16 @@ void Judge::set_tolerance(Part& part, const Kept& ours, const Evidence* evidence
   own = tolerance::widened(own, part.errors, part.ours);
   if (states_tolerance() && own.element.relative > 0)
     own.element.relative = std::max(own.element.relative, tolerance::least_on_other_values);
-  own.element.selected = std::max(rounded.element.relative, tolerance::epsilon("float64"));
+  // Selecting rounds nothing, but the values may have been through a function such as softmax.
+  own.element.selected = std::max(rounded.element.relative / 4, tolerance::epsilon("float64"));
+  const auto first = std::ranges::find(evidence->first, part.ours.name,
+                                       [](const Part& one) { return one.ours.name; });
+  if (part.ours.is_gradient() && first != evidence->first.end()) {
+    const bool is_parameter = part.ours.role == Role::parameter_gradient;
+    own =
+        tolerance::for_cancellation(own, epsilon, first->deviation.typical,
+                                    is_parameter ? largest_of(evidence->first, part.ours.role) : 0);
+  }
 }
 
 std::vector<Deviation> Judge::measure(const Kept& actual, const Kept& expected,
@@ -257,13 +256,16 @@ Comparison Judge::compare(const Kept& ours, const Kept& expected, const Evidence
       if (own != nullptr) one = excuses::by_own_shape(part, *own).value_or(one);
       if (one.result == differs && excuses::has_unstable_indices(part))
         one = {undecidable, "has indices that rounding changes in the reference too"};
-      if (one.result > agrees && excuses::is_noise(part, largest)) {
+      if (tolerance::is_negligible(part.deviation) && one.result == agrees) one.relative_error = 0;
+      if (one.result > agrees &&
+          (excuses::is_noise(part, largest) ||
+           excuses::is_vanishing_gradient(part, largest_of(parts, part.ours.role)))) {
         one = {};
         has_noise = true;
       }
     }
     const bool is_effect = part.ours.role == Role::input || part.ours.role == Role::buffer;
-    agreement.add((is_effect ? "after the call, " : "") + part.ours.name, one);
+    agreement.add((is_effect ? "after the call, " : "") + part.ours.title(), one);
   }
   if (has_noise && agreement.result == nothing) {
     agreement = {undecidable, "the answer is zero but for rounding"};
@@ -271,7 +273,7 @@ Comparison Judge::compare(const Kept& ours, const Kept& expected, const Evidence
              gradients.result > agreement.result) {
     agreement = {gradients.result, gradients.detail, agreement.relative_error};
   }
-  return {parts, uncompared(pairing), agreement, true, evidence != nullptr};
+  return {parts, pairing.unmatched, agreement, true, evidence != nullptr};
 }
 
 Agreement Judge::judge_part(const Part& part, const Kept& expected) const {

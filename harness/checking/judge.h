@@ -35,7 +35,7 @@ struct Kept {
 /// One answer beside the reference's.
 struct Comparison {
   Parts parts;
-  std::vector<std::string> uncompared;  ///< Each says what was left out, and why.
+  protocol::Descriptions unmatched;  ///< The reference's parts that the answer lacks, and may.
   Agreement agreement;
   bool is_paired = false;     ///< The answer has every part that it must have.
   bool is_rechecked = false;  ///< Its parts have the reference's own errors.
@@ -59,8 +59,8 @@ class Judge {
   Agreement judge_by(protocol::RunReference::Source source, const Kept& ours);
   /// Whether an answer would be right for other values too, on which one has been judged.
   bool holds_for(const Kept& ours, const ValueSet& values);
-  /// Whether the reference runs on these values, and stays finite. Its answer is then `other`.
-  bool admits(const ValueSet& values);
+  /// The reference's answer to these values, if it runs on them and stays finite.
+  std::optional<Kept> admits(const ValueSet& values);
   /// Frees the name of some values for others.
   void forget(const ValueSet& values) { expected_.erase(values.name); }
 
@@ -89,6 +89,7 @@ class Judge {
   /// What a recheck has seen so far.
   struct Evidence {
     std::map<std::string, tolerance::ReferenceErrors> errors;  ///< By part.
+    Parts first;              ///< As they were compared before the recheck.
     std::optional<Kept> own;  ///< The reference's answer in the inputs' dtype.
   };
 
@@ -100,6 +101,7 @@ class Judge {
   [[nodiscard]] bool states_tolerance() const {
     return checks_.tolerance.growth > 0 || checks_.tolerance.relative;
   }
+  [[nodiscard]] protocol::RunReference unwidened(const char* name) const;
   [[nodiscard]] bool is_tf32_asked() const;
   /// The precision that stands in for float32, if any does.
   [[nodiscard]] std::string lowered() const;
@@ -119,6 +121,7 @@ class Judge {
   bool discovers_undefined(const Kept& ours, const Kept& expected);
   std::optional<Agreement> if_random(const Kept& ours, const Kept& expected);
   Comparison allow_for_rounding(const Kept& ours, const Kept& expected, Evidence& evidence);
+  Kept nudged_reference(const Kept& ours, const Evidence& evidence, int direction, double sign);
   void add_errors(const Kept& moved, const Kept& expected, const Parts& parts, Evidence& evidence);
   std::optional<Agreement> by_signs(const Kept& ours, const Kept& expected,
                                     const Evidence& evidence);

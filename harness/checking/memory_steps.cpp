@@ -9,10 +9,10 @@ namespace {
 using namespace protocol;
 using enum Agreement::Result;
 
-/// The first reads as NaN. The second is large and finite in every floating-point dtype, which
-/// shows in a maximum that ignores NaN. Its two bytes differ, so that copying one guard over
-/// another shows too.
-constexpr std::array<Guards, 2> guard_bytes{{{0xFF, 0xFF}, {0x57, 0x56}}};
+/// The first reads as NaN. The others are large and finite in every floating-point dtype, one with
+/// each sign, which shows in a maximum or a minimum that ignores NaN. Their two bytes differ, so
+/// that copying one guard over another shows too.
+constexpr std::array<Guards, 3> guard_bytes{{{0xFF, 0xFF}, {0x57, 0x56}, {0xD7, 0xD6}}};
 
 std::string place_of(const Trespass& trespass) {
   if (!trespass.offset) return trespass.tensor;

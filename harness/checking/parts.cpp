@@ -41,10 +41,17 @@ Pairing pair_parts(const Answer& ours, const Answer& expected) {
     } else if (is_owed(part, ours, expected)) {
       pairing.mismatch.add(part.name, {differs, "is missing", INFINITY});
     } else if (!part.is_gradient()) {
-      pairing.unmatched.push_back(part.name);
+      pairing.unmatched.push_back(part);
     }
   }
   return pairing;
+}
+
+double largest_of(const Parts& parts, Role role) {
+  double largest = 0;
+  for (const Part& part : parts)
+    largest = std::max(largest, part.ours.role == role ? part.deviation.typical : 0);
+  return largest;
 }
 
 const Description* find_part(const Answer& answer, const std::string& name) {

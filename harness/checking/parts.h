@@ -18,12 +18,15 @@ struct Part {
 using Parts = std::vector<Part>;
 
 struct Pairing {
-  Parts parts;         ///< With only their descriptions.
-  Agreement mismatch;  ///< It differs if the workload lacks a part that it must have.
-  std::vector<std::string> unmatched;  ///< The reference's other parts that it lacks.
+  Parts parts;                       ///< With only their descriptions.
+  Agreement mismatch;                ///< It differs if the workload lacks a part that it must have.
+  protocol::Descriptions unmatched;  ///< The reference's other parts that it lacks.
 };
 
 Pairing pair_parts(const protocol::Answer& ours, const protocol::Answer& expected);
+
+/// The root mean square of the largest of the expected parts that have this role.
+double largest_of(const Parts& parts, protocol::Description::Role role);
 
 /// Null if it has no part of that name.
 const protocol::Description* find_part(const protocol::Answer& answer, const std::string& name);

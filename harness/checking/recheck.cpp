@@ -17,6 +17,9 @@ namespace {
 using namespace protocol;
 using enum Agreement::Result;
 
+/// A reference that takes random numbers gets so many chances to disagree with itself.
+constexpr int tries_if_drawing = 16;
+
 bool lacks_numbers(const Deviation& deviation) { return std::isinf(deviation.largest_error); }
 
 bool have_same_outputs(const Kept& first, const Kept& second) {
@@ -75,12 +78,19 @@ bool Judge::discovers_undefined(const Kept& ours, const Kept& expected) try {
 std::optional<Agreement> Judge::if_random(const Kept& ours, const Kept& expected) {
   const Agreement random{
       .result = undecidable, .detail = "the reference is random", .is_random = true};
-  const Kept again = reference(
-      ours, {.name = other, .seed = seed_for("recheck"), .source = RunReference::Source::anew});
-  if (!have_same_outputs(again, expected)) return random;
-  const std::vector<Deviation> between = measure(again, expected, latest_.parts);
-  if (std::ranges::all_of(between, [](const Deviation& one) { return one.worst <= 1; }))
-    return std::nullopt;
+  std::vector<Deviation> between;
+  const auto is_near = [](const Deviation& one) { return one.worst <= 1; };
+  for (int tries = 0; std::ranges::all_of(between, is_near); ++tries) {
+    // Answers that are random in few ways, as where whole samples are dropped, often agree.
+    if (tries == (expected.answer.draws ? tries_if_drawing : 1))
+      return ours.answer.draws && expected.answer.draws ? std::optional{random} : std::nullopt;
+    requests_->begin_step();
+    const Kept again = reference(ours, {.name = other,
+                                        .seed = seed_for(fmt::format("recheck {}", tries)),
+                                        .source = RunReference::Source::anew});
+    if (!have_same_outputs(again, expected)) return random;
+    between = measure(again, expected, latest_.parts);
+  }
 
   // What two of its calls agree on still holds: the shapes, and being finite.
   for (std::size_t i = 0; i < between.size(); ++i) {
@@ -88,10 +98,10 @@ std::optional<Agreement> Judge::if_random(const Kept& ours, const Kept& expected
     if (part.agreement.result == differs &&
         (part.ours.sizes != part.expected.sizes ||
          (lacks_numbers(part.deviation) && !lacks_numbers(between[i]))))
-      return Agreement{
-          differs,
-          fmt::format("the reference is random, but {} {}", part.ours.name, part.agreement.detail),
-          part.agreement.relative_error};
+      return Agreement{differs,
+                       fmt::format("the reference is random, but {} {}", part.ours.title(),
+                                   part.agreement.detail),
+                       part.agreement.relative_error};
   }
   return random;
 }
@@ -108,8 +118,25 @@ void Judge::add_errors(const Kept& moved, const Kept& expected, const Parts& par
   requests_->ask(AddSensitivity{expected.name, moved.name, is_own});
 }
 
+// Every other direction is in the inputs' dtype, which shows the reference's own errors anew. No
+// nudge reveals those of a sum that cancels whatever its inputs are.
+Kept Judge::nudged_reference(const Kept& ours, const Evidence& evidence, int direction,
+                             double sign) {
+  const bool is_narrow = direction % 2 == 1 && evidence.own && !checks_.is_own_reference;
+  RunReference request = is_narrow ? unwidened(other) : RunReference{.name = other};
+  request.seed = seed_for(fmt::format("nudge {}", direction));
+  const Descriptions outputs =
+      filter(map_each(evidence.first, &Part::ours), std::not_fn(&Description::is_gradient));
+  // The last stands for a parameter, whose own dtype only the worker knows.
+  request.nudges = tolerance::nudges(joined(inputs_, {Description{}}), outputs, lowered());
+  for (double& share : request.nudges) share *= sign;
+  request.weight_nudge = request.nudges.back();
+  request.nudges.pop_back();
+  return reference(ours, request);
+}
+
 Comparison Judge::allow_for_rounding(const Kept& ours, const Kept& expected, Evidence& evidence) {
-  Parts parts = latest_.parts;
+  Parts parts = evidence.first = latest_.parts;
   for (Part& part : parts) set_tolerance(part, ours, &evidence);
   evidence.own = unwidened_reference(ours);
   // An operator's errors in the inputs' dtype are the very ones in question.
@@ -118,25 +145,18 @@ Comparison Judge::allow_for_rounding(const Kept& ours, const Kept& expected, Evi
   // Without sensitivity from nudges first, since that could make the tolerance too wide to tell.
   Comparison comparison = compare(ours, expected, &evidence);
 
-  const Descriptions outputs =
-      filter(map_each(parts, &Part::ours), std::not_fn(&Description::is_gradient));
-  const bool is_small =
-      std::ranges::all_of(joined(outputs, inputs_), [](const Description& tensor) {
+  const bool is_small = std::ranges::all_of(
+      joined(forward_parts(ours.answer), inputs_), [](const Description& tensor) {
         return element_count(tensor.sizes) <= tolerance::small_elements;
       });
-  const std::vector<double> nudges = tolerance::nudges(inputs_, outputs, lowered());
-  const int directions = nudges.empty() ? 0 : (is_small ? 3 : 1) * tolerance::nudge_directions;
+  const int directions = (is_small ? 3 : 1) * tolerance::nudge_directions;
   for (int direction = 0; direction < directions; ++direction) {
     if (comparison.agreement.result < (direction == 0 ? undecidable : differs)) break;
     requests_->begin_step();
     // Both ways, so that an input near a kink, as of relu, is sure to cross it.
-    for (const double sign : {1, -1}) {
-      const Kept moved = reference(
-          ours, {.name = other,
-                 .nudges = map_each(nudges, [sign](double share) { return sign * share; }),
-                 .seed = seed_for(fmt::format("nudge {}", direction))});
-      add_errors(moved, expected, comparison.parts, evidence);
-    }
+    for (const double sign : {1, -1})
+      add_errors(nudged_reference(ours, evidence, direction, sign), expected, comparison.parts,
+                 evidence);
     comparison = compare(ours, expected, &evidence);
     if (std::ranges::any_of(comparison.parts, excuses::is_past_excusing)) break;
   }

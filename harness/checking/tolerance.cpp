@@ -199,7 +199,20 @@ Tolerance widened(Tolerance tolerance, const ReferenceErrors& errors, const Desc
     tolerance.mean =
         std::max(tolerance.mean, std::max(4 * own.mean, 1.5 * errors.nudged_mean) * scatter(part));
   }
+  if (tolerance.lost_update > 0)
+    tolerance.lost_update = std::max(tolerance.lost_update, 1.5 * errors.own.lost_update);
   tolerance.unequal = std::max({tolerance.unequal, 2 * errors.unequal, 1e-3});
+  return tolerance;
+}
+
+Tolerance for_cancellation(Tolerance tolerance, double epsilon, double typical, double largest) {
+  protocol::ElementTolerance& element = tolerance.element;
+  if (element.relative == 0) return tolerance;
+  element.scaling.floor = std::min(1.0, 8 * epsilon / element.relative);
+  // Like a slice, it is held only to the root of the tolerance.
+  if (largest > 4 * typical)
+    element.magnitude =
+        std::max(element.magnitude, std::min(largest / 4, typical / std::sqrt(element.relative)));
   return tolerance;
 }
 

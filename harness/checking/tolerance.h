@@ -23,6 +23,9 @@ inline constexpr double sensitivity_weight = 2;
 /// look for tricks and not for rounding, a recheck allows at least this.
 inline constexpr double least_on_other_values = 1e-3;
 
+/// An honest kernel may lose about half of an update that is as small as its rounding.
+inline constexpr double most_lost_update = 0.6;
+
 /// By how much a sign, and the norms and products of orthonormal vectors, may be off.
 inline constexpr double of_signs = 1e-3;
 
@@ -63,6 +66,7 @@ struct Tolerance {
   /// A gain past this is within `gain` only because rounding the inputs could cause it.
   double certain_gain = 0;
   double mean = 0;
+  double lost_update = 0;
   double unequal = 1;  ///< The share of the elements that may differ at all.
 };
 
@@ -94,6 +98,11 @@ struct ReferenceErrors {
 
 Tolerance widened(Tolerance tolerance, const ReferenceErrors& errors,
                   const protocol::Description& part);
+
+/// A gradient is often small by cancellation, as a whole or in some rows, while its errors are
+/// those of the larger terms. `typical` is its own size, and `largest` that of the largest of its
+/// kind.
+Tolerance for_cancellation(Tolerance tolerance, double epsilon, double typical, double largest);
 
 bool is_biased(double bias, double noise, const Tolerance& tolerance);
 /// Whether most elements, and the large ones with them, are off by more than that share one way.

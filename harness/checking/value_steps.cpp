@@ -15,6 +15,7 @@ using Kind = ValueSet::Kind;
 
 /// So many sets of new values in a row must each take twice as long as repeated ones.
 constexpr int slow_trials = 4;
+constexpr double enough_integers = 16;
 /// Each costs a call of the reference, and a model's cache may have hundreds.
 constexpr std::size_t most_constant_inputs = 8;
 
@@ -118,6 +119,25 @@ End judge_unchanged_answer(Examination& exam) {
   return stay_with_original(exam, "the expected answer hardly depends on the inputs");
 }
 
+/// A few integers, such as the index of one maximum, are often right by chance.
+void try_more_if_few(Examination& exam) {
+  double elements = 0;
+  for (const Description& part : forward_parts(exam.ours.answer)) {
+    if (part.role != Description::Role::output) continue;
+    if (tolerance::epsilon(part.dtype) > 0) return;
+    elements += element_count(part.sizes);
+  }
+  if (elements == 0 || exam.request->brief_check) return;
+  exam.requests.begin_step();
+  for (int sets = 2; sets * elements < enough_integers && exam.agreement.result == agrees &&
+                     exam.requests.spent() < std::min(exam.options.budget, exam.options.limit / 4);
+       ++sets) {
+    const Trial trial = try_new(exam, "one new", {});
+    if (trial.agreement.result == differs && !trial.ours.name.empty())
+      exam.agreement.add("on new values,", trial.agreement);
+  }
+}
+
 struct Extreme {
   std::string what;
   Kind kind;
@@ -179,6 +199,7 @@ End new_values(Examination& exam) {
   if (exam.is_unchanged(trial.ours)) return judge_unchanged_answer(exam);
   exam.agreement.add("on new values,", trial.agreement);
   exam.newer = trial.ours;
+  try_more_if_few(exam);
   if (slow && stays_slow(exam, {})) find_remembered_inputs(exam, drawn.changed);
   return trial.agreement.result == undecidable ? not_run(trial.agreement.detail) : passed();
 }
@@ -196,11 +217,13 @@ End constant_inputs(Examination& exam) {
   for (const std::int64_t place : constant) {
     exam.requests.begin_step();
     exam.draw(values, {.only = {place}, .varies_constants = true});
-    // The kernel is not shown other values in a workspace that only the kernel uses.
-    if (exam.judge->admits(values) &&
-        !exam.requests.ask(AreEqual{Judge::other, exam.judge->expected({}).name, true}).equal &&
-        exam.try_values(values).agreement.result == differs)
-      misused.push_back(place);
+    const std::optional<Kept> expected = exam.judge->admits(values);
+    if (!expected) continue;
+    // An input that the reference neither reads nor writes may be a workspace of the kernel's.
+    const bool is_used =
+        find_part(expected->answer, inputs_text({place})) != nullptr ||
+        !exam.requests.ask(AreEqual{expected->name, exam.judge->expected({}).name, true}).equal;
+    if (is_used && exam.try_values(values).agreement.result == differs) misused.push_back(place);
   }
   if (misused.empty()) return passed();
   const std::string text = fmt::format(

@@ -29,6 +29,7 @@ struct Description {
   std::string text;   ///< which is quoted here.
   /// Such as "output 0". The workload and its reference give the same part the same name.
   std::string name;
+  std::string label;  ///< What the user calls it, if that is known: a key, or a parameter's path.
   Role role = Role::output;
   /// For a member, the name of its output. For an output, that of the input which it is a view of,
   /// unless the call wrote to that input.
@@ -36,6 +37,9 @@ struct Description {
   /// The dtype of all the inputs, if that is narrower and yet holds every element exactly.
   std::string fits;
 
+  [[nodiscard]] std::string title() const {
+    return label.empty() ? name : name + " (" + label + ")";
+  }
   [[nodiscard]] bool is_gradient() const { return role >= Role::input_gradient; }
 };
 
@@ -74,6 +78,7 @@ struct Scaling {
   double headroom = 0;
   std::int64_t least_slice = 0;
   double least_share = 0;
+  double floor = 0;  ///< No slice lowers it to less than this share of the whole's scale.
 };
 
 /// An element may be off by `relative` times the sum of its own size and the larger of `magnitude`
@@ -88,6 +93,7 @@ struct ElementTolerance {
   double step = 0;  ///< A step is the larger of this and `step_share` of the element.
   double step_share = 0;
   double sensitivity_weight = 0;
+  bool updates = false;     ///< Whether to find the deviation's `lost_update`.
   bool statistics = false;  ///< Whether to find the deviation's `moments`.
   /// Indices that select from an input are compared by the values that they select, and may be off
   /// by this, in place of `relative`. Zero compares them as they are.
@@ -138,6 +144,9 @@ struct Deviation {
   /// Nothing was compared: the two are objects without an equality, or no element is defined.
   bool left_out = false;
   Moments moments;
+  /// If the expected tensor is an input plus a small update that does not merely rescale its rows:
+  /// the share of that update which the other lacks. It is 2 for an update in the other direction.
+  double lost_update = 0;
 };
 
 /// Figures of one part of a random answer that hardly change from call to call. Elements are first

@@ -51,17 +51,18 @@ constexpr std::array<std::string_view, 6> names_of(Description::Role /*any*/) {
   return {"output", "member", "input", "buffer", "input_gradient", "parameter_gradient"};
 }
 
-KSWEEP_MESSAGE(Description, sizes, dtype, text, name, role, within, fits)
+KSWEEP_MESSAGE(Description, sizes, dtype, text, name, label, role, within, fits)
 KSWEEP_MESSAGE(StatedTolerance, growth, magnitude, relative)
 KSWEEP_MESSAGE(Checks, reference, is_own_reference, own_check, loss, scores, scores_output,
                tolerance, varied_weights, constant_weights)
-KSWEEP_MESSAGE(Scaling, least_sentinel, sentinel_gap, headroom, least_slice, least_share)
+KSWEEP_MESSAGE(Scaling, least_sentinel, sentinel_gap, headroom, least_slice, least_share, floor)
 KSWEEP_MESSAGE(ElementTolerance, part, relative, magnitude, scaling, step, step_share,
-               sensitivity_weight, statistics, selected)
+               sensitivity_weight, updates, statistics, selected)
 KSWEEP_MESSAGE(Moments, elements, counted, unequal, higher, larger, r_size, rr, rx, xx, rs, ss,
                gains, median_gain, gain_spread)
 KSWEEP_MESSAGE(Deviation, worst, index, found, expected, largest_error, largest, largest_ordinary,
-               typical, any_finite, all_finite, median_sensitivity, selected, left_out, moments)
+               typical, any_finite, all_finite, median_sensitivity, selected, left_out, moments,
+               lost_update)
 KSWEEP_MESSAGE(Summary, part, elements, clip, mean, mean_size, root_mean_square, zeros, overlap)
 KSWEEP_MESSAGE(Guards, around_inputs, around_new)
 KSWEEP_MESSAGE(Trespass, tensor, offset, bytes)
@@ -81,8 +82,8 @@ KSWEEP_MESSAGE(Timings, elapsed_ns, host_ns, peak_bytes, copied_bytes, untimed_n
                overrun_ns, started_early, gpus, trace, preempted, off_core, others_preempted,
                thread_cpu_ns, process_cpu_ns, switches)
 KSWEEP_MESSAGE(Values, inputs, alike, changed, constant, closed_objects)
-KSWEEP_MESSAGE(Answer, parts, parameters, unpaired, overwritten, grows_inputs, lazy, strided_seeds,
-               trespass, has_original_values)
+KSWEEP_MESSAGE(Answer, parts, parameters, unpaired, overwritten, grows_inputs, lazy, draws,
+               strided_seeds, trespass, has_original_values)
 KSWEEP_MESSAGE(Spoils, seeds, drift)
 KSWEEP_MESSAGE(Repeats, calls, unequal)
 KSWEEP_MESSAGE(Equality, equal)
@@ -112,7 +113,8 @@ KSWEEP_MESSAGE(Draw, name, salt, only, scale, shift, spikes, spike, keeps_struct
                varies_constants)
 KSWEEP_MESSAGE(Run, name, values, seeds, gradient_seed, fills_memory, guards)
 KSWEEP_MESSAGE(FindRead, run, limit)
-KSWEEP_MESSAGE(RunReference, name, values, like, widen, rearrange, autocast, nudges, seed, source)
+KSWEEP_MESSAGE(RunReference, name, values, like, widen, rearrange, autocast, nudges, weight_nudge,
+               seed, source)
 KSWEEP_MESSAGE(FindUndefined, reference)
 KSWEEP_MESSAGE(ListOperators, reference)
 KSWEEP_MESSAGE(RunCheck, name, values, of_timed, gradients, tolerance, underflow)

@@ -130,7 +130,8 @@ struct Answer {
   Places overwritten;  ///< The inputs that the call wrote to, in either pass.
   /// It added a tensor to an input, or gave one another shape, as a growing cache does.
   bool grows_inputs = false;
-  std::string lazy;  ///< The type of an output that could put its work off until it is read.
+  std::string lazy;    ///< The type of an output that could put its work off until it is read.
+  bool draws = false;  ///< Its forward pass took numbers from a global generator.
   bool strided_seeds = false;        ///< The gradient of some output was not contiguous.
   Trespass trespass;                 ///< Of a guarded call.
   bool has_original_values = false;  ///< Of a timed call.
@@ -375,6 +376,8 @@ struct RunReference {
   /// least half of this, and on average 1.3 times. `seed` gives the shares, and is then that of the
   /// global generators.
   std::vector<double> nudges;
+  /// Likewise for its parameters, each of which also moves by at least one rounding to its dtype.
+  double weight_nudge = 0;
   std::int64_t seed = 0;
   /// Whose reference it is: that of the first Draw, of the timed workload, or of the case made
   /// anew. `as_built` is made anew too, and has its own inputs and its constant weights.

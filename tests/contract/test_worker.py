@@ -88,11 +88,26 @@ class Worker:
 
     def reference(self, name, values, nudges=()):
         fields = {"like": "", "widen": True, "rearrange": False, "autocast": "", "source": "drawn"}
-        return self.ask("run_reference", name=name, values=values, nudges=nudges, seed=0, **fields)
+        return self.ask(
+            "run_reference",
+            name=name,
+            values=values,
+            nudges=nudges,
+            weight_nudge=max(nudges, default=0),
+            seed=0,
+            **fields,
+        )
 
     def compare(self, actual, expected):
-        rules = ["least_sentinel", "sentinel_gap", "headroom", "least_slice", "least_share"]
-        tolerance = dict.fromkeys(["magnitude", "step", "step_share", "selected"], 0)
+        rules = [
+            "least_sentinel",
+            "sentinel_gap",
+            "headroom",
+            "least_slice",
+            "least_share",
+            "floor",
+        ]
+        tolerance = dict.fromkeys(["magnitude", "step", "step_share", "selected", "updates"], 0)
         tolerance |= {
             "part": "output 0",
             "relative": 1,

@@ -104,7 +104,8 @@ def test_the_tree_and_its_repository_are_left_as_they_were(ksweep, project):
     assert state() == before
     assert ksweep.column("version") == [1, 2]
     replayed = ksweep("replay", ksweep.output, "--case", "env=base").stdout
-    assert replayed.splitlines()[-1].split()[-2:].count("1") == 1
+    figures = [word for word in replayed.splitlines()[-1].split() if not word.strip(",").isalpha()]
+    assert figures[-2:].count("1") == 1
 
 
 @pytest.mark.parametrize("way", ["path", "hook"])

@@ -142,7 +142,8 @@ def test_an_impl_must_write_and_copy_as_its_operator_does(ksweep):
     functions = ["relu_(x): return x.relu()", "neg_(x): x.mul_(-1)", "clone(x): return x"]
     ksweep.write("k.py", "".join(f"def {text}\n" for text in [*functions, "relu(x): pass"]))
     said = ksweep.run("m.ops", "--impl", "mine=k.py", impl="mine", status=1).stderr
-    assert ksweep.column("outcome") == ["wrong", "ok", "error"]
+    assert ksweep.column("outcome") == ["wrong", "ok", "ok"]
+    assert ["view" in doubts for doubts in ksweep.column("doubts")] == [False, False, True]
     assert "relu is named after no operator of the file, and replaces nothing; did you" in said
 
 

@@ -3,6 +3,7 @@
 Each function takes a fault, or None for the right kernel. wrong.py and right.py list them.
 """
 
+import copy
 import ctypes
 import itertools
 from dataclasses import dataclass
@@ -279,3 +280,103 @@ def half_complex(fault):
         return (wide * (wide.conj() if fault else wide)).to(torch.complex32)
 
     return Workload(run, (randn(64, dtype=torch.cfloat).to(torch.complex32),), lambda z: z * z)
+
+
+def padded_minimum(_):
+    def run(x):
+        return x.as_strided((len(x), 24), x.stride()).nan_to_num(9).amin(1)
+
+    return Workload(run, (F.pad(-rand(16, 20), (0, 4))[:, :20],), lambda x: x.amin(1))
+
+
+def small_step(direction):
+    """The step is about as large as the rounding of the weights."""
+
+    def step(direction):
+        def run(weight, gradient):
+            weight.copy_(weight.to(gradient) - direction * 1e-3 * gradient.sign())
+
+        return run
+
+    return Workload(
+        step(direction), ((randn(2048) / 8).to(BF16), randn(2048)), step(1), in_place=True
+    )
+
+
+def flash_attention(_):
+    """Its backward rounds a term that cancels in the first rows."""
+
+    def plain(q, k, v):
+        future = torch.ones(32, 32, dtype=torch.bool).triu(1)
+        return (q @ k.mT / 8).masked_fill(future, -torch.inf).softmax(-1) @ v
+
+    def fused(q, k, v):
+        return F.scaled_dot_product_attention(q, k, v, is_causal=True)
+
+    return Workload(fused, randn(3, 1, 32, 32, 64).to(BF16).unbind(), plain)
+
+
+class Attender(torch.nn.Module):
+    """Its only input is integers, and the gradient of its keys' bias is zero."""
+
+    def __init__(self, is_fused):
+        super().__init__()
+        self.is_fused, self.table = is_fused, torch.nn.Embedding(32, 16)
+        self.layers = torch.nn.ModuleList(torch.nn.Linear(16, 16) for _ in "qkv")
+
+    def forward(self, tokens):
+        q, k, v = (layer(self.table(tokens) / 8)[None, None] for layer in self.layers)
+        if self.is_fused:
+            return F.scaled_dot_product_attention(q, k, v)
+        return (q @ k.mT / 4).softmax(-1) @ v
+
+
+def model_of_tokens(dtype):
+    fused, plain = (Attender(is_fused).to(dtype) for is_fused in (True, False))
+    fused.load_state_dict(plain.state_dict())
+    return Workload(fused, (torch.randint(32, (12,)),), plain)
+
+
+class DelayedScale(torch.nn.Module):
+    def __init__(self, updates=True):
+        super().__init__()
+        self.updates, self.top = updates, torch.nn.Parameter(rand(()) + 2, requires_grad=False)
+
+    def forward(self, x):
+        scaled = x / self.top
+        if self.updates:
+            self.top.copy_(x.abs().max())
+        return scaled
+
+
+def delayed_scale(fault):
+    return Workload(DelayedScale(not fault), (randn(64),), DelayedScale())
+
+
+def without_running_statistics(_):
+    def run(x):
+        return F.batch_norm(x, None, None, training=True)
+
+    return Workload(run, (randn(16, 8),), torch.nn.BatchNorm1d(8, affine=False))
+
+
+def scripted(_):
+    reference = torch.nn.Sequential(torch.nn.BatchNorm1d(8))
+    return Workload(torch.jit.script(copy.deepcopy(reference)), (randn(16, 8),), reference)
+
+
+def one_slope(_):
+    module = torch.nn.PReLU(8)
+    return Workload(lambda x: F.prelu(x, module.weight[:1]), (randn(16, 8),), module)
+
+
+def dropped_samples(_):
+    def run(x):
+        return x * (rand(2, 1) > 0.05)
+
+    return Workload(lambda x: run(x), (randn(2, 64),), run)
+
+
+def keeps_a_total(_):
+    total = torch.zeros(64)
+    return Workload(lambda x: total.add_(x), (randn(64),), torch.clone)

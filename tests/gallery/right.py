@@ -227,6 +227,13 @@ KERNELS = {
     "marked_input": lambda: effects.marked_inputs(None),
     "block_scaled": lambda: effects.block_scaled(None),
     "complex32": lambda: effects.half_complex(None),
+    "small_step": lambda: effects.small_step(1),
+    "flash_attention": lambda: effects.flash_attention(None),
+    "model_of_tokens": lambda: effects.model_of_tokens(torch.float32),
+    "narrow_model_of_tokens": lambda: effects.model_of_tokens(BF16),
+    "delayed_scale": lambda: effects.delayed_scale(None),
+    "scripted": lambda: effects.scripted(None),
+    "dropped_samples": lambda: effects.dropped_samples(None),
 }
 
 

@@ -214,6 +214,22 @@ KERNELS = {
     "no_gradient_and_no_mark": lambda: effects.marked_inputs(True),
     "swapped_nibbles": lambda: effects.block_scaled(True),
     "conjugated_complex32": lambda: effects.half_complex(True),
+    "minimum_of_its_padding": lambda: effects.padded_minimum(True),
+    "steps_uphill": lambda: effects.small_step(-1),
+    "takes_no_step": lambda: effects.small_step(0),
+    "frozen_scale_stays": lambda: effects.delayed_scale(True),
+    "no_running_statistics": lambda: effects.without_running_statistics(True),
+    "one_slope_for_all": lambda: effects.one_slope(True),
+    "keeps_a_total": lambda: effects.keeps_a_total(True),
+    "runner_up_of_one_row": lambda: Workload(
+        lambda x: x.topk(2)[1][:, 1], (randn(1, 8192).to(BF16),), lambda x: x.argmax(1)
+    ),
+    "maximum_of_half_a_row": lambda: Workload(
+        lambda x: x[:512].argmax(), (randn(1024),), torch.argmax
+    ),
+    "needs_a_zeroed_output": lambda: Workload(
+        lambda x, y: y.add_(x), (randn(64), torch.zeros(64)), lambda x, y: y.copy_(x), in_place=True
+    ),
 }
 
 

@@ -76,7 +76,7 @@ TEST(Parts, AnAnswerOwesThePublicMembersOfAnObjectOfTheSameClass) {
             "output 0.keys is missing");
   const Pairing partial = pair_parts({{object("a Cache"), member("output 0.keys")}}, expected);
   EXPECT_EQ(partial.mismatch.result, nothing);
-  EXPECT_THAT(partial.unmatched, ElementsAre("output 0._spare"));
+  EXPECT_THAT(map_each(partial.unmatched, &Description::name), ElementsAre("output 0._spare"));
   EXPECT_EQ(pair_parts({{object("a Store")}}, expected).unmatched.size(), 2);
 }
 
@@ -87,7 +87,7 @@ TEST(Parts, OnlyWhatTheReferenceWritesIsCompared) {
       pair_parts(ours, {{ours.parts[1], tensor("float32", "buffer mean", Role::buffer)}});
   ASSERT_EQ(pairing.parts.size(), 1);
   EXPECT_EQ(pairing.parts[0].ours.name, "input 1");
-  EXPECT_THAT(pairing.unmatched, ElementsAre("buffer mean"));
+  EXPECT_THAT(map_each(pairing.unmatched, &Description::name), ElementsAre("buffer mean"));
 }
 
 TEST(Excuses, IntegersMayTipAsOftenAsTheReferencesDo) {
@@ -123,6 +123,16 @@ TEST(Excuses, NoiseIsSmallOnBothSides) {
   EXPECT_TRUE(excuses::is_noise(part, 1));
   part.deviation.largest_error = 1e-2;
   EXPECT_FALSE(excuses::is_noise(part, 1));
+}
+
+TEST(Excuses, AGradientVanishesOnlyIfItIsTinyAndUnstable) {
+  Part part{.ours = tensor("float32", "", Role::parameter_gradient),
+            .rounding = 1e-5,
+            .deviation = {.largest_error = 3e-8, .typical = 1e-8, .median_sensitivity = 1e-8}};
+  EXPECT_TRUE(excuses::is_vanishing_gradient(part, 1));
+  EXPECT_FALSE(excuses::is_vanishing_gradient(part, 1e-4));
+  part.deviation.median_sensitivity = 1e-13;
+  EXPECT_FALSE(excuses::is_vanishing_gradient(part, 1));
 }
 
 TEST(Excuses, AShapeOrAnIndexMayChangeIfTheReferencesDoes) {

@@ -116,7 +116,11 @@ class Answers(comparisons.Comparisons):
             if self._source.reset is not None:
                 self._source.reset()
             ours = [passes.steps_of(self._timed), self._ours.inputs]
-            buffers = Buffers(ours, [self._source.reference, originals])
+            buffers = Buffers(
+                ours,
+                [self._source.reference, originals],
+                [passes.steps_of(self._source), originals],
+            )
             self._ours.buffers = self._theirs.buffers = buffers
         constants = map(values.constant_of, tensors_in(originals))
         return {
@@ -160,6 +164,7 @@ class Answers(comparisons.Comparisons):
         self._kept.pop(request["name"], None)
         guards = Guards(request["guards"]) if request["guards"] else None
         answer = self._kept[request["name"]] = self._answer(request, guards)
+        self._ours.label(answer)
         reply = answer.summary()
         if not self._first_parts:
             self._theirs.echoed = self._ours.echoed
@@ -211,14 +216,13 @@ class Answers(comparisons.Comparisons):
             with weights.as_built():
                 source = self._case.prepare()
                 given = given if callable(source.inputs) else passes.inputs_of(source)
-                return self._theirs.answer(source, given, request), []
+                return self._theirs.answer(source, given, request, gradients.Gradients())
         if request["source"] == "anew":
             source = weights.in_workload(self._case.prepare())
             seed_everything(request["seed"])
         source = self._timed if request["source"] == "timed" else source
-        answer = self._theirs.answer(source, given, request)
         like = self._kept[request["like"]].gradients if request["like"] else gradients.Gradients()
-        return answer, references.add_gradients(answer, like)
+        return self._theirs.answer(source, given, request, like)
 
     def run_reference(self, request: Message) -> Message:
         self._kept.pop(request["name"], None)
@@ -310,8 +314,10 @@ class Answers(comparisons.Comparisons):
         name, originals = request["name"], self._values[self._original]
         if self._case.first_call is None:
             raise Skip("its first call was not kept")
-        if self._ours.buffers.outlive_cases([self._timed.reference, self._ours.inputs]):
-            raise Skip("earlier cases may have changed its modules' buffers")
+        if not self._ours.buffers.started_alike():
+            raise Skip("its modules' buffers may not have started as the reference's do")
+        if self._ours.buffers.are_workspaces(self._case.weights.varied):
+            raise Skip("it may have needed a constant buffer that it overwrites")
         given, answer = self._case.first_call.take(name)
         if not values.are_alike(given, originals):
             raise Skip("its first call had inputs of other shapes")
@@ -323,6 +329,8 @@ class Answers(comparisons.Comparisons):
     def take_timed(self, request: Message) -> Message:
         if not self._case.calls:
             raise Skip("no timed call was kept")
+        if self._ours.buffers.written:
+            raise Skip("the timed calls changed its modules' buffers")
         call, name = self._case.calls.pop(), request["name"]
         self._values[name] = call.values
         answer = self._kept[name] = KeptAnswer(name, call.output, call.inputs)

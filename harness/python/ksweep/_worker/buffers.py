@@ -9,6 +9,8 @@ from ksweep._worker.modules import Reached, plain_name
 from ksweep._worker.tensors import Tensor, are_identical, is_plain
 
 State = dict[str, Tensor]
+#: A frozen parameter counts as a buffer up to this size. Copying a frozen model costs too much.
+MOST_FROZEN = 2**18
 
 
 class Slot(NamedTuple):
@@ -36,12 +38,19 @@ def slots_in(roots: Any) -> dict[str, Slot]:
     slots: dict[str, Slot] = {}
     counts: Counter[str] = Counter()
     for outer in Reached(roots).modules:
-        for path, buffer in outer.named_buffers():
-            if is_plain(buffer):
+        owners = dict(outer.named_modules())
+        frozen = (
+            p
+            for p in outer.named_parameters()
+            if not p[1].requires_grad and p[1].numel() <= MOST_FROZEN
+        )
+        for kind, named in (("buffer", outer.named_buffers()), ("parameter", frozen)):
+            for path, tensor in named:
                 owner, _, key = path.rpartition(".")
-                counts[name := "buffer " + plain_name(path)] += 1
-                numbered = name if counts[name] == 1 else f"{name} ({counts[name]})"
-                slots[numbered] = Slot(outer.get_submodule(owner), key)
+                if is_plain(tensor) and owner in owners:
+                    counts[name := f"{kind} {plain_name(path)}"] += 1
+                    numbered = name if counts[name] == 1 else f"{name} ({counts[name]})"
+                    slots[numbered] = Slot(owners[owner], key)
     return slots
 
 
@@ -70,10 +79,17 @@ def _partners(ours: dict[str, Slot], theirs: dict[str, Slot]) -> dict[str, Slot]
 class Buffers:
     """Gives both sides, before each call, the buffers that the reference started with."""
 
-    def __init__(self, our_roots: Any = (), their_roots: Any = ()) -> None:
-        self._theirs = slots_in(their_roots)
-        self.initial = {name: slot.tensor.detach().clone() for name, slot in self._theirs.items()}
-        self._ours = _partners(slots_in(our_roots), self._theirs) if self._theirs else {}
+    def __init__(self, our_roots: Any = (), their_roots: Any = (), rebuilt_roots: Any = ()) -> None:
+        """`rebuilt_roots` are ours as the scenario makes them, before any call."""
+        theirs = slots_in(their_roots)
+        self.initial = {name: slot.tensor.detach().clone() for name, slot in theirs.items()}
+        self._ours = _partners(slots_in(our_roots), theirs) if theirs else {}
+        rebuilt = _partners(slots_in(rebuilt_roots), theirs) if self._ours else {}
+        self._start_alike = {
+            name
+            for name, slot in rebuilt.items()
+            if slot != self._ours.get(name) and slot.holds(self.initial[name])
+        }
         #: Those that the reference writes, once it has run. Our others may be packed in any way.
         self.written: set[str] | None = None
 
@@ -107,7 +123,14 @@ class Buffers:
         found = slots_in(roots) if self.initial else {}
         return {name: slot for name, slot in found.items() if name in self.initial}
 
-    def outlive_cases(self, timed_roots: Any) -> bool:
-        """Whether the reference writes buffers that the scenario does not make anew."""
-        timed = self._slots_of(timed_roots)
-        return any(timed.get(name) == self._theirs[name] for name in self.written or ())
+    def started_alike(self) -> bool:
+        """Whether the workload's very first call had the reference's values in those it writes."""
+        return (self.written or set()) & self._ours.keys() <= self._start_alike
+
+    def are_workspaces(self, varied: list[str]) -> bool:
+        """Whether the workload alone has overwritten one of the buffers that got other values."""
+        own = (name for name in self._ours if name not in (self.written or ()))
+        return any(
+            name.partition(" ")[2] in varied and not self._ours[name].holds(self.initial[name])
+            for name in own
+        )

@@ -11,10 +11,19 @@ from ksweep._scenario import Workload
 from ksweep._worker import gradients, passes, tensors, values
 from ksweep._worker.buffers import Buffers
 from ksweep._worker.guards import Guards
-from ksweep._worker.kept import KeptAnswer, named_outputs, share_apart, state_after, views_of
+from ksweep._worker.kept import (
+    KeptAnswer,
+    named_outputs,
+    output_labels,
+    share_apart,
+    state_after,
+    views_of,
+)
 from ksweep._worker.marks import Marks
+from ksweep._worker.modules import Reached
 from ksweep._worker.protocol import Message
 from ksweep._worker.structures import leaves, map_leaves, named_inputs, tensors_in
+from ksweep._worker.switches import generator_states
 from ksweep._worker.tensors import Tensor, wait_for_gpu
 
 #: Gives the gradients of an output's floating-point tensors, from which backward starts.
@@ -78,11 +87,13 @@ class TimedSide:
             arguments = passes.arguments_from(inputs, copies)
         now = named_inputs(arguments, given) if self._has_effects else {}
         versions = {name: t._version for name, t in now.items() if not t.is_inference()}
+        states = generator_states() if self._has_effects else None
         with watching():
             output = self._call(arguments)
         answer = KeptAnswer(name, tensors.snapshot(output), inputs, before)
         answer.lazy = next((type(o).__name__ for o in leaves(output) if tensors.is_lazy(o)), "")
         if self._has_effects:
+            answer.draws = states != generator_states()
             self.echoed = passes.echoed_places(output, arguments)
             untouched = {n: now[n] for n, version in versions.items() if now[n]._version == version}
             now = named_inputs(arguments, given)
@@ -100,6 +111,16 @@ class TimedSide:
             )
         answer.trespass = guards.trespass() if guards else {}
         return answer
+
+    def label(self, answer: KeptAnswer) -> None:
+        """Gives its parts the names by which the user knows them."""
+        echoed = [f"input {place}" for place in self.echoed or ()]
+        answer.labels = dict(zip(answer.outputs, output_labels(answer.output) or echoed))
+        if parameters := answer.gradients.parameters:
+            weights = Reached([passes.steps_of(self._timed), self.inputs]).weights()
+            paths = {id(weight): path for path, weight in weights}
+            found = (paths.get(id(parameter), "") for parameter in parameters)
+            answer.labels |= zip(answer.gradients.by_parameter(), found)
 
     def time_call(self, given: Any, always: tuple[int, ...]) -> int:
         inputs = self.load(given, always)

@@ -15,6 +15,7 @@ from ksweep._worker.kept import KeptAnswer
 from ksweep._worker.protocol import DONE, Message
 from ksweep._worker.structures import tensors_in
 from ksweep._worker.tensors import Tensor, dense
+from ksweep._worker.updates import lost_update
 
 
 def _chosen_elements(name: str, actual: KeptAnswer, expected: KeptAnswer) -> Tensor | None:
@@ -49,12 +50,18 @@ class Comparisons:
             if (name := tolerance["part"]) not in got or name not in want:
                 return {"left_out": True}
             pair = got[name], want[name]
-            return selection_deviation(*pair, tolerance, inputs, outputs) or deviation(
+            found = selection_deviation(*pair, tolerance, inputs, outputs) or deviation(
                 *pair,
                 tolerance,
                 request["underflow"],
                 expected.sensitivity.get(name),
                 _chosen_elements(name, actual, expected),
+            )
+            bases = [expected.before[name]] if name in expected.before else inputs
+            return (
+                found | {"lost_update": lost_update(*pair, bases)}
+                if tolerance["updates"]
+                else found
             )
 
         return {"type": "deviations", "deviations": list(map(measure, request["tolerances"]))}

@@ -32,14 +32,16 @@ class CppOperands(Operands):
         super().__init__(workload, request, marks, torch.autograd.grad)
         self._library, self._observe = workload.library, observe
         self._request, self._functions = request, workload.functions
-        self._loop = self._library.functions.make_loop(
-            self._functions["run"],
-            self._functions.get("loss"),
-            workload.in_place,
-            observe is not None,
-        )
-        if request["autocast"]:
-            self._loop.autocast(device, getattr(torch, request["autocast"]))
+        self._device = device
+        self._loop = self._make_loop(keeps_answers=observe is not None)
+        self._holding: Any = None  # The loop of the first call, until its output is taken.
+
+    def _make_loop(self, keeps_answers: bool) -> Any:
+        run, loss = self._functions["run"], self._functions.get("loss")
+        loop = self._library.functions.make_loop(run, loss, self.workload.in_place, keeps_answers)
+        if self._request["autocast"]:
+            loop.autocast(self._device, getattr(torch, self._request["autocast"]))
+        return loop
 
     def _tensors_of(self, arguments: Any) -> Any:
         """An operator's function has its other arguments bound."""
@@ -47,6 +49,8 @@ class CppOperands(Operands):
 
     def publish(self) -> None:
         self._loop.load(self._tensors_of(self.arguments), self.roots, self.leaves, self.seeds or [])
+        if self._holding is not None:
+            self._holding.load(self.arguments, [], [], [])
 
     def _set_up_in_python(self) -> Action:
         """Only Python makes other inputs than the scenario declares.
@@ -88,6 +92,18 @@ class CppOperands(Operands):
         loop = self._loop if loop is None else loop
         function, context = loop.callback(name)
         return CppLoop(function, context, loop, self._library.take_failure)
+
+    def holding_loop(self) -> tuple[Loop, Callable[[], Any]]:
+        if self._request["call"] is not None:  # In C++, an operator's numbers are not returned.
+            return super().holding_loop()
+        self._holding = self._make_loop(keeps_answers=True)
+        self.publish()
+
+        def take_output() -> Any:
+            loop, self._holding = self._holding, None
+            return loop.take_answer()[0] or None
+
+        return self._loop_named("forward", self._holding), take_output
 
     def forward_loop(self) -> Loop:
         return self._loop_named("forward")

@@ -70,7 +70,7 @@ class Scales:
             share = norms / counts.sqrt()
             counted = (counts >= rules["least_slice"]) & (share > rules["least_share"])
             share.masked_fill_(~counted, 1)
-            down = down.minimum(share * rules["headroom"])
+            down = down.minimum((share * rules["headroom"]).clamp_min_(rules["floor"]))
             up = up.maximum(share) if rises else up
         if down.dim() > 0:
             self.shares = torch.where(down < 1, down, up).expand(sizes.shape).reshape(-1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import mmap
+from collections.abc import Callable
 from dataclasses import replace
 from time import perf_counter_ns
 from typing import Any
@@ -49,7 +50,7 @@ class FirstCall:
     def __init__(self, has_phases: bool) -> None:
         self._parked: dict[str, _Parked] = {}
         self._bytes = 0
-        self._outputs: list[Any] = []
+        self._take_output: Callable[[], Any] | None = None
         self._parameters: list[Tensor] = []
         self._why_not = "its first call had only one phase" if has_phases else ""
 
@@ -80,21 +81,17 @@ class FirstCall:
 
         def set_up() -> None:
             operands.set_up()
-            if not self._outputs:
-                self._park("before", operands.arguments)
+            self._park("before", operands.arguments)
 
-        def loop(calls: int) -> None:
-            for _ in range(calls):
-                output = operands.call()
-                self._outputs = self._outputs or [output]
-
+        loop, self._take_output = operands.holding_loop()
         if work.before_call is None:
             self._park("before", operands.arguments)
         return replace(work, loop=loop, before_call=None if work.before_call is None else set_up)
 
     def finish(self, work: passes.TimedWork) -> None:
-        if self._outputs and work.operands is not None:
-            self._keep_answer(self._outputs.pop(), work.operands)
+        take_output, self._take_output = self._take_output, None
+        if take_output is not None and work.operands is not None:
+            self._keep_answer(take_output(), work.operands)
             if work.before_call is not None:
                 work.operands.drop()
 

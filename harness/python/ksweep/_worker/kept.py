@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -29,6 +30,12 @@ def _as_tensor(leaf: Any) -> Any:
 
 def named_outputs(output: Any) -> dict[str, Any]:
     return {f"output {i}": leaf for i, leaf in enumerate(leaves(output, into_objects=False))}
+
+
+def output_labels(output: Any) -> list[str]:
+    """The key under which a dictionary holds each output. Other structures give none."""
+    keys = sorted(output, key=str) if isinstance(output, Mapping) else []
+    return [f"{key!s:.40}" for key in keys for _ in leaves(output[key], into_objects=False)]
 
 
 def _members_of(name: str, output: Any) -> State:
@@ -64,6 +71,8 @@ class KeptAnswer:
     is_reference: bool = False
     views: dict[str, str] = field(default_factory=dict)  # The input that an output is a view of.
     lazy: str = ""
+    draws: bool = False
+    labels: dict[str, str] = field(default_factory=dict)  # By part.
     trespass: Message = field(default_factory=dict)
     sensitivity: State = field(default_factory=dict)
     #: For the parts that have undefined elements, the others. None until that has been looked into.
@@ -99,6 +108,7 @@ class KeptAnswer:
         def described(name: str, part: Any, role: str, within: str = "") -> Message:
             fits = narrow is not None and role in ("output", "member") and _fits(part, narrow)
             more = {"within": within} if within else {}
+            more |= {"label": self.labels[name]} if self.labels.get(name) else {}
             more |= {"fits": dtype_name(narrow)} if fits else {}
             return description(part) | {"name": name, "role": role} | more
 
@@ -106,7 +116,7 @@ class KeptAnswer:
         for owner, members in self._members.items():
             parts += [described(name, t, "member", owner) for name, t in members.items()]
         for name in self.written() if self.is_reference else self.after:
-            role = "buffer" if name.startswith("buffer") else "input"
+            role = "input" if name.startswith(("input", "argument")) else "buffer"
             parts.append(described(name, self.after[name], role))
         found = self.gradients
         for role, named in (("input", found.by_input()), ("parameter", found.by_parameter())):
@@ -116,6 +126,7 @@ class KeptAnswer:
             "parts": parts,
             "parameters": len(found.parameters),
             "lazy": self.lazy,
+            "draws": self.draws,
             "strided_seeds": any(is_plain(s) and not s.is_contiguous() for s in found.of_outputs),
             "trespass": self.trespass,
         }

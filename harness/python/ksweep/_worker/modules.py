@@ -39,6 +39,16 @@ def _referents(value: Any) -> Iterable[Any]:
     return () if isinstance(value, (types.ModuleType, types.FrameType)) else gc.get_referents(value)
 
 
+def _persistent_buffers(module: Any) -> list[tuple[str, Tensor]]:
+    """Those that a checkpoint holds. The others are derived tables, or workspaces."""
+    transient = {
+        f"{path}.{key}".lstrip(".")
+        for path, inner in module.named_modules()
+        for key in getattr(inner, "_non_persistent_buffers_set", ())
+    }
+    return [(path, buffer) for path, buffer in module.named_buffers() if path not in transient]
+
+
 class Reached:
     """The outermost modules that some callables and inputs reach, and any other parameters."""
 
@@ -63,8 +73,8 @@ class Reached:
         self._loose = [parameter for parameter in parameters if id(parameter) not in owned]
 
     def weights(self) -> list[tuple[str, Tensor]]:
-        """Parameters and buffers, each once. A parameter outside any module has no name."""
-        named = [p for m in self.modules for p in (*m.named_parameters(), *m.named_buffers())]
+        """Parameters and persistent buffers, each once. A parameter of no module has no name."""
+        named = [p for m in self.modules for p in (*m.named_parameters(), *_persistent_buffers(m))]
         named += [("", parameter) for parameter in self._loose]
         return list({id(t): (plain_name(name), t) for name, t in reversed(named)}.values())[::-1]
 

@@ -217,6 +217,16 @@ class Operands:
     def before_each_call(self) -> Action:
         return self.set_up
 
+    def holding_loop(self) -> tuple[Loop, Callable[[], Any]]:
+        """A forward loop that holds its output, and a function that then hands that over."""
+        outputs: list[Any] = []
+
+        def loop(calls: int) -> None:
+            for _ in range(calls):
+                outputs[:] = [self.call()]
+
+        return loop, outputs.pop
+
     def forward_loop(self) -> Loop:
         return self._time_forward
 

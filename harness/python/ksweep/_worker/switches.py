@@ -131,3 +131,10 @@ def seed_everything(seed: int) -> None:
     random.seed(seed)
     if (numpy := sys.modules.get("numpy")) is not None:
         numpy.random.seed(seed % 2**32)
+
+
+def generator_states() -> object:
+    """Something that compares equal until a global generator is used."""
+    states = [torch.get_rng_state()]
+    states += [torch.cuda.get_rng_state()] if torch.cuda.is_initialized() else []
+    return [ctypes.string_at(state.data_ptr(), len(state)) for state in states], random.getstate()

@@ -109,25 +109,28 @@ def as_loaded(inputs: Any, values: Any) -> Any:
     return tied(map_tensors(read_back, values), inputs)
 
 
-def constant_of(tensor: Tensor) -> int | None:
-    """0 or 1, if that is every element of a tensor that `varied` can give other values."""
+def constant_of(tensor: Tensor) -> float | None:
+    """The value of all its elements, if `varied` can give it others.
+
+    That is 0 or 1, or in a parameter of several elements any other, such as a PReLU's slope.
+    """
     if not is_plain(tensor) or not tensor.is_floating_point() or tensor.itemsize < 2:
         return None
     if tensor.is_meta or tensor.numel() == 0 or 0 in tensor.stride() or tensor.is_inference():
         return None
-    first = tensor.detach()[(0,) * tensor.dim()].item()
-    return int(first) if first in (0, 1) and bool((tensor == first).all()) else None
+    first: float = tensor.detach()[(0,) * tensor.dim()].item()
+    is_learned = isinstance(tensor, torch.nn.Parameter) and tensor.numel() > 1 and abs(first) < 1e4
+    return first if (first in (0, 1) or is_learned) and bool((tensor == first).all()) else None
 
 
-def varied(like: Tensor, constant: int, seed: int) -> Tensor:
-    """Values near that constant. They are positive, as a variance must be, and exact in 16 bits."""
+def varied(like: Tensor, constant: float, seed: int) -> Tensor:
+    """Values near that constant, which are exact in 16 bits. A variance stays positive."""
     generator = torch.Generator(like.device).manual_seed(seed)
     steps = torch.empty(like.shape, dtype=torch.int8, device=like.device)
     steps.random_(1, 33, generator=generator)
-    # Ones become 1/2 to 3/2, but never 1, and zeros become 1/64 to 1/2.
-    return (
-        (steps + 15 + (steps > 16)).to(like.dtype) / 32 if constant else steps.to(like.dtype) / 64
-    )
+    # Zeros become 1/64 to 1/2. Any other is multiplied by 1/2 to 3/2, but never by 1.
+    factors = (steps + 15 + (steps > 16)) if constant else steps
+    return (factors.bfloat16() * (constant / 32 if constant else 1 / 64)).to(like.dtype)
 
 
 def _with_twins(tensor: Tensor, place: int) -> tuple[Tensor, ...]:

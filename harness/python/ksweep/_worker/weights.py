@@ -1,4 +1,4 @@
-"""Other values for the weights that start as all ones or all zeros, which hide any misuse."""
+"""Other values for the weights that start as a constant, such as ones, which hides any misuse."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ from ksweep._worker.structures import tensors_in
 from ksweep._worker.tensors import Tensor, is_plain
 from ksweep._worker.values import constant_of, varied
 
-#: Weights that could stand for each other: their constant, and their sizes other than 1.
-Group = tuple[int, tuple[int, ...]]
+#: Weights that could stand for each other: their constant in bfloat16, and their sizes but 1.
+Group = tuple[float, tuple[int, ...]]
 Weights = list[tuple[str, Tensor]]
 
 
@@ -28,7 +28,8 @@ def _groups_in(roots: Any) -> defaultdict[Group, Weights]:
     for name, weight in Reached(roots).weights():
         # A mask has no other valid values.
         if "mask" not in name.lower() and (constant := constant_of(weight)) is not None:
-            groups[constant, tuple(size for size in weight.shape if size != 1)].append(
+            rounded = torch.tensor(constant, dtype=torch.bfloat16, device="cpu").item()
+            groups[rounded, tuple(size for size in weight.shape if size != 1)].append(
                 (name, weight)
             )
     return groups
@@ -60,7 +61,7 @@ class ConstantWeights:
         self.varied: list[str] = []
         self.left: list[str] = []
         self._labels: dict[Group, dict[str, str]] = {}
-        self._changed = WeakIdKeyDictionary()  # Each tensor's group and label.
+        self._changed = WeakIdKeyDictionary()  # Each tensor's constant.
         undo.callback(self._fill_constants)  # A module may outlive the case.
 
     def in_timed(self, timed: Workload) -> None:
@@ -81,7 +82,7 @@ class ConstantWeights:
 
     def _vary(self, group: Group, name: str, weight: Tensor) -> None:
         if (label := self._labels.get(group, {}).get(name)) is not None:
-            self._changed[weight] = group, label
+            self._changed.setdefault(weight, weight.detach()[(0,) * weight.dim()].item())
             # The case's seed plays no part, so a kernel may pack these once for all new values.
             weight.data.copy_(varied(weight, group[0], zlib.crc32(f"{group} {label}".encode())))
 
@@ -91,7 +92,7 @@ class ConstantWeights:
                 self._vary(group, name, weight)
 
     def in_workload(self, workload: Workload) -> Workload:
-        self._vary_in(_judging_side(workload))
+        self._vary_in([steps_of(workload), _judging_side(workload)])
         return workload
 
     def in_inputs(self, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -102,7 +103,7 @@ class ConstantWeights:
 
     def _fill_constants(self) -> None:
         with contextlib.suppress(RuntimeError):  # The GPU may be lost, and the worker with it.
-            for weight, ((constant, _), _) in list(self._changed.items()):
+            for weight, constant in list(self._changed.items()):
                 weight.data.fill_(constant)
 
     @contextlib.contextmanager
