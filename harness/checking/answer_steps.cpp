@@ -33,7 +33,8 @@ void explain_by_weights(Examination& exam) {
   const std::string advice = fmt::format(
       "ksweep gave other values to {}, which started as one constant. If the kernel or its "
       "reference "
-      "copied those when it was built, draw them at random in the scenario",
+      "copied those when it was built, draw them at random in the scenario. A buffer that must "
+      "keep its value needs persistent=False",
       some_of(exam.checks.varied_weights));
   if (!exam.checks.own_check) {
     exam.requests.begin_step();

@@ -18,13 +18,14 @@ from ksweep._worker.buffers import Buffers
 from ksweep._worker.calls import Seeder, TimedSide, random_seeder
 from ksweep._worker.deviation import description
 from ksweep._worker.first_call import FirstCall
-from ksweep._worker.guards import Guards, filled_memory, filled_tensors
+from ksweep._worker.guards import Guards, filled_memory
 from ksweep._worker.kept import KeptAnswer
 from ksweep._worker.marks import Marks
 from ksweep._worker.observer import record_events
 from ksweep._worker.plugins import CppCheck
 from ksweep._worker.protocol import DONE, Message, Refusal, real
 from ksweep._worker.renewal import TimedCall
+from ksweep._worker.stray_memory import first_read, without_undefined
 from ksweep._worker.structures import closed_objects, map_tensors, tensors_in
 from ksweep._worker.switches import seed_everything
 from ksweep._worker.tensors import Tensor
@@ -180,31 +181,9 @@ class Answers(comparisons.Comparisons):
         return reply | {"overwritten": values.changed_places(answer.inputs, given)}
 
     def find_read(self, request: Message) -> Message:
-        end, run = perf_counter_ns() + request["limit_ns"], request["run"]
-        harmless = {"around_inputs": None, "around_new": None}
-        control = self._answer(run, guards := Guards(harmless))
-        noise = control.distance(self._answer(run, Guards(harmless)))
-
-        def matters(changes: Message, only: tuple[int, int] | None = None) -> bool:
-            other = self._answer(run, Guards(harmless | changes, only))
-            return control.distance(other) > 4 * noise
-
-        around_inputs = {"around_inputs": run["guards"]["around_inputs"]}
-        for number, housing in enumerate(guards.of_inputs):
-            low, high = 0, len(housing.bytes)  # The first `high` bytes matter, and `low` do not.
-            if perf_counter_ns() > end or not matters(around_inputs, (number, high)):
-                continue
-            while high - low > 1 and perf_counter_ns() < end:
-                middle = (low + high) // 2
-                low, high = (
-                    (low, middle) if matters(around_inputs, (number, middle)) else (middle, high)
-                )
-            return {"type": "trespass"} | housing.place(low if high - low == 1 else None)
-        is_new = perf_counter_ns() < end and matters({"around_new": run["guards"]["around_new"]})
-        return {
-            "type": "trespass",
-            "tensor": "what it wrote into its own tensors" if is_new else "",
-        }
+        run = request["run"]
+        found = first_read(partial(self._answer, run), run["guards"], request["limit_ns"])
+        return {"type": "trespass"} | found
 
     def probe_backward(self, request: Message) -> Message:
         return self._ours.probe_backward(self._values[self._original], self._case.retains_graph)
@@ -230,26 +209,12 @@ class Answers(comparisons.Comparisons):
         return self._kept[request["name"]].summary() | {"unpaired": unpaired}
 
     def find_undefined(self, request: Message) -> Message:
-        name = request["reference"]["name"]
-
-        def with_fill(byte: int) -> KeptAnswer:
-            with filled_tensors(byte):
-                return self._reference(request["reference"])[0]
-
-        if self._kept[name].defined is not None:
-            return {"type": "equality", "equal": True}
-        self._kept[name].defined = {}
-        if filled := references.filled_elements(with_fill(0xFF)):
-            zeroed = with_fill(0)
-            still = references.filled_elements(zeroed)
-            defined = {
-                n: ~f | still[n] if n in still else ~f
-                for n, f in filled.items()
-                if n not in still or still[n].shape == f.shape
-            }
-            zeroed.defined = {n: mask for n, mask in defined.items() if not mask.all()}
-            self._kept[name] = zeroed if zeroed.defined else self._kept[name]
-        return {"type": "equality", "equal": not self._kept[name].defined}
+        name, zeroed = request["reference"]["name"], None
+        if self._kept[name].defined is None:
+            self._kept[name].defined = {}
+            zeroed = without_undefined(lambda: self._reference(request["reference"])[0])
+        self._kept[name] = zeroed or self._kept[name]
+        return {"type": "equality", "equal": zeroed is None}
 
     def list_operators(self, request: Message) -> Message:
         def call() -> object:

@@ -21,7 +21,7 @@ from ksweep._worker.modules import Reached
 from ksweep._worker.protocol import Message
 from ksweep._worker.structures import map_tensors, named_inputs, tensors_in
 from ksweep._worker.switches import autocasting, generator_states
-from ksweep._worker.tensors import Tensor, dense, is_inexact, is_plain
+from ksweep._worker.tensors import Tensor, is_inexact, is_plain
 
 #: A request for the reference that changes nothing but, if asked, the inputs' width.
 PLAIN_CALL: Message = {"source": "drawn", "values": "", "autocast": "", "rearrange": False}
@@ -163,22 +163,3 @@ class ReferenceSide:
         answer.after |= state_after(buffers, answer.before)
         self._written.update(answer.written())
         self.buffers.written = self._written & self.buffers.initial.keys()
-
-
-def filled_elements(answer: KeptAnswer) -> State:
-    """For each part that has any, the elements that could come from bytes with all bits set."""
-
-    def are_filled(tensor: Tensor) -> Tensor:
-        if is_inexact(tensor):
-            return dense(tensor).to(tensors.widest(tensor)).isnan()
-        as_bytes = tensor.contiguous().unsqueeze(-1).view(torch.uint8)
-        found = (as_bytes == 255).all(-1)
-        return torch.stack([found, found], -1) if tensor.dtype == tensors.FLOAT4 else found
-
-    parts = answer.parts
-    names = [*answer.returned, *answer.written(), *answer.gradients.by_input()]
-    plain = (
-        name for name in names if isinstance(parts[name], torch.Tensor) and is_plain(parts[name])
-    )
-    found = {name: are_filled(parts[name].detach()) for name in plain}
-    return {name: filled for name, filled in found.items() if filled.any()}
