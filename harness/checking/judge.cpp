@@ -39,6 +39,27 @@ Agreement judge_gradients(const Answer& ours, const Answer& expected) {
   return agreement;
 }
 
+/// What a recheck leaves of a part's agreement. `own` is the reference in the inputs' dtype.
+Agreement excused(const Part& part, const std::optional<Kept>& own) {
+  Agreement agreement = part.agreement;
+  if (const Description* const same = own ? find_part(own->answer, part.ours.name) : nullptr)
+    agreement = excuses::by_own_shape(part, *same).value_or(agreement);
+  if (agreement.result == differs && excuses::has_unstable_indices(part))
+    return {undecidable, "has indices that rounding changes in the reference too"};
+  // An error over an expected value that stands for zero is no figure of accuracy.
+  if (agreement.result == agrees && tolerance::is_negligible(part.deviation))
+    agreement.relative_error = 0;
+  return agreement;
+}
+
+/// Whether it is zero but for rounding, beside the answer's other parts.
+bool vanishes(const Part& part, const Parts& parts) {
+  double largest = 0;
+  for (const Part& other : parts) largest = std::max(largest, other.deviation.largest_ordinary);
+  return excuses::is_noise(part, largest) ||
+         excuses::is_vanishing_gradient(part, largest_of(parts, part.ours.role));
+}
+
 }  // namespace
 
 Judge::Judge(Requests& requests, const Prepare& request, Checks checks, Descriptions inputs,
@@ -240,26 +261,15 @@ Comparison Judge::compare(const Kept& ours, const Kept& expected, const Evidence
     std::erase_if(parts, [](const Part& part) { return !is_inexact(part.ours); });
   for (Part& part : parts) set_tolerance(part, ours, evidence);
   const std::vector<Deviation> deviations = measure(ours, expected, parts);
-  double largest = 0;
-  for (std::size_t i = 0; i < parts.size(); ++i) {
-    parts[i].deviation = deviations[i];
-    largest = std::max(largest, deviations[i].largest_ordinary);
-  }
+  for (std::size_t i = 0; i < parts.size(); ++i) parts[i].deviation = deviations[i];
 
   Agreement agreement;
   bool has_noise = false;
   for (Part& part : parts) {
     Agreement& one = part.agreement = judge_part(part, expected);
     if (evidence != nullptr) {
-      const Description* const own =
-          evidence->own ? find_part(evidence->own->answer, part.ours.name) : nullptr;
-      if (own != nullptr) one = excuses::by_own_shape(part, *own).value_or(one);
-      if (one.result == differs && excuses::has_unstable_indices(part))
-        one = {undecidable, "has indices that rounding changes in the reference too"};
-      if (tolerance::is_negligible(part.deviation) && one.result == agrees) one.relative_error = 0;
-      if (one.result > agrees &&
-          (excuses::is_noise(part, largest) ||
-           excuses::is_vanishing_gradient(part, largest_of(parts, part.ours.role)))) {
+      one = excused(part, evidence->own);
+      if (one.result > agrees && vanishes(part, parts)) {
         one = {};
         has_noise = true;
       }

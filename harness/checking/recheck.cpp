@@ -76,8 +76,7 @@ bool Judge::discovers_undefined(const Kept& ours, const Kept& expected) try {
 }
 
 std::optional<Agreement> Judge::if_random(const Kept& ours, const Kept& expected) {
-  const Agreement random{
-      .result = undecidable, .detail = "the reference is random", .is_random = true};
+  Agreement random{.result = undecidable, .detail = "the reference is random", .is_random = true};
   std::vector<Deviation> between;
   const auto is_near = [](const Deviation& one) { return one.worst <= 1; };
   for (int tries = 0; std::ranges::all_of(between, is_near); ++tries) {

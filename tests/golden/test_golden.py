@@ -21,7 +21,7 @@ HERE = Path(__file__).parent
 #: Members whose values depend on the machine or the moment. Only their types are kept.
 VARYING = re.compile(
     r"(?!timeout_|budget_).*_(ns|ms|per_s|share)|count|samples|iterations|steady|settled|error"
-    r"|contended|compared_calls|reason"
+    r"|contended|compared_calls|check_steps"
     r"|created|provenance|environments|inputs"
 )
 #: Those that are there or not, by the build, the environment and what a worker has imported so far.

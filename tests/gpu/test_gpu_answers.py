@@ -137,3 +137,34 @@ def test_a_cuda_function_is_an_impl(ksweep):
     ksweep.run("aten::neg", "--args", "randn(1000)", "--impl", "mine=neg.cu")
     found = [(c["outcome"], c["checked"], c["method"][:5]) for c in ksweep.cases()]
     assert found == [("ok", True, "cuda_")] * 2
+
+
+WHOLE_EFFECT = """
+import itertools, ksweep, torch
+def effects(fault, device):
+    calls = itertools.count()
+    def run(x, cache):
+        wide = x.as_strided((8, 21), x.stride())
+        if fault != "effect": cache[0] = x[0]
+        if fault == "write": wide[3, 20] = 0
+        total = (wide if fault == "read" else x).sum(1)
+        return total * 2 if fault == "first" and next(calls) == 0 else total
+    def reference(x, cache):
+        cache[0] = x[0]
+        return x.sum(1)
+    padded = torch.zeros(8, 32, device=device)
+    padded[:, :20] = torch.randn(8, 20, device=device)
+    return ksweep.Workload(run, (padded[:, :20], torch.randn(4, 20, device=device)), reference)
+"""
+
+
+def test_effects_guards_and_the_first_call_are_checked_on_the_gpu(ksweep):
+    ksweep.run(ksweep.write("s.py", WHOLE_EFFECT), fault="none,effect,first,write,read", status=1)
+    failed = [
+        [s["name"] for s in steps if s["result"] == "failed"]
+        for steps in ksweep.column("check_steps")
+    ]
+    assert failed == [[], ["answer"], ["first call"], ["guards"], ["guards"]]
+    assert {"name": "guards", "result": "passed", "reason": ""} in ksweep.column("check_steps")[0]
+    *_, write, read = ksweep.column("evidence")
+    assert "outside input 0, at offset 116" in write and "outside input 0, at offset 20" in read
