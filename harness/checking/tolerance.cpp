@@ -208,6 +208,7 @@ Tolerance widened(Tolerance tolerance, const ReferenceErrors& errors, const Desc
 Tolerance for_cancellation(Tolerance tolerance, double epsilon, double typical, double largest) {
   protocol::ElementTolerance& element = tolerance.element;
   if (element.relative == 0) return tolerance;
+  tolerance.mean *= 4;
   element.scaling.floor = std::min(1.0, 8 * epsilon / element.relative);
   // Like a slice, it is held only to the root of the tolerance.
   if (largest > 4 * typical)

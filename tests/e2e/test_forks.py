@@ -57,7 +57,7 @@ def test_a_server_that_dies_as_it_starts_gives_its_last_words(ksweep):
 def test_gdb_stops_in_the_kernel_with_no_python_above_the_timer(ksweep):
     ksweep.run(FAULTS, mode="pass")
     commands = ["set breakpoint pending on", "break at::_ops::mul_Scalar::call", "run", "backtrace"]
-    words = ["gdb", "-batch", "-nx", "--readnever", *(f"-ex={one}" for one in commands)]
+    words = ["gdb", "-batch", "-nx", *(f"-ex={one}" for one in commands)]
     result = subprocess.run(
         [*words, "--args", KSWEEP, "replay", ksweep.output], capture_output=True, text=True
     )
