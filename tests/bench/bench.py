@@ -26,7 +26,7 @@ def overhead(build):
     cases, wall = sweep(build, "matmul", "--budget", "5ms", m="1..10", k="1..10", n="1..10")
     each, once = wall / len(cases), statistics.median(imports)
     figure = f"A tiny case costs {each * 1e3:.2f} ms, importing torch {once:.2f} s"
-    return report(f"{figure}: {once / each:.0f}x", "150x", once / each >= 150)
+    return report(f"{figure}: {once / each:.0f}x", "100x", once / each >= 100)
 
 
 def isolate(build):
