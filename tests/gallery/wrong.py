@@ -220,6 +220,7 @@ KERNELS = {
     "frozen_scale_stays": lambda: effects.delayed_scale(True),
     "no_running_statistics": lambda: effects.without_running_statistics(True),
     "one_slope_for_all": lambda: effects.one_slope(True),
+    "remembered_text": lambda: Workload(remembering(lambda _: 1, str), (randn(4).double(),), str),
     "keeps_a_total": lambda: effects.keeps_a_total(True),
     "runner_up_of_one_row": lambda: Workload(
         lambda x: x.topk(2)[1][:, 1], (randn(1, 8192).to(BF16),), lambda x: x.argmax(1)

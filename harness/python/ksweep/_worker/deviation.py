@@ -150,7 +150,7 @@ def _gains(got: Tensor, want: Tensor, underflow: Message, largest: float) -> Mes
     return {"gains": count, "median_gain": median, "gain_spread": real(high - low)}
 
 
-def _of_objects(actual: Any, expected: Any) -> Message:
+def deviation_of_objects(actual: Any, expected: Any) -> Message:
     if isinstance(actual, torch.Tensor) or isinstance(expected, torch.Tensor):
         return {"worst": "inf"}
     if not _has_equality(actual) and not _has_equality(expected):
@@ -168,7 +168,7 @@ def deviation(
 ) -> Message:
     """If there is a mask of `chosen` elements, the others play no part."""
     if not isinstance(actual, torch.Tensor) or not isinstance(expected, torch.Tensor):
-        return _of_objects(actual, expected)
+        return deviation_of_objects(actual, expected)
     if actual.shape != expected.shape or actual.numel() == 0:
         return {}
     if actual.dtype != expected.dtype and {actual.dtype, expected.dtype} <= {torch.uint8, *CODED}:

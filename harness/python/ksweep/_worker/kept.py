@@ -10,7 +10,13 @@ from typing import Any
 import torch
 
 from ksweep._worker.buffers import State
-from ksweep._worker.deviation import description, distances, magnitudes, unequal
+from ksweep._worker.deviation import (
+    description,
+    deviation_of_objects,
+    distances,
+    magnitudes,
+    unequal,
+)
 from ksweep._worker.gradients import Gradients
 from ksweep._worker.protocol import Message
 from ksweep._worker.structures import is_open, leaves, named_tensors, tensors_in
@@ -54,9 +60,9 @@ def _fits(part: Any, narrow: Any) -> bool:
 
 
 def _are_same(first: Any, second: Any) -> bool:
-    """Objects that are no tensors are left to a comparison with the reference."""
-    count = sum(isinstance(part, torch.Tensor) for part in (first, second))
-    return first is second or count == 0 or (count == 2 and are_identical(first, second))
+    if isinstance(first, torch.Tensor) and isinstance(second, torch.Tensor):
+        return first is second or are_identical(first, second)
+    return "worst" not in deviation_of_objects(first, second)
 
 
 @dataclass
@@ -165,7 +171,8 @@ class KeptAnswer:
 
 def share_apart(actual: Any, expected: Any) -> float:
     """The largest distance between two tensors, as a share of the second's largest element."""
-    if getattr(actual, "shape", None) != getattr(expected, "shape", None):
+    are_tensors = isinstance(actual, torch.Tensor) and isinstance(expected, torch.Tensor)
+    if not are_tensors or actual.shape != expected.shape:
         return float("inf")
     got, want = (dense(tensor.detach()) for tensor in (actual, expected))
     if want.numel() == 0:
