@@ -69,8 +69,14 @@ Job JobMaker::make(const Case& point) const {
       plan_->definition.autocasts && dtype != "off")
     job.request.autocast = dtype;
   // Each case is checked on new values of its own, to which no other can have left an answer.
+  // Only a tuning's candidates share theirs, so that they can share the reference's answer too.
   Case own = without(point, {"env"});
   std::ranges::sort(own);
+  if (const std::optional<Tuning>& tuning = plan_->settings.tuning) {
+    const Case shape = without(own, tuning->over);
+    job.request.shape = to_text(shape);
+    if (!plan_->settings.strict) own = shape;
+  }
   job.request.salt = derive_seed(plan_->settings.seed, "salt " + to_text(own)) / 2;
   job.request.kept_calls = plan_->settings.strict ? 3 : 0;
   if (plan_->settings.strict) job.request.renewal = protocol::Renewal::new_values;

@@ -21,6 +21,7 @@ struct Job {
   bool lacks_function = false;  ///< It is skipped because its impl does not replace its operator.
   /// It is ATen's own run of a recorded call, so an exception means that it cannot be replayed.
   bool skips_on_error = false;
+  CheckRetry check_retry = CheckRetry::none;  ///< Why it runs again, if only for its check.
 };
 
 /// The `args` of a recorded call that cannot be replayed start so, and go on with the reason.

@@ -37,7 +37,6 @@ void explain_by_weights(Examination& exam) {
       "keep its value needs persistent=False",
       some_of(exam.checks.varied_weights));
   if (!exam.checks.own_check) {
-    exam.requests.begin_step();
     const Agreement as_built = judge.judge_by(RunReference::Source::as_built, exam.ours);
     if (exam.requests.ask(AreEqual{Judge::other, judge.expected({}).name, true}).equal) {
       exam.agreement = {undecidable, "its reference does not use its constant weights"};
@@ -215,7 +214,6 @@ End statistics(Examination& exam) {
       exam.agreement = {differs, "the reference is random, but " + outlier, not_a_number};
       return {};
     }
-    exam.requests.begin_step();
     ours = summarise(exam, exam.call({}, exam.call_on({}, "random again")));
   }
 }

@@ -32,6 +32,7 @@ End first_call(Examination& exam) try {
   if (first.answer.has_original_values) {
     first.values = {};
     accuse_if_wrong(exam, "in its first call,", exam.judge_again(first));
+    exam.requests.ask(Forget{{first.name}});
     return passed();
   }
   // A reference or a check may be unable to follow other values, which the next calls' answers
@@ -125,7 +126,6 @@ End repeats(Examination& exam) {
   for (Kept& answer : answers) {
     answer.name += " again";
     if (!contains(made.unequal, answer.name)) continue;
-    exam.requests.begin_step();
     accuse_if_wrong(exam, "in one of its repeated calls,", exam.judge->judge(answer));
   }
   return passed(counted(made.calls, "call"));
@@ -139,7 +139,6 @@ End timed_calls(Examination& exam) {
   std::size_t calls = 0;
   try {
     for (; exam.agreement.result == agrees; ++calls) {
-      exam.requests.begin_step();
       exam.judge->forget(values);
       const Kept timed{values.name, values, exam.requests.ask(TakeTimed{values.name})};
       ++exam.verdict.compared_calls;

@@ -1,5 +1,7 @@
 #include "harness/checking/check.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "harness/checking/rounding.h"
@@ -19,7 +21,8 @@ struct Step {
   const char* name;
   steps::End (*run)(Examination&);
   Needs needs = Needs::agreement;
-  bool is_brief = false;  ///< A brief check takes it too.
+  bool is_brief = false;     ///< A brief check takes it too.
+  bool is_optional = false;  ///< If it lacks memory, the other steps still give a verdict.
 };
 
 constexpr auto all_steps = std::to_array<Step>({
@@ -29,16 +32,16 @@ constexpr auto all_steps = std::to_array<Step>({
     {"overwritten inputs", steps::overwritten_inputs, Needs::an_answer, true},
     {"overwritten gradients", steps::overwritten_gradients, Needs::an_answer},
     {"new values", steps::new_values, Needs::agreement, true},
-    {"first call", steps::first_call},
-    {"constant inputs", steps::constant_inputs},
-    {"views", steps::views},
+    {.name = "first call", .run = steps::first_call, .is_optional = true},
+    {.name = "constant inputs", .run = steps::constant_inputs, .is_optional = true},
+    {.name = "views", .run = steps::views, .is_optional = true},
     {"unwritten output", steps::unwritten_output},
-    {"gradient layout", steps::gradient_layout},
+    {.name = "gradient layout", .run = steps::gradient_layout, .is_optional = true},
     {"repeats", steps::repeats, Needs::agreement, true},
     {"timed calls", steps::timed_calls},
     {"extremes", steps::extremes},
     // Last, since a kernel that reads its guards may end the worker.
-    {"guards", steps::guards, Needs::an_answer},
+    {.name = "guards", .run = steps::guards, .needs = Needs::an_answer, .is_optional = true},
 });
 
 /// Why comparing an operator with itself in float64 would accuse a right answer, or prove nothing.
@@ -82,8 +85,13 @@ class Check {
     const Failure& failure = failed.failure;
     stopped_by_ = failure.outcome;
     if (exam_.agreement.result == differs) return;
-    if (is_fault(failure.outcome)) throw;
-    exam_.verdict.lacked_memory = failure.outcome == Outcome::oom;
+    if (exam_.judge && exam_.judge->references().needs_last_resort()) {
+      exam_.verdict.retry = CheckRetry::last_resort;
+    } else if (is_fault(failure.outcome)) {
+      throw;
+    } else if (failure.outcome == Outcome::oom) {
+      exam_.verdict.retry = CheckRetry::alone;
+    }
     exam_.agreement = {undecidable, failure.evidence};
   }
 
@@ -99,10 +107,18 @@ class Check {
                                                               : "";
   }
 
+  steps::End run_step(const Step& step) try {
+    return step.run(exam_);
+  } catch (const RequestFailed& failed) {
+    if (!step.is_optional || !failed.lacked_memory()) throw;
+    left_out_.emplace_back(step.name);
+    return steps::not_run("oom: " + first_line(failed.failure.evidence, 200));
+  }
+
   void take(const Step& step) {
     steps::End end = steps::not_run(reason_to_skip(step));
     if (end.reason.empty()) {
-      attempt([&] { end = step.run(exam_); });
+      attempt([&] { end = run_step(step); });
       if (exam_.agreement.result == differs) {
         end = {CheckStep::Result::failed, exam_.agreement.detail};
       } else if (stopped_by_ != Outcome::ok) {
@@ -116,21 +132,48 @@ class Check {
     const auto& [result, detail] = std::tie(exam_.agreement.result, exam_.agreement.detail);
     if (!exam_.checks.reference && !exam_.checks.own_check && result == nothing)
       return finding("no check", "it has no reference");
-    if (stopped_by_ == Outcome::oom) return finding("check oom", "check: oom: " + detail);
-    if (stopped_by_ == Outcome::timeout)
-      return finding("check timeout", "check: timeout: pass a longer --check-timeout\n" + detail);
+    const bool is_reference = exam_.verdict.compared_calls > 0 && exam_.checks.reference &&
+                              !exam_.checks.own_check && exam_.verdict.reference.slices == 0;
+    if (stopped_by_ == Outcome::oom) {
+      return finding(
+          "check oom",
+          fmt::format("check: oom: {}\n{}",
+                      is_reference ? "its reference does not fit, even in the inputs' dtype; "
+                                     "give it a leaner reference or a smaller shape"
+                                   : "the check needs more memory; choose a smaller shape",
+                      detail));
+    }
+    if (stopped_by_ == Outcome::timeout) {
+      return finding("check timeout",
+                     fmt::format("check: timeout: {}pass a longer --check-timeout\n{}",
+                                 is_reference ? "its reference is too slow; " : "", detail));
+    }
     return finding("undecidable", result == nothing ? "its check compared nothing" : detail);
+  }
+
+  void remark_on_limits(Verdict& verdict) const {
+    if (const ReferenceUse& use = verdict.reference; !use.why_narrow.empty()) {
+      verdict.findings.push_back(finding(
+          "narrow reference",
+          fmt::format("its reference ran in {}, since float64 {}", use.dtype, use.why_narrow)));
+    }
+    if (left_out_.empty()) return;
+    verdict.findings.push_back(
+        finding("partial check", "the check lacked memory for: " + join(left_out_, ", ")));
   }
 
   Verdict verdict() {
     const Agreement& agreement = exam_.agreement;
-    Verdict verdict = std::move(exam_.verdict);
+    if (exam_.judge) exam_.verdict.reference = exam_.judge->references().use();
+    Verdict verdict = exam_.verdict;
     verdict.checked = agreement.result == agrees || agreement.result == differs;
     verdict.passed = agreement.result != differs;
     if (!verdict.checked) verdict.findings.push_back(why_unchecked());
     if (!exam_.checks.reference && !exam_.checks.own_check) verdict.compared_calls = 0;
     const Outcome recheck = exam_.judge ? exam_.judge->recheck_stopped_by() : Outcome::ok;
-    verdict.lacked_memory = verdict.lacked_memory || recheck == Outcome::oom;
+    if (recheck == Outcome::oom && verdict.retry == CheckRetry::none)
+      verdict.retry = CheckRetry::alone;
+    remark_on_limits(verdict);
     if (verdict.rounding.empty() && exam_.judge) verdict.rounding = exam_.judge->rounding();
     if (verdict.passed) return verdict;
     verdict.detail = agreement.detail;
@@ -142,7 +185,8 @@ class Check {
   }
 
   Examination exam_;
-  Outcome stopped_by_ = Outcome::ok;  ///< That of a step which could not finish.
+  std::vector<std::string> left_out_;  ///< The optional steps that lacked memory.
+  Outcome stopped_by_ = Outcome::ok;   ///< That of a step which could not finish.
 };
 
 }  // namespace

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/checking/requests.h"
+#include "harness/checking/references.h"
 
 namespace ksweep {
 
@@ -20,17 +20,20 @@ struct Verdict {
   std::optional<Retiming> retiming;
   std::vector<CheckStep> steps;
   std::int64_t compared_calls = 0;
-  bool lacked_memory = false;  ///< A fresh worker might give another verdict.
+  ReferenceUse reference;
+  CheckRetry retry = CheckRetry::none;
   /// What PyTorch's switches let the work round float32 to, if the check needed or was asked that.
   std::string rounding;
 };
 
 struct CheckOptions {
   bool strict = false;
-  Nanos limit{};                ///< On each step.
-  Nanos budget{};               ///< The case's. As much again may go to repeating its call.
-  double call_ns = 0;           ///< The time that sampling found.
-  Switches switches;            ///< Those in force in the case.
+  Nanos limit{};       ///< On each request.
+  Nanos budget{};      ///< The case's. As much again may go to repeating its call.
+  double call_ns = 0;  ///< The time that sampling found.
+  Switches switches;   ///< Those in force in the case.
+  limits::Slowdowns slowdowns;
+  bool is_last_resort = false;  ///< See CheckRetry.
   bool finds_rounding = false;  ///< Even if the answer is right without it.
 };
 

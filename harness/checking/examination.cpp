@@ -18,8 +18,17 @@ Examination::Examination(const Prepare& request, Checks checks, const Exchange& 
       requests(exchange, this->options.limit) {}
 
 void Examination::begin() {
-  originals = requests.ask(Draw{ValueSet{}.name});
-  judge.emplace(requests, *request, checks, originals.inputs, options.switches);
+  try {
+    originals = requests.ask(Draw{ValueSet{}.name});
+  } catch (const RequestFailed& failed) {
+    if (!failed.lacked_memory()) throw;
+    originals = requests.ask(Draw{.name = ValueSet{}.name, .from_timed = true});
+  }
+  judge.emplace(requests, *request, checks, originals.inputs, options.switches,
+                ReferenceOptions{.call_ns = options.call_ns,
+                                 .patience = options.limit / 4,
+                                 .slowdowns = options.slowdowns,
+                                 .is_last_resort = options.is_last_resort});
 }
 
 Values Examination::draw(const ValueSet& values, Draw request) {

@@ -10,7 +10,7 @@ struct Trial {
   Kept ours;  ///< It has no name if the call raised.
   Agreement agreement;
   bool exposes_replay = false;  ///< The answer to the original values is not right for these.
-  Nanos cost{};                 ///< Of the call.
+  Nanos cost{};                 ///< Of the request for the call.
 };
 
 /// What the steps of one check have found so far, and the requests that they have in common.

@@ -16,6 +16,9 @@ using enum Agreement::Result;
 /// A fair coin falls the same way nineteen times in twenty once in 25,000 tries.
 constexpr double least_one_sided = 20;
 constexpr double one_sided_share = 0.95;
+/// What a sum of 2^26 terms in float32 may lose, as a share of itself, if they are added one by
+/// one.
+constexpr double long_sum_error = 1e-3;
 
 Parts differing(const Parts& parts) {
   return filter(parts, [](const Part& part) { return part.agreement.result == differs; });
@@ -95,8 +98,18 @@ bool could_be_precision(const Parts& parts) {
   return std::ranges::any_of(parts, is_many) && std::ranges::all_of(differing(parts), is_near);
 }
 
-bool is_within_narrow_rounding(const Agreement& agreement, double epsilon) {
-  return epsilon > tolerance::epsilon("float32") && agreement.relative_error < 4 * epsilon;
+bool could_be_rounding(const Agreement& agreement, double epsilon) {
+  return epsilon >= tolerance::epsilon("float32") &&
+         agreement.relative_error < std::max(4 * epsilon, long_sum_error);
+}
+
+bool differ_only_in_indices(const Parts& parts, const Descriptions& inputs) {
+  const Parts failed = differing(parts);
+  const auto is_index = [](const Part& part) {
+    return (part.ours.dtype == "int32" || part.ours.dtype == "int64") &&
+           part.ours.sizes == part.expected.sizes;
+  };
+  return tolerance::epsilon(inputs) > 0 && !failed.empty() && std::ranges::all_of(failed, is_index);
 }
 
 bool is_past_excusing(const Part& part) {

@@ -30,8 +30,11 @@ bool is_merely_inexact(const Parts& parts);
 /// Whether a lower precision of arithmetic could be what makes these parts differ.
 bool could_be_precision(const Parts& parts);
 
-/// Its inputs have that epsilon, of 16 bits or so, and its errors are only a few times as large.
-bool is_within_narrow_rounding(const Agreement& agreement, double epsilon);
+/// Whether arithmetic of that epsilon, which is float32's or coarser, could explain its errors.
+bool could_be_rounding(const Agreement& agreement, double epsilon);
+
+/// Whether all that differs could be indices into floating-point inputs, which may have ties.
+bool differ_only_in_indices(const Parts& parts, const protocol::Descriptions& inputs);
 
 /// Further nudges only find kinks, which cannot explain errors in most of the elements.
 bool is_past_excusing(const Part& part);

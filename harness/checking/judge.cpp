@@ -63,12 +63,13 @@ bool vanishes(const Part& part, const Parts& parts) {
 }  // namespace
 
 Judge::Judge(Requests& requests, const Prepare& request, Checks checks, Descriptions inputs,
-             Switches switches)
+             Switches switches, const ReferenceOptions& options)
     : requests_(&requests),
       request_(&request),
       checks_(std::move(checks)),
       inputs_(std::move(inputs)),
-      switches_(std::move(switches)) {}
+      switches_(std::move(switches)),
+      references_(requests, request, inputs_, options) {}
 
 Agreement Judge::judge(const Kept& ours) {
   if (checks_.own_check) {
@@ -80,6 +81,11 @@ Agreement Judge::judge(const Kept& ours) {
   const Kept& expected = expected_for(ours);
   latest_ = compare(ours, expected);
   if (latest_.agreement.result > agrees && latest_.is_paired) recheck(ours, expected);
+  if (latest_.agreement.result == differs && recheck_stopped_by_ == Outcome::ok &&
+      references_.distrusts(ours, expected)) {
+    forget(ours.values);
+    return judge(ours);
+  }
   for (const Part& part : latest_.parts) {
     if (ours.values.kind == ValueSet::Kind::original && !part.deviation.all_finite)
       add_once(unbounded_, part.ours.name);
@@ -138,37 +144,18 @@ Agreement Judge::by_own_check(const Kept& ours, RunCheck request) {
 const Kept& Judge::expected_for(const Kept& ours) {
   if (const auto known = expected_.find(ours.values.name); known != expected_.end())
     return known->second;
-  try {
-    return expected_[ours.values.name] = reference(ours, {.name = "expected " + ours.values.name});
-  } catch (const Raised& failed) {
-    if (failed.failure.outcome == Outcome::skipped) throw;
-    if (request_->call)
-      throw Raised{{{Outcome::skipped,
-                     "the reference failed: " + first_line(failed.failure.evidence, 200)}}};
-    if (!expected_.empty() || !widen_) throw;
-  }
-  widen_ = false;  // A reference that holds float32 weights of its own cannot take float64.
-  return expected_for(ours);
+  const Kept expected = references_.expected(ours, std::bind_front(&Judge::are_close, this));
+  return expected_[ours.values.name] = expected;
 }
 
-RunReference Judge::completed(RunReference request, const Kept& like) const {
-  request.values = like.values.name;
-  request.like = like.name;
-  // Where nothing can be widened, an operator's reference is at least not the very computation.
-  request.rearrange = request.widen && request_->call &&
-                      tolerance::epsilon(inputs_) <= tolerance::epsilon("float64");
-  request.widen = request.widen && widen_;
-  return request;
-}
-
-Kept Judge::reference(const Kept& like, RunReference request) {
-  request = completed(std::move(request), like);
-  return {request.name, like.values, requests_->ask(request)};
+bool Judge::are_close(const Kept& actual, const Kept& expected) {
+  return actual.answer.parts.size() == expected.answer.parts.size() &&
+         compare(actual, expected).agreement.result != differs;
 }
 
 RunReference Judge::unwidened(const char* name) const {
   const std::string precision = lowered();
-  return {.name = name, .widen = false, .autocast = precision == "tf32" ? "" : precision};
+  return {.name = name, .precision = "", .autocast = precision == "tf32" ? "" : precision};
 }
 
 std::optional<Kept> Judge::unwidened_reference(const Kept& like) {
@@ -197,7 +184,8 @@ std::string Judge::lowered() const {
 std::string Judge::rounding_under(const Switches& switches, const Kept& ours) {
   std::string rounding = find_rounding(*requests_, {}, switches);
   if (!rounding.empty() || checks_.own_check || checks_.is_own_reference) return rounding;
-  return find_rounding(*requests_, {completed({.name = other}, {.values = ours.values})}, switches);
+  return find_rounding(*requests_,
+                       {references_.completed({.name = other}, {.values = ours.values})}, switches);
 }
 
 bool Judge::discovers_rounding(const Kept& ours) {
@@ -228,6 +216,8 @@ void Judge::set_tolerance(Part& part, const Kept& ours, const Evidence* evidence
     own.element.updates = !part.ours.is_gradient() && own.element.relative > 0;
     own.lost_update = tolerance::most_lost_update;
   }
+  if (epsilon > 0 && references_.use().narrow_epsilon >= epsilon && !stated.relative)
+    own = tolerance::for_two_sides(own);
   part.rounding = own.element.relative;
   if (evidence == nullptr) return;
   part.errors = value_or(evidence->errors, part.ours.name);

@@ -1,36 +1,13 @@
 #pragma once
 
 #include "harness/checking/parts.h"
-#include "harness/checking/requests.h"
+#include "harness/checking/references.h"
 
 namespace ksweep {
-
-/// Values for the inputs, which the worker keeps under a name.
-struct ValueSet {
-  enum class Kind : std::uint8_t {
-    original,
-    drawn,    ///< By the scenario's own code, under another seed.
-    extreme,  ///< Not the scenario's own, so an answer to them has one scale for each tensor.
-    /// Extreme ones at which a function may go flat. Its gradients and its choices of an index are
-    /// then mostly rounding, and are not judged.
-    saturating,
-  };
-
-  std::string name = "original";
-  Kind kind = Kind::original;
-};
 
 inline bool differentiates(const protocol::Prepare& request) {
   return text_of(request.point, "pass", "fwd") != "fwd";
 }
-
-/// An answer that the worker keeps under a name.
-struct Kept {
-  std::string name;
-  ValueSet values;
-  protocol::Answer answer;
-  bool has_graph = true;  ///< So that a scenario's own check can differentiate it.
-};
 
 /// One answer beside the reference's.
 struct Comparison {
@@ -45,7 +22,7 @@ struct Comparison {
 class Judge {
  public:
   Judge(Requests& requests, const protocol::Prepare& request, protocol::Checks checks,
-        protocol::Descriptions inputs, Switches switches);
+        protocol::Descriptions inputs, Switches switches, const ReferenceOptions& options);
 
   /// It calls the reference once for each set of values. An answer that fails is rechecked, with
   /// no other call of the workload, so a kernel that is wrong only now and then gets no second try.
@@ -69,7 +46,10 @@ class Judge {
     return expected_.at(values.name);
   }
   /// Calls the reference on the values and the gradients that an answer had.
-  Kept reference(const Kept& like, protocol::RunReference request);
+  Kept reference(const Kept& like, protocol::RunReference request) {
+    return references_.run(like, std::move(request));
+  }
+  [[nodiscard]] const References& references() const { return references_; }
   /// The same in the inputs' own dtypes and layouts, unless the reference cannot take those.
   std::optional<Kept> unwidened_reference(const Kept& like);
   [[nodiscard]] std::int64_t seed_for(const std::string& purpose) const;
@@ -95,8 +75,8 @@ class Judge {
 
   Agreement by_own_check(const Kept& ours, protocol::RunCheck request);
   const Kept& expected_for(const Kept& ours);
-  [[nodiscard]] protocol::RunReference completed(protocol::RunReference request,
-                                                 const Kept& like) const;
+  /// Of two answers of the reference.
+  bool are_close(const Kept& actual, const Kept& expected);
 
   [[nodiscard]] bool states_tolerance() const {
     return checks_.tolerance.growth > 0 || checks_.tolerance.relative;
@@ -117,6 +97,8 @@ class Judge {
   [[nodiscard]] Agreement judge_part(const Part& part, const Kept& expected) const;
 
   void recheck(const Kept& ours, const Kept& expected);
+  /// Whether a narrow reference could itself be as far off as the latest answer is from it.
+  [[nodiscard]] bool could_be_narrow_reference(const Kept& ours) const;
   /// Whether the reference has just turned out to leave some elements undefined.
   bool discovers_undefined(const Kept& ours, const Kept& expected);
   std::optional<Agreement> if_random(const Kept& ours, const Kept& expected);
@@ -131,12 +113,12 @@ class Judge {
   protocol::Checks checks_;
   protocol::Descriptions inputs_;
   Switches switches_;
+  References references_;
   std::map<std::string, Kept> expected_;  ///< By the name of their values.
   Comparison latest_;
   std::vector<std::string> unbounded_;   ///< The parts that the original values leave not finite.
   std::optional<std::string> rounding_;  ///< Unset until it has been looked for.
-  bool widen_ = true;
-  std::string supposed_;  ///< A lower precision, while an answer is tried at it.
+  std::string supposed_;                 ///< A lower precision, while an answer is tried at it.
   Outcome recheck_stopped_by_ = Outcome::ok;
 };
 

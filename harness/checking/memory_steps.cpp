@@ -27,7 +27,6 @@ Run guarded_call(const Examination& exam, const Guards& guards) {
 
 /// It also fails the step if the call writes outside a tensor.
 Agreement judge_guarded(Examination& exam, const Guards& guards) {
-  exam.requests.begin_step();
   Kept guarded;
   try {
     guarded = exam.call({}, guarded_call(exam, guards));
@@ -53,7 +52,6 @@ End watch_guards(Examination& exam) {
       return not_run("it does not work on tensors that have moved: " + moved.detail);
     const std::string detail = found.detail;
     exam.agreement.add("its answer depends on memory outside its tensors:", found);
-    exam.requests.begin_step();
     if (const Trespass read =
             exam.requests.ask(FindRead{guarded_call(exam, guards), exam.options.limit / 4});
         !read.tensor.empty())
@@ -88,6 +86,7 @@ End guards(Examination& exam) {
   try {
     return watch_guards(exam);
   } catch (const RequestFailed& failed) {
+    if (failed.lacked_memory()) throw;
     const Failure& failure = failed.failure;
     const std::string why = first_line(failure.evidence, 200);
     if (failure.fatal && is_fault(failure.outcome))

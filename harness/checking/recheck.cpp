@@ -31,11 +31,9 @@ bool have_same_outputs(const Kept& first, const Kept& second) {
 
 void Judge::recheck(const Kept& ours, const Kept& expected) try {
   Agreement& agreement = latest_.agreement;
-  requests_->begin_step();
   if (discovers_undefined(ours, expected)) latest_ = compare(ours, expected);
   if (agreement.result == differs && discovers_rounding(ours)) latest_ = compare(ours, expected);
   if (agreement.result != differs) return;
-  requests_->begin_step();
   if (const auto random = if_random(ours, expected)) {
     agreement = *random;
     return;
@@ -58,6 +56,10 @@ void Judge::recheck(const Kept& ours, const Kept& expected) try {
                      agreement.relative_error),
                  .relative_error = agreement.relative_error,
                  .is_inexact = true};
+  } else if (could_be_narrow_reference(ours)) {
+    agreement = {undecidable,
+                 fmt::format("{}, but its reference ran only in {}, and may be the one that errs",
+                             agreement.detail, references_.use().dtype)};
   }
 } catch (const RequestFailed& failed) {
   recheck_stopped_by_ = failed.failure.outcome;
@@ -65,12 +67,22 @@ void Judge::recheck(const Kept& ours, const Kept& expected) try {
       recheck_stopped_by_ == Outcome::oom || recheck_stopped_by_ == Outcome::timeout;
   // The answer stays as it was judged, unless a finished recheck would probably have passed it.
   if (ran_out &&
-      excuses::is_within_narrow_rounding(latest_.agreement, tolerance::epsilon(inputs_, lowered())))
+      (excuses::differ_only_in_indices(latest_.parts, inputs_) ||
+       excuses::could_be_rounding(latest_.agreement, tolerance::epsilon(inputs_, lowered()))))
     throw;
 }
 
+bool Judge::could_be_narrow_reference(const Kept& ours) const {
+  const double epsilon = references_.use().narrow_epsilon;
+  const auto is_no_coarser = [&](const Description& part) {
+    return tolerance::epsilon_of(part, inputs_, lowered()) <= epsilon;
+  };
+  return std::ranges::any_of(outputs_of(ours.answer), is_no_coarser) &&
+         excuses::could_be_rounding(latest_.agreement, epsilon);
+}
+
 bool Judge::discovers_undefined(const Kept& ours, const Kept& expected) try {
-  return !requests_->ask(FindUndefined{completed({.name = expected.name}, ours)}).equal;
+  return !requests_->ask(FindUndefined{references_.completed({.name = expected.name}, ours)}).equal;
 } catch (const Raised&) {  // Not every reference can run while its operators are watched.
   return false;
 }
@@ -83,7 +95,6 @@ std::optional<Agreement> Judge::if_random(const Kept& ours, const Kept& expected
     // Answers that are random in few ways, as where whole samples are dropped, often agree.
     if (tries == (expected.answer.draws ? tries_if_drawing : 1))
       return ours.answer.draws && expected.answer.draws ? std::optional{random} : std::nullopt;
-    requests_->begin_step();
     const Kept again = reference(ours, {.name = other,
                                         .seed = seed_for(fmt::format("recheck {}", tries)),
                                         .source = RunReference::Source::anew});
@@ -151,7 +162,6 @@ Comparison Judge::allow_for_rounding(const Kept& ours, const Kept& expected, Evi
   const int directions = (is_small ? 3 : 1) * tolerance::nudge_directions;
   for (int direction = 0; direction < directions; ++direction) {
     if (comparison.agreement.result < (direction == 0 ? undecidable : differs)) break;
-    requests_->begin_step();
     // Both ways, so that an input near a kink, as of relu, is sure to cross it.
     for (const double sign : {1, -1})
       add_errors(nudged_reference(ours, evidence, direction, sign), expected, comparison.parts,

@@ -11,24 +11,30 @@ using Exchange = std::function<protocol::Response(const protocol::Request&, Nano
 
 struct RequestFailed {
   protocol::Failure failure;
+
+  /// And its worker lives on, so that a request which needs less may follow.
+  [[nodiscard]] bool lacked_memory() const {
+    return failure.outcome == Outcome::oom && !failure.fatal;
+  }
 };
 
 /// The code under test raised, and its worker lives on.
 struct Raised : RequestFailed {};
 
-/// The requests of one check. Those of each of its steps share a time limit.
+/// The requests of one check. Each has the same limit on its time.
 class Requests {
  public:
   Requests(Exchange exchange, Nanos limit) : exchange_(std::move(exchange)), limit_(limit) {}
 
   void begin_step() { spent_ = {}; }
+  /// What the requests of this step have taken.
   [[nodiscard]] Nanos spent() const { return spent_; }
 
   /// Throws RequestFailed.
   template <typename Asked>
   Asked::Reply ask(const Asked& request) {
     if (fatal_) throw RequestFailed{*fatal_};  // Another worker would not have the case.
-    protocol::Response response = exchange_(request, limit_ - spent_);
+    protocol::Response response = exchange_(request, limit_);
     spent_ += response.elapsed;
     if (const auto* const failure = std::get_if<protocol::Failure>(&response.reply)) {
       if (failure->fatal) fatal_ = *failure;

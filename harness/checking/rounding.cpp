@@ -34,7 +34,6 @@ std::string rounding_in(const std::vector<std::string>& operators, const Switche
 std::string find_rounding(Requests& requests, const protocol::ListOperators& call,
                           const Switches& switches) {
   if (tf32_of(switches) == false) return "";
-  requests.begin_step();
   try {
     return rounding_in(requests.ask(call).names, switches);
   } catch (const Raised&) {

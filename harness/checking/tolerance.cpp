@@ -144,6 +144,12 @@ Tolerance in_steps(const Description& part) {
           .unequal = 0};
 }
 
+Tolerance for_two_sides(Tolerance tolerance) {
+  tolerance.element.relative *= 2;
+  tolerance.mean *= 2;
+  return tolerance;
+}
+
 // Rounding once gives a mean of about a tenth of epsilon, and errors add as a random walk.
 double mean_limit(const Description& part) {
   return part.dtype.ends_with("float16") ? epsilon(part.dtype) / 2 * scatter(part) : 0;

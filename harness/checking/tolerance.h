@@ -74,6 +74,8 @@ struct Tolerance {
 Tolerance for_rounding(double epsilon, const protocol::StatedTolerance& stated,
                        const protocol::Description& part);
 Tolerance in_steps(const protocol::Description& part);
+/// For a reference that is no more precise than the workload, so that its errors add to those.
+Tolerance for_two_sides(Tolerance tolerance);
 /// The limit on the mean error of a part that is stored in 16 bits, and otherwise zero.
 double mean_limit(const protocol::Description& part);
 

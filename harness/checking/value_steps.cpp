@@ -45,14 +45,13 @@ bool is_slow_on(Examination& exam, const ValueSet& values) {
 
 bool stays_slow(Examination& exam, const Places& only) {
   const ValueSet values{"timing", Kind::drawn};
-  for (int trial = 0; trial < slow_trials; ++trial) {
-    exam.requests.begin_step();
-    if (exam.request->renewal == Renewal::new_values ||
-        !exam.draw(values, {.salt = exam.next_salt(), .only = only}).alike ||
-        !is_slow_on(exam, values))
-      return false;
+  bool is_slow = exam.request->renewal != Renewal::new_values;
+  for (int trial = 0; is_slow && trial < slow_trials; ++trial) {
+    is_slow = exam.draw(values, {.salt = exam.next_salt(), .only = only}).alike &&
+              is_slow_on(exam, values);
   }
-  return true;
+  exam.requests.ask(Forget{{values.name}});
+  return is_slow;
 }
 
 /// It is slow with these inputs new. That is no fault if some of them make no difference.
@@ -83,7 +82,6 @@ void find_packed_inputs(Examination& exam, const Places& changed, const Trial& a
   Places packed;
   bool follows_any = false;
   for (const std::int64_t place : changed) {
-    exam.requests.begin_step();
     const Trial one = try_new(exam, "one new", {place});
     const bool right = one.agreement.result != differs && one.agreement.result != nothing;
     (right ? followed : packed).push_back(place);
@@ -105,7 +103,6 @@ void find_packed_inputs(Examination& exam, const Places& changed, const Trial& a
 End judge_unchanged_answer(Examination& exam) {
   const ValueSet values{"scaled", Kind::saturating};
   for (const double scale : {8.0, 0.125}) {
-    exam.requests.begin_step();
     exam.draw(values, {.scale = scale, .keeps_structure = true});
     if (exam.checks.own_check || !exam.judge->admits(values)) continue;
     const Trial trial = exam.try_values(values);
@@ -128,9 +125,9 @@ void try_more_if_few(Examination& exam) {
     elements += element_count(part.sizes);
   }
   if (elements == 0 || exam.request->brief_check) return;
-  exam.requests.begin_step();
+  const Nanos end = exam.requests.spent() + std::min(exam.options.budget, exam.options.limit / 4);
   for (int sets = 2; sets * elements < enough_integers && exam.agreement.result == agrees &&
-                     exam.requests.spent() < std::min(exam.options.budget, exam.options.limit / 4);
+                     exam.requests.spent() < end;
        ++sets) {
     const Trial trial = try_new(exam, "one new", {});
     if (trial.agreement.result == differs && !trial.ours.name.empty())
@@ -175,6 +172,9 @@ End new_values(Examination& exam) {
     drawn = exam.draw(values, {.salt = exam.next_salt()});
   } catch (const Raised&) {
     return stay_with_original(exam, "the scenario fails with another seed");
+  } catch (const RequestFailed& failed) {
+    if (!failed.lacked_memory()) throw;
+    return stay_with_original(exam, "preparing the case again does not fit in memory");
   }
   std::erase_if(drawn.changed, [&](std::int64_t place) { return contains(exam.receivers, place); });
   if (!drawn.alike) return stay_with_original(exam, "its inputs change shape with the seed");
@@ -215,7 +215,6 @@ End constant_inputs(Examination& exam) {
   const ValueSet values{"varied", Kind::extreme};
   Places misused;
   for (const std::int64_t place : constant) {
-    exam.requests.begin_step();
     exam.draw(values, {.only = {place}, .varies_constants = true});
     const std::optional<Kept> expected = exam.judge->admits(values);
     if (!expected) continue;
@@ -247,7 +246,6 @@ End extremes(Examination& exam) {
   if (floating.empty()) return not_run("it has no floating-point input");
 
   for (auto& [what, kind, request] : extremes_of(inputs, floating)) {
-    exam.requests.begin_step();
     const ValueSet values{"extreme", kind};
     request.keeps_structure = true;
     if (exam.draw(values, request).changed.empty() || !exam.judge->admits(values)) continue;

@@ -32,6 +32,10 @@ Column figure_column(const std::string& name, T Measurement::* figure) {
   }
 }
 
+Read unless_empty(std::string Record::* text) {
+  return [=](const Record& record) { return (record.*text).empty() ? Json() : Json(record.*text); };
+}
+
 Read rate(std::optional<double> Record::* amount) {
   return [=](const Record& record) { return per_second(record.*amount, record); };
 }
@@ -70,10 +74,10 @@ std::vector<Column> declare_columns() {
   add_after("settled",
             {{"checked", flag, &Record::checked},
              {"compared_calls", count, &Record::compared_calls},
+             {"reference_slices", count, &Record::reference_slices},
              {"inferred", flag, [](const Record& own) { return own.inferred_from.has_value(); }}});
-  add_after("method", {{"ran_on", label, [](const Record& own) {
-                          return own.device.empty() ? Json() : Json(own.device);
-                        }}});
+  add_after("method", {{"ran_on", label, unless_empty(&Record::device)},
+                       {"reference_dtype", label, unless_empty(&Record::reference_dtype)}});
   append(columns, {{"doubts", label, [](const Record& own) { return join(doubts_of(own), ","); }},
                    {"remarks", note, remarks_of},
                    {"inferred_from", note, &Record::inferred_from},

@@ -71,6 +71,8 @@ inline constexpr auto finding_kinds = [] {
       {"one input set"},
       {"not compared"},
       {"constant weights"},
+      {"narrow reference"},
+      {"partial check"},
       {"no profile"},
       {"flop count"},
       {"above peak"},

@@ -69,6 +69,13 @@ struct Turn {
   auto operator<=>(const Turn&) const = default;
 };
 
+/// How another try could give a verdict to a check that has none.
+enum class CheckRetry : std::uint8_t {
+  none,
+  alone,        ///< It lacked memory, which other cases may have held.
+  last_resort,  ///< Its worker ended in a reference that was widened, or cut into slices.
+};
+
 /// All that is known of one case, in one turn.
 struct Record {
   Case point;
@@ -76,7 +83,9 @@ struct Record {
   std::optional<Measurement> timing;
   bool checked = false;
   std::vector<CheckStep> check_steps;
-  std::int64_t compared_calls = 0;          ///< The calls whose answers the check compared.
+  std::int64_t compared_calls = 0;  ///< The calls whose answers the check compared.
+  std::string reference_dtype;      ///< The least precise in which its reference ran for an answer.
+  std::int64_t reference_slices = 0;        ///< One if it ran whole, and zero if it gave no answer.
   std::vector<std::string> differentiated;  ///< The tensors at which its backward pass ends.
   double error = not_a_number;              ///< The scenario's accuracy figure.
   std::optional<double> flops;              ///< In one call, as the scenario counts them.
@@ -94,10 +103,10 @@ struct Record {
   std::optional<Case> inferred_from;
   /// The case's size explains its `oom` or `timeout`, so larger cases may be inferred from it.
   bool conclusive = false;
-  bool check_lacked_memory = false;  ///< Not stored.
-  Nanos timeout{};                   ///< The limit under which it ran.
-  Nanos wall{};                      ///< What it cost, check included.
-  Nanos ended{};                     ///< Since 1970.
+  CheckRetry check_retry = CheckRetry::none;  ///< Not stored.
+  Nanos timeout{};                            ///< The limit under which it ran.
+  Nanos wall{};                               ///< What it cost, check included.
+  Nanos ended{};                              ///< Since 1970.
   TuningStage tuning_stage = TuningStage::none;
   std::int64_t replicate = 0;
   std::string device;
@@ -135,6 +144,14 @@ bool has_stalls(const Record& record);
 
 /// No check exists for it, as against one that could not tell.
 inline bool has_no_check(const Record& record) { return has_finding(record.findings, "no check"); }
+
+/// Its own call fitted the check's time and memory, and the reference or the scenario's check did
+/// not.
+inline bool has_outgrown_reference(const Record& record) {
+  return !record.checked && record.compared_calls > 0 && record.reference_slices == 0 &&
+         (has_finding(record.findings, "check oom") ||
+          has_finding(record.findings, "check timeout"));
+}
 
 /// A count for each call, such as `record.flops`, as a rate. NaN without a count or a valid time.
 inline double per_second(const std::optional<double>& count, const Record& record) {

@@ -104,6 +104,8 @@ Record merge_replicates(const std::vector<const Record*>& replicates) {
   merged.compared_calls = 0;
   for (const Record* const record : replicates) {
     merged.compared_calls += record->compared_calls;
+    if (has_finding(record->findings, "narrow reference"))
+      merged.reference_dtype = record->reference_dtype;
     merged.checked = merged.checked && record->checked;
     merged.error = std::fmax(merged.error, record->error);
     add_new_findings(merged.findings, record->findings);

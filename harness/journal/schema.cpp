@@ -177,6 +177,8 @@ Json encode_record(const Record& record) {
   if (!record.arithmetic.empty()) json["arithmetic"] = record.arithmetic;
   if (!record.check_steps.empty()) json["check_steps"] = record.check_steps;
   if (record.compared_calls > 0) json["compared_calls"] = record.compared_calls;
+  if (!record.reference_dtype.empty()) json["reference_dtype"] = record.reference_dtype;
+  if (record.reference_slices > 0) json["reference_slices"] = record.reference_slices;
   if (!record.differentiated.empty()) json["differentiated"] = record.differentiated;
   // For those who read a journal themselves, these two repeat the texts of the findings.
   json["remarks"] = remarks_of(record);
@@ -195,6 +197,8 @@ Record decode_record(Json json) {
   record.arithmetic = json.value("arithmetic", "");
   record.check_steps = json.value("check_steps", record.check_steps);
   record.compared_calls = json.value("compared_calls", record.compared_calls);
+  record.reference_dtype = json.value("reference_dtype", "");
+  record.reference_slices = json.value("reference_slices", record.reference_slices);
   record.differentiated = json.value("differentiated", record.differentiated);
   record.tuning_stage = json.value("tuning_stage", TuningStage::none);
   if (std::ranges::any_of(record.findings, is_evidence))

@@ -59,6 +59,8 @@ class Worker {
   /// What its processes have loaded since the last call.
   std::vector<Source> take_sources() { return std::exchange(sources_, {}); }
   [[nodiscard]] bool is_gpu() const { return ready_.method == "cuda_events"; }
+  /// Of the host's memory.
+  [[nodiscard]] std::int64_t spare_bytes() const { return options_.spare_bytes.value_or(0); }
   /// PyTorch's switches, less any rounding that this worker's GPU does not do.
   [[nodiscard]] Switches in_force(Switches switches) const;
   /// Shorter samples would show the timer's own cost and resolution.

@@ -67,6 +67,19 @@ struct Checks {
   std::vector<std::string> constant_weights;
 };
 
+/// Where a check keeps the values and the answers that it is not working on.
+struct Shelving {
+  /// A set of values, or an answer, of so many bytes leaves the memory that the case may use.
+  std::int64_t least_bytes = 0;
+  /// So much of that goes to the host's memory, and the rest to unnamed files in `folder`.
+  std::int64_t host_bytes = 0;
+  std::string folder;
+  /// The first call waits in the host's memory while the case is timed, if it is no larger.
+  std::int64_t first_call_bytes = 0;
+  /// The case is only timed so that it can be checked, and may be slower if that saves memory.
+  bool from_the_start = false;
+};
+
 /// How to find each element's scale, which starts as the root mean square of the expected tensor.
 struct Scaling {
   /// Sentinels are left out of it: the elements within a factor of four of the largest, if they are

@@ -55,6 +55,7 @@ KSWEEP_MESSAGE(Description, sizes, dtype, text, name, label, role, within, fits)
 KSWEEP_MESSAGE(StatedTolerance, growth, magnitude, relative)
 KSWEEP_MESSAGE(Checks, reference, is_own_reference, own_check, loss, scores, scores_output,
                tolerance, varied_weights, constant_weights)
+KSWEEP_MESSAGE(Shelving, least_bytes, host_bytes, folder, first_call_bytes, from_the_start)
 KSWEEP_MESSAGE(Scaling, least_sentinel, sentinel_gap, headroom, least_slice, least_share, floor)
 KSWEEP_MESSAGE(ElementTolerance, part, relative, magnitude, scaling, step, step_share,
                sensitivity_weight, updates, statistics, selected)
@@ -83,7 +84,8 @@ KSWEEP_MESSAGE(Timings, elapsed_ns, host_ns, peak_bytes, copied_bytes, untimed_n
                thread_cpu_ns, process_cpu_ns, switches)
 KSWEEP_MESSAGE(Values, inputs, alike, changed, constant, closed_objects)
 KSWEEP_MESSAGE(Answer, parts, parameters, unpaired, overwritten, grows_inputs, lazy, draws,
-               strided_seeds, trespass, has_original_values)
+               strided_seeds, trespass, has_original_values, elapsed_ns, is_too_slow, was_stored)
+KSWEEP_MESSAGE(Slices, most, usual, raised)
 KSWEEP_MESSAGE(Spoils, seeds, drift)
 KSWEEP_MESSAGE(Repeats, calls, unequal)
 KSWEEP_MESSAGE(Equality, equal)
@@ -105,16 +107,18 @@ KSWEEP_MESSAGE(ListOverloads, name)
 KSWEEP_MESSAGE(LoadImpl, name)
 KSWEEP_MESSAGE(Prepare, point, impl_parameters, seed, gradient_seed, tensors, call, digest, label,
                autocast, renewal, salt, kept_calls, reads_outputs, brief_check, keeps_first_call,
-               varies_weights)
+               varies_weights, shelving, reference_store, shape)
 KSWEEP_MESSAGE(Capture, prepare)
 KSWEEP_MESSAGE(Measure, warmup, iterations, samples, method, hold, cold, one_by_one, inventory)
 KSWEEP_MESSAGE(Profile, cold, outside)
 KSWEEP_MESSAGE(Draw, name, salt, only, scale, shift, spikes, spike, keeps_structure,
-               varies_constants)
+               varies_constants, from_timed)
 KSWEEP_MESSAGE(Run, name, values, seeds, gradient_seed, fills_memory, guards)
 KSWEEP_MESSAGE(FindRead, run, limit)
-KSWEEP_MESSAGE(RunReference, name, values, like, widen, rearrange, autocast, nudges, weight_nudge,
-               seed, source)
+KSWEEP_MESSAGE(RunReference, name, values, like, precision, rearrange, slices, limit, recomputes,
+               autocast, nudges, weight_nudge, seed, source)
+KSWEEP_MESSAGE(FindSlices, reference)
+KSWEEP_MESSAGE(Forget, names)
 KSWEEP_MESSAGE(FindUndefined, reference)
 KSWEEP_MESSAGE(ListOperators, reference)
 KSWEEP_MESSAGE(RunCheck, name, values, of_timed, gradients, tolerance, underflow)
@@ -145,12 +149,12 @@ constexpr Types<Request> request_types{
     "align_signs",    "add_sensitivity", "score",          "release",
     "exit",           "capture",         "list_operators", "fork",
     "find_read",      "probe_backward",  "find_undefined", "take_first",
-    "are_equal",      "summarise"};
-constexpr Types<Reply> reply_types{"failure",    "catalog",   "gpus",       "ready",    "cap",
-                                   "overloads",  "prepared",  "timings",    "trace",    "values",
-                                   "answer",     "own_check", "call_times", "names",    "signs",
-                                   "deviations", "scores",    "done",       "captured", "trespass",
-                                   "spoils",     "repeats",   "equality",   "summaries"};
+    "are_equal",      "summarise",       "find_slices",    "forget"};
+constexpr Types<Reply> reply_types{"failure",    "catalog",   "gpus",       "ready",     "cap",
+                                   "overloads",  "prepared",  "timings",    "trace",     "values",
+                                   "answer",     "own_check", "call_times", "names",     "signs",
+                                   "deviations", "scores",    "done",       "captured",  "trespass",
+                                   "spoils",     "repeats",   "equality",   "summaries", "slices"};
 
 template <typename Message>
 std::string encode_as(const Message& message, const Types<Message>& types) {

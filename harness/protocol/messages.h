@@ -19,7 +19,7 @@
 /// reply may leave out the members that have their defaults.
 namespace ksweep::protocol {
 
-inline constexpr int version = 10;
+inline constexpr int version = 11;
 /// The worker's end of the socket. Its standard streams are left to the scenario.
 inline constexpr int worker_descriptor = 3;
 inline constexpr std::size_t max_message_bytes = std::size_t{16} << 20U;
@@ -135,6 +135,17 @@ struct Answer {
   bool strided_seeds = false;        ///< The gradient of some output was not contiguous.
   Trespass trespass;                 ///< Of a guarded call.
   bool has_original_values = false;  ///< Of a timed call.
+  // The rest is of a reference.
+  double elapsed_ns = 0;     ///< What its passes took, without any copying. Zero in slices.
+  bool is_too_slow = false;  ///< Its slices were given up, and nothing was kept.
+  bool was_stored = false;   ///< It comes from Prepare's `reference_store`.
+};
+
+/// How a reference's work can be cut into independent slices.
+struct Slices {
+  std::int64_t most = 1;   ///< One if it cannot.
+  std::int64_t usual = 1;  ///< So many need little memory beside the inputs, and are not slow.
+  bool raised = false;     ///< The reference ran on no slice at all.
 };
 
 /// What a backward pass spoils for the next one.
@@ -281,6 +292,10 @@ struct Prepare {
   bool brief_check = false;
   bool keeps_first_call = false;  ///< For TakeFirst.
   bool varies_weights = true;     ///< Those that are all ones or all zeros.
+  Shelving shelving;
+  /// A file in which all the workers of a tuning share their references' answers, if there is one.
+  std::string reference_store;
+  std::string shape;  ///< Only cases with the same text here share any.
 };
 
 /// Prepare a case, and note the operators that one call of it makes.
@@ -333,6 +348,9 @@ struct Draw {
   /// Zeros among other values stay zero, and a mask of zeros and ones stays as it is.
   bool keeps_structure = false;
   bool varies_constants = false;  ///< As Prepare does with weights.
+  /// In a first Draw: the timed workload stands for the case made anew, which does not fit beside
+  /// it.
+  bool from_timed = false;
 };
 
 /// Put values into the timed tensors, call the workload that was timed, and copy its outputs at
@@ -368,9 +386,15 @@ struct RunReference {
   using Reply = Answer;
   std::string name;
   std::string values;
-  std::string like;        ///< The answer whose output gradients and parameters it gets, if any.
-  bool widen = true;       ///< To float64.
+  std::string like;  ///< The answer whose output gradients and parameters it gets, if any.
+  /// The dtype to which narrower inputs and weights are widened. Empty leaves them as they are.
+  /// "float32" also forbids TF32.
+  std::string precision = "float64";
   bool rearrange = false;  ///< Into another memory layout.
+  /// Call it on about so many slices of the values, cut as the latest FindSlices found.
+  std::int64_t slices = 1;
+  Nanos limit{};            ///< Unless it is zero, give up on slices that would take longer.
+  bool recomputes = false;  ///< Whatever Prepare's `reference_store` holds.
   std::string autocast;
   /// For each input, if there are any. Its elements are moved by a random share of themselves: at
   /// least half of this, and on average 1.3 times. `seed` gives the shares, and is then that of the
@@ -382,6 +406,19 @@ struct RunReference {
   /// Whose reference it is: that of the first Draw, of the timed workload, or of the case made
   /// anew. `as_built` is made anew too, and has its own inputs and its constant weights.
   enum class Source : std::uint8_t { drawn, timed, anew, as_built } source = Source::drawn;
+};
+
+/// Look for dimensions along which the reference's answer to a few slices together is the same as
+/// its answers to each of them.
+struct FindSlices {
+  using Reply = Slices;
+  RunReference reference;
+};
+
+/// Free the values and the answers that have these names.
+struct Forget {
+  using Reply = Done;
+  std::vector<std::string> names;
 };
 
 /// Call the reference with new memory set to NaN, and again with it set to zero. If any elements
@@ -516,11 +553,11 @@ using Request =
                  CountMemory, Profile, Draw, Run, RunReference, RunCheck, TimeValues, Repeat,
                  TakeTimed, Poison, Restore, Compare, AlignSigns, AddSensitivity, Score, Release,
                  Exit, Capture, ListOperators, Fork, FindRead, ProbeBackward, FindUndefined,
-                 TakeFirst, AreEqual, Summarise>;
+                 TakeFirst, AreEqual, Summarise, FindSlices, Forget>;
 using Reply =
     std::variant<Failure, Catalog, Gpus, Ready, Cap, Overloads, Prepared, Timings, profiling::Trace,
                  Values, Answer, OwnCheck, CallTimes, Names, Signs, Deviations, Scores, Done,
-                 Captured, Trespass, Spoils, Repeats, Equality, Summaries>;
+                 Captured, Trespass, Spoils, Repeats, Equality, Summaries, Slices>;
 
 struct Response {
   Reply reply;  ///< Always answers the request. A death or a timeout is a fatal Failure.

@@ -21,6 +21,8 @@ Attempt::Attempt(Worker& worker, Job job, const Settings& settings, Monitor moni
       monitor_(std::move(monitor)),
       record_{.point = job_.point, .outcome = Outcome::ok, .timeout = settings.timeout} {
   job_.request.keeps_first_call = settings.checks && !job_.request.brief_check;
+  job_.request.shelving = limits::shelving_for(worker.ready(), worker.spare_bytes());
+  job_.request.shelving.from_the_start = job_.check_retry != CheckRetry::none;
 }
 
 template <typename Answer>
@@ -84,6 +86,7 @@ void Attempt::make_first_call() {
   if (!is_alive()) return;
   first_ = expect<protocol::Timings>("first call", worker_->call(protocol::Measure{}, time_left()))
                .value_or(first_);
+  set_up_ = record_.wall;
 }
 
 // Calls that leave work on other streams would overlap, and each would read less than its kernels.
@@ -312,8 +315,8 @@ void Attempt::count_memory() {
   // It may repeat a part of the preparation, which had the whole timeout. And a call of many small
   // operators is far slower while they are watched.
   const Nanos watched{std::llround(50 * record_.timing->median_ns)};
-  Response response =
-      worker_->call(protocol::CountMemory{}, std::max(settings_->timeout, check_limit) + watched);
+  Response response = worker_->call(protocol::CountMemory{},
+                                    std::max(settings_->timeout, limits::least_time) + watched);
   const auto* const failure = std::get_if<protocol::Failure>(&response.reply);
   if (failure != nullptr && !failure->fatal) return;  // It may use a profiler of its own.
   if (const auto done = expect<protocol::Done>("sampling", std::move(response)))
@@ -327,12 +330,16 @@ void Attempt::check() {
     record_.wall += response.elapsed;
     return response;
   };
+  const limits::Cost cost{set_up_, record_.timing->median_ns,
+                          record_.timing->peak_bytes.value_or(0)};
   const CheckOptions options{
       .strict = settings_->strict,
-      .limit = settings_->check_timeout.value_or(std::min(settings_->timeout, check_limit)),
+      .limit = settings_->check_timeout.value_or(limits::time_for(cost, settings_->timeout)),
       .budget = settings_->budget,
       .call_ns = record_.timing->median_ns,
       .switches = worker_->in_force(first_.switches),
+      .slowdowns = limits::slowdowns_on(worker_->ready().provenance),
+      .is_last_resort = job_.check_retry == CheckRetry::last_resort,
       // Only its operators can say whether a switch for convolutions alone bears on its peak.
       .finds_rounding = record_.arithmetic == "float32"};
   const auto result = check_case(job_.request, prepared_.checks, exchange, options);
@@ -349,7 +356,9 @@ void Attempt::check() {
   append(record_.findings, job_.findings);
   append(record_.findings, verdict.findings);
   if (options.finds_rounding && !verdict.rounding.empty()) record_.arithmetic = verdict.rounding;
-  record_.check_lacked_memory = verdict.lacked_memory;
+  record_.check_retry = verdict.retry;
+  record_.reference_dtype = verdict.reference.dtype;
+  record_.reference_slices = verdict.reference.slices;
   record_.outcome = verdict.passed ? Outcome::ok : Outcome::wrong;
   record_.checked = verdict.checked;
   record_.check_steps = verdict.steps;
@@ -365,9 +374,10 @@ void Attempt::check() {
   record_.metrics = verdict.metrics;
 }
 
-Record Attempt::release() {
-  if (worker_->is_fresh() || !job_.skip_reason.empty()) return std::move(record_);
-  const Response response = worker_->call(protocol::Release{}, check_limit);
+void Attempt::release() {
+  if (std::exchange(is_released_, true) || worker_->is_fresh() || !job_.skip_reason.empty()) return;
+  const Response response =
+      worker_->call(protocol::Release{}, std::max(settings_->timeout, limits::least_time));
   record_.wall += response.elapsed;
   if (const auto* const failure = std::get_if<protocol::Failure>(&response.reply)) {
     worker_->stop();
@@ -377,6 +387,11 @@ Record Attempt::release() {
              peak && record_.timing) {
     record_.timing->peak_bytes = peak;
   }
+  if (first_.gpus > 1) worker_->stop();  // Or the next case would be taken to use that GPU too.
+}
+
+Record Attempt::finish() {
+  release();
   if (record_.timing) {
     if (std::optional<std::int64_t>& peak = record_.timing->peak_bytes)
       *peak -= std::min(*peak, first_.copied_bytes);
@@ -384,7 +399,6 @@ Record Attempt::release() {
   // The worker held many earlier calls' inputs.
   if (record_.timing && job_.request.renewal == protocol::Renewal::new_values)
     record_.timing->peak_bytes.reset();
-  if (first_.gpus > 1) worker_->stop();  // Or the next case would be taken to use that GPU too.
   return std::move(record_);
 }
 

@@ -10,10 +10,6 @@
 
 namespace ksweep {
 
-/// The check comes after the timeout's clock has stopped, and each of its steps gets at most
-/// this long, unless --check-timeout says otherwise.
-inline constexpr Nanos check_limit = std::chrono::seconds{10};
-
 /// What can be seen of a GPU from outside its workers.
 struct Monitor {
   std::function<std::optional<profiling::Clocks>()> clocks = [] { return std::nullopt; };
@@ -40,7 +36,9 @@ class Attempt {
   /// Finds the peak, unless an earlier call gave it.
   void count_memory();
   void check();
-  Record release();
+  /// Frees the case in its worker, unless that is done.
+  void release();
+  Record finish();
 
   [[nodiscard]] bool is_alive() const { return record_.outcome == Outcome::ok && !fallback_; }
   [[nodiscard]] bool is_per_call() const { return prepared_.per_call; }
@@ -82,6 +80,8 @@ class Attempt {
   protocol::Prepared prepared_;
   bool several_streams_ = false;  ///< As CUPTI saw.
   protocol::Timings first_;
+  Nanos set_up_{};  ///< What it had cost when its first call ended.
+  bool is_released_ = false;
   MethodChoice choice_;
   std::optional<Sampler> sampler_;
   Nanos needed_hold_{};

@@ -8,12 +8,12 @@
 
 namespace ksweep {
 
-CellRunner::CellRunner(Recorder& recorder, Pool& pool)
+CellRunner::CellRunner(Recorder& recorder, Pool& pool, std::string reference_store)
     : recorder_(&recorder),
       pool_(&pool),
       plan_(&recorder.plan()),
       arm_axes_(arm_axes(*plan_)),
-      groups_(recorder, pool) {}
+      groups_(recorder, pool, std::move(reference_store)) {}
 
 Case CellRunner::arm_of(std::size_t index) const { return only(plan_->grid.at(index), arm_axes_); }
 

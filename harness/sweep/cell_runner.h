@@ -10,7 +10,7 @@ namespace ksweep {
 /// Runs cells on one pool, and has all the cases of a cell timed by the same method.
 class CellRunner {
  public:
-  CellRunner(Recorder& recorder, Pool& pool);
+  CellRunner(Recorder& recorder, Pool& pool, std::string reference_store);
 
   /// Runs what that replicate of the cell still lacks. Throws WorkerUnavailable, and records
   /// nothing of the case in hand, if the device is lost.

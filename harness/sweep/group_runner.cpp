@@ -43,12 +43,19 @@ std::map<std::size_t, Record> GroupRunner::run(const Group& group, const Setting
     // An earlier case may have leaked, fragmented or corrupted this worker's memory, and the other
     // arms have taken some.
     const bool crowded = points.size() > 1 && record.outcome == Outcome::oom;
-    const bool lacked_memory = record.outcome == Outcome::oom || record.check_lacked_memory;
     const bool new_error =
         record.outcome == Outcome::error && !confirmed_errors_.contains(record.evidence);
-    const bool confirms =
-        crowded || (reused[i] && (lacked_memory || new_error || record.outcome == Outcome::crash));
+    const bool is_doubtful =
+        new_error || record.outcome == Outcome::oom || record.outcome == Outcome::crash;
+    const bool confirms = crowded || (reused[i] && is_doubtful);
     if (confirms) record = confirm(record, limit, crowded);
+    if (record.outcome == Outcome::oom && settings_.strict)
+      record = without_strict_timing(record, limit);
+    // On the CPU, even its own timed calls may have left holes in the heap.
+    const bool had_company = !confirms && (reused[i] || points.size() > 1);
+    if (record.check_retry == CheckRetry::alone && (had_company || !pool_->is_gpu()))
+      record = check_again(record, limit);
+    if (record.check_retry == CheckRetry::last_resort) record = check_again(record, limit);
     if (record.outcome == Outcome::error) confirmed_errors_.insert(record.evidence);
     // A GPU that takes no new worker was lost, which is not the fault of the case that met it.
     if (pool_->device() != "cpu" && record.outcome != Outcome::ok)
@@ -75,12 +82,46 @@ void GroupRunner::explain_all(std::map<std::size_t, Record>& records) {
   }
 }
 
+Record GroupRunner::attempt_alone(const Record& first, const MethodLimit& limit,
+                                  const Change& change) {
+  pool_->stop();
+  Record second = attempt({first.point}, limit, 0, change).at(0);
+  second.wall += first.wall;
+  return second;
+}
+
+Record GroupRunner::check_again(const Record& first, const MethodLimit& limit) {
+  Record second =
+      attempt_alone(first, limit, [&](Job& job) { job.check_retry = first.check_retry; });
+  if (second.outcome == Outcome::oom || second.outcome == Outcome::timeout) return first;
+  // Unless the check has shown that the first time was not that of the work.
+  if (second.timing &&
+      has_finding(second.findings, "retimed") == has_finding(first.findings, "retimed"))
+    second.timing = first.timing;
+  return second;
+}
+
+Record GroupRunner::without_strict_timing(const Record& failure, const MethodLimit& limit) {
+  Record second = attempt_alone(failure, limit, [](Job& job) {
+    job.request.renewal = protocol::Renewal::as_declared;
+    job.request.kept_calls = 0;
+  });
+  second.check_retry = CheckRetry::none;
+  if (second.outcome == Outcome::ok && std::exchange(second.checked, false)) {
+    second.findings.push_back(
+        finding("check oom",
+                "check: oom: --check strict needs memory for new values in each timed call, so the "
+                "case was timed on repeated values; choose a smaller shape"));
+  }
+  return second;
+}
+
 Record GroupRunner::confirm(const Record& failure, const MethodLimit& limit, bool crowded) {
-  if (failure.outcome == Outcome::oom || failure.check_lacked_memory) pool_->stop();
+  if (failure.outcome == Outcome::oom) pool_->stop();
   worker_for(failure.point).stop();
   Record second = attempt({failure.point}, limit, 0).at(0);
   second.wall += failure.wall;
-  if (second.outcome == Outcome::ok && !failure.check_lacked_memory) {
+  if (second.outcome == Outcome::ok) {
     const std::string text = fmt::format(
         fmt::runtime(crowded ? "timed alone, after {} beside the other arms: {}"
                              : "passed in a fresh worker, after {} in a reused one: {}"),
@@ -92,7 +133,7 @@ Record GroupRunner::confirm(const Record& failure, const MethodLimit& limit, boo
 }
 
 std::vector<Record> GroupRunner::attempt(const std::vector<Case>& points, const MethodLimit& limit,
-                                         std::uint64_t seed) {
+                                         std::uint64_t seed, const Change& change) {
   for (const Case& point : points) {
     if (points.size() > 1 && !pool_->takes_one_process()) worker_for(point).ensure_started();
   }
@@ -102,8 +143,10 @@ std::vector<Record> GroupRunner::attempt(const std::vector<Case>& points, const 
   for (const Case& point : points) {
     // Under --isolate every case pays for start-up alike, and the pruner sees how much.
     warmed_up.push_back(settings_.isolate || warm_up(point));
-    arms.push_back({&worker_for(point), jobs_.make(point)});
-    arms.back().job.request.digest = arms.back().job.request.digest && settings_.checks;
+    Job& job = arms.emplace_back(Arm{&worker_for(point), jobs_.make(point)}).job;
+    job.request.digest = job.request.digest && settings_.checks;
+    job.request.reference_store = reference_store_;
+    if (change) change(job);
   }
   std::vector<Record> records = run_cases(arms, settings_, limit, pool_->monitor(), seed);
   for (std::size_t i = 0; i < records.size(); ++i) {

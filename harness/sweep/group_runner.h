@@ -12,24 +12,37 @@ namespace ksweep {
 /// caused is confirmed in a fresh worker. It records nothing.
 class GroupRunner {
  public:
-  GroupRunner(Recorder& recorder, Pool& pool)
-      : recorder_(&recorder), pool_(&pool), plan_(&recorder.plan()), jobs_(*plan_) {}
+  /// `reference_store` is as in protocol::Prepare.
+  GroupRunner(Recorder& recorder, Pool& pool, std::string reference_store)
+      : recorder_(&recorder),
+        pool_(&pool),
+        plan_(&recorder.plan()),
+        jobs_(*plan_),
+        reference_store_(std::move(reference_store)) {}
 
   /// The records by index. Throws WorkerUnavailable if the device is lost.
   std::map<std::size_t, Record> run(const Group& group, const Settings& settings,
                                     const MethodLimit& limit, Turn turn);
 
  private:
+  using Change = std::function<void(Job&)>;
+
   [[nodiscard]] Worker& worker_for(const Case& point) const {
     return slots_.value().worker_for(point);
   }
   /// A record that needs no worker: inferred, or of an environment that does not work.
   std::optional<Record> without_running(const Case& point);
   std::vector<Record> attempt(const std::vector<Case>& points, const MethodLimit& limit,
-                              std::uint64_t seed);
+                              std::uint64_t seed, const Change& change = {});
+  /// In a fresh worker, beside which no other holds memory.
+  Record attempt_alone(const Record& first, const MethodLimit& limit, const Change& change = {});
   /// One after another, where they cannot take turns.
   std::vector<Record> attempt_apart(const std::vector<Case>& points, const MethodLimit& limit);
   Record confirm(const Record& failure, const MethodLimit& limit, bool crowded);
+  /// Keeps the record's time, and gives it the verdict of another check.
+  Record check_again(const Record& first, const MethodLimit& limit);
+  /// For a case that may have run out of memory only because each of its calls got new values.
+  Record without_strict_timing(const Record& failure, const MethodLimit& limit);
   void explain_all(std::map<std::size_t, Record>& records);
   /// Has the case's worker pay the one-off costs of its series. False if that cannot be done.
   bool warm_up(const Case& point);
@@ -38,6 +51,7 @@ class GroupRunner {
   Pool* pool_;
   const Plan* plan_;
   JobMaker jobs_;
+  std::string reference_store_;
   Settings settings_;  ///< These two are of the group in hand.
   std::optional<Slots> slots_;
   std::map<Case, std::size_t> warmed_up_in_;  ///< The worker's generation, by warm-up case.

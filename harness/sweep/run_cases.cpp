@@ -36,10 +36,13 @@ std::vector<Record> run_cases(const std::vector<Arm>& arms, const Settings& sett
     in_turn([&](Attempt& attempt) { sampling = attempt.sample(shared_hold()) || sampling; });
   if (settings.checks) {
     in_turn(&Attempt::count_memory);
-    in_turn(&Attempt::check);
+    in_turn([](Attempt& attempt) {
+      attempt.check();
+      attempt.release();  // The next arm's check may need the memory.
+    });
   }
 
-  std::vector<Record> records = map_each(attempts, &Attempt::release);
+  std::vector<Record> records = map_each(attempts, &Attempt::finish);
   if (fallback) {
     limit.lower_to(fallback->method, fallback->reason);
     return run_cases(arms, settings, limit, monitor, seed);
@@ -57,7 +60,7 @@ bool warm_up_case(Worker& worker, const Job& job, const Settings& settings) {
   Attempt attempt{worker, job, settings};
   attempt.prepare();
   attempt.make_first_call();
-  return attempt.release().outcome == Outcome::ok && !worker.is_fresh();
+  return attempt.finish().outcome == Outcome::ok && !worker.is_fresh();
 }
 
 profiling::Trace profile_case(Worker& worker, Job job, Nanos limit, bool outside) {

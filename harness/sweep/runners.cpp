@@ -17,8 +17,9 @@ std::string pass_title(const char* noun, std::int64_t number, const Settings& se
 
 Runners::Runners(Results& results, const std::vector<Pool*>& pools, const Observer& observer)
     : observer_(&observer), recorder_(results, observer.record) {
+  if (results.header.plan.settings.tuning) references_.emplace();
   for (Pool* const pool : pools) {
-    runners_.emplace_back(recorder_, *pool);
+    runners_.emplace_back(recorder_, *pool, references_ ? references_->path() : "");
     for (const auto& [index, record] : results.records) {
       if (record.peak_flops_per_s || record.peak_bytes_per_s)
         pool->peaks().observe(record, results.grid().expand(record.point));

@@ -4,6 +4,7 @@
 #include <list>
 
 #include "harness/sweep/cell_runner.h"
+#include "harness/sweep/reference_store.h"
 #include "harness/sweep/sweep.h"
 
 namespace ksweep {
@@ -33,6 +34,7 @@ class Runners {
 
   const Observer* observer_;
   Recorder recorder_;
+  std::optional<ReferenceStore> references_;  ///< Only in a tuning.
   std::list<CellRunner> runners_;
   std::mutex mutex_;
   std::deque<std::size_t> queue_;

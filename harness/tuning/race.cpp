@@ -23,6 +23,8 @@ constexpr std::size_t explored = 6;
 /// one. Whenever a candidate then reads `warm_gain` times faster, this many after it get one too.
 constexpr std::size_t least_settled = 6;
 constexpr double warm_gain = 1.25;
+/// A shape is given up once its reference has been too large or too slow for so many candidates.
+constexpr std::size_t most_outgrown = 3;
 
 }  // namespace
 
@@ -48,6 +50,8 @@ void Race::load(Candidate candidate) {
     } else if (record.turn() == checking) {
       entrant.is_checked = true;
       any_has_check_ = any_has_check_ || !has_no_check(record);
+      any_is_checked_ = any_is_checked_ || record.checked;
+      if (has_outgrown_reference(record)) outgrown_.insert(candidate);
       entrant.lacks_check = has_no_check(record);
       entrant.is_dropped = entrant.is_dropped || (!record.checked && !entrant.lacks_check);
       if (timing->one_by_one && records[0].timing && !records[0].timing->one_by_one)
@@ -67,7 +71,8 @@ void Race::time(Candidate candidate, Turn turn) {
 
 bool Race::is_out(Candidate candidate) const {
   const Entrant& entrant = entrants_.at(candidate);
-  return entrant.is_dropped || (entrant.lacks_check && any_has_check_);
+  return entrant.is_dropped || (entrant.lacks_check && any_has_check_) ||
+         (!any_is_checked_ && outgrown_.size() >= most_outgrown);
 }
 
 bool Race::may_win(Candidate candidate) {

@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 #include <functional>
+#include <set>
 
 #include "harness/core/record.h"
 #include "harness/tuning/space.h"
@@ -87,6 +88,8 @@ class Race {
   std::map<std::pair<Turn, Candidate>, Nanos> costs_;
   std::map<Turn, Nanos> turn_costs_;
   bool any_has_check_ = false;
+  bool any_is_checked_ = false;
+  std::set<Candidate> outgrown_;  ///< Their checks found the reference too large or too slow.
   bool is_confirmed_ = false;
   std::vector<Standing> standings_;
 };

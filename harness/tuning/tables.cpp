@@ -80,8 +80,16 @@ class Writer {
   }
 
   [[nodiscard]] std::string why_no_winner(const Shape& shape) const {
-    const bool is_open = std::ranges::any_of(shape.candidates, [&](Candidate one) {
-      const Record record = results_->at(shape.index + one);
+    const auto records =
+        map_each(shape.candidates, [&](Candidate one) { return results_->at(shape.index + one); });
+    const auto unchecked = std::ranges::find_if(records, [](const Record& record) {
+      return record.outcome == Outcome::ok && !may_win(record);
+    });
+    if (unchecked != records.end() && std::ranges::none_of(records, [](const Record& record) {
+          return record.outcome == Outcome::ok && record.checked;
+        }))
+      return "no candidate could be checked: " + first_line(evidence_of(*unchecked), 200);
+    const bool is_open = std::ranges::any_of(records, [](const Record& record) {
       return record.outcome == Outcome::pending || may_win(record);
     });
     return is_open ? "no winner is confirmed yet" : "no candidate both ran and passed its check";

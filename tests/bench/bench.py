@@ -13,6 +13,7 @@ from householder import accuracy, householder, memory, neighbours, threads, trai
 from models import logs, models, traces
 from running import main, report, sweep
 from scale import jobs, scale, timed
+from sizes import a_third, check_growth, check_memory, past_32_bits
 from tuning import crossover, faulty, identical, python_tuning, tuning
 from verdicts import itself, needle, slowdowns
 
@@ -157,6 +158,10 @@ if __name__ == "__main__":
         statement,
         efficiency,
         checking,
+        check_memory,
+        check_growth,
+        a_third,
+        past_32_bits,
         contention,
         itself,
         slowdowns,

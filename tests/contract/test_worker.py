@@ -30,6 +30,9 @@ def case(mode="pass", call=None, digest=False):
     fields = {"gradient_seed": 1, "tensors": {}, "call": call, "digest": digest, "label": "a case"}
     fields |= {"autocast": "", "renewal": "as_declared", "salt": 0, "kept_calls": 0}
     fields |= {"brief_check": False, "keeps_first_call": True, "varies_weights": True}
+    shelving = {"least_bytes": 2**20, "host_bytes": 0, "folder": "", "first_call_bytes": 2**20}
+    shelving |= {"from_the_start": False}
+    fields |= {"shelving": shelving, "reference_store": "", "shape": ""}
     return {"case": point, "seed": 0, "reads_outputs": False, "impl_parameters": {}} | fields
 
 
@@ -52,7 +55,7 @@ class Worker:
 
     def hello(self, **changes):
         fields = {
-            "protocol": 10,
+            "protocol": 11,
             "library": self.library,
             "loads_libraries": True,
             "impls_by_operator": False,
@@ -82,12 +85,21 @@ class Worker:
     def run(self, name, salt=0):
         """Draws values, and keeps the answer to them under the same name."""
         unchanged = {"scale": 1, "shift": 0, "spikes": 0, "spike": 0, "keeps_structure": False}
-        self.ask("draw", name=name, salt=salt, only=[], varies_constants=False, **unchanged)
+        self.ask(
+            "draw",
+            name=name,
+            salt=salt,
+            only=[],
+            varies_constants=False,
+            from_timed=False,
+            **unchanged,
+        )
         fields = {"seeds": "none", "gradient_seed": 0, "fills_memory": True, "guards": None}
         return self.ask("run", name=name, values=name, **fields)
 
     def reference(self, name, values, nudges=()):
-        fields = {"like": "", "widen": True, "rearrange": False, "autocast": "", "source": "drawn"}
+        fields = {"like": "", "precision": "float64", "rearrange": False, "autocast": ""}
+        fields |= {"source": "drawn", "slices": 1, "limit_ns": 0, "recomputes": False}
         return self.ask(
             "run_reference",
             name=name,

@@ -10,18 +10,19 @@ from typing import Any
 from ksweep._scenario import Workload
 from ksweep._worker import gradients, passes, tensors, values
 from ksweep._worker.buffers import Buffers
+from ksweep._worker.deviation import share_apart
 from ksweep._worker.guards import Guards
 from ksweep._worker.kept import (
     KeptAnswer,
     named_outputs,
     output_labels,
-    share_apart,
     state_after,
     views_of,
 )
 from ksweep._worker.marks import Marks
 from ksweep._worker.modules import Reached
 from ksweep._worker.protocol import Message
+from ksweep._worker.shelf import Shelf
 from ksweep._worker.structures import leaves, map_leaves, named_inputs, tensors_in
 from ksweep._worker.switches import generator_states
 from ksweep._worker.tensors import Tensor, wait_for_gpu
@@ -35,9 +36,9 @@ def random_seeder(seed: int) -> Seeder:
 
 
 class TimedSide:
-    def __init__(self, timed: Workload, marks: Marks, request: Message) -> None:
+    def __init__(self, timed: Workload, marks: Marks, shelf: Shelf, request: Message) -> None:
         """`request` prepared the case."""
-        self._timed, self._marks = timed, marks
+        self._timed, self._marks, self._shelf = timed, marks, shelf
         self.inputs: Any = ()  # The timed tensors.
         self._pass = request["case"].get("pass", "fwd")
         self._has_effects = not request["brief_check"]
@@ -78,9 +79,25 @@ class TimedSide:
         guards: Guards | None = None,
     ) -> KeptAnswer:
         """Calls it on `inputs`, into which `load` has just put the values `given`."""
+        inputs = self._housed(inputs, guards) if guards else inputs
+        has_own_check = self._timed.check is not None  # Which may differentiate the answer.
+        answer = self._forward(name, given, inputs, guards, has_own_check or seeder is not None)
+        if seeder is not None:
+            answer.gradients = gradients.differentiate(
+                answer.output,
+                inputs,
+                self._shelf.keep(seeder(answer.output)),
+                copy=self._shelf.copy,
+                watching=guards.watching if guards else contextlib.nullcontext,
+            )
+        answer.trespass = guards.trespass() if guards else {}
+        return answer.shelve(self._shelf, keeps_graph=has_own_check)
+
+    def _forward(
+        self, name: str, given: Any, inputs: Any, guards: Guards | None, needs_graph: bool
+    ) -> KeptAnswer:
         watching = guards.watching if guards else contextlib.nullcontext
         before = named_inputs(given, given) | self.buffers.load_ours() if self._has_effects else {}
-        inputs = self._housed(inputs, guards) if guards else inputs
         # Autograd lets no call write to a leaf, so only a forward pass can use housed copies as is.
         copies = self._timed.in_place and not (guards and self._pass == "fwd")
         with watching():
@@ -90,26 +107,22 @@ class TimedSide:
         states = generator_states() if self._has_effects else None
         with watching():
             output = self._call(arguments)
-        answer = KeptAnswer(name, tensors.snapshot(output), inputs, before)
+        has_graph = needs_graph and any(tensor.requires_grad for tensor in tensors_in(output))
+        kept = tensors.snapshot(output) if has_graph else self._shelf.copy(output)
+        answer = KeptAnswer(name, kept, inputs, before)
         answer.lazy = next((type(o).__name__ for o in leaves(output) if tensors.is_lazy(o)), "")
         if self._has_effects:
             answer.draws = states != generator_states()
             self.echoed = passes.echoed_places(output, arguments)
             untouched = {n: now[n] for n, version in versions.items() if now[n]._version == version}
             now = named_inputs(arguments, given)
-            answer.after = state_after(now | self.buffers.read_ours(), before)
+            answer.after = state_after(now | self.buffers.read_ours(), before, self._shelf.copy)
             written, views = answer.written(), views_of(output, untouched)
             answer.views = {} if written else views  # It may have written through any of them.
         if guards:
             guards.name_new(
                 now | {n: t for n, t in named_outputs(output).items() if tensors_in(t, False)}
             )
-        if seeder is not None:
-            seeds = seeder(answer.output)
-            answer.gradients = gradients.differentiate(
-                answer.output, inputs, seeds, watching=watching
-            )
-        answer.trespass = guards.trespass() if guards else {}
         return answer
 
     def label(self, answer: KeptAnswer) -> None:
@@ -131,15 +144,14 @@ class TimedSide:
         if self._pass == "fwd":
             return forward
         seeds = random_seeder(0)(output)
-        start = perf_counter_ns()
-        gradients.differentiate(output, inputs, seeds)
-        return perf_counter_ns() - start + (0 if self._pass == "bwd" else forward)
+        backward = gradients.differentiate(output, inputs, seeds).elapsed_ns
+        return backward + (0 if self._pass == "bwd" else forward)
 
     def probe_backward(self, given: Any, shares_graph: bool) -> Message:
         inputs = self.load(given)
         output = self.call(inputs)
-        seeds = random_seeder(0)(output)
-        first = gradients.differentiate(output, inputs, seeds, retain=shares_graph)
+        seeds, copy = self._shelf.keep(random_seeder(0)(output)), self._shelf.copy
+        first = gradients.differentiate(output, inputs, seeds, shares_graph, copy)
         drift = 0.0
         if shares_graph:
             second = gradients.differentiate(output, inputs, seeds)

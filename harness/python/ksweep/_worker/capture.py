@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from ksweep._worker.drawing import specs_in
 from ksweep._worker.live_case import LiveCase
 from ksweep._worker.meta import KnownValues, Literals, fused_attention
 from ksweep._worker.protocol import Message, real
@@ -21,7 +22,6 @@ from ksweep._worker.tensors import (
     dtype_name,
     is_inexact,
     is_plain,
-    specs_in,
 )
 from ksweep._worker.timer import prepare_call
 

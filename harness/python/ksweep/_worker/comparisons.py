@@ -8,26 +8,34 @@ from typing import Any
 
 import torch
 
-from ksweep._worker.deviation import deviation, distances, selection_deviation, summary
+from ksweep._worker.deviation import deviation, distances, selection_deviation
 from ksweep._worker.gradients import Gradients
 from ksweep._worker.indices import align_signs
 from ksweep._worker.kept import KeptAnswer
+from ksweep._worker.pieces import Index, fill, working_device
 from ksweep._worker.protocol import DONE, Message
+from ksweep._worker.scales import Choice
+from ksweep._worker.shelf import Shelf
 from ksweep._worker.structures import tensors_in
+from ksweep._worker.summaries import summary
 from ksweep._worker.tensors import Tensor, dense
 from ksweep._worker.updates import lost_update
 
 
-def _chosen_elements(name: str, actual: KeptAnswer, expected: KeptAnswer) -> Tensor | None:
+def _chosen_elements(name: str, actual: KeptAnswer, expected: KeptAnswer) -> Choice | None:
     """Those of a part that count. None stands for all."""
     defined = (expected.defined or {}).get(name)
-    changed = expected.changed_elements(name)
-    if changed is not None and not actual.is_reference:
-        own = actual.changed_elements(name)
-        changed = changed | own if own is not None and own.shape == changed.shape else None
-    if changed is None or defined is None:
-        return defined if changed is None else changed
-    return changed & defined
+    changes = [side.changed_elements(name) for side in (expected, actual)]
+    changes = changes[:1] if actual.is_reference else changes
+    if None in changes:
+        return None if defined is None else defined.__getitem__
+
+    def choose(index: Index) -> Tensor:
+        first, *others = (changed(index) for changed in changes if changed)
+        chosen = first | others[0].to(first.device) if others else first
+        return chosen if defined is None else chosen & defined[index].to(first.device)
+
+    return choose
 
 
 def _are_comparable(first: Any, second: Any) -> bool:
@@ -36,9 +44,16 @@ def _are_comparable(first: Any, second: Any) -> bool:
 
 
 class Comparisons:
-    def __init__(self) -> None:
+    def __init__(self, shelf: Shelf) -> None:
+        self._shelf = shelf
         self._values: dict[str, Any] = {}
         self._kept: dict[str, KeptAnswer] = {}
+
+    def forget(self, request: Message) -> Message:
+        for name in request["names"]:
+            self._values.pop(name, None)
+            self._kept.pop(name, None)
+        return DONE
 
     def compare(self, request: Message) -> Message:
         actual, expected = self._kept[request["actual"]], self._kept[request["expected"]]
@@ -91,7 +106,7 @@ class Comparisons:
     def align_signs(self, request: Message) -> Message:
         actual, expected = self._kept[request["actual"]], self._kept[request["expected"]]
         pairs = zip(actual.outputs.values(), expected.outputs.values())
-        each = [align_signs(*pair, request["within"]) for pair in pairs]
+        each = [align_signs(*pair, request["within"], self._shelf) for pair in pairs]
         aligned = [one[0] for one in each]
         self._kept[request["name"]] = replace(actual, output=aligned, gradients=Gradients())
         flipped, orthonormal = (any(one[i] for one in each) for i in (1, 2))
@@ -100,11 +115,19 @@ class Comparisons:
     def add_sensitivity(self, request: Message) -> Message:
         moved, expected = self._kept[request["moved"]].parts, self._kept[request["expected"]]
         unwritten = expected.after.keys() - expected.written()
+
+        def farthest(known: Tensor, after: Tensor, before: Tensor) -> Tensor:
+            change = distances(after, before, {})
+            return known.maximum(change.nan_to_num_(0, math.inf if request["infinite"] else 0))
+
         for name, part in expected.parts.items():
             if name not in unwritten and _are_comparable(moved.get(name), part):
                 after, before = (dense(tensor.detach()) for tensor in (moved[name], part))
-                change = distances(after, before, {})
-                change.nan_to_num_(0, math.inf if request["infinite"] else 0)
-                known = expected.sensitivity.get(name, change)
-                expected.sensitivity[name] = torch.maximum(known, change)
+                if name not in expected.sensitivity:
+                    device = working_device(after, before)
+                    expected.sensitivity[name] = self._shelf.zeros(
+                        before.shape, torch.float64, device
+                    )
+                known = expected.sensitivity[name]
+                fill(known, farthest, known, after, before)
         return DONE

@@ -3,77 +3,30 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 
 from ksweep._worker.indices import selected_values
+from ksweep._worker.parking import dense_strides
+from ksweep._worker.pieces import Index, indices, piece_length, pieces, working_device
 from ksweep._worker.protocol import Message, real
+from ksweep._worker.scales import Choice, Scales, chosen_pieces
 from ksweep._worker.structures import named_tensors
 from ksweep._worker.tensors import CODED, FLOAT4, Tensor, dense, dtype_name, is_inexact, widest
 
 #: The members of protocol::Moments that are summed over a tensor's pieces.
 SUMS = ("counted", "unequal", "higher", "larger", "r_size", "rr", "rx", "xx", "rs", "ss")
 MOST_GAINS = 2**14
+#: The statistics of a floating-point tensor come from about so many of its pieces at most.
+MOST_SUMMED_PIECES = 64
+MOST_SENSITIVITIES = 2**20
 
 
 def magnitudes(tensor: Tensor) -> Tensor:
     """In float64, and zero where it is not finite."""
     return tensor.to(widest(tensor)).abs().nan_to_num_(0, 0, 0)
-
-
-def _slices(rank: int) -> list[list[int]]:
-    """The dimensions within a slice: the last few, or all but one."""
-    trailing = [list(range(first, rank)) for first in range(2, rank)]
-    return trailing + [[d for d in range(rank) if d != one] for one in range(rank) if rank > 1]
-
-
-class Scales:
-    """protocol/checks.h gives the rules, under Scaling."""
-
-    def __init__(self, expected: Tensor, tolerance: Message) -> None:
-        self._rules = tolerance["scaling"]
-        sizes = expected.to(widest(expected)).abs()
-        self.largest = sizes.max().item()
-        self.any_finite = self.all_finite = math.isfinite(self.largest)
-        if not self.all_finite:
-            self.any_finite = bool(sizes.isfinite().any())
-            self.largest = sizes.nan_to_num_(0, 0, 0).max().item()
-        self.largest_ordinary = self.largest
-        count = sizes.numel() - self._drop_sentinels(sizes) - self._drop_sentinels(sizes)
-        self.typical = sizes.norm().item() / math.sqrt(count)
-        #: Each element's share of the whole tensor's scale, in row-major order. None if all are 1.
-        self.shares: Any = None
-        if self._rules["headroom"] and 0 < self.typical < math.inf:
-            self._find_shares(sizes, rises=tolerance["sensitivity_weight"] > 0)
-
-    def _drop_sentinels(self, sizes: Tensor) -> int:
-        if not self._rules["sentinel_gap"] or self.largest_ordinary < self._rules["least_sentinel"]:
-            return 0
-        high = sizes > self.largest_ordinary / 4
-        below, count = sizes.masked_fill(high, 0).max().item(), int(high.sum())
-        if count < 2 or not 0 < below * self._rules["sentinel_gap"] < self.largest_ordinary / 4:
-            return 0
-        sizes.masked_fill_(high, 0)
-        self.largest_ordinary = below
-        return count
-
-    def _find_shares(self, sizes: Tensor, rises: bool) -> None:
-        rules = self._rules
-        down = up = sizes.new_ones(())
-        for within in _slices(sizes.dim()):
-            norms = torch.linalg.vector_norm(sizes, dim=within, keepdim=True) / self.typical
-            length = sizes.numel() // norms.numel()
-            if not rises and norms.min().item() * rules["headroom"] >= math.sqrt(length):
-                continue
-            counts = sizes.count_nonzero(within).reshape(norms.shape)
-            share = norms / counts.sqrt()
-            counted = (counts >= rules["least_slice"]) & (share > rules["least_share"])
-            share.masked_fill_(~counted, 1)
-            down = down.minimum((share * rules["headroom"]).clamp_min_(rules["floor"]))
-            up = up.maximum(share) if rises else up
-        if down.dim() > 0:
-            self.shares = torch.where(down < 1, down, up).expand(sizes.shape).reshape(-1)
 
 
 def _has_equality(value: Any) -> bool:
@@ -82,12 +35,23 @@ def _has_equality(value: Any) -> bool:
     return kind.__eq__ is not object.__eq__ and not named_tensors(value, "")
 
 
-def unequal(first: Tensor, second: Tensor) -> Tensor:
-    """Their elements that differ, in the shape of `dense`. NaN is equal to itself."""
-    first, second = dense(first.detach()), dense(second.detach()).to(first.device)
-    if first.dtype != second.dtype or (is_inexact(first) and first.itemsize == 1):
-        first, second = first.to(widest(first)), second.to(widest(second))
-    return (first != second) & ~(first.isnan() & second.isnan())
+def unequal(first: Tensor, second: Tensor) -> Choice:
+    """Chooses their elements that differ, in the shape of `dense`. NaN is equal to itself."""
+    pair, device = [dense(t.detach()) for t in (first, second)], working_device(first, second)
+
+    def choose(index: Index) -> Tensor:
+        one, other = (tensor[index].to(device) for tensor in pair)
+        if one.dtype != other.dtype or (is_inexact(one) and one.itemsize == 1):
+            one, other = one.to(widest(one)), other.to(widest(other))
+        return (one != other) & ~(one.isnan() & other.isnan())
+
+    return choose
+
+
+def masks_of(choice: Choice, like: Tensor) -> Iterator[Tensor]:
+    """For each piece of a tensor."""
+    shape = (*like.shape, 2) if like.dtype == FLOAT4 else like.shape
+    return map(choice, indices(shape, working_device(like)))
 
 
 def description(value: Any) -> Message:
@@ -103,13 +67,14 @@ def distances(actual: Tensor, expected: Tensor, underflow: Message) -> Tensor:
     found, wanted = actual.to(widest(actual)), expected.to(widest(expected))
     distance = (found - wanted).abs()
     exact = not is_inexact(actual) and not is_inexact(expected)
+    least = underflow.get(dtype_name(actual.dtype)) if expected.is_floating_point() else None
+    if not exact and distance.numel() > 0 and math.isfinite(distance.max().item()):
+        return distance if least is None else torch.threshold_(distance, least, 0)
     same = actual == expected if exact else found == wanted
     if exact:  # Integers past 2^53 can differ although their float64 values do not.
         distance.clamp_min_(1)
-    if dtype_name(actual.dtype) in underflow and expected.is_floating_point():
-        # A right answer overflows and underflows where its dtype must.
-        same |= found.isinf() & (actual == expected.to(actual.dtype))
-        same |= distance <= underflow[dtype_name(actual.dtype)]
+    if least is not None:  # A right answer overflows and underflows where its dtype must.
+        same |= (found.isinf() & (actual == expected.to(actual.dtype))) | (distance <= least)
     same |= found.isnan() & wanted.isnan()
     return distance.nan_to_num_(math.inf, math.inf).masked_fill_(same, 0)
 
@@ -136,12 +101,26 @@ def _moments(got: Tensor, want: Tensor, error: Tensor, size: Tensor, scale: Any)
     return torch.stack([*counts, relative.abs().sum(), relative.dot(relative), *fits])
 
 
+class _Sample:
+    """About `most` of so many elements, which come in pieces."""
+
+    def __init__(self, count: int, most: int) -> None:
+        self._step = -(-count // most) | 1  # An odd step meets every column of a usual matrix.
+        self._seen = 0
+        self._taken: list[Tensor] = []
+
+    def add(self, flat: Tensor) -> None:
+        self._taken.append(flat[-self._seen % self._step :: self._step].to(widest(flat), copy=True))
+        self._seen += len(flat)
+
+    def values(self) -> Tensor:
+        return torch.cat(self._taken)
+
+
 def _gains(got: Tensor, want: Tensor, underflow: Message, largest: float) -> Message:
-    """Of a sample of the elements that are finite, not zero and no larger than `largest`."""
+    """Of the elements that are finite, not zero and no larger than `largest`."""
     if not got.is_floating_point() or want.is_complex():
         return {}
-    step = -(-got.numel() // MOST_GAINS) | 1  # An odd step meets every column of a usual matrix.
-    got, want = got[::step], want[::step].double()
     gains = distances(got, want, underflow).copysign_(got.double() - want) / want
     gains = gains[gains.isfinite() & (want.abs() <= largest)].cpu().sort().values
     if (count := len(gains)) == 0:
@@ -164,76 +143,99 @@ def deviation(
     tolerance: Message,
     underflow: Message,
     sensitivity: Tensor | None = None,
-    chosen: Tensor | None = None,
+    choice: Choice | None = None,
 ) -> Message:
-    """If there is a mask of `chosen` elements, the others play no part."""
+    """Under a choice of elements, the others play no part."""
     if not isinstance(actual, torch.Tensor) or not isinstance(expected, torch.Tensor):
         return deviation_of_objects(actual, expected)
     if actual.shape != expected.shape or actual.numel() == 0:
         return {}
     if actual.dtype != expected.dtype and {actual.dtype, expected.dtype} <= {torch.uint8, *CODED}:
         actual, expected = actual.view(torch.uint8), expected.view(torch.uint8)
-    got = dense(actual.detach())
-    want = dense(expected.detach()).to(got.device)
+    got, want = dense(actual.detach()), dense(expected.detach())
     if got.shape != want.shape:  # Only one of them is packed.
         return {"worst": "inf"}
-    give = None if sensitivity is None or not tolerance["sensitivity_weight"] else sensitivity
-    places = None
-    if chosen is not None and chosen.shape == got.shape and not chosen.all():
-        places = chosen.reshape(-1).nonzero()[:, 0]
-        got, want, give = (
-            t if t is None else t.reshape(-1)[places.to(t.device)] for t in (got, want, give)
-        )
-        if len(places) == 0:
-            return {"left_out": True}
-    found = _between(got, want, tolerance, underflow, give)
-    index = found["index"] if places is None else int(places[found["index"]])
-    return found | {"index": index // 2 if actual.dtype == FLOAT4 else index}
+    if choice is not None and all(mask.all() for mask in masks_of(choice, actual)):
+        choice = None
+    scales = Scales(want, tolerance, choice)
+    if scales.count == 0:
+        return {"left_out": True}
+    give = sensitivity if tolerance["sensitivity_weight"] else None
+    found = _between([got, want, give], scales, tolerance, underflow, choice)
+    return found | {"index": found["index"] // 2} if actual.dtype == FLOAT4 else found
+
+
+def _median(tensor: Tensor, count: int, choice: Choice | None) -> float:
+    sample = _Sample(count, MOST_SENSITIVITIES)
+    for _, _, (piece,) in chosen_pieces(choice, tensor):
+        sample.add(piece.reshape(-1))
+    return float(sample.values().median())
+
+
+def _allowed(size: Tensor, scale: Tensor, tolerance: Message) -> Tensor:
+    """Before any sensitivity."""
+    allowed = (size + scale).mul_(float(tolerance["relative"]))
+    if tolerance["step"]:
+        allowed += (size * tolerance["step_share"]).clamp_min_(tolerance["step"])
+    return allowed
+
+
+def _step_between_summed_pieces(tensor: Tensor, count: int, tolerance: Message) -> int:
+    """Integers and quantised values are all summed, since their few unequal ones are counted."""
+    if not is_inexact(tensor) or tolerance["step"]:
+        return 1
+    return count // piece_length(count, working_device(tensor)) // MOST_SUMMED_PIECES | 1
 
 
 def _between(
-    got: Tensor, shaped: Tensor, tolerance: Message, underflow: Message, give: Any
+    tensors: list[Tensor],
+    scales: Scales,
+    tolerance: Message,
+    underflow: Message,
+    choice: Choice | None,
 ) -> Message:
-    got, want = got.reshape(-1), shaped.reshape(-1)
-    scales = Scales(shaped, tolerance)
-    has_sensitivity = give is not None
-    give = give.to(got.device).reshape(-1) if has_sensitivity else None
-    median_sensitivity = give.median().item() if has_sensitivity else 0.0
-
-    worst, index, largest_error = 0.0, 0, 0.0
-    moments = torch.zeros(len(SUMS), dtype=torch.float64, device="cpu")
-    # In pieces, which need little memory and on the CPU stay in its cache.
-    length = 2**22 if got.is_cuda else 2**16
-    for start in range(0, got.numel(), length):
-        piece = slice(start, start + length)
-        error = distances(got[piece], want[piece], underflow)
-        size = magnitudes(want[piece])
-        share = size.new_ones(()) if scales.shares is None else scales.shares[piece]
+    """`tensors` are the actual one, the expected one, and its sensitivity or None."""
+    median_sensitivity = 0.0 if tensors[2] is None else _median(tensors[2], scales.count, choice)
+    worst: Message = {"worst": -1.0}
+    largest_error, moments = 0.0, torch.zeros(len(SUMS), dtype=torch.float64, device="cpu")
+    samples = [_Sample(scales.count, MOST_GAINS) for _ in range(2)]
+    summed, step = 0, _step_between_summed_pieces(tensors[0], scales.count, tolerance)
+    for number, (index, mask, own) in enumerate(chosen_pieces(choice, *tensors)):
+        share = scales.share(index, own[1])
+        got, want, give = own[0].reshape(-1), own[1].reshape(-1), own[2]
+        error, size = distances(got, want, underflow), magnitudes(want)
         counted = error
         if scales.largest_ordinary < scales.largest:
             counted = error.masked_fill((size > scales.largest_ordinary) & error.isfinite(), 0)
         largest_error = max(largest_error, counted.max().item())
         scale = (share * scales.typical).clamp_min_(tolerance["magnitude"])
-        allowed = (size + scale).mul_(float(tolerance["relative"]))
-        if tolerance["step"]:
-            allowed += (size * tolerance["step_share"]).clamp_min_(tolerance["step"])
-        if has_sensitivity:
-            allowed += tolerance["sensitivity_weight"] * (give[piece] + median_sensitivity * share)
-        if tolerance["statistics"]:
+        allowed = _allowed(size, scale, tolerance)
+        if give is not None:
+            allowed += tolerance["sensitivity_weight"] * (
+                give.reshape(-1) + median_sensitivity * share
+            )
+        if tolerance["statistics"] and number % step == 0:
             size.masked_fill_(size > scales.largest_ordinary, math.inf)
-            moments += _moments(got[piece], want[piece], error, size, scale).cpu()
-        ratio, place = error.div_(allowed).nan_to_num_(0, math.inf).max(0)
-        if ratio.item() > worst:
-            worst, index = ratio.item(), start + place.item()
-    statistics: Message = {"elements": got.numel()}
+            moments += _moments(got, want, error, size, scale).cpu()
+            summed += len(got)
+        if tolerance["statistics"]:
+            samples[0].add(got)
+            samples[1].add(want)
+        ratios = error.div_(allowed).nan_to_num_(0, math.inf)
+        if (ratio := ratios.max().item()) > worst["worst"]:
+            place = int(ratios.argmax())
+            within = int(place if mask is None else mask.nonzero()[place, 0])
+            strides = dense_strides(tensors[0].shape)
+            start = sum(cut.start * stride for cut, stride in zip(index, strides))
+            worst = {"worst": ratio, "index": start + within}
+            worst |= {"found": _parts(got[place]), "expected": _parts(want[place])}
+    statistics: Message = {"elements": summed or scales.count}
     if tolerance["statistics"]:
         statistics |= zip(SUMS, map(real, moments.tolist()))
+        got, want = samples[0].values().to(tensors[0].dtype), samples[1].values()
         statistics |= _gains(got, want, underflow, scales.largest_ordinary)
-    return {
-        "worst": real(worst),
-        "index": index,
-        "found": _parts(got[index]),
-        "expected": _parts(want[index]),
+    return worst | {
+        "worst": real(worst["worst"]),
         "largest_error": real(largest_error),
         "largest": scales.largest,
         "largest_ordinary": scales.largest_ordinary,
@@ -245,6 +247,19 @@ def _between(
     }
 
 
+def share_apart(actual: Any, expected: Any) -> float:
+    """The largest distance between two tensors, as a share of the second's largest element."""
+    are_tensors = isinstance(actual, torch.Tensor) and isinstance(expected, torch.Tensor)
+    if not are_tensors or actual.shape != expected.shape:
+        return math.inf
+    distance = largest = 0.0
+    for _, (got, want) in pieces(dense(actual.detach()), dense(expected.detach())):
+        if want.numel() > 0:
+            distance = max(distance, distances(got, want, {}).max().item())
+            largest = max(largest, magnitudes(want).max().item())
+    return distance / largest if largest else math.inf if distance else 0.0
+
+
 def selection_deviation(
     actual: Any, expected: Any, tolerance: Message, inputs: list[Tensor], outputs: list[Tensor]
 ) -> Message | None:
@@ -254,25 +269,3 @@ def selection_deviation(
         return None
     by_value = tolerance | {"relative": tolerance["selected"]}
     return deviation(pair[0], pair[1], by_value, {}) | {"selected": True}
-
-
-def summary(part: Tensor, expected: Tensor, dtype: Any) -> Message:
-    """As protocol::Summary has it, once the part has been rounded to that dtype."""
-    rounded = (
-        part.to(dtype)
-        if is_inexact(part) and dtype not in CODED and dtype.is_floating_point
-        else part
-    )
-    own, model = (
-        dense(t.detach()).to(widest(t)).real.nan_to_num(0, 0, 0) for t in (rounded, expected)
-    )
-    clip, scale = model.abs().max().item(), model.square().mean().sqrt().item()
-    own = own.to(model.device).clamp(-clip, clip)
-    figures = {
-        "mean": own.mean(),
-        "mean_size": own.abs().mean(),
-        "root_mean_square": own.square().mean().sqrt(),
-        "zeros": (own == 0).double().mean(),
-        "overlap": (own * model).mean() / (scale or 1),
-    }
-    return {"elements": own.numel(), "clip": clip} | {n: real(f.item()) for n, f in figures.items()}

@@ -19,11 +19,20 @@ from ksweep._worker.timer import Loop
 
 MIB = 2**20
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+#: glibc raises its thresholds as a process frees large blocks, so a case would be faster after a
+#: large one than before it. They start where a long-running program leaves them.
+LARGEST_IN_HEAP = 32 * MIB
 
 
 def mallopt(option: int, value: int) -> None:
     with contextlib.suppress(AttributeError):  # Only glibc has it.
         ctypes.CDLL(None).mallopt(option, value)
+
+
+def _set_heap_thresholds(largest: int) -> None:
+    """glibc maps a larger block by itself, and gives it back to the system when it is freed."""
+    mallopt(M_MMAP_THRESHOLD, largest)
+    mallopt(M_TRIM_THRESHOLD, 2 * largest)
 
 
 class Cpu:
@@ -33,10 +42,7 @@ class Cpu:
         self.name: str = hello["device"]
         self.method: str = timer.open_cpu(hello["cache_bytes"])["method"]
         self.facts: Message = {}  # The supervisor knows them.
-        # glibc raises these as a process frees large blocks, so a case would be faster after a
-        # large one than before it. They start where a long-running program leaves them.
-        mallopt(M_MMAP_THRESHOLD, 32 * MIB)
-        mallopt(M_TRIM_THRESHOLD, 64 * MIB)
+        _set_heap_thresholds(LARGEST_IN_HEAP)
 
     def capture(self, loop: Loop, calls: int) -> Loop:
         raise Refusal("only a GPU has graphs")
@@ -58,6 +64,10 @@ class Cpu:
     def begin_case(self) -> None:
         """PyTorch keeps no statistics of CPU memory, so memory.py finds a case's peak."""
 
+    def spare_memory(self, large_bytes: int) -> None:
+        """Holes in the heap count towards the limit, so under a tight one large blocks stay out."""
+        _set_heap_thresholds(min(large_bytes, LARGEST_IN_HEAP))
+
     def reset_peak(self) -> None:
         """See begin_case."""
 
@@ -65,6 +75,7 @@ class Cpu:
         return {}
 
     def release(self) -> Message:
+        _set_heap_thresholds(LARGEST_IN_HEAP)
         return {}
 
     def condition(self) -> Message:
@@ -126,6 +137,11 @@ class Cuda:
         self._stream = torch.cuda.current_stream()
         self._baseline = torch.cuda.memory_allocated()
         self._refusals = _count_refusals()
+
+    def spare_memory(self, large_bytes: int) -> None:
+        """A small tensor in a large block that the timing left would keep all of that block."""
+        if torch.cuda.memory_reserved() >= large_bytes:
+            torch.cuda.empty_cache()
 
     def reset_peak(self) -> None:
         torch.cuda.reset_peak_memory_stats()

@@ -16,6 +16,7 @@ from pathlib import Path
 import torch
 
 from ksweep._worker import timer
+from ksweep._worker.pieces import indices
 from ksweep._worker.protocol import PACKAGE, Message
 from ksweep._worker.tensors import Tensor, is_plain
 
@@ -24,23 +25,24 @@ def digest(contents: Iterable[bytes]) -> str:
     return hashlib.sha256(b"\0".join(contents)).hexdigest()[:16]
 
 
-def _checksum(tensor: Tensor, start: int) -> int:
+def checksum(tensor: Tensor, start: int = 0) -> int:
     if tensor.layout != torch.strided:
         whole = tensor.detach().to_sparse().coalesce()
-        return _checksum(whole.values(), _checksum(whole.indices(), start))
-    if not is_plain(tensor) or tensor.is_meta:
+        return checksum(whole.values(), checksum(whole.indices(), start))
+    if not is_plain(tensor) or tensor.is_meta or tensor.numel() == 0:
         return start  # It may have no memory of its own.
-    packed = tensor.detach().cpu().resolve_conj().contiguous()
-    if packed.nbytes == 0:
-        return start
-    return zlib.crc32((ctypes.c_char * packed.nbytes).from_address(packed.data_ptr()), start)
+    plain = tensor.detach()
+    for index in indices(plain.shape, plain.device):
+        packed = plain[index].cpu().resolve_conj().contiguous()
+        start = zlib.crc32((ctypes.c_char * packed.nbytes).from_address(packed.data_ptr()), start)
+    return start
 
 
 def describe_inputs(tensors: list[Tensor]) -> Message:
     layouts, values = [], 0
     for tensor in (tensor for tensor in tensors if not tensor.is_nested):
         layouts.append((*tensor.shape, tensor.layout == torch.strided and tensor.stride()))
-        values = _checksum(tensor, values)
+        values = checksum(tensor, values)
     return {"layout": f"{zlib.crc32(repr(layouts).encode()):08x}", "values": f"{values:08x}"}
 
 

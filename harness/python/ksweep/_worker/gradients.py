@@ -6,13 +6,17 @@ import contextlib
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from time import perf_counter_ns
 from typing import Any
 
 import torch
 
 from ksweep._worker import passes
+from ksweep._worker.parking import dense_strides, home_of, strides_of
+from ksweep._worker.pieces import pieces
+from ksweep._worker.shelf import copy_at_home
 from ksweep._worker.structures import map_tensors, returned_tensors, tensors_in
-from ksweep._worker.tensors import Tensor, are_identical, dense, is_inexact, wait_for_gpu, widest
+from ksweep._worker.tensors import Tensor, dense, holds, is_inexact, is_plain, wait_for_gpu, widest
 from ksweep._worker.values import copy_of
 
 
@@ -23,6 +27,7 @@ class Gradients:
     of_parameters: list[Tensor] = field(default_factory=list)
     parameters: list[Tensor] = field(default_factory=list)
     has_spoiled_seeds: bool = False  # Backward wrote to its copies of `of_outputs`.
+    elapsed_ns: int = 0
 
     def by_input(self) -> dict[str, Tensor]:
         found = enumerate(self.of_inputs)
@@ -49,26 +54,40 @@ def gather(
     return Gradients(seeds, [by_leaf.get(id(t)) for t in inputs], of_parameters, parameters)
 
 
+def _copy_for(output: Tensor, seed: Tensor, contiguous: bool) -> Tensor:
+    if not is_plain(seed):
+        return copy_of(seed.to(output.dtype))
+    if home_of(seed) is None and seed.dtype == output.dtype and not contiguous:
+        return copy_of(seed)
+    return copy_at_home(
+        seed, output.dtype, dense_strides(seed.shape) if contiguous else strides_of(seed)
+    )
+
+
 def differentiate(
     output: Any,
     inputs: Any,
     seeds: list[Tensor],
     retain: bool = False,
-    copies: bool = True,
+    copy: Callable[[Any], Any] = lambda found: found,
     watching: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext,
+    of_reference: bool = False,
 ) -> Gradients:
-    """With `copies`, no later call can change the gradients that it returns."""
+    """Backward gets copies of the seeds. `copy` keeps the gradients from later calls."""
     roots, tensors = passes.roots_of(output), tensors_in(inputs)
     leaves = [t for t in tensors if t.requires_grad] + passes.parameters_of(roots, tensors)
-    used = [s.to(o.dtype) for o, s in zip(inexact_of(output), seeds) if o.requires_grad]
+    used = [(o, seed) for o, seed in zip(inexact_of(output), seeds) if o.requires_grad]
     with watching():
-        given = [copy_of(seed) for seed in used]
+        given = [_copy_for(*pair, contiguous=of_reference) for pair in used]
         wait_for_gpu()
+        start = perf_counter_ns()
         found = passes.propagate(roots, leaves, given, retain) if leaves else ()
         wait_for_gpu()
-    kept = map_tensors(torch.Tensor.clone, list(found)) if copies else list(found)
-    gradients = gather(seeds, tensors, leaves, kept)
-    gradients.has_spoiled_seeds = not all(map(are_identical, given, used))
+        elapsed = perf_counter_ns() - start
+    spoiled = not of_reference and not all(holds(own, seed) for own, (_, seed) in zip(given, used))
+    del given
+    gradients = gather(seeds, tensors, leaves, copy(list(found)))
+    gradients.has_spoiled_seeds, gradients.elapsed_ns = spoiled, elapsed
     return gradients
 
 
@@ -84,7 +103,10 @@ def from_loss(loss: Callable[[Any], Any], output: Any, contiguous: bool) -> list
 
 
 def _distance(first: Tensor, second: Tensor) -> float:
-    distance = (dense(first).to(widest(first)) - dense(second)).norm().item()
+    both = pieces(dense(first), dense(second))
+    distance = math.hypot(
+        *((one.to(widest(one)) - other).norm().item() for _, (one, other) in both)
+    )
     return math.inf if math.isnan(distance) else float(distance)
 
 
@@ -96,13 +118,10 @@ def pair_parameters(theirs: Gradients, ours: Gradients) -> list[str]:
     free = list(zip(theirs.parameters, theirs.of_parameters))
     theirs.of_parameters, unpaired = [], []
     for parameter, (name, gradient) in zip(ours.parameters, ours.by_parameter().items()):
-        equal = [
-            i
-            for i, (other, _) in enumerate(free)
-            if other.shape == parameter.shape and torch.equal(other.to(parameter), parameter)
-        ]
+        equal = [i for i, (other, _) in enumerate(free) if holds(parameter, other)]
         if equal:
-            nearest = min(equal, key=lambda i: _distance(free[i][1], gradient))
+            distances = [_distance(free[i][1], gradient) if len(equal) > 1 else 0 for i in equal]
+            nearest = equal[distances.index(min(distances))]
             theirs.of_parameters.append(free.pop(nearest)[1])
         else:
             theirs.of_parameters.append(torch.zeros_like(gradient))

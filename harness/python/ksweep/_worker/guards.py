@@ -12,6 +12,7 @@ from torch.multiprocessing.reductions import StorageWeakRef
 
 from ksweep._worker.devices import mallopt
 from ksweep._worker.dispatch import watching
+from ksweep._worker.pieces import pieces
 from ksweep._worker.protocol import Message
 from ksweep._worker.structures import map_tensors, tensors_in
 from ksweep._worker.tensors import Tensor, is_plain, unexpanded, wait_for_gpu
@@ -36,11 +37,19 @@ def _filled_heap(byte: int) -> Iterator[None]:
         mallopt(M_PERTURB, 0)
 
 
-def filled_memory(like: list[Tensor]) -> contextlib.AbstractContextManager[None]:
-    """New memory has all its bits set. On a GPU that holds for blocks like these."""
-    on_gpu = [tensor for tensor in like if tensor.is_cuda and is_plain(tensor)] * 4
+def filled_memory(
+    blocks: list[tuple[int, Any]], are_large: bool
+) -> contextlib.AbstractContextManager[None]:
+    """New memory has all its bits set. On a GPU that holds for blocks of these sizes."""
+    on_gpu = [(size, device) for size, device in blocks if device.type == "cuda"]
+    if on_gpu and are_large:  # Few copies fit, so no older block may be left to be chosen instead.
+        torch.cuda.empty_cache()
     # The caching allocator hands these out next.
-    [torch.full((t.nbytes,), 255, dtype=torch.uint8, device=t.device) for t in on_gpu]
+    with contextlib.suppress(torch.cuda.OutOfMemoryError):
+        [
+            torch.full((n,), 255, dtype=torch.uint8, device=d)
+            for n, d in on_gpu * (1 if are_large else 4)
+        ]
     return _filled_heap(0xFF)
 
 
@@ -131,11 +140,14 @@ class Housing:
 
     def trespass(self, byte: int, stretches: list[slice]) -> Message:
         """The first place in those stretches that no longer holds that byte, if any."""
-        changed = [(stretch.start, self.bytes[stretch] != byte) for stretch in stretches]
-        starts = [start + int(mask.byte().argmax()) for start, mask in changed if mask.any()]
-        if not starts:
-            return {}
-        return self.place(starts[0]) | {"bytes": sum(int(mask.sum()) for _, mask in changed)}
+        first, count = None, 0
+        for stretch in stretches:
+            for index, (piece,) in pieces(self.bytes[stretch]):
+                if (changed := piece != byte).any():
+                    start = stretch.start + (index[0].start if index else 0)
+                    first = start + int(changed.byte().argmax()) if first is None else first
+                    count += int(changed.sum())
+        return {} if first is None else self.place(first) | {"bytes": count}
 
 
 class Guards:

@@ -8,6 +8,8 @@ from typing import Any
 
 import torch
 
+from ksweep._worker.pieces import SumsAlong, broadcast_piece, pieces, working_device
+from ksweep._worker.shelf import Shelf
 from ksweep._worker.tensors import Tensor, is_inexact, widest
 
 
@@ -27,10 +29,13 @@ def _layouts(table: Tensor, indices: Tensor) -> Iterator[tuple[Tensor, int, list
 def _is_selection(picked: Tensor, table: Tensor, dim: int, outputs: list[Tensor]) -> bool:
     """Whether these values are also returned, or are the largest or the smallest in order."""
     returned = [o for o in outputs if not o.is_complex() and o.numel() == picked.numel()]
-    if any(torch.equal(o.detach().reshape(picked.shape).double(), picked) for o in returned):
+    wide = picked.double()
+    if any(torch.equal(o.detach().reshape(picked.shape).to(wide), wide) for o in returned):
         return True
     count = picked.size(dim)
     extremes = (table.topk(count, dim, largest).values for largest in (True, False))
+    if count == 1:  # topk would copy each whole row.
+        extremes = (reduce(dim, keepdim=True) for reduce in (table.amax, table.amin))
     return count <= table.size(dim) and any(torch.equal(picked, values) for values in extremes)
 
 
@@ -54,7 +59,12 @@ def selected_values(
     for source in inputs:
         if source.is_complex() or source.layout != torch.strided:
             continue
-        for table, dim, shape in _layouts(source.detach().double(), expected):
+        # It stays where it is, since a wider copy of a large input would not fit.
+        lacks_operators = source.itemsize == 1 or (
+            not is_inexact(source) and not source.is_signed()
+        )
+        usable = source.detach().double() if lacks_operators else source.detach()
+        for table, dim, shape in _layouts(usable, expected):
             got, want = (i.to(table.device, torch.int64).reshape(shape) for i in (actual, expected))
             if want.max() >= table.size(dim):
                 continue
@@ -65,26 +75,42 @@ def selected_values(
             invalid = possible != got
             if not _repeated(want, dim).any():
                 invalid |= _repeated(got, dim)
-            found = table.gather(dim, possible).masked_fill_(invalid, math.nan)
-            return found.reshape(actual.shape), picked.reshape(actual.shape)
+            found = table.gather(dim, possible).double().masked_fill_(invalid, math.nan)
+            return found.reshape(actual.shape), picked.double().reshape(actual.shape)
     return None
 
 
-def align_signs(actual: Any, expected: Any, within: float) -> tuple[Any, bool, bool]:
+def _are_orthonormal(expected: Tensor, dim: int, squares: Tensor, within: float) -> bool:
+    """Of its vectors along `dim`, whose squared norms are given. Only neighbours are compared."""
+    if not ((squares.sqrt() - 1).abs() < within).all():
+        return False
+    vectors = expected if dim == -1 else expected.mT
+    products = SumsAlong(vectors[..., 1:, :].shape, [vectors.dim() - 1])
+    for index, (one, other) in pieces(vectors[..., 1:, :], vectors[..., :-1, :]):
+        products.add(index, one.to(widest(one)) * other.to(widest(one)).conj())
+    return bool((products.sums.abs() < within).all())
+
+
+def align_signs(actual: Any, expected: Any, within: float, shelf: Shelf) -> tuple[Any, bool, bool]:
     """With the signs of the expected rows or columns; if any flipped; if those are orthonormal."""
     for part in (actual, expected):
         if not isinstance(part, torch.Tensor) or part.layout != torch.strided:
             return actual, False, False
     if not is_inexact(actual) or actual.dim() < 2 or actual.shape != expected.shape:
         return actual, False, False
-    got = actual.detach().to(widest(actual))
-    want = expected.detach().to(got)
-    along = {dim: (want * got.conj()).sum(dim, keepdim=True) for dim in (-2, -1)}
-    dim = max(along, key=lambda dim: along[dim].abs().sum().item())
-    signs = along[dim].sgn().masked_fill_(along[dim] == 0, 1)
+    along, squares = (
+        {dim: SumsAlong(actual.shape, [actual.dim() + dim]) for dim in (-2, -1)} for _ in range(2)
+    )
+    for index, (got, want) in pieces(actual, expected):
+        got, want = got.to(widest(got)), want.to(widest(got))
+        for dim in along:
+            along[dim].add(index, want * got.conj())
+            squares[dim].add(index, want.abs().square())
+    dim = max(along, key=lambda dim: along[dim].sums.abs().sum().item())
+    signs = along[dim].sums.sgn().masked_fill_(along[dim].sums == 0, 1)
     if not ((signs - 1).abs() > within).any():
         return actual, False, False
-    vectors = want if dim == -1 else want.mT
-    neighbours = (vectors[..., 1:, :] * vectors[..., :-1, :].conj()).sum(-1).abs()
-    orthonormal = ((vectors.norm(dim=-1) - 1).abs() < within).all() and (neighbours < within).all()
-    return (got * signs).to(actual.dtype), True, bool(orthonormal)
+    aligned = shelf.zeros(actual.shape, actual.dtype, working_device(actual))
+    for index, (got,) in pieces(actual):
+        aligned[index].copy_(got.to(widest(got)) * broadcast_piece(signs, index).to(got.device))
+    return aligned, True, _are_orthonormal(expected.detach(), dim, squares[dim].sums, within)

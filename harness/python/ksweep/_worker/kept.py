@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -13,14 +13,18 @@ from ksweep._worker.buffers import State
 from ksweep._worker.deviation import (
     description,
     deviation_of_objects,
-    distances,
-    magnitudes,
+    masks_of,
+    share_apart,
     unequal,
 )
 from ksweep._worker.gradients import Gradients
+from ksweep._worker.parking import dense_strides, strides_of
+from ksweep._worker.pieces import pieces
 from ksweep._worker.protocol import Message
-from ksweep._worker.structures import is_open, leaves, named_tensors, tensors_in
-from ksweep._worker.tensors import Tensor, are_identical, dense, dtype_name, is_inexact, is_plain
+from ksweep._worker.scales import Choice
+from ksweep._worker.shelf import Shelf
+from ksweep._worker.structures import is_open, leaves, map_leaves, named_tensors, tensors_in
+from ksweep._worker.tensors import Tensor, are_identical, dtype_name, holds, is_inexact, is_plain
 
 
 def _as_tensor(leaf: Any) -> Any:
@@ -56,7 +60,13 @@ def _fits(part: Any, narrow: Any) -> bool:
     is_wider = isinstance(part, torch.Tensor) and is_plain(part) and part.is_floating_point()
     if not is_wider or part.itemsize <= narrow.itemsize:
         return False
-    return are_identical(part.detach().to(narrow).to(part.dtype), part.detach())
+    return all(holds(piece, piece.to(narrow)) for _, (piece,) in pieces(part))
+
+
+def _is_strided(seed: Tensor) -> bool:
+    usual = dense_strides(seed.shape)
+    pairs = zip(seed.shape, strides_of(seed), usual) if is_plain(seed) else ()
+    return any(size > 1 and own != other for size, own, other in pairs)
 
 
 def _are_same(first: Any, second: Any) -> bool:
@@ -83,6 +93,8 @@ class KeptAnswer:
     sensitivity: State = field(default_factory=dict)
     #: For the parts that have undefined elements, the others. None until that has been looked into.
     defined: State | None = None
+    elapsed_ns: int = 0  # These two are of a reference, as protocol::Answer has them.
+    unpaired: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.outputs = {name: _as_tensor(leaf) for name, leaf in named_outputs(self.output).items()}
@@ -97,10 +109,33 @@ class KeptAnswer:
         gradients = self.gradients.by_input() | self.gradients.by_parameter()
         return self.returned | self.after | gradients
 
+    def shelve(self, shelf: Shelf, keeps_graph: bool = False) -> KeptAnswer:
+        """Parks what it holds, if that is large."""
+        found, written = self.gradients, {name: self.after[name] for name in self.written()}
+        lists = [found.of_outputs, found.of_inputs, found.of_parameters]
+        if not shelf.is_large([list(self.returned.values()), written, lists]):
+            return self
+        keep = shelf.keeper()
+        self.after |= map_leaves(keep, written)
+        found.of_outputs, found.of_inputs, found.of_parameters = map_leaves(keep, lists)
+        if not keeps_graph:
+
+            def without_graph(leaf: Any) -> Any:
+                kept = keep(leaf)
+                return (
+                    kept.detach() if isinstance(kept, torch.Tensor) and not kept.is_leaf else kept
+                )
+
+            self.output = map_leaves(without_graph, self.output)
+            self.outputs = {name: map_leaves(without_graph, o) for name, o in self.outputs.items()}
+            self._members = map_leaves(without_graph, self._members)
+            del self.returned
+        return self
+
     def written(self) -> list[str]:
         return [name for name, tensor in self.after.items() if tensor is not self.before.get(name)]
 
-    def changed_elements(self, name: str) -> Tensor | None:
+    def changed_elements(self, name: str) -> Choice | None:
         """Of an input or a buffer. None if it is new, or has another shape than it had."""
         after, before = self.after.get(name), self.before.get(name)
         if after is None or before is None or after.shape != before.shape:
@@ -133,8 +168,10 @@ class KeptAnswer:
             "parameters": len(found.parameters),
             "lazy": self.lazy,
             "draws": self.draws,
-            "strided_seeds": any(is_plain(s) and not s.is_contiguous() for s in found.of_outputs),
+            "strided_seeds": any(map(_is_strided, found.of_outputs)),
             "trespass": self.trespass,
+            "unpaired": self.unpaired,
+            "elapsed_ns": self.elapsed_ns,
         }
 
     def is_same_as(self, other: KeptAnswer) -> bool:
@@ -155,7 +192,10 @@ class KeptAnswer:
             own, theirs, changed = self.after[name], other.after[name], other.changed_elements(name)
             if own.shape != theirs.shape:
                 return False
-            if (unequal(own, theirs) & (True if changed is None else changed)).any():
+            masks = masks_of(unequal(own, theirs), own)
+            if changed is not None:
+                masks = (a & b.to(a.device) for a, b in zip(masks, masks_of(changed, own)))
+            if any(mask.any() for mask in masks):
                 return False
         return True
 
@@ -169,28 +209,19 @@ class KeptAnswer:
         return farthest
 
 
-def share_apart(actual: Any, expected: Any) -> float:
-    """The largest distance between two tensors, as a share of the second's largest element."""
-    are_tensors = isinstance(actual, torch.Tensor) and isinstance(expected, torch.Tensor)
-    if not are_tensors or actual.shape != expected.shape:
-        return float("inf")
-    got, want = (dense(tensor.detach()) for tensor in (actual, expected))
-    if want.numel() == 0:
-        return 0.0
-    share = distances(got, want, {}).max() / magnitudes(want).max()
-    return float(share.nan_to_num(0, float("inf")))
+def state_after(now: State, before: State, copy: Callable[[State], State] | None = None) -> State:
+    """What `now` holds, as `before`'s own tensors where nothing has changed.
 
-
-def state_after(now: State, before: State, are_private: bool = False) -> State:
-    """What `now` holds, as `before`'s own tensors where nothing has changed, and else as copies."""
-
-    def keep(name: str, tensor: Tensor) -> Tensor:
-        old, tensor = before.get(name), tensor.detach()
-        if old is not None and are_identical(tensor, old.detach().to(tensor.dtype)):
-            return old
-        return tensor if are_private else tensor.clone()
-
-    return {name: keep(name, tensor) for name, tensor in now.items()}
+    The others go through `copy`, unless nothing can change them later.
+    """
+    same = {
+        n: before[n]
+        for n, tensor in now.items()
+        if n in before and (tensor is before[n] or holds(tensor, before[n]))
+    }
+    changed = {name: tensor.detach() for name, tensor in now.items() if name not in same}
+    both = same | (copy(changed) if copy and changed else changed)
+    return {name: both[name] for name in now}
 
 
 def views_of(output: Any, inputs: State) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
@@ -11,7 +12,7 @@ import torch
 
 from ksweep._scenario import Workload
 from ksweep._worker import memory, statements, timer
-from ksweep._worker.answers import Answers, TimedCase
+from ksweep._worker.answers import Answers
 from ksweep._worker.cpp_loops import CppOperands
 from ksweep._worker.deviation import description
 from ksweep._worker.fingerprints import describe_inputs
@@ -23,9 +24,11 @@ from ksweep._worker.passes import Operands, TimedWork, inputs_of, make_timed_wor
 from ksweep._worker.protocol import Message, real
 from ksweep._worker.renewal import Renewal, workload_with
 from ksweep._worker.session import Session
+from ksweep._worker.shelf import Shelf
 from ksweep._worker.structures import tensors_in
 from ksweep._worker.switches import autocasting, describe_switches, seed_everything, set_threads
 from ksweep._worker.tensors import is_inexact
+from ksweep._worker.timed_case import TimedCase
 from ksweep._worker.timer import nvtx_range
 from ksweep._worker.tracing import make_trace, trace_operators
 from ksweep._worker.weights import ConstantWeights
@@ -88,17 +91,20 @@ class LiveCase:
     def __init__(self, session: Session, request: Message, undo: ExitStack) -> None:
         """`undo` gets what must be put back after the case, even if this raises."""
         self.session, self.request, self.device = session, request, session.device
-        self.measured = self._is_own_reference = False
+        self.measured = self._is_own_reference = self._has_garbage = False
         self.graphs: dict[int, TimedWork] = {}
         case = request["case"]
         set_threads(case["threads"])
         session.switches.apply(case, on_gpu=self.device.name != "cpu")
         self.device.begin_case()
+        if request["shelving"]["from_the_start"]:
+            self._spare_memory()
         self.workload = Workload()
         self.answers: Answers | None = None
         self._renewal: Renewal | None = None
         self._first_call: FirstCall | None = None
         self._marks, self._weights = Marks(undo), ConstantWeights(undo)
+        self._shelf = Shelf(request["shelving"])
         self._differentiated: list[str] = []
         device = torch.device(self.device.name)
         autocast = partial(autocasting, dtype=request["autocast"], device_type=device.type)
@@ -122,6 +128,9 @@ class LiveCase:
         self.digest = describe_inputs(tensors) if request["digest"] else None
         timer.synchronize()
 
+    def _spare_memory(self) -> None:
+        self.device.spare_memory(8 * self.request["shelving"]["least_bytes"])
+
     def _make_work(self, device: Any, keeps_first: bool) -> TimedWork:
         request = self.request
         # Without a `pass` axis the code runs as it was written, and may do its own backward.
@@ -131,10 +140,13 @@ class LiveCase:
             self.workload,
             request,
             self._marks,
+            self._shelf,
             _drawer(self.session, request, self.workload, self._weights),
         )
         operands = _operands_of(self._renewal, request, self._marks, device)
-        self._first_call = FirstCall(self.workload.phases is not None) if keeps_first else None
+        if keeps_first:
+            most_bytes = request["shelving"]["first_call_bytes"]
+            self._first_call = FirstCall(self.workload.phases is not None, most_bytes)
         rehearse = self._first_call.rehearse if self._first_call else None
         work = make_timed_work(operands, request["gradient_seed"], rehearse)
         self._differentiated = _differentiated(operands) if operands.differentiates else []
@@ -244,22 +256,32 @@ class LiveCase:
             operands.drop()
         self.work, self.graphs = TimedWork(int), {}
         calls = self._renewal.finish() if self._renewal else []
+        if self._first_call is not None:
+            self._first_call.shelve(self._shelf)
         return TimedCase(
             request=self.request | {"device_type": torch.device(self.device.name).type},
             workload=self.workload,
             prepare=partial(session.workload, self.request),
             draw=_drawer(session, self.request, self.workload, self._weights),
             marks=self._marks,
+            shelf=self._shelf,
             weights=self._weights,
             first_call=self._first_call,
             calls=calls,
-            seeds=(operands.first_seeds if operands and calls else None) or [],
+            seeds=self._shelf.keep((operands.first_seeds if operands and calls else None) or []),
             retains_graph=operands is not None and operands.retains_graph,
         )
 
     def check(self, request: Message) -> Message:
         if self.answers is None:
             self.answers = Answers(self._end_timing())
+            self._spare_memory()
+        if (
+            self._has_garbage
+        ):  # A failed request's tensors are held by cycles through its traceback.
+            gc.collect()
+        self._has_garbage = True
         reply: Message = getattr(self.answers, request["type"])(request)
+        self._has_garbage = False
         timer.synchronize()
         return reply

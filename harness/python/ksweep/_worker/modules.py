@@ -26,7 +26,7 @@ def _names_in(code: types.CodeType) -> list[str]:
     return [*code.co_names, *(name for inner in nested for name in _names_in(inner))]
 
 
-def _referents(value: Any) -> Iterable[Any]:
+def referents(value: Any) -> Iterable[Any]:
     """What it holds. Global variables and classes count only in the user's own code."""
     if isinstance(value, types.FunctionType):
         names = _names_in(value.__code__) if _is_users_file(value.__code__.co_filename) else []
@@ -62,9 +62,7 @@ class Reached:
             elif issubclass(type(value), torch.nn.Parameter):
                 parameters.append(value)
             elif not issubclass(type(value), torch.Tensor):
-                new = {
-                    id(o): o for o in _referents(value) if gc.is_tracked(o) and id(o) not in seen
-                }
+                new = {id(o): o for o in referents(value) if gc.is_tracked(o) and id(o) not in seen}
                 seen |= new
                 pending += new.values()
         inner = {id(sub) for module in modules for sub in module.modules() if sub is not module}

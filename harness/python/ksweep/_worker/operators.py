@@ -10,11 +10,12 @@ from typing import Any
 import torch
 
 from ksweep._scenario import Workload
+from ksweep._worker.drawing import make_tensor
 from ksweep._worker.native import COMPILED_IMPL, CppWorkload, Library
 from ksweep._worker.passes import inputs_of
 from ksweep._worker.protocol import Message, NoFunction
 from ksweep._worker.structures import tensors_in
-from ksweep._worker.tensors import dtype_of, make_tensor
+from ksweep._worker.tensors import dtype_of
 
 
 def _packet(name: str) -> Any:

@@ -12,10 +12,11 @@ from typing import Any
 import torch
 
 from ksweep._scenario import Skip, Workload
+from ksweep._worker.drawing import normal_like
 from ksweep._worker.marks import Marks, leaves_behind
 from ksweep._worker.protocol import Message
 from ksweep._worker.structures import leaves, map_tensors, returned_tensors, tensors_in
-from ksweep._worker.tensors import Tensor, is_plain, normal_like, strided_copy, wait_for_gpu
+from ksweep._worker.tensors import Tensor, is_plain, strided_copy, wait_for_gpu
 from ksweep._worker.timer import Action, Loop
 from ksweep._worker.values import copy_of, tied
 

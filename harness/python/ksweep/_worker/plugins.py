@@ -10,10 +10,11 @@ from typing import Any
 import torch
 
 from ksweep._worker.deviation import description, deviation
+from ksweep._worker.drawing import make_tensor, normal
 from ksweep._worker.memory import storages_of
 from ksweep._worker.native import COMPILED_IMPL, CppWorkload, Library, Tensors
 from ksweep._worker.protocol import CppError, Message, Refusal, real
-from ksweep._worker.tensors import Tensor, dtype_of, make_tensor, normal
+from ksweep._worker.tensors import Tensor, dtype_of
 
 
 def _fnv1a(text: str) -> int:

@@ -5,9 +5,10 @@ PyTorch has two interfaces to them. Reading the older one raises once the newer 
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -78,3 +79,14 @@ def set_tf32(allowed: bool) -> None:
     if allowed:
         torch._C._set_cublas_allow_tf32(True)
         torch._C._set_cudnn_allow_tf32(True)
+
+
+@contextlib.contextmanager
+def without_rounding() -> Iterator[None]:
+    """Float32 stays float32, whatever the scenario has allowed."""
+    before = read_precisions()
+    set_tf32(False)
+    try:
+        yield
+    finally:
+        set_precisions(before)

@@ -10,7 +10,7 @@ from typing import Any
 
 from ksweep._scenario import Skip
 
-VERSION = 10
+VERSION = 11
 WORKER_DESCRIPTOR, CONTROL_DESCRIPTOR = 3, 4
 PACKAGE = Path(__file__).resolve().parents[1]
 

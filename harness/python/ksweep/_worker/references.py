@@ -3,163 +3,296 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import itertools
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from time import perf_counter_ns
 from typing import Any
 
-import torch
-
 from ksweep._scenario import Workload
-from ksweep._worker import gradients, passes, tensors, values
+from ksweep._worker import cuts, gradients, passes, tensors
 from ksweep._worker.buffers import Buffers, State
 from ksweep._worker.gradients import Gradients
 from ksweep._worker.kept import KeptAnswer, state_after, views_of
 from ksweep._worker.marks import Marks
 from ksweep._worker.modules import Reached
+from ksweep._worker.precision import without_rounding
 from ksweep._worker.protocol import Message
-from ksweep._worker.structures import map_tensors, named_inputs, tensors_in
+from ksweep._worker.reference_inputs import copy_for_reference, in_precision, nudge_parameters
+from ksweep._worker.shelf import Shelf
+from ksweep._worker.slices import Assembly, Key, Parts, SliceCall, SliceSeeder, Slicing
+from ksweep._worker.structures import leaves, map_leaves, map_tensors, named_inputs, tensors_in
 from ksweep._worker.switches import autocasting, generator_states
 from ksweep._worker.tensors import Tensor, is_inexact, is_plain
 
-#: A request for the reference that changes nothing but, if asked, the inputs' width.
+#: A request for the reference that changes nothing but, if asked, the inputs' precision.
 PLAIN_CALL: Message = {"source": "drawn", "values": "", "autocast": "", "rearrange": False}
-PLAIN_CALL |= {"seed": 0, "nudges": [], "weight_nudge": 0}
+PLAIN_CALL |= {"seed": 0, "nudges": [], "weight_nudge": 0, "slices": 1}
 
 
-def _in_dtype_of(reference: Callable[..., Any], inputs: Any, widen: bool) -> Callable[..., Any]:
-    """A module is cast to float64, or back from it to the inputs' dtype."""
-    module: Any = reference
-    if not isinstance(module, torch.nn.Module):
-        return reference
-    held = {t.dtype for t in (*module.parameters(), *module.buffers()) if is_inexact(t)}
-    given = [tensor.dtype for tensor in tensors_in(inputs) if tensor.is_floating_point()]
-    narrows = held == {torch.float64} and given and not widen
-    dtype = given[0] if narrows else torch.float64
-    if not (widen or narrows) or held <= {dtype} or any(kind.is_complex for kind in held):
-        return reference
-    cast: Callable[..., Any] = copy.deepcopy(module).to(dtype)
-    return cast
+def _with_tensors(tree: Any, given: Any, replace: Callable[[int, Tensor], Tensor]) -> Any:
+    """Replaces each tensor, given its place. One that `given` has twice is replaced once."""
+    places, made = enumerate(tensors_in(given)), {}
+
+    def choose(tensor: Tensor) -> Tensor:
+        place, original = next(places)
+        if id(original) not in made:
+            made[id(original)] = replace(place, tensor)
+        return made[id(original)]
+
+    return map_tensors(choose, tree)
 
 
-def _nudge(tensor: Tensor, share: float, seed: int) -> None:
-    normal = tensors.normal_like(tensor, torch.float64, seed)
-    tensor.mul_(1 + share * (normal + normal.sign() / 2))
+def _writable(inputs: Any) -> Any:
+    """Work in place needs a tensor of its own for each input. Most of these copies already are."""
+    seen: set[int] = set()
+
+    def own(tensor: Tensor) -> Tensor:
+        is_shared = id(tensor) in seen or (is_plain(tensor) and 0 in tensor.stride())
+        seen.add(id(tensor))
+        return tensors.strided_copy(tensor) if is_shared or tensor.requires_grad else tensor
+
+    return tuple(map_tensors(own, inputs))
 
 
-def _copies(given: Any, request: Message) -> Any:
-    seeds, nudges = itertools.count(request["seed"]), iter(request["nudges"])
+class _SetUp:
+    """A reference as a request asks for it, with its copies of the inputs that are not cut."""
 
-    def copy_one(original: Tensor) -> Tensor:
-        nudge = next(nudges, 0) * (is_inexact(original) and is_plain(original))
-        if request["widen"]:
-            tensor = tensors.widened_copy(original)
-        else:
-            tensor = original.detach().clone() if nudge else values.copy_of(original).detach()
-        if nudge and tensor.itemsize > 1:
-            _nudge(tensor, nudge, next(seeds))
-        return tensors.rearranged(tensor) if request["rearrange"] else tensor
+    def __init__(
+        self,
+        side: ReferenceSide,
+        source: Workload,
+        given: Any,
+        request: Message,
+        cut: Sequence[int],
+    ) -> None:
+        assert source.reference is not None
+        self._side, self._in_place, self._given, self._request = (
+            side,
+            source.in_place,
+            given,
+            request,
+        )
+        self.inputs = _with_tensors(
+            given, given, lambda p, t: t.detach() if p in cut else copy_for_reference(t, p, request)
+        )
+        self.reference = in_precision(source.reference, given, request["precision"])
+        self._step = autocasting(self.reference, request["autocast"], side.device_type)
+        self._salts = itertools.count(1)
+        # These are of the latest call.
+        self.draws, self.elapsed_ns = False, 0
+        self.views: dict[str, str] = {}
+        self.structure: Any = None  # That of a slice's output.
+        self.parameters: dict[int, Tensor] = {}  # Any that a slice's backward has reached, by id.
 
-    return values.tied(map_tensors(copy_one, given), given)
+    def forward(self, inputs: Any) -> tuple[Any, tuple[Any, ...]]:
+        """The output, and the arguments as the call has left them."""
+        side = self._side
+        if side.differentiates:
+            side.marks.flag(inputs)
+        arguments = _writable(inputs) if self._in_place else inputs
+        states, start = generator_states() if side.has_effects else None, perf_counter_ns()
+        output = passes.call([self._step], arguments, self._in_place)
+        self.elapsed_ns = perf_counter_ns() - start
+        if side.echoed is not None:
+            output = _echoing(output, arguments, side.echoed)
+        if side.has_effects:
+            self.draws = states != generator_states()
+            self.views = views_of(output, named_inputs(arguments, self._given))
+        return output, arguments
+
+    def call_slice(self, slices: dict[int, Tensor], seeder: SliceSeeder) -> tuple[Parts, int]:
+        """A SliceCall. It raises if the answer is of a kind that slices cannot give."""
+        salt, request = next(self._salts), self._request
+
+        def choose(place: int, whole: Tensor) -> Tensor:
+            return (
+                copy_for_reference(slices[place], place, request, salt)
+                if place in slices
+                else whole
+            )
+
+        inputs = _with_tensors(self.inputs, self._given, choose)
+        output, arguments = self.forward(inputs)
+        outputs = leaves(output, into_objects=False)
+        if self.draws or not all(map(is_plain, outputs)):
+            raise ValueError("it is random, or returns more than plain tensors")
+        self.structure = map_leaves(lambda _: 0, output)
+        parts: Parts = {("output", place): tensor for place, tensor in enumerate(outputs)}
+        inexact = {key: tensor for key, tensor in parts.items() if is_inexact(tensor)}
+        if self._side.has_effects:
+            parts |= {("after", place): t for place, t in enumerate(tensors_in(arguments))}
+        if self._side.differentiates and (seeds := seeder(inexact)):
+            found = gradients.differentiate(output, inputs, seeds, of_reference=True)
+            parts |= {("gradient", p): g for p, g in enumerate(found.of_inputs) if g is not None}
+            for parameter, gradient in zip(found.parameters, found.of_parameters):
+                self.parameters[id(parameter)], parts["parameter", id(parameter)] = (
+                    parameter,
+                    gradient,
+                )
+            self.elapsed_ns += found.elapsed_ns
+        return {key: tensor.detach() for key, tensor in parts.items()}, self.elapsed_ns
 
 
-def _nudge_parameters(
-    declared: Any, cast: Any, request: Message, undo: contextlib.ExitStack
-) -> None:
-    """`cast` reaches the same parameters as `declared`, or wider copies of them."""
-    least, sides = request["weight_nudge"], (Reached(roots).weights() for roots in (declared, cast))
-    for number, ((_, own), (_, weight)) in enumerate(zip(*sides), len(request["nudges"])):
-        if type(weight) is torch.nn.Parameter and is_inexact(weight) and weight.itemsize > 1:
-            share = math.copysign(max(abs(least), torch.finfo(own.dtype).eps / 2), least)
-            undo.callback(weight.data.copy_, weight.detach().clone())
-            _nudge(weight.data, share, request["seed"] + number)
+def _echoing(output: Any, arguments: tuple[Any, ...], echoed: list[int]) -> Any:
+    """Work in place may return what it wrote, or nothing. The two sides need not agree."""
+    own, given = passes.echoed_places(output, arguments), tensors_in(arguments)
+    # With `in_place`, returning nothing stands for all the inputs.
+    nothing: list[list[int]] = [[], list(range(len(given)))]
+    differs = own is not None and own != echoed and (own in nothing or echoed in nothing)
+    return [given[place] for place in echoed] if differs else output
 
 
 class ReferenceSide:
-    def __init__(self, marks: Marks, request: Message) -> None:
+    def __init__(self, marks: Marks, shelf: Shelf, request: Message) -> None:
         """`request` prepared the case."""
-        self._marks, self._device_type = marks, request["device_type"]
-        self._differentiates = request["case"].get("pass", "fwd") != "fwd"
-        self._has_effects = not request["brief_check"]
-        self._written: set[str] = set()
+        self.marks, self._shelf, self.device_type = marks, shelf, request["device_type"]
+        self.differentiates = request["case"].get("pass", "fwd") != "fwd"
+        self.has_effects = not request["brief_check"]
+        self.written: set[str] = set()  # The inputs and buffers that any call has written.
         self.buffers = Buffers()
         #: The places of the inputs that the workload returns, if it returns nothing else.
         self.echoed: list[int] | None = None
+        self.slicing: Slicing | None = None
+        self.in_16_bits: list[Key] = []  # Those of the workload's parts.
+
+    @contextlib.contextmanager
+    def _set_up(
+        self, source: Workload, given: Any, request: Message, cut: Sequence[int] = ()
+    ) -> Iterator[_SetUp]:
+        if source.reset is not None:
+            source.reset()
+        if self.has_effects and request["source"] != "as_built":
+            self.buffers.load_theirs([source.reference, given])
+        with contextlib.ExitStack() as undo:
+            if request["precision"] == "float32":
+                undo.enter_context(without_rounding())
+            own = _SetUp(self, source, given, request, cut)
+            if request["weight_nudge"] and self.has_effects:
+                roots = [source.reference, own.inputs], [own.reference, own.inputs]
+                nudge_parameters(*roots, request, self._shelf, undo)
+            yield own
 
     def answer(
         self, source: Workload, given: Any, request: Message, like: Gradients
-    ) -> tuple[KeptAnswer, list[str]]:
+    ) -> KeptAnswer | None:
         """Calls it on copies of the values `given`, and differentiates it as `like` was.
 
-        Also returns the parts that have no partner.
+        None if it gave up on slices that would take too long.
         """
-        with contextlib.ExitStack() as undo:
-            answer, inputs = self._forward(source, given, request, undo)
-            shapes = [output.shape for output in gradients.inexact_of(answer.output)]
-            if not like.of_outputs or shapes != [seed.shape for seed in like.of_outputs]:
-                return answer, []
-            seeds = [seed.contiguous() if is_plain(seed) else seed for seed in like.of_outputs]
-            answer.gradients = gradients.differentiate(answer.output, inputs, seeds)
-        return answer, gradients.pair_parameters(answer.gradients, like)
+        call = self._whole if request["slices"] == 1 else self._in_slices
+        if (answer := call(source, given, request, like.of_outputs)) is None:
+            return None
+        if answer.gradients.of_outputs:
+            answer.unpaired = gradients.pair_parameters(answer.gradients, like)
+        # Only their number matters from here on, and they may be wider copies of the weights.
+        answer.gradients.parameters = [None] * len(answer.gradients.parameters)
+        answer.gradients.of_outputs = []
+        self.note_writes(answer)
+        return answer.shelve(self._shelf)
 
-    def _forward(
-        self, source: Workload, given: Any, request: Message, undo: contextlib.ExitStack
-    ) -> tuple[KeptAnswer, Any]:
-        assert source.reference is not None
-        if source.reset is not None:
-            source.reset()
-        has_buffers = self._has_effects and request["source"] != "as_built"
-        if has_buffers:
-            self.buffers.load_theirs([source.reference, given])
-        inputs = _copies(given, request)
-        if self._differentiates:
-            self._marks.flag(inputs)
-        reference = _in_dtype_of(source.reference, inputs, request["widen"])
-        if request["weight_nudge"] and self._has_effects:
-            _nudge_parameters([source.reference, inputs], [reference, inputs], request, undo)
-        step = autocasting(reference, request["autocast"], self._device_type)
-        arguments = passes.arguments_from(inputs, source.in_place)
-        states = generator_states() if self._has_effects else None
-        output = passes.call([step], arguments, source.in_place)
-        if self.echoed is not None:
-            output = self._echoing(output, arguments)
-        answer = KeptAnswer(request["values"], tensors.snapshot(output), is_reference=True)
-        if self._has_effects:
-            now = named_inputs(arguments, given)
-            answer.draws, answer.views = states != generator_states(), views_of(output, now)
-            answer.before = named_inputs(given, given) | self.buffers.initial
-            buffers = self.buffers.read_theirs([reference, given]) if has_buffers else {}
-            self._add_effects(answer, now, buffers, is_nudged=bool(request["weight_nudge"]))
-        return answer, inputs
+    def _whole(
+        self, source: Workload, given: Any, request: Message, seeds: list[Tensor]
+    ) -> KeptAnswer:
+        with self._set_up(source, given, request) as own:
+            output, arguments = own.forward(own.inputs)
+            differentiates = bool(seeds) and [seed.shape for seed in seeds] == [
+                tensor.shape for tensor in gradients.inexact_of(output)
+            ]
+            answer = self._answer_of(own, request, self._shelf.copy(output))
+            if self.has_effects:
+                now = named_inputs(arguments, given)
+                has_buffers = request["source"] != "as_built"
+                buffers = self.buffers.read_theirs([own.reference, given]) if has_buffers else {}
+                self._add_effects(
+                    answer, given, now, buffers, is_nudged=bool(request["weight_nudge"])
+                )
+            if differentiates:
+                output = map_leaves(tensors.read, output)
+                answer.gradients = gradients.differentiate(
+                    output, own.inputs, seeds, copy=self._shelf.copy, of_reference=True
+                )
+                answer.elapsed_ns += answer.gradients.elapsed_ns
+        return answer
 
-    def _echoing(self, output: Any, arguments: tuple[Any, ...]) -> Any:
-        """Work in place may return what it wrote, or nothing. The two sides need not agree."""
-        own, given = passes.echoed_places(output, arguments), tensors_in(arguments)
-        assert self.echoed is not None
-        # With `in_place`, returning nothing stands for all the inputs.
-        nothing: list[list[int]] = [[], list(range(len(given)))]
-        differs = (
-            own is not None and own != self.echoed and (own in nothing or self.echoed in nothing)
+    def _answer_of(self, own: _SetUp, request: Message, output: Any) -> KeptAnswer:
+        answer = KeptAnswer(
+            request["values"], map_tensors(lambda t: t.detach(), output), is_reference=True
         )
-        return [given[place] for place in self.echoed] if differs else output
+        answer.draws, answer.views, answer.elapsed_ns = own.draws, own.views, own.elapsed_ns
+        return answer
+
+    def _in_slices(
+        self, source: Workload, given: Any, request: Message, seeds: list[Tensor]
+    ) -> KeptAnswer | None:
+        assert self.slicing is not None
+        cut = [place for one in self.slicing.cuts for place in one.dims]
+        assembly, inputs = Assembly(self.slicing, self._shelf, self.in_16_bits), tensors_in(given)
+        with self._set_up(source, given, request, cut) as own:
+            if not assembly.run(
+                own.call_slice, inputs, seeds, request["slices"], request["limit_ns"]
+            ):
+                return None
+        parts, places = assembly.parts, itertools.count()
+        answer = self._answer_of(
+            own, request, map_leaves(lambda _: parts["output", next(places)], own.structure)
+        )
+        answer.elapsed_ns = 0
+        if self.has_effects:
+            after = _with_tensors(given, given, lambda place, t: parts.get(("after", place), t))
+            self._add_effects(answer, given, named_inputs(after, given), {}, is_nudged=False)
+        if any(kind in ("gradient", "parameter") for kind, _ in parts):
+            answer.gradients = Gradients(
+                seeds,
+                [parts.get(("gradient", place)) for place in range(len(inputs))],
+                [parts["parameter", key] for key in own.parameters],
+                list(own.parameters.values()),
+            )
+        return answer
+
+    def find_slices(
+        self, source: Workload, given: Any, request: Message
+    ) -> tuple[Slicing | None, Message]:
+        """With the reply to protocol::FindSlices."""
+
+        @contextlib.contextmanager
+        def caller(cut: Sequence[int]) -> Iterator[SliceCall]:
+            with self._set_up(source, given, request, cut) as own:
+                yield own.call_slice
+                buffers = self.buffers.read_theirs([own.reference, given])
+                if not all(
+                    tensors.holds(now, self.buffers.initial[n]) for n, now in buffers.items()
+                ):
+                    raise ValueError("it writes to its buffers")
+
+        slicing, ran = cuts.find_slicing(tensors_in(given), caller, self._shelf)
+        if slicing is None:
+            return None, {"raised": not ran}
+        weights = [weight for _, weight in Reached(source.reference).weights()]
+        usual = cuts.usual_count(slicing, tensors_in(given), weights)
+        return slicing, {"most": slicing.most(), "usual": usual}
 
     def find_written_buffers(self, source: Workload, given: Any) -> None:
         self.buffers.written = set()
-        for widen in (False, True):
+        for precision in ("", "float64"):
             with contextlib.suppress(Exception):  # The check's own call of it will say why.
-                self.answer(source, given, PLAIN_CALL | {"widen": widen}, Gradients())
+                self.answer(source, given, PLAIN_CALL | {"precision": precision}, Gradients())
                 return
 
     def _add_effects(
-        self, answer: KeptAnswer, inputs: State, buffers: State, is_nudged: bool
+        self, answer: KeptAnswer, given: Any, inputs: State, buffers: State, is_nudged: bool
     ) -> None:
         if is_nudged:  # Then a tensor differs from its values, whether the call wrote it or not.
             inputs, buffers = (
-                {n: t for n, t in state.items() if n in self._written}
-                for state in (inputs, buffers)
+                {n: t for n, t in state.items() if n in self.written} for state in (inputs, buffers)
             )
-        answer.after = state_after(inputs, answer.before, are_private=True)
-        answer.after |= state_after(buffers, answer.before)
-        self._written.update(answer.written())
-        self.buffers.written = self._written & self.buffers.initial.keys()
+        answer.before = self.state_before(given)
+        answer.after = state_after(inputs, answer.before)
+        answer.after |= state_after(buffers, answer.before, self._shelf.copy)
+
+    def state_before(self, given: Any) -> State:
+        return named_inputs(given, given) | self.buffers.initial if self.has_effects else {}
+
+    def note_writes(self, answer: KeptAnswer) -> None:
+        if self.has_effects:
+            self.written.update(answer.written())
+            self.buffers.written = self.written & self.buffers.initial.keys()

@@ -15,8 +15,9 @@ from ksweep._scenario import Workload
 from ksweep._worker.marks import Marks
 from ksweep._worker.passes import inputs_of
 from ksweep._worker.protocol import Message
+from ksweep._worker.shelf import Shelf, bytes_in
 from ksweep._worker.structures import map_leaves, tensors_in
-from ksweep._worker.tensors import Tensor, is_plain, read, snapshot
+from ksweep._worker.tensors import Tensor, read, snapshot
 from ksweep._worker.values import are_alike, copy_of, with_objects_of
 
 #: Inputs are held until so many bytes of later ones exist, so that their addresses stay taken.
@@ -35,9 +36,14 @@ class TimedCall:
 
 class Renewal:
     def __init__(
-        self, workload: Workload, request: Message, marks: Marks, draw: Callable[[int], Any]
+        self,
+        workload: Workload,
+        request: Message,
+        marks: Marks,
+        shelf: Shelf,
+        draw: Callable[[int], Any],
     ) -> None:
-        self._marks = marks
+        self._marks, self._shelf = marks, shelf
         self._workload, self._request, self._draw = workload, request, draw
         self._held: deque[Any] = deque()
         self._latest: TimedCall | None = None
@@ -92,11 +98,27 @@ class Renewal:
         place = self._chance.randrange(self._calls) if len(self._kept) == most else -1
         if place >= most:
             return
+        has_own_check = self._workload.check is not None  # Which may differentiate the answer.
         with torch.enable_grad():
-            call.output = snapshot(call.output)
+            call.output = (snapshot if has_own_check else self._shelf.copy)(call.output)
         if call.backward is not None:
-            call.backward = (*call.backward[:2], snapshot(call.backward[2]))
+            call.backward = (*call.backward[:2], self._shelf.copy(call.backward[2]))
+        if not has_own_check and self._shelf.is_large(call.values):
+            self._shelve_inputs(call)
         self._kept[place : place + 1 if place >= 0 else 0] = [call]
+
+    def _shelve_inputs(self, call: TimedCall) -> None:
+        """The parked values stand for the inputs too, of which the check needs only the places."""
+        call.values = self._shelf.keep(call.values)
+        stand_ins = dict(zip(map(id, tensors_in(call.inputs)), tensors_in(call.values)))
+        call.inputs = call.values
+        if call.backward is not None:
+            seeds, leaves, found = call.backward
+            call.backward = (
+                self._shelf.keep(list(seeds)),
+                [stand_ins.get(id(t), t) for t in leaves],
+                found,
+            )
 
     def _next_inputs(self) -> Any:
         self._calls += 1
@@ -108,7 +130,7 @@ class Renewal:
                 values = with_objects_of(originals, drawn) if are_alike(drawn, values) else values
         inputs = copy_of(values)
         if self._request["renewal"] == "new_values":
-            size = sum(tensor.nbytes for tensor in tensors_in(inputs) if is_plain(tensor))
+            size = bytes_in(inputs)
             # All at once, or the heap would grow, and its new pages fault, inside the clock.
             while len(self._held) < min(MOST_HELD, 1 + HELD_BYTES // max(size, 1)):
                 self._held.append(copy_of(tensors_in(values)))

@@ -18,11 +18,12 @@ import torch
 
 from ksweep._scenario import Declaration, Workload
 from ksweep._worker import trees
+from ksweep._worker.drawing import make_tensor
 from ksweep._worker.fingerprints import digest
 from ksweep._worker.problems import Problem, is_problem
 from ksweep._worker.protocol import Message, Refusal
 from ksweep._worker.sources import Sources
-from ksweep._worker.tensors import dtype_name, dtype_of, make_tensor
+from ksweep._worker.tensors import dtype_name, dtype_of
 
 Scenario = Callable[..., Any]
 DTYPES = sorted({dtype_name(t) for t in vars(torch).values() if isinstance(t, torch.dtype)})

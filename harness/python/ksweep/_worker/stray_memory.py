@@ -10,7 +10,10 @@ import torch
 from ksweep._worker.buffers import State
 from ksweep._worker.guards import Guards, filled_tensors
 from ksweep._worker.kept import KeptAnswer
+from ksweep._worker.parking import device_of
+from ksweep._worker.pieces import fill, holds_everywhere
 from ksweep._worker.protocol import Message
+from ksweep._worker.shelf import Shelf
 from ksweep._worker.tensors import FLOAT4, Tensor, dense, is_inexact, is_plain, widest
 
 HARMLESS: Message = {"around_inputs": None, "around_new": None}
@@ -39,32 +42,43 @@ def first_read(call: Callable[[Guards], KeptAnswer], fills: Message, limit_ns: i
     return {"tensor": "the elements that it wrote to its own tensors"} if is_new else {}
 
 
-def _has_all_bits_set(tensor: Tensor) -> Tensor:
+def _has_all_bits_set(piece: Tensor) -> Tensor:
     """For each element. Arithmetic on such a number gives another NaN."""
-    if is_inexact(tensor):
-        return dense(tensor).to(widest(tensor)).isnan()
-    found = (tensor.contiguous().unsqueeze(-1).view(torch.uint8) == 255).all(-1)
-    return torch.stack([found, found], -1) if tensor.dtype == FLOAT4 else found
+    if is_inexact(piece):
+        return dense(piece).to(widest(piece)).isnan()
+    found = (piece.contiguous().unsqueeze(-1).view(torch.uint8) == 255).all(-1)
+    return torch.stack([found, found], -1) if piece.dtype == FLOAT4 else found
 
 
-def _filled_elements(answer: KeptAnswer) -> State:
-    parts = answer.parts
-    names = [*answer.returned, *answer.written(), *answer.gradients.by_input()]
-    plain = (n for n in names if isinstance(parts[n], torch.Tensor) and is_plain(parts[n]))
-    found = {name: _has_all_bits_set(parts[name].detach()) for name in plain}
-    return {name: filled for name, filled in found.items() if filled.any()}
+def _unfilled_elements(answer: KeptAnswer, shelf: Shelf) -> State:
+    """For the parts in which some element has all its bits set, a mask of the others."""
+    masks, parts = {}, answer.parts
+    for name in [*answer.returned, *answer.written(), *answer.gradients.by_input()]:
+        part = parts[name]
+        if not isinstance(part, torch.Tensor) or not is_plain(part):
+            continue
+        if not holds_everywhere(lambda piece: ~_has_all_bits_set(piece), part):
+            shape = (*part.shape, 2) if part.dtype == FLOAT4 else part.shape
+            mask = shelf.zeros(shape, torch.bool, device_of(part))
+            masks[name] = fill(mask, lambda piece: ~_has_all_bits_set(piece), part)
+    return masks
 
 
-def without_undefined(call: Callable[[], KeptAnswer]) -> KeptAnswer | None:
+def without_undefined(call: Callable[[], KeptAnswer], shelf: Shelf) -> KeptAnswer | None:
     """If a call leaves elements undefined, its answer with zeros there and a mask of the others."""
     with filled_tensors(0xFF):
         answer = call()
-    if not (filled := _filled_elements(answer)):
+    if not (defined := _unfilled_elements(answer, shelf)):
         return None
     with filled_tensors(0):
         answer = call()
-    for name, still in _filled_elements(answer).items():
-        if name in filled:
-            filled[name] &= ~still if still.shape == filled[name].shape else False
-    answer.defined = {name: ~undefined for name, undefined in filled.items() if undefined.any()}
+    # An element that has all its bits set in both calls is a result.
+    for name, unfilled in _unfilled_elements(answer, shelf).items():
+        if name in defined and unfilled.shape == defined[name].shape:
+            fill(defined[name], lambda first, second: first | ~second, defined[name], unfilled)
+        else:
+            defined.pop(name, None)
+    answer.defined = {
+        n: mask for n, mask in defined.items() if not holds_everywhere(torch.clone, mask)
+    }
     return answer if answer.defined else None

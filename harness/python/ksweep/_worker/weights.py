@@ -16,7 +16,7 @@ from ksweep._worker.modules import Reached
 from ksweep._worker.passes import steps_of
 from ksweep._worker.structures import tensors_in
 from ksweep._worker.tensors import Tensor, is_plain
-from ksweep._worker.values import constant_of, varied
+from ksweep._worker.variations import constant_of, fill_varied
 
 #: Weights that could stand for each other: their constant in bfloat16, and their sizes but 1.
 Group = tuple[float, tuple[int, ...]]
@@ -84,7 +84,9 @@ class ConstantWeights:
         if (label := self._labels.get(group, {}).get(name)) is not None:
             self._changed.setdefault(weight, weight.detach()[(0,) * weight.dim()].item())
             # The case's seed plays no part, so a kernel may pack these once for all new values.
-            weight.data.copy_(varied(weight, group[0], zlib.crc32(f"{group} {label}".encode())))
+            seed = zlib.crc32(f"{group} {label}".encode())
+            # Both sides get the same values, whichever dimensions of one element each has.
+            fill_varied(weight.data.squeeze(), group[0], seed)
 
     def _vary_in(self, roots: Any) -> None:
         for group, weights in _groups_in(roots).items() if self.varied else ():
