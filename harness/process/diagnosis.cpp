@@ -78,7 +78,10 @@ protocol::Failure diagnose(protocol::Failure failure) {
   // After one of these a handle or the context may be broken in ways that no query shows.
   failure.fatal = failure.fatal ||
                   contains_any(summary, {"CUDA error", "CUDA driver error", "_STATUS_", "CUFFT_"});
-  if (names_out_of_memory(summary) && (!failure.from_user || is_short_of_memory(failure))) {
+  // oneDNN says this when it cannot map the code of a kernel that it has agreed to make.
+  const bool lacks_code = summary.ends_with("could not create a primitive");
+  if ((names_out_of_memory(summary) || lacks_code) &&
+      (!failure.from_user || is_short_of_memory(failure))) {
     failure.outcome = Outcome::oom;
   } else if (is_short_of_memory(failure) &&
              contains_any(summary,

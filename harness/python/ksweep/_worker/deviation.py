@@ -106,21 +106,23 @@ class _Sample:
 
     def __init__(self, count: int, most: int) -> None:
         self._step = -(-count // most) | 1  # An odd step meets every column of a usual matrix.
-        self._seen = 0
-        self._taken: list[Tensor] = []
+        self._length, self._seen = -(-count // self._step), 0
+        # One block. A small one for each piece would keep the heap from reusing the pieces' memory.
+        self.values: Tensor = None
 
     def add(self, flat: Tensor) -> None:
-        self._taken.append(flat[-self._seen % self._step :: self._step].to(widest(flat), copy=True))
+        if self.values is None:
+            self.values = flat.new_empty(self._length)
+        taken, start = flat[-self._seen % self._step :: self._step], -(-self._seen // self._step)
+        self.values[start : start + len(taken)] = taken
         self._seen += len(flat)
-
-    def values(self) -> Tensor:
-        return torch.cat(self._taken)
 
 
 def _gains(got: Tensor, want: Tensor, underflow: Message, largest: float) -> Message:
     """Of the elements that are finite, not zero and no larger than `largest`."""
     if not got.is_floating_point() or want.is_complex():
         return {}
+    want = want.double()
     gains = distances(got, want, underflow).copysign_(got.double() - want) / want
     gains = gains[gains.isfinite() & (want.abs() <= largest)].cpu().sort().values
     if (count := len(gains)) == 0:
@@ -169,7 +171,7 @@ def _median(tensor: Tensor, count: int, choice: Choice | None) -> float:
     sample = _Sample(count, MOST_SENSITIVITIES)
     for _, _, (piece,) in chosen_pieces(choice, tensor):
         sample.add(piece.reshape(-1))
-    return float(sample.values().median())
+    return float(sample.values.median())
 
 
 def _allowed(size: Tensor, scale: Tensor, tolerance: Message) -> Tensor:
@@ -232,8 +234,9 @@ def _between(
     statistics: Message = {"elements": summed or scales.count}
     if tolerance["statistics"]:
         statistics |= zip(SUMS, map(real, moments.tolist()))
-        got, want = samples[0].values().to(tensors[0].dtype), samples[1].values()
-        statistics |= _gains(got, want, underflow, scales.largest_ordinary)
+        statistics |= _gains(
+            samples[0].values, samples[1].values, underflow, scales.largest_ordinary
+        )
     return worst | {
         "worst": real(worst["worst"]),
         "largest_error": real(largest_error),

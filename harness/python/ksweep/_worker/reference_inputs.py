@@ -13,7 +13,7 @@ import torch
 from ksweep._worker import drawing, tensors, values
 from ksweep._worker.modules import Reached
 from ksweep._worker.parking import dense_strides, home_of, strides_of
-from ksweep._worker.pieces import copy_into, indices, piece_length
+from ksweep._worker.pieces import copy_into, fill, indices, piece_length, pieces
 from ksweep._worker.protocol import Message
 from ksweep._worker.shelf import Shelf, copy_at_home
 from ksweep._worker.structures import tensors_in
@@ -22,6 +22,8 @@ from ksweep._worker.tensors import Tensor, is_inexact, is_plain
 #: A larger tensor is moved by a shorter row of random shares, over and over. That row's length is
 #: prime, so that it falls differently on each row of a matrix.
 MOST_DRAWN_SHARES, REPEATED_SHARES = 2**17, 32771
+#: More zeros than this are part of an input's structure, as in a mask or in padding.
+RARE_SHARE = 1 / 64
 
 
 def in_precision(reference: Callable[..., Any], inputs: Any, precision: str) -> Callable[..., Any]:
@@ -62,8 +64,20 @@ def _nudge(tensor: Tensor, share: float, seed: int) -> None:
         start = (start + piece.numel()) % REPEATED_SHARES
 
 
-def copy_for_reference(original: Tensor, place: int, request: Message, salt: int = 0) -> Tensor:
-    """Of the input at that place, or of a slice of it, as protocol::RunReference asks."""
+def _move_rare_zeros(tensor: Tensor, to: float) -> None:
+    """Either gradient is right at a kink such as relu's, and among many elements some are zero."""
+    zeros = sum(int((piece == 0).sum()) for _, (piece,) in pieces(tensor))
+    if 0 < zeros <= RARE_SHARE * tensor.numel():
+        fill(tensor, lambda piece: piece.masked_fill(piece == 0, to), tensor)
+
+
+def copy_for_reference(
+    original: Tensor, place: int, request: Message, is_differentiated: bool, salt: int = 0
+) -> Tensor:
+    """Of the input at that place, or of a slice of it, as protocol::RunReference asks.
+
+    Each slice has a salt of its own.
+    """
     dtype = tensors.widened_dtype(original, request["precision"])
     nudges = request["nudges"]
     is_movable = place < len(nudges) and is_inexact(original) and is_plain(original)
@@ -80,6 +94,8 @@ def copy_for_reference(original: Tensor, place: int, request: Message, salt: int
     tensor = copy_at_home(original, dtype, strides)
     if nudge:
         _nudge(tensor, nudge, request["seed"] + place + (salt << 20))
+    if nudge and is_differentiated:
+        _move_rare_zeros(tensor, math.copysign(torch.finfo(original.dtype).tiny, nudge))
     return tensor
 
 

@@ -73,7 +73,7 @@ class _SetUp:
             request,
         )
         self.inputs = _with_tensors(
-            given, given, lambda p, t: t.detach() if p in cut else copy_for_reference(t, p, request)
+            given, given, lambda p, t: t.detach() if p in cut else self._copy(t, p)
         )
         self.reference = in_precision(source.reference, given, request["precision"])
         self._step = autocasting(self.reference, request["autocast"], side.device_type)
@@ -83,6 +83,11 @@ class _SetUp:
         self.views: dict[str, str] = {}
         self.structure: Any = None  # That of a slice's output.
         self.parameters: dict[int, Tensor] = {}  # Any that a slice's backward has reached, by id.
+
+    def _copy(self, tensor: Tensor, place: int, salt: int = 0) -> Tensor:
+        side = self._side
+        is_differentiated = side.differentiates and place not in side.marks.constants()
+        return copy_for_reference(tensor, place, self._request, is_differentiated, salt)
 
     def forward(self, inputs: Any) -> tuple[Any, tuple[Any, ...]]:
         """The output, and the arguments as the call has left them."""
@@ -102,14 +107,10 @@ class _SetUp:
 
     def call_slice(self, slices: dict[int, Tensor], seeder: SliceSeeder) -> tuple[Parts, int]:
         """A SliceCall. It raises if the answer is of a kind that slices cannot give."""
-        salt, request = next(self._salts), self._request
+        salt = next(self._salts)
 
         def choose(place: int, whole: Tensor) -> Tensor:
-            return (
-                copy_for_reference(slices[place], place, request, salt)
-                if place in slices
-                else whole
-            )
+            return self._copy(slices[place], place, salt) if place in slices else whole
 
         inputs = _with_tensors(self.inputs, self._given, choose)
         output, arguments = self.forward(inputs)
