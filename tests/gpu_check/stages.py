@@ -73,6 +73,7 @@ def stages(build, logs):
         "methods": Stage([script("methods.py")], 120),
         "sanitizer": Stage([pytest_step("tests/gpu/test_gpu_sanitizer.py")], 150),
         "answers": Stage([pytest_step(*answers)], 180),
+        "large": Stage([script("large_checks.py")], 420),
         "timing": Stage(
             [
                 pytest_step(timing, "-k", f"not ({with_ratios})"),

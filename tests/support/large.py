@@ -22,6 +22,17 @@ def spoiled(tensor):
     return tensor
 
 
+def timed(kernel, impl, pass_):
+    def run(first, *others):
+        if impl != "wrong_last":
+            return kernel(first, *others)
+        if pass_ == "fwd":
+            return spoiled(kernel(first, *others))
+        return kernel(SpoilsLastGradient.apply(first), *others)
+
+    return run
+
+
 def plain_attention(query, key, value):
     scores = query @ key.mT / query.size(-1) ** 0.5
     is_future = torch.ones(scores.shape[-2:], dtype=torch.bool, device=query.device).triu(1)
@@ -59,14 +70,9 @@ def large(impl, pass_, device, dtype, kind="elementwise", mib=16):
     inputs = [
         torch.empty(shape, dtype=dtype, device=device).uniform_(-1, 1) for shape in shapes(elements)
     ]
-
-    def wrong_last(first, *others):
-        if pass_ == "fwd":
-            return spoiled(kernel(first, *others))
-        return kernel(SpoilsLastGradient.apply(first), *others)
-
-    run = wrong_last if impl == "wrong_last" else lambda *given: kernel(*given)
-    return ksweep.Workload(run, inputs, None if impl == "unjudged" else reference)
+    return ksweep.Workload(
+        timed(kernel, impl, pass_), inputs, None if impl == "unjudged" else reference
+    )
 
 
 @ksweep.scenario(impl=["right", "wraps"])
@@ -84,3 +90,11 @@ def row_sums(impl, device, rows=2**19 + 64, columns=4096, offset_bits=31):
         return torch.cat([x[:reach].sum(1), x[: max(len(x) - reach, 0)].sum(1)])
 
     return ksweep.Workload(run, (x,), lambda x: x.sum(1))
+
+
+@ksweep.scenario(impl=["right", "wrong_last"], pass_=["fwd"], dtype=[torch.bfloat16])
+def attention(impl, pass_, device, dtype, batch=4, heads=32, tokens=8192, width=128):
+    inputs = [
+        torch.randn(batch, heads, tokens, width, dtype=dtype, device=device) for _ in range(3)
+    ]
+    return ksweep.Workload(timed(fused_attention, impl, pass_), inputs, plain_attention)

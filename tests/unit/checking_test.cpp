@@ -6,6 +6,7 @@
 
 #include "harness/checking/chance.h"
 #include "harness/checking/excuses.h"
+#include "harness/checking/limits.h"
 
 namespace ksweep::protocol::checking {
 namespace {
@@ -144,6 +145,48 @@ TEST(Excuses, AShapeOrAnIndexMayChangeIfTheReferencesDoes) {
   EXPECT_FALSE(excuses::has_unstable_indices(part));
   part.errors.own = part.deviation;
   EXPECT_TRUE(excuses::has_unstable_indices(part));
+}
+
+TEST(Excuses, ALongSumMayLoseMoreThanAFewRoundings) {
+  EXPECT_TRUE(excuses::could_be_rounding({.relative_error = 5e-4}, single));
+  EXPECT_FALSE(excuses::could_be_rounding({.relative_error = 5e-3}, single));
+  EXPECT_TRUE(excuses::could_be_rounding({.relative_error = 0.02}, bfloat));
+  EXPECT_FALSE(excuses::could_be_rounding({.relative_error = 1e-9}, 0x1p-52));
+}
+
+TEST(Limits, TheTimeOfACheckFollowsItsCaseUpToTheTimeout) {
+  using namespace std::chrono_literals;
+  EXPECT_EQ(limits::time_for({}, 1min), 10s);
+  EXPECT_EQ(limits::time_for({}, 2s), 2s);
+  EXPECT_EQ(limits::time_for({.call_ns = 1e9}, 1min), 1min);
+  EXPECT_GT(limits::time_for({.set_up = 9s}, 1h), 1min);
+  EXPECT_GT(limits::time_for({.peak_bytes = std::int64_t{12} << 30U}, 1h), 1min);
+}
+
+TEST(Limits, AConsumerGpuLeavesFloat64SoonerThanOneForADataCentre) {
+  using namespace std::chrono_literals;
+  using limits::Way;
+  const auto ways = [](const char* capability, limits::WholeRun::End end) {
+    return limits::ways_for(limits::precisions_for({tensor("bfloat16")}), {end, 2e8},
+                            limits::slowdowns_on({{"compute_capability", capability}}), 15s);
+  };
+  const Way whole{"float64"};
+  EXPECT_THAT(ways("9.0", limits::WholeRun::End::answered), ::testing::Contains(whole));
+  EXPECT_THAT(ways("8.9", limits::WholeRun::End::answered),
+              ElementsAre(Way{"float64", true}, Way{"float32", true}, Way{"float32"}, Way{""},
+                          Way{"", true}));
+  EXPECT_THAT(ways("9.0", limits::WholeRun::End::lacked_memory),
+              ElementsAre(Way{"float64", true}, Way{"float32", true}, Way{"", true}));
+  EXPECT_EQ(ways("9.0", limits::WholeRun::End::raised).at(0), whole);
+}
+
+TEST(Limits, OnlyAGpusTensorsWaitInTheHostsMemory) {
+  constexpr std::int64_t gib = std::int64_t{1} << 30U;
+  const Provenance gpu{{"compute_capability", "8.9"},
+                       {"device_memory_bytes", std::to_string(16 * gib)}};
+  EXPECT_EQ(limits::shelving_for({.provenance = gpu}, 4 * gib).host_bytes, 3 * gib);
+  EXPECT_EQ(limits::shelving_for({.provenance = gpu}, 4 * gib).least_bytes, gib / 8);
+  EXPECT_EQ(limits::shelving_for({}, 4 * gib).host_bytes, 0);
 }
 
 TEST(Chance, AFigureStandsOutOnlyBeyondTheSamplesOwnScatter) {

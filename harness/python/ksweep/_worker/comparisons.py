@@ -125,9 +125,8 @@ class Comparisons:
                 after, before = (dense(tensor.detach()) for tensor in (moved[name], part))
                 if name not in expected.sensitivity:
                     device = working_device(after, before)
-                    expected.sensitivity[name] = self._shelf.zeros(
-                        before.shape, torch.float64, device
-                    )
+                    dtype = torch.float64 if before.itemsize > 4 else torch.float32
+                    expected.sensitivity[name] = self._shelf.zeros(before.shape, dtype, device)
                 known = expected.sensitivity[name]
                 fill(known, farthest, known, after, before)
         return DONE

@@ -214,7 +214,7 @@ def _between(
         allowed = _allowed(size, scale, tolerance)
         if give is not None:
             allowed += tolerance["sensitivity_weight"] * (
-                give.reshape(-1) + median_sensitivity * share
+                give.reshape(-1).double() + median_sensitivity * share
             )
         if tolerance["statistics"] and number % step == 0:
             size.masked_fill_(size > scales.largest_ordinary, math.inf)

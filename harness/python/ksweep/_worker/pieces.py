@@ -14,7 +14,7 @@ Tensor = Any
 Index = tuple[slice, ...]
 
 #: Arithmetic on so many elements stays in a CPU's cache. A GPU needs more to be worth a launch.
-CPU_ELEMENTS, LEAST_GPU_ELEMENTS, MOST_GPU_ELEMENTS = 2**16, 2**18, 2**22
+CPU_ELEMENTS, LEAST_GPU_ELEMENTS, MOST_GPU_ELEMENTS = 2**16, 2**17, 2**22
 #: Mapped files are let go each time that so many elements have been read.
 UNMAP_AFTER = 2**19
 

@@ -107,6 +107,6 @@ def nudge_parameters(
     for number, ((_, own), (_, weight)) in enumerate(zip(*sides), len(request["nudges"])):
         if type(weight) is torch.nn.Parameter and is_inexact(weight) and weight.itemsize > 1:
             share = math.copysign(max(abs(least), torch.finfo(own.dtype).eps / 2), least)
-            if weight is own:
-                undo.callback(copy_into, weight.data, shelf.copy(weight.detach()))
+            # Also in a wider copy, whose parameters are later paired by their values.
+            undo.callback(copy_into, weight.data, shelf.copy(weight.detach()))
             _nudge(weight.data, share, request["seed"] + number)
