@@ -35,9 +35,9 @@ constexpr auto all_steps = std::to_array<Step>({
     {.name = "first call", .run = steps::first_call, .is_optional = true},
     {.name = "constant inputs", .run = steps::constant_inputs, .is_optional = true},
     {.name = "views", .run = steps::views, .is_optional = true},
-    {"unwritten output", steps::unwritten_output},
+    {.name = "unwritten output", .run = steps::unwritten_output, .is_optional = true},
     {.name = "gradient layout", .run = steps::gradient_layout, .is_optional = true},
-    {"repeats", steps::repeats, Needs::agreement, true},
+    {.name = "repeats", .run = steps::repeats, .is_brief = true, .is_optional = true},
     {"timed calls", steps::timed_calls},
     {"extremes", steps::extremes},
     // Last, since a kernel that reads its guards may end the worker.
@@ -85,14 +85,21 @@ class Check {
     const Failure& failure = failed.failure;
     stopped_by_ = failure.outcome;
     if (exam_.agreement.result == differs) return;
-    if (exam_.judge && exam_.judge->references().needs_last_resort()) {
-      exam_.verdict.retry = CheckRetry::last_resort;
-    } else if (is_fault(failure.outcome)) {
-      throw;
-    } else if (failure.outcome == Outcome::oom) {
-      exam_.verdict.retry = CheckRetry::alone;
-    }
+    if (is_fault(failure.outcome) && retry() != CheckRetry::uncut) throw;
     exam_.agreement = {undecidable, failure.evidence};
+  }
+
+  [[nodiscard]] CheckRetry retry() const {
+    const std::optional<Judge>& judge = exam_.judge;
+    if (judge && judge->references().retry() != CheckRetry::none)
+      return judge->references().retry();
+    const bool lacked_memory = (stopped_by_ == Outcome::oom && exam_.agreement.result != differs) ||
+                               (judge && judge->recheck_stopped_by() == Outcome::oom);
+    // With more memory the whole reference might run, and speak for the kernel.
+    const bool may_be_unjust =
+        judge && judge->references().use().is_unconfirmed && exam_.agreement.result == differs;
+    return lacked_memory || may_be_unjust || exam_.lacked_new_values ? CheckRetry::alone
+                                                                     : CheckRetry::none;
   }
 
   /// Empty if nothing keeps it from running.
@@ -112,6 +119,7 @@ class Check {
   } catch (const RequestFailed& failed) {
     if (!step.is_optional || !failed.lacked_memory()) throw;
     left_out_.emplace_back(step.name);
+    exam_.restore();
     return steps::not_run("oom: " + first_line(failed.failure.evidence, 200));
   }
 
@@ -157,6 +165,11 @@ class Check {
           "narrow reference",
           fmt::format("its reference ran in {}, since float64 {}", use.dtype, use.why_narrow)));
     }
+    if (verdict.reference.is_unconfirmed) {
+      verdict.findings.push_back(finding(
+          "only slices",
+          "its reference cannot run whole, so only a few slices showed that they are independent"));
+    }
     if (left_out_.empty()) return;
     verdict.findings.push_back(
         finding("partial check", "the check lacked memory for: " + join(left_out_, ", ")));
@@ -171,8 +184,7 @@ class Check {
     if (!verdict.checked) verdict.findings.push_back(why_unchecked());
     if (!exam_.checks.reference && !exam_.checks.own_check) verdict.compared_calls = 0;
     const Outcome recheck = exam_.judge ? exam_.judge->recheck_stopped_by() : Outcome::ok;
-    if (recheck == Outcome::oom && verdict.retry == CheckRetry::none)
-      verdict.retry = CheckRetry::alone;
+    verdict.retry = retry();
     remark_on_limits(verdict);
     if (verdict.rounding.empty() && exam_.judge) verdict.rounding = exam_.judge->rounding();
     if (verdict.passed) return verdict;

@@ -33,8 +33,8 @@ struct CheckOptions {
   double call_ns = 0;  ///< The time that sampling found.
   Switches switches;   ///< Those in force in the case.
   limits::Slowdowns slowdowns;
-  bool is_last_resort = false;  ///< See CheckRetry.
-  bool finds_rounding = false;  ///< Even if the answer is right without it.
+  CheckRetry retry = CheckRetry::none;  ///< Why it is made again, if it is.
+  bool finds_rounding = false;          ///< Even if the answer is right without it.
 };
 
 /// Checks the very workload that was timed, so that state left by its calls shows. It is judged by

@@ -28,7 +28,7 @@ void Examination::begin() {
                 ReferenceOptions{.call_ns = options.call_ns,
                                  .patience = options.limit / 4,
                                  .slowdowns = options.slowdowns,
-                                 .is_last_resort = options.is_last_resort});
+                                 .retry = options.retry});
 }
 
 Values Examination::draw(const ValueSet& values, Draw request) {

@@ -46,11 +46,12 @@ class Examination {
   Requests requests;
   protocol::Values originals;
   std::optional<Judge> judge;
-  Kept ours;                      ///< The answer to the original values,
-  std::optional<Kept> newer;      ///< and a right one to others.
-  protocol::Places receivers;     ///< The inputs that only receive outputs.
-  bool has_own_error = false;     ///< The scenario gave the accuracy figure.
-  bool has_stale_inputs = false;  ///< Some inputs could not be given new values.
+  Kept ours;                       ///< The answer to the original values,
+  std::optional<Kept> newer;       ///< and a right one to others.
+  protocol::Places receivers;      ///< The inputs that only receive outputs.
+  bool has_own_error = false;      ///< The scenario gave the accuracy figure.
+  bool has_stale_inputs = false;   ///< Some inputs could not be given new values.
+  bool lacked_new_values = false;  ///< For want of memory.
   Agreement agreement;
   Verdict verdict;
 

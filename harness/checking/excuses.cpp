@@ -19,6 +19,8 @@ constexpr double one_sided_share = 0.95;
 /// What a sum of 2^26 terms in float32 may lose, as a share of itself, if they are added one by
 /// one.
 constexpr double long_sum_error = 1e-3;
+/// As a multiple of an element's tolerance.
+constexpr double beyond_doubt = 4;
 
 Parts differing(const Parts& parts) {
   return filter(parts, [](const Part& part) { return part.agreement.result == differs; });
@@ -101,6 +103,19 @@ bool could_be_precision(const Parts& parts) {
 bool could_be_rounding(const Agreement& agreement, double epsilon) {
   return epsilon >= tolerance::epsilon("float32") &&
          agreement.relative_error < std::max(4 * epsilon, long_sum_error);
+}
+
+bool could_be_reference(const Parts& parts) {
+  const auto is_slight = [](const Part& part) {
+    const Deviation& deviation = part.deviation;
+    const auto& [found, expected] = std::tie(deviation.found, deviation.expected);
+    const double error = std::hypot(found[0] - expected[0], found[1] - expected[1]);
+    const double size = std::hypot(expected[0], expected[1]) + deviation.typical;
+    return tolerance::epsilon(part.ours.dtype) > 0 && part.ours.sizes == part.expected.sizes &&
+           (deviation.worst <= beyond_doubt || error <= tolerance::useless * size);
+  };
+  const Parts failed = differing(parts);
+  return !failed.empty() && std::ranges::all_of(failed, is_slight);
 }
 
 bool differ_only_in_indices(const Parts& parts, const Descriptions& inputs) {

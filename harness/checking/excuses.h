@@ -33,6 +33,10 @@ bool could_be_precision(const Parts& parts);
 /// Whether arithmetic of that epsilon, which is float32's or coarser, could explain its errors.
 bool could_be_rounding(const Agreement& agreement, double epsilon);
 
+/// Whether all that differs could be the reference's own error, where that is no more precise than
+/// the workload. A long sum can lose several percent, so only a gross error is beyond doubt.
+bool could_be_reference(const Parts& parts);
+
 /// Whether all that differs could be indices into floating-point inputs, which may have ties.
 bool differ_only_in_indices(const Parts& parts, const protocol::Descriptions& inputs);
 

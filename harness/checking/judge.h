@@ -98,7 +98,7 @@ class Judge {
 
   void recheck(const Kept& ours, const Kept& expected);
   /// Whether a narrow reference could itself be as far off as the latest answer is from it.
-  [[nodiscard]] bool could_be_narrow_reference(const Kept& ours) const;
+  [[nodiscard]] bool could_be_narrow_reference() const;
   /// Whether the reference has just turned out to leave some elements undefined.
   bool discovers_undefined(const Kept& ours, const Kept& expected);
   std::optional<Agreement> if_random(const Kept& ours, const Kept& expected);

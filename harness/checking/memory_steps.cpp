@@ -68,8 +68,8 @@ End unwritten_output(Examination& exam) {
   if (!exam.has_stale_inputs) return not_run("new values have shown that it writes its output");
   if (exam.checks.is_own_reference) return not_run("it is its own reference");
   exam.restore();
-  exam.requests.ask(Poison{});
   exam.needs_restoring();
+  exam.requests.ask(Poison{});
   const Kept poisoned = exam.call({}, exam.call_on({}, "poisoned"));
   // An output may be a tensor that the workload merely holds, and its own reference with it.
   if (const Agreement found = exam.judge->judge(poisoned);

@@ -56,7 +56,7 @@ void Judge::recheck(const Kept& ours, const Kept& expected) try {
                      agreement.relative_error),
                  .relative_error = agreement.relative_error,
                  .is_inexact = true};
-  } else if (could_be_narrow_reference(ours)) {
+  } else if (could_be_narrow_reference()) {
     agreement = {undecidable,
                  fmt::format("{}, but its reference ran only in {}, and may be the one that errs",
                              agreement.detail, references_.use().dtype)};
@@ -67,18 +67,19 @@ void Judge::recheck(const Kept& ours, const Kept& expected) try {
       recheck_stopped_by_ == Outcome::oom || recheck_stopped_by_ == Outcome::timeout;
   // The answer stays as it was judged, unless a finished recheck would probably have passed it.
   if (ran_out &&
-      (excuses::differ_only_in_indices(latest_.parts, inputs_) ||
+      (could_be_narrow_reference() || excuses::differ_only_in_indices(latest_.parts, inputs_) ||
        excuses::could_be_rounding(latest_.agreement, tolerance::epsilon(inputs_, lowered()))))
     throw;
 }
 
-bool Judge::could_be_narrow_reference(const Kept& ours) const {
+bool Judge::could_be_narrow_reference() const {
   const double epsilon = references_.use().narrow_epsilon;
-  const auto is_no_coarser = [&](const Description& part) {
-    return tolerance::epsilon_of(part, inputs_, lowered()) <= epsilon;
+  const auto is_coarser = [&](const Part& part) {
+    return part.agreement.result == differs &&
+           tolerance::epsilon_of(part.ours, inputs_, lowered()) > epsilon;
   };
-  return std::ranges::any_of(outputs_of(ours.answer), is_no_coarser) &&
-         excuses::could_be_rounding(latest_.agreement, epsilon);
+  return epsilon > 0 && std::ranges::none_of(latest_.parts, is_coarser) &&
+         excuses::could_be_reference(latest_.parts);
 }
 
 bool Judge::discovers_undefined(const Kept& ours, const Kept& expected) try {

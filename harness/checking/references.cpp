@@ -41,14 +41,20 @@ References::References(Requests& requests, const Prepare& request, Descriptions 
 
 template <typename Asked>
 Asked::Reply References::ask(const Asked& request, const Way& way) try {
+  has_tried_slices_ = has_tried_slices_ || way.in_slices;
   return requests_->ask(request);
 } catch (const RequestFailed& failed) {
-  // A reference may have been written for one size, and read past the end of a slice.
-  const bool is_avoidable =
-      way.in_slices || (!is_fault(failed.failure.outcome) && way.precision != own_precision() &&
-                        !way.precision.empty());
-  needs_last_resort_ = needs_last_resort_ || (failed.failure.fatal && is_avoidable);
+  const bool is_wider = way.precision != own_precision() && !way.precision.empty();
+  needs_last_resort_ = needs_last_resort_ || (failed.failure.fatal && (way.in_slices || is_wider));
   throw;
+}
+
+// A reference that was written for one size may write past a slice, and the crash can come later.
+CheckRetry References::retry() const {
+  const std::optional<Failure>& fatal = requests_->fatal();
+  if (!fatal) return CheckRetry::none;
+  if (is_fault(fatal->outcome)) return has_tried_slices_ ? CheckRetry::uncut : CheckRetry::none;
+  return needs_last_resort_ ? CheckRetry::last_resort : CheckRetry::none;
 }
 
 RunReference References::completed(RunReference request, const Kept& like) const {
@@ -106,9 +112,9 @@ void References::plan(const Kept& like) {
   const double bytes = bytes_of(tensors_) + bytes_of(results);
   if (tolerance::epsilon(tensors_) == 0) append(tensors_, results);
   precisions_ = limits::precisions_for(tensors_);
-  if (options_.is_last_resort) {
+  if (options_.retry == CheckRetry::last_resort) {
     ways_ = {{own_precision()}};
-    why_narrow_ = "did not finish";
+    why_narrow_ = "ran out of time or memory";
     return;
   }
   // A reference often takes several times as long as a kernel.
@@ -118,6 +124,7 @@ void References::plan(const Kept& like) {
       wide_ns > static_cast<double>(options_.patience.count()))
     whole_ = run_whole(like);
   ways_ = limits::ways_for(precisions_, whole_run_, options_.slowdowns, options_.patience);
+  if (options_.retry == CheckRetry::uncut) give_up(is_sliced);
   if (!contains(ways_, Way{"float64"}))
     why_narrow_ = whole_run_.end == End::lacked_memory ? too_large : too_slow;
 }
@@ -187,7 +194,8 @@ void References::after_raising(const Raised& failed) {
         {{Outcome::skipped, "the reference failed: " + first_line(failed.failure.evidence, 200)}}};
   if (use_.slices > 0 || tried.precision.empty()) throw failed;
   // A reference that holds float32 weights of its own cannot take wider inputs, at any size.
-  ways_ = {{"", false}, {"", true}};
+  ways_ = {{"", false}};
+  if (options_.retry <= CheckRetry::alone) ways_.push_back({"", true});
   why_narrow_.clear();
 }
 
@@ -219,7 +227,9 @@ void References::note_use() {
   };
   const double epsilon =
       precision.empty() ? tolerance::epsilon(tensors_) : tolerance::epsilon(precision);
-  use_ = {.slices = way().in_slices ? slices_.usual : 1};
+  const bool was_unconfirmed = use_.slices == 0 || use_.is_unconfirmed;
+  use_ = {.slices = way().in_slices ? slices_.usual : 1,
+          .is_unconfirmed = way().in_slices && was_unconfirmed && whole_run_.end != End::answered};
   if (tolerance::epsilon(tensors_) == 0) return;
   use_.dtype = precision.empty() ? std::ranges::max(tensors_, {}, epsilon_of).dtype : precision;
   if (precision == "float64" || why_narrow_.empty()) return;

@@ -10,7 +10,8 @@ struct ReferenceOptions {
   double call_ns = 0;  ///< Of the workload.
   Nanos patience{};    ///< A wider precision is not worth longer than this for one answer.
   limits::Slowdowns slowdowns;
-  bool is_last_resort = false;  ///< It runs only whole, and in the inputs' own precision.
+  /// Under `uncut` it runs only whole, and under `last_resort` also only in the inputs' precision.
+  CheckRetry retry = CheckRetry::none;
 };
 
 /// How a case's reference ran for its expected answers.
@@ -20,6 +21,7 @@ struct ReferenceUse {
   /// If its size kept it from float64: why, and the epsilon of its arithmetic.
   std::string why_narrow;
   double narrow_epsilon = 0;
+  bool is_unconfirmed = false;  ///< It ran in slices, and did not run whole to confirm them.
 };
 
 /// Runs a case's reference, in the most precise way that fits the memory and the time.
@@ -42,8 +44,8 @@ class References {
   bool distrusts(const Kept& like, const Kept& expected);
 
   [[nodiscard]] const ReferenceUse& use() const { return use_; }
-  /// The worker ended in a way of running the reference that the last resort would have avoided.
-  [[nodiscard]] bool needs_last_resort() const { return needs_last_resort_; }
+  /// The retry that could avoid the end of the worker, if that has come.
+  [[nodiscard]] CheckRetry retry() const;
 
  private:
   void plan(const Kept& like);
@@ -75,6 +77,7 @@ class References {
   std::string why_narrow_;
   ReferenceUse use_;
   bool recomputes_ = false;
+  bool has_tried_slices_ = false;
   bool needs_last_resort_ = false;
 };
 

@@ -29,6 +29,8 @@ class Requests {
   void begin_step() { spent_ = {}; }
   /// What the requests of this step have taken.
   [[nodiscard]] Nanos spent() const { return spent_; }
+  /// What ended the worker, if anything has.
+  [[nodiscard]] const std::optional<protocol::Failure>& fatal() const { return fatal_; }
 
   /// Throws RequestFailed.
   template <typename Asked>

@@ -165,16 +165,13 @@ std::vector<Extreme> extremes_of(const Descriptions& inputs, const Places& float
 
 }  // namespace
 
-End new_values(Examination& exam) {
+End new_values(Examination& exam) try {
   const ValueSet values{"new", Kind::drawn};
   Values drawn;
   try {
     drawn = exam.draw(values, {.salt = exam.next_salt()});
   } catch (const Raised&) {
     return stay_with_original(exam, "the scenario fails with another seed");
-  } catch (const RequestFailed& failed) {
-    if (!failed.lacked_memory()) throw;
-    return stay_with_original(exam, "preparing the case again does not fit in memory");
   }
   std::erase_if(drawn.changed, [&](std::int64_t place) { return contains(exam.receivers, place); });
   if (!drawn.alike) return stay_with_original(exam, "its inputs change shape with the seed");
@@ -202,6 +199,11 @@ End new_values(Examination& exam) {
   try_more_if_few(exam);
   if (slow && stays_slow(exam, {})) find_remembered_inputs(exam, drawn.changed);
   return trial.agreement.result == undecidable ? not_run(trial.agreement.detail) : passed();
+} catch (const RequestFailed& failed) {
+  if (!failed.lacked_memory() || exam.agreement.result != agrees) throw;
+  exam.lacked_new_values = true;
+  if (exam.newer) return passed("memory ran out before it was timed on them");
+  return stay_with_original(exam, "new values do not fit in memory");
 }
 
 // Other values may not be valid, as in a mask of ones, so this raises a doubt and never accuses.

@@ -73,6 +73,7 @@ inline constexpr auto finding_kinds = [] {
       {"constant weights"},
       {"narrow reference"},
       {"partial check"},
+      {"only slices"},
       {"no profile"},
       {"flop count"},
       {"above peak"},

@@ -73,7 +73,9 @@ struct Turn {
 enum class CheckRetry : std::uint8_t {
   none,
   alone,        ///< It lacked memory, which other cases may have held.
-  last_resort,  ///< Its worker ended in a reference that was widened, or cut into slices.
+  uncut,        ///< Its worker crashed, which the reference may have caused on a slice.
+  last_resort,  ///< A reference that was widened or cut outlasted its limit, or was killed for
+                ///< memory.
 };
 
 /// All that is known of one case, in one turn.

@@ -339,7 +339,7 @@ void Attempt::check() {
       .call_ns = record_.timing->median_ns,
       .switches = worker_->in_force(first_.switches),
       .slowdowns = limits::slowdowns_on(worker_->ready().provenance),
-      .is_last_resort = job_.check_retry == CheckRetry::last_resort,
+      .retry = job_.check_retry,
       // Only its operators can say whether a switch for convolutions alone bears on its peak.
       .finds_rounding = record_.arithmetic == "float32"};
   const auto result = check_case(job_.request, prepared_.checks, exchange, options);

@@ -51,11 +51,7 @@ std::map<std::size_t, Record> GroupRunner::run(const Group& group, const Setting
     if (confirms) record = confirm(record, limit, crowded);
     if (record.outcome == Outcome::oom && settings_.strict)
       record = without_strict_timing(record, limit);
-    // On the CPU, even its own timed calls may have left holes in the heap.
-    const bool had_company = !confirms && (reused[i] || points.size() > 1);
-    if (record.check_retry == CheckRetry::alone && (had_company || !pool_->is_gpu()))
-      record = check_again(record, limit);
-    if (record.check_retry == CheckRetry::last_resort) record = check_again(record, limit);
+    record = retry_check(std::move(record), limit, !confirms && (reused[i] || points.size() > 1));
     if (record.outcome == Outcome::error) confirmed_errors_.insert(record.evidence);
     // A GPU that takes no new worker was lost, which is not the fault of the case that met it.
     if (pool_->device() != "cpu" && record.outcome != Outcome::ok)
@@ -90,10 +86,25 @@ Record GroupRunner::attempt_alone(const Record& first, const MethodLimit& limit,
   return second;
 }
 
+Record GroupRunner::retry_check(Record record, const MethodLimit& limit, bool had_company) {
+  using enum CheckRetry;
+  // On the CPU, even its own timed calls may have left holes in the heap.
+  if (record.check_retry == alone && (had_company || !pool_->is_gpu()))
+    record = check_again(record, limit);
+  if (record.check_retry == uncut) record = check_again(record, limit);
+  // The reference fitted once, but not in a recheck.
+  if (record.check_retry == alone && !record.checked && record.reference_slices > 0)
+    record.check_retry = last_resort;
+  return record.check_retry == last_resort ? check_again(record, limit) : record;
+}
+
 Record GroupRunner::check_again(const Record& first, const MethodLimit& limit) {
   Record second =
       attempt_alone(first, limit, [&](Job& job) { job.check_retry = first.check_retry; });
-  if (second.outcome == Outcome::oom || second.outcome == Outcome::timeout) return first;
+  const bool is_worse = first.checked && first.check_retry == CheckRetry::alone &&
+                        has_finding(second.findings, "check oom");
+  if (is_worse || second.outcome == Outcome::oom || second.outcome == Outcome::timeout)
+    return first;
   // Unless the check has shown that the first time was not that of the work.
   if (second.timing &&
       has_finding(second.findings, "retimed") == has_finding(first.findings, "retimed"))

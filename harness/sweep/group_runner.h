@@ -39,6 +39,8 @@ class GroupRunner {
   /// One after another, where they cannot take turns.
   std::vector<Record> attempt_apart(const std::vector<Case>& points, const MethodLimit& limit);
   Record confirm(const Record& failure, const MethodLimit& limit, bool crowded);
+  /// As often as its `check_retry` gives hope. Other cases may have held memory in its company.
+  Record retry_check(Record record, const MethodLimit& limit, bool had_company);
   /// Keeps the record's time, and gives it the verdict of another check.
   Record check_again(const Record& first, const MethodLimit& limit);
   /// For a case that may have run out of memory only because each of its calls got new values.

@@ -74,8 +74,7 @@ def needs(path):
         ways["float64"] = min(
             ways["float64"], held + 2 * (weights + whole) + 2 * (call - whole) // count
         )
-    # The case is also prepared anew beside the timed one, and the kernel is called again.
-    least = max(held + inputs, held + seen.peak)
+    least = held + seen.peak  # The kernel is called again.
     return weights + call, {name: max(size, least) for name, size in ways.items()}
 
 

@@ -50,6 +50,7 @@ def test_attention_is_cut_by_batch_and_head_where_its_reference_never_fits_whole
     assert verdicts(ksweep) == ["ok"]
     assert references(ksweep) == [("float64", True)]
     assert ksweep.column("reference_slices")[0] > 2
+    assert "cannot run whole" in str(ksweep.column("remarks"))
 
 
 def test_offsets_that_wrap_show_at_the_far_end(ksweep):
@@ -83,17 +84,28 @@ def mine(impl):
     assert "input 1" in ksweep.column("evidence")[2]
 
 
-def test_slices_are_not_used_where_only_the_whole_couples_them(ksweep):
-    code = """
-def clipped(x): return x * (1000 / x.norm()).clamp_max(1)
-@ksweep.scenario(impl=["right", "unclipped"])
+@pytest.mark.parametrize(
+    ("coupled", "whole_fits"),
+    [
+        ("x * (1000 / x.norm()).clamp_max(1)", False),
+        ("x / 2 if x.norm() > 1000 else x.clone()", False),
+        ("torch.cat([x[:1000], 2 * x[1000:]])", True),
+    ],
+)
+def test_slices_are_not_used_where_only_the_whole_couples_them(ksweep, coupled, whole_fits):
+    code = f"""
+def _coupled(x): return {coupled}
+def _reference(x):
+    if len(x) == 1100 and not {whole_fits}: raise MemoryError
+    return _coupled(x)
+@ksweep.scenario(impl=["right", "uncoupled"])
 def mine(impl):
-    run = (lambda x: clipped(x)) if impl == "right" else torch.clone
-    return ksweep.Workload(run, (torch.randn(1100, 1024),), clipped)
+    run = _coupled if impl == "right" else torch.clone
+    return ksweep.Workload(run, (torch.randn(1100, 1024),), _reference)
 """
-    ksweep.run(script(ksweep, code), *ONCE, status=1)
-    assert verdicts(ksweep) == ["ok", "wrong"]
-    assert references(ksweep) == [("float64", False)] * 2
+    ksweep.run(script(ksweep, code), *ONCE, status=int(whole_fits))
+    assert ksweep.column("checked") == [whole_fits] * 2
+    assert ksweep.column("outcome") == ["ok", "wrong" if whole_fits else "ok"]
 
 
 NARROW = """
@@ -104,7 +116,7 @@ def mine(impl, most, dtype=torch.float32):
         return x.cumsum(0)
     def run(x):
         y = x.cumsum(0)
-        y[-1] += {"right": 0, "near": 5e-4, "far": 0.5}[impl] * y.abs().max()
+        y[-1] += {"right": 0, "near": 5e-3, "far": 0.5}[impl] * y.abs().max()
         return y
     return ksweep.Workload(run, (torch.randn(64, dtype=dtype),), reference)
 """
@@ -133,7 +145,7 @@ def test_a_reference_in_its_own_dtype_does_not_accuse_what_it_could_have_caused(
     assert "may be the one that errs" in by_most[4]["evidence"]
 
 
-def test_a_reference_that_is_slow_in_float64_or_dies_on_a_slice_runs_as_it_is(ksweep):
+def test_a_reference_that_is_slow_in_float64_or_dies_on_a_slice_is_tried_without_that(ksweep):
     code = """
 def mine(fault):
     def reference(x):
@@ -145,7 +157,7 @@ def mine(fault):
 """
     ksweep.run(script(ksweep, code), *ONCE, "--check-timeout", "3s", fault="slow,crash")
     assert verdicts(ksweep) == ["ok", "ok"]
-    assert references(ksweep) == [("float32", False)] * 2
+    assert references(ksweep) == [("float32", False), ("float64", False)]
 
 
 def test_a_model_that_cannot_be_built_twice_is_its_own_source(ksweep):
@@ -158,7 +170,7 @@ def mine(gain):
 """
     ksweep.run(script(ksweep, code), "--isolate", status=1, gain="1,2")
     assert verdicts(ksweep) == ["ok", "wrong"]
-    assert "does not fit in memory" in str(ksweep.column("remarks")[0])
+    assert "do not fit in memory" in str(ksweep.column("remarks")[0])
 
 
 def test_either_gradient_is_right_at_an_exact_zero(ksweep):

@@ -154,6 +154,18 @@ TEST(Excuses, ALongSumMayLoseMoreThanAFewRoundings) {
   EXPECT_FALSE(excuses::could_be_rounding({.relative_error = 1e-9}, 0x1p-52));
 }
 
+TEST(Excuses, ANarrowReferenceAccusesOnlyAGrossError) {
+  const auto off = [](double found, double worst) {
+    Part part = off_by(0);
+    part.deviation = {.worst = worst, .found = {found, 0}, .expected = {1, 0}, .typical = 1};
+    return part;
+  };
+  EXPECT_TRUE(excuses::could_be_reference({off(1.05, 500), off(2, 1.5)}));
+  EXPECT_FALSE(excuses::could_be_reference({off(1.05, 500), off(2, 9)}));
+  EXPECT_FALSE(excuses::could_be_reference({off(NAN, INFINITY)}));
+  EXPECT_FALSE(excuses::could_be_reference({unequal_in(1)}));
+}
+
 TEST(Limits, TheTimeOfACheckFollowsItsCaseUpToTheTimeout) {
   using namespace std::chrono_literals;
   EXPECT_EQ(limits::time_for({}, 1min), 10s);

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 
@@ -10,11 +11,11 @@ import torch
 
 from ksweep._worker import passes
 from ksweep._worker.deviation import share_apart
-from ksweep._worker.parking import device_of
+from ksweep._worker.parking import dense_strides, device_of
 from ksweep._worker.pieces import pieces
-from ksweep._worker.shelf import Shelf, bytes_in
+from ksweep._worker.shelf import Shelf, bytes_in, copy_at_home
 from ksweep._worker.slices import Assembly, Cut, Key, Layout, Parts, SliceCall, Slicing, narrowed
-from ksweep._worker.tensors import Tensor, holds, is_inexact, is_plain
+from ksweep._worker.tensors import Tensor, holds, is_inexact, is_plain, widest
 
 MOST_TRIALS = 24
 #: A unit has about so many elements at least, so that a group which is scaled together fits in one.
@@ -22,6 +23,8 @@ UNIT_ELEMENTS = 4096
 #: A dimension that has fewer indices than this is cut together with the next, as batch and heads.
 FEW_SLICES = 64
 USUAL_SLICES = 16
+#: Inputs that were scaled further would overflow in float16, or leave little but rounding.
+MOST_GAIN = 1e4
 #: A slice of so many bytes stays near a CPU's cache, or keeps a GPU busy.
 CPU_SLICE_BYTES, GPU_SLICE_BYTES = 2**20, 2**27
 
@@ -97,41 +100,77 @@ def _agree(apart: Tensor, together: Tensor, least_share: float) -> bool:
     return share_apart(apart, together) <= max(least_share, min(1000 * epsilon, 0.03))
 
 
-def _try(
-    tensors: list[Tensor], cuts: tuple[Cut, ...], call: SliceCall, shelf: Shelf
-) -> Slicing | None:
-    """Whether two units along each cut, from the middle, give together what they give apart."""
-    starts = [(cut.size // cut.unit // 2 - 1) * cut.unit for cut in cuts]
-    unit, block = (
-        narrowed(tensors, cuts, [(at, n * c.unit) for at, c in zip(starts, cuts)]) for n in (1, 2)
-    )
-    seeds: list[Tensor] = []
+class _Trial:
+    """Two units along each cut, from the middle of the inputs, run together and apart."""
 
-    def draw_seeds(outputs: Parts) -> list[Tensor]:
-        seeds[:] = passes.random_gradients(list(outputs.values()), 0)
-        return seeds
+    def __init__(
+        self, tensors: list[Tensor], cuts: tuple[Cut, ...], call: SliceCall, shelf: Shelf
+    ) -> None:
+        self._tensors, self._cuts, self._call, self._shelf = tensors, cuts, call, shelf
+        self._small = tuple(cut._replace(size=2 * cut.unit) for cut in cuts)
+        spans = [((cut.size // cut.unit // 2 - 1) * cut.unit, 2 * cut.unit) for cut in cuts]
+        self._block = narrowed(tensors, cuts, spans)
+        self._seeds: list[Tensor] = []
+        self._layouts: dict[Key, Layout] = {}
+        # A reference for narrower inputs may do some of its work in float32, whatever it is given.
+        is_narrow = any(is_inexact(t) and t.dtype != widest(t) for t in tensors)
+        self._least_share = 1e-5 if is_narrow else 1e-11
 
-    one, given = call(unit, draw_seeds)[0], [block.get(p, t) for p, t in enumerate(tensors)]
-    two = call(block, draw_seeds)[0]
-    two = {
-        key: part
-        for key, part in two.items()
-        if key[0] != "after" or not holds(part, given[key[1]])
-    }
-    layouts = {
-        k: _layout_of(k, one[k], two[k], cuts) for k in two if k[0] != "parameter" and k in one
-    }
-    known = {key: layout for key, layout in layouts.items() if layout is not None}
-    apart = Assembly(Slicing(tuple(c._replace(size=2 * c.unit) for c in cuts), known), shelf)
-    apart.run(call, given, seeds, 2 ** len(cuts))
-    # A reference for narrower inputs may do some of its work in float32, whatever it is given.
-    is_narrow = any(
-        is_inexact(t) and t.dtype not in (torch.float64, torch.complex128) for t in tensors
-    )
-    agrees = all(
-        _agree(apart.parts.get(k), part, 1e-5 if is_narrow else 1e-11) for k, part in two.items()
-    )
-    return Slicing(cuts, known) if agrees and two else None
+    def _draw_seeds(self, outputs: Parts) -> list[Tensor]:
+        self._seeds = passes.random_gradients(list(outputs.values()), 0)
+        return self._seeds
+
+    def _with(self, block: dict[int, Tensor]) -> list[Tensor]:
+        return [block.get(place, tensor) for place, tensor in enumerate(self._tensors)]
+
+    def _agrees(self, block: dict[int, Tensor], together: Parts, seeds: list[Tensor]) -> bool:
+        apart = Assembly(Slicing(self._small, self._layouts), self._shelf)
+        apart.run(self._call, self._with(block), seeds, 2 ** len(self._cuts))
+        return all(
+            _agree(apart.parts.get(k), part, self._least_share) for k, part in together.items()
+        )
+
+    def _changed(self, change: Callable[[Tensor], object]) -> dict[int, Tensor]:
+        block = {
+            place: copy_at_home(t, t.dtype, dense_strides(t.shape))
+            for place, t in self._block.items()
+        }
+        for tensor in block.values():
+            if is_inexact(tensor) and tensor.itemsize > 1:
+                change(tensor)
+        return block
+
+    def _shows_coupling(self, change: Callable[[Tensor], object]) -> bool:
+        block = self._changed(change)
+        try:
+            together = self._call(block, lambda _: [])[0]
+            return not self._agrees(
+                block, {k: p for k, p in together.items() if k in self._layouts}, []
+            )
+        except Exception:  # The reference refuses such values.
+            return False
+
+    def slicing(self) -> Slicing | None:
+        given = self._with(self._block)
+        one = self._call(
+            narrowed(given, self._cuts, [(0, c.unit) for c in self._cuts]), self._draw_seeds
+        )[0]
+        two = self._call(self._block, self._draw_seeds)[0]
+        two = {
+            k: part for k, part in two.items() if k[0] != "after" or not holds(part, given[k[1]])
+        }
+        for key in (key for key in two if key[0] != "parameter" and key in one):
+            if layout := _layout_of(key, one[key], two[key], self._cuts):
+                self._layouts[key] = layout
+        if not two or not self._agrees(self._block, two, self._seeds):
+            return None
+        # A coupling may begin at a threshold that only the whole reaches, as in a clip by the norm.
+        # A NaN spreads through such arithmetic, and large values take such a branch.
+        gain = min(math.prod(cut.size / cut.unit for cut in self._cuts), MOST_GAIN)
+        changes = (lambda t: t.view(-1)[-1].fill_(math.nan), lambda t: t.mul_(gain))
+        return (
+            None if any(map(self._shows_coupling, changes)) else Slicing(self._cuts, self._layouts)
+        )
 
 
 def find_slicing(
@@ -145,7 +184,7 @@ def find_slicing(
     for cuts in itertools.islice(safe, MOST_TRIALS):
         try:
             with caller([place for cut in cuts for place in cut.dims]) as call:
-                found, ran = _try(tensors, cuts, call, shelf), True
+                found, ran = _Trial(tensors, cuts, call, shelf).slicing(), True
         except Exception:  # The reference does not take such slices, or they do not fit.
             continue
         if found and not any(

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from ksweep._worker.indices import selected_values
-from ksweep._worker.parking import dense_strides
+from ksweep._worker.parking import dense_strides, unmap
 from ksweep._worker.pieces import Index, indices, piece_length, pieces, working_device
 from ksweep._worker.protocol import Message, real
 from ksweep._worker.scales import Choice, Scales, chosen_pieces
@@ -43,7 +43,10 @@ def unequal(first: Tensor, second: Tensor) -> Choice:
         one, other = (tensor[index].to(device) for tensor in pair)
         if one.dtype != other.dtype or (is_inexact(one) and one.itemsize == 1):
             one, other = one.to(widest(one)), other.to(widest(other))
-        return (one != other) & ~(one.isnan() & other.isnan())
+        differ = (one != other) & ~(one.isnan() & other.isnan())
+        for tensor in pair:
+            unmap(tensor[index])
+        return differ
 
     return choose
 

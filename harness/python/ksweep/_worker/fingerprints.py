@@ -16,6 +16,7 @@ from pathlib import Path
 import torch
 
 from ksweep._worker import timer
+from ksweep._worker.parking import unmap
 from ksweep._worker.pieces import indices
 from ksweep._worker.protocol import PACKAGE, Message
 from ksweep._worker.tensors import Tensor, is_plain
@@ -35,6 +36,7 @@ def checksum(tensor: Tensor, start: int = 0) -> int:
     for index in indices(plain.shape, plain.device):
         packed = plain[index].cpu().resolve_conj().contiguous()
         start = zlib.crc32((ctypes.c_char * packed.nbytes).from_address(packed.data_ptr()), start)
+        unmap(packed)
     return start
 
 

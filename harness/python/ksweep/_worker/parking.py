@@ -14,7 +14,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
-from torch.multiprocessing.reductions import StorageWeakRef
 
 Tensor = Any
 
@@ -27,8 +26,9 @@ class Home(NamedTuple):
     strides: tuple[int, ...]
 
 
-#: The process's mappings of files, each as its first address and its length.
-_files: dict[StorageWeakRef, tuple[int, int]] = {}
+#: The system maps a file's pages in runs of up to so many bytes, which may reach back past a piece.
+MAPPED_RUN_BYTES = 2**21
+_madvise = ctypes.CDLL(None).madvise
 
 
 def home_of(tensor: Tensor) -> Home | None:
@@ -70,10 +70,7 @@ def _map_new_file(size: int, folder: str) -> Tensor:
 def adopt(memory: Tensor, shape: Sequence[int], dtype: Any, home: Home, in_file: bool) -> Tensor:
     """A parked tensor in those bytes of a shared mapping."""
     storage = memory.untyped_storage()
-    storage.home = home
-    if in_file:
-        start = memory.data_ptr() // mmap.PAGESIZE * mmap.PAGESIZE
-        _files[StorageWeakRef(storage)] = (start, memory.data_ptr() + memory.nbytes - start)
+    storage.home, storage.in_file = home, in_file
     return torch.empty(0, dtype=dtype, device="cpu").set_(storage, 0, tuple(shape))
 
 
@@ -87,13 +84,15 @@ def allocate(shape: Sequence[int], dtype: Any, home: Home, folder: str | None) -
     return adopt(_map_new_file(size, folder), shape, dtype, home, True)
 
 
-def unmap_files() -> None:
-    """Leaves their pages to the system's cache, so that no scheduler counts them as the job's."""
-    for storage, (start, size) in list(_files.items()):
-        if storage.expired():
-            del _files[storage]
-        else:
-            _madvise(ctypes.c_void_p(start), ctypes.c_size_t(size), mmap.MADV_DONTNEED)
+def unmap(tensor: Tensor) -> None:
+    """If it lies in a file, leaves its pages to the system's cache until it is next used.
 
-
-_madvise = ctypes.CDLL(None).madvise
+    A scheduler such as Slurm could otherwise count them as the job's memory.
+    """
+    if tensor is None or home_of(tensor) is None or not tensor.untyped_storage().in_file:
+        return
+    first = max(tensor.data_ptr() - MAPPED_RUN_BYTES, tensor.untyped_storage().data_ptr())
+    first -= first % mmap.PAGESIZE
+    last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride()))
+    end = tensor.data_ptr() + (last + 1) * tensor.itemsize
+    _madvise(ctypes.c_void_p(first), ctypes.c_size_t(max(end - first, 0)), mmap.MADV_DONTNEED)

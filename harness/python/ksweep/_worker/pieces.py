@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from ksweep._worker.parking import device_of, home_of, unmap_files
+from ksweep._worker.parking import device_of, home_of, unmap
 
 Tensor = Any
 #: Cuts a piece from a tensor, and keeps its number of dimensions.
@@ -15,8 +15,6 @@ Index = tuple[slice, ...]
 
 #: Arithmetic on so many elements stays in a CPU's cache. A GPU needs more to be worth a launch.
 CPU_ELEMENTS, LEAST_GPU_ELEMENTS, MOST_GPU_ELEMENTS = 2**16, 2**17, 2**22
-#: Mapped files are let go each time that so many elements have been read.
-UNMAP_AFTER = 2**19
 
 
 def working_device(*tensors: Tensor) -> Any:
@@ -40,11 +38,8 @@ def indices(shape: Sequence[int], device: Any) -> Iterator[Index]:
     dim = max(dim for dim in range(len(shape)) if math.prod(shape[dim:]) > length)
     step = length // math.prod(shape[dim + 1 :])
     starts = itertools.product(*map(range, shape[:dim]), range(0, shape[dim], step))
-    for number, (*outer, start) in enumerate(starts, 1):
+    for *outer, start in starts:
         yield (*(slice(i, i + 1) for i in outer), slice(start, start + step))
-        if number % max(UNMAP_AFTER // length, 1) == 0:
-            unmap_files()
-    unmap_files()
 
 
 def pieces(*tensors: Tensor) -> Iterator[tuple[Index, list[Tensor]]]:
@@ -52,7 +47,10 @@ def pieces(*tensors: Tensor) -> Iterator[tuple[Index, list[Tensor]]]:
     device = working_device(*tensors)
     plain = [t.detach() if t is not None and t.requires_grad else t for t in tensors]
     for index in indices(tensors[0].shape, device):
-        yield index, [t if t is None else (t[index] if index else t).to(device) for t in plain]
+        own = [t[index] if index and t is not None else t for t in plain]
+        yield index, [t if t is None else t.to(device) for t in own]
+        for piece in own:
+            unmap(piece)
 
 
 def holds_everywhere(test: Callable[..., Any], *tensors: Tensor) -> bool:
@@ -63,7 +61,7 @@ def holds_everywhere(test: Callable[..., Any], *tensors: Tensor) -> bool:
 def fill(target: Tensor, function: Callable[..., Tensor], *sources: Tensor) -> Tensor:
     """Gives each piece of `target` what the function makes of that piece of the sources."""
     for index, own in pieces(*sources):
-        target[index].copy_(function(*own))
+        unmap(target[index].copy_(function(*own)))
     return target
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import torch
 
-from ksweep._worker.parking import device_of, unmap_files
+from ksweep._worker.parking import device_of
 from ksweep._worker.pieces import copy_into, fill
 from ksweep._worker.shelf import Shelf
 from ksweep._worker.tensors import Tensor
@@ -136,7 +136,6 @@ class Assembly:
             for key in [key for key in parts if key[0] == "parameter" or key in slicing.layouts]:
                 self._add(key, parts[key], spans)
             del parts
-            unmap_files()
             spent += elapsed if number else 0  # The first may have loaded or compiled a kernel.
             # A quarter of the limit is risked, so that one slow slice decides nothing.
             if 0 < limit_ns < 4 * spent and spent * len(all_spans) > limit_ns * number:
