@@ -14,14 +14,14 @@ from running import report
 LARGE = Path(__file__).resolve().parents[1] / "support/large.py"
 SCENARIO = f"{LARGE}:large"
 MIB = 2**20
+WORKER_GENERATION = 4  # Below ksweep come a keeper, a fork server and another keeper.
 
 
-def descendants(pid):
+def descendants(pid, generation):
     with contextlib.suppress(OSError):
         for task in Path(f"/proc/{pid}/task").iterdir():
             for child in (task / "children").read_text().split():
-                yield child
-                yield from descendants(child)
+                yield from descendants(child, generation - 1) if generation > 1 else [child]
 
 
 def resident_peak(pid):
@@ -45,7 +45,7 @@ def file_bytes(pid, folder):
 
 
 def watched_run(build, what, *flags, **axes):
-    """The cases, the largest resident size of any of its processes, and the most bytes in files."""
+    """The cases, the largest resident size of any of its workers, and the most bytes in files."""
     for name, values in axes.items():
         flags += ("-a", f"{name.rstrip('_')}={values}")
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
@@ -55,12 +55,10 @@ def watched_run(build, what, *flags, **axes):
         process = subprocess.Popen(command, env=env, stdout=quiet, stderr=quiet)
         resident = in_files = 0
         while process.poll() is None:
-            for pid in descendants(process.pid):
-                resident, in_files = (
-                    max(resident, resident_peak(pid)),
-                    max(in_files, file_bytes(pid, folder)),
-                )
-            time.sleep(0.05)
+            for pid in descendants(process.pid, WORKER_GENERATION):
+                resident = max(resident, resident_peak(pid))
+                in_files = max(in_files, file_bytes(pid, folder))
+            time.sleep(0.1)
         subprocess.run([ksweep, "export", run, "-o", f"{run}/run.json"], check=True, stderr=quiet)
         cases = json.loads(Path(run, "run.json").read_text())["cases"]
         records = [
