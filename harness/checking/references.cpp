@@ -148,7 +148,7 @@ bool References::find_slices(const Kept& like) {
   return false;
 }
 
-// FindSlices has tried only the first few. Others may be coupled, as by a clip on the whole norm.
+// FindSlices has tried only a few. A reference may treat the others by their place.
 bool References::are_independent(const Kept& like, const Kept& sliced, const AreClose& are_close) {
   std::optional<Kept> whole = std::exchange(whole_, std::nullopt);
   if (!whole) whole = run_whole(like);

@@ -130,18 +130,15 @@ class _Trial:
             _agree(apart.parts.get(k), part, self._least_share) for k, part in together.items()
         )
 
-    def _changed(self, change: Callable[[Tensor], object]) -> dict[int, Tensor]:
+    def _shows_coupling(self, factor: float) -> bool:
+        """With the last unit of the floating-point inputs multiplied by that factor."""
         block = {
-            place: copy_at_home(t, t.dtype, dense_strides(t.shape))
-            for place, t in self._block.items()
+            p: copy_at_home(t, t.dtype, dense_strides(t.shape)) for p, t in self._block.items()
         }
-        for tensor in block.values():
+        last = narrowed(self._with(block), self._cuts, [(c.unit, c.unit) for c in self._cuts])
+        for tensor in last.values():
             if is_inexact(tensor) and tensor.itemsize > 1:
-                change(tensor)
-        return block
-
-    def _shows_coupling(self, change: Callable[[Tensor], object]) -> bool:
-        block = self._changed(change)
+                tensor.mul_(factor)
         try:
             together = self._call(block, lambda _: [])[0]
             return not self._agrees(
@@ -167,10 +164,8 @@ class _Trial:
         # A coupling may begin at a threshold that only the whole reaches, as in a clip by the norm.
         # A NaN spreads through such arithmetic, and large values take such a branch.
         gain = min(math.prod(cut.size / cut.unit for cut in self._cuts), MOST_GAIN)
-        changes = (lambda t: t.view(-1)[-1].fill_(math.nan), lambda t: t.mul_(gain))
-        return (
-            None if any(map(self._shows_coupling, changes)) else Slicing(self._cuts, self._layouts)
-        )
+        is_coupled = self._shows_coupling(math.nan) or self._shows_coupling(gain)
+        return None if is_coupled else Slicing(self._cuts, self._layouts)
 
 
 def find_slicing(
