@@ -46,8 +46,8 @@ class Judge {
     return expected_.at(values.name);
   }
   /// Calls the reference on the values and the gradients that an answer had.
-  Kept reference(const Kept& like, protocol::RunReference request) {
-    return references_.run(like, std::move(request));
+  Kept reference(const Kept& like, const protocol::RunReference& request) {
+    return references_.run(like, request);
   }
   [[nodiscard]] const References& references() const { return references_; }
   /// The same in the inputs' own dtypes and layouts, unless the reference cannot take those.

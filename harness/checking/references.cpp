@@ -71,7 +71,7 @@ RunReference References::completed(RunReference request, const Kept& like) const
   return request;
 }
 
-Kept References::run(const Kept& like, RunReference request) {
+Kept References::run(const Kept& like, const RunReference& request) {
   while (true) {
     const RunReference sent = completed(request, like);
     try {
@@ -171,10 +171,9 @@ std::optional<Kept> References::try_way(const Kept& like, const AreClose& are_cl
   const Way tried = way();
   if (tried.in_slices && !find_slices(like)) return std::nullopt;
   const bool may_give_up = tried.precision != own_precision() && !tried.precision.empty();
-  const Kept kept =
-      run(like, {.name = "expected " + like.values.name,
-                 // Later answers are compared with the first, so they keep its way.
-                 .limit = may_give_up && use_.slices == 0 ? options_.patience : Nanos{}});
+  Kept kept = run(like, {.name = "expected " + like.values.name,
+                         // Later answers are compared with the first, so they keep its way.
+                         .limit = may_give_up && use_.slices == 0 ? options_.patience : Nanos{}});
   if (kept.answer.is_too_slow) {
     give_up([&](const Way& one) { return one.precision == tried.precision; }, too_slow);
   } else if (tried.in_slices && !are_independent(like, kept, are_close)) {
@@ -188,11 +187,11 @@ std::optional<Kept> References::try_way(const Kept& like, const AreClose& are_cl
 void References::after_raising(const Raised& failed) {
   const Way tried = way();
   if (tried.in_slices) return give_up(is_sliced);
-  if (failed.failure.outcome == Outcome::skipped) throw failed;
+  if (failed.failure.outcome == Outcome::skipped) throw Raised{{failed.failure}};
   if (request_->call)
     throw Raised{
         {{Outcome::skipped, "the reference failed: " + first_line(failed.failure.evidence, 200)}}};
-  if (use_.slices > 0 || tried.precision.empty()) throw failed;
+  if (use_.slices > 0 || tried.precision.empty()) throw Raised{{failed.failure}};
   // A reference that holds float32 weights of its own cannot take wider inputs, at any size.
   ways_ = {{"", false}};
   if (options_.retry <= CheckRetry::alone) ways_.push_back({"", true});

@@ -36,7 +36,7 @@ class References {
   /// The answer that `like` should have given. It steps down from way to way until one gives that.
   Kept expected(const Kept& like, const AreClose& are_close);
   /// Calls it on the values and the gradients that `like` had, in the way that `expected` took.
-  Kept run(const Kept& like, protocol::RunReference request);
+  Kept run(const Kept& like, const protocol::RunReference& request);
   /// The request that `run` would send.
   [[nodiscard]] protocol::RunReference completed(protocol::RunReference request,
                                                  const Kept& like) const;

@@ -39,19 +39,7 @@ std::map<std::size_t, Record> GroupRunner::run(const Group& group, const Setting
   }
   std::vector<Record> tried = attempt(points, limit, (group[0] << 16U) + turn.replicate);
   for (std::size_t i = 0; i < tried.size(); ++i) {
-    Record& record = tried[i];
-    // An earlier case may have leaked, fragmented or corrupted this worker's memory, and the other
-    // arms have taken some.
-    const bool crowded = points.size() > 1 && record.outcome == Outcome::oom;
-    const bool new_error =
-        record.outcome == Outcome::error && !confirmed_errors_.contains(record.evidence);
-    const bool is_doubtful =
-        new_error || record.outcome == Outcome::oom || record.outcome == Outcome::crash;
-    const bool confirms = crowded || (reused[i] && is_doubtful);
-    if (confirms) record = confirm(record, limit, crowded);
-    if (record.outcome == Outcome::oom && settings_.strict)
-      record = without_strict_timing(record, limit);
-    record = retry_check(std::move(record), limit, !confirms && (reused[i] || points.size() > 1));
+    Record record = settle(std::move(tried[i]), limit, {reused[i], points.size() > 1});
     if (record.outcome == Outcome::error) confirmed_errors_.insert(record.evidence);
     // A GPU that takes no new worker was lost, which is not the fault of the case that met it.
     if (pool_->device() != "cpu" && record.outcome != Outcome::ok)
@@ -76,6 +64,22 @@ void GroupRunner::explain_all(std::map<std::size_t, Record>& records) {
     if (record.outcome == Outcome::ok)
       explain(record, jobs_, *plan_, *pool_, worker_for(record.point));
   }
+}
+
+// An earlier case may have leaked, fragmented or corrupted the worker's memory, and the other arms
+// have taken some.
+Record GroupRunner::settle(Record record, const MethodLimit& limit, Company company) {
+  const bool crowded = company.other_arms && record.outcome == Outcome::oom;
+  const bool new_error =
+      record.outcome == Outcome::error && !confirmed_errors_.contains(record.evidence);
+  const bool is_doubtful =
+      new_error || record.outcome == Outcome::oom || record.outcome == Outcome::crash;
+  const bool confirms = crowded || (company.earlier_cases && is_doubtful);
+  if (confirms) record = confirm(record, limit, crowded);
+  if (record.outcome == Outcome::oom && settings_.strict)
+    record = without_strict_timing(record, limit);
+  return retry_check(std::move(record), limit,
+                     !confirms && (company.earlier_cases || company.other_arms));
 }
 
 Record GroupRunner::attempt_alone(const Record& first, const MethodLimit& limit,

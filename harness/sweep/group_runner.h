@@ -27,6 +27,12 @@ class GroupRunner {
  private:
   using Change = std::function<void(Job&)>;
 
+  /// What shared a case's worker, or its device.
+  struct Company {
+    bool earlier_cases = false;
+    bool other_arms = false;
+  };
+
   [[nodiscard]] Worker& worker_for(const Case& point) const {
     return slots_.value().worker_for(point);
   }
@@ -38,6 +44,8 @@ class GroupRunner {
   Record attempt_alone(const Record& first, const MethodLimit& limit, const Change& change = {});
   /// One after another, where they cannot take turns.
   std::vector<Record> attempt_apart(const std::vector<Case>& points, const MethodLimit& limit);
+  /// Tries a case again for as long as its outcome, or its check, may not be its own doing.
+  Record settle(Record record, const MethodLimit& limit, Company company);
   Record confirm(const Record& failure, const MethodLimit& limit, bool crowded);
   /// As often as its `check_retry` gives hope. Other cases may have held memory in its company.
   Record retry_check(Record record, const MethodLimit& limit, bool had_company);
