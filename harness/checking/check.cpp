@@ -91,8 +91,11 @@ class Check {
 
   [[nodiscard]] CheckRetry retry() const {
     const std::optional<Judge>& judge = exam_.judge;
-    if (judge && judge->references().retry() != CheckRetry::none)
-      return judge->references().retry();
+    const CheckRetry own = judge ? judge->references().retry() : CheckRetry::none;
+    // A narrower reference could only blur an answer that a wider one has found wrong.
+    if (own == CheckRetry::last_resort && exam_.agreement.result == differs)
+      return CheckRetry::none;
+    if (own != CheckRetry::none) return own;
     const bool lacked_memory = (stopped_by_ == Outcome::oom && exam_.agreement.result != differs) ||
                                (judge && judge->recheck_stopped_by() == Outcome::oom);
     // With more memory the whole reference might run, and speak for the kernel.
