@@ -14,7 +14,16 @@ from ksweep._worker.pieces import Index, indices, piece_length, pieces, working_
 from ksweep._worker.protocol import Message, real
 from ksweep._worker.scales import Choice, Scales, chosen_pieces
 from ksweep._worker.structures import named_tensors
-from ksweep._worker.tensors import CODED, FLOAT4, Tensor, dense, dtype_name, is_inexact, widest
+from ksweep._worker.tensors import (
+    CODED,
+    FLOAT4,
+    Tensor,
+    dense,
+    dense_shape,
+    dtype_name,
+    is_inexact,
+    widest,
+)
 
 #: The members of protocol::Moments that are summed over a tensor's pieces.
 SUMS = ("counted", "unequal", "higher", "larger", "r_size", "rr", "rx", "xx", "rs", "ss")
@@ -53,8 +62,7 @@ def unequal(first: Tensor, second: Tensor) -> Choice:
 
 def masks_of(choice: Choice, like: Tensor) -> Iterator[Tensor]:
     """For each piece of a tensor."""
-    shape = (*like.shape, 2) if like.dtype == FLOAT4 else like.shape
-    return map(choice, indices(shape, working_device(like)))
+    return map(choice, indices(dense_shape(like), working_device(like)))
 
 
 def description(value: Any) -> Message:

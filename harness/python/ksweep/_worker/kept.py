@@ -18,13 +18,21 @@ from ksweep._worker.deviation import (
     unequal,
 )
 from ksweep._worker.gradients import Gradients
-from ksweep._worker.parking import dense_strides, strides_of
+from ksweep._worker.parking import strides_of
 from ksweep._worker.pieces import pieces
 from ksweep._worker.protocol import Message
 from ksweep._worker.scales import Choice
 from ksweep._worker.shelf import Shelf
 from ksweep._worker.structures import is_open, leaves, map_leaves, named_tensors, tensors_in
-from ksweep._worker.tensors import Tensor, are_identical, dtype_name, holds, is_inexact, is_plain
+from ksweep._worker.tensors import (
+    Tensor,
+    are_identical,
+    dtype_name,
+    holds,
+    is_inexact,
+    is_plain,
+    is_row_major,
+)
 
 
 def _as_tensor(leaf: Any) -> Any:
@@ -64,9 +72,7 @@ def _fits(part: Any, narrow: Any) -> bool:
 
 
 def _is_strided(seed: Tensor) -> bool:
-    usual = dense_strides(seed.shape)
-    pairs = zip(seed.shape, strides_of(seed), usual) if is_plain(seed) else ()
-    return any(size > 1 and own != other for size, own, other in pairs)
+    return is_plain(seed) and not is_row_major(seed.shape, strides_of(seed))
 
 
 def _are_same(first: Any, second: Any) -> bool:

@@ -14,7 +14,7 @@ from ksweep._worker.parking import device_of
 from ksweep._worker.pieces import fill, holds_everywhere
 from ksweep._worker.protocol import Message
 from ksweep._worker.shelf import Shelf
-from ksweep._worker.tensors import FLOAT4, Tensor, dense, is_inexact, is_plain, widest
+from ksweep._worker.tensors import FLOAT4, Tensor, dense, dense_shape, is_inexact, is_plain, widest
 
 HARMLESS: Message = {"around_inputs": None, "around_new": None}
 
@@ -58,8 +58,7 @@ def _unfilled_elements(answer: KeptAnswer, shelf: Shelf) -> State:
         if not isinstance(part, torch.Tensor) or not is_plain(part):
             continue
         if not holds_everywhere(lambda piece: ~_has_all_bits_set(piece), part):
-            shape = (*part.shape, 2) if part.dtype == FLOAT4 else part.shape
-            mask = shelf.zeros(shape, torch.bool, device_of(part))
+            mask = shelf.zeros(dense_shape(part), torch.bool, device_of(part))
             masks[name] = fill(mask, lambda piece: ~_has_all_bits_set(piece), part)
     return masks
 

@@ -141,11 +141,16 @@ def is_inexact(tensor: Tensor) -> bool:
     return (tensor.is_floating_point() or tensor.is_complex()) and tensor.dtype not in CODED
 
 
+def dense_shape(tensor: Tensor) -> tuple[int, ...]:
+    """That of `dense(tensor)`."""
+    return (*tensor.shape, 2) if tensor.dtype == FLOAT4 else tuple(tensor.shape)
+
+
 def dense(tensor: Tensor) -> Tensor:
     """In a layout and a dtype that have arithmetic. FLOAT4 gains a last dimension of two."""
     if tensor.dtype == FLOAT4:
         table = float4_values(device_of(tensor)).bfloat16()  # Which holds them all exactly.
-        unpacked = table.new_empty((*tensor.shape, 2))
+        unpacked = table.new_empty(dense_shape(tensor))
         codes = tensor.view(torch.uint8)
         return fill(unpacked, lambda c: table[torch.stack([c % 16, c // 16], -1).long()], codes)
     if tensor.dtype in (E8M0, torch.complex32):
@@ -166,11 +171,16 @@ def widened_dtype(tensor: Tensor, precision: str) -> Any:
     return torch.complex64 if tensor.is_complex() else torch.float32
 
 
+def is_row_major(shape: Sequence[int], strides: Sequence[int]) -> bool:
+    """What `is_contiguous` would say of a tensor that had this layout."""
+    pairs = zip(shape, strides, dense_strides(shape))
+    return all(size <= 1 or own == usual for size, own, usual in pairs)
+
+
 def other_strides(shape: Sequence[int], strides: Sequence[int]) -> tuple[int, ...]:
     """Those of another layout than these strides give."""
-    usual = dense_strides(shape)
-    if any(size > 1 and own != other for size, own, other in zip(shape, strides, usual)):
-        return usual
+    if not is_row_major(shape, strides):
+        return dense_strides(shape)
     return (2,) if len(shape) == 1 else dense_strides(shape, range(1, len(shape) + 1))
 
 
