@@ -5,7 +5,8 @@
 namespace ksweep {
 
 std::vector<std::string> arm_axes(const Plan& plan) {
-  return filter(joined(plan.grid.with_owned("impl"), {"env", "stmt", plan.settings.compare}),
+  return filter(joined(plan.grid.with_owned("impl"),
+                       {"env", "stmt", plan.script_arms, plan.settings.compare}),
                 [&](const std::string& axis) { return plan.grid.find(axis) != nullptr; });
 }
 

@@ -1,6 +1,6 @@
 #include "harness/cases/growth.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -18,7 +18,12 @@ std::vector<std::pair<const char*, std::string>> fixed_parts(const Plan& plan) {
   const Settings& settings = plan.settings;
   std::vector<std::string> counters = settings.counter;
   std::ranges::sort(counters);  // Their order changes no figure.
+  const Script script = plan.definition.script.value_or(Script{});
   return {{"the scenario", plan.scenario},
+          {"--script", to_text(plan.definition.script.has_value())},
+          {"what follows --", script.arguments.empty() ? "" : fmt::format("{}", script.arguments)},
+          {"--timer", join(script.timers, ",")},
+          {"--reference", join(plan.definition.references, ",")},
           {"--args", plan.definition.args},
           {"flops", plan.definition.flops},
           {"bytes", plan.definition.bytes},
@@ -176,6 +181,11 @@ std::vector<std::string> differences(const Plan& stored, const Plan& wanted) {
   }
   if (stored.scenario != wanted.scenario) return {found.at(0)};
   if (stored.definition.setup != wanted.definition.setup) found.emplace_back("--setup differs");
+  if (stored.definition.script || wanted.definition.script) {  // Its axes come from its cases.
+    if (stored.definition.environments.empty() != wanted.definition.environments.empty())
+      found.emplace_back("only one of the two has the axis env");
+    return found;
+  }
   compare_axes(found, stored, wanted);
   compare_impls(found, stored, wanted);
   return found;

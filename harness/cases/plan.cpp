@@ -125,15 +125,26 @@ void require_a_case(const Grid& grid) {
                    to_text(grid.at(grid.size() - 1)), reason.value_or(""));
 }
 
+/// Whether NAME=TEXT is the start of one of that axis's values.
+bool starts_a_value(const Grid& grid, const std::string& part) {
+  const std::size_t equals = part.find('=');
+  const Dimension* const axis = grid.find(trim(part.substr(0, equals)));
+  return equals != std::string::npos && axis != nullptr &&
+         std::ranges::any_of(axis->values, [&](const Value& value) {
+           return to_text(value).starts_with(part.substr(equals + 1));
+         });
+}
+
 /// Splits at the commas that NAME= follows, since a statement may hold others.
-std::vector<std::string> split_selection(std::string_view text) {
+std::vector<std::string> split_selection(const Grid& grid, std::string_view text) {
   std::vector<std::string> parts;
   for (std::size_t start = 0; start <= text.size();) {
     const std::size_t end = std::min(text.find(',', start), text.size());
     const std::string piece{text.substr(start, end - start)};
     const bool open = !parts.empty() &&
                       std::ranges::count(parts.back(), '(') > std::ranges::count(parts.back(), ')');
-    if (parts.empty() || (!open && piece.find('=') != std::string::npos)) {
+    const bool continues = !parts.empty() && starts_a_value(grid, parts.back() + "," + piece);
+    if (parts.empty() || (!open && !continues && piece.find('=') != std::string::npos)) {
       parts.push_back(piece);
     } else {
       parts.back() += "," + piece;
@@ -146,18 +157,42 @@ std::vector<std::string> split_selection(std::string_view text) {
 std::map<std::string, std::string> parse_selection(const Grid& grid, std::string_view text) {
   std::map<std::string, std::string> chosen;
   if (trim(text).empty()) return chosen;
-  for (const std::string& part : split_selection(text)) {
+  for (const std::string& part : split_selection(grid, text)) {
     const std::size_t equals = part.find('=');
     if (equals == std::string::npos) {
       throw InputError("--case '{}' must be NAME=VALUE pairs between commas", text);
     }
     const std::string name{trim(part.substr(0, equals))};
-    require_known("axis", name, grid.names());
+    require_known("axis", name, joined(grid.names(), grid.draws().columns));
     if (!chosen.emplace(name, trim(part.substr(equals + 1))).second) {
       throw InputError("--case gives {} twice; keep one value", name);
     }
   }
   return chosen;
+}
+
+bool is_spelled(const Value& value, const std::string& text) {
+  return value == spelled_value(text) || to_text(value) == text ||
+         (std::holds_alternative<bool>(value) && parse_flag(text) == std::get<bool>(value));
+}
+
+/// Adds the number of the one row that has the chosen values, if any of them is of a column.
+void choose_row(const Grid& grid, std::map<std::string, std::string>& chosen) {
+  const Draws& draws = grid.draws();
+  const auto given = filter(draws.columns, [&](const auto& name) { return chosen.contains(name); });
+  if (given.empty()) return;
+  const std::vector<Value> rows = filter(grid.find(draws.axis)->values, [&](const Value& number) {
+    const Case row = grid.expand({{draws.axis, number}});
+    return std::ranges::all_of(row, [&](const auto& entry) {
+      return !chosen.contains(entry.first) || is_spelled(entry.second, chosen.at(entry.first));
+    });
+  });
+  if (rows.size() != 1) {
+    throw InputError("--case: {} of this run's rows have these values of {}; give {}=NUMBER{}",
+                     rows.size(), join(given, ", "), draws.axis,
+                     rows.empty() ? " in their place" : ", one of " + abbreviate(rows));
+  }
+  chosen[draws.axis] = to_text(rows[0]);
 }
 
 }  // namespace
@@ -207,7 +242,8 @@ std::int64_t most_threads(const Grid& grid) {
 std::string environment_of(const Case& point) { return text_of(point, "env"); }
 
 Case select_case(const Grid& grid, std::string_view text) {
-  const std::map<std::string, std::string> chosen = parse_selection(grid, text);
+  std::map<std::string, std::string> chosen = parse_selection(grid, text);
+  choose_row(grid, chosen);
   Case point;
   for (const Dimension& dimension : grid.dimensions()) {
     const auto given = chosen.find(dimension.name);
@@ -218,10 +254,7 @@ Case select_case(const Grid& grid, std::string_view text) {
                        abbreviate(dimension.values));
     }
     const auto value = std::ranges::find_if(dimension.values, [&](const Value& candidate) {
-      return given == chosen.end() || candidate == spelled_value(given->second) ||
-             to_text(candidate) == given->second ||
-             (std::holds_alternative<bool>(candidate) &&
-              parse_flag(given->second) == std::get<bool>(candidate));
+      return given == chosen.end() || is_spelled(candidate, given->second);
     });
     if (value == dimension.values.end()) {
       throw InputError("this run has no {}={}; choose one of {}", dimension.name, given->second,

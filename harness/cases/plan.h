@@ -17,6 +17,7 @@ struct Plan {
   /// What the axis `tf32` is where it is not given. Only a stored run can know that, from the
   /// switches that its workers had.
   std::optional<bool> implied_tf32;
+  std::string script_arms;  ///< The axis that a stored run of a script has for its arms, if any.
 };
 
 /// The given axes come first, in their order, then `draw` or `case`, then `env`, then the defaulted
@@ -34,7 +35,8 @@ std::int64_t most_threads(const Grid& grid);
 /// Empty in a run without environments.
 std::string environment_of(const Case& point);
 
-/// The case that "b=1,d=4" names. Axes with one value may be left out.
+/// The case that "b=1,d=4" names. Axes with one value may be left out, and drawn or listed
+/// values may stand for the number of their row.
 Case select_case(const Grid& grid, std::string_view text);
 
 }  // namespace ksweep

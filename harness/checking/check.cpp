@@ -206,6 +206,19 @@ class Check {
 
 }  // namespace
 
+void add_verdict(Record& record, const Verdict& verdict) {
+  append(record.findings, verdict.findings);
+  record.check_retry = verdict.retry;
+  record.reference_dtype = verdict.reference.dtype;
+  record.reference_slices = verdict.reference.slices;
+  record.outcome = verdict.passed ? Outcome::ok : Outcome::wrong;
+  record.checked = verdict.checked;
+  record.check_steps = verdict.steps;
+  record.compared_calls = verdict.compared_calls;
+  record.error = verdict.error;
+  record.evidence = verdict.detail;
+}
+
 std::variant<Verdict, Failure> check_case(const Prepare& request, const Checks& checks,
                                           const Exchange& exchange, const CheckOptions& options) {
   if (const std::string reason = request.call ? why_uncheckable(*request.call) : "";

@@ -37,6 +37,10 @@ struct CheckOptions {
   bool finds_rounding = false;          ///< Even if the answer is right without it.
 };
 
+/// Gives a case that was timed its outcome, and all else that the verdict says of it but for its
+/// metrics.
+void add_verdict(Record& record, const Verdict& verdict);
+
 /// Checks the very workload that was timed, so that state left by its calls shows. It is judged by
 /// the same case prepared anew, whose inputs no kernel has touched. A failure is a fault of the
 /// workload or of its reference.

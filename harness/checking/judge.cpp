@@ -205,10 +205,7 @@ void Judge::set_tolerance(Part& part, const Kept& ours, const Evidence* evidence
   const double epsilon = tolerance::epsilon_of(part.ours, inputs_, lowered());
   const tolerance::Tolerance rounded = tolerance::for_rounding(epsilon, stated, part.ours);
   tolerance::Tolerance& own = part.tolerance;
-  own = is_inexact(part.ours) ? rounded : tolerance::for_rounding(0, stated, part.ours);
-  if (tolerance::is_quantised(part.ours, inputs_) && !stated.relative &&
-      (is_inexact(part.ours) || !is_inexact(part.expected)))
-    own = tolerance::in_steps(part.ours);
+  own = tolerance::for_part(epsilon, stated, part.ours, part.expected, inputs_);
   if (ours.values.kind >= ValueSet::Kind::extreme) {
     own.element.scaling = {.least_slice = own.element.scaling.least_slice};
   } else if (!states_tolerance() && !checks_.is_own_reference) {

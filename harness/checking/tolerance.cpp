@@ -144,6 +144,15 @@ Tolerance in_steps(const Description& part) {
           .unequal = 0};
 }
 
+Tolerance for_part(double epsilon, const protocol::StatedTolerance& stated, const Description& part,
+                   const Description& expected, const Descriptions& inputs) {
+  const bool is_inexact = tolerance::epsilon(part.dtype) > 0;
+  if (is_quantised(part, inputs) && !stated.relative &&
+      (is_inexact || tolerance::epsilon(expected.dtype) == 0))
+    return in_steps(part);
+  return for_rounding(is_inexact ? epsilon : 0, stated, part);
+}
+
 Tolerance for_two_sides(Tolerance tolerance) {
   tolerance.element.relative *= 2;
   tolerance.mean *= 2;

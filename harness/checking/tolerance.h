@@ -73,6 +73,10 @@ struct Tolerance {
 /// For a part that was computed with that epsilon.
 Tolerance for_rounding(double epsilon, const protocol::StatedTolerance& stated,
                        const protocol::Description& part);
+/// For a part of any dtype: by its rounding, in steps, or exactly.
+Tolerance for_part(double epsilon, const protocol::StatedTolerance& stated,
+                   const protocol::Description& part, const protocol::Description& expected,
+                   const Descriptions& inputs);
 Tolerance in_steps(const protocol::Description& part);
 /// For a reference that is no more precise than the workload, so that its errors add to those.
 Tolerance for_two_sides(Tolerance tolerance);

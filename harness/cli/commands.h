@@ -17,6 +17,10 @@ struct RunOptions {
   std::string args;
   std::string setup;
   std::vector<std::string> statements;
+  std::string script;
+  std::vector<std::string> script_arguments;
+  std::vector<std::string> timers;
+  std::vector<std::string> references;
   std::optional<std::string> fuzz;
   std::string cases;
   std::vector<std::string> environments;

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "harness/compare/tables.h"
 #include "harness/core/errors.h"
 #include "harness/core/text.h"
 #include "harness/journal/versions.h"
@@ -69,8 +70,11 @@ Results load_run(const std::filesystem::path& directory, Samples samples) {
 }
 
 Header load_header(const std::filesystem::path& directory) {
-  if (auto results = read_headers(directory).results) return std::move(results->header);
-  throw no_journal(directory);
+  std::optional<Results> results = read_headers(directory).results;
+  if (!results) throw no_journal(directory);
+  // Only a script's records tell its grid.
+  return results->header.plan.definition.script ? load_run(directory).header
+                                                : std::move(results->header);
 }
 
 std::vector<Table> report_of(const Results& results, const std::filesystem::path& directory) {
@@ -82,6 +86,28 @@ std::vector<Table> report_of(const Results& results, const std::filesystem::path
   tables.push_back(make_report(results, earlier ? &*earlier : nullptr));
   if (results.grid().draws().weighted) tables.push_back(Totals{results}.summary());
   return tables;
+}
+
+void print_report(const Results& results, const std::filesystem::path& directory) {
+  const Settings& settings = results.header.plan.settings;
+  if (settings.compare.empty() || previous_version(directory)) {
+    std::vector<Table> tables = report_of(results, directory);
+    Table& table = tables[0];
+    if (table.rows.size() > 200 && is_terminal(STDOUT_FILENO)) {
+      std::erase_if(table.rows,
+                    [](const Table::Row& row) { return row.tone != Table::Tone::fault; });
+      table.footer.push_back(
+          fmt::format("`ksweep show {}` prints every case.", directory.string()));
+    }
+    print(tables);
+    if (!settings.compare.empty()) print("\n");
+  }
+  if (!settings.compare.empty()) {
+    const auto comparison =
+        compare::over_axis(results, settings.compare, {.effect = settings.effect});
+    warn_of(comparison.findings);
+    print(make_tables(comparison, {}));
+  }
 }
 
 }  // namespace ksweep::cli

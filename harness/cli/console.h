@@ -24,5 +24,7 @@ Header load_header(const std::filesystem::path& directory);
 /// A run's table, with the change from its earlier version if it has one. If its cases have calls,
 /// their totals follow.
 std::vector<Table> report_of(const Results& results, const std::filesystem::path& directory);
+/// What `run` prints when it ends.
+void print_report(const Results& results, const std::filesystem::path& directory);
 
 }  // namespace ksweep::cli

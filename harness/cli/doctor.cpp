@@ -122,10 +122,10 @@ int doctor(const std::string& device) {
   Checklist checklist;
   std::optional<Pool> pool;
   // Without a compiler, all but C++ scenarios still run.
-  const bool has_cpp = find_build(Part::native).why_unbuildable.empty();
+  const bool has_cpp = find_build(BuildPart::native).why_unbuildable.empty();
   bool built = false;
   checklist.add("build", has_cpp, [&] {
-    const Build build = require_build(Part::native);
+    const Build build = require_build(BuildPart::native);
     built = true;
     return build.lines_of("summary.txt").at(0);
   });

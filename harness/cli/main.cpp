@@ -48,6 +48,8 @@ void add_sweep_options(CLI::App& command, RunOptions& options) {
   add_verbatim(command, "--stmt", "CODE", options.statements,
                "A Python statement to time, in place of WHAT");
   add(command, "--setup", "CODE", options.setup, "Untimed Python that runs before the statements");
+  add_verbatim(command, "--reference", "ARM", options.references,
+               "The statement, or the arm of a script, whose answer is right; may be repeated");
   add(command, "--fuzz", "N", options.fuzz, "Draw N cases from the scenario's fuzzer");
   add(command, "--cases", "FILE", options.cases, "Run the combinations listed in a CSV file");
   add(command, "--env", "NAME=PYTHON", options.environments,
@@ -135,6 +137,11 @@ void add_tune(CLI::App& command, RunOptions& options) {
 
 void add_run(CLI::App& command, RunOptions& options) {
   add_run_options(command, options);
+  add(command, "--script", "FILE", options.script,
+      "Run a benchmark script in place of WHAT, with the arguments after --; each call of a timer "
+      "is a case");
+  add_verbatim(command, "--timer", "MODULE:FUNCTION[:UNIT]", options.timers,
+               "A timer of the script's own, whose first argument is the callable");
   command.footer(
       "Examples:\n"
       "  ksweep run householder -a impl=ksweep,aten -a d=16..1024:x2 -a r=16 -o runs/hh\n"
@@ -142,6 +149,7 @@ void add_run(CLI::App& command, RunOptions& options) {
       "  ksweep run aten::cumsum --args 'randn(m, 64), dim=0' -a m=16..4096:x4 -o runs/cumsum\n"
       "  ksweep run softmax.py:softmax -a n=1024,65536 -o runs/softmax\n"
       "  ksweep run --setup 'x = torch.ones(128)' --stmt 'x * x' -o runs/mul\n"
+      "  ksweep run --script bench.py -o runs/bench -- --dtype bf16\n"
       "  ksweep run householder-full --prune --timeout 10s -o runs/full");
 }
 
@@ -283,6 +291,11 @@ int complete(const CLI::App& app, const std::string& shell) {
 void refuse_extras(const CLI::App& command) {
   const std::vector<std::string> extras = command.remaining();
   if (extras.empty()) return;
+  const CLI::Option* const script = command.get_option_no_throw("--script");
+  if (script != nullptr && script->count() > 0) {
+    throw InputError("{}. The script's own arguments go after --",
+                     unknown_name("flag", split(extras[0], '=')[0], flags_of(command)));
+  }
   if (extras[0].starts_with('-')) {
     throw InputError(
         unknown_name("flag", extras[0].substr(0, extras[0].find('=')), flags_of(command)));
@@ -294,7 +307,22 @@ void refuse_extras(const CLI::App& command) {
                    extras[0]);
 }
 
+/// Takes what follows -- out of a command that has a script.
+std::vector<std::string> take_script_arguments(int& argc, char** argv) {
+  const std::vector<std::string> words{argv, argv + argc};
+  const auto dashes = std::ranges::find(words, "--");
+  const auto is_flag = [](const std::string& word) { return split(word, '=')[0] == "--script"; };
+  if (dashes == words.end() || std::none_of(words.begin(), dashes, is_flag)) return {};
+  argc = static_cast<int>(dashes - words.begin());
+  return {dashes + 1, words.end()};
+}
+
 int dispatch(int argc, char** argv) {
+  const std::vector<std::string> script_arguments = take_script_arguments(argc, argv);
+  const auto run_with_arguments = [&](RunOptions options) {
+    options.script_arguments = script_arguments;
+    return run(options);
+  };
   CLI::App app{"Times kernels over grids of shapes, checks their answers and saves tensors.",
                "ksweep"};
   app.allow_extras()->require_subcommand(0, 1);
@@ -308,7 +336,7 @@ int dispatch(int argc, char** argv) {
     actions[command] = [options, action] { return action(*options); };
   };
   add("list", add_list, list, "List scenarios and specs, or the axes of one");
-  add("run", add_run, run, "Sweep a scenario, or resume or extend a sweep");
+  add("run", add_run, run_with_arguments, "Sweep a scenario, or resume or extend a sweep");
   add("tune", add_tune, tune, "Find and confirm the best configuration for each shape");
   add("capture", add_capture, capture,
       "Record the operators that a model calls, to time them one by one");

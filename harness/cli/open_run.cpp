@@ -96,9 +96,18 @@ OpenRun::OpenRun(PlannedRun& run, const fs::path& output, const RunOptions& opti
 void OpenRun::open_journal(JournalContents stored, Descriptor version_lock,
                            const std::set<std::string>& retry) {
   Header& header = header_.value();
-  const fs::path path = directory_.journal_for(header, stored);
-  journal_.emplace(path, header);
+  journal_path_ = directory_.journal_for(header, stored);
+  journal_.emplace(journal_path_, header);
   version_lock.close();
+  if (header.plan.definition.script) {
+    // With the samples, which its timers return.
+    run_ = read_journals(directory_.path(), Samples::keep);
+    run_.results = Results{.header = header, .sources = std::move(results().sources)};
+    run_.script.drop_if([&](const Record& record) {
+      return is_due_again(record, header.plan.settings, run_.headers, retry);
+    });
+    return;
+  }
   run_ = read_journals(directory_.path(), Samples::drop, std::move(stored));
   whole_.reset();
   if (run_.headers.size() == 1) {
@@ -108,6 +117,13 @@ void OpenRun::open_journal(JournalContents stored, Descriptor version_lock,
   }
   for (const Source& source : header.sources) results().sources.emplace(source, std::nullopt);
   if (drop_for_retiming(results(), run_.headers, retry)) whole_.reset();
+}
+
+void OpenRun::discard() {
+  if (!run_.script.records().empty()) return;
+  journal_.reset();
+  std::error_code gone;
+  fs::remove(journal_path_, gone);
 }
 
 void OpenRun::grow(Plan plan) {
@@ -131,9 +147,10 @@ void OpenRun::work(const Work& work) {
     check_interrupts();
   }};
   observer.begin = [&](const Pass& pass) {
-    if (pass.finished == pass.cases) return;
+    if (pass.finished == pass.cases && !pass.is_open) return;
     if (!std::exchange(has_begun_, true)) {
-      tell(fmt::format("{}: {} {}{}{}", header.plan.scenario, counted(pass.cases, "case"),
+      tell(fmt::format("{}: {} {}{}{}", header.plan.scenario,
+                       pass.is_open ? "a script" : counted(pass.cases, "case"),
                        describe_device(results().header.provenance),
                        pools_.size() > 1 ? fmt::format(", {} at a time", pools_.size()) : "",
                        pass.finished == 0 ? "" : ", resuming after " + with_commas(pass.finished)));
@@ -141,6 +158,7 @@ void OpenRun::work(const Work& work) {
     progress.emplace(pass, progress_columns());
     start = std::chrono::steady_clock::now();
   };
+  observer.pause = clear;
   observer.warn = [&](const std::string& warning) {
     clear();
     tell("warning: " + warning);
@@ -168,6 +186,10 @@ Results OpenRun::save() {
 }
 
 void OpenRun::tell_of_stop(const std::runtime_error& cause) {
+  if (header_.value().plan.definition.script && run_.script.records().empty()) {
+    discard();
+    return;
+  }
   try {
     // Bad input would stop the same command again, and its own message says what to do.
     const std::string advice =

@@ -21,6 +21,11 @@ class OpenRun {
 
   /// The cases of the plan in hand.
   Results& results() { return run_.results.value(); }
+  /// For a script, whose `results` have only the header and the sources.
+  ScriptLog& script_log() { return run_.script; }
+  void append(const ScriptNote& note) { journal_.value().append(note); }
+  /// Removes the journal of a script that gave no case, so that the directory is free again.
+  void discard();
   /// Goes on under a plan with more cases, in a journal of its own.
   void grow(Plan plan);
   /// Shows its progress and journals its records. If it throws, the run is saved first.
@@ -38,6 +43,7 @@ class OpenRun {
   RunDirectory directory_;
   std::vector<std::unique_ptr<Pool>> pools_;
   std::optional<Header> header_;
+  std::filesystem::path journal_path_;
   std::optional<JournalWriter> journal_;
   JournalContents run_;  ///< Its results are this command's cases, as its own plan numbers them.
   /// The run's, if `run_` still has all of its records. A large run is then not read twice.

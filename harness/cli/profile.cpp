@@ -3,6 +3,7 @@
 
 #include "harness/cli/commands.h"
 #include "harness/cli/console.h"
+#include "harness/cli/stored_case.h"
 #include "harness/core/errors.h"
 #include "harness/core/files.h"
 #include "harness/core/ranges.h"
@@ -22,17 +23,21 @@ namespace {
 /// The tools of compute-sanitizer.
 constexpr std::array sanitizers{"memcheck", "racecheck", "initcheck", "synccheck"};
 
-int print_trace(const Header& header, const Job& job, const ProfileOptions& options,
-                const fs::path& report) {
+int print_trace(StoredCase& stored, const ProfileOptions& options, const fs::path& report) {
+  const Header& header = stored.header();
+  const Case& point = stored.point();
   const Definition definition = locate_again(header);
-  Worker worker{
-      launcher_of(worker_command(definition, environment_of(job.point))),
-      worker_options(definition, settings_of(header, options.device), environment_of(job.point))};
-  warn_of_changes(header, job.point, worker.ready().provenance);
-  const profiling::Trace trace = profile_case(worker, job, header.plan.settings.timeout);
+  const Settings settings = settings_of(header, options.device);
+  Worker worker{launcher_of(worker_command(definition, environment_of(point))),
+                worker_options(definition, settings, environment_of(point))};
+  warn_of_changes(header, point, worker.ready().provenance);
+  const profiling::Trace trace =
+      profile_case(worker, stored.arm_on(worker, settings).job, settings.timeout);
   if (trace.status == profiling::Trace::Status::unavailable)
     throw MachineError("the trace is unavailable: " + trace.reason);
-  const std::string title = header.plan.scenario + " " + to_text(job.point);
+  const std::string title =
+      header.plan.scenario + " " +
+      to_text(header.plan.definition.script ? header.plan.grid.expand(point) : point);
   Table table = make_trace_table(trace);
   table.heading = {first_line(title, 200) + " " + describe_device(worker.ready().provenance)};
   print(table);
@@ -73,9 +78,9 @@ int run_sanitizer(const std::string& tool, const Command& command, const fs::pat
   return status;
 }
 
-Command words_of_tool(const std::string& tool, const fs::path& report, const Job& job) {
+Command words_of_tool(const std::string& tool, const fs::path& report, bool cold) {
   if (contains(sanitizers, tool)) return profiling::sanitizer_report(tool, report);
-  return tool == "ncu" ? profiling::ncu_report(report, job.cold) : profiling::nsys_report(report);
+  return tool == "ncu" ? profiling::ncu_report(report, cold) : profiling::nsys_report(report);
 }
 
 }  // namespace
@@ -88,12 +93,12 @@ int profile(const ProfileOptions& options) {
       "profiler", tool,
       joined<std::string>({"trace", "ncu", "nsys"}, {sanitizers.begin(), sanitizers.end()}));
   const bool sanitizes = contains(sanitizers, tool);
-  const Header header = load_header(options.directory);
-  const Job job = JobMaker{header.plan}.make(select_case(header.plan.grid, options.selection));
+  StoredCase stored{options.directory, options.selection, /*reads_records=*/false};
+  const Header& header = stored.header();
   fs::path report = options.output;
   if (report.empty()) {
     report = fs::path{options.directory} / fmt::format("case-{}{}",
-                                                       *header.plan.grid.index_of(job.point),
+                                                       *header.plan.grid.index_of(stored.point()),
                                                        sanitizes ? "." + tool + ".txt" : "");
   }
   if (!sanitizes && report.extension() != extensions.at(tool))
@@ -107,7 +112,7 @@ int profile(const ProfileOptions& options) {
     if (options.dry_run)
       throw InputError(
           "--dry-run prints another program's command; add --with ncu, nsys or memcheck");
-    return print_trace(header, job, options, report);
+    return print_trace(stored, options, report);
   }
   if (settings_of(header, options.device).device == "cpu") {
     const std::string mismatch =
@@ -116,8 +121,8 @@ int profile(const ProfileOptions& options) {
     tell("warning: " + mismatch);
   }
   Command command =
-      joined(words_of_tool(tool, report, job),
-             replay_command(options.directory, header.plan.grid, job.point, options.device));
+      joined(words_of_tool(tool, report, stored.is_cold()),
+             replay_command(options.directory, header.plan.grid, stored.point(), options.device));
   if (!options.dry_run) command[0] = find_nsight(command[0]);
   if (sanitizes) command = with_variables(command, profiling::variables_for_sanitizer());
   if (options.dry_run) {

@@ -1,5 +1,6 @@
 #include "harness/cli/commands.h"
 #include "harness/cli/console.h"
+#include "harness/cli/stored_case.h"
 #include "harness/loading/catalog.h"
 #include "harness/process/foreground.h"
 #include "harness/report/report.h"
@@ -22,14 +23,13 @@ void print_case(Header header, const Record& record) {
 
 int replay(const ReplayOptions& options) {
   // A profiler runs `--once` for each pass of each case, so it must not read every case's record.
-  const Results results = options.once ? Results{.header = load_header(options.directory)}
-                                       : load_run(options.directory);
-  Header header = results.header;
-  const Job job = JobMaker{header.plan}.make(select_case(header.plan.grid, options.selection));
+  StoredCase stored{options.directory, options.selection, /*reads_records=*/!options.once};
+  Header header = stored.header();
+  const Case point = stored.point();
   const Definition definition = locate_again(header);
-  const Command command = worker_command(definition, environment_of(job.point));
+  const Command command = worker_command(definition, environment_of(point));
   Settings settings = settings_of(header, options.device);
-  const Record earlier = results.at(*results.grid().index_of(job.point));
+  const Record earlier = stored.record();
   const Method method =
       valid_timing(earlier) == nullptr ? settings.method : earlier.timing->timed_by;
   settings.tuning.reset();
@@ -37,19 +37,21 @@ int replay(const ReplayOptions& options) {
   settings.timeout = std::chrono::years{1};
 
   become_worker(command, [&](const Launcher& launcher) {
-    WorkerOptions start = worker_options(definition, settings, environment_of(job.point));
+    WorkerOptions start = worker_options(definition, settings, environment_of(point));
     start.hello.loads_libraries = !options.once;  // A sanitizer would check those kernels too.
     Worker worker{launcher, std::move(start)};
-    warn_of_changes(header, job.point, worker.ready().provenance);
+    warn_of_changes(header, point, worker.ready().provenance);
+    const Arm arm = stored.arm_on(worker, settings);
     if (options.once) {
-      const profiling::Trace trace = profile_case(worker, job, settings.timeout, /*outside=*/true);
+      const profiling::Trace trace =
+          profile_case(worker, arm.job, settings.timeout, /*outside=*/true);
       if (!trace.reason.empty()) tell(trace.reason);
       return trace.reason.empty() ? 0 : 1;
     }
     header.provenance = worker.ready().provenance;
     header.environments.clear();
-    Record record = run_cases({{&worker, job}}, settings, {.method = method}).at(0);
-    record.point = header.plan.grid.expand(job.point);
+    Record record = run_cases({arm}, settings, {.method = method}).at(0);
+    record.point = header.plan.grid.expand(point);
     print_case(header, record);
     return is_fault(record.outcome) ? 1 : 0;
   });

@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <ranges>
@@ -9,11 +8,10 @@
 #include "harness/cli/earlier_run.h"
 #include "harness/cli/open_run.h"
 #include "harness/cli/planning_watch.h"
-#include "harness/compare/tables.h"
+#include "harness/cli/run_script.h"
 #include "harness/core/files.h"
 #include "harness/core/text.h"
 #include "harness/journal/retiming.h"
-#include "harness/journal/versions.h"
 
 namespace ksweep::cli {
 namespace {
@@ -55,34 +53,13 @@ bool has_a_fault(const Results& results, const std::vector<Cell>& cells) {
   });
 }
 
-void print_report(const Results& results, const fs::path& directory) {
-  const Settings& settings = results.header.plan.settings;
-  if (settings.compare.empty() || previous_version(directory)) {
-    std::vector<Table> tables = report_of(results, directory);
-    Table& table = tables[0];
-    if (table.rows.size() > 200 && is_terminal(STDOUT_FILENO)) {
-      std::erase_if(table.rows,
-                    [](const Table::Row& row) { return row.tone != Table::Tone::fault; });
-      table.footer.push_back(
-          fmt::format("`ksweep show {}` prints every case.", directory.string()));
-    }
-    print(tables);
-    if (!settings.compare.empty()) print("\n");
-  }
-  if (!settings.compare.empty()) {
-    const auto comparison =
-        compare::over_axis(results, settings.compare, {.effect = settings.effect});
-    warn_of(comparison.findings);
-    print(make_tables(comparison, {}));
-  }
-}
-
 }  // namespace
 
 int run(const RunOptions& options) {
   PlannedRun run = plan_run(make_spec(options), options);
   const Plan& plan = run.plan;
   const fs::path output = directory_for(options, plan);
+  if (plan.definition.script) return run_script(run, output, options);
   if (options.dry_run) {
     const PlanningWatch watch;
     dry_run(plan, run.shard, finished_in(output, run, options.again));

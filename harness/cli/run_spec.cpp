@@ -3,6 +3,7 @@
 #include "harness/cases/jobs.h"
 #include "harness/cases/scenario_rules.h"
 #include "harness/cli/planning_watch.h"
+#include "harness/cli/script_spec.h"
 #include "harness/core/errors.h"
 #include "harness/core/files.h"
 #include "harness/core/ranges.h"
@@ -142,8 +143,9 @@ void compare_trees(Settings& settings, const RunOptions& options) {
 }  // namespace
 
 Spec make_spec(const RunOptions& options) {
-  if (options.what.empty() && options.statements.empty()) {
-    throw InputError("run needs something to time: a name from `ksweep list`, a file, or --stmt");
+  if (options.what.empty() && options.statements.empty() && options.script.empty()) {
+    throw InputError(
+        "run needs something to time: a name from `ksweep list`, a file, --script or --stmt");
   }
   Spec spec = options.what.empty() ? Spec{} : find_spec(options.what);
   if (!options.args.empty()) spec.definition.args = options.args;
@@ -162,6 +164,7 @@ Spec make_spec(const RunOptions& options) {
   apply_axis_flags(spec, options.axes);
   Settings& settings = spec.settings;
   apply_setting_flags(settings, options);
+  apply_script_flags(spec, options);
   if (options.against) compare_trees(settings, options);
   if (options.over) {
     make_tuning(settings, options);
@@ -183,6 +186,8 @@ PlannedRun plan_run(Spec spec, const RunOptions& options) {
   const std::int64_t jobs = parse_jobs(options.jobs);
   const Shard shard = parse_shard(options.shard);
   std::shared_ptr<ForkServer> started;
+  std::vector<AxisText> picks;
+  if (spec.definition.script) picks = std::exchange(spec.axes, {});
   ScenarioInfo scenario = load_scenario(spec, &started);
   extend_impl_axis(spec, scenario);
   if (options.against) race_against(spec.definition, *options.against);
@@ -194,7 +199,8 @@ PlannedRun plan_run(Spec spec, const RunOptions& options) {
   }
   Plan plan = make_plan(spec, scenario, watch.drawn);
   std::vector<Call> calls = JobMaker{plan}.one_call_of_each();
-  return {std::move(plan), std::move(calls), std::move(retry), jobs, shard, std::move(started)};
+  return {std::move(plan), std::move(calls),   std::move(retry), jobs,
+          shard,           std::move(started), std::move(picks)};
 }
 
 }  // namespace ksweep::cli

@@ -14,6 +14,7 @@ struct PlannedRun {
   std::int64_t jobs = 1;
   Shard shard;
   std::shared_ptr<ForkServer> started;
+  std::vector<AxisText> picks;  ///< What -a picks of a script's cases.
 };
 
 /// The spec that WHAT names, overridden by the flags. It loads no scenario.

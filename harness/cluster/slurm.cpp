@@ -33,13 +33,13 @@ std::string log_option(const std::string& directory, const std::string& name) {
   return "--output=" + replace_all(directory, "\\", "\\\\") + "/slurm.log";
 }
 
-Script script(SbatchOptions options, const SbatchOptions& users, const std::string& log,
-              const std::string& body) {
+BatchScript script(SbatchOptions options, const SbatchOptions& users, const std::string& log,
+                   const std::string& body) {
   const bool fits_a_line = log.find_first_of("\r\n") == std::string::npos;
   options.insert(options.begin(),
                  {fits_a_line ? log : "--output=/dev/null", "--open-mode=append", "--requeue"});
   append(options, users);
-  Script result{.text = "#!/bin/sh\n"};
+  BatchScript result{.text = "#!/bin/sh\n"};
   for (const std::string& option : options) result.text += directive(option);
   result.text += body;
   if (!fits_a_line && !gives_any(users, {"-o", "--output"})) result.flags = {log};
@@ -52,7 +52,7 @@ bool places_a_job(const std::string& option) {
                               "--clusters", "--reservation"});
 }
 
-Finished run_sbatch(Command sbatch, const Script& script, const fs::path& file) {
+Finished run_sbatch(Command sbatch, const BatchScript& script, const fs::path& file) {
   replace_file(file, script.text);
   append(sbatch, script.flags);
   sbatch.emplace_back(file);
@@ -61,7 +61,7 @@ Finished run_sbatch(Command sbatch, const Script& script, const fs::path& file) 
 
 }  // namespace
 
-Script array_script(const Submission& submission) {
+BatchScript array_script(const Submission& submission) {
   SbatchOptions ours{"--job-name=ksweep"};
   if (submission.cpus.count > 0)
     ours.push_back(fmt::format("--cpus-per-task={}", submission.cpus.count));
@@ -76,7 +76,7 @@ Script array_script(const Submission& submission) {
                   shell_text(submission.run), submission.shards));
 }
 
-Script export_script(const Submission& submission) {
+BatchScript export_script(const Submission& submission) {
   const Command command =
       joined(own_command(), {"export", submission.output, "-o", submission.output / "results.pth"});
   return script({"--job-name=ksweep-export", "--time=15"}, filter(submission.options, places_a_job),
@@ -103,7 +103,7 @@ CpuRequest fit_cpus(const fs::path& sbatch, Submission trial, const fs::path& fi
   return {.count = most, .whole_cores = wanted.whole_cores};
 }
 
-std::string queue(Command sbatch, const Script& script, const fs::path& file,
+std::string queue(Command sbatch, const BatchScript& script, const fs::path& file,
                   const std::string& remedy) {
   sbatch.emplace_back("--parsable");
   const Finished finished = run_sbatch(sbatch, script, file);

@@ -30,6 +30,7 @@ std::pair<Definition::Kind, std::size_t> find_file(const std::string& what) {
 }  // namespace
 
 Definition::Kind Definition::kind() const {
+  if (script) return Kind::script;
   if (what.empty()) return statement;
   const Kind of_file = find_file(what).first;
   return of_file == built_in && has_text(what, "::") ? operation : of_file;
@@ -39,7 +40,7 @@ bool Definition::calls_operators() const { return kind() == operation || kind() 
 
 bool Definition::needs_python() const {
   const auto is_python = [](const auto& impl) { return find_file(impl.second).first != source; };
-  return kind() == python || kind() == statement || names_interpreters() ||
+  return kind() == python || kind() == statement || script || names_interpreters() ||
          (calls_operators() && std::ranges::any_of(impls, is_python));
 }
 
@@ -47,11 +48,13 @@ std::vector<std::string> Definition::environment_names() const {
   return environments.empty() ? std::vector<std::string>{""} : keys_of(environments);
 }
 
-std::string Definition::file() const { return what.substr(0, find_file(what).second); }
+std::string Definition::file() const {
+  return script ? what : what.substr(0, find_file(what).second);
+}
 
 std::string Definition::name_in_file() const {
   const std::size_t end = find_file(what).second;
-  return end == 0 || end == what.size() ? "" : what.substr(end + 1);
+  return script || end == 0 || end == what.size() ? "" : what.substr(end + 1);
 }
 
 }  // namespace ksweep

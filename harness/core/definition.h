@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 #include "harness/core/ranges.h"
+#include "harness/core/script.h"
 #include "harness/core/source.h"
 
 namespace ksweep {
@@ -39,6 +40,7 @@ struct Definition {
     source,
     plugin,
     recording,  ///< A file of operator calls: our own, an operator log or a profiler's trace.
+    script,
   };
 
   /// A built-in name, aten::NAME, or FILE or FILE:NAME. Empty for statements.
@@ -57,6 +59,9 @@ struct Definition {
   std::vector<std::string> impl_parameters;  ///< The axes that go to them, and not to the scenario.
   bool autocasts = false;  ///< The axis `autocast` is ksweep's switch, and not the scenario's own.
   std::optional<Revision> against;
+  std::optional<Script> script;  ///< Set if `what` is one.
+  /// The arms of a script, or the statements, whose answers count as right.
+  std::vector<std::string> references;
 
   /// What a worker loads, a script or a plugin, and the scenario's name in it. `locate` finds them
   /// anew for each command, so they are not stored.

@@ -41,6 +41,8 @@ void to_json(Json& json, const CheckStep& value);
 void from_json(const Json& json, CheckStep& value);
 void to_json(Json& json, const Source& value);
 void from_json(const Json& json, Source& value);
+void to_json(Json& json, const Script& value);
+void from_json(const Json& json, Script& value);
 
 /// Adds the doubts that hold for a whole run or comparison to each row that has `doubts`.
 void add_doubts(Json& rows, const Findings& shared);

@@ -13,6 +13,7 @@
 #include "harness/core/finding.h"
 #include "harness/core/method.h"
 #include "harness/core/outcome.h"
+#include "harness/core/script.h"
 #include "harness/core/source.h"
 #include "harness/core/units.h"
 
@@ -81,6 +82,7 @@ enum class CheckRetry : std::uint8_t {
 /// All that is known of one case, in one turn.
 struct Record {
   Case point;
+  TimerCall timer_call;  ///< Which of a script's cases it is. Its `point` only labels it.
   Outcome outcome = Outcome::pending;
   std::optional<Measurement> timing;
   bool checked = false;

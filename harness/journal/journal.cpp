@@ -68,15 +68,20 @@ std::string without_samples(std::string_view payload) {
              : std::string{payload};
 }
 
-Record parse_record(std::string_view line, Samples samples) {
+Json parse_line(std::string_view line, Samples samples) {
   const auto payload = unframe(line);
   if (!payload) throw FormatError("its checksum does not match");
-  Record record = decoding([&] {
-    return decode_record(
-        parse_json(samples == Samples::drop ? without_samples(*payload) : std::string{*payload}));
-  });
-  if (samples == Samples::drop) drop_samples(record);
-  return record;
+  return parse_json(samples == Samples::drop ? without_samples(*payload) : std::string{*payload});
+}
+
+/// A record that only revises the verdict on an earlier one repeats its figures, without its
+/// samples.
+void pass_on_samples(const Record& earlier, Record& later) {
+  if (!earlier.timing || !later.timing || !later.timing->samples_ns.empty() ||
+      later.timing->median_ns != earlier.timing->median_ns)
+    return;
+  later.timing->samples_ns = earlier.timing->samples_ns;
+  later.timing->host_samples_ns = earlier.timing->host_samples_ns;
 }
 
 /// Within a journal the last line is the latest, whatever the clock said. `own` has its cases.
@@ -87,7 +92,15 @@ void adopt_record(Results& results, const CaseMap& cases, Record record, std::ve
   if (results.header.plan.settings.tuning) migrate_tuned_record(record);
   own.resize(results.grid().size());
   for (const Record* const known : results.replicates_of(*index)) {
-    if (!own[*index] && known->turn() == record.turn() && known->ended > record.ended) return;
+    if (known->turn() != record.turn()) continue;
+    if (own[*index] || known->ended <= record.ended) {
+      pass_on_samples(*known, record);
+      continue;
+    }
+    Record later = *known;
+    pass_on_samples(record, later);
+    results.add(*index, std::move(later));
+    return;
   }
   own[*index] = true;
   record.point = results.grid().at(*index);
@@ -146,6 +159,12 @@ Header join_headers(std::vector<Header> headers) {
   return whole;
 }
 
+void add_sources_of_headers(JournalContents& contents) {
+  for (const Header& header : contents.headers) {
+    for (const Source& source : header.sources) contents.results->sources[source].reset();
+  }
+}
+
 /// A new plan numbers the cases anew, so the records must then be read from the start.
 void add_headers(JournalContents& contents, const fs::path& directory) {
   const std::size_t plans = contents.headers.size();
@@ -160,18 +179,17 @@ void add_headers(JournalContents& contents, const fs::path& directory) {
   if (contents.headers.size() > plans) {
     contents.results.emplace(Results{.header = join_headers(contents.headers)});
     contents.warnings.clear();
+    contents.script = {};
     for (auto& [path, file] : contents.files) file = {file.shard, file.plan};
   }
-  for (const Header& header : contents.headers) {
-    for (const Source& source : header.sources) contents.results->sources[source].reset();
-  }
+  add_sources_of_headers(contents);
 }
 
-void add_records(JournalContents& contents, const fs::path& path, const CaseMap& cases,
-                 Samples samples) {
+/// Gives `adopt` each record that has not been read yet.
+void add_records(JournalContents& contents, const fs::path& path, Samples samples,
+                 const std::function<void(Record)>& adopt) {
   std::ifstream file{path, std::ios::binary};
   std::string line;
-  std::vector<bool> own;
   JournalFile& read = contents.files.at(path);
   file.seekg(read.bytes);
   for (std::size_t number = read.lines + 1; std::getline(file, line); ++number) {
@@ -182,9 +200,15 @@ void add_records(JournalContents& contents, const fs::path& path, const CaseMap&
     }
     if (number == 1 || trim(line).empty()) continue;
     try {
-      Record record = parse_record(line, samples);
+      Json json = parse_line(line, samples);
+      if (json.contains("script")) {
+        contents.script.add(decoding([&] { return decode_note(json); }));
+        continue;
+      }
+      Record record = decoding([&] { return decode_record(std::move(json)); });
+      if (samples == Samples::drop) drop_samples(record);
       record.revision = contents.headers[read.plan].revision;
-      adopt_record(*contents.results, cases, std::move(record), own);
+      adopt(std::move(record));
     } catch (const FormatError& error) {
       contents.warnings.push_back(
           fmt::format("{}:{} is damaged ({}) and is left out; resuming runs its case again",
@@ -192,6 +216,27 @@ void add_records(JournalContents& contents, const fs::path& path, const CaseMap&
     }
   }
   if (!file.eof()) throw unreadable(path);
+}
+
+void read_sweep(JournalContents& contents, Samples samples) {
+  Results& results = contents.results.value();
+  const std::vector<CaseMap> cases = map_each(
+      contents.headers, [&](const Header& own) { return CaseMap{own.plan, results.header.plan}; });
+  for (const auto& [path, file] : contents.files) {
+    std::vector<bool> own;
+    add_records(contents, path, samples, [&](Record record) {
+      adopt_record(results, cases[file.plan], std::move(record), own);
+    });
+  }
+  results.merge();
+}
+
+void read_script(JournalContents& contents, Samples samples) {
+  for (const fs::path& path : keys_of(contents.files))
+    add_records(contents, path, samples,
+                [&](Record record) { contents.script.add(std::move(record)); });
+  contents.results = contents.script.results(join_headers(contents.headers));
+  add_sources_of_headers(contents);
 }
 
 /// The text after the last newline, and where it starts.
@@ -224,12 +269,8 @@ JournalContents read_journals(const fs::path& directory, Samples samples,
                               JournalContents contents) {
   add_headers(contents, directory);
   if (!contents.results) return contents;
+  (contents.headers[0].plan.definition.script ? read_script : read_sweep)(contents, samples);
   Results& results = *contents.results;
-  const std::vector<CaseMap> cases = map_each(
-      contents.headers, [&](const Header& own) { return CaseMap{own.plan, results.header.plan}; });
-  for (const auto& [path, file] : contents.files)
-    add_records(contents, path, cases[file.plan], samples);
-  results.merge();
   if (const std::string packages = describe_packages(results); !packages.empty())
     results.header.provenance["packages"] = packages;
   return contents;
@@ -291,6 +332,8 @@ JournalWriter::JournalWriter(fs::path path, const Header& header)
 void JournalWriter::append(const Record& record) {
   write(frame(dump(encode_record(record))) + "\n");
 }
+
+void JournalWriter::append(const ScriptNote& note) { write(frame(dump(encode_note(note))) + "\n"); }
 
 void JournalWriter::write(const std::string& bytes) {
   struct stat status{};

@@ -8,7 +8,7 @@
 
 #include "harness/core/descriptor.h"
 #include "harness/core/ranges.h"
-#include "harness/journal/results.h"
+#include "harness/journal/script_log.h"
 
 namespace ksweep {
 
@@ -28,6 +28,7 @@ struct JournalContents {
   std::vector<std::string> warnings;  ///< One for each damaged line.
   std::vector<Header> headers;        ///< One for each plan.
   std::map<std::filesystem::path, JournalFile> files;
+  ScriptLog script;  ///< For a run of a script, what `results` is made from.
 };
 
 /// Every journal*.jsonl of a directory, by name.
@@ -58,6 +59,7 @@ class JournalWriter {
 
   /// The record is on disk when this returns.
   void append(const Record& record);
+  void append(const ScriptNote& note);
 
  private:
   void write(const std::string& bytes);

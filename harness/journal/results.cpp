@@ -115,7 +115,8 @@ bool Results::is_complete() const {
     if (!settings.tuning) return std::ssize(replicates_of(index)) >= settings.replicates;
     return !record.checked || begun_shapes.at(grid().first_along(settings.tuning->over, index));
   };
-  return !counts().contains(Outcome::pending) && std::ranges::all_of(records, is_done);
+  return !awaits_script && !counts().contains(Outcome::pending) &&
+         std::ranges::all_of(records, is_done);
 }
 
 Record Results::at(std::size_t index) const {

@@ -54,6 +54,7 @@ struct Results {
   /// In a tuned run, the shapes that have any record, by their first case, and whether any of those
   /// is of the confirmation.
   std::map<std::size_t, bool> begun_shapes;
+  bool awaits_script = false;  ///< Its script may have more cases than the grid yet shows.
 
   /// Takes the place of that replicate's earlier record. `merge` must follow.
   void add(std::size_t index, Record record);

@@ -33,14 +33,18 @@ std::set<std::string> parse_retry(const std::string& text) {
   return names;
 }
 
+bool is_due_again(const Record& record, const Settings& now, const std::vector<Header>& headers,
+                  const std::set<std::string>& retry) {
+  const auto is_named = [&](const std::string& name) { return retry.contains(name); };
+  const auto own = std::ranges::find(headers, record.revision, &Header::revision);
+  return is_named(to_text(record.outcome)) || std::ranges::any_of(doubts_of(record), is_named) ||
+         would_improve(record, now, own->plan.settings);
+}
+
 bool drop_for_retiming(Results& results, const std::vector<Header>& headers,
                        const std::set<std::string>& retry) {
-  const auto is_named = [&](const std::string& name) { return retry.contains(name); };
   const auto is_due = [&](const auto& entry) {
-    const Record& record = entry.second;
-    const auto own = std::ranges::find(headers, record.revision, &Header::revision);
-    return is_named(to_text(record.outcome)) || std::ranges::any_of(doubts_of(record), is_named) ||
-           would_improve(record, results.header.plan.settings, own->plan.settings);
+    return is_due_again(entry.second, results.header.plan.settings, headers, retry);
   };
   std::size_t dropped = std::erase_if(results.records, is_due);
   for (auto& [index, replicates] : results.replicates) dropped += std::erase_if(replicates, is_due);

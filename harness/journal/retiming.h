@@ -12,5 +12,8 @@ std::set<std::string> parse_retry(const std::string& text);
 /// the one they had among `headers`. Returns whether there were any.
 bool drop_for_retiming(Results& results, const std::vector<Header>& headers,
                        const std::set<std::string>& retry);
+/// Whether that would drop this record, under the settings `now`.
+bool is_due_again(const Record& record, const Settings& now, const std::vector<Header>& headers,
+                  const std::set<std::string>& retry);
 
 }  // namespace ksweep

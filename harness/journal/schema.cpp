@@ -21,6 +21,10 @@ void from_json(const Json& json, Dimension& axis) {
 KSWEEP_JSON(Tuning, over, search_time, refine, resolution, added_sizes)
 KSWEEP_JSON(Draws, axis, columns, rows, tensors)
 KSWEEP_JSON(Definition, what, args, flops, bytes, setup, statements, environments)
+KSWEEP_JSON(TimerCall, site, number)
+KSWEEP_JSON(ListedSite, position, labels)
+KSWEEP_JSON(Listing, sites, arm_axis, is_whole)
+KSWEEP_JSON(ScriptNote, listing, has_ended, sources, written)
 KSWEEP_JSON(Revision, given, commit, root, changed, borrowed)
 KSWEEP_JSON(Settings, device, timeout, budget, samples, memory_limit_bytes, seed, isolate, prune,
             method, trace, counters, compare, replicates, max_replicates, effect)
@@ -138,6 +142,8 @@ Json encode_header(const Header& header) {
     json["definition"]["impl_parameters"] = definition.impl_parameters;
   if (definition.autocasts) json["definition"]["autocasts"] = true;
   if (definition.against) json["definition"]["against"] = definition.against;
+  if (definition.script) json["definition"]["script"] = definition.script;
+  if (!definition.references.empty()) json["definition"]["references"] = definition.references;
   if (plan.grid.draws().weighted) json["draws"]["weighted"] = true;
   return json;
 }
@@ -153,6 +159,8 @@ Header decode_header(const Json& json) {
       json["definition"].value("impl_parameters", definition.impl_parameters);
   definition.autocasts = json["definition"].value("autocasts", false);
   definition.against = json["definition"].value("against", definition.against);
+  definition.script = json["definition"].value("script", definition.script);
+  definition.references = json["definition"].value("references", definition.references);
   Settings settings = decode_settings(json.at("settings"));
   if (settings.tuning) check_tuning(settings, axes);
   Header header{.plan = {.scenario = json.at("scenario"),
@@ -173,6 +181,7 @@ Header decode_header(const Json& json) {
 
 Json encode_record(const Record& record) {
   Json json = Json::object();
+  if (!record.timer_call.site.empty()) json["timer_call"] = record.timer_call;
   if (!record.sources.empty()) json["sources"] = record.sources;
   if (!record.arithmetic.empty()) json["arithmetic"] = record.arithmetic;
   if (!record.check_steps.empty()) json["check_steps"] = record.check_steps;
@@ -190,9 +199,14 @@ Json encode_record(const Record& record) {
   return json;
 }
 
+Json encode_note(const ScriptNote& note) { return {{"script", note}}; }
+
+ScriptNote decode_note(const Json& json) { return json.at("script"); }
+
 Record decode_record(Json json) {
   migrate_record(json);
   auto record = json.get<Record>();
+  record.timer_call = json.value("timer_call", record.timer_call);
   record.sources = json.value("sources", record.sources);
   record.arithmetic = json.value("arithmetic", "");
   record.check_steps = json.value("check_steps", record.check_steps);

@@ -92,7 +92,12 @@ ScenarioInfo choose_scenario(const protocol::Catalog& catalog, const std::string
       return complete_scenario(info);
     known.push_back(info.name);
   }
-  if (known.empty()) throw InputError(file + " defines no scenario; docs/writing.md shows how to");
+  if (known.empty()) {
+    throw InputError(
+        "{0} defines no scenario; docs/writing.md shows how to. If it is a benchmark that calls a "
+        "timer, pass --script {0}",
+        file);
+  }
   if (!name.empty()) throw InputError(file + ": " + unknown_name("scenario", name, known));
   throw InputError("{0} has several scenarios; write {0}:NAME with one of {1}", file,
                    join(known, ", "));
@@ -115,6 +120,14 @@ ScenarioInfo adopt_recording(Spec& spec) {
   definition = locate(definition);
   definition.sources.push_back(text_source(definition.what));
   return describe_recording(definition);
+}
+
+/// A script tells its axes only as it runs.
+ScenarioInfo adopt_script(Definition& definition) {
+  require_file(definition.what);
+  definition.what = fs::absolute(definition.what).lexically_normal();
+  definition = locate(definition);
+  return {.name = definition.scenario};
 }
 
 void refuse_misplaced_parts(const Definition& definition) {
@@ -149,7 +162,7 @@ void keep_caller(Definition& definition, const Header& stored) {
       stored.plan.definition.needs_python())
     return;
   const bool from_cpp =
-      is_called_from_cpp(stored) && find_build(Part::native).why_unbuildable.empty();
+      is_called_from_cpp(stored) && find_build(BuildPart::native).why_unbuildable.empty();
   definition.library = from_cpp ? scenario_library() : "";
 }
 
@@ -158,7 +171,7 @@ Command worker_command(const Definition& definition, const std::string& environm
     if (name == environment && !python.empty()) return worker_in(python, /*for_python=*/true);
   }
   if (definition.library.empty()) return worker_in(own_python(), /*for_python=*/true);
-  require_build(Part::native);
+  require_build(BuildPart::native);
   return worker_in(python_of_library(), /*for_python=*/false);
 }
 
@@ -173,14 +186,16 @@ Definition locate(Definition definition) {
   const Kind kind = definition.kind();
   definition.code = kind == Kind::recording ? "" : definition.file();
   definition.scenario = kind == Kind::statement ? "stmt" : definition.name_in_file();
+  if (kind == Kind::script) definition.scenario = fs::path{definition.what}.stem();
   if (!definition.code.empty()) require_file(definition.code);
   definition.sources.clear();
   locate_impls(definition);
   // An operator is not worth a build, since Python can call it too.
   const bool from_python = definition.needs_python() ||
-                           (definition.calls_operators() && !find_build(Part::native).built);
+                           (definition.calls_operators() && !find_build(BuildPart::native).built);
   definition.library = from_python ? "" : scenario_library();
-  if (kind == Kind::python || kind == Kind::statement || definition.calls_operators())
+  if (kind == Kind::python || kind == Kind::statement || kind == Kind::script ||
+      definition.calls_operators())
     return definition;
   if (definition.names_interpreters()) {
     throw InputError(
@@ -193,7 +208,7 @@ Definition locate(Definition definition) {
     append(definition.sources, compiled.sources);
   }
   if (kind == Kind::built_in) {
-    definition.code = find_build(Part::native).directory / "lib/ksweep/scenarios/built_in.so";
+    definition.code = find_build(BuildPart::native).directory / "lib/ksweep/scenarios/built_in.so";
     definition.scenario = definition.what;
   }
   return definition;
@@ -203,6 +218,7 @@ ScenarioInfo load_scenario(Spec& spec, std::shared_ptr<ForkServer>* kept) {
   Definition& definition = spec.definition;
   refuse_misplaced_parts(definition);
   if (definition.kind() == Kind::recording) return adopt_recording(spec);
+  if (definition.script) return adopt_script(definition);
   ScenarioInfo info;
   if (const std::string file = definition.file(); !file.empty()) {
     const std::string path = fs::absolute(file).lexically_normal();

@@ -116,7 +116,7 @@ Compiled with_sources(const fs::path& library, const std::vector<std::string>& f
 }
 
 Compiled build(const fs::path& source, const Command& inputs) {
-  const Recipe recipe = recipe_for(require_build(Part::sdk), source, inputs);
+  const Recipe recipe = recipe_for(require_build(BuildPart::sdk), source, inputs);
   const std::string key =
       fmt::format("{}\n{}\n{}\n{}", join(recipe.command, "\n"), join(recipe.targets[0], "\n"),
                   variable("NVCC_APPEND_FLAGS"), read_file(source));

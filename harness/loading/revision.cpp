@@ -101,16 +101,15 @@ void check_out(const Repository& repository, const Revision& revision) {
 /// `moved` has the revision's names of the benchmark's files that were renamed since.
 Definition in_revision(Definition definition, const Revision& revision,
                        const std::map<std::string, std::string>& moved) {
-  const auto move = [&](std::string& what) {
-    const std::string file = Definition{.what = what}.file();
+  const auto move = [&](std::string& what, const std::string& file) {
     if (const std::string relative = relative_to(revision, file); !relative.empty())
       what.replace(
           0, file.size(),
           revision.tree + "/" + (moved.contains(relative) ? moved.at(relative) : relative));
   };
   // The cases of a recording are the working tree's, as are all axes.
-  if (definition.kind() != Definition::Kind::recording) move(definition.what);
-  for (auto& [name, code] : definition.impls) move(code);
+  if (definition.kind() != Definition::Kind::recording) move(definition.what, definition.file());
+  for (auto& [name, code] : definition.impls) move(code, Definition{.what = code}.file());
   definition.impl_errors.clear();
   return locate(std::move(definition));
 }

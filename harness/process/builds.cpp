@@ -15,13 +15,14 @@
 namespace ksweep {
 namespace {
 
-Command builder(const char* verb, Part part) {
+Command builder(const char* verb, BuildPart part) {
   return {own_python(), prefix() / "lib/ksweep/python/ksweep_build.py", verb,
-          part == Part::native ? "native" : "sdk", is_terminal(STDERR_FILENO) ? "terminal" : "log"};
+          part == BuildPart::native ? "native" : "sdk",
+          is_terminal(STDERR_FILENO) ? "terminal" : "log"};
 }
 
 /// The answer is the last line, after whatever the interpreter printed as it started.
-Build ask_builder(Part part) {
+Build ask_builder(BuildPart part) {
   const Finished run = run_program(builder("find", part));
   if (run.status != 0) throw MachineError("{} failed: {}", own_python(), trim(run.output));
   const Json facts = parse_json(split(trim(run.output), '\n').back());
@@ -43,10 +44,10 @@ void require_same_torch(const Build& build) {
       built[0], built[1], found.empty() ? "gone" : "now " + found);
 }
 
-Build known_build(Part part, bool ask_again) {
+Build known_build(BuildPart part, bool ask_again) {
   if (!in_a_wheel()) return {.directory = prefix(), .built = true};
   static std::mutex mutex;
-  static std::map<Part, Build> known;
+  static std::map<BuildPart, Build> known;
   const std::scoped_lock lock{mutex};
   if (ask_again || !known.contains(part)) known[part] = ask_builder(part);
   return known.at(part);
@@ -58,9 +59,9 @@ Command Build::lines_of(const std::string& name) const {
   return split(trim(read_file(directory / "lib/ksweep" / name)), '\n');
 }
 
-Build find_build(Part part) { return known_build(part, /*ask_again=*/false); }
+Build find_build(BuildPart part) { return known_build(part, /*ask_again=*/false); }
 
-Build require_build(Part part) {
+Build require_build(BuildPart part) {
   Build build = find_build(part);
   if (!in_a_wheel()) require_same_torch(build);
   if (build.built) return build;
@@ -71,7 +72,7 @@ Build require_build(Part part) {
 }
 
 std::string scenario_library() {
-  return find_build(Part::native).directory / "lib/ksweep/ksweep_native.so";
+  return find_build(BuildPart::native).directory / "lib/ksweep/ksweep_native.so";
 }
 
 }  // namespace ksweep

@@ -10,7 +10,7 @@
 /// is first needed, which ksweep/_builds.py does.
 namespace ksweep {
 
-enum class Part : std::uint8_t {
+enum class BuildPart : std::uint8_t {
   native,  ///< The scenario library, the built-in scenarios and our kernels.
   sdk,     ///< The headers and commands that compile a user's file.
 };
@@ -25,9 +25,9 @@ struct Build {
 };
 
 /// It builds nothing.
-Build find_build(Part part);
+Build find_build(BuildPart part);
 /// Builds it if need be. Throws MachineError if it cannot, or a checkout's PyTorch has changed.
-Build require_build(Part part);
+Build require_build(BuildPart part);
 
 /// Where the scenario library is, or will be once it is built.
 std::string scenario_library();

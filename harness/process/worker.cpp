@@ -25,6 +25,15 @@ bool has_tf32(const Provenance& gpu) {
   return parse_integer(major) >= 8 && variable("NVIDIA_TF32_OVERRIDE") != "0";
 }
 
+/// Of its NVTX range. A script's case comes with its labels.
+std::string label_for(const protocol::Prepare& request, const protocol::Hello& hello) {
+  if (hello.script) return hello.scenario + " " + request.label;
+  std::string label = request.call ? request.call->name : hello.scenario;
+  for (const auto& [axis, value] : joined(request.point, request.impl_parameters))
+    label += " " + axis + "=" + to_text(value);
+  return label;
+}
+
 }  // namespace
 
 Worker::Worker(Launcher launcher, WorkerOptions options, GpuSharing* sharing)
@@ -151,10 +160,7 @@ Call Worker::bind(const Call& call, const std::string& dtype) {
 }
 
 Response Worker::prepare(protocol::Prepare& request, Nanos limit) {
-  request.label = request.call ? request.call->name : options_.hello.scenario;
-  for (const Case* const values : {&request.point, &request.impl_parameters}) {
-    for (const auto& [axis, value] : *values) request.label += " " + axis + "=" + to_text(value);
-  }
+  request.label = label_for(request, options_.hello);
   const Value* const threads = find_value(request.point, "threads");
   try {
     if (threads != nullptr && *threads > Value{4096})
@@ -188,7 +194,7 @@ Response Worker::call(const protocol::Request& request, Nanos limit) {
     const bool reported = failure->outcome == Outcome::error || failure->outcome == Outcome::oom;
     if (reported) *failure = diagnose(std::move(*failure));
     if (failure->fatal) stop();
-  } else if (!holds_case_ &&
+  } else if (!holds_case_ && !options_.hello.script &&  // A script's changes are its own.
              (std::get<protocol::Done>(response.reply).changed || state_.has_changed())) {
     stop();
   }

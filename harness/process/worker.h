@@ -66,7 +66,9 @@ class Worker {
   /// Shorter samples would show the timer's own cost and resolution.
   [[nodiscard]] Nanos shortest_sample() const;
   [[nodiscard]] bool is_running() const { return connection_ != nullptr; }
-  [[nodiscard]] bool is_idle() const { return is_running() && !holds_case_; }
+  [[nodiscard]] bool is_idle() const {
+    return is_running() && !holds_case_ && !(used_ && options_.hello.script);
+  }
 
   /// Whether the next case would be the first of its process.
   [[nodiscard]] bool is_fresh() const { return !used_; }

@@ -24,6 +24,10 @@ using Clock = std::chrono::steady_clock;
 constexpr Nanos slice = 50ms;
 constexpr Nanos most_for_a_slice = 250ms;
 
+bool is_advance(const protocol::Request& request) {
+  return std::holds_alternative<protocol::Advance>(request);
+}
+
 /// A worker that could not be started.
 class Unstarted final : public Connection {
  public:
@@ -52,7 +56,7 @@ class WorkerProcess final : public Connection {
         }) {}
 
   Response call(const protocol::Request& request, Nanos limit) override {
-    if (std::holds_alternative<protocol::Prepare>(request)) {
+    if (std::holds_alternative<protocol::Prepare>(request) || is_advance(request)) {
       process_.clear_output();
       oom_kills_ = Host{}.oom_kills();
     }
@@ -86,7 +90,11 @@ class WorkerProcess final : public Connection {
 
       // Another thread may have taken the signal.
       if (signalled.revents != 0 || replied.revents == 0) check_interrupts();
-      if (printed.revents != 0) process_.read_output();
+      if (printed.revents != 0) {
+        const std::string text = process_.read_output();
+        if (is_advance(request) && response.printed.size() < protocol::max_message_bytes)
+          response.printed += text;
+      }
       if (replied.revents != 0) channel.fill();
       if (channel.take_reply(request, response)) return std::move(response.reply);
       if (died.revents != 0 && replied.revents == 0) return reap();

@@ -11,6 +11,9 @@ constexpr std::array<std::string_view, 4> names_of(Axis::Kind /*any*/) {
 KSWEEP_MESSAGE(Axis, name, kind, defaults, choices, monotone, optional, help)
 KSWEEP_MESSAGE(ScenarioInfo, name, summary, axes, constraints, autocast_is_switch)
 KSWEEP_MESSAGE(MemoryLeft, free_bytes, total_bytes)
+KSWEEP_MESSAGE(Variable, name, value, kind, depth, binding)
+KSWEEP_MESSAGE(Place, line, result, code)
+KSWEEP_MESSAGE(Site, variables, places, line_arg)
 KSWEEP_MESSAGE(Sparsity, sparse_dim, nnz, coalesced)
 KSWEEP_MESSAGE(TensorSpec, sizes, strides, fill, low, high, distinct_along, dtype, differentiable,
                sparsity, seed)
@@ -47,6 +50,9 @@ constexpr std::array<std::string_view, 4> names_of(RunReference::Source /*any*/)
 constexpr std::array<std::string_view, 4> names_of(Run::Seeds /*any*/) {
   return {"none", "random", "loss", "contiguous_loss"};
 }
+constexpr std::array<std::string_view, 4> names_of(Reached::Event /*any*/) {
+  return {"timer", "point", "end_of_point", "end"};
+}
 constexpr std::array<std::string_view, 6> names_of(Description::Role /*any*/) {
   return {"output", "member", "input", "buffer", "input_gradient", "parameter_gradient"};
 }
@@ -78,7 +84,9 @@ KSWEEP_MESSAGE(Cap, bytes)
 KSWEEP_MESSAGE(Overloads, schemas, dtypes, operators)
 KSWEEP_MESSAGE(Captured, calls)
 KSWEEP_MESSAGE(Prepared, per_call, flops, bytes, inputs, checks, rehearsal_ns, threads, dtype,
-               differentiated)
+               differentiated, devices)
+KSWEEP_MESSAGE(Reached, event, site, cold, method, threads, interprets, failure, warnings)
+KSWEEP_MESSAGE(Examined, parts, reads, holds, operators, work, is_plain, is_narrow, is_random)
 KSWEEP_MESSAGE(Timings, elapsed_ns, host_ns, peak_bytes, copied_bytes, untimed_ns, stray_ns,
                overrun_ns, started_early, gpus, trace, preempted, off_core, others_preempted,
                thread_cpu_ns, process_cpu_ns, switches)
@@ -101,13 +109,14 @@ KSWEEP_MESSAGE(Done, peak_bytes, changed)
 KSWEEP_MESSAGE(Describe, code, library, scenario, on_meta)
 KSWEEP_MESSAGE(Hello, protocol, code, library, scenario, setup, statements, impls,
                impls_by_operator, device, cache_bytes, graphs, loads_libraries, working_tree,
-               revision_tree)
+               revision_tree, script)
+KSWEEP_MESSAGE(Advance, enters, samples_ns, iterations, seed, output, writes_files)
 KSWEEP_MESSAGE(LimitMemory, bytes)
 KSWEEP_MESSAGE(ListOverloads, name)
 KSWEEP_MESSAGE(LoadImpl, name)
 KSWEEP_MESSAGE(Prepare, point, impl_parameters, seed, gradient_seed, tensors, call, digest, label,
                autocast, renewal, salt, kept_calls, reads_outputs, brief_check, keeps_first_call,
-               varies_weights, shelving, reference_store, shape)
+               varies_weights, shelving, reference_store, shape, examines, captures)
 KSWEEP_MESSAGE(Capture, prepare)
 KSWEEP_MESSAGE(Measure, warmup, iterations, samples, method, hold, cold, one_by_one, inventory)
 KSWEEP_MESSAGE(Profile, cold, outside)
@@ -132,6 +141,9 @@ KSWEEP_MESSAGE(Summarise, name, expected, like)
 KSWEEP_MESSAGE(AlignSigns, name, actual, expected, within)
 KSWEEP_MESSAGE(AddSensitivity, expected, moved, infinite)
 KSWEEP_MESSAGE(Score, name)
+KSWEEP_MESSAGE(Examine, file, seed, limit)
+KSWEEP_MESSAGE(CompareArms, actual, expected, both_wide, tolerances, expected_parts, underflow,
+               shelving)
 KSWEEP_MESSAGE(Exit, status)
 KSWEEP_MESSAGE(Fork, keeper)
 
@@ -149,12 +161,13 @@ constexpr Types<Request> request_types{
     "align_signs",    "add_sensitivity", "score",          "release",
     "exit",           "capture",         "list_operators", "fork",
     "find_read",      "probe_backward",  "find_undefined", "take_first",
-    "are_equal",      "summarise",       "find_slices",    "forget"};
-constexpr Types<Reply> reply_types{"failure",    "catalog",   "gpus",       "ready",     "cap",
-                                   "overloads",  "prepared",  "timings",    "trace",     "values",
-                                   "answer",     "own_check", "call_times", "names",     "signs",
-                                   "deviations", "scores",    "done",       "captured",  "trespass",
-                                   "spoils",     "repeats",   "equality",   "summaries", "slices"};
+    "are_equal",      "summarise",       "find_slices",    "forget",
+    "advance",        "examine",         "compare_arms"};
+constexpr Types<Reply> reply_types{
+    "failure", "catalog",    "gpus",      "ready",  "cap",       "overloads",  "prepared",
+    "timings", "trace",      "values",    "answer", "own_check", "call_times", "names",
+    "signs",   "deviations", "scores",    "done",   "captured",  "trespass",   "spoils",
+    "repeats", "equality",   "summaries", "slices", "reached",   "examined"};
 
 template <typename Message>
 std::string encode_as(const Message& message, const Types<Message>& types) {
@@ -195,6 +208,10 @@ bool fits(const Timings& timings, const Measure& request) {
 }
 
 bool fits(const Deviations& reply, const Compare& request) {
+  return reply.deviations.size() == request.tolerances.size();
+}
+
+bool fits(const Deviations& reply, const CompareArms& request) {
   return reply.deviations.size() == request.tolerances.size();
 }
 

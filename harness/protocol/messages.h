@@ -19,7 +19,7 @@
 /// reply may leave out the members that have their defaults.
 namespace ksweep::protocol {
 
-inline constexpr int version = 11;
+inline constexpr int version = 12;
 /// The worker's end of the socket. Its standard streams are left to the scenario.
 inline constexpr int worker_descriptor = 3;
 inline constexpr std::size_t max_message_bytes = std::size_t{16} << 20U;
@@ -79,6 +79,39 @@ struct Prepared {
   std::int64_t threads = 0;  ///< PyTorch's number, which the scenario may have changed.
   std::string dtype;         ///< Of the largest floating-point input, if there is one.
   std::vector<std::string> differentiated;
+  std::vector<std::string> devices;  ///< Those of a script's tensors.
+};
+
+/// Where a script has stopped.
+struct Reached {
+  enum class Event : std::uint8_t { timer, point, end_of_point, end };
+
+  Event event = Event::end;
+  Site site;  ///< It is empty for a timer within a point.
+  // At a timer: what the timer itself would have done.
+  bool cold = false;
+  Method method = Method::blocked;
+  std::int64_t threads = 1;
+  bool interprets = false;  ///< The script has turned Triton's interpreter on.
+  // At the end.
+  std::string failure;  ///< How it failed, as a phrase that follows "the script".
+  std::vector<std::string> warnings;
+};
+
+/// One call of an arm that has no reference of its own. An input's *digest* is the same for the
+/// same values in any arm. It starts with = if those values are all equal.
+struct Examined {
+  /// What it returned and wrote, and its gradients. For the last two, `within` is the digest of the
+  /// tensor that was written or differentiated.
+  Descriptions parts;
+  Descriptions reads;  ///< The inputs that PyTorch's operators read. Their `within` is a digest.
+  std::vector<std::string> holds;      ///< The digests of all that a kernel of its own could read.
+  std::vector<std::string> operators;  ///< Each once.
+  std::string work;  ///< A checksum of its operators, with their arguments but for tensors.
+  /// PyTorch's operators did all of its work, so its answer in float64 was kept too.
+  bool is_plain = false;
+  bool is_narrow = false;  ///< Some of that work could not be done in float64.
+  bool is_random = false;
 };
 
 struct Timings {
@@ -251,6 +284,21 @@ struct Hello {
   /// otherwise import from `working_tree`.
   std::string working_tree;
   std::string revision_tree;
+  std::optional<Script> script;  ///< Set if `code` is one.
+};
+
+/// Let a script run until it next stops, or start it. It fails if a point raises, and the script
+/// can then go on.
+struct Advance {
+  using Reply = Reached;
+  bool enters = false;  ///< The point at which it has stopped. One that is not entered gives NaN.
+  /// What the timer at which it has stopped returns, for each call. With none it returns NaN.
+  std::vector<double> samples_ns;
+  std::int64_t iterations = 1;
+  // Only the request that starts the script needs the rest.
+  std::int64_t seed = 0;
+  std::string output;         ///< The file for its standard output.
+  bool writes_files = false;  ///< Otherwise it writes to private copies of its result files.
 };
 
 struct LimitMemory {
@@ -295,7 +343,9 @@ struct Prepare {
   Shelving shelving;
   /// A file in which all the workers of a tuning share their references' answers, if there is one.
   std::string reference_store;
-  std::string shape;  ///< Only cases with the same text here share any.
+  std::string shape;      ///< Only cases with the same text here share any.
+  bool examines = false;  ///< An Examine may follow, which needs copies of the inputs.
+  bool captures = false;  ///< A script's case must run on a stream that can be captured.
 };
 
 /// Prepare a case, and note the operators that one call of it makes.
@@ -537,6 +587,28 @@ struct Score {
   std::string name;
 };
 
+/// Call a statement, or a script's callable, on the values that its inputs had before it was timed.
+/// Keep its answer in a file, which any worker can read.
+struct Examine {
+  using Reply = Examined;
+  std::string file;
+  std::int64_t seed = 0;
+  Nanos limit{};  ///< After it, no more of the work is done in float64.
+};
+
+/// Compare the parts of two answers that Examine kept. It needs no case.
+struct CompareArms {
+  using Reply = Deviations;
+  std::string actual;
+  std::string expected;    ///< Its answer in float64 is used, if it has one.
+  bool both_wide = false;  ///< So is that of `actual`.
+  /// An element's sensitivity is the expected arm's own error there.
+  std::vector<ElementTolerance> tolerances;
+  std::vector<std::string> expected_parts;  ///< One for each tolerance.
+  Underflow underflow;
+  Shelving shelving;
+};
+
 /// Free the case.
 struct Release {
   using Reply = Done;
@@ -553,16 +625,17 @@ using Request =
                  CountMemory, Profile, Draw, Run, RunReference, RunCheck, TimeValues, Repeat,
                  TakeTimed, Poison, Restore, Compare, AlignSigns, AddSensitivity, Score, Release,
                  Exit, Capture, ListOperators, Fork, FindRead, ProbeBackward, FindUndefined,
-                 TakeFirst, AreEqual, Summarise, FindSlices, Forget>;
-using Reply =
-    std::variant<Failure, Catalog, Gpus, Ready, Cap, Overloads, Prepared, Timings, profiling::Trace,
-                 Values, Answer, OwnCheck, CallTimes, Names, Signs, Deviations, Scores, Done,
-                 Captured, Trespass, Spoils, Repeats, Equality, Summaries, Slices>;
+                 TakeFirst, AreEqual, Summarise, FindSlices, Forget, Advance, Examine, CompareArms>;
+using Reply = std::variant<Failure, Catalog, Gpus, Ready, Cap, Overloads, Prepared, Timings,
+                           profiling::Trace, Values, Answer, OwnCheck, CallTimes, Names, Signs,
+                           Deviations, Scores, Done, Captured, Trespass, Spoils, Repeats, Equality,
+                           Summaries, Slices, Reached, Examined>;
 
 struct Response {
   Reply reply;  ///< Always answers the request. A death or a timeout is a fatal Failure.
   Nanos elapsed{};
   std::vector<Source> sources;  ///< Those that the worker announced on the way.
+  std::string printed;          ///< What a script wrote to its standard error during an Advance.
 };
 
 /// Lines come without their newline. Decoding throws FormatError.

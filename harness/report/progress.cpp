@@ -33,6 +33,10 @@ double Progress::seconds_left() const {
 }
 
 std::string Progress::status() const {
+  if (pass_.is_open) {
+    return fmt::format("{}{}{} so far  {}", pass_.title, pass_.title.empty() ? "" : "  ",
+                       counted(pass_.finished, "case"), to_text(pass_.counts));
+  }
   return fmt::format("{}{}{}/{}  ETA {}  {}", pass_.title, pass_.title.empty() ? "" : "  ",
                      with_commas(pass_.finished), with_commas(pass_.cases),
                      clock_time(seconds_left()), to_text(pass_.counts));
@@ -42,8 +46,8 @@ Json Progress::event(const Record& record) const {
   return {{"event", "progress"},
           {"stage", pass_.title},
           {"finished", pass_.finished},
-          {"cases", pass_.cases},
-          {"seconds_left", seconds_left()},
+          {"cases", pass_.is_open ? Json() : Json(pass_.cases)},
+          {"seconds_left", pass_.is_open ? Json() : Json(seconds_left())},
           {"case", record.point},
           {"outcome", record.outcome},
           {"time_ms", time_ns(record) / 1e6},
@@ -63,14 +67,18 @@ std::string Progress::advance(const Record& record, Nanos now) {
                        first_line(record.evidence, 200));
   }
   if (columns_ == 0) {
-    if (now - shown_ < 10s && pass_.finished < pass_.cases) return text;
+    if (now - shown_ < 10s && (pass_.is_open || pass_.finished < pass_.cases)) return text;
     text += status() + "\n";
   } else {
     if (now - shown_ < 50ms && text.empty() && recent_.size() > 2) return text;
     constexpr std::size_t length = 20;
-    const std::string bar(length * pass_.finished / pass_.cases, '#');
+    const std::string bar =
+        pass_.is_open
+            ? ""
+            : fmt::format("[{:.<{}}] ", std::string(length * pass_.finished / pass_.cases, '#'),
+                          length);
     // A line that wraps could not be redrawn.
-    text += clear() + fmt::format("[{:.<{}}] {}", bar, length, status()).substr(0, columns_ - 1);
+    text += clear() + (bar + status()).substr(0, columns_ - 1);
   }
   shown_ = now;
   return text;

@@ -13,6 +13,7 @@ struct Pass {
   Turn turn;                   ///< Only its records count as progress.
   std::string title;           ///< Empty if the run has only one pass.
   std::optional<Nanos> limit;  ///< After which it ends, whatever is left.
+  bool is_open = false;        ///< Its number of cases is not known, as for a script.
   std::size_t cases = 0;
   std::size_t finished = 0;  ///< With these outcomes.
   OutcomeCounts counts;

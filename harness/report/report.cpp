@@ -202,9 +202,9 @@ std::vector<Field> weight_fields(const Totals& totals) {
            if_timed([&totals](const Record& record) { return share_text(totals.share(record)); })}};
 }
 
-/// ", warm caches". Empty on the CPU.
+/// ", warm caches". Empty on the CPU, and for a script, whose timers each decide that.
 std::string describe_caches(const Header& header) {
-  if (!ran_on_gpu(header)) return "";
+  if (!ran_on_gpu(header) || header.plan.definition.script) return "";
   const Grid& grid = header.plan.grid;
   std::vector<Value> states = grid.draws().column("cache");
   if (const Dimension* const axis = grid.find("cache")) states = axis->values;

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "harness/cases/scenario_rules.h"
-#include "harness/checking/check.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/expression/work.h"
@@ -14,14 +13,16 @@
 
 namespace ksweep {
 
-Attempt::Attempt(Worker& worker, Job job, const Settings& settings, Monitor monitor)
-    : worker_(&worker),
-      job_(std::move(job)),
+Attempt::Attempt(const Arm& arm, const Settings& settings, Monitor monitor)
+    : worker_(arm.worker),
+      job_(arm.job),
+      approach_(arm.approach),
+      check_(arm.check),
       settings_(&settings),
       monitor_(std::move(monitor)),
       record_{.point = job_.point, .outcome = Outcome::ok, .timeout = settings.timeout} {
   job_.request.keeps_first_call = settings.checks && !job_.request.brief_check;
-  job_.request.shelving = limits::shelving_for(worker.ready(), worker.spare_bytes());
+  job_.request.shelving = limits::shelving_for(worker_->ready(), worker_->spare_bytes());
   job_.request.shelving.from_the_start = job_.check_retry != CheckRetry::none;
 }
 
@@ -53,6 +54,10 @@ void Attempt::prepare() {
     return fail("prepare", {.outcome = Outcome::skipped,
                             .evidence = job_.skip_reason,
                             .lacks_function = job_.lacks_function});
+  if (const auto failure = approach_ ? approach_() : std::nullopt) {
+    is_released_ = true;
+    return fail(set_up_stage, *failure);
+  }
   const auto prepared =
       expect<protocol::Prepared>("prepare", worker_->prepare(job_.request, time_left()));
   if (!prepared) return;
@@ -69,6 +74,19 @@ void Attempt::prepare() {
   record_.flops = flops;
   record_.bytes = bytes;
   if (job_.request.call) describe_call(*job_.request.call);
+  review_devices();
+}
+
+void Attempt::review_devices() {
+  const std::string own = fact(worker_->ready().provenance, "device");
+  const auto gpus = filter(prepared_.devices, [](auto& one) { return one.starts_with("cuda"); });
+  if (!gpus.empty() && !contains(gpus, own)) {
+    fail("prepare",
+         {.evidence = fmt::format(
+              "its tensors are on {0}, and the run is on {1}; pass --device {0}", gpus[0], own)});
+  } else if (gpus.empty() && !prepared_.devices.empty() && worker_->is_gpu()) {
+    add("on the CPU");
+  }
 }
 
 void Attempt::describe_call(const Call& call) {
@@ -111,8 +129,11 @@ std::optional<Reading> Attempt::measure(protocol::Measure request) {
   return std::nullopt;
 }
 
-void Attempt::choose_method(const MethodLimit& limit) {
+void Attempt::choose_method(MethodLimit limit) {
   if (!is_alive() || !worker_->is_gpu()) return;
+  // Any better method would hide the host's work, which is all that there is.
+  if (has_finding(record_.findings, "on the CPU") && limit.method > Method::events)
+    limit.lower_to(Method::events, "");
   if (limit.method == Method::cupti) {
     start_cupti();
     return;
@@ -330,19 +351,22 @@ void Attempt::check() {
     record_.wall += response.elapsed;
     return response;
   };
-  const limits::Cost cost{set_up_, record_.timing->median_ns,
-                          record_.timing->peak_bytes.value_or(0)};
+  const Measurement timing = record_.timing ? Measurement{.median_ns = record_.timing->median_ns,
+                                                          .peak_bytes = record_.timing->peak_bytes}
+                                            : Measurement{.median_ns = first_.elapsed_ns.at(0)};
+  const limits::Cost cost{set_up_, timing.median_ns, timing.peak_bytes.value_or(0)};
   const CheckOptions options{
       .strict = settings_->strict,
       .limit = settings_->check_timeout.value_or(limits::time_for(cost, settings_->timeout)),
       .budget = settings_->budget,
-      .call_ns = record_.timing->median_ns,
+      .call_ns = timing.median_ns,
       .switches = worker_->in_force(first_.switches),
       .slowdowns = limits::slowdowns_on(worker_->ready().provenance),
       .retry = job_.check_retry,
       // Only its operators can say whether a switch for convolutions alone bears on its peak.
       .finds_rounding = record_.arithmetic == "float32"};
-  const auto result = check_case(job_.request, prepared_.checks, exchange, options);
+  const auto result = check_ ? check_(job_.request, exchange, options)
+                             : check_case(job_.request, prepared_.checks, exchange, options);
   if (const auto* const failure = std::get_if<protocol::Failure>(&result)) {
     fail("check", *failure);
     return;
@@ -354,17 +378,8 @@ void Attempt::check() {
     retimed_->findings.push_back(finding("retimed", verdict.retiming->reason));
   }
   append(record_.findings, job_.findings);
-  append(record_.findings, verdict.findings);
+  add_verdict(record_, verdict);
   if (options.finds_rounding && !verdict.rounding.empty()) record_.arithmetic = verdict.rounding;
-  record_.check_retry = verdict.retry;
-  record_.reference_dtype = verdict.reference.dtype;
-  record_.reference_slices = verdict.reference.slices;
-  record_.outcome = verdict.passed ? Outcome::ok : Outcome::wrong;
-  record_.checked = verdict.checked;
-  record_.check_steps = verdict.steps;
-  record_.compared_calls = verdict.compared_calls;
-  record_.error = verdict.error;
-  record_.evidence = verdict.detail;
   for (const auto& [name, value] : verdict.metrics) {
     if (!is_reserved_name(name) && find_value(job_.request.point, name) == nullptr) continue;
     fail("check",
@@ -387,7 +402,8 @@ void Attempt::release() {
              peak && record_.timing) {
     record_.timing->peak_bytes = peak;
   }
-  if (first_.gpus > 1) worker_->stop();  // Or the next case would be taken to use that GPU too.
+  // Or the next case would be taken to use that GPU too.
+  if (first_.gpus > 1 && !approach_) worker_->stop();
 }
 
 Record Attempt::finish() {

@@ -4,6 +4,7 @@
 #include "profiling/nvml/nvml.h"
 
 #include "harness/cases/jobs.h"
+#include "harness/checking/check.h"
 #include "harness/process/worker.h"
 #include "harness/sampling/probe.h"
 #include "harness/sampling/sampler.h"
@@ -17,17 +18,30 @@ struct Monitor {
   std::function<std::int64_t()> other_processes = [] { return 0; };
 };
 
+/// The stage of a case that failed in the script's own code, before its timer was called.
+inline constexpr const char* set_up_stage = "set-up";
+
+/// A case, and the worker that is to run it.
+struct Arm {
+  Worker* worker = nullptr;
+  Job job;
+  /// For a script: brings the worker to the case, unless it fails on the way.
+  std::function<std::optional<protocol::Failure>()> approach;
+  /// In place of the check by a reference.
+  std::function<Verdict(const protocol::Prepare&, const Exchange&, const CheckOptions&)> check;
+};
+
 /// One try at a case, in steps, so that several can take turns. Once the case has failed, the
 /// remaining steps do nothing.
 class Attempt {
  public:
-  Attempt(Worker& worker, Job job, const Settings& settings, Monitor monitor = {});
+  Attempt(const Arm& arm, const Settings& settings, Monitor monitor = {});
 
   void prepare();
   /// It may compile or load something, and is never a sample.
   void make_first_call();
   /// Finds the best method that the work allows, up to `limit`.
-  void choose_method(const MethodLimit& limit);
+  void choose_method(MethodLimit limit);
   /// Holds it to a method that another arm needs.
   void limit_method(const MethodLimit& limit);
   /// Takes one more round of samples, behind a blocking kernel of at least `least_hold` if its
@@ -54,6 +68,8 @@ class Attempt {
   [[nodiscard]] Nanos time_left() const { return settings_->timeout - record_.wall; }
   template <typename Answer>
   std::optional<Answer> expect(const char* stage, Response response);
+  /// A script chooses where its tensors lie, and the timer may not see that device's work.
+  void review_devices();
   /// Notes what binding it assumed, and its work unless the spec has counted that.
   void describe_call(const Call& call);
   /// Whether each call is timed by itself.
@@ -74,6 +90,8 @@ class Attempt {
 
   Worker* worker_;
   Job job_;
+  decltype(Arm::approach) approach_;
+  decltype(Arm::check) check_;
   const Settings* settings_;
   Monitor monitor_;
   Record record_;

@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "harness/cases/settings.h"
+#include "harness/checking/partners.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
+#include "harness/sweep/statement_check.h"
 
 namespace ksweep {
 
@@ -72,10 +74,15 @@ void CellRunner::run(const Cell& cell, std::int64_t replicate) {
     const Group living = filter(
         *next, [&](std::size_t index) { return !methods.contains(index) || methods[index]; });
     for (auto& [index, record] : groups_.run(living, plan_->settings, limit, turn)) {
+      if (replicate > 0 && record.outcome == Outcome::ok) {  // Statements are compared only once.
+        if (const auto verdict = verdict_of_partners(recorder_->find(index, {}).value_or(record)))
+          replace_verdict(record, *verdict);
+      }
       observe(index, record);
       recorder_->commit(index, std::move(record));
     }
   }
+  if (replicate == 0) check_statements(cell, *recorder_, *pool_);
 }
 
 std::map<std::size_t, Record> CellRunner::run_once(const Group& group, const Settings& settings,

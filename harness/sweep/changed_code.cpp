@@ -32,6 +32,7 @@ bool is_found_by_path(const Source& source, const Header& stored, const Header& 
 
 std::set<std::size_t> cases_to_reload(const Results& stored, const Header& now, const Pool& pool) {
   std::set<std::size_t> cases;
+  if (now.plan.definition.script) return cases;  // What it loads is checked as it runs.
   std::map<std::string, std::size_t> reloads;
   for (const auto& [source, loader] : stored.sources) {
     if (!loader || contains(now.sources, source) || !is_asked_for(source, now, pool) ||
@@ -57,7 +58,7 @@ std::vector<Source> reload(const Plan& plan, std::size_t index, const Header& no
 /// find another file, or one where there was none.
 std::set<std::size_t> cases_to_watch(const Results& stored, const Header& now, const Pool& pool) {
   std::set<std::size_t> cases;
-  if (is_called_from_cpp(now)) return cases;
+  if (is_called_from_cpp(now) || now.plan.definition.script) return cases;
   std::set<std::size_t> loaders;
   for (const auto& [source, loader] : stored.sources) {
     if (loader) loaders.insert(*loader);

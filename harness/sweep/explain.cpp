@@ -5,12 +5,12 @@
 #include "harness/sweep/run_cases.h"
 
 namespace ksweep {
-namespace {
 
-profiling::Trace trace_case(const Job& job, const Settings& settings, Pool& pool) {
+profiling::Trace trace_case(const Settings& settings, Pool& pool, const std::string& environment,
+                            const std::function<Job(Worker&)>& job_for) {
   try {
-    Worker& tracer = pool.worker(environment_of(job.point), Pool::tracing_slot);
-    profiling::Trace trace = profile_case(tracer, job, settings.timeout);
+    Worker& tracer = pool.worker(environment, Pool::tracing_slot);
+    profiling::Trace trace = profile_case(tracer, job_for(tracer), settings.timeout);
     if (settings.isolate) tracer.stop();
     return trace;
   } catch (const WorkerUnavailable& error) {  // The case has its time all the same.
@@ -19,12 +19,13 @@ profiling::Trace trace_case(const Job& job, const Settings& settings, Pool& pool
   }
 }
 
-}  // namespace
-
 void explain(Record& record, const JobMaker& jobs, const Plan& plan, Pool& pool, Worker& worker) {
   const Settings& settings = plan.settings;
   pool.peaks().add_to(record, plan.grid.expand(record.point), worker, settings.method);
-  if (settings.trace) add_trace(record, trace_case(jobs.make(record.point), settings, pool));
+  if (settings.trace) {
+    add_trace(record, trace_case(settings, pool, environment_of(record.point),
+                                 [&](Worker&) { return jobs.make(record.point); }));
+  }
   if (settings.counters) pool.count(record);
 }
 

@@ -8,14 +8,30 @@
 
 namespace ksweep {
 
-std::optional<Record> GroupRunner::without_running(const Case& point) {
-  if (const std::string environment = environment_of(point);
-      !pool_->environments().contains(environment)) {
-    return Record{.point = point,
-                  .outcome = Outcome::error,
-                  .stage = "start",
-                  .evidence = pool_->refusals().at(environment)};
+Record after_failure(Record second, const Record& failure, bool crowded) {
+  second.wall += failure.wall;
+  if (second.outcome == Outcome::ok) {
+    const std::string text = fmt::format(
+        fmt::runtime(crowded ? "timed alone, after {} beside the other arms: {}"
+                             : "passed in a fresh worker, after {} in a reused one: {}"),
+        to_text(failure.outcome), first_line(failure.evidence, 200));
+    second.findings.insert(second.findings.begin(),
+                           crowded ? finding("timed alone", text) : finding("fresh worker", text));
   }
+  return second;
+}
+
+std::optional<Record> refusal_for(const Case& point, const Pool& pool) {
+  const std::string environment = environment_of(point);
+  if (pool.environments().contains(environment)) return std::nullopt;
+  return Record{.point = point,
+                .outcome = Outcome::error,
+                .stage = "start",
+                .evidence = pool.refusals().at(environment)};
+}
+
+std::optional<Record> GroupRunner::without_running(const Case& point) {
+  if (auto refusal = refusal_for(point, *pool_)) return refusal;
   return recorder_->with_pruner([&](const Pruner& pruner) { return pruner.infer(point); });
 }
 
@@ -134,17 +150,7 @@ Record GroupRunner::without_strict_timing(const Record& failure, const MethodLim
 Record GroupRunner::confirm(const Record& failure, const MethodLimit& limit, bool crowded) {
   if (failure.outcome == Outcome::oom) pool_->stop();
   worker_for(failure.point).stop();
-  Record second = attempt({failure.point}, limit, 0).at(0);
-  second.wall += failure.wall;
-  if (second.outcome == Outcome::ok) {
-    const std::string text = fmt::format(
-        fmt::runtime(crowded ? "timed alone, after {} beside the other arms: {}"
-                             : "passed in a fresh worker, after {} in a reused one: {}"),
-        to_text(failure.outcome), first_line(failure.evidence, 200));
-    second.findings.insert(second.findings.begin(),
-                           crowded ? finding("timed alone", text) : finding("fresh worker", text));
-  }
-  return second;
+  return after_failure(attempt({failure.point}, limit, 0).at(0), failure, crowded);
 }
 
 std::vector<Record> GroupRunner::attempt(const std::vector<Case>& points, const MethodLimit& limit,

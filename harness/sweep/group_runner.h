@@ -8,6 +8,12 @@
 
 namespace ksweep {
 
+/// The record of a case's second try, in a fresh worker. It was `crowded` if other arms held memory
+/// during the first.
+Record after_failure(Record second, const Record& failure, bool crowded);
+/// The error of a case whose environment does not work.
+std::optional<Record> refusal_for(const Case& point, const Pool& pool);
+
 /// Finds the outcome of each case of a group, on one pool. A failure that an earlier case may have
 /// caused is confirmed in a fresh worker. It records nothing.
 class GroupRunner {

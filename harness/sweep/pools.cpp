@@ -18,7 +18,10 @@ std::vector<Cores> share_cores(const Plan& plan, std::int64_t jobs) {
     throw InputError("--jobs {} needs a physical core each, and this process may use {}; lower it",
                      jobs, physical.size());
   }
-  if (jobs == 1 && plan.settings.replicates == 1 && plan.settings.compare.empty()) return {{}};
+  // A script sets its own number of threads.
+  if (plan.definition.script ||
+      (jobs == 1 && plan.settings.replicates == 1 && plan.settings.compare.empty()))
+    return {{}};
   return deal_cores(physical, jobs, most_threads(plan.grid), current_core());
 }
 

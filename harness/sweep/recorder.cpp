@@ -7,6 +7,14 @@
 
 namespace ksweep {
 
+void require_same_code(const Results& results, const std::vector<Source>& sources) {
+  require_separate_arms(results.header.plan.definition, sources);
+  for (const Source& source : sources) {
+    if (const auto change = find_conflict(results, source))
+      throw MachineError("{} during the run; restore it to resume, or add --again", *change);
+  }
+}
+
 Recorder::Recorder(Results& results, Sink sink)
     : results_(&results), sink_(std::move(sink)), pruner_(results.grid(), plan().settings.timeout) {
   if (!plan().settings.prune) return;
@@ -33,11 +41,7 @@ std::vector<Record> Recorder::records_of(std::size_t index) const {
 
 void Recorder::require_same_code(const std::vector<Source>& sources) const {
   const std::scoped_lock lock{mutex_};
-  require_separate_arms(plan().definition, sources);
-  for (const Source& source : sources) {
-    if (const auto change = find_conflict(*results_, source))
-      throw MachineError("{} during the run; restore it to resume, or add --again", *change);
-  }
+  ksweep::require_same_code(*results_, sources);
 }
 
 void Recorder::commit(std::size_t index, Record record) {

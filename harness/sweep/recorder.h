@@ -12,6 +12,9 @@ namespace ksweep {
 /// method or its rounds with the other arms.
 using Sink = std::function<void(const Record& record, bool replaces)>;
 
+/// Throws MachineError if the run has any of them with other contents.
+void require_same_code(const Results& results, const std::vector<Source>& sources);
+
 /// What a sweep knows so far. All pools share it.
 class Recorder {
  public:
@@ -24,7 +27,6 @@ class Recorder {
   [[nodiscard]] std::optional<Record> find(std::size_t index, Turn turn) const;
   /// Those of every replicate, in order.
   [[nodiscard]] std::vector<Record> records_of(std::size_t index) const;
-  /// Throws MachineError if the run has any of them with other contents.
   void require_same_code(const std::vector<Source>& sources) const;
   void commit(std::size_t index, Record record);
 

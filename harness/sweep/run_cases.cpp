@@ -8,8 +8,8 @@ namespace ksweep {
 
 std::vector<Record> run_cases(const std::vector<Arm>& arms, const Settings& settings,
                               MethodLimit limit, const Monitor& monitor, std::uint64_t seed) {
-  std::vector<Attempt> attempts = map_each(
-      arms, [&](const Arm& arm) { return Attempt{*arm.worker, arm.job, settings, monitor}; });
+  std::vector<Attempt> attempts =
+      map_each(arms, [&](const Arm& arm) { return Attempt{arm, settings, monitor}; });
   Random random{seed};
   std::optional<MethodLimit> fallback;  // Set once the method turns out not to suit an arm.
   const auto in_turn = [&](const std::function<void(Attempt&)>& step) {
@@ -57,10 +57,18 @@ std::vector<Record> run_cases(const std::vector<Arm>& arms, const Settings& sett
 }
 
 bool warm_up_case(Worker& worker, const Job& job, const Settings& settings) {
-  Attempt attempt{worker, job, settings};
+  Attempt attempt{{&worker, job}, settings};
   attempt.prepare();
   attempt.make_first_call();
   return attempt.finish().outcome == Outcome::ok && !worker.is_fresh();
+}
+
+void check_untimed(const Arm& arm, const Settings& settings) {
+  Attempt attempt{arm, settings};
+  attempt.prepare();
+  attempt.make_first_call();
+  attempt.check();
+  attempt.release();
 }
 
 profiling::Trace profile_case(Worker& worker, Job job, Nanos limit, bool outside) {

@@ -4,12 +4,6 @@
 
 namespace ksweep {
 
-/// A case, and the worker that is to run it.
-struct Arm {
-  Worker* worker;
-  Job job;
-};
-
 /// The life of a case: prepare, time, check, release. The arms of a comparison go through it
 /// together. They share one method, up to `limit`, and take turns in an order that `seed` shuffles.
 std::vector<Record> run_cases(const std::vector<Arm>& arms, const Settings& settings,
@@ -18,6 +12,9 @@ std::vector<Record> run_cases(const std::vector<Arm>& arms, const Settings& sett
 
 /// Prepares a case, calls it once and releases it. False if any of that failed.
 bool warm_up_case(Worker& worker, const Job& job, const Settings& settings);
+
+/// The same with the arm's own check after that call, which is its only result.
+void check_untimed(const Arm& arm, const Settings& settings);
 
 /// Prepares a case, warms it up, and makes one call for a profiler. A failure of any of that makes
 /// the trace unavailable.

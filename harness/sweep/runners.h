@@ -3,8 +3,8 @@
 #include <deque>
 #include <list>
 
+#include "harness/checking/scratch_file.h"
 #include "harness/sweep/cell_runner.h"
-#include "harness/sweep/reference_store.h"
 #include "harness/sweep/sweep.h"
 
 namespace ksweep {
@@ -34,7 +34,8 @@ class Runners {
 
   const Observer* observer_;
   Recorder recorder_;
-  std::optional<ReferenceStore> references_;  ///< Only in a tuning.
+  /// In a tuning, the workers share their references' answers through it.
+  std::optional<ScratchFile> references_;
   std::list<CellRunner> runners_;
   std::mutex mutex_;
   std::deque<std::size_t> queue_;

@@ -4,12 +4,10 @@
 #include "harness/sweep/runners.h"
 
 namespace ksweep {
-namespace {
 
-/// It judges by so many replicates and no more, so that a resumed run decides as the first did.
-void keep_undecided(std::vector<Cell>& cells, Results& results, std::int64_t replicates) {
+// It judges by so many replicates and no more, so that a resumed run decides as the first did.
+std::set<std::size_t> undecided_cases(const Results& results, std::int64_t replicates) {
   const Settings& settings = results.header.plan.settings;
-  results.merge();
   std::set<std::size_t> open;
   for (const compare::Pair& pair :
        compare::over_axis(results, settings.compare,
@@ -17,19 +15,21 @@ void keep_undecided(std::vector<Cell>& cells, Results& results, std::int64_t rep
            .pairs) {
     if (pair.verdict == compare::Verdict::undecided) open.insert({pair.index, pair.baseline_index});
   }
-  for (Cell& cell : cells)
-    std::erase_if(cell, [&](std::size_t index) { return !open.contains(index); });
-  std::erase(cells, Cell{});
+  return open;
 }
-
-}  // namespace
 
 void run_sweep(Results& results, std::vector<Cell> cells, const std::vector<Pool*>& pools,
                const Observer& observer) {
   const Settings& settings = results.header.plan.settings;
   Runners runners{results, pools, observer};
   for (std::int64_t replicate = 0; replicate < decision_points(settings).back(); ++replicate) {
-    if (contains(decision_points(settings), replicate)) keep_undecided(cells, results, replicate);
+    if (contains(decision_points(settings), replicate)) {
+      results.merge();
+      const std::set<std::size_t> open = undecided_cases(results, replicate);
+      for (Cell& cell : cells)
+        std::erase_if(cell, [&](std::size_t index) { return !open.contains(index); });
+      std::erase(cells, Cell{});
+    }
     if (cells.empty()) return;
     runners.run_pass(
         {{.replicate = replicate},

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ksweep._flags import flags_of, items_of, text_of
+from ksweep._flags import flags_of, items_of, text_of, texts_of
 from ksweep._home import Error, environment, program
 from ksweep._progress import Event, run_showing_progress
 from ksweep._results import load
@@ -100,6 +100,7 @@ def _sweep(
     progress: Any = flags.pop("progress", None)
     if progress is not None and not callable(progress):
         raise Error(f"progress is {progress!r:.60}; give a function that takes a dict")
+    arguments = texts_of(flags.pop("arguments", []))
     errors: list[Event] = []
 
     def listen(event: Event) -> None:
@@ -125,7 +126,8 @@ def _sweep(
         flags["impl"] = {name: as_file(code, str(name)) for name, code in impls.items()}
     with tempfile.TemporaryDirectory() as folder:
         flags["cases"] = _case_file(flags.get("cases"), folder)
-        status = run_showing_progress(command + flags_of(flags), variables, listen)
+        command += flags_of(flags) + ["--", *arguments] * bool(arguments)
+        status = run_showing_progress(command, variables, listen)
     if errors:
         raise _error_from(errors[0], directory, folder)
     if status not in (0, 1):
@@ -144,7 +146,8 @@ def run(
 
     `what` may be a scenario's function itself, and so may each value of `impl={"name": ...}`. An
     axis takes a value, several, or a range as text, and `cases` a list of dicts or a DataFrame.
-    Any other flag is a keyword, such as `budget="50ms"` or `again=True`. Without `output`, the
+    Any other flag is a keyword, such as `budget="50ms"` or `again=True`. With `script=`, `what` is
+    None and `arguments` is a list of the script's own. Without `output`, the
     run's files last until Python exits. Failed cases are outcomes, and only bad input or an
     unusable machine raises Error. A function given as `progress` gets a dict for each case.
     """

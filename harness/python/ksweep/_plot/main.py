@@ -93,8 +93,11 @@ def _chosen_cases(run: Any, new: Any, request: Request) -> Dataset:
     # `sel` leaves an axis of which it chose one value without its dimension.
     runs = [one.expand_dims([a for a, c in one.coords.items() if not c.dims]) for one in runs]
     data = runs[0] if new is None else join_runs(*runs)
-    # A ratio over the cache drops the axis.
-    return view.select(data.assign_attrs(names_cache="cache" in data.coords), request.select)
+    is_script = "script" in data.attrs.get("definition", {})
+    data = view.along_a_size(data, request.x) if is_script else data
+    # A ratio over the cache drops the axis. In a script, each timer decides about the cache.
+    names_cache = "cache" in data.coords or is_script
+    return view.select(data.assign_attrs(names_cache=names_cache), request.select)
 
 
 def make_figure(run: Any, new: Any, request: Request) -> Figure:

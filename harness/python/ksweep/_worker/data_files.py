@@ -27,11 +27,16 @@ def _ignored_folders() -> tuple[str, ...]:
 
 
 _observers: list[Callable[[str, bool], None]] = []
+#: Each takes a file and a mode, and gives the file that is to be opened in its place.
+diversions: list[Callable[[Any, str], Any]] = []
 
 
 def _watching(opener: Callable[..., Any]) -> Any:
     @functools.wraps(opener)
     def watched(file: Any, mode: str = "r", *arguments: Any, **options: Any) -> Any:
+        for divert in [] if isinstance(file, int) else diversions:
+            other = divert(file, mode)
+            file = Path(other) if isinstance(file, Path) else other
         opened = opener(file, mode, *arguments, **options)
         for observe in [] if isinstance(file, int) else _observers:
             with contextlib.suppress(OSError):

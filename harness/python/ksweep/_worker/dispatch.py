@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -12,8 +13,21 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from ksweep._worker.structures import tensors_in
 from ksweep._worker.tensors import PLAIN_TYPES, is_plain
 
-#: Takes an operator, its tensor arguments and a function that calls it. Gives the result.
-Watcher = Callable[[Any, list[Any], Callable[[], Any]], Any]
+
+@dataclass
+class OperatorCall:
+    """Calling it runs the operator."""
+
+    run: Callable[[], Any]
+    args: Any
+    kwargs: dict[str, Any]
+
+    def __call__(self) -> Any:
+        return self.run()
+
+
+#: Takes an operator, its tensor arguments and the call. Gives the result.
+Watcher = Callable[[Any, list[Any], OperatorCall], Any]
 
 
 def _kernel_key(function: Any, tensors: list[Any]) -> Any:
@@ -55,7 +69,7 @@ class _Watch(TorchDispatchMode):
             with self:  # It may make and use more tensors than it is given.
                 return function.redispatch(key, *args, **kwargs or {})
 
-        return self._watcher(function, tensors, call)
+        return self._watcher(function, tensors, OperatorCall(call, args, kwargs or {}))
 
 
 class _WatchBesideCompiler(_Watch):

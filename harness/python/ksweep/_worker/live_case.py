@@ -15,13 +15,17 @@ from ksweep._worker import memory, statements, timer
 from ksweep._worker.answers import Answers
 from ksweep._worker.cpp_loops import CppOperands
 from ksweep._worker.deviation import description
+from ksweep._worker.examination import Arm, Examination
 from ksweep._worker.fingerprints import describe_inputs
 from ksweep._worker.first_call import FirstCall
+from ksweep._worker.held_state import HeldState
+from ksweep._worker.holdings import held_tensors, named_by
+from ksweep._worker.hosting.host import ScriptHost
 from ksweep._worker.marks import Marks
 from ksweep._worker.modules import Reached
 from ksweep._worker.native import CppWorkload
 from ksweep._worker.passes import Operands, TimedWork, inputs_of, make_timed_work
-from ksweep._worker.protocol import Message, real
+from ksweep._worker.protocol import Message, Refusal, real
 from ksweep._worker.renewal import Renewal, workload_with
 from ksweep._worker.session import Session
 from ksweep._worker.shelf import Shelf
@@ -94,8 +98,9 @@ class LiveCase:
         self.measured = self._is_own_reference = self._has_garbage = False
         self.graphs: dict[int, TimedWork] = {}
         case = request["case"]
-        set_threads(case["threads"])
-        session.switches.apply(case, on_gpu=self.device.name != "cpu")
+        if session.host is None:
+            set_threads(case["threads"])
+            session.switches.apply(case, on_gpu=self.device.name != "cpu")
         self.device.begin_case()
         if request["shelving"]["from_the_start"]:
             self._spare_memory()
@@ -106,13 +111,21 @@ class LiveCase:
         self._marks, self._weights = Marks(undo), ConstantWeights(undo)
         self._shelf = Shelf(request["shelving"])
         self._differentiated: list[str] = []
+        self._examination: Examination | None = None
+        self._devices: list[str] = []
         device = torch.device(self.device.name)
         autocast = partial(autocasting, dtype=request["autocast"], device_type=device.type)
-        if session.hello["statements"] and request["call"] is None:
+        if session.host is not None:
+            tensors = self._take_from_script(session.host, undo)
+        elif session.hello["statements"] and request["call"] is None:
             seed_everything(request["seed"])
-            loop, inputs = statements.statement_loop(session.hello["setup"], case, device)
-            self.work = TimedWork(autocast(loop))
-            tensors = [value for value in inputs.values() if isinstance(value, torch.Tensor)]
+            names = statements.variables_of_case(case, device)
+            own = statements.Statement(
+                session.hello["setup"], case["stmt"], names, {"__name__": "__stmt__"}
+            )
+            self.work = TimedWork(autocast(own.loop))
+            self._keep_state_of(Arm(autocast(own.call), [own.used]))
+            tensors = [value for value in own.variables.values() if isinstance(value, torch.Tensor)]
         else:
             self.workload = session.workload(request, as_timed=True)
             self._is_own_reference = self.workload.run is self.workload.reference
@@ -127,6 +140,32 @@ class LiveCase:
         self._tensors = tensors
         self.digest = describe_inputs(tensors) if request["digest"] else None
         timer.synchronize()
+
+    def _keep_state_of(self, arm: Arm) -> None:
+        if self.request["examines"]:
+            self._examination = Examination(arm, HeldState(arm.sources, self.request["shelving"]))
+
+    def _take_from_script(self, host: ScriptHost, undo: ExitStack) -> list[Any]:
+        """Gives the tensors that the script's callable names."""
+        if host.timed is None:
+            raise Refusal("the script is not at a timer")
+        if self.request["captures"] and not self.session.hello["graphs"]:
+            torch.cuda.synchronize()
+            undo.enter_context(torch.cuda.stream(torch.cuda.Stream()))
+        loop, arm = host.timed.prepare()
+        self.work = TimedWork(loop, arm.before_call)
+        self._devices = sorted({str(tensor.device) for tensor in held_tensors(arm.sources)})
+        if not self._devices and self.device.name == "cpu" and torch.cuda.is_initialized():
+            self._devices = [f"cuda:{torch.cuda.current_device()}"]
+        self._keep_state_of(arm)
+        self.device.begin_case()  # After those copies, which are no part of its peak.
+        return [tensor for source in arm.sources for tensor in named_by(source).values()]
+
+    def examine(self, request: Message) -> Message:
+        assert self._examination is not None
+        self.graphs.clear()
+        with nvtx_range("check"):
+            return self._examination.examine(request)
 
     def _spare_memory(self) -> None:
         self.device.spare_memory(8 * self.request["shelving"]["least_bytes"])
@@ -170,6 +209,7 @@ class LiveCase:
             "flops": _count(self.workload.flops),
             "bytes": _count(self.workload.bytes),
             "differentiated": self._differentiated,
+            "devices": self._devices,
             "checks": _checks_of(self.workload) | checks,
         }
 

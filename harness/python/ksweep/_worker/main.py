@@ -14,12 +14,12 @@ from collections.abc import Callable
 
 from ksweep._worker.data_files import watch_open
 from ksweep._worker.fork_server import serve_forks
-from ksweep._worker.protocol import WORKER_DESCRIPTOR, Message, Refusal, failure
+from ksweep._worker.protocol import WORKER_DESCRIPTOR, Dismissed, Message, Refusal, failure
 
 Handler = Callable[[Message], Message]
 
 
-def open_service(send: Callable[[Message], None], for_python: bool) -> Handler:
+def open_service(send: Callable[[Message], None], pause: Handler, for_python: bool) -> Handler:
     watch_open()
     gc.disable()  # Collections would walk all that PyTorch has imported so far, many times over.
     try:
@@ -27,7 +27,7 @@ def open_service(send: Callable[[Message], None], for_python: bool) -> Handler:
     except ImportError as error:
         reason = f"{sys.executable} cannot run cases ({error}); install PyTorch 2.4 or later there"
         return lambda request: failure(Refusal(reason))
-    service = Service(send, for_python)
+    service = Service(send, pause, for_python)
     gc.freeze()
     gc.enable()
     return service.handle
@@ -55,15 +55,28 @@ def main(language: str) -> None:
         with lock:  # Any thread may import.
             channel.sendall(line)
 
-    handle = open_service(send, for_python)
+    def serve(until: str = "") -> Message:
+        """Gives the first request of that type, and serves all before it."""
+        for request in map(json.loads, lines):
+            if request["type"] == "exit":
+                raise Dismissed(request["status"])
+            if request["type"] == until:
+                return dict(request)
+            reply = handle(request)
+            if os.getpid() != worker:  # The scenario forked, and its child came back here.
+                os._exit(0)
+            send(reply)
+        raise Dismissed(0)
+
+    def pause(reply: Message) -> Message:
+        send(reply)
+        return serve(until="advance")
+
+    handle = open_service(send, pause, for_python)
     serve_forks(channel)
     _start_anew_if_cuda_is_spoiled(channel, language)
-    worker = os.getpid()
-    for line in channel.makefile("rb"):
-        request = json.loads(line)
-        if request["type"] == "exit":
-            sys.exit(request["status"])
-        reply = handle(request)
-        if os.getpid() != worker:  # The scenario forked, and its child came back here.
-            os._exit(0)
-        send(reply)
+    worker, lines = os.getpid(), channel.makefile("rb")
+    try:
+        serve()
+    except Dismissed as dismissal:
+        sys.exit(dismissal.status)

@@ -12,8 +12,8 @@ from ksweep._worker.structures import tensors_in
 from ksweep._worker.tensors import Tensor, is_inexact
 
 
-def leaves_behind(roots: list[Tensor]) -> list[Tensor]:
-    """All that `.backward()` would reach from tensors that have a graph."""
+def nodes_behind(roots: list[Tensor]) -> list[Any]:
+    """Those of the graphs of these tensors."""
     found, seen = [], set()
     pending = [root.grad_fn for root in roots]
     while pending:
@@ -21,8 +21,13 @@ def leaves_behind(roots: list[Tensor]) -> list[Tensor]:
         if node is not None and node not in seen:
             seen.add(node)
             pending += [following for following, _ in node.next_functions]
-            found += [node.variable] if hasattr(node, "variable") else []
+            found.append(node)
     return found
+
+
+def leaves_behind(roots: list[Tensor]) -> list[Tensor]:
+    """All that `.backward()` would reach from tensors that have a graph."""
+    return [node.variable for node in nodes_behind(roots) if hasattr(node, "variable")]
 
 
 def _is_marked(tensor: Tensor) -> bool:

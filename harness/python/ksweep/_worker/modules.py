@@ -17,25 +17,26 @@ from ksweep._worker.tensors import Tensor
 MOST_OBJECTS = 20_000
 
 
-def _is_users_file(path: str) -> bool:
+def is_users_file(path: str) -> bool:
     return is_users(path) and not path.startswith(str(PACKAGE))
 
 
-def _names_in(code: types.CodeType) -> list[str]:
+def names_in(code: types.CodeType) -> list[str]:
     nested = (inner for inner in code.co_consts if isinstance(inner, types.CodeType))
-    return [*code.co_names, *(name for inner in nested for name in _names_in(inner))]
+    return [*code.co_names, *(name for inner in nested for name in names_in(inner))]
 
 
 def referents(value: Any) -> Iterable[Any]:
     """What it holds. Global variables and classes count only in the user's own code."""
     if isinstance(value, types.FunctionType):
-        names = _names_in(value.__code__) if _is_users_file(value.__code__.co_filename) else []
+        is_own = value.__module__ == "__main__" or is_users_file(value.__code__.co_filename)
+        names = names_in(value.__code__) if is_own else []
         own = [value.__closure__, value.__defaults__, value.__kwdefaults__, vars(value)]
         return own + [value.__globals__.get(name) for name in names]
     if isinstance(value, type):
         module = sys.modules.get(str(vars(value).get("__module__")))
         path = getattr(module, "__dict__", {}).get("__file__")
-        return vars(value).values() if path and _is_users_file(path) else ()
+        return vars(value).values() if path and is_users_file(path) else ()
     return () if isinstance(value, (types.ModuleType, types.FrameType)) else gc.get_referents(value)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from ksweep._scenario import Skip
 
-VERSION = 11
+VERSION = 12
 WORKER_DESCRIPTOR, CONTROL_DESCRIPTOR = 3, 4
 PACKAGE = Path(__file__).resolve().parents[1]
 
@@ -20,6 +20,13 @@ DONE: Message = {"type": "done"}
 
 class Refusal(Exception):
     """The user's input cannot be used. The message says all, so it needs no traceback."""
+
+
+class Dismissed(BaseException):
+    """The supervisor wants an exit with this status. It unwinds a script that has stopped."""
+
+    def __init__(self, status: int) -> None:
+        self.status = status
 
 
 class NoFunction(Skip):

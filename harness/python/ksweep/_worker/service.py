@@ -13,11 +13,13 @@ import torch
 from ksweep._worker import scripts
 from ksweep._worker.devices import survey
 from ksweep._worker.fingerprints import describe_worker
+from ksweep._worker.hosting.host import Pause
+from ksweep._worker.kept_arms import compare_arms
 from ksweep._worker.live_case import LiveCase
 from ksweep._worker.native import Library
 from ksweep._worker.operators import list_overloads
 from ksweep._worker.plugins import Plugin
-from ksweep._worker.protocol import DONE, Message, Refusal, failure
+from ksweep._worker.protocol import DONE, Dismissed, Message, Refusal, failure
 from ksweep._worker.session import Session, load_script
 from ksweep._worker.sources import Sources
 from ksweep._worker.switches import forget_compilations
@@ -27,10 +29,10 @@ from ksweep._worker.timer import nvtx_range
 class Service:
     """Each public method but `handle` serves the request of its name. The rest go to the case."""
 
-    def __init__(self, send: Callable[[Message], None], for_python: bool) -> None:
+    def __init__(self, send: Callable[[Message], None], pause: Pause, for_python: bool) -> None:
         """It runs in the fork server, and does there what every worker would otherwise repeat."""
         describe_worker()  # Before the files that it reads could be taken for the user's data.
-        self._send, self._sources = send, Sources()
+        self._send, self._pause, self._sources = send, pause, Sources()
         if for_python:
             # The first call of torch.autograd.grad would import it, inside a case.
             importlib.import_module("torch.fx.experimental.symbolic_shapes")
@@ -43,6 +45,8 @@ class Service:
     def handle(self, request: Message) -> Message:
         try:
             reply: Message = getattr(self, request["type"], self._serve_case)(request)
+        except Dismissed:
+            raise
         except BaseException as error:  # A call of exit() is only its own case's error.
             reply = failure(error) | (self._session.device.condition() if self._session else {})
         if self._session is not None and not self._session.hello["library"]:
@@ -65,7 +69,7 @@ class Service:
     def hello(self, request: Message) -> Message:
         if not request["library"]:  # Otherwise no module takes part in the timed work.
             self._sources.send_to(self._send)
-        session = self._session = Session(request, self._sources)
+        session = self._session = Session(request, self._sources, self._pause)
         return {
             "type": "ready",
             "provenance": session.provenance,
@@ -84,6 +88,15 @@ class Service:
         self._greeted().load_impl(request["name"])
         return DONE
 
+    def advance(self, request: Message) -> Message:
+        """Only the first comes here. The host takes the later ones wherever the script stops."""
+        if (host := self._greeted().host) is None:
+            raise Refusal("there is no script to run")
+        return host.run(request)
+
+    def compare_arms(self, request: Message) -> Message:
+        return compare_arms(request)
+
     def prepare(self, request: Message) -> Message:
         self._drop_case()
         self._ending.enter_context(nvtx_range(request["label"]))
@@ -98,9 +111,11 @@ class Service:
 
     def release(self, request: Message) -> Message:
         self._drop_case()
+        session = self._greeted()
+        if session.host is not None:  # What a script compiles and sets lasts, as it does elsewhere.
+            return DONE | session.device.release()
         forget_compilations()
         gc.collect()
-        session = self._greeted()
         return DONE | session.device.release() | {"changed": not session.restore()}
 
     def _serve_case(self, request: Message) -> Message:

@@ -21,6 +21,7 @@ from ksweep._worker import scripts, statements, trees
 from ksweep._worker.devices import open_device
 from ksweep._worker.fingerprints import describe_worker, digest
 from ksweep._worker.global_state import GlobalState, Switch, may_set_state
+from ksweep._worker.hosting.host import Pause, ScriptHost
 from ksweep._worker.native import Library
 from ksweep._worker.operators import called_from_cpp, function_for, operator_workload
 from ksweep._worker.passes import inputs_of, propagate
@@ -79,10 +80,13 @@ def _has_imported(earlier: set[str]) -> bool:
 
 
 class Session:
-    def __init__(self, hello: Message, sources: Sources) -> None:
+    def __init__(self, hello: Message, sources: Sources, pause: Pause) -> None:
         if hello["protocol"] != VERSION:
             raise Refusal("ksweep and its worker are of different releases; rebuild it")
         self.hello, self._sources = hello, sources
+        if hello["script"]:
+            with contextlib.suppress(OSError):  # A case may be replayed on another machine.
+                os.chdir(hello["script"]["directory"])
         if hello["revision_tree"]:
             trees.enter_revision(hello["working_tree"], hello["revision_tree"])
         if hello["statements"]:
@@ -90,17 +94,24 @@ class Session:
         for code in hello["statements"]:
             _loading("the statement", lambda: statements.parse(hello["setup"], code))  # noqa: B023
         self.device = open_device(hello)
-        torch.set_num_threads(1)
-        set_threads(1)  # After a fork, this is when OpenBLAS starts its threads again.
+        if not hello["script"]:  # A script has as many threads as it would have without ksweep.
+            torch.set_num_threads(1)
+            set_threads(1)  # After a fork, this is when OpenBLAS starts its threads again.
         if self.device.name == "meta":
             torch.set_default_device("meta")
         elif hello["loads_libraries"]:
             _load_libraries(self.device.name)
         self.provenance = self.device.facts | describe_worker() | {"called_from": "Python"}
         self.scenario: Any = None
+        self.host: ScriptHost | None = None
         self._library = Library(hello["library"]) if hello["library"] else None
         if self._library is not None:
             self._load_plugin(self._library)
+        elif hello["script"]:
+            content = sources.read_code(Path(hello["code"]).name, hello["code"])
+            self.provenance["scenario_hash"] = digest([content])
+            host = partial(ScriptHost, hello, content, pause, self.device.condition)
+            self.host = _loading(hello["code"], host)
         elif hello["code"]:
             module, self.provenance["scenario_hash"] = load_script(hello["code"], sources)
             self.scenario = scripts.find_scenarios(module, hello["scenario"])[hello["scenario"]]

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "harness/core/script.h"
+
+/// What makes a script's site the same in another process, and how two sites are related.
+namespace ksweep {
+
+/// Gives each variable a name that no other has, and that an axis may have.
+Site with_free_names(Site site);
+
+/// The keys of the sites that one process meets. A key depends on the site's variables and on the
+/// text of its places, and not on their line numbers, which another revision may have shifted.
+class SiteKeys {
+ public:
+  std::string next(const Site& site);
+
+ private:
+  std::map<std::string, std::int64_t> counts_;
+};
+
+/// Whether one of its variables or places has this value. The text may also be NAME=VALUE.
+bool is_arm(const Site& site, const std::string& text);
+
+/// Whether their answers are worth comparing. Two points must differ only in their `line_arg`.
+bool may_be_partners(const Site& one, const Site& other);
+/// Whether nothing but a counter tells them apart.
+bool is_repeat(const Site& one, const Site& other);
+/// Whether `reference`, which is the arm `text`, is meant to give the same answer as `site`. It is
+/// not if they also differ in something else that the script varies, such as a flag `causal`.
+bool stands_for(const Site& reference, const std::string& text, const Site& site);
+
+/// "n=64,kernel=mine at bench.py:14", for a message.
+std::string describe(const Site& site);
+
+}  // namespace ksweep

@@ -1,0 +1,90 @@
+#include "harness/checking/arm_pairing.h"
+
+#include <algorithm>
+#include <set>
+
+#include "harness/core/ranges.h"
+
+namespace ksweep {
+namespace {
+
+using namespace protocol;
+using Role = Description::Role;
+using Digests = std::set<std::string>;
+
+/// Constants such as a weight of ones come and go with the way in which an arm is written, so they
+/// count only where there is nothing else.
+Digests telling_inputs(const std::vector<std::string>& digests) {
+  const auto varied = filter(digests, [](const std::string& one) { return !one.starts_with('='); });
+  const std::vector<std::string>& chosen = varied.empty() ? digests : varied;
+  return {chosen.begin(), chosen.end()};
+}
+
+bool have_same_inputs(const Examined& ours, const Examined& expected, bool is_reference) {
+  const auto reads_of = [](const Examined& arm) {
+    return telling_inputs(arm.is_plain ? map_each(arm.reads, &Description::within) : arm.holds);
+  };
+  const Digests own = reads_of(ours);
+  const Digests theirs = reads_of(expected);
+  if (own == theirs) return true;
+  if (own.empty() || theirs.empty()) return false;
+  // Which of its tensors a kernel reads cannot be seen.
+  if (!ours.is_plain && std::ranges::includes(own, theirs)) return true;
+  return is_reference && std::ranges::includes(theirs, own);
+}
+
+/// Moves the first of `free` that suits the expected part into the pairing.
+bool match(const Description& expected, Descriptions& free, Parts& parts, const auto& suits) {
+  const auto own = std::ranges::find_if(free, [&](const Description& one) {
+    const bool is_exact = tolerance::epsilon(one.dtype) == 0;
+    return one.sizes == expected.sizes && one.is_gradient() == expected.is_gradient() &&
+           is_exact == (tolerance::epsilon(expected.dtype) == 0) && suits(one);
+  });
+  if (own == free.end()) return false;
+  parts.push_back({.ours = *own, .expected = expected});
+  free.erase(own);
+  return true;
+}
+
+bool has_gradients(const Descriptions& parts) {
+  return std::ranges::any_of(parts, &Description::is_gradient);
+}
+
+/// Either arm may give more than the other, but what they have in common must be the main thing.
+bool have_same_shapes(const Examined& ours, const Examined& expected, const Parts& parts) {
+  if (has_gradients(ours.parts) || has_gradients(expected.parts))
+    return has_gradients(map_each(parts, &Part::ours));
+  return std::ranges::any_of(parts, [&](const Part& part) {
+    return part.ours.name == ours.parts[0].name || part.expected.name == expected.parts[0].name;
+  });
+}
+
+}  // namespace
+
+std::optional<ArmPairing> pair_arms(const Examined& ours, const Examined& expected,
+                                    bool is_reference) {
+  if (!have_same_inputs(ours, expected, is_reference)) return std::nullopt;
+  ArmPairing pairing;
+  Descriptions free = ours.parts;
+  // First by the tensor that was written or differentiated. The rest go by their order, so that one
+  // arm may return what the other writes to a buffer.
+  const Descriptions rest = filter(expected.parts, [&](const Description& part) {
+    const auto is_of_same = [&](const Description& one) { return one.within == part.within; };
+    return part.within.empty() || !match(part, free, pairing.parts, is_of_same);
+  });
+  for (const Description& part : rest) {
+    const auto is_result = [&](const Description& one) {
+      // An input that only this arm overwrites is its scratch, unless it is all that the arm gives.
+      return !one.is_gradient() &&
+             (one.role == Role::output || ours.parts[0].role != Role::output ||
+              part.role != Role::output);
+    };
+    if (match(part, free, pairing.parts, is_result)) continue;
+    pairing.unmatched.push_back(part.title());
+    if (part.role == Role::input && ours.is_plain && contains(ours.holds, part.within))
+      pairing.unwritten.push_back(part.title());
+  }
+  return have_same_shapes(ours, expected, pairing.parts) ? std::optional{pairing} : std::nullopt;
+}
+
+}  // namespace ksweep

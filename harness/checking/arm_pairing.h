@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+
+#include "harness/checking/parts.h"
+
+namespace ksweep {
+
+/// The parts of two arms' answers that stand for the same thing.
+struct ArmPairing {
+  Parts parts;                         ///< With only their descriptions.
+  std::vector<std::string> unmatched;  ///< The titles of the expected parts that have no match.
+  std::vector<std::string> unwritten;  ///< Those of them that are inputs which the arm has too.
+};
+
+/// Empty unless the two read the same inputs and gave the same shapes. An arm that is to be held
+/// against a reference may also have left some of that reference's inputs unread.
+std::optional<ArmPairing> pair_arms(const protocol::Examined& ours,
+                                    const protocol::Examined& expected, bool is_reference);
+
+}  // namespace ksweep

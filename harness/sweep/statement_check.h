@@ -1,0 +1,13 @@
+#pragma once
+
+#include "harness/cases/cells.h"
+#include "harness/sweep/pool.h"
+#include "harness/sweep/recorder.h"
+
+namespace ksweep {
+
+/// Compares the answers of a cell's statements with each other, once all of them have been timed,
+/// and records the verdicts. It does nothing if they have them already.
+void check_statements(const Cell& cell, Recorder& recorder, Pool& pool);
+
+}  // namespace ksweep
