@@ -59,6 +59,12 @@ void Itinerary::end() {
   listing_.is_whole = true;
 }
 
+std::vector<std::string> Itinerary::keys() const {
+  std::vector<std::string> all = keys_of(listing_.sites);
+  sort_by(all, [this](const std::string& key) { return listing_.sites.at(key).position; });
+  return all;
+}
+
 // A site is only new once all the stored ones have been met, so none lacks its variables here.
 const Listing& Itinerary::listing() {
   if (!std::exchange(needs_labels_, false)) return listing_;

@@ -24,6 +24,8 @@ class Itinerary {
   /// These two are about the sites that this command has met.
   [[nodiscard]] bool has_met(const std::string& key) const { return rows_.contains(key); }
   [[nodiscard]] const std::vector<Site>& sites() const { return sites_; }
+  /// The keys of all the known sites, in the script's order.
+  [[nodiscard]] std::vector<std::string> keys() const;
   /// Without a number, whether any of the site's calls may be picked.
   bool is_picked(const std::string& key, std::optional<std::int64_t> number = {});
   /// They can change until the script has ended.

@@ -108,6 +108,13 @@ bool stands_for(const Site& reference, const std::string& text, const Site& site
   });
 }
 
+std::string line_of(const Site& point) {
+  const Case values = values_of(point, [&](const Variable& one) {
+    return one.kind != Kind::named || one.name == point.line_arg;
+  });
+  return to_text(values) + "\n" + join(map_each(point.places, &Place::line), "\n");
+}
+
 std::string describe(const Site& site) {
   const std::string values = to_text(values_of(site, [](const Variable& one) {
     return one.kind == Kind::named || one.kind == Kind::size || one.kind == Kind::counter ||

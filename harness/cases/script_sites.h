@@ -32,6 +32,9 @@ bool is_repeat(const Site& one, const Site& other);
 /// not if they also differ in something else that the script varies, such as a flag `causal`.
 bool stands_for(const Site& reference, const std::string& text, const Site& site);
 
+/// What the points of one line of a `perf_report` have in common.
+std::string line_of(const Site& point);
+
 /// "n=64,kernel=mine at bench.py:14", for a message.
 std::string describe(const Site& site);
 

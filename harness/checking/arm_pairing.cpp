@@ -81,7 +81,7 @@ std::optional<ArmPairing> pair_arms(const Examined& ours, const Examined& expect
     };
     if (match(part, free, pairing.parts, is_result)) continue;
     pairing.unmatched.push_back(part.title());
-    if (part.role == Role::input && ours.is_plain && contains(ours.holds, part.within))
+    if (part.role == Role::input && contains(ours.holds, part.within))
       pairing.unwritten.push_back(part.title());
   }
   return have_same_shapes(ours, expected, pairing.parts) ? std::optional{pairing} : std::nullopt;

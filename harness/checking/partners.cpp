@@ -117,13 +117,12 @@ bool Partners::meet(ArmJudge& judge, Kept& ours, Kept& expected) {
   news_.insert({ours.first, expected.first});
   // Agreement speaks for both. But only a plain arm casts doubt on another.
   if (is_reference) return true;
-  if (meeting.agreement.result == agrees) {
-    meeting.agreement = judge.judge_alone(expected.second);
-  } else if (const auto reverse = own.is_plain ? pair_arms(theirs, own, false) : std::nullopt) {
-    meeting.agreement = judge.judge(expected.second, ours.second, *reverse);
-  } else {
-    return true;
-  }
+  const auto reverse = own.is_plain ? pair_arms(theirs, own, false) : std::nullopt;
+  const bool does_agree = meeting.agreement.result == agrees;
+  if (!does_agree && !reverse) return true;
+  meeting.agreement = does_agree && (!reverse || reverse->unwritten.empty())
+                          ? judge.judge_alone(expected.second)
+                          : judge.judge(expected.second, ours.second, reverse.value());
   meeting.unmatched.clear();
   states_[expected.first].meetings[ours.first] = std::move(meeting);
   return true;

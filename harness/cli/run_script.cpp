@@ -60,11 +60,36 @@ Table table_of_cases(const std::string& title, const std::vector<Case>& rows) {
 ScriptLog stored_log(const fs::path& directory, const PlannedRun& run, bool again) {
   if (again || !stored_header(directory) || !reason_to_start_anew(directory, run.plan).empty())
     return {};
-  JournalContents stored = find_run(directory, Samples::keep);
+  JournalContents stored = find_run(directory, Samples::drop);
   stored.script.drop_if([&](const Record& record) {
     return is_due_again(record, run.plan.settings, stored.headers, run.retry);
   });
   return std::move(stored.script);
+}
+
+/// What a dry run has seen of a script's timers.
+struct Survey {
+  std::map<std::string, std::int64_t> calls;  ///< By site, or for points by their line.
+  std::vector<std::pair<TimerCall, std::string>> failures;
+};
+
+std::string counted_under(const Itinerary& itinerary, const std::string& key) {
+  const Site& site = itinerary.site(key);
+  return site.line_arg.empty() ? key : line_of(site);
+}
+
+/// A point makes its inputs, which may be large. So only the first point of each line is entered,
+/// and the others are taken to call as many timers.
+Survey survey(ScriptCursor& cursor, Itinerary& itinerary) {
+  Survey seen;
+  cursor.begin(ScriptCursor::Entry::first_picked, &itinerary);
+  for (Arrival arrival = cursor.next(); !arrival.is_end(); arrival = cursor.next()) {
+    if (!arrival.is_timer() && !arrival.failure) continue;
+    seen.calls[counted_under(itinerary, arrival.call.site)] = arrival.call.number;
+    if (arrival.failure)
+      seen.failures.emplace_back(arrival.call, first_line(arrival.failure->evidence, 200));
+  }
+  return seen;
 }
 
 /// It follows the script to its end, and calls nothing that the script would time.
@@ -75,30 +100,27 @@ int list_cases(const PlannedRun& run, const ScriptLog& log) {
   Itinerary itinerary{run.picks};
   Worker worker{launcher_of(worker_command(plan.definition, own)),
                 worker_options(plan.definition, plan.settings, own)};
-  ScriptCursor cursor{worker, log, own, plan.settings};
-  cursor.begin(ScriptCursor::Entry::picked, &itinerary);
-  std::vector<TimerCall> calls;
-  std::vector<std::pair<TimerCall, std::string>> failures;
-  bool has_met_a_timer = false;
-  for (Arrival arrival = cursor.next(); !arrival.is_end(); arrival = cursor.next()) {
-    if (!arrival.is_timer() && !arrival.failure) continue;
-    has_met_a_timer = true;
-    if (!itinerary.is_picked(arrival.call.site, arrival.call.number)) continue;
-    add_once(calls, arrival.call);
-    if (arrival.failure)
-      failures.emplace_back(arrival.call, first_line(arrival.failure->evidence, 200));
-  }
+  const ScriptLog no_times;  // With those of `log`, a point that had failed would not be entered.
+  ScriptCursor cursor{worker, no_times, own, plan.settings};
+  const Survey seen = survey(cursor, itinerary);
   const ScriptOutput heard = cursor.finish();
+  std::vector<TimerCall> calls;
+  for (const std::string& key : itinerary.keys()) {
+    for (std::int64_t number = 1; number <= value_or(seen.calls, counted_under(itinerary, key));
+         ++number) {
+      if (itinerary.is_picked(key, number)) calls.push_back({key, number});
+    }
+  }
   if (calls.empty() && (itinerary.sites().empty() || !heard.failure.empty())) pass_on(heard);
   std::vector<std::string> warnings =
-      require_a_case(heard, itinerary, has_met_a_timer, !calls.empty());
+      require_a_case(heard, itinerary, !seen.calls.empty(), !calls.empty());
 
   std::size_t done = 0;
   for (const TimerCall& call : calls) {
     for (const std::string& name : environments)
       done += log.replicates_of(call, name).empty() ? 0 : 1;
   }
-  for (const auto& [call, evidence] : failures)
+  for (const auto& [call, evidence] : seen.failures)
     warnings.push_back(
         fmt::format("the set-up of {} failed: {}", to_text(itinerary.labels(call)), evidence));
   Table table = table_of_cases(plan.scenario, map_each(calls, [&](const TimerCall& call) {

@@ -61,7 +61,10 @@ bool ScriptCursor::enters() {
       has_result = true;
     }
   }
-  return entry_ == Entry::picked ? itinerary_->is_picked(site) : has_result;
+  if (entry_ == Entry::recorded) return has_result;
+  return itinerary_->is_picked(site) &&
+         (entry_ == Entry::picked ||
+          first_points_.try_emplace(line_of(itinerary_->site(site)), site).first->second == site);
 }
 
 protocol::Advance ScriptCursor::answer() {

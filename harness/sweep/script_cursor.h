@@ -32,9 +32,10 @@ class ScriptCursor {
  public:
   /// The points that a cursor enters.
   enum class Entry : std::uint8_t {
-    sought,    ///< Only the one that it seeks.
-    picked,    ///< Those that the itinerary picks. The itinerary also holds the script to its path.
-    recorded,  ///< Those that have a result. Each timer then returns its final time.
+    sought,  ///< Only the one that it seeks.
+    picked,  ///< Those that the itinerary picks. The itinerary also holds the script to its path.
+    first_picked,  ///< The same, but only the first of each line.
+    recorded,      ///< Those that have a result. Each timer then returns its final time.
   };
 
   ScriptCursor(Worker& worker, const ScriptLog& log, std::string environment,
@@ -76,7 +77,8 @@ class ScriptCursor {
   Itinerary* itinerary_ = nullptr;
   bool writes_files_ = false;
   std::string sought_;
-  std::set<std::string> broken_;  ///< The points whose own code has failed.
+  std::set<std::string> broken_;                     ///< The points whose own code has failed.
+  std::map<std::string, std::string> first_points_;  ///< By their lines.
   std::size_t used_generation_ = 0;
   std::vector<std::string> warnings_;
   /// The sites of a pass that ended without the one that was sought, and what then came of that.

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
+from pathlib import Path
 
 from contention import contention
 from householder import accuracy, householder, memory, neighbours, threads, training, utilisation
@@ -50,6 +51,22 @@ def start_up(build):
         ratio = statistics.median(sweep(build, file.name)[1] / import_seconds() for _ in range(11))
     figure = f"A one-case Python run takes {ratio:.2f} times as long as importing torch"
     return report(figure, "1.25", ratio <= 1.25)
+
+
+def script(build):
+    """Each side samples for 0.1 s a case, which is do_bench's default and half of Timer's."""
+    path = Path(__file__).with_name("timer_script.py")
+    with tempfile.TemporaryDirectory() as folder:
+        alone = timed(sys.executable, path, f"{folder}/alone", "0.1")[0]
+        flags = ("--budget", "100ms", "--", f"{folder}/hosted", "0.1")
+        cases, hosted = sweep(build, f"--script={path}", *flags)
+        theirs, ours = (json.loads(Path(folder, name).read_text()) for name in ("alone", "hosted"))
+    ratio = statistics.median(own / other for own, other in zip(ours, theirs, strict=True))
+    checked = sum(case["checked"] for case in cases)
+    figure = f"A script of {len(ours)} Timer calls gets {ratio:.3f} times its own times, and takes "
+    figure += f"{hosted / alone:.2f} times as long, with {checked} cases checked"
+    met = abs(ratio - 1) <= 0.05 and hosted / alone <= 1.25 and checked == len(ours)
+    return report(figure, "0.95 to 1.05, and 1.25", met)
 
 
 def empty(build):
@@ -156,6 +173,7 @@ if __name__ == "__main__":
         empty,
         agreement,
         statement,
+        script,
         efficiency,
         checking,
         check_memory,

@@ -10,7 +10,12 @@ from stages import environment
 
 @pytest.mark.parametrize(
     ("script", "passes", "times"),
-    [("main_job", 3, 2), ("outside_timers", 6, 24), ("large_checks", 2, 2)],
+    [
+        ("main_job", 3, 2),
+        ("outside_timers", 6, 24),
+        ("large_checks", 2, 2),
+        ("script_both_ways", 1, 2),
+    ],
 )
 def test_a_stage_runs_and_shows_no_simulated_time(ksweep, simulate, script, passes, times):
     command = [sys.executable, ROOT / f"tests/gpu_check/{script}.py", BUILD, ksweep.directory]

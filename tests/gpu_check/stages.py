@@ -67,6 +67,7 @@ def stages(build, logs):
         "build": Stage(build_steps(build), 360, is_a_chain=True),
         "sweep": Stage([script("main_job.py")], 150),
         "timers": Stage([script("outside_timers.py")], 200),
+        "script": Stage([script("script_both_ways.py")], 90),
         "doctor": Stage([doctor], 60),
         "switches": Stage([pytest_step("tests/gpu/test_gpu_switches.py")], 120),
         "faults": Stage([pytest_step("tests/gpu/test_gpu_faults.py")], 120),

@@ -70,6 +70,12 @@ IValue host_generator(const IValue& given) {
       std::hash<std::string>{}(c10::str(generator.current_seed(), " ", generator.get_offset())));
 }
 
+void widen(IValue& value) {
+  if (value.isTensor() && value.toTensor().defined() &&
+      c10::isReducedFloatingType(value.toTensor().scalar_type()))
+    value = value.toTensor().to(at::kFloat);
+}
+
 /// One call of an operator, as the CPU makes it.
 class HostCall {
  public:
@@ -100,6 +106,8 @@ class HostCall {
   /// What it returns.
   Values compute() {
     Values stack = arguments_;
+    // Only CUDA's kernels take statistics in float32 beside operands of 16 bits.
+    if (op_.schema().name().ends_with("_norm_backward")) std::ranges::for_each(stack, widen);
     op_.redispatchBoxed(c10::DispatchKeySet{c10::DispatchKey::CPU}, &stack);
     return stack;
   }

@@ -31,6 +31,10 @@ OVERWRITES = re.compile(r"aten::(copy|fill|zero|normal|uniform|random|bernoulli)
 DRAWS_DATA = re.compile(r"aten::(randn|randn_like|normal_)")
 #: Batch normalisation writes to these, although its schema does not say so.
 UNDECLARED_WRITES = ("running_mean", "running_var")
+#: Triton, ctypes and NumPy call one of these before they touch a tensor's memory.
+GIVE_ADDRESSES = ("data_ptr", "numpy")
+#: A tensor that a call makes from a longer list or array is one of its inputs.
+MOST_IN_A_CONSTANT = 16
 SCALARS = (bool, int, float, complex, str, torch.dtype)
 
 
@@ -87,21 +91,25 @@ class CallWatch:
         self.is_plain = False
         self.twins.stop()
 
-    @contextlib.contextmanager
-    def _seeing_addresses(self) -> Iterator[None]:
-        """Triton, ctypes and their like ask for a tensor's address before they touch its memory."""
-        address = torch.Tensor.data_ptr
+    def _noticing(self, name: str) -> Callable[..., Any]:
+        method = getattr(torch.Tensor, name)
 
-        def data_ptr(tensor: Tensor) -> int:
+        def noticed(*args: Any, **kwargs: Any) -> Any:
             if not self._is_busy:
                 self.turn_opaque()
-            return int(address(tensor))
+            return method(*args, **kwargs)
 
-        torch.Tensor.data_ptr = data_ptr
+        return noticed
+
+    @contextlib.contextmanager
+    def _seeing_addresses(self) -> Iterator[None]:
+        for name in GIVE_ADDRESSES:
+            setattr(torch.Tensor, name, self._noticing(name))
         try:
             yield
         finally:
-            del torch.Tensor.data_ptr
+            for name in GIVE_ADDRESSES:
+                delattr(torch.Tensor, name)
 
     def run(self, call: Callable[[], Any]) -> Any:
         if (mode := watching(self._watch)) is None:
@@ -159,7 +167,7 @@ class CallWatch:
     def _follow(self, operator: Any, call: OperatorCall) -> Any:
         name = operator._schema.name
         self._note_work(operator, call)
-        if name == "aten::lift_fresh":  # Of a constant that the call has just made.
+        if name == "aten::lift_fresh" and call.args[0].numel() <= MOST_IN_A_CONSTANT:
             self._made[call.args[0].untyped_storage()] = True
         if operator.is_view or torch.Tag.inplace_view in operator.tags:
             return call()

@@ -8,17 +8,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import torch
-
 from ksweep._worker.call_watch import CallWatch, address_of, input_description
 from ksweep._worker.deviation import description, share_apart
 from ksweep._worker.held_state import HeldState
 from ksweep._worker.holdings import has_values
+from ksweep._worker.kept import as_tensor
 from ksweep._worker.kept_arms import keep_arm
 from ksweep._worker.marks import leaves_behind
 from ksweep._worker.modules import Reached
 from ksweep._worker.protocol import Message
-from ksweep._worker.structures import leaves, returned_tensors
+from ksweep._worker.structures import leaves, returned_tensors, tensors_in
 from ksweep._worker.switches import seed_everything
 from ksweep._worker.tensors import Tensor, dense, is_inexact, read, wait_for_gpu
 
@@ -44,8 +43,8 @@ class Result:
 
 
 def _returned(output: Any) -> list[Tensor]:
-    numbers = [leaf for leaf in leaves(output, into_objects=False) if isinstance(leaf, float)]
-    tensors = returned_tensors(output) or [torch.tensor(n, dtype=torch.float64) for n in numbers]
+    numbers = (leaf for leaf in leaves(output, into_objects=False) if not isinstance(leaf, int))
+    tensors = returned_tensors(output) or tensors_in(list(map(as_tensor, numbers)), False)
     return [own for own in (dense(read(tensor)) for tensor in tensors) if has_values(own)]
 
 

@@ -35,7 +35,7 @@ from ksweep._worker.tensors import (
 )
 
 
-def _as_tensor(leaf: Any) -> Any:
+def as_tensor(leaf: Any) -> Any:
     """Numbers and arrays become tensors. Anything else will be compared with ==."""
     if isinstance(leaf, float):
         return torch.tensor(leaf, dtype=torch.float64)
@@ -103,7 +103,7 @@ class KeptAnswer:
     unpaired: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.outputs = {name: _as_tensor(leaf) for name, leaf in named_outputs(self.output).items()}
+        self.outputs = {name: as_tensor(leaf) for name, leaf in named_outputs(self.output).items()}
         self._members = {name: _members_of(name, leaf) for name, leaf in self.outputs.items()}
 
     @cached_property

@@ -8,6 +8,7 @@ import dataclasses
 import enum
 import functools
 import inspect
+import itertools
 import linecache
 import math
 import os
@@ -112,8 +113,9 @@ def _locals_of(frame: FrameType) -> dict[str, Any]:
 
 def scripts_frames() -> list[FrameType]:
     """Those of the user's code that lead here, outermost first."""
-    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
-    return [frame for frame in frames if is_scripts(frame)][::-1]
+    frames = [frame for frame, _ in traceback.walk_stack(sys._getframe())][::-1]
+    main = vars(sys.modules["__main__"])
+    return list(filter(is_scripts, itertools.dropwhile(lambda f: f.f_globals is not main, frames)))
 
 
 def is_scripts(frame: FrameType) -> bool:
@@ -143,6 +145,7 @@ def describe_site(own: list[Message], tensors: dict[str, Tensor], has_labels: bo
     scopes = list(map(_locals_of, frames))
     near = [value for scope in scopes for value in scope.values() if type(value) is torch.Tensor]
     sizes = {n for t in [*near, *tensors.values()] if not t.is_nested for n in t.shape}
+    sizes = set() if has_labels else sizes
     variables: list[Message] = []
     for depth, (frame, scope) in enumerate(zip(frames, scopes)):
         code = frame.f_code
@@ -155,6 +158,6 @@ def describe_site(own: list[Message], tensors: dict[str, Tensor], has_labels: bo
                     found = _variables_in(name, scope[name], origin, sizes)
                     variables += [one | {"depth": depth} for one in found]
     for one in variables if has_labels else []:
-        one["kind"] = "derived" if one["kind"] in ("named", "field", "size") else one["kind"]
+        one["kind"] = "derived" if one["kind"] in ("named", "field") else one["kind"]
     variables += [one | {"depth": len(frames)} for one in own + _traits_of(tensors)]
     return {"variables": variables, "places": list(map(_place_of, frames))}
