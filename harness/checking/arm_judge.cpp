@@ -13,22 +13,19 @@ namespace {
 using namespace protocol;
 using enum Agreement::Result;
 
-bool is_narrow(const Examined& arm) { return arm.is_narrow || !arm.is_plain; }
-
-/// For gradients and integers, the inputs' dtypes count too.
-double epsilon_for(const Part& part, const Examined& expected, const std::string& lowered) {
-  const double own = tolerance::epsilon_of(part.ours, expected.reads, lowered);
-  return is_narrow(expected)
-             ? std::max(own, tolerance::epsilon(joined(expected.reads, {part.expected})))
-             : own;
+double epsilon_for(const Part& part, const Examined& expected, const ArmTerms& terms) {
+  const double own = tolerance::epsilon_of(part.ours, expected.reads, terms.lowered);
+  if (!terms.is_narrow) return own;
+  return std::max({own, tolerance::epsilon(joined(expected.reads, {part.expected})),
+                   tolerance::epsilon(terms.lowered)});
 }
 
-void set_tolerance(Part& part, const Examined& expected, const std::string& lowered) {
+void set_tolerance(Part& part, const Examined& expected, const ArmTerms& terms) {
   const StatedTolerance stated =
       tolerance::with_growth({}, part.ours, joined(expected.reads, expected.parts));
-  part.tolerance = tolerance::for_part(epsilon_for(part, expected, lowered), stated, part.ours,
+  part.tolerance = tolerance::for_part(epsilon_for(part, expected, terms), stated, part.ours,
                                        part.expected, expected.reads);
-  if (is_narrow(expected)) part.tolerance = tolerance::for_two_sides(part.tolerance);
+  if (terms.is_narrow) part.tolerance = tolerance::for_two_sides(part.tolerance);
   part.rounding = part.tolerance.element.relative;
 }
 
@@ -57,7 +54,7 @@ void ArmJudge::measure(const KeptArm& ours, const KeptArm& expected, Parts& part
 Agreement ArmJudge::judge_alone(KeptArm& arm) {
   Parts parts = map_each(arm.examined.parts, [&](const Description& one) {
     Part part{.ours = one, .expected = one};
-    set_tolerance(part, arm.examined, "");
+    set_tolerance(part, arm.examined, {});
     part.tolerance.element.statistics = true;
     return part;
   });
@@ -83,19 +80,19 @@ Agreement ArmJudge::judge_alone(KeptArm& arm) {
 }
 
 Agreement ArmJudge::compare(const KeptArm& ours, KeptArm& expected, Parts& parts,
-                            const Terms& terms) {
+                            const ArmTerms& terms) {
   if (terms.is_recheck) judge_alone(expected);
   const Parts first = parts;
   for (Part& part : parts) {
     const double typical = part.deviation.typical;
-    set_tolerance(part, expected.examined, terms.lowered);
+    set_tolerance(part, expected.examined, terms);
     if (!terms.is_recheck) continue;
     part.errors.add_own(expected.own_errors.value().at(part.expected.name));
     part.errors.movement = part.errors.own.largest_error;
     part.tolerance = tolerance::widened(part.tolerance, part.errors, part.ours);
     if (part.ours.is_gradient()) {
       part.tolerance = tolerance::for_cancellation(
-          part.tolerance, epsilon_for(part, expected.examined, terms.lowered), typical, 0);
+          part.tolerance, epsilon_for(part, expected.examined, terms), typical, 0);
     }
   }
   measure(ours, expected, parts, terms.both_wide);
@@ -114,8 +111,7 @@ Agreement ArmJudge::compare(const KeptArm& ours, KeptArm& expected, Parts& parts
                                      : agreement;
 }
 
-std::string ArmJudge::excuse(const KeptArm& ours, KeptArm& expected, Parts parts,
-                             const Terms& terms) {
+std::string ArmJudge::excuse(const KeptArm& ours, KeptArm& expected, Parts parts, ArmTerms terms) {
   const Examined& theirs = expected.examined;
   if (ours.examined.is_random || theirs.is_random) return "one of the two is random";
   const auto is_tipped = [&](const Part& part) {
@@ -127,24 +123,29 @@ std::string ArmJudge::excuse(const KeptArm& ours, KeptArm& expected, Parts parts
   if (all_that_differ(parts, is_tipped)) return "rounding can change so few integers or codes";
   const auto is_slight = [&](const Part& part) {
     return !tolerance::has_gain(tolerance::statistics(part.deviation), part.tolerance.gain) &&
-           excuses::could_be_rounding(part.agreement, 2 * epsilon_for(part, theirs, terms.lowered));
+           excuses::could_be_rounding(part.agreement, 2 * epsilon_for(part, theirs, terms));
   };
-  if (is_narrow(theirs) && all_that_differ(parts, is_slight))
-    return "the other arm could not run in float64, and may be the one that errs";
+  if (terms.is_narrow && all_that_differ(parts, is_slight))
+    return "the other arm has rounding errors too";
   if (ours.examined.is_plain) {
-    const Terms wide{terms.lowered, true, true};
-    return compare(ours, expected, parts, wide).result == agrees ? "the two agree in float64" : "";
+    terms.both_wide = true;
+    return compare(ours, expected, parts, terms).result == agrees ? "the two agree in float64" : "";
   }
   const bool may_use_tf32 = terms.lowered.empty() &&
                             tolerance::epsilon(theirs.reads) == tolerance::epsilon("float32") &&
                             !rounding_in(theirs.operators, tf32_everywhere()).empty();
-  return may_use_tf32 && compare(ours, expected, parts, {"tf32", true}).result == agrees
+  terms.lowered = "tf32";
+  return may_use_tf32 && compare(ours, expected, parts, terms).result == agrees
              ? "it agrees at TF32's precision, which is the default of tl.dot"
              : "";
 }
 
 Agreement ArmJudge::judge(const KeptArm& ours, KeptArm& expected, const ArmPairing& pairing) {
-  Terms terms{.lowered = rounding_in(expected.examined.operators, ours.switches)};
+  const Examined& theirs = expected.examined;
+  ArmTerms terms{.lowered = pairing.has_rounded_inputs
+                                ? "bfloat16"
+                                : rounding_in(theirs.operators, ours.switches),
+                 .is_narrow = theirs.is_narrow || pairing.has_rounded_inputs};
   Parts parts = pairing.parts;
   Agreement agreement = compare(ours, expected, parts, terms);
   terms.is_recheck = true;

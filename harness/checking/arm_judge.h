@@ -15,6 +15,14 @@ struct KeptArm {
   std::optional<std::map<std::string, protocol::Deviation>> own_errors;
 };
 
+/// How two arms' answers are compared.
+struct ArmTerms {
+  std::string lowered;     ///< The precision that stands in for float32, if any does.
+  bool is_narrow = false;  ///< The expected answer has errors of its own.
+  bool is_recheck = false;
+  bool both_wide = false;
+};
+
 /// Judges one arm's answer by another's.
 class ArmJudge {
  public:
@@ -27,16 +35,10 @@ class ArmJudge {
   Agreement judge_alone(KeptArm& arm);
 
  private:
-  struct Terms {
-    std::string lowered;  ///< The precision that stands in for float32, if any does.
-    bool is_recheck = false;
-    bool both_wide = false;
-  };
-
   void measure(const KeptArm& ours, const KeptArm& expected, Parts& parts, bool both_wide);
-  Agreement compare(const KeptArm& ours, KeptArm& expected, Parts& parts, const Terms& terms);
+  Agreement compare(const KeptArm& ours, KeptArm& expected, Parts& parts, const ArmTerms& terms);
   /// Why the difference in these parts may be no fault; empty if nothing excuses it.
-  std::string excuse(const KeptArm& ours, KeptArm& expected, Parts parts, const Terms& terms);
+  std::string excuse(const KeptArm& ours, KeptArm& expected, Parts parts, ArmTerms terms);
 
   Requests* requests_;
   protocol::Shelving shelving_;

@@ -12,20 +12,32 @@ using namespace protocol;
 using Role = Description::Role;
 using Digests = std::set<std::string>;
 
+const Descriptions& inputs_of(const Examined& arm) { return arm.is_plain ? arm.reads : arm.holds; }
+
 /// Constants such as a weight of ones come and go with the way in which an arm is written, so they
 /// count only where there is nothing else.
-Digests telling_inputs(const std::vector<std::string>& digests) {
-  const auto varied = filter(digests, [](const std::string& one) { return !one.starts_with('='); });
-  const std::vector<std::string>& chosen = varied.empty() ? digests : varied;
-  return {chosen.begin(), chosen.end()};
+Descriptions telling_inputs(const Examined& arm) {
+  const Descriptions varied =
+      filter(inputs_of(arm), [](const Description& one) { return !one.within.starts_with('='); });
+  return varied.empty() ? inputs_of(arm) : varied;
+}
+
+Digests digests_of(const Examined& arm) {
+  const std::vector<std::string> all = map_each(telling_inputs(arm), &Description::within);
+  return {all.begin(), all.end()};
+}
+
+bool has_rounded_inputs(const Examined& ours, const Examined& expected) {
+  return std::ranges::any_of(telling_inputs(expected), [&](const Description& input) {
+    const auto same =
+        filter(inputs_of(ours), [&](auto& own) { return own.within == input.within; });
+    return !same.empty() && !contains(same, input.dtype, &Description::dtype);
+  });
 }
 
 bool have_same_inputs(const Examined& ours, const Examined& expected, bool is_reference) {
-  const auto reads_of = [](const Examined& arm) {
-    return telling_inputs(arm.is_plain ? map_each(arm.reads, &Description::within) : arm.holds);
-  };
-  const Digests own = reads_of(ours);
-  const Digests theirs = reads_of(expected);
+  const Digests own = digests_of(ours);
+  const Digests theirs = digests_of(expected);
   if (own == theirs) return true;
   if (own.empty() || theirs.empty()) return false;
   // Which of its tensors a kernel reads cannot be seen.
@@ -64,7 +76,7 @@ bool have_same_shapes(const Examined& ours, const Examined& expected, const Part
 std::optional<ArmPairing> pair_arms(const Examined& ours, const Examined& expected,
                                     bool is_reference) {
   if (!have_same_inputs(ours, expected, is_reference)) return std::nullopt;
-  ArmPairing pairing;
+  ArmPairing pairing{.has_rounded_inputs = has_rounded_inputs(ours, expected)};
   Descriptions free = ours.parts;
   // First by the tensor that was written or differentiated. The rest go by their order, so that one
   // arm may return what the other writes to a buffer.
@@ -81,7 +93,7 @@ std::optional<ArmPairing> pair_arms(const Examined& ours, const Examined& expect
     };
     if (match(part, free, pairing.parts, is_result)) continue;
     pairing.unmatched.push_back(part.title());
-    if (part.role == Role::input && contains(ours.holds, part.within))
+    if (part.role == Role::input && contains(ours.holds, part.within, &Description::within))
       pairing.unwritten.push_back(part.title());
   }
   return have_same_shapes(ours, expected, pairing.parts) ? std::optional{pairing} : std::nullopt;

@@ -111,7 +111,7 @@ bool Partners::meet(ArmJudge& judge, Kept& ours, Kept& expected) {
   Meeting meeting{.agreement = judge.judge(ours.second, expected.second, *pairing),
                   .is_with_reference = is_reference,
                   .is_same_work = own.is_plain && theirs.is_plain && own.work == theirs.work,
-                  .is_narrow = theirs.is_narrow || !theirs.is_plain,
+                  .is_narrow = theirs.is_narrow || pairing->has_rounded_inputs,
                   .unmatched = pairing->unmatched};
   states_[ours.first].meetings[expected.first] = meeting;
   news_.insert({ours.first, expected.first});
@@ -178,7 +178,7 @@ Verdict Partners::verdict(std::size_t arm) const {
   }
   if (verdict.checked && verdict.passed && meeting.is_narrow)
     verdict.findings.push_back(
-        finding("narrow reference", "its partner ran only partly in float64"));
+        finding("narrow reference", "its partner's answer has rounding errors too"));
   return with_step(std::move(verdict));
 }
 

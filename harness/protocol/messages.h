@@ -99,18 +99,19 @@ struct Reached {
 };
 
 /// One call of an arm that has no reference of its own. An input's *digest* is the same for the
-/// same values in any arm. It starts with = if those values are all equal.
+/// same values in any arm, and for their rounding to bfloat16. It starts with = if those values
+/// are all equal.
 struct Examined {
   /// What it returned and wrote, and its gradients. For the last two, `within` is the digest of the
   /// tensor that was written or differentiated.
   Descriptions parts;
   Descriptions reads;  ///< The inputs that PyTorch's operators read. Their `within` is a digest.
-  std::vector<std::string> holds;      ///< The digests of all that a kernel of its own could read.
+  Descriptions holds;  ///< Likewise, all that a kernel of its own could read.
   std::vector<std::string> operators;  ///< Each once.
   std::string work;  ///< A checksum of its operators, with their arguments but for tensors.
   /// PyTorch's operators did all of its work, so its answer in float64 was kept too.
   bool is_plain = false;
-  bool is_narrow = false;  ///< Some of that work could not be done in float64.
+  bool is_narrow = false;  ///< Some of its work, or all, was not done in float64.
   bool is_random = false;
 };
 

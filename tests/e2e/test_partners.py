@@ -135,6 +135,15 @@ def verdicts(ksweep, set_up, *calls, flags=(), status=0):
             ["unchecked", "differs"],
         ),
         ("t = x.t().contiguous()", ["x @ w", "w @ t"], ["right"] * 2),
+        (
+            "h = x.bfloat16()",
+            [
+                "x.softmax(-1)",
+                "kernel(torch.empty_like(h), lambda: h.softmax(-1))",
+                "kernel(torch.empty_like(h), lambda: 1.05 * h.softmax(-1))",
+            ],
+            ["right", "right", "differs"],
+        ),
         ("", ["x.sort()[0]", "x.topk(96, largest=False)"], ["right"] * 2),
         (
             "c = torch.randn(8, 96)",
@@ -164,6 +173,7 @@ def verdicts(ksweep, set_up, *calls, flags=(), status=0):
         "dropout",
         "an unwritten row",
         "a transposed copy",
+        "a rounded copy",
         "more results",
         "an unwritten input",
         "attention",

@@ -147,9 +147,9 @@ def run(
     `what` may be a scenario's function itself, and so may each value of `impl={"name": ...}`. An
     axis takes a value, several, or a range as text, and `cases` a list of dicts or a DataFrame.
     Any other flag is a keyword, such as `budget="50ms"` or `again=True`. With `script=`, `what` is
-    None and `arguments` is a list of the script's own. Without `output`, the
-    run's files last until Python exits. Failed cases are outcomes, and only bad input or an
-    unusable machine raises Error. A function given as `progress` gets a dict for each case.
+    None and `arguments` is a list of the script's own. Without `output`, the run's files last until
+    Python exits. Failed cases are outcomes, and only bad input or an unusable machine raises Error.
+    A function given as `progress` gets a dict for each case.
     """
     return _sweep("run", what, output, axes, flags)
 

@@ -39,7 +39,7 @@ SCALARS = (bool, int, float, complex, str, torch.dtype)
 
 
 def input_description(tensor: Tensor, digest: str = "") -> Message:
-    return description(tensor) | {"within": digest or digest_of(tensor)}
+    return description(tensor) | {"within": digest or digest_of(tensor, is_exact=False)}
 
 
 def address_of(tensor: Tensor) -> int:

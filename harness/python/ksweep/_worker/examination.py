@@ -152,12 +152,12 @@ class Examination:
             keep_arm(request["file"], own, wide)
         finally:
             self._state.end()
-        reads = self._reads(watch)
+        reads, state = self._reads(watch), self._state
         return {
             "type": "examined",
             "parts": parts,
             "reads": reads,
-            "holds": [*self._state.digests.values(), *(one["within"] for one in reads)],
+            "holds": [*(input_description(t, state.digests[id(t)]) for t in state.tensors), *reads],
             "operators": sorted(watch.operators),
             "work": f"{watch.work:08x}",
             "is_plain": watch.is_plain,

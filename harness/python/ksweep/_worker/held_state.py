@@ -88,9 +88,7 @@ class HeldState:
                 self._load(tensor)
         for leaf in self._leaves:
             leaf.grad = None
-        self.digests = self.digests or {
-            id(t): self._uncopied.get(id(t)) or digest_of(t) for t in self.tensors
-        }
+        self.digests = self.digests or {id(t): digest_of(t, is_exact=False) for t in self.tensors}
 
     def new_gradients(self) -> list[tuple[Tensor, Tensor]]:
         return [(leaf, leaf.grad) for leaf in self._leaves if leaf.grad is not None]

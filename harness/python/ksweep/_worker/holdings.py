@@ -26,17 +26,21 @@ def has_values(tensor: Tensor) -> bool:
     return is_ordinary and tensor.numel() > 0
 
 
-def digest_of(tensor: Tensor) -> str:
-    """As protocol::Examined has it. It ignores the elements' order, and so any transposing."""
+def digest_of(tensor: Tensor, is_exact: bool = True) -> str:
+    """It ignores the elements' order, and so any transposing.
+
+    Unless it `is_exact`, it is that of protocol::Examined, and sees only what bfloat16 holds.
+    """
     sums, first = 0, None
     for _, (piece,) in pieces(tensor):
         own = piece.resolve_conj().resolve_neg()
         own = torch.view_as_real(own) if own.is_complex() else own
+        own = own if is_exact or own.dtype not in (torch.float32, torch.float64) else own.bfloat16()
         bits = own.view(INTEGERS[own.itemsize]).reshape(-1).long()
         first = bits[0] if first is None else first
         sums = sums + torch.stack([bits.sum(), (bits * bits).sum(), (bits != first).sum()])
     total, squares, others = torch.as_tensor(sums).tolist()
-    return f"{'' if others else '='}{dtype_name(tensor.dtype)} {tensor.numel()} {total} {squares}"
+    return f"{'' if others else '='}{dtype_name(own.dtype)} {tensor.numel()} {total} {squares}"
 
 
 def _is_namespace(value: Any) -> bool:
