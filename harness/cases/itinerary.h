@@ -26,6 +26,7 @@ class Itinerary {
   [[nodiscard]] const std::vector<Site>& sites() const { return sites_; }
   /// The keys of all the known sites, in the script's order.
   [[nodiscard]] std::vector<std::string> keys() const;
+  [[nodiscard]] bool has_picks() const { return !picks_.empty(); }
   /// Without a number, whether any of the site's calls may be picked.
   bool is_picked(const std::string& key, std::optional<std::int64_t> number = {});
   /// They can change until the script has ended.

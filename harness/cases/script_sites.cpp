@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "harness/cases/scenario_rules.h"
+#include "harness/core/call.h"
 #include "harness/core/checksum.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
@@ -32,6 +33,16 @@ std::vector<Variable> variables_spelled(const Site& site, const std::string& tex
     return one.kind != Kind::trait && (site.line_arg.empty() || one.name == site.line_arg) &&
            spells(text, one.name, to_text(one.value));
   });
+}
+
+bool is_name(const Variable& one) {
+  const auto* const text = std::get_if<std::string>(&one.value);
+  return one.kind == Kind::function || (one.kind <= Kind::field && text != nullptr &&
+                                        !contains(dtype_names, *text) && *text != "None");
+}
+
+bool have_same_lines(const Site& one, const Site& other) {
+  return std::ranges::equal(one.places, other.places, {}, &Place::line, &Place::line);
 }
 
 }  // namespace
@@ -78,10 +89,34 @@ bool may_be_partners(const Site& one, const Site& other) {
          (one.line_arg.empty() || values_of(one, is_shape) == values_of(other, is_shape));
 }
 
+bool differ_in_a_setting(const Site& one, const Site& other) {
+  const Case theirs = values_of(other, [](const Variable&) { return true; });
+  const std::vector<Variable> unlike = filter(one.variables, [&](const Variable& own) {
+    const Value* const value = find_value(theirs, own.name);
+    return value != nullptr && *value != own.value && own.name != one.line_arg;
+  });
+  return std::ranges::any_of(unlike, [&](const Variable& own) {
+    const auto is_its_name = [&](const Variable& name) {
+      const bool are_bound = own.binding > 0 && own.binding == name.binding;
+      const bool are_fields = own.kind == Kind::field && name.kind == Kind::field;
+      return is_name(name) && name.depth == own.depth && (are_bound || are_fields);
+    };
+    return (own.kind <= Kind::field || own.kind == Kind::counter) && own.name != "threads" &&
+           !std::holds_alternative<std::string>(own.value) &&
+           std::ranges::none_of(unlike, is_its_name);
+  });
+}
+
+bool have_named_arms(const Site& one, const Site& other) {
+  return !have_same_lines(one, other) ||
+         std::ranges::any_of(one.variables, [](const Variable& own) {
+           return is_name(own) && (own.kind != Kind::function || own.binding > 0);
+         });
+}
+
 bool is_repeat(const Site& one, const Site& other) {
   const auto counts = [](const Variable& variable) { return variable.kind != Kind::counter; };
-  return values_of(one, counts) == values_of(other, counts) &&
-         std::ranges::equal(one.places, other.places, {}, &Place::line, &Place::line);
+  return values_of(one, counts) == values_of(other, counts) && have_same_lines(one, other);
 }
 
 bool stands_for(const Site& reference, const std::string& text, const Site& site) {

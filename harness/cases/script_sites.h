@@ -26,6 +26,11 @@ bool is_arm(const Site& site, const std::string& text);
 
 /// Whether their answers are worth comparing. Two points must differ only in their `line_arg`.
 bool may_be_partners(const Site& one, const Site& other);
+/// Whether a loop gives them other numbers or flags, such as `dim` or `causal`. Those that come
+/// with the name of an arm do not count.
+bool differ_in_a_setting(const Site& one, const Site& other);
+/// Whether arms have names or lines of their own, so that a setting is not what makes an arm.
+bool have_named_arms(const Site& one, const Site& other);
 /// Whether nothing but a counter tells them apart.
 bool is_repeat(const Site& one, const Site& other);
 /// Whether `reference`, which is the arm `text`, is meant to give the same answer as `site`. It is

@@ -6,6 +6,7 @@
 #include "harness/checking/excuses.h"
 #include "harness/checking/rounding.h"
 #include "harness/core/ranges.h"
+#include "harness/core/text.h"
 
 namespace ksweep {
 namespace {
@@ -156,6 +157,8 @@ Agreement ArmJudge::judge(const KeptArm& ours, KeptArm& expected, const ArmPairi
   }
   for (const std::string& title : pairing.unwritten)
     agreement.add(title, {differs, "is left as it was"});
+  for (const auto& [title, count] : pairing.stale)
+    agreement.add(title, {differs, "keeps earlier values in " + counted(count, "element")});
   return agreement;
 }
 

@@ -39,7 +39,7 @@ bool have_same_inputs(const Examined& ours, const Examined& expected, bool is_re
   const Digests own = digests_of(ours);
   const Digests theirs = digests_of(expected);
   if (own == theirs) return true;
-  if (own.empty() || theirs.empty()) return false;
+  if (own.empty() || theirs.empty()) return is_reference && own.empty();
   // Which of its tensors a kernel reads cannot be seen.
   if (!ours.is_plain && std::ranges::includes(own, theirs)) return true;
   return is_reference && std::ranges::includes(theirs, own);
@@ -56,6 +56,16 @@ bool match(const Description& expected, Descriptions& free, Parts& parts, const 
   parts.push_back({.ours = *own, .expected = expected});
   free.erase(own);
   return true;
+}
+
+std::int64_t count_stale(const Part& part, const Examined& ours, const Examined& expected) {
+  const auto own = std::ranges::find(ours.reused, part.ours.name, &Reused::part);
+  if (own == ours.reused.end()) return 0;
+  const auto theirs = std::ranges::find(expected.reused, part.expected.name, &Reused::part);
+  if (theirs != expected.reused.end() && theirs->digest == own->digest)
+    return own->kept - theirs->kept;
+  // Work in place depends on the tensor that it overwrites, as any arm does on its input.
+  return contains(inputs_of(expected), own->digest, &Description::within) ? 0 : own->kept;
 }
 
 bool has_gradients(const Descriptions& parts) {
@@ -95,6 +105,10 @@ std::optional<ArmPairing> pair_arms(const Examined& ours, const Examined& expect
     pairing.unmatched.push_back(part.title());
     if (part.role == Role::input && contains(ours.holds, part.within, &Description::within))
       pairing.unwritten.push_back(part.title());
+  }
+  for (const Part& part : pairing.parts) {
+    if (const std::int64_t count = count_stale(part, ours, expected); count > 0)
+      pairing.stale[part.ours.title()] = count;
   }
   return have_same_shapes(ours, expected, pairing.parts) ? std::optional{pairing} : std::nullopt;
 }

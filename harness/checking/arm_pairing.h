@@ -11,6 +11,8 @@ struct ArmPairing {
   Parts parts;                         ///< With only their descriptions.
   std::vector<std::string> unmatched;  ///< The titles of the expected parts that have no match.
   std::vector<std::string> unwritten;  ///< Those of them that are inputs which the arm has too.
+  /// By a part's title, its elements that hold earlier values where the expected part's do not.
+  std::map<std::string, std::int64_t> stale;
   /// One arm has in bfloat16 what the other has in a wider dtype.
   bool has_rounded_inputs = false;
 };

@@ -96,7 +96,7 @@ void Partners::compare_with_earlier(ArmJudge& judge) {
       if (is_same_work && (relation == Relation::repeat || has_met_same_work)) continue;
       if (!meet(judge, latest, earlier) && !meet(judge, earlier, latest)) continue;
       ++meetings;
-      has_met_same_work = has_met_same_work || is_same_work;
+      has_met_same_work = has_met_same_work || (is_same_work && relation != Relation::distant);
     }
   }
 }
@@ -104,12 +104,14 @@ void Partners::compare_with_earlier(ArmJudge& judge) {
 bool Partners::meet(ArmJudge& judge, Kept& ours, Kept& expected) {
   const protocol::Examined& own = ours.second.examined;
   const protocol::Examined& theirs = expected.second.examined;
-  const bool is_reference = roster_.relation(ours.first, expected.first) == Relation::reference;
+  const Relation relation = roster_.relation(ours.first, expected.first);
+  const bool is_reference = relation == Relation::reference;
   if (!is_reference && !theirs.is_plain) return false;
   const std::optional<ArmPairing> pairing = pair_arms(own, theirs, is_reference);
   if (!pairing) return false;
   Meeting meeting{.agreement = judge.judge(ours.second, expected.second, *pairing),
                   .is_with_reference = is_reference,
+                  .is_distant = relation == Relation::distant,
                   .is_same_work = own.is_plain && theirs.is_plain && own.work == theirs.work,
                   .is_narrow = theirs.is_narrow || pairing->has_rounded_inputs,
                   .unmatched = pairing->unmatched};
@@ -118,11 +120,12 @@ bool Partners::meet(ArmJudge& judge, Kept& ours, Kept& expected) {
   // Agreement speaks for both. But only a plain arm casts doubt on another.
   if (is_reference) return true;
   const auto reverse = own.is_plain ? pair_arms(theirs, own, false) : std::nullopt;
-  const bool does_agree = meeting.agreement.result == agrees;
-  if (!does_agree && !reverse) return true;
-  meeting.agreement = does_agree && (!reverse || reverse->unwritten.empty())
-                          ? judge.judge_alone(expected.second)
-                          : judge.judge(expected.second, ours.second, reverse.value());
+  if (meeting.agreement.result != agrees && !reverse) return true;
+  meeting.agreement = reverse ? judge.judge(expected.second, ours.second, *reverse)
+                              : judge.judge_alone(expected.second);
+  // A kernel that writes what the plain arm leaves out does not speak for that arm.
+  if (const auto other = pair_arms(theirs, own, true); !reverse && other && !other->stale.empty())
+    meeting.agreement = judge.judge(expected.second, ours.second, *other);
   meeting.unmatched.clear();
   states_[expected.first].meetings[ours.first] = std::move(meeting);
   return true;
@@ -130,7 +133,7 @@ bool Partners::meet(ArmJudge& judge, Kept& ours, Kept& expected) {
 
 bool Partners::is_vouched_for(std::size_t arm) const {
   return std::ranges::any_of(states_.at(arm).meetings | std::views::values, [](const Meeting& one) {
-    return one.agreement.result == agrees && !one.is_same_work;
+    return one.agreement.result == agrees && !one.is_same_work && !one.is_distant;
   });
 }
 
@@ -146,15 +149,17 @@ void Partners::make_room() {
 Verdict Partners::verdict(std::size_t arm) const {
   const State& state = states_.at(arm);
   if (state.why_unchecked) return with_step({.findings = {*state.why_unchecked}});
-  if (state.meetings.empty())
-    return with_step({.findings = {finding("no check", "it has no partner")}});
+  if (state.meetings.empty()) {
+    return with_step({.findings = {finding(
+                          "no check", "no other plain PyTorch arm has its inputs and shapes")}});
+  }
   // A reference outweighs any partner. Arms of the very same work would share a fault, so their
   // agreement counts only if nothing speaks against it.
   const auto& [other, meeting] =
       *std::ranges::min_element(state.meetings, {}, [](const auto& entry) {
         const Meeting& one = entry.second;
         const bool is_weak = one.is_same_work && !one.is_with_reference;
-        return std::tuple{!one.is_with_reference, is_weak, one.agreement.result,
+        return std::tuple{!one.is_with_reference, one.is_distant, is_weak, one.agreement.result,
                           one.agreement.relative_error};
       });
   const Agreement& agreement = meeting.agreement;

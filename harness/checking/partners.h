@@ -14,7 +14,8 @@ class Partners {
   /// What the second of two arms may be to the first.
   enum class Relation : std::uint8_t {
     none,
-    repeat,  ///< It is no partner if it also does the very same work.
+    repeat,   ///< It is no partner if it also does the very same work.
+    distant,  ///< It may be meant to compute something else, so any nearer partner outweighs it.
     partner,
     reference,
   };
@@ -45,6 +46,7 @@ class Partners {
   struct Meeting {
     Agreement agreement;
     bool is_with_reference = false;
+    bool is_distant = false;
     bool is_same_work = false;
     bool is_narrow = false;
     std::vector<std::string> unmatched;

@@ -297,7 +297,9 @@ void refuse_extras(const CLI::App& command) {
                      unknown_name("flag", split(extras[0], '=')[0], flags_of(command)));
   }
   if (extras[0].starts_with('-')) {
+    const CLI::Option* const script = command.get_option_no_throw("--script");
     throw InputError(
+        (script != nullptr && !script->empty() ? "a script's own flags go after --: " : "") +
         unknown_name("flag", extras[0].substr(0, extras[0].find('=')), flags_of(command)));
   }
   std::vector<std::string> known;

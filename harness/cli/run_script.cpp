@@ -30,8 +30,7 @@ std::vector<std::string> require_a_case(const ScriptOutput& heard, const Itinera
   if (has_met_a_timer) return warnings;
   throw InputError(
       "the script ended without calling a timer that ksweep knows{}. If it has a timer of its own, "
-      "name "
-      "that with --timer MODULE:FUNCTION. docs/scripts.md lists the known ones",
+      "name that with --timer MODULE:FUNCTION. docs/scripts.md lists the known ones",
       heard.warnings.empty() ? "" : " (" + join(heard.warnings, "; ") + ")");
 }
 
@@ -162,6 +161,7 @@ int run_script(PlannedRun& run, const fs::path& output, const RunOptions& option
     pass_on(heard);
     warnings = require_a_case(heard, itinerary, runner.has_met_a_timer() || !log.records().empty(),
                               !runner.calls().empty());
+    if (heard.failure.empty()) runner.require_references();
     failed = has_a_fault(log, runner.calls()) || !heard.failure.empty();
   });
   open.finish([&](const Results& results) { print_report(results, output); });

@@ -282,9 +282,11 @@ Comparison over_axis(const Results& results, const std::string& axis, const Opti
   if (axis != "case") add_gains(comparison, results);
   add_findings_of_run(comparison, results);
   if (!interleaved) {
+    const std::string remedy = results.header.plan.definition.script
+                                   ? ", since a script runs them in its own order"
+                                   : fmt::format("; `run --compare {}` does that", axis);
     comparison.findings.push_back(
-        finding("not interleaved",
-                fmt::format("the arms were not interleaved; `run --compare {}` does that", axis)));
+        finding("not interleaved", "the arms were not interleaved" + remedy));
   }
   return comparison;
 }

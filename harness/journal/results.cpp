@@ -141,6 +141,8 @@ OutcomeCounts Results::counts() const {
   OutcomeCounts counts;
   for (std::size_t index = 0; index < grid().size(); ++index) {
     const auto found = records.find(index);
+    // A script's grid has combinations of labels that are no cases.
+    if (found == records.end() && header.plan.definition.script) continue;
     ++counts[found == records.end() ? at(index).outcome : found->second.outcome];
   }
   return counts;

@@ -99,7 +99,11 @@ Findings findings_of(const Results& results) {
   if (fact(facts, "TRITON_INTERPRET") == "1" && has_text(fact(facts, "packages"), "triton"))
     findings.push_back(finding("interpreter"));
   if (const auto mixed = find_mixed_code(results)) findings.push_back(*mixed);
-  if (!results.is_complete()) findings.push_back(finding("unfinished"));
+  if (!results.is_complete()) {
+    const char* const of_script =
+        "the run is unfinished; mend any failure of the script's own, and repeat the command";
+    findings.push_back(finding("unfinished", results.awaits_script ? of_script : ""));
+  }
   if (const auto& revision = results.header.plan.definition.against)
     add_findings_of_race(findings, results, *revision);
   return findings;

@@ -85,8 +85,11 @@ KSWEEP_MESSAGE(Overloads, schemas, dtypes, operators)
 KSWEEP_MESSAGE(Captured, calls)
 KSWEEP_MESSAGE(Prepared, per_call, flops, bytes, inputs, checks, rehearsal_ns, threads, dtype,
                differentiated, devices)
-KSWEEP_MESSAGE(Reached, event, site, cold, method, threads, interprets, failure, warnings)
-KSWEEP_MESSAGE(Examined, parts, reads, holds, operators, work, is_plain, is_narrow, is_random)
+KSWEEP_MESSAGE(Reached, event, site, cold, method, threads, interprets, failure, warnings,
+               spared_files)
+KSWEEP_MESSAGE(Reused, part, digest, kept)
+KSWEEP_MESSAGE(Examined, parts, reads, holds, reused, operators, work, is_plain, is_narrow,
+               is_random)
 KSWEEP_MESSAGE(Timings, elapsed_ns, host_ns, peak_bytes, copied_bytes, untimed_ns, stray_ns,
                overrun_ns, started_early, gpus, trace, preempted, off_core, others_preempted,
                thread_cpu_ns, process_cpu_ns, switches)

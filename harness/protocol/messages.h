@@ -96,6 +96,15 @@ struct Reached {
   // At the end.
   std::string failure;  ///< How it failed, as a phrase that follows "the script".
   std::vector<std::string> warnings;
+  std::vector<std::string> spared_files;  ///< Those for which it got private copies.
+};
+
+/// A part that lies in a tensor which the arm already held, such as a reused buffer.
+struct Reused {
+  std::string part;
+  std::string digest;  ///< Of that tensor.
+  /// The elements that the arm leaves as they were, or computes from what they were.
+  std::int64_t kept = 0;
 };
 
 /// One call of an arm that has no reference of its own. An input's *digest* is the same for the
@@ -107,6 +116,7 @@ struct Examined {
   Descriptions parts;
   Descriptions reads;  ///< The inputs that PyTorch's operators read. Their `within` is a digest.
   Descriptions holds;  ///< Likewise, all that a kernel of its own could read.
+  std::vector<Reused> reused;
   std::vector<std::string> operators;  ///< Each once.
   std::string work;  ///< A checksum of its operators, with their arguments but for tensors.
   /// PyTorch's operators did all of its work, so its answer in float64 was kept too.

@@ -253,7 +253,10 @@ std::vector<std::string> footer(const Results& results) {
     for (const std::string& doubt : doubts_of(record))
       doubts[doubt] += doubt == "unsteady" && timing->contended ? 0 : 1;  // No budget would help.
   }
-  std::vector lines{counted(results.grid().size(), "case") + ": " + to_text(results.counts())};
+  const OutcomeCounts counts = results.counts();
+  std::size_t cases = 0;
+  for (const auto& [outcome, count] : counts) cases += count;
+  std::vector lines{counted(cases, "case") + ": " + to_text(counts)};
   const auto add = [&lines](std::size_t cases, const std::string& text) {
     if (cases > 0) lines.push_back(with_commas(cases) + " " + text);
   };

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "harness/cases/script_sites.h"
+#include "harness/core/errors.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
 
@@ -39,7 +40,9 @@ Partners::Relation ScriptCheck::relation(const ScriptCase& one, const ScriptCase
   if (one.first.number == other.first.number && !is_reference(one) &&
       std::ranges::any_of(references_, is_its_reference))
     return reference;
-  return is_repeat(own, theirs) ? repeat : partner;
+  if (is_repeat(own, theirs)) return repeat;
+  if (!differ_in_a_setting(own, theirs)) return partner;
+  return have_named_arms(own, theirs) ? none : distant;
 }
 
 std::string ScriptCheck::name(const ScriptCase& one, const ScriptCase& other) {
@@ -117,17 +120,15 @@ std::vector<ScriptCase> ScriptCheck::cases_to_reunite(const ScriptLog& log) {
   return cases;
 }
 
-std::vector<std::string> ScriptCheck::review_references() const {
-  const std::vector<std::string> unknown = filter(references_, [&](const std::string& text) {
-    return std::ranges::none_of(itinerary_->sites(),
-                                [&](const Site& site) { return is_arm(site, text); });
-  });
-  return map_each(unknown, [](const std::string& text) {
-    return fmt::format(
+void ScriptCheck::require_references() const {
+  for (const std::string& text : references_) {
+    if (std::ranges::any_of(itinerary_->sites(), [&](auto& site) { return is_arm(site, text); }))
+      continue;
+    throw InputError(
         "--reference '{}' is none of the script's arms, so nothing was held against it; give a "
-        "value from the table",
+        "value that --dry-run lists, with --again",
         first_line(text, 100));
-  });
+  }
 }
 
 }  // namespace ksweep

@@ -24,8 +24,8 @@ class ScriptCheck {
   /// An earlier command left no answers. These are the cases that must be examined again, in the
   /// script's order, for its cases to meet the new ones.
   std::vector<ScriptCase> cases_to_reunite(const ScriptLog& log);
-  /// A warning for each reference that no site is.
-  [[nodiscard]] std::vector<std::string> review_references() const;
+  /// Throws InputError for a reference that no site is.
+  void require_references() const;
 
  private:
   [[nodiscard]] const Site& site_of(const ScriptCase& one) const;

@@ -158,7 +158,7 @@ ScriptOutput ScriptCursor::finish() {
   if (is_running()) worker_->call(protocol::Exit{}, start_limit);
   worker_->stop();
   return {try_read_file(output_.path()).value_or(""), errors_, here_.reached.failure,
-          joined(std::exchange(warnings_, {}), here_.reached.warnings)};
+          joined(std::exchange(warnings_, {}), here_.reached.warnings), here_.reached.spared_files};
 }
 
 Method ScriptCursor::method() const {

@@ -24,6 +24,7 @@ struct ScriptOutput {
   std::string errors;   ///< and its standard error.
   std::string failure;  ///< As in protocol::Reached.
   std::vector<std::string> warnings;
+  std::vector<std::string> spared_files;  ///< As in protocol::Reached.
 };
 
 /// Moves one worker through a script. Each timer that it passes returns the time that the log has

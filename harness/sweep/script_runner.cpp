@@ -1,6 +1,7 @@
 #include "harness/sweep/script_runner.h"
 
 #include "harness/core/ranges.h"
+#include "harness/core/text.h"
 #include "harness/report/trace_report.h"
 #include "harness/sweep/explain.h"
 #include "harness/sweep/group_runner.h"
@@ -53,8 +54,12 @@ ScriptOutput ScriptRunner::run() {
   run_replicates();
   const bool is_stale = is_output_stale_ || (settings_->replicates > 1 && !calls_.empty());
   ScriptOutput last = is_stale ? run_last_pass() : first;
-  for (const std::string& warning : joined(first.warnings, check_.review_references()))
-    add_once(last.warnings, warning);
+  for (const std::string& warning : first.warnings) add_once(last.warnings, warning);
+  if (!last.spared_files.empty() && itinerary_->has_picks()) {
+    last.warnings.push_back("the script did not write " +
+                            first_line(join(last.spared_files, ", "), 200) +
+                            ", since -a leaves cases out; a run without -a writes its files");
+  }
   if (!first.failure.empty()) last.failure = first.failure;
   note(/*has_ended=*/first.failure.empty());
   return last;
@@ -72,7 +77,8 @@ ScriptOutput ScriptRunner::run_first_pass() {
        .is_open = true});
   pool_->begin({});
   ScriptCursor& leader = cursor(leader_);
-  leader.begin(Entry::picked, itinerary_, /*writes_files=*/settings_->replicates == 1);
+  leader.begin(Entry::picked, itinerary_,
+               /*writes_files=*/settings_->replicates == 1 && !itinerary_->has_picks());
   Arrival arrival = leader.next();
   for (; !arrival.is_end(); arrival = leader.next()) visit(arrival);
   ScriptOutput output = leader.finish();
@@ -129,7 +135,7 @@ void ScriptRunner::run_replicates() {
 ScriptOutput ScriptRunner::run_last_pass() {
   pool_->stop();
   ScriptCursor& leader = cursor(leader_);
-  leader.begin(Entry::recorded, nullptr, /*writes_files=*/true);
+  leader.begin(Entry::recorded, nullptr, /*writes_files=*/!itinerary_->has_picks());
   while (!leader.next().is_end()) {
   }
   return leader.finish();

@@ -186,6 +186,43 @@ def test_verdicts(ksweep, set_up, calls, expected):
     assert verdicts(ksweep, set_up, *calls) == expected
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        "kernel(out[:60], lambda: x[:60] * w) is None",
+        "(kernel(out[:60], lambda: x[:60] * w), out)[1]",
+        "(torch.mul(x[:60], w, out=out[:60]), out)[1]",
+    ],
+)
+def test_an_answer_that_another_arm_left_in_a_buffer_does_not_count(ksweep, call):
+    calls = ["torch.mul(x, w, out=out)", call, "kernel(out, lambda: x * w)"]
+    assert verdicts(ksweep, "out = x * w", *calls) == ["right", "differs", "right"]
+
+
+@pytest.mark.parametrize(
+    ("loop", "expected"),
+    [
+        ("for arm in 'ab': do_bench(lambda: x.softmax(dim))", ["right"] * 4),
+        ("do_bench(lambda: x.softmax(dim))\n    do_bench(lambda: x.softmax(dim))", ["right"] * 4),
+        (
+            "for arm in 'ab': do_bench(lambda: x.softmax(dim if arm == 'a' else 0))",
+            ["right", "right", "differs", "differs"],
+        ),
+    ],
+)
+def test_arms_are_compared_at_the_same_settings(ksweep, loop, expected):
+    run_script(ksweep, f"{HEAD}\nx = torch.randn(9, 9)\nfor dim in (0, 1):\n    {loop}\n")
+    found = sorted((case["case"]["dim"], verdict(case)) for case in ran(ksweep))
+    assert [one for _, one in found] == expected
+
+
+def test_a_reference_convicts_an_arm_that_reads_nothing_and_must_exist(ksweep):
+    calls = ["x.exp()", "torch.zeros_like(x)"]
+    assert verdicts(ksweep, "", *calls, flags=["--reference=arm0"], status=1) == ["right", "wrong"]
+    result = ksweep.anew().run("--script=bench.py", "--reference=amr0", status=2)
+    assert "is none of the script's arms" in result.stderr
+
+
 def test_a_reference_need_not_be_plain_and_convicts_an_arm_that_forgets_an_input(ksweep):
     calls = ["fused_norm(x, w, 1)", "norm(x, w)", "fused_norm(x, w, 1.05)", "norm(x, 1)"]
     found = verdicts(ksweep, "", *calls, flags=["--reference", "arm0"], status=1)
@@ -199,14 +236,11 @@ for causal in (False, True):
     for name, gain in (("mine", 1), ("off", 1.05), ("torch", None)):
         do_bench(lambda: (x.tril() if causal else x.abs()) * (gain or 1.0))
 """
-    result = run_script(
-        ksweep, HEAD + text, "--reference", "torch", "--reference", "nobody", status=1
-    )
+    result = run_script(ksweep, HEAD + text, "--reference", "torch", status=1)
     assert sorted((c["case"]["name"], verdict(c)) for c in ran(ksweep)) == sorted(
         [("mine", "right"), ("off", "wrong"), ("torch", "right")] * 2
     )
     assert "wrong: " not in result.stderr  # Nor was any thought wrong for a while.
-    assert "--reference 'nobody' is none of the script's arms" in result.stderr
 
 
 def test_the_script_finds_what_its_last_arm_wrote(ksweep):

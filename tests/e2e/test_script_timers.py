@@ -10,8 +10,8 @@ from scripts import ran, run_script
 HEAD = "import json, time, torch\nx = torch.randn(64)\n"
 
 
-def results_of(ksweep, text, *flags):
-    result = run_script(ksweep, HEAD + text, "--samples", "5", *flags)
+def results_of(ksweep, text, *flags, status=0):
+    result = run_script(ksweep, HEAD + text, "--samples", "5", *flags, status=status)
     lines = [line for line in result.stdout.splitlines() if line.startswith("RESULT")]
     return [json.loads(line.removeprefix("RESULT")) for line in lines], ran(ksweep)
 
@@ -111,6 +111,10 @@ def blind(function):
 """
 
 
+def mean_of_three(case):
+    return statistics.fmean(numpy.quantile(case["samples_ms"], [0.25, 0.5, 0.75]))
+
+
 @pytest.mark.parametrize("module", ["bench", "helpers"])
 def test_a_scripts_own_timer_keeps_its_arguments_its_context_and_its_unit(ksweep, module):
     ksweep.write("helpers.py", "import time, torch\n" + OWN_TIMERS)
@@ -123,10 +127,47 @@ print("RESULT", json.dumps(blind(x.exp)))
 """
     flags = [f"--timer={module}:in_us", f"--timer={module}:blind"]
     (form, blind), cases = results_of(ksweep, text, *flags)
-    assert form == {"mean": pytest.approx(cases[0]["time_ms"] * 1e3), "calls": 3}
+    assert form == {"mean": pytest.approx(mean_of_three(cases[0]) * 1e3), "calls": 3}
     assert numpy.isnan(blind)
     (_, blind), cases = results_of(ksweep.anew(), text, flags[0], flags[1] + ":s")
     assert blind == pytest.approx(cases[1]["time_ms"] / 1e3)
+
+
+def test_a_scripts_own_timer_works_out_and_prints_its_figures_from_our_times(ksweep):
+    text = """
+import timeit
+from time import perf_counter_ns
+
+def total(function, size):
+    start = perf_counter_ns()
+    function(), function(), function()
+    ms = (perf_counter_ns() - start) / 1e6
+    print("RESULT", json.dumps(ms / 3))
+    return ms, size / ms
+
+def until_a_deadline(function):
+    calls, start = 0, time.time()
+    while True:
+        calls += 1
+        function()
+        if time.time() > start + 0.5:
+            return calls, timeit.timeit(function, number=1) > 0
+
+def fail():
+    raise ValueError
+
+print("RESULT", json.dumps(total(lambda: time.sleep(0.002), 6)))
+print("RESULT", json.dumps(until_a_deadline(lambda: time.sleep(0.002))))
+print("RESULT", json.dumps(until_a_deadline(fail)))
+"""
+    flags = ["--timer=bench:total", "--timer=bench:until_a_deadline"]
+    (printed, (ms, rate), (calls, has_timeit), (none, _)), cases = results_of(
+        ksweep, text, *flags, status=1
+    )
+    assert [printed, ms / 3, 2 / rate] == [pytest.approx(mean_of_three(cases[0]))] * 3
+    assert 500 / max(cases[1]["samples_ms"]) <= calls <= 500 / min(cases[1]["samples_ms"]) + 1
+    assert has_timeit
+    assert numpy.isnan(none)
 
 
 def test_an_autotuners_calls_and_those_inside_a_timed_callable_pass_through(ksweep):

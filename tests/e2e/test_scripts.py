@@ -286,6 +286,42 @@ for n in sizes:
     assert [(c["case"]["n"], c["outcome"]) for c in ran(ksweep)] == [(4, "ok"), (8, "crash")]
 
 
+def test_a_case_that_the_script_chose_by_its_times_is_not_taken_for_another(ksweep):
+    text = """
+import time
+best = min((20, 1), key=lambda ms: do_bench(lambda: time.sleep(ms / 1000)))
+final = do_bench(lambda: time.sleep(best / 1000))
+"""
+    run_script(ksweep, HEAD + text, place="final")
+    assert "took another path" in ksweep.run("--script=bench.py", status=2).stderr
+
+
+@pytest.mark.parametrize("flags", [["--dry-run"], ["-a", "n=4"]], ids=" ".join)
+def test_a_pass_without_all_the_times_leaves_the_scripts_files_alone(ksweep, flags):
+    text = """
+import pathlib, shutil, tempfile
+times = [do_bench(lambda: n) for n in (4, 8)]
+os.remove("removed")
+pathlib.Path("unlinked").unlink()
+shutil.rmtree("folder")
+os.mkdir("folder")
+torch.save(times, "saved")
+assert len(torch.load("saved")) == 2
+with tempfile.NamedTemporaryFile("w", dir=".", delete=False) as one, open("part", "w") as other:
+    one.write("new"), other.write("new")
+os.replace(one.name, "replaced")
+os.rename("part", "renamed")
+assert open("renamed").read() == "new"
+"""
+    names = ["removed", "unlinked", "folder/inner", "saved", "replaced", "renamed"]
+    (ksweep.directory / "folder").mkdir()
+    for name in names:
+        ksweep.write(name, "old")
+    result = run_script(ksweep, HEAD + text, *flags)
+    assert [(ksweep.directory / name).read_text() for name in names] == ["old"] * len(names)
+    assert ("a run without -a writes its files" in result.stderr) == ("-a" in flags)
+
+
 def test_an_edit_of_a_module_is_noticed(ksweep):
     ksweep.write("kernel.py", "def f(): pass\n")
     run_script(ksweep, HEAD + "import kernel\ndo_bench(kernel.f)")

@@ -16,6 +16,7 @@ from ksweep._worker.kept import as_tensor
 from ksweep._worker.kept_arms import keep_arm
 from ksweep._worker.marks import leaves_behind
 from ksweep._worker.modules import Reached
+from ksweep._worker.pieces import holds_everywhere, pieces
 from ksweep._worker.protocol import Message
 from ksweep._worker.structures import leaves, returned_tensors, tensors_in
 from ksweep._worker.switches import seed_everything
@@ -71,8 +72,37 @@ class Examination:
             if 0 not in tensor.stride():
                 tensor.data.fill_(math.nan)
                 self._call()
-                found += [] if state.has_changed(tensor) else [tensor]
+                found += [] if holds_everywhere(lambda piece: piece.isnan(), tensor) else [tensor]
                 state.restore()
+        return found
+
+    def _count_kept(self, tensor: Tensor) -> int:
+        """The elements that still depend on its earlier values after a call."""
+
+        def count_nan() -> int:
+            return sum(int(piece.isnan().sum()) for _, (piece,) in pieces(tensor))
+
+        usual = count_nan()
+        self._state.restore()
+        tensor.data.fill_(math.nan)
+        self._call()
+        kept = count_nan() - usual
+        self._state.restore()
+        self._call()
+        return kept
+
+    def _reused(self, parts: dict[str, Tensor], watch: CallWatch) -> list[Message]:
+        """A buffer may hold another arm's right answer, where this arm writes nothing."""
+        holders = {address_of(t): self._state.digests[id(t)] for t in self._state.copied()[::-1]}
+        found: list[Message] = []
+        for name, tensor in parts.items():
+            digest = holders.get(address_of(tensor), "=")
+            if digest.startswith("=") or not is_inexact(tensor) or 0 in tensor.stride():
+                continue
+            is_read = watch.is_plain and address_of(tensor) in watch.read
+            if len(found) < MOST_PROBED_BUFFERS:
+                kept = tensor.numel() if is_read else self._count_kept(tensor)
+                found.append({"part": name, "digest": digest, "kept": kept})
         return found
 
     def _results(self, output: Any, watch: CallWatch) -> list[Result]:
@@ -150,6 +180,7 @@ class Examination:
                 parts.append(description(result.tensor) | about | {"within": result.digest})
                 own[name], wide[name] = result.tensor.detach(), watch.twins.of(result.tensor)
             keep_arm(request["file"], own, wide)
+            reused = self._reused(own, watch)
         finally:
             self._state.end()
         reads, state = self._reads(watch), self._state
@@ -158,6 +189,7 @@ class Examination:
             "parts": parts,
             "reads": reads,
             "holds": [*(input_description(t, state.digests[id(t)]) for t in state.tensors), *reads],
+            "reused": reused,
             "operators": sorted(watch.operators),
             "work": f"{watch.work:08x}",
             "is_plain": watch.is_plain,

@@ -96,13 +96,18 @@ def _variables_of(function: Any) -> Iterator[tuple[str, Any]]:
         yield from ((name, value) for name, value in own.items() if name not in _rebound_by(code))
 
 
+def variables_named_by(source: Any) -> dict[str, Any]:
+    """Of a function, or a dictionary of variables."""
+    return source if isinstance(source, dict) else dict(_variables_of(source))
+
+
 def named_by(source: Any) -> dict[str, Tensor]:
     """The tensors that a function, or a dictionary of variables, names directly.
 
     These do not depend on whether the function has ever been called.
     """
     named = {}
-    for name, value in source.items() if isinstance(source, dict) else _variables_of(source):
+    for name, value in variables_named_by(source).items():
         items = enumerate(value) if type(value) is tuple else [(None, value)]
         for place, item in items:
             if issubclass(type(item), torch.Tensor) and not item.is_nested:

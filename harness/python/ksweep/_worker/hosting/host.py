@@ -18,8 +18,7 @@ from typing import Any
 
 import torch
 
-from ksweep._worker import data_files, trees
-from ksweep._worker.holdings import named_by
+from ksweep._worker import trees
 from ksweep._worker.hosting import own_timers, sites, timers, torch_timer
 from ksweep._worker.hosting.private_files import PrivateFiles
 from ksweep._worker.hosting.source_lines import line_of
@@ -89,6 +88,7 @@ class ScriptHost:
         self._code = compile(tree, self._path, "exec", dont_inherit=True)
         self._pid, self._environment = os.getpid(), dict(os.environ)
         self._warnings: list[str] = []
+        self._private_files = PrivateFiles()
         self._is_in_point = self._has_given_nan = self._point_got_nan = False
         self.timed: Timed | None = None  # What the script is stopped at.
 
@@ -137,7 +137,7 @@ class ScriptHost:
                 sites.variable("timer", timed.timer, "trait"),
             ]
             is_titled = any(one["name"] in torch_timer.LABELS for one in timed.labels)
-            reply["site"] = sites.describe_site(own, named_by(timed.source), is_titled)
+            reply["site"] = sites.describe_site(own, timed.source, is_titled)
         self.timed = timed
         try:
             request = self._stop(reply)
@@ -203,7 +203,7 @@ class ScriptHost:
             os.dup2(output := os.open(request["output"], os.O_WRONLY | os.O_TRUNC), 1)
             os.close(output)
         if not request["writes_files"]:
-            data_files.diversions.append(PrivateFiles().divert)
+            self._private_files.install()
         os.environ.setdefault("MPLBACKEND", "Agg")  # A window would wait for someone to close it.
         trees.prefer_folder(Path(self._path).resolve().parent)
         sys.argv = [self._path, *self._script["arguments"]]
@@ -257,4 +257,5 @@ class ScriptHost:
         if os.getpid() != self._pid:  # The script forked, and its child ran to the end.
             os._exit(0)
         self._review()
-        return {"type": "reached", "event": "end", "failure": failed, "warnings": self._warnings}
+        reply = {"type": "reached", "event": "end", "failure": failed, "warnings": self._warnings}
+        return reply | {"spared_files": self._private_files.names()}

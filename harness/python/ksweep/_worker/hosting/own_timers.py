@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import functools
 import inspect
+import io
 import math
 import operator
-import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
-from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils._pytree import tree_map
 
-from ksweep._worker.hosting.sites import plain
-from ksweep._worker.hosting.timed import Stopwatch, timed_callable
+from ksweep._worker.hosting.false_clock import FalseClock
+from ksweep._worker.hosting.timed import Stopwatch, Times, timed_callable
 from ksweep._worker.protocol import Refusal
 
 #: What one millisecond is in each unit.
 UNITS = {"s": 1e-3, "ms": 1.0, "us": 1e3, "ns": 1e6}
-#: A timer's form is learned from a callable that takes so long, in seconds.
-KNOWN_TIME = 1e-3
 #: The name under which the script finds the decorator of the timers that it defines itself.
 DECORATOR = "__ksweep_timer__"
 
@@ -31,52 +29,34 @@ class _Timed(BaseException):
     """Leaves a timer once its callable has been timed."""
 
 
-@dataclass
-class _Unit:
-    """Stands where a timer's result has its time."""
-
-    factor: float
-
-
-def _unit_of(value: Any, known_ms: float) -> Any:
-    if not isinstance(value, float):
-        return value
-    fits = (factor for factor in UNITS.values() if 0.7 < value / factor / known_ms < 3)
-    return _Unit(next(fits, math.nan))
-
-
 class OwnTimer:
     def __init__(self, text: str, watch: Stopwatch) -> None:
         self.module, self.path, unit = (part.strip() for part in f"{text}:".split(":")[:3])
         self._watch, self._unit, self.is_found = watch, unit, False
-        self._forms: dict[str, Any] = {}
+        self._form: Any = math.nan  # Its latest result, with NaN for each value.
 
-    def _learn_form(self, call_timer: Callable[[Any], Any]) -> Any:
-        durations = []
+    def _result_for(self, times: Times, call_timer: Callable[[Any], Any], scope: Any) -> Any:
+        """The timer itself works its result out, from our times."""
+        clock, printed, median = FalseClock(times, scope), io.StringIO(), times.summary("median")
+        with contextlib.suppress(Exception):
+            with clock.running(), contextlib.redirect_stdout(printed):
+                result = call_timer(clock.call)
+            self._form = tree_map(lambda _: math.nan, result)
+            if clock.has_timed_a_call:
+                print(printed.getvalue(), end="")
+                return result
+        if self._unit and isinstance(self._form, float):
+            return median * UNITS[self._unit]
+        if not math.isnan(median):
+            name = f"{self.module}:{self.path}"
+            self._watch.warn(
+                f"the timer {name} reads no clock that ksweep can stand in for, so the script got "
+                "NaN from it. If it returns only the time of one call, name the unit, as in "
+                f"--timer {name}:ms"
+            )
+        return self._form
 
-        def wait(*_: Any, **__: Any) -> None:
-            start = time.perf_counter()
-            while time.perf_counter() < start + KNOWN_TIME:
-                pass
-            durations.append(time.perf_counter() - start)
-
-        try:
-            result = call_timer(wait)
-            known_ms = 1e3 * min(durations)
-        except Exception:
-            result, known_ms = math.nan, 1.0
-        form = tree_map(lambda leaf: _unit_of(leaf, known_ms), result)
-        units = tree_leaves(form)
-        if any(isinstance(one, _Unit) and not math.isnan(one.factor) for one in units):
-            return form
-        name = f"{self.module}:{self.path}"
-        self._watch.warn(
-            f"the unit of the timer {name} could not be told, so the script got NaN from it; "
-            f"name the unit, as in --timer {name}:ms"
-        )
-        return form if any(isinstance(one, _Unit) for one in units) else _Unit(math.nan)
-
-    def _time(self, function: Any, call_timer: Callable[[Any], Any], settings: str) -> Any:
+    def _time(self, function: Any, call_timer: Callable[[Any], Any], scope: Any) -> Any:
         """The timer runs up to its first call, which shows that call's arguments and context."""
         found = []
 
@@ -87,18 +67,15 @@ class OwnTimer:
             found.append(self._watch.time(timed_callable(self.path, call)))
             raise _Timed
 
+        printed = io.StringIO()  # It prints the same again when it works its result out.
         try:
-            return call_timer(first_call)
+            with contextlib.redirect_stdout(printed):
+                return call_timer(first_call)
         except _Timed:
-            median = found[0].summary("median")
-        if settings not in self._forms:
-            self._forms[settings] = (
-                _Unit(UNITS[self._unit]) if self._unit else self._learn_form(call_timer)
-            )
-        return tree_map(
-            lambda one: median * one.factor if isinstance(one, _Unit) else one,
-            self._forms[settings],
-        )
+            printed.truncate(0)
+        finally:
+            print(printed.getvalue(), end="")
+        return self._result_for(found[0], call_timer, scope)
 
     def stand_in_for(self, original: Any) -> Any:
         self.is_found = True
@@ -120,9 +97,8 @@ class OwnTimer:
                 bound.arguments[names[0]] = other
                 return original(*bound.args, **bound.kwargs)
 
-            # Its result may be a total, which grows with a count among its arguments.
-            settings = repr([plain(bound.arguments[name]) for name in names[1:]])
-            return self._time(function, call_timer, settings)
+            scope = getattr(inspect.unwrap(original), "__globals__", {})
+            return self._time(function, call_timer, scope)
 
         return timer
 

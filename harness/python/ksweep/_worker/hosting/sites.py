@@ -21,6 +21,7 @@ from typing import Any
 
 import torch
 
+from ksweep._worker.holdings import named_by, variables_named_by
 from ksweep._worker.hosting.source_lines import Origin, line_of
 from ksweep._worker.modules import is_users_file
 from ksweep._worker.protocol import Message
@@ -139,9 +140,20 @@ def _traits_of(tensors: dict[str, Tensor]) -> list[Message]:
     return [variable("dtype", dtypes, "trait"), variable("shapes", shapes, "trait")] * bool(tensors)
 
 
-def describe_site(own: list[Message], tensors: dict[str, Tensor], has_labels: bool) -> Message:
-    """`own` are the timer's variables. If it `has_labels`, they go before the script's loops."""
-    frames = scripts_frames()
+def _settings_of(source: Any) -> Iterator[Message]:
+    """The timed work depends on these, even if the script chose them by its earlier times."""
+    for name, value in variables_named_by(source).items():
+        is_number = type(value) in (int, bool) and abs(value) < 2**32  # A larger may be an address.
+        if is_number or (type(value) is str and not UNSTEADY_TEXT.search(value)):
+            yield variable(name, value, "derived")
+
+
+def describe_site(own: list[Message], source: Any, has_labels: bool) -> Message:
+    """`own` are the timer's variables. If it `has_labels`, they go before the script's loops.
+
+    `source` is that of the Timed.
+    """
+    frames, tensors = scripts_frames(), named_by(source)
     scopes = list(map(_locals_of, frames))
     near = [value for scope in scopes for value in scope.values() if type(value) is torch.Tensor]
     sizes = {n for t in [*near, *tensors.values()] if not t.is_nested for n in t.shape}
@@ -159,5 +171,7 @@ def describe_site(own: list[Message], tensors: dict[str, Tensor], has_labels: bo
                     variables += [one | {"depth": depth} for one in found]
     for one in variables if has_labels else []:
         one["kind"] = "derived" if one["kind"] in ("named", "field") else one["kind"]
+    known = {one["name"] for one in variables + own}
+    own = own + [one for one in _settings_of(source) if one["name"] not in known]
     variables += [one | {"depth": len(frames)} for one in own + _traits_of(tensors)]
     return {"variables": variables, "places": list(map(_place_of, frames))}
