@@ -130,11 +130,12 @@ std::vector<std::string> Grid::with_owned(const std::string& axis) const {
 }
 
 Case Grid::expand(Case point) const {
-  const auto* const row = std::get_if<std::int64_t>(find_value(point, draws_.axis));
-  if (row == nullptr) return point;
-  const std::vector<Value>& values = draws_.rows.at(static_cast<std::size_t>(*row));
-  for (std::size_t i = 0; i < draws_.columns.size(); ++i) {
-    point.emplace_back(draws_.columns[i], values.at(i));
+  for (const Draws* const listed : {&draws_, &configurations_}) {
+    const auto* const row = std::get_if<std::int64_t>(find_value(point, listed->axis));
+    if (row == nullptr) continue;
+    const std::vector<Value>& values = listed->rows.at(static_cast<std::size_t>(*row));
+    for (std::size_t i = 0; i < listed->columns.size(); ++i)
+      point.emplace_back(listed->columns[i], values.at(i));
   }
   return point;
 }

@@ -60,7 +60,14 @@ class Grid {
   [[nodiscard]] const std::vector<Constraint>& constraints() const { return constraints_; }
   [[nodiscard]] const std::vector<Exclusion>& exclusions() const { return exclusions_; }
   [[nodiscard]] const Draws& draws() const { return draws_; }
+  /// The values of each candidate of `tune --over autotune`, which its own axis numbers.
+  [[nodiscard]] const Draws& configurations() const { return configurations_; }
+  void list_configurations(Draws listed) { configurations_ = std::move(listed); }
   [[nodiscard]] std::vector<std::string> names() const;
+  /// Those of an expanded case.
+  [[nodiscard]] std::vector<std::string> expanded_names() const {
+    return joined(joined(names(), draws_.columns), configurations_.columns);
+  }
   [[nodiscard]] std::vector<std::string> monotone_axes() const;
   /// The axes that have one value, with it.
   [[nodiscard]] Case fixed() const;
@@ -111,6 +118,7 @@ class Grid {
   std::vector<Constraint> constraints_;
   std::vector<Exclusion> exclusions_;
   Draws draws_;
+  Draws configurations_;
   std::vector<bool> asked_;  ///< Empty for all.
   std::vector<bool> offered_;
   std::vector<std::map<Value, std::size_t>> positions_;

@@ -42,7 +42,11 @@ std::vector<std::pair<const char*, std::string>> fixed_parts(const Plan& plan) {
 void compare_axes(std::vector<std::string>& found, const Plan& stored, const Plan& wanted) {
   for (const auto& [has, lacks] : {std::pair{&stored, &wanted}, std::pair{&wanted, &stored}}) {
     for (const Dimension& axis : has->grid.dimensions()) {
-      if (lacks->grid.find(axis.name) != nullptr || implied_value(*lacks, *has, axis.name))
+      const bool is_yet_to_come =
+          lacks->autotuning() != nullptr &&
+          (axis.name == autotune::kernel_axis || axis.name == autotune::candidate_axis);
+      if (is_yet_to_come || lacks->grid.find(axis.name) != nullptr ||
+          implied_value(*lacks, *has, axis.name))
         continue;
       found.push_back(fmt::format(
           fmt::runtime(has == &stored ? "axis {} was {}, now unset" : "axis {} was unset, now {}"),
@@ -181,7 +185,10 @@ std::vector<std::string> differences(const Plan& stored, const Plan& wanted) {
   }
   if (stored.scenario != wanted.scenario) return {found.at(0)};
   if (stored.definition.setup != wanted.definition.setup) found.emplace_back("--setup differs");
-  if (stored.definition.script || wanted.definition.script) {  // Its axes come from its cases.
+  const auto lacks_axes = [](const Plan& plan) {
+    return plan.has_open_grid() || (plan.definition.script && plan.grid.draws().rows.empty());
+  };
+  if (lacks_axes(stored) || lacks_axes(wanted)) {
     if (stored.definition.environments.empty() != wanted.definition.environments.empty())
       found.emplace_back("only one of the two has the axis env");
     return found;
@@ -227,7 +234,8 @@ Plan grow(const Plan& stored, const Plan& wanted) {
     for (const std::size_t index : part->grid.by_shape())
       asked[cases.find(part->grid.at(index)).value()] = true;
   }
-  whole.grid.restrict_to(std::move(asked), whole.settings.tuning
+  whole.grid.list_configurations(wanted.grid.configurations());
+  whole.grid.restrict_to(std::move(asked), whole.settings.tuning && whole.autotuning() == nullptr
                                                ? offered_cases(stored, wanted, whole)
                                                : std::vector<bool>{});
   return whole;

@@ -52,6 +52,15 @@ JobMaker::JobMaker(const Plan& plan)
 bool is_cold(const Case& point) { return text_of(point, "cache") == "cold"; }
 
 Job JobMaker::make(const Case& point) const {
+  const autotune::Autotuning* const known = plan_->autotuning();
+  if (known == nullptr || known->works.empty()) return make_work(point);
+  Job job = make_work(without(point, {autotune::kernel_axis, autotune::candidate_axis}));
+  job.point = point;
+  job.request.steering = steering_for(*known, trial_of(*known, plan_->grid, point).value());
+  return job;
+}
+
+Job JobMaker::make_work(const Case& point) const {
   Job job{
       .point = point,
       .request = {.point = plan_->grid.expand(point),

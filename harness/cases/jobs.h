@@ -44,6 +44,7 @@ class JobMaker {
   [[nodiscard]] std::vector<Call> one_call_of_each() const;
 
  private:
+  [[nodiscard]] Job make_work(const Case& point) const;
   void add_call(Job& job) const;
   void add_recorded_call(Job& job) const;
 

@@ -163,7 +163,7 @@ std::map<std::string, std::string> parse_selection(const Grid& grid, std::string
       throw InputError("--case '{}' must be NAME=VALUE pairs between commas", text);
     }
     const std::string name{trim(part.substr(0, equals))};
-    require_known("axis", name, joined(grid.names(), grid.draws().columns));
+    require_known("axis", name, grid.expanded_names());
     if (!chosen.emplace(name, trim(part.substr(equals + 1))).second) {
       throw InputError("--case gives {} twice; keep one value", name);
     }
@@ -177,8 +177,7 @@ bool is_spelled(const Value& value, const std::string& text) {
 }
 
 /// Adds the number of the one row that has the chosen values, if any of them is of a column.
-void choose_row(const Grid& grid, std::map<std::string, std::string>& chosen) {
-  const Draws& draws = grid.draws();
+void choose_row(const Grid& grid, const Draws& draws, std::map<std::string, std::string>& chosen) {
   const auto given = filter(draws.columns, [&](const auto& name) { return chosen.contains(name); });
   if (given.empty()) return;
   const std::vector<Value> rows = filter(grid.find(draws.axis)->values, [&](const Value& number) {
@@ -243,7 +242,8 @@ std::string environment_of(const Case& point) { return text_of(point, "env"); }
 
 Case select_case(const Grid& grid, std::string_view text) {
   std::map<std::string, std::string> chosen = parse_selection(grid, text);
-  choose_row(grid, chosen);
+  choose_row(grid, grid.draws(), chosen);
+  choose_row(grid, grid.configurations(), chosen);
   Case point;
   for (const Dimension& dimension : grid.dimensions()) {
     const auto given = chosen.find(dimension.name);

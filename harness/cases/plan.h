@@ -18,6 +18,13 @@ struct Plan {
   /// switches that its workers had.
   std::optional<bool> implied_tf32;
   std::string script_arms;  ///< The axis that a stored run of a script has for its arms, if any.
+
+  /// Null unless it tunes the kernels that have `@triton.autotune`.
+  [[nodiscard]] const autotune::Autotuning* autotuning() const {
+    return settings.tuning && settings.tuning->autotuning ? &*settings.tuning->autotuning : nullptr;
+  }
+  /// Whether a script gives its cases only as it runs. A tuning has surveyed them beforehand.
+  [[nodiscard]] bool has_open_grid() const { return definition.script && !settings.tuning; }
 };
 
 /// The given axes come first, in their order, then `draw` or `case`, then `env`, then the defaulted

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "harness/cases/autotuning.h"
 #include "harness/core/method.h"
 #include "harness/core/units.h"
 
@@ -20,6 +21,7 @@ struct Tuning {
   std::string refine;  ///< The size along which crossovers are sought, if any.
   double resolution = 0.03;
   std::vector<Value> added_sizes;  ///< The values of that size which nobody asked for.
+  std::optional<autotune::Autotuning> autotuning;  ///< Set under --over autotune.
 
   bool operator==(const Tuning&) const = default;
 };

@@ -23,18 +23,20 @@ constexpr std::int64_t most_bytes = std::int64_t{16} << 30U;
 /// A new arm is compared with no more of the earlier ones than this, besides the references.
 constexpr int most_meetings = 16;
 
+bool is_of_check(const Finding& one) {
+  return contains(std::array{"no check", "undecidable", "check oom", "check timeout", "differs",
+                             "not compared", "narrow reference", "majority"},
+                  one.code);
+}
+
+}  // namespace
+
 Finding finding_for(const protocol::Failure& failure) {
   const std::string cause = first_line(failure.evidence, 200);
   if (failure.outcome == Outcome::oom) return finding("check oom", "check: oom: " + cause);
   if (failure.outcome == Outcome::timeout)
     return finding("check timeout", "check: timeout: pass a longer --check-timeout");
   return finding("undecidable", "its answer could not be kept: " + cause);
-}
-
-bool is_of_check(const Finding& one) {
-  return contains(std::array{"no check", "undecidable", "check oom", "check timeout", "differs",
-                             "not compared", "narrow reference"},
-                  one.code);
 }
 
 Verdict with_step(Verdict verdict) {
@@ -45,7 +47,13 @@ Verdict with_step(Verdict verdict) {
   return verdict;
 }
 
-}  // namespace
+KeptArm examine_arm(Requests& requests, const protocol::Prepare& request,
+                    const CheckOptions& options) {
+  KeptArm own{.switches = options.switches};
+  own.examined = requests.ask(protocol::Examine{
+      own.file.path(), derive_seed(request.seed, "examination") / 2, options.limit / 2});
+  return own;
+}
 
 void Partners::examine(std::size_t arm, const protocol::Prepare& request, const Exchange& exchange,
                        const CheckOptions& options) {
@@ -55,9 +63,7 @@ void Partners::examine(std::size_t arm, const protocol::Prepare& request, const 
   news_.insert(arm);
   Requests requests{exchange, options.limit};
   try {
-    KeptArm own{.switches = options.switches};
-    own.examined = requests.ask(protocol::Examine{
-        own.file.path(), derive_seed(request.seed, "examination") / 2, options.limit / 2});
+    KeptArm own = examine_arm(requests, request, options);
     if (own.examined.parts.empty()) {
       state.why_unchecked = finding("no check", "it returns and writes nothing to compare");
       return;

@@ -71,6 +71,14 @@ class Partners {
   std::set<std::size_t> news_;
 };
 
+/// Keeps the answer of the arm that the worker holds. Throws RequestFailed.
+KeptArm examine_arm(Requests& requests, const protocol::Prepare& request,
+                    const CheckOptions& options);
+/// Why an arm is unchecked if that failed.
+Finding finding_for(const protocol::Failure& failure);
+/// Marks a verdict as one that other arms gave.
+Verdict with_step(Verdict verdict);
+
 /// Takes the place of the verdict that a record has. False if it says the same.
 bool replace_verdict(Record& record, const Verdict& verdict);
 /// The one that `replace_verdict` gave it. Empty if it has none from partners.

@@ -73,8 +73,8 @@ Header load_header(const std::filesystem::path& directory) {
   std::optional<Results> results = read_headers(directory).results;
   if (!results) throw no_journal(directory);
   // Only a script's records tell its grid.
-  return results->header.plan.definition.script ? load_run(directory).header
-                                                : std::move(results->header);
+  return results->header.plan.has_open_grid() ? load_run(directory).header
+                                              : std::move(results->header);
 }
 
 std::vector<Table> report_of(const Results& results, const std::filesystem::path& directory) {

@@ -41,6 +41,12 @@ Encoder dispatch_encoder(const std::string& extension, const ExportOptions& opti
     const Json dispatch = to_dispatch(results);
     if (dispatch["rules"].empty())
       throw InputError("{} has no winner at any shape; `ksweep show` says why", options.directory);
+    if (dispatch.value("fail_together", false))
+      throw InputError("the winners in {} fail together; `ksweep show` says how",
+                       options.directory);
+    if (dispatch.contains("kernels") && extension != ".py" && extension != ".json")
+      throw InputError(
+          "Triton's kernels take their winners from Python; give -o a .py or .json file");
     warn_of_gaps(dispatch, results);
     if (extension == ".json")
       return dispatch.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";

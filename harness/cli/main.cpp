@@ -88,7 +88,8 @@ CLI::Option* add_tuning_options(CLI::App& command, RunOptions& options) {
   add(command, "--search-time", "TIME", options.search_time,
       "Limit on the race, before the confirmation; without it every candidate is tried");
   return add(command, "--over", "AXIS,...", options.over,
-             "Tune these axes, for each value of the others");
+             "Tune these axes, for each value of the others; autotune tunes the work's "
+             "@triton.autotune kernels");
 }
 
 void add_again(CLI::App& command, RunOptions& options) {
@@ -123,8 +124,17 @@ void add_run_options(CLI::App& command, RunOptions& options) {
   command.add_flag("--dry-run", options.dry_run, "Count the cases and run nothing");
 }
 
+void add_script_options(CLI::App& command, RunOptions& options) {
+  add(command, "--script", "FILE", options.script,
+      "Run a benchmark script in place of WHAT, with the arguments after --; each call of a timer "
+      "is a case");
+  add_verbatim(command, "--timer", "MODULE:FUNCTION[:UNIT]", options.timers,
+               "A timer of the script's own, whose first argument is the callable");
+}
+
 void add_tune(CLI::App& command, RunOptions& options) {
   add_run_options(command, options);
+  add_script_options(command, options);
   add_tuning_options(command, options)->required();
   command.footer(
       "Examples:\n"
@@ -132,16 +142,13 @@ void add_tune(CLI::App& command, RunOptions& options) {
       "block,warps\n"
       "  ksweep tune aten::mm --args 'randn(n, n), randn(n, n)' --impl mine=mm.py -a "
       "mine.tile=16,32,64 \\\n"
-      "    -a n=8,4096 --over impl,tile --refine n -o runs/mm");
+      "    -a n=8,4096 --over impl,tile --refine n -o runs/mm\n"
+      "  ksweep tune --script bench.py --over autotune -o runs/kernels");
 }
 
 void add_run(CLI::App& command, RunOptions& options) {
   add_run_options(command, options);
-  add(command, "--script", "FILE", options.script,
-      "Run a benchmark script in place of WHAT, with the arguments after --; each call of a timer "
-      "is a case");
-  add_verbatim(command, "--timer", "MODULE:FUNCTION[:UNIT]", options.timers,
-               "A timer of the script's own, whose first argument is the callable");
+  add_script_options(command, options);
   command.footer(
       "Examples:\n"
       "  ksweep run householder -a impl=ksweep,aten -a d=16..1024:x2 -a r=16 -o runs/hh\n"
@@ -321,9 +328,11 @@ std::vector<std::string> take_script_arguments(int& argc, char** argv) {
 
 int dispatch(int argc, char** argv) {
   const std::vector<std::string> script_arguments = take_script_arguments(argc, argv);
-  const auto run_with_arguments = [&](RunOptions options) {
-    options.script_arguments = script_arguments;
-    return run(options);
+  const auto with_arguments = [&](int (*command)(const RunOptions&)) {
+    return [&, command](RunOptions options) {
+      options.script_arguments = script_arguments;
+      return command(options);
+    };
   };
   CLI::App app{"Times kernels over grids of shapes, checks their answers and saves tensors.",
                "ksweep"};
@@ -338,8 +347,9 @@ int dispatch(int argc, char** argv) {
     actions[command] = [options, action] { return action(*options); };
   };
   add("list", add_list, list, "List scenarios and specs, or the axes of one");
-  add("run", add_run, run_with_arguments, "Sweep a scenario, or resume or extend a sweep");
-  add("tune", add_tune, tune, "Find and confirm the best configuration for each shape");
+  add("run", add_run, with_arguments(run), "Sweep a scenario, or resume or extend a sweep");
+  add("tune", add_tune, with_arguments(tune),
+      "Find and confirm the best configuration for each shape");
   add("capture", add_capture, capture,
       "Record the operators that a model calls, to time them one by one");
   add("submit", add_submit, submit, "Sweep on a Slurm cluster, as a job array");

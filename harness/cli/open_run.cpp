@@ -99,7 +99,7 @@ void OpenRun::open_journal(JournalContents stored, Descriptor version_lock,
   journal_path_ = directory_.journal_for(header, stored);
   journal_.emplace(journal_path_, header);
   version_lock.close();
-  if (header.plan.definition.script) {
+  if (header.plan.has_open_grid()) {
     // With the samples, which its timers return.
     run_ = read_journals(directory_.path(), Samples::keep);
     run_.results = Results{.header = header, .sources = std::move(results().sources)};
@@ -186,7 +186,7 @@ Results OpenRun::save() {
 }
 
 void OpenRun::tell_of_stop(const std::runtime_error& cause) {
-  if (header_.value().plan.definition.script && run_.script.records().empty()) {
+  if (header_.value().plan.has_open_grid() && run_.script.records().empty()) {
     discard();
     return;
   }

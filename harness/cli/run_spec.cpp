@@ -95,6 +95,29 @@ void require_tunable(const Grid& grid, const Tuning& tuning) {
   }
 }
 
+/// Under --over autotune the candidates come from the work, unless it has an axis of that name.
+void take_candidates_from_kernels(Plan& plan, const RunOptions& options) {
+  Tuning& tuning = plan.settings.tuning.value();
+  const bool is_script = plan.definition.script.has_value();
+  for (const auto& [is_given, what] : std::initializer_list<std::pair<bool, const char*>>{
+           {tuning.over.size() > 1, "the other axes of --over"},
+           {!tuning.refine.empty(), "--refine"},
+           {options.shard != "0/1", "--shard"},
+           {plan.settings.prune, "--prune"},
+           {!plan.definition.references.empty(), "--reference"},
+           {is_script && plan.settings.trace, "--trace"},
+           {is_script && plan.definition.environments.size() > 1, "all but one --env"},
+           {contains(plan.grid.expanded_names(), autotune::kernel_axis),
+            "the axis triton_kernel"}}) {
+    if (is_given) throw InputError("leave out {} with --over autotune", what);
+  }
+  if (!plan.definition.library.empty())
+    throw InputError(
+        "{} is called from C++, so it launches no Triton kernel; give --over its own axes",
+        plan.scenario);
+  tuning.autotuning.emplace();
+}
+
 constexpr std::size_t max_arms = 16;
 
 std::size_t count_arms(const Grid& grid, const std::string& axis) {
@@ -103,7 +126,8 @@ std::size_t count_arms(const Grid& grid, const std::string& axis) {
       map_each(group_along(grid, grid.with_owned(axis), grid.by_shape()), &Cell::size));
 }
 
-Plan make_plan(const Spec& spec, const ScenarioInfo& scenario, std::atomic<std::int64_t>& drawn) {
+Plan make_plan(const Spec& spec, const ScenarioInfo& scenario, const RunOptions& options,
+               std::atomic<std::int64_t>& drawn) {
   Plan plan{.scenario = scenario.name,
             .definition = spec.definition,
             .grid = make_grid(spec, scenario, &drawn),
@@ -111,7 +135,16 @@ Plan make_plan(const Spec& spec, const ScenarioInfo& scenario, std::atomic<std::
   plan.definition.autocasts =
       scenario.autocast_is_switch &&
       (plan.grid.find("autocast") != nullptr || contains(plan.grid.draws().columns, "autocast"));
-  if (plan.settings.tuning) require_tunable(plan.grid, *plan.settings.tuning);
+  if (const std::optional<Tuning>& tuning = plan.settings.tuning) {
+    if (contains(tuning->over, autotune::candidate_axis) &&
+        plan.grid.find(autotune::candidate_axis) == nullptr) {
+      take_candidates_from_kernels(plan, options);
+    } else if (plan.definition.script) {
+      throw InputError("a script has no axes to tune; --over autotune tunes its Triton kernels");
+    } else {
+      require_tunable(plan.grid, *tuning);
+    }
+  }
   if (const std::string& axis = plan.settings.compare; !axis.empty()) {
     require_arms(plan.grid, "--compare", axis);
     if (const std::size_t arms = count_arms(plan.grid, axis); arms > max_arms) {
@@ -197,7 +230,7 @@ PlannedRun plan_run(Spec spec, const RunOptions& options) {
     warn_of_idle_functions(spec.definition, map_each(list.calls(), &ListedCall::op));
     spec.recorded = to_cases(list, spec.axes);
   }
-  Plan plan = make_plan(spec, scenario, watch.drawn);
+  Plan plan = make_plan(spec, scenario, options, watch.drawn);
   std::vector<Call> calls = JobMaker{plan}.one_call_of_each();
   return {std::move(plan), std::move(calls),   std::move(retry), jobs,
           shard,           std::move(started), std::move(picks)};

@@ -7,11 +7,11 @@ namespace ksweep::cli {
 StoredCase::StoredCase(const std::string& directory, const std::string& selection,
                        bool reads_records)
     : results_{.header = load_header(directory)} {
-  if (header().plan.definition.script) {
+  if (header().plan.has_open_grid()) {
     JournalContents stored = read_journals(directory, Samples::keep);
     results_ = std::move(stored.results.value());
     log_ = std::move(stored.script);
-  } else if (reads_records) {
+  } else if (reads_records || header().plan.definition.script) {
     results_ = load_run(directory);
   }
   point_ = select_case(results_.grid(), selection);
@@ -24,7 +24,11 @@ bool StoredCase::is_cold() const {
 }
 
 Arm StoredCase::arm_on(Worker& worker, const Settings& settings) {
-  if (!header().plan.definition.script) return {&worker, JobMaker{header().plan}.make(point_)};
+  if (!header().plan.has_open_grid()) {
+    Arm arm{&worker, JobMaker{header().plan}.make(point_)};
+    kernel_arms_.emplace(header().plan).approach(arm);
+    return arm;
+  }
   Arm arm = cursor_.emplace(worker, log_, environment_of(point_), settings)
                 .arm_for(record().timer_call, results_.grid().expand(point_));
   arm.job.point = point_;

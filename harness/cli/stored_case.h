@@ -1,7 +1,7 @@
 #pragma once
 
 #include "harness/journal/journal.h"
-#include "harness/sweep/script_cursor.h"
+#include "harness/sweep/kernel_arms.h"
 
 namespace ksweep::cli {
 
@@ -26,6 +26,7 @@ class StoredCase {
   ScriptLog log_;
   Case point_;
   std::optional<ScriptCursor> cursor_;
+  std::optional<autotune::KernelArms> kernel_arms_;
 };
 
 }  // namespace ksweep::cli

@@ -36,6 +36,9 @@ struct TaskSize {
 TaskSize check_before_queueing(const RunOptions& options) {
   try {
     const PlannedRun run = plan_run(make_spec(options), options);
+    if (run.plan.autotuning() != nullptr)
+      throw InputError(
+          "--over autotune has no shards; run `ksweep tune` in one job, with --device cuda:all");
     if (run.plan.settings.device == "cpu") require_cpu_settings(run.plan.settings);
     if (!options.again) reason_to_start_anew(options.output, run.plan);
     return {run.plan.settings, run.jobs, most_threads(run.plan.grid)};

@@ -2,6 +2,7 @@
 
 #include "harness/cli/console.h"
 #include "harness/cli/open_run.h"
+#include "harness/cli/tune_kernels.h"
 #include "harness/core/text.h"
 #include "harness/sweep/tuner.h"
 
@@ -64,6 +65,7 @@ std::optional<std::pair<Plan, TuningTask>> refinement(const Results& results,
 
 int tune(const RunOptions& options) {
   PlannedRun run = plan_run(make_spec(options), options);
+  if (run.plan.autotuning() != nullptr) return tune_kernels(run, options);
   if (options.dry_run) return dry_run(run.plan);
   const std::filesystem::path output = directory_for(options, run.plan);
   const std::set<Case> lines = lines_of_shard(run.plan, run.shard);

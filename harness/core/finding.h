@@ -75,6 +75,7 @@ inline constexpr auto finding_kinds = [] {
       {"one input set"},
       {"not compared"},
       {"constant weights"},
+      {"majority", note, "it has no reference, and most configurations give this answer"},
       {"narrow reference"},
       {"partial check"},
       {"only slices"},

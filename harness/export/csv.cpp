@@ -34,7 +34,7 @@ std::string cell(const Column& column, const Record& record) {
 
 std::string to_csv(const Results& results) {
   const Grid& grid = results.grid();
-  std::vector<std::string> titles = joined(grid.names(), grid.draws().columns);
+  std::vector<std::string> titles = grid.expanded_names();
   std::vector<Column> columns = columns_of(results, Column::Type::note);
   append(titles, map_each(columns, &Column::name));
   if (ran_on_gpu(results.header)) {  // CSV has no other place for it.
@@ -47,6 +47,7 @@ std::string to_csv(const Results& results) {
 
   std::string csv = join(titles, ",") + "\n";
   for (std::size_t index = 0; index < grid.size(); ++index) {
+    if (results.is_hole(index)) continue;
     const Record record = results.at(index);
     std::vector<std::string> cells;
     for (const auto& [axis, value] : grid.expand(record.point))

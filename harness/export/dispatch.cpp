@@ -1,7 +1,7 @@
 #include "harness/export/exports.h"
 
 #include "harness/core/ranges.h"
-#include "harness/tuning/verdicts.h"
+#include "harness/tuning/kernel_winners.h"
 
 namespace ksweep {
 namespace {
@@ -10,8 +10,8 @@ using namespace tuning;
 
 Json encode_rule(const Rule& rule, const Space& space) {
   Json tests = Json::array();
-  for (const auto& [axis, value] : rule.tests)
-    tests.push_back({{"axis", axis}, {std::isnan(number_in(value)) ? "equals" : "at_most", value}});
+  for (const Test& test : rule.tests)
+    tests.push_back({{"axis", test.axis}, {test.is_equality() ? "equals" : "at_most", test.value}});
   return {{"when", tests}, {"choose", space.values_of(rule.candidate)}};
 }
 
@@ -20,7 +20,7 @@ Json encode_gain(const Ratio& ratio, double effect) {
   return {{"speedup", ratio.value},
           {"low", ratio.low},
           {"high", ratio.high},
-          {"tied", !is_gain(ratio, effect)}};
+          {"tied", !is_gain(ratio, effect) && !is_gain(ratio.inverse(), effect)}};
 }
 
 Json encode_shape(const Verdicts& verdicts, std::size_t place, const Space& space, double effect) {
@@ -37,8 +37,7 @@ Json encode_shape(const Verdicts& verdicts, std::size_t place, const Space& spac
        {"time_ms", record.timing->median_ns / 1e6},
        {"regret", shape.shape->left_out > 0 ? Json() : Json(shape.regret(*winner))},
        {"tied", map_each(tied, [&](Candidate one) { return space.values_of(one); })},
-       {"over_baseline",
-        encode_gain(gain_over(verdicts, place, shape.shape->candidates[0]), effect)},
+       {"over_baseline", encode_gain(gain_over(verdicts, place, shape.shape->baseline), effect)},
        {"over_best_single", encode_gain(gain_over(verdicts, place, verdicts.best_single), effect)},
        {"checked", record.checked},
        {"doubts", doubt_codes(shape.findings(*winner))},
@@ -56,6 +55,61 @@ Json encode_crossover(const Crossover& crossover, const Verdicts& verdicts, cons
           {"at", crossover.at},
           {"below", space.values_of(crossover.first)},
           {"above", space.values_of(crossover.second)}};
+}
+
+/// By digest, what the exported code needs to know each kernel again.
+Json encode_kernels(const Results& results, const Verdicts& verdicts, const Space& space) {
+  const std::vector<autotune::KernelKey>& keys = results.header.plan.autotuning()->kernel_keys;
+  Json kernels = Json::object();
+  for (std::size_t family = 0; family < keys.size(); ++family) {
+    const autotune::KernelKey& own = keys[family];
+    if (!kernels.contains(own.digest)) {
+      kernels[own.digest] = {{"name", own.name},
+                             {"device", own.device},
+                             {"keys", Json::array()},
+                             {"faulty", Json::array()}};
+    }
+    if (verdicts.by_family.contains(family)) kernels[own.digest]["keys"].push_back(own.key);
+  }
+  for (const Shape& shape : space.shapes()) {
+    for (const Candidate candidate : shape.candidates) {
+      const std::array faults{Outcome::wrong, Outcome::crash, Outcome::timeout};
+      if (shape.family >= keys.size() ||
+          !contains(faults, results.at(shape.index + candidate).outcome))
+        continue;
+      Json& faulty = kernels[keys[shape.family].digest]["faulty"];
+      if (const Json values = space.values_of(candidate); !contains(faulty, values))
+        faulty.push_back(values);
+    }
+  }
+  return kernels;
+}
+
+/// Moves the shapes of all the kernels at once to a list of their own.
+void add_kernels(Json& dispatch, const Results& results, const Verdicts& verdicts,
+                 const Space& space) {
+  const autotune::Autotuning& known = *results.header.plan.autotuning();
+  const Json shapes = std::exchange(dispatch["shapes"], Json::array());
+  dispatch["together"] = Json::array();
+  for (std::size_t place = 0; place < shapes.size(); ++place) {
+    const Shape& shape = *verdicts.shapes[place].shape;
+    Json own = shapes[place];
+    if (!shape.trial.value().launch) {
+      own.erase("winner");
+      own.erase("tied");
+      if (!known.is_held_at_picks(known.works[shape.trial->work])) own["over_baseline"] = nullptr;
+      if (together(shape.trial->work, verdicts, results, space))
+        dispatch["together"].push_back(own);
+      continue;
+    }
+    const std::optional<std::int64_t>& pick = known.kernel_keys[shape.family].pick;
+    own["key"] = known.kernel_keys[shape.family].key;
+    own["tritons_pick"] = pick ? Json(known.candidates[*pick].configuration) : Json();
+    if (pick != shape.trial->candidate) own["over_baseline"] = nullptr;
+    dispatch["shapes"].push_back(own);
+  }
+  dispatch["fail_together"] = fail_together(verdicts, results, space);
+  dispatch["kernels"] = encode_kernels(results, verdicts, space);
 }
 
 /// The device, the versions, and the axes that had one value.
@@ -83,7 +137,7 @@ Json to_dispatch(const Results& results) {
   }
   add_doubts(shapes, findings_of(results));
   const Tuning& tuning = settings.tuning.value();
-  return {
+  Json dispatch{
       {"format", result_format},
       {"scenario", results.header.plan.scenario},
       {"holds_for", holds_for(results)},
@@ -100,6 +154,8 @@ Json to_dispatch(const Results& results) {
                               })},
       {"findings", findings_of(results)},
       {"shapes", shapes}};
+  if (tuning.autotuning) add_kernels(dispatch, results, verdicts, space);
+  return dispatch;
 }
 
 }  // namespace ksweep

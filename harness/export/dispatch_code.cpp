@@ -11,6 +11,11 @@
 namespace ksweep {
 namespace {
 
+/// The part of an exported file that makes Triton's kernels take their winners.
+constexpr std::string_view autotuned_py =
+#include "autotuned_py.inc"
+    ;
+
 /// JSON's escapes in text mean the same in Python.
 std::string python_literal(const Json& json) {
   if (json.is_null()) return "None";
@@ -136,8 +141,12 @@ bool is_checked(const Json& dispatch) {
 }  // namespace
 
 std::string to_python(const Json& dispatch) {
-  std::string text = fmt::format(
-      "\"\"\"The best configuration for each shape, as `ksweep tune` measured it.\"\"\"\n\n"
+  const bool has_kernels = dispatch.contains("kernels");
+  std::string text =
+      has_kernels
+          ? std::string{autotuned_py} + "\n\n"
+          : "\"\"\"The best configuration for each shape, as `ksweep tune` measured it.\"\"\"\n\n";
+  text += fmt::format(
       "SCENARIO = {}\nHOLDS_FOR = {}\nCHECKED = {}\n"
       "#: For each measured shape, the chosen time over the best finalist's, less 1. None if\n"
       "#: nothing ran there. {} of {} cases were tried.\nREGRET = [\n",
@@ -156,7 +165,11 @@ std::string to_python(const Json& dispatch) {
     if (!tests.empty()) text += fmt::format("    if {}:\n    ", join(tests, " and "));
     text += fmt::format("    return {}\n", python_literal(rule["choose"]));
   }
-  return text;
+  if (!has_kernels) return text;
+  text += "\n\nKERNELS = {\n";
+  for (const auto& kernel : dispatch["kernels"].items())
+    text += fmt::format("    {}: {},\n", dump(kernel.key()), python_literal(kernel.value()));
+  return text + "}\n\n\ndef apply():\n    take_winners(KERNELS, choose)\n";
 }
 
 std::string to_cpp_header(const Json& dispatch, const std::string& name) {

@@ -12,10 +12,11 @@ std::string to_json_text(const Results& results) {
   std::string text = fmt::format("{{\"format\":{},\"dims\":{},\n\"meta\":{},\n\"cases\":[",
                                  result_format, dump(grid.names()), dump(encode_meta(results)));
   for (std::size_t index = 0; index < grid.size(); ++index) {
+    if (results.is_hole(index)) continue;
     const Record record = results.at(index);
     Json row{{"case", grid.expand(record.point)}};
     for (const Column& column : columns) row[column.name] = column.read(record);
-    text += (index == 0 ? "\n" : ",\n") + dump(row);
+    text += (text.ends_with('[') ? "\n" : ",\n") + dump(row);
   }
   return text + "\n]}\n";
 }

@@ -84,13 +84,13 @@ std::string to_pth(const Results& results) {
 
   PthWriter file;
   Json tensors = make_tensors(file, results, meta);
-  return std::move(file).finish({{"format", result_format},
-                                 {"dims", results.grid().names()},
-                                 {"coords", coords},
-                                 {"tensors", std::move(tensors)},
-                                 {"outcomes", outcome_names},
-                                 {"draws", draws_by_column(results.grid().draws())},
-                                 {"meta", std::move(meta)}});
+  Json whole{{"format", result_format},   {"dims", results.grid().names()},
+             {"coords", coords},          {"tensors", std::move(tensors)},
+             {"outcomes", outcome_names}, {"draws", draws_by_column(results.grid().draws())},
+             {"meta", std::move(meta)}};
+  if (results.header.plan.autotuning() != nullptr)
+    whole["configurations"] = draws_by_column(results.grid().configurations());
+  return std::move(file).finish(whole);
 }
 
 }  // namespace ksweep

@@ -55,7 +55,7 @@ std::vector<Column> columns_of(const Results& results, Column::Type last) {
   std::ranges::for_each(profile_columns(results), add);
 
   const std::set<std::string> metrics = results.metric_names();
-  std::vector<std::string> taken = joined(results.grid().names(), results.grid().draws().columns);
+  std::vector<std::string> taken = results.grid().expanded_names();
   append(taken, metrics);
   for (Column& column : columns) column.name = free_name(column.name, taken);
   for (const std::string& name : metrics) add(number_column(name, &Record::metrics));
@@ -84,6 +84,7 @@ Json encode_meta(const Results& results) {
             {"settings", header["settings"]},
             {"provenance", header["provenance"]},
             {"environments", header["environments"]}};
+  meta["settings"].erase("autotuning");  // `tuning` has it in a form for readers.
   if (results.grid().draws().weighted) meta["weighted"] = true;
   if (const auto text = describe_switches(results.header); !text.empty()) meta["switches"] = text;
   const Findings findings = findings_of(results);

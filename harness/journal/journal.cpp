@@ -269,7 +269,7 @@ JournalContents read_journals(const fs::path& directory, Samples samples,
                               JournalContents contents) {
   add_headers(contents, directory);
   if (!contents.results) return contents;
-  (contents.headers[0].plan.definition.script ? read_script : read_sweep)(contents, samples);
+  (contents.headers[0].plan.has_open_grid() ? read_script : read_sweep)(contents, samples);
   Results& results = *contents.results;
   if (const std::string packages = describe_packages(results); !packages.empty())
     results.header.provenance["packages"] = packages;

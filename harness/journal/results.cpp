@@ -137,12 +137,16 @@ Record Results::at(std::size_t index) const {
   return record;
 }
 
+bool Results::is_hole(std::size_t index) const {
+  return (header.plan.definition.script || header.plan.autotuning() != nullptr) &&
+         !records.contains(index) && grid().skip_reason(grid().at(index));
+}
+
 OutcomeCounts Results::counts() const {
   OutcomeCounts counts;
   for (std::size_t index = 0; index < grid().size(); ++index) {
     const auto found = records.find(index);
-    // A script's grid has combinations of labels that are no cases.
-    if (found == records.end() && header.plan.definition.script) continue;
+    if (is_hole(index)) continue;
     ++counts[found == records.end() ? at(index).outcome : found->second.outcome];
   }
   return counts;

@@ -56,6 +56,9 @@ struct Results {
   std::map<std::size_t, bool> begun_shapes;
   bool awaits_script = false;  ///< Its script may have more cases than the grid yet shows.
 
+  /// The labels of a script, or the kernels and configurations of a tuning, do not fill their grid.
+  /// This is a combination of them that is no case.
+  [[nodiscard]] bool is_hole(std::size_t index) const;
   /// Takes the place of that replicate's earlier record. `merge` must follow.
   void add(std::size_t index, Record record);
   void merge();

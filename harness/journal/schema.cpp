@@ -22,6 +22,17 @@ KSWEEP_JSON(Tuning, over, search_time, refine, resolution, added_sizes)
 KSWEEP_JSON(Draws, axis, columns, rows, tensors)
 KSWEEP_JSON(Definition, what, args, flops, bytes, setup, statements, environments)
 KSWEEP_JSON(TimerCall, site, number)
+
+namespace autotune {
+
+KSWEEP_JSON(KernelKey, name, digest, device, key, sizes, has_hooks, pick)
+KSWEEP_JSON(Candidate, configuration, members)
+KSWEEP_JSON(Launch, kernel_key, offered, held)
+KSWEEP_JSON(Work, point, call, has_check, launches, combinations)
+KSWEEP_JSON(Autotuning, kernel_keys, candidates, works, avoided)
+
+}  // namespace autotune
+
 KSWEEP_JSON(ListedSite, position, labels)
 KSWEEP_JSON(Listing, sites, arm_axis, is_whole)
 KSWEEP_JSON(ScriptNote, listing, has_ended, sources, written)
@@ -91,6 +102,9 @@ void check_tuning(const Settings& settings, const std::vector<Dimension>& axes) 
   const auto refined = std::ranges::find(axes, tuning.refine, &Dimension::name);
   if (settings.replicates < 2 || tuning.over.empty() ||
       !std::ranges::all_of(tuning.over, is_axis) ||
+      (tuning.autotuning &&
+       (!tuning.autotuning->is_sound() || tuning.autotuning->candidates.empty() ||
+        tuning.autotuning->kernel_keys.empty())) ||
       !(tuning.refine.empty() ||
         (refined != axes.end() && std::ranges::all_of(refined->values, is_size))))
     throw FormatError("its tuning does not fit its axes");
@@ -104,6 +118,8 @@ Json encode_settings(const Settings& settings) {
   if (settings.strict) json["check"] = "strict";
   if (settings.check_timeout) json["check_timeout_ns"] = settings.check_timeout;
   if (settings.tuning) json["tuning"] = settings.tuning;
+  if (settings.tuning && settings.tuning->autotuning)
+    json["autotuning"] = settings.tuning->autotuning;
   return json;
 }
 
@@ -114,6 +130,7 @@ Settings decode_settings(Json json) {
   settings.strict = json["check"] == "strict";
   json["check_timeout_ns"].get_to(settings.check_timeout);
   json["tuning"].get_to(settings.tuning);
+  if (settings.tuning) json["autotuning"].get_to(settings.tuning->autotuning);
   return settings;
 }
 
@@ -174,6 +191,8 @@ Header decode_header(const Json& json) {
                 .shard = {json.at("shard").at(0), json.at("shard").at(1)},
                 .revision = json.value("revision", std::int64_t{0}),
                 .sources = json.value("sources", std::vector<Source>{})};
+  if (const autotune::Autotuning* const known = header.plan.autotuning())
+    header.plan.grid = with_candidates(header.plan.grid, *known);
   migrate_header(header);
   header.plan.implied_tf32 = tf32_of(header.provenance);
   return header;

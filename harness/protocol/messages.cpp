@@ -39,6 +39,15 @@ void from_json(const Json& json, Datum& datum) {
 KSWEEP_MESSAGE(Call, name, arguments)
 KSWEEP_MESSAGE(RecordedCall, call, calls, pass)
 
+namespace autotune {
+
+KSWEEP_MESSAGE(Pin, digest, key, configuration, is_tuned, searched, coming)
+KSWEEP_MESSAGE(Steering, pins, avoided, has_hooks, compilers, log)
+KSWEEP_MESSAGE(Sighting, event, name, digest, device, key, sizes, offered, configuration, has_hooks,
+               is_timed)
+
+}  // namespace autotune
+
 namespace protocol {
 
 constexpr std::array<std::string_view, 3> names_of(Renewal /*any*/) {
@@ -113,13 +122,13 @@ KSWEEP_MESSAGE(Describe, code, library, scenario, on_meta)
 KSWEEP_MESSAGE(Hello, protocol, code, library, scenario, setup, statements, impls,
                impls_by_operator, device, cache_bytes, graphs, loads_libraries, working_tree,
                revision_tree, script)
-KSWEEP_MESSAGE(Advance, enters, samples_ns, iterations, seed, output, writes_files)
+KSWEEP_MESSAGE(Advance, enters, samples_ns, iterations, seed, output, writes_files, steering)
 KSWEEP_MESSAGE(LimitMemory, bytes)
 KSWEEP_MESSAGE(ListOverloads, name)
 KSWEEP_MESSAGE(LoadImpl, name)
 KSWEEP_MESSAGE(Prepare, point, impl_parameters, seed, gradient_seed, tensors, call, digest, label,
                autocast, renewal, salt, kept_calls, reads_outputs, brief_check, keeps_first_call,
-               varies_weights, shelving, reference_store, shape, examines, captures)
+               varies_weights, shelving, reference_store, shape, examines, captures, steering)
 KSWEEP_MESSAGE(Capture, prepare)
 KSWEEP_MESSAGE(Measure, warmup, iterations, samples, method, hold, cold, one_by_one, inventory)
 KSWEEP_MESSAGE(Profile, cold, outside)
@@ -231,6 +240,10 @@ Request decode_request(std::string_view line) {
 
 Reply decode_reply(std::string_view line) {
   return decoding([&] { return decode_as<Reply>(parse_json(line), reply_types); });
+}
+
+autotune::Sighting decode_sighting(std::string_view line) {
+  return decoding([&] { return parse_json(line).get<autotune::Sighting>(); });
 }
 
 std::optional<Source> decode_source(std::string_view line) {

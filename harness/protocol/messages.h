@@ -11,6 +11,7 @@
 
 #include "harness/core/call.h"
 #include "harness/core/record.h"
+#include "harness/core/steering.h"
 #include "harness/core/switches.h"
 #include "harness/protocol/checks.h"
 #include "profiling/trace.h"
@@ -310,6 +311,7 @@ struct Advance {
   std::int64_t seed = 0;
   std::string output;         ///< The file for its standard output.
   bool writes_files = false;  ///< Otherwise it writes to private copies of its result files.
+  std::optional<autotune::Steering> steering;  ///< For its launches outside any case.
 };
 
 struct LimitMemory {
@@ -357,6 +359,7 @@ struct Prepare {
   std::string shape;      ///< Only cases with the same text here share any.
   bool examines = false;  ///< An Examine may follow, which needs copies of the inputs.
   bool captures = false;  ///< A script's case must run on a stream that can be captured.
+  std::optional<autotune::Steering> steering;
 };
 
 /// Prepare a case, and note the operators that one call of it makes.
@@ -657,6 +660,7 @@ Reply decode_reply(std::string_view line);
 /// Before its reply, a worker may announce each source that it is about to load, so that a crash
 /// cannot hide one. Empty for any other line.
 std::optional<Source> decode_source(std::string_view line);
+autotune::Sighting decode_sighting(std::string_view line);
 
 /// Whether `reply` is of the kind, and the size, that `request` asks for.
 bool answers(const Reply& reply, const Request& request);

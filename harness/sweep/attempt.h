@@ -31,6 +31,9 @@ struct Arm {
   std::function<Verdict(const protocol::Prepare&, const Exchange&, const CheckOptions&)> check;
 };
 
+/// Changes an arm before each try at its case.
+using ArmChange = std::function<void(Arm&)>;
+
 /// One try at a case, in steps, so that several can take turns. Once the case has failed, the
 /// remaining steps do nothing.
 class Attempt {

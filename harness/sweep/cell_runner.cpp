@@ -86,8 +86,8 @@ void CellRunner::run(const Cell& cell, std::int64_t replicate) {
 }
 
 std::map<std::size_t, Record> CellRunner::run_once(const Group& group, const Settings& settings,
-                                                   Turn turn) {
-  return groups_.run(group, settings, {.method = settings.method}, turn);
+                                                   Turn turn, const ArmChange& change) {
+  return groups_.run(group, settings, {.method = settings.method}, turn, change);
 }
 
 }  // namespace ksweep

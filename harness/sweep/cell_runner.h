@@ -17,7 +17,8 @@ class CellRunner {
   void run(const Cell& cell, std::int64_t replicate);
 
   /// Times a group under other settings than the plan's, and records nothing.
-  std::map<std::size_t, Record> run_once(const Group& group, const Settings& settings, Turn turn);
+  std::map<std::size_t, Record> run_once(const Group& group, const Settings& settings, Turn turn,
+                                         const ArmChange& change);
 
   [[nodiscard]] Pool& pool() const { return *pool_; }
 

@@ -36,8 +36,10 @@ std::optional<Record> GroupRunner::without_running(const Case& point) {
 }
 
 std::map<std::size_t, Record> GroupRunner::run(const Group& group, const Settings& settings,
-                                               const MethodLimit& limit, Turn turn) {
+                                               const MethodLimit& limit, Turn turn,
+                                               ArmChange change) {
   settings_ = settings;
+  arm_change_ = std::move(change);
   slots_.emplace(*pool_, *plan_, settings, group);
   std::map<std::size_t, Record> records;
   std::vector<Case> points;
@@ -86,8 +88,10 @@ void GroupRunner::explain_all(std::map<std::size_t, Record>& records) {
 // have taken some.
 Record GroupRunner::settle(Record record, const MethodLimit& limit, Company company) {
   const bool crowded = company.other_arms && record.outcome == Outcome::oom;
-  const bool new_error =
-      record.outcome == Outcome::error && !confirmed_errors_.contains(record.evidence);
+  // Triton works out what a kernel needs before it launches that, so no earlier case is the cause.
+  const bool new_error = record.outcome == Outcome::error &&
+                         !confirmed_errors_.contains(record.evidence) &&
+                         !record.evidence.starts_with("OutOfResources:");
   const bool is_doubtful =
       new_error || record.outcome == Outcome::oom || record.outcome == Outcome::crash;
   const bool confirms = crowded || (company.earlier_cases && is_doubtful);
@@ -165,6 +169,7 @@ std::vector<Record> GroupRunner::attempt(const std::vector<Case>& points, const 
     // Under --isolate every case pays for start-up alike, and the pruner sees how much.
     warmed_up.push_back(settings_.isolate || warm_up(point));
     Job& job = arms.emplace_back(Arm{&worker_for(point), jobs_.make(point)}).job;
+    if (arm_change_) arm_change_(arms.back());
     job.request.digest = job.request.digest && settings_.checks;
     job.request.reference_store = reference_store_;
     if (change) change(job);

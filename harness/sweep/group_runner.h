@@ -28,7 +28,7 @@ class GroupRunner {
 
   /// The records by index. Throws WorkerUnavailable if the device is lost.
   std::map<std::size_t, Record> run(const Group& group, const Settings& settings,
-                                    const MethodLimit& limit, Turn turn);
+                                    const MethodLimit& limit, Turn turn, ArmChange change = {});
 
  private:
   using Change = std::function<void(Job&)>;
@@ -68,7 +68,8 @@ class GroupRunner {
   const Plan* plan_;
   JobMaker jobs_;
   std::string reference_store_;
-  Settings settings_;  ///< These two are of the group in hand.
+  Settings settings_;  ///< These three are of the group in hand.
+  ArmChange arm_change_;
   std::optional<Slots> slots_;
   std::map<Case, std::size_t> warmed_up_in_;  ///< The worker's generation, by warm-up case.
   std::set<std::string> confirmed_errors_;    ///< The evidence that a fresh worker has given.

@@ -45,7 +45,10 @@ protocol::Advance ScriptCursor::start() {
   here_ = {};
   is_in_point_ = false;
   if (itinerary_ != nullptr) itinerary_->restart();
-  return {.seed = settings_->seed, .output = output_.path(), .writes_files = writes_files_};
+  return {.seed = settings_->seed,
+          .output = output_.path(),
+          .writes_files = writes_files_,
+          .steering = steering_};
 }
 
 bool ScriptCursor::enters() {

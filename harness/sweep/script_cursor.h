@@ -44,6 +44,8 @@ class ScriptCursor {
 
   /// The script starts again, and is from now on followed in this way.
   void begin(Entry entry, Itinerary* itinerary = nullptr, bool writes_files = false);
+  /// For the script's launches outside any case, whenever it next starts.
+  void steer(autotune::Steering steering) { steering_ = std::move(steering); }
   Arrival next();
   /// It has a failure unless it is at that timer.
   Arrival seek(const TimerCall& call);
@@ -77,6 +79,7 @@ class ScriptCursor {
   Entry entry_ = Entry::sought;
   Itinerary* itinerary_ = nullptr;
   bool writes_files_ = false;
+  std::optional<autotune::Steering> steering_;
   std::string sought_;
   std::set<std::string> broken_;                     ///< The points whose own code has failed.
   std::map<std::string, std::string> first_points_;  ///< By their lines.

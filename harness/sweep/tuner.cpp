@@ -12,23 +12,6 @@ namespace {
 
 using namespace tuning;
 
-Settings settings_for(Settings settings, Turn turn) {
-  using enum TuningStage;
-  const auto share_of_budget = [&](double share) {
-    settings.budget = std::chrono::ceil<Nanos>(settings.budget * share);
-  };
-  if (turn.stage == confirmation) {
-    settings.compare = settings.tuning->over.at(0);
-    share_of_budget(0.4);
-    return settings;
-  }
-  settings.samples.reset();
-  settings.checks = turn.stage == check;
-  const Round& round = turn.stage == race ? rounds.at(turn.replicate) : rounds.back();
-  share_of_budget(turn.stage == settling ? settling_share : round.budget_share);
-  return settings;
-}
-
 class Tuner {
  public:
   Tuner(Results& results, const TuningTask& task, const std::vector<Pool*>& pools,
@@ -64,7 +47,7 @@ class Tuner {
     bool all_ok = true;
     for (auto& [index, record] :
          runner.run_once(map_each(candidates, [&](Candidate one) { return shape.index + one; }),
-                         settings_for(settings(), turn), turn)) {
+                         settings_for(settings(), turn), turn, task_->change)) {
       if (candidates.size() == 1) record.wall = std::max(record.wall, task_->now() - start);
       all_ok = all_ok && record.outcome == Outcome::ok;
       runners_.recorder().commit(index, std::move(record));
@@ -125,20 +108,34 @@ class Tuner {
         [this](CellRunner& runner, std::size_t place) { race(runner, place, hints_for(place)); });
   }
 
+  [[nodiscard]] std::map<std::size_t, AllStandings> standings_by_family() const {
+    std::map<std::size_t, AllStandings> families;
+    for (std::size_t place = 0; place < shapes_.size(); ++place)
+      families[shapes_[place]->family].push_back(standings_[place]);
+    return families;
+  }
+
   /// A tie can only go to the simpler table if what wins elsewhere is confirmed here too.
   void select_finalists() {
-    std::vector<Candidate> popular = covering_candidates(standings_);
-    runners_.share(shapes_.size(),
-                   [&](CellRunner& runner, std::size_t place) { race(runner, place, popular); });
-    popular = covering_candidates(standings_);
-    const std::optional<Candidate> single =
-        task_->required.empty() ? best_single(standings_) : std::nullopt;
+    std::map<std::size_t, std::vector<Candidate>> popular;
+    for (const auto& [family, standings] : standings_by_family())
+      popular[family] = covering_candidates(standings);
     runners_.share(shapes_.size(), [&](CellRunner& runner, std::size_t place) {
+      race(runner, place, popular.at(shapes_[place]->family));
+    });
+    std::map<std::size_t, std::optional<Candidate>> singles;
+    for (const auto& [family, standings] : standings_by_family()) {
+      popular[family] = covering_candidates(standings);
+      singles[family] = task_->required.empty() ? best_single(standings) : std::nullopt;
+    }
+    runners_.share(shapes_.size(), [&](CellRunner& runner, std::size_t place) {
+      const Shape& shape = *shapes_[place];
       Race own = race(runner, place, {});
       std::vector<Candidate> required = required_at(place);
-      required.push_back(shapes_[place]->candidates[0]);
-      if (single) required.push_back(*single);
-      finalists_[place] = choose_finalists(own.standings(), popular, required,
+      required.push_back(shape.baseline);
+      if (const std::optional<Candidate>& single = singles.at(shape.family))
+        required.push_back(*single);
+      finalists_[place] = choose_finalists(own.standings(), popular.at(shape.family), required,
                                            [&own](Candidate one) { return own.may_win(one); });
     });
   }
@@ -206,6 +203,23 @@ Plan with_sizes(Plan plan, const std::set<std::int64_t>& sizes) {
 }
 
 }  // namespace
+
+Settings settings_for(Settings settings, Turn turn) {
+  using enum TuningStage;
+  const auto share_of_budget = [&](double share) {
+    settings.budget = std::chrono::ceil<Nanos>(settings.budget * share);
+  };
+  if (turn.stage == confirmation) {
+    settings.compare = settings.tuning->over.at(0);
+    share_of_budget(0.4);
+    return settings;
+  }
+  settings.samples.reset();
+  settings.checks = turn.stage == check;
+  const Round& round = turn.stage == race ? rounds.at(turn.replicate) : rounds.back();
+  share_of_budget(turn.stage == settling ? settling_share : round.budget_share);
+  return settings;
+}
 
 void run_tuning(Results& results, const TuningTask& task, const std::vector<Pool*>& pools,
                 const Observer& observer) {

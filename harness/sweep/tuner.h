@@ -13,7 +13,11 @@ struct TuningTask {
   std::map<std::size_t, std::vector<tuning::Candidate>> required;
   /// The time since some moment, so that a record's cost includes starting workers.
   std::function<Nanos()> now = [] { return std::chrono::steady_clock::now().time_since_epoch(); };
+  ArmChange change;
 };
+
+/// Those under which a candidate has that turn.
+Settings settings_for(Settings settings, Turn turn);
 
 /// Races the candidates at those shapes and confirms the finalists, as far as `results` lacks that.
 void run_tuning(Results& results, const TuningTask& task, const std::vector<Pool*>& pools,

@@ -80,7 +80,7 @@ std::vector<Confirmed> confirm(const Results& results, const Space& space,
   std::vector<std::tuple<std::size_t, Candidate, Candidate>> members;
   for (const Shape& shape : space.shapes()) {
     if (!results.begun_shapes.contains(shape.index) &&
-        results.at(shape.index + shape.candidates[0]).outcome == Outcome::skipped)
+        results.at(shape.index + shape.baseline).outcome == Outcome::skipped)
       continue;
     Confirmed& own = shapes.emplace_back(Confirmed{&shape});
     const std::map<Candidate, Replicates> finalists = finalists_of(results, shape, replicates);

@@ -116,10 +116,12 @@ void Race::search(const std::vector<Candidate>& hints) {
   const std::vector<Candidate>& all = shape_->candidates;
   const auto is_untried = [&](Candidate one) {
     return std::ranges::binary_search(all, one) &&
-           (!entrants_.contains(one) ||
-            (!is_out(one) && !entrants_.at(one).times_ns.contains(first_round)));
+           // Under --over autotune, only those that have been checked enter.
+           (entrants_.contains(one)
+                ? !is_out(one) && !entrants_.at(one).times_ns.contains(first_round)
+                : !shape_->trial);
   };
-  time(all[0], first_round);
+  time(shape_->baseline, first_round);
   for (const Candidate hint : hints) {
     if (!is_confirmed_ && is_untried(hint)) time(hint, first_round);
   }

@@ -187,7 +187,7 @@ class RuleMaker {
 
 bool Test::is_met_by(const Case& sizes) const {
   const Value& given = *find_value(sizes, axis);
-  return std::isnan(number_in(value)) ? given == value : number_in(given) <= number_in(value);
+  return is_equality() ? given == value : number_in(given) <= number_in(value);
 }
 
 std::vector<Rule> make_rules(const std::vector<Example>& examples,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <set>
 
 #include "harness/tuning/space.h"
@@ -10,7 +11,9 @@ namespace ksweep::tuning {
 struct Test {
   std::string axis;
   Value value;
+  bool is_exact = false;  ///< A number too must equal it.
 
+  [[nodiscard]] bool is_equality() const { return is_exact || std::isnan(number_in(value)); }
   [[nodiscard]] bool is_met_by(const Case& sizes) const;
 };
 

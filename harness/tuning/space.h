@@ -12,9 +12,14 @@ using Candidate = std::size_t;
 /// A value for each other axis.
 struct Shape {
   std::size_t index = 0;
-  std::vector<Candidate> candidates;  ///< Those that run, in order. The first is the baseline.
+  std::vector<Candidate> candidates;  ///< Those that run, in order.
   /// Candidates that a grown run has at other shapes, and that no command asked for at this one.
   std::size_t left_out = 0;
+  Candidate baseline = 0;
+  /// Shapes of one family share a best single candidate. Under --over autotune a family is one
+  /// kernel at one key, and otherwise it is the whole run.
+  std::size_t family = 0;
+  std::optional<autotune::Trial> trial;  ///< That of its baseline, under --over autotune.
 };
 
 /// A tuned plan's grid, as shapes and candidates.
@@ -30,13 +35,20 @@ class Space {
   [[nodiscard]] Case sizes_of(const Shape& shape) const;
   [[nodiscard]] Case values_of(Candidate candidate) const;
 
+  /// Under --over autotune, these two go between a candidate and its number in the Autotuning.
+  [[nodiscard]] std::int64_t number_of(Candidate candidate) const;
+  [[nodiscard]] Candidate numbered(std::int64_t number) const;
+
   /// Those that differ from it by one step along one axis, or by any value of an axis of text.
   [[nodiscard]] std::vector<Candidate> neighbours(Candidate candidate) const;
   /// The sum of the log ratios of their sizes, and 10 for each other difference.
   [[nodiscard]] double distance(const Shape& one, const Shape& other) const;
 
  private:
+  void describe_launch(Shape& shape) const;
+
   const Grid* grid_;
+  const autotune::Autotuning* autotuning_;
   std::vector<std::string> over_;
   std::vector<Shape> shapes_;
 };

@@ -10,7 +10,8 @@
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/report/report.h"
-#include "harness/report/weights.h"
+#include "harness/tuning/kernel_tables.h"
+#include "harness/tuning/table_parts.h"
 
 namespace ksweep::tuning {
 namespace {
@@ -24,24 +25,6 @@ class Writer {
         settings_(&results.header.plan.settings),
         space_(results.header.plan),
         verdicts_(judge(results, space_)) {}
-
-  /// One example of each way to fail.
-  [[nodiscard]] Table dropped() const {
-    Table table{.columns = {{"dropped"}, {"cases", right}, {"such as"}, {"because"}}};
-    std::map<std::string, std::vector<const Record*>> kinds;
-    for (const auto& [index, record] : results_->records) {
-      const bool is_ok = record.outcome == Outcome::ok;
-      if (!may_win(record)) kinds[is_ok ? "unchecked" : to_text(record.outcome)].push_back(&record);
-    }
-    for (const auto& [kind, records] : kinds) {
-      const Record* const record = records[0];
-      table.rows.push_back(
-          {{kind, with_commas(records.size()), label(to_text(varying(record->point)), 80),
-            first_line(evidence_of(*record), 160)},
-           is_fault(record->outcome) ? Table::Tone::fault : Table::Tone::warning});
-    }
-    return table;
-  }
 
   [[nodiscard]] Table winners() const {
     const Header& header = results_->header;
@@ -62,37 +45,10 @@ class Writer {
   }
 
  private:
-  [[nodiscard]] Case varying(const Case& point) const {
-    const Grid& grid = space_.grid();
-    return without(grid.varying(point),
-                   joined(hidden_columns(results_->header.plan), grid.foreign_axes(point)));
-  }
+  [[nodiscard]] Case varying(const Case& point) const { return labels_of(*results_, point); }
 
   [[nodiscard]] std::string name_of(Candidate candidate) const {
     return label(to_text(space_.values_of(candidate)), 100);
-  }
-
-  [[nodiscard]] std::string gain_text(std::size_t shape, std::optional<Candidate> other) const {
-    const Ratio ratio = gain_over(verdicts_, shape, other);
-    if (std::isnan(ratio.value)) return "";
-    if (other == verdicts_.winners[shape]) return "-";
-    return is_gain(ratio, settings_->effect) ? compare::ratio_text(ratio) : "tied";
-  }
-
-  [[nodiscard]] std::string why_no_winner(const Shape& shape) const {
-    const auto records =
-        map_each(shape.candidates, [&](Candidate one) { return results_->at(shape.index + one); });
-    const auto unchecked = std::ranges::find_if(records, [](const Record& record) {
-      return record.outcome == Outcome::ok && !may_win(record);
-    });
-    if (unchecked != records.end() && std::ranges::none_of(records, [](const Record& record) {
-          return record.outcome == Outcome::ok && record.checked;
-        }))
-      return "no candidate could be checked: " + first_line(evidence_of(*unchecked), 200);
-    const bool is_open = std::ranges::any_of(records, [](const Record& record) {
-      return record.outcome == Outcome::pending || may_win(record);
-    });
-    return is_open ? "no winner is confirmed yet" : "no candidate both ran and passed its check";
   }
 
   [[nodiscard]] Table::Row row(std::size_t place, const std::vector<std::string>& names) const {
@@ -103,26 +59,24 @@ class Writer {
     Table::Row row{
         map_each(names, [&](const auto& name) { return compare::value_text(point, name); })};
     if (!winner) {
-      append(row.cells, {"", "", "", "", why_no_winner(*shape.shape)});
+      append(row.cells, {"", "", "", "", why_no_winner(*results_, *shape.shape)});
       row.tone = Table::Tone::warning;
       return row;
     }
     std::vector<std::string> tied;
     for (const Candidate other : shape.tied) {
-      const auto values =
-          map_each(space_.values_of(other), [](const auto& one) { return to_text(one.second); });
-      if (other != *winner) tied.push_back(join(values, ","));
+      if (other != *winner) tied.push_back(values_text(space_, other));
     }
     const Record& record = shape.finalists.at(*winner);
-    std::vector<std::string> notes = map_each(
-        shape.findings(*winner), [](const Finding& one) { return first_line(brief(one), 200); });
+    std::vector<std::string> notes = notes_on(shape, *winner);
     if (const double regret = shape.regret(*winner); regret >= settings_->effect)
       notes.push_back("a tied one read " + share_text(regret) + " faster");
-    if (!shape.finalists.contains(shape.shape->candidates[0]))
+    if (!shape.finalists.contains(shape.shape->baseline))
       notes.emplace_back("the baseline was dropped");
-    append(row.cells, {time_or_outcome(record), gain_text(place, shape.shape->candidates[0]),
-                       gain_text(place, verdicts_.best_single), first_line(join(tied, "; "), 60),
-                       join(notes, ", ")});
+    append(row.cells, {time_or_outcome(record),
+                       gain_text(verdicts_, place, shape.shape->baseline, settings_->effect),
+                       gain_text(verdicts_, place, verdicts_.best_single, settings_->effect),
+                       first_line(join(tied, "; "), 60), join(notes, ", ")});
     return row;
   }
 
@@ -170,7 +124,7 @@ class Writer {
     std::vector lines{fmt::format("{} of {} were tried at {}. The baseline is {}.",
                                   with_commas(results_->records.size()), counted(cases, "case"),
                                   counted(verdicts_.shapes.size(), "shape"),
-                                  name_of(space_.shapes().at(0).candidates[0]))};
+                                  name_of(space_.shapes().at(0).baseline))};
     if (verdicts_.rules.empty()) return lines;
     if (const double gain = mean_gain(verdicts_, verdicts_.best_single, settings_->effect);
         gain > 1) {
@@ -211,8 +165,10 @@ class Writer {
 }  // namespace
 
 std::vector<Table> make_tables(const Results& results) {
-  const Writer writer{results};
-  std::vector tables{writer.dropped(), writer.winners()};
+  std::vector tables{dropped_table(results)};
+  append(tables, results.header.plan.autotuning() == nullptr
+                     ? std::vector{Writer{results}.winners()}
+                     : make_kernel_tables(results));
   if (tables[0].rows.empty()) tables.erase(tables.begin());
   return tables;
 }

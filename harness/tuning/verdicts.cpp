@@ -4,6 +4,7 @@
 
 #include "harness/core/ranges.h"
 #include "harness/tuning/finalists.h"
+#include "harness/tuning/kernel_winners.h"
 
 namespace ksweep::tuning {
 namespace {
@@ -151,6 +152,10 @@ class CrossoverFinder {
 Verdicts judge(const Results& results, const Space& space, std::int64_t replicates) {
   const Settings& settings = results.header.plan.settings;
   Verdicts verdicts{.shapes = confirm(results, space, replicates)};
+  if (results.header.plan.autotuning() != nullptr) {
+    choose_for_each_key(verdicts, results, space);
+    return verdicts;
+  }
   std::vector<Example> examples;
   for (const Confirmed& shape : verdicts.shapes) {
     if (!shape.tied.empty()) examples.push_back(example_of(results, space, shape));
@@ -178,7 +183,7 @@ std::vector<Candidate> undecided(const Verdicts& verdicts, std::size_t shape, do
   if (own.tied.empty()) return {};
   const auto open = filter(own.tied, [&](Candidate one) { return own.regret(one) >= effect; });
   const bool matters =
-      contains(open, verdicts.winners[shape]) || contains(open, own.shape->candidates[0]);
+      contains(open, verdicts.winners[shape]) || contains(open, own.shape->baseline);
   return matters ? own.tied : std::vector<Candidate>{};
 }
 

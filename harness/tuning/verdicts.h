@@ -29,6 +29,7 @@ struct Verdicts {
   /// Takes its place, if it is no finalist somewhere and looked clearly better in the race.
   std::optional<Candidate> unconfirmed_single;
   std::vector<Crossover> crossovers;
+  std::map<std::size_t, Candidate> by_family;  ///< The winners under --over autotune.
 };
 
 Verdicts judge(const Results& results, const Space& space, std::int64_t replicates = 1'000'000);

@@ -56,5 +56,6 @@ def test_the_page_covers_everything_that_ships():
         "householder-demo",
         "saxpy.cu",
         "tiled_matmul.cpp",
+        "triton_matmul.py",
         "triton_row_sums.py",
     }

@@ -15,6 +15,7 @@ from stages import environment
         ("outside_timers", 6, 24),
         ("large_checks", 2, 2),
         ("script_both_ways", 1, 2),
+        ("autotune_both_ways", 1, 2),
     ],
 )
 def test_a_stage_runs_and_shows_no_simulated_time(ksweep, simulate, script, passes, times):

@@ -83,6 +83,7 @@ def stages(build, logs):
             240,
         ),
         "tune": Stage([script("householder_speed.py", "tune")], 180),
+        "autotune": Stage([script("autotune_both_ways.py")], 240),
         "counters": Stage([pytest_step("tests/gpu/test_gpu_nsight.py", alone=True)], 240),
         "bench": Stage([script("householder_speed.py", "race")], 240),
     }

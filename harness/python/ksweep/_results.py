@@ -44,9 +44,11 @@ def _from_results(saved: dict[str, Any]) -> xarray.Dataset:
         named = numpy.array([*labels[name], ""], dtype=object)[values] if name in labels else values
         variables[name] = (dims, named)
     shape = variables["outcome"][1].shape
+    listed = {"draw" if "draw" in dims else "case": saved["draws"]}
+    listed["autotune"] = saved.get("configurations", {})
 
     def add(name: str, values: Any) -> None:
-        is_taken = name in (*variables, *dims, *saved["draws"])
+        is_taken = name in (*variables, *dims, *saved["draws"], *listed["autotune"])
         variables[f"ksweep:{name}" if is_taken else name] = (dims, values.reshape(shape))
 
     if (notes := meta.pop("notes", None)) is not None:
@@ -65,10 +67,10 @@ def _from_results(saved: dict[str, Any]) -> xarray.Dataset:
         wins[[one["index"] for one in meta["tuning"]["shapes"] if one["winner"]]] = True
         add("winner", wins)
     coords = {name: _coordinate(values) for name, values in saved["coords"].items()}
-    for name, values in saved["draws"].items():
-        numeric = all(type(value) in (int, float) for value in values)
-        axis = "draw" if "draw" in dims else "case"
-        coords[name] = (axis, values if numeric else _coordinate(values))
+    for axis, columns in listed.items():
+        for name, values in columns.items():
+            numeric = all(type(value) in (int, float) for value in values)
+            coords[name] = (axis, values if numeric else _coordinate(values))
     return xarray.Dataset(variables, coords, meta)
 
 

@@ -63,6 +63,9 @@ def winners(data: Dataset, request: Request) -> Figure:
         if shape["winner"]:
             is_single = shape["winner"] == data.attrs["tuning"]["best_single"]
             text = "-" if is_single else gain_text(shape["over_best_single"])
+            if "tritons_pick" in shape:
+                is_pick = shape["winner"] == shape["tritons_pick"]
+                text = "-" if is_pick else gain_text(shape["over_baseline"])
             text += "?" * bool(shape["doubts"])
         ink = "white" if sum(w * c for w, c in zip((3, 6, 1), to_rgb(colour))) < 5 else "black"
         panel.text(x, y, text, ha="center", va="center", fontsize=8, color=ink)
@@ -74,7 +77,12 @@ def winners(data: Dataset, request: Request) -> Figure:
     if len(wins) > len(colours):
         page.legend["another"] = Patch(facecolor="#bbbbbb")
     tuning, note = data.attrs["tuning"], "No best single configuration is confirmed."
-    if tuning["best_single"]:
+    if "kernels" in tuning:
+        note = (
+            "A cell has the winner's gain over Triton's own pick, and none if that pick was "
+            "dropped. - means that the winner is the pick, and ? is a doubt."
+        )
+    elif tuning["best_single"]:
         note = (
             f"A cell has its gain over the best single configuration, "
             f"{name_of(tuning['best_single'])}: {tuning['over_best_single']:.2f}x in geometric "

@@ -5,13 +5,14 @@ from __future__ import annotations
 import gc
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import torch
 
 from ksweep._scenario import Workload
-from ksweep._worker import memory, statements, timer
+from ksweep._worker import memory, statements, steering, timer
 from ksweep._worker.answers import Answers
 from ksweep._worker.cpp_loops import CppOperands
 from ksweep._worker.deviation import description
@@ -24,7 +25,7 @@ from ksweep._worker.hosting.host import ScriptHost
 from ksweep._worker.marks import Marks
 from ksweep._worker.modules import Reached
 from ksweep._worker.native import CppWorkload
-from ksweep._worker.passes import Operands, TimedWork, inputs_of, make_timed_work
+from ksweep._worker.passes import Operands, TimedWork, inputs_of, make_timed_work, steps_of
 from ksweep._worker.protocol import Message, Refusal, real
 from ksweep._worker.renewal import Renewal, workload_with
 from ksweep._worker.session import Session
@@ -113,6 +114,11 @@ class LiveCase:
         self._differentiated: list[str] = []
         self._examination: Examination | None = None
         self._devices: list[str] = []
+        orders = request["steering"]
+        self._pilot = undo.enter_context(steering.steered_by(orders)) if orders else None
+        # A survey does not yet know whether any kernel has hooks.
+        self._marks_calls = bool(orders and (orders["has_hooks"] or orders["log"]))
+        restores = bool(orders and orders["has_hooks"])
         device = torch.device(self.device.name)
         autocast = partial(autocasting, dtype=request["autocast"], device_type=device.type)
         if session.host is not None:
@@ -133,17 +139,31 @@ class LiveCase:
             if is_judged and request["varies_weights"] and request["call"] is None:
                 self._weights.in_timed(self.workload)
             self.workload = workload_with(self.workload, autocast)
+            sources = [self.workload.inputs, *steps_of(self.workload)]
+            self._keep_state_of(Arm(self._make_one_pass, sources))
+            if self._marks_calls:
+                self.workload = workload_with(self.workload, steering.as_one_call)
+            if restores:
+                reset = steering.restoring_before(self.workload.reset)
+                self.workload = replace(self.workload, reset=reset)
             self.work = self._make_work(
                 device, keeps_first=is_judged and request["keeps_first_call"]
             )
             tensors = tensors_in(self.workload.inputs)
+        if restores and self.work.operands is None:
+            self.work.before_call = steering.restoring_before(self.work.before_call)
         self._tensors = tensors
         self.digest = describe_inputs(tensors) if request["digest"] else None
         timer.synchronize()
 
     def _keep_state_of(self, arm: Arm) -> None:
         if self.request["examines"]:
+            arm = replace(arm, call=steering.as_one_call(arm.call)) if self._marks_calls else arm
             self._examination = Examination(arm, HeldState(arm.sources, self.request["shelving"]))
+
+    def _make_one_pass(self) -> Any:
+        assert self.work.operands is not None
+        return self.work.operands.answer(self.request["gradient_seed"])
 
     def _take_from_script(self, host: ScriptHost, undo: ExitStack) -> list[Any]:
         """Gives the tensors that the script's callable names."""
@@ -164,6 +184,8 @@ class LiveCase:
     def examine(self, request: Message) -> Message:
         assert self._examination is not None
         self.graphs.clear()
+        if self._pilot is not None:
+            self._pilot.end_timing()
         with nvtx_range("check"):
             return self._examination.examine(request)
 
@@ -233,7 +255,8 @@ class LiveCase:
         before_call = work.before_call
         if before_call is not None and self.device.name != "cpu":
             before_call = partial(self._outside_peak, before_call)
-        take_samples = partial(timer.take_samples, work.loop, before_call, first=first)
+        loop = work.loop if self._pilot is None else self._pilot.timed(work.loop)
+        take_samples = partial(timer.take_samples, loop, before_call, first=first)
         if request["warmup"]:
             with nvtx_range("warmup"):
                 take_samples(request | {"samples": request["warmup"]})
@@ -292,6 +315,8 @@ class LiveCase:
     def _end_timing(self) -> TimedCase:
         """Frees all that only timed calls need, since the check needs the memory."""
         operands, session = self.work.operands, self.session
+        if self._pilot is not None:
+            self._pilot.end_timing()
         if operands is not None:
             operands.drop()
         self.work, self.graphs = TimedWork(int), {}

@@ -208,6 +208,14 @@ class Operands:
             else roots_of(output)
         )
 
+    def answer(self, gradient_seed: int) -> Any:
+        """One untimed call's output, and any gradients."""
+        self.renew()
+        if not self.differentiates:
+            return self.call()
+        roots = self.forward()
+        return roots, propagate(roots, self.leaves, random_gradients(roots, gradient_seed), False)
+
     def set_up(self) -> None:
         """Makes anew all that a call finds ready."""
         self.renew()

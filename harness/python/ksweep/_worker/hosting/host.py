@@ -12,17 +12,17 @@ import threading
 import traceback
 import types
 from collections.abc import Callable, Iterator
-from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from ksweep._worker import trees
+from ksweep._worker import steering, trees
 from ksweep._worker.hosting import own_timers, sites, timers, torch_timer
 from ksweep._worker.hosting.private_files import PrivateFiles
 from ksweep._worker.hosting.source_lines import line_of
 from ksweep._worker.hosting.timed import Timed, Times
+from ksweep._worker.import_hooks import patch_on_import
 from ksweep._worker.protocol import Dismissed, Message, failure, users_traceback
 from ksweep._worker.switches import seed_everything
 
@@ -186,18 +186,6 @@ class ScriptHost:
             if timer.module == module.__name__ and timer not in self._inner_timers:
                 timer.patch(module)
 
-    def _patch_timers(self) -> None:
-        """Each as its module is imported, before the script can take a name from it."""
-        run_module = SourceFileLoader.exec_module
-
-        def run_and_patch(loader: SourceFileLoader, module: types.ModuleType) -> None:
-            run_module(loader, module)
-            self._patch(module)
-
-        SourceFileLoader.exec_module = run_and_patch  # type: ignore[method-assign, assignment]
-        for name in {*PATCHES, *(timer.module for timer in self._own_timers)} & sys.modules.keys():
-            self._patch(sys.modules[name])
-
     def _start(self, request: Message) -> dict[str, Any]:
         if request["output"]:
             os.dup2(output := os.open(request["output"], os.O_WRONLY | os.O_TRUNC), 1)
@@ -211,7 +199,9 @@ class ScriptHost:
         main.__file__ = self._path
         if self._inner_timers:
             vars(main)[own_timers.DECORATOR] = [timer.stand_in_for for timer in self._inner_timers]
-        self._patch_timers()
+        patch_on_import([*PATCHES, *(timer.module for timer in self._own_timers)], self._patch)
+        if request["steering"]:
+            steering.steer_from_now_on(request["steering"])
         seed_everything(request["seed"])
         return vars(main)
 
