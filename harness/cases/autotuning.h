@@ -49,7 +49,8 @@ struct Launch {
 /// One case of the scenario or the script.
 struct Work {
   Case point;
-  TimerCall call;  ///< For a script.
+  TimerCall call;                     ///< For a script.
+  std::vector<TimerCall> references;  ///< The script's arms that --reference names for it.
   bool has_check = false;
   std::vector<Launch> launches;  ///< Each kernel and key once, in the order of the timed call.
   /// The candidates for all the launches at once. The last two are the held ones and the winners.

@@ -7,6 +7,7 @@
 #include "harness/cases/scenario_rules.h"
 #include "harness/core/call.h"
 #include "harness/core/checksum.h"
+#include "harness/core/errors.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
 
@@ -81,6 +82,16 @@ bool is_arm(const Site& site, const std::string& text) {
   return !variables_spelled(site, text).empty() ||
          (site.line_arg.empty() &&
           std::ranges::any_of(site.places, [&](const Place& one) { return spells(text, one); }));
+}
+
+void require_arms(const std::vector<Site>& sites, const std::vector<std::string>& texts) {
+  for (const std::string& text : texts) {
+    if (std::ranges::any_of(sites, [&](const Site& site) { return is_arm(site, text); })) continue;
+    throw InputError(
+        "--reference '{}' is none of the script's arms, so nothing is held against it; give a "
+        "value that `ksweep run --dry-run` lists, with --again",
+        first_line(text, 100));
+  }
 }
 
 bool may_be_partners(const Site& one, const Site& other) {

@@ -23,6 +23,8 @@ class SiteKeys {
 
 /// Whether one of its variables or places has this value. The text may also be NAME=VALUE.
 bool is_arm(const Site& site, const std::string& text);
+/// Throws InputError for a text of --reference that no site is.
+void require_arms(const std::vector<Site>& sites, const std::vector<std::string>& texts);
 
 /// Whether their answers are worth comparing. Two points must differ only in their `line_arg`.
 bool may_be_partners(const Site& one, const Site& other);

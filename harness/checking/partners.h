@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <set>
 
 #include "harness/checking/arm_judge.h"
 #include "harness/checking/check.h"

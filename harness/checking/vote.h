@@ -1,15 +1,17 @@
 #pragma once
 
-#include <list>
-
+#include "harness/checking/parties.h"
 #include "harness/checking/partners.h"
 
 namespace ksweep {
 
-/// Checks the candidates of work that has no reference, by the answer that most of them agree on.
-/// Candidates go by numbers.
+/// Checks the candidates of work that has no check of its own, by the answer that most of them
+/// agree on. Candidates go by numbers.
 class Vote {
  public:
+  /// A candidate that has the inputs and the shapes of one of `references` is judged by that.
+  explicit Vote(std::list<KeptArm>& references) : references_(&references) {}
+
   /// Keeps the answer of the candidate that the worker holds, and finds those that agree with it.
   void examine(std::size_t candidate, const protocol::Prepare& request, const Exchange& exchange,
                const CheckOptions& options);
@@ -19,19 +21,12 @@ class Vote {
   [[nodiscard]] Verdict verdict(std::size_t candidate) const;
 
  private:
-  /// Candidates that agree with the first of them, whose answer is kept.
-  struct Party {
-    std::size_t founder = 0;
-    std::optional<KeptArm> answer;
-    std::set<std::size_t> members;
-  };
+  std::optional<Agreement> against_references(const KeptArm& answer, ArmJudge& judge);
 
-  void join_a_party(std::size_t candidate, KeptArm answer, ArmJudge& judge);
-
-  std::list<Party> parties_;  ///< The largest first.
-  std::map<std::size_t, Finding> unexamined_;
-  /// Of a candidate with a founder.
-  std::map<std::pair<std::size_t, std::size_t>, Agreement> agreements_;
+  std::list<KeptArm>* references_;
+  std::map<std::size_t, Verdict> settled_;  ///< Whatever the others gave.
+  Parties by_all_;
+  Parties by_returned_;
 };
 
 }  // namespace ksweep

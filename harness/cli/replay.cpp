@@ -53,6 +53,9 @@ int replay(const ReplayOptions& options) {
     Record record = run_cases({arm}, settings, {.method = method}).at(0);
     record.point = header.plan.grid.expand(point);
     print_case(header, record);
+    // Other arms or configurations may have been its check.
+    if (earlier.outcome == Outcome::wrong && record.outcome == Outcome::ok && !record.checked)
+      tell("In the run it was wrong: " + earlier.evidence);
     return is_fault(record.outcome) ? 1 : 0;
   });
 }

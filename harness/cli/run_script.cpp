@@ -145,7 +145,7 @@ bool has_a_fault(const ScriptLog& log, const std::vector<TimerCall>& calls) {
 
 int run_script(PlannedRun& run, const fs::path& output, const RunOptions& options) {
   if (options.dry_run) return list_cases(run, stored_log(output, run, options.again));
-  Itinerary{run.picks};  // It refuses a bad -a before anything is written.
+  const Itinerary unused{run.picks};  // It refuses a bad -a before anything is written.
   OpenRun open{run, output, options};
   ScriptLog& log = open.script_log();
   Itinerary itinerary{run.picks, log.listing()};
@@ -161,7 +161,7 @@ int run_script(PlannedRun& run, const fs::path& output, const RunOptions& option
     pass_on(heard);
     warnings = require_a_case(heard, itinerary, runner.has_met_a_timer() || !log.records().empty(),
                               !runner.calls().empty());
-    if (heard.failure.empty()) runner.require_references();
+    if (heard.failure.empty()) require_arms(itinerary.sites(), run.plan.definition.references);
     failed = has_a_fault(log, runner.calls()) || !heard.failure.empty();
   });
   open.finish([&](const Results& results) { print_report(results, output); });

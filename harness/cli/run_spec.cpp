@@ -104,7 +104,6 @@ void take_candidates_from_kernels(Plan& plan, const RunOptions& options) {
            {!tuning.refine.empty(), "--refine"},
            {options.shard != "0/1", "--shard"},
            {plan.settings.prune, "--prune"},
-           {!plan.definition.references.empty(), "--reference"},
            {is_script && plan.settings.trace, "--trace"},
            {is_script && plan.definition.environments.size() > 1, "all but one --env"},
            {contains(plan.grid.expanded_names(), autotune::kernel_axis),

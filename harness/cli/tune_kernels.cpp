@@ -5,6 +5,7 @@
 #include "harness/cases/growth.h"
 #include "harness/cli/console.h"
 #include "harness/cli/open_run.h"
+#include "harness/core/files.h"
 #include "harness/core/text.h"
 #include "harness/sweep/kernel_checks.h"
 #include "harness/sweep/kernel_survey.h"

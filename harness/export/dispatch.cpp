@@ -73,9 +73,13 @@ Json encode_kernels(const Results& results, const Verdicts& verdicts, const Spac
   }
   for (const Shape& shape : space.shapes()) {
     for (const Candidate candidate : shape.candidates) {
-      const std::array faults{Outcome::wrong, Outcome::crash, Outcome::timeout};
+      // What only raised, or lacked memory, gave no answer and ended no process.
+      const std::array harmless{Outcome::error, Outcome::oom, Outcome::skipped, Outcome::pending};
+      const auto is_faulty = [&](const Record* one) {
+        return !may_win(*one) && !contains(harmless, one->outcome);
+      };
       if (shape.family >= keys.size() ||
-          !contains(faults, results.at(shape.index + candidate).outcome))
+          std::ranges::none_of(results.replicates_of(shape.index + candidate), is_faulty))
         continue;
       Json& faulty = kernels[keys[shape.family].digest]["faulty"];
       if (const Json values = space.values_of(candidate); !contains(faulty, values))
@@ -103,6 +107,7 @@ void add_kernels(Json& dispatch, const Results& results, const Verdicts& verdict
       continue;
     }
     const std::optional<std::int64_t>& pick = known.kernel_keys[shape.family].pick;
+    if (own["winner"].is_null()) own["checked"] = false;
     own["key"] = known.kernel_keys[shape.family].key;
     own["tritons_pick"] = pick ? Json(known.candidates[*pick].configuration) : Json();
     if (pick != shape.trial->candidate) own["over_baseline"] = nullptr;

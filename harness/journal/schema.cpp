@@ -28,7 +28,7 @@ namespace autotune {
 KSWEEP_JSON(KernelKey, name, digest, device, key, sizes, has_hooks, pick)
 KSWEEP_JSON(Candidate, configuration, members)
 KSWEEP_JSON(Launch, kernel_key, offered, held)
-KSWEEP_JSON(Work, point, call, has_check, launches, combinations)
+KSWEEP_JSON(Work, point, call, references, has_check, launches, combinations)
 KSWEEP_JSON(Autotuning, kernel_keys, candidates, works, avoided)
 
 }  // namespace autotune

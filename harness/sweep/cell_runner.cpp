@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "harness/cases/settings.h"
-#include "harness/checking/partners.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/sweep/statement_check.h"
@@ -74,10 +73,7 @@ void CellRunner::run(const Cell& cell, std::int64_t replicate) {
     const Group living = filter(
         *next, [&](std::size_t index) { return !methods.contains(index) || methods[index]; });
     for (auto& [index, record] : groups_.run(living, plan_->settings, limit, turn)) {
-      if (replicate > 0 && record.outcome == Outcome::ok) {  // Statements are compared only once.
-        if (const auto verdict = verdict_of_partners(recorder_->find(index, {}).value_or(record)))
-          replace_verdict(record, *verdict);
-      }
+      keep_first_verdict(record, index, *recorder_);
       observe(index, record);
       recorder_->commit(index, std::move(record));
     }

@@ -5,7 +5,7 @@
 
 namespace ksweep::autotune {
 
-void KernelArms::approach(Arm& arm) {
+void KernelArms::approach(Arm& arm, const std::optional<TimerCall>& other) {
   if (!plan_->definition.script) return;
   const Autotuning& known = *plan_->autotuning();
   const Case point = arm.job.point;
@@ -15,12 +15,13 @@ void KernelArms::approach(Arm& arm) {
       cursors_.try_emplace(arm.worker, *arm.worker, no_times_, "", plan_->settings).first->second;
   lock.unlock();
   cursor.steer({.avoided = known.avoided});
-  if (const std::optional<protocol::Failure> failure = cursor.seek(work.call).failure) {
+  const TimerCall call = other.value_or(work.call);
+  if (std::optional<protocol::Failure> failure = cursor.seek(call).failure) {
     arm.approach = [failure] { return failure; };
     return;
   }
-  const std::optional<Steering> steering = arm.job.request.steering;
-  arm = cursor.arm_for(work.call, work.point);
+  const std::optional<Steering> steering = other ? std::nullopt : arm.job.request.steering;
+  arm = cursor.arm_for(call, work.point);
   arm.job.point = point;
   arm.job.request.steering = steering;
 }

@@ -12,8 +12,8 @@ class KernelArms {
   /// The plan may grow meanwhile.
   explicit KernelArms(const Plan& plan) : plan_(&plan) {}
 
-  /// If the work is a script's, brings the arm's worker to its timer.
-  void approach(Arm& arm);
+  /// If the work is a script's, brings the arm's worker to its timer, or else to `other`.
+  void approach(Arm& arm, const std::optional<TimerCall>& other = {});
 
  private:
   const Plan* plan_;

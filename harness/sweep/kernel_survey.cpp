@@ -54,6 +54,7 @@ class Surveyor {
     for (const std::string& warning :
          calls.empty() && picks.empty() ? std::vector<std::string>{} : itinerary.review_picks())
       tell("warning: " + warning);
+    add_references(itinerary);
     return list_works(itinerary, calls);
   }
 
@@ -161,6 +162,21 @@ class Surveyor {
       });
       cursor.seek(call);  // Or a restart would bring the finished cases again.
       log_.take();
+    }
+  }
+
+  void add_references(const Itinerary& itinerary) {
+    const std::vector<std::string>& texts = plan_->definition.references;
+    require_arms(itinerary.sites(), texts);
+    for (Work& work : known_.works) {
+      for (const std::string& key : itinerary.keys()) {
+        const auto is_its_reference = [&](const std::string& text) {
+          return stands_for(itinerary.site(key), text, itinerary.site(work.call.site));
+        };
+        if (key != work.call.site && itinerary.has_met(work.call.site) &&
+            std::ranges::any_of(texts, is_its_reference))
+          add_once(work.references, {key, work.call.number});
+      }
     }
   }
 

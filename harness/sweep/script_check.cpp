@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "harness/cases/script_sites.h"
-#include "harness/core/errors.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
 
@@ -118,17 +117,6 @@ std::vector<ScriptCase> ScriptCheck::cases_to_reunite(const ScriptLog& log) {
     return std::pair{itinerary_->listing().sites.at(one.first.site).position, one.first.number};
   });
   return cases;
-}
-
-void ScriptCheck::require_references() const {
-  for (const std::string& text : references_) {
-    if (std::ranges::any_of(itinerary_->sites(), [&](auto& site) { return is_arm(site, text); }))
-      continue;
-    throw InputError(
-        "--reference '{}' is none of the script's arms, so nothing was held against it; give a "
-        "value that --dry-run lists, with --again",
-        first_line(text, 100));
-  }
 }
 
 }  // namespace ksweep

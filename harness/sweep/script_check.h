@@ -24,8 +24,6 @@ class ScriptCheck {
   /// An earlier command left no answers. These are the cases that must be examined again, in the
   /// script's order, for its cases to meet the new ones.
   std::vector<ScriptCase> cases_to_reunite(const ScriptLog& log);
-  /// Throws InputError for a reference that no site is.
-  void require_references() const;
 
  private:
   [[nodiscard]] const Site& site_of(const ScriptCase& one) const;

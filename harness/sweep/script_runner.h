@@ -17,7 +17,6 @@ class ScriptRunner {
 
   /// Gives what the script printed when it last ran. Throws InputError if it takes another path.
   ScriptOutput run();
-  void require_references() const { check_.require_references(); }
   /// Whether the script called any timer, picked or not.
   [[nodiscard]] bool has_met_a_timer() const { return has_met_a_timer_; }
   /// Those that this command picked, in the script's order.

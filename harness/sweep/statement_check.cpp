@@ -27,6 +27,12 @@ Partners::Roster roster_of(const Plan& plan) {
 
 }  // namespace
 
+void keep_first_verdict(Record& record, std::size_t index, const Recorder& recorder) {
+  if (record.replicate == 0 || record.outcome != Outcome::ok) return;
+  if (const auto verdict = verdict_of_partners(recorder.find(index, {}).value_or(record)))
+    replace_verdict(record, *verdict);
+}
+
 void check_statements(const Cell& cell, Recorder& recorder, Pool& pool) {
   const Plan& plan = recorder.plan();
   const Dimension* const statements = plan.grid.find("stmt");

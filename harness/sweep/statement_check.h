@@ -10,4 +10,7 @@ namespace ksweep {
 /// and records the verdicts. It does nothing if they have them already.
 void check_statements(const Cell& cell, Recorder& recorder, Pool& pool);
 
+/// Statements are compared only once, so a later replicate takes the verdict of the first.
+void keep_first_verdict(Record& record, std::size_t index, const Recorder& recorder);
+
 }  // namespace ksweep

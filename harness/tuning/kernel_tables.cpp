@@ -97,6 +97,13 @@ class KernelWriter {
                 : "no finalist is right at every shape that has its key"};
   }
 
+  [[nodiscard]] bool fails_elsewhere(Candidate candidate, std::size_t place) const {
+    return std::ranges::any_of(space_.shapes(), [&](const Shape& other) {
+      return other.family == shape(place).family &&
+             is_fault(results_->at(other.index + candidate).outcome);
+    });
+  }
+
   [[nodiscard]] Table::Row row(std::size_t place, const std::vector<std::string>& parts,
                                const std::vector<std::string>& names) const {
     const std::optional<Candidate>& winner = verdicts_.winners[place];
@@ -117,6 +124,8 @@ class KernelWriter {
       own.insert(own.begin(), outcome == Outcome::wrong ? "Triton's pick is wrong"
                                                         : "Triton's pick was dropped");
     }
+    if (winner && is_baseline && fails_elsewhere(shape(place).baseline, place))
+      own.insert(own.begin(), "Triton's pick fails at another shape with this key");
     made.cells.push_back(join(own, ", "));
     return made;
   }
@@ -169,12 +178,12 @@ class KernelWriter {
     std::size_t fatal = 0;
     bool has_votes = false;
     for (const std::size_t place : launches) {
-      has_votes = has_votes || !known_->works[trial(place).work].has_check;
       for (const Candidate candidate : shape(place).candidates) {
         const auto record = results_->records.find(shape(place).index + candidate);
         ++offered;
         if (record == results_->records.end()) continue;
         ++tried;
+        has_votes = has_votes || has_finding(record->second.findings, "majority");
         fatal +=
             contains(std::array{Outcome::crash, Outcome::timeout}, record->second.outcome) ? 1 : 0;
       }

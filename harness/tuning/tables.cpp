@@ -10,6 +10,7 @@
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
 #include "harness/report/report.h"
+#include "harness/report/weights.h"
 #include "harness/tuning/kernel_tables.h"
 #include "harness/tuning/table_parts.h"
 

@@ -175,9 +175,50 @@ def test_a_value_that_the_decorator_restores_does_not_drift(ksweep):
     assert list(outcomes(ksweep).values()) == ["ok", "ok"]
 
 
+def test_two_kernels_do_not_hide_each_others_faults(ksweep):
+    set_up = """
+_, first = doubler("unwritten", "slow", "right")
+_, second = doubler("unwritten", "right", "slow")
+"""
+    write_scenario(ksweep, set_up, "lambda x: second(first(x, x * 0), x * 0)")
+    tune(ksweep, "work.py", n=8)
+    found = outcomes(ksweep)
+    assert [key for key, outcome in found.items() if outcome != "ok"] == [
+        ("double", "unwritten"),
+        ("double_", "unwritten"),
+    ]
+
+
+def test_a_scripts_reference_outweighs_a_majority(ksweep):
+    text = """
+double, launch = doubler("wrong", "wrong", "right")
+x = torch.randn(8)
+for arm, work in (("triton", lambda: launch(x)), ("torch", lambda: 2 * x)):
+    triton.testing.do_bench(work)
+"""
+    ksweep.write("bench.py", HEAD + text)
+    assert "most of them" not in tune(ksweep, "--script=bench.py", "--reference=torch").stdout
+    assert ksweep.column("outcome") == ["wrong", "wrong", "ok"]
+
+
+@pytest.mark.parametrize(
+    ("modes", "expected"),
+    [(("right", "wrong"), ["ok"] * 2), (("wrong", "right", "slow"), ["wrong", "ok", "ok"])],
+)
+def test_a_written_tensor_is_a_workspace_only_if_most_differ_on_it(ksweep, modes, expected):
+    set_up = f"double, launch = doubler(*{modes})\nspace = torch.zeros(8)"
+    write_scenario(ksweep, set_up, "lambda x: (launch(x, space), x + 1)[1]")
+    tune(ksweep, "work.py", n=8)
+    assert ksweep.column("outcome") == expected
+
+
 def test_configurations_that_are_split_evenly_have_no_winner(ksweep):
     write_scenario(ksweep, "double, launch = doubler('right', 'wrong')", "launch")
     assert "no answer has more configurations" in tune(ksweep, "work.py", n=8, status=1).stdout
+    (kernel,) = json.loads(ksweep.export("all.json").read_text())["meta"]["tuning"][
+        "kernels"
+    ].values()
+    assert [one["MODE"] for one in kernel["faulty"]] == ["right", "wrong"]
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ import inspect
 import math
 import textwrap
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 Values = dict[str, Any]
@@ -41,7 +41,11 @@ def _named_by(node: ast.AST, scope: Values) -> Any:
     return scope.get(node.id) if isinstance(node, ast.Name) else None
 
 
-def digest_of(kernel: Any) -> str:
+def _hashed(texts: Iterable[str]) -> str:
+    return hashlib.sha256("\n".join(texts).encode()).hexdigest()[:12]
+
+
+def _digest_of_code(kernel: Any) -> str:
     """Of its code, the functions that it calls and its global constants, without any comments."""
     functions, texts = [_innermost(kernel)], []
     for own in functions:
@@ -61,7 +65,19 @@ def digest_of(kernel: Any) -> str:
                 functions += (
                     [] if is_known or callee.fn.__module__.startswith("triton.") else [callee]
                 )
-    return hashlib.sha256("\n".join(texts).encode()).hexdigest()[:16]
+    return _hashed(texts)
+
+
+def digest_of(tuner: Any) -> str:
+    """Two decorators around one function are two kernels."""
+    return f"{_digest_of_code(tuner)}-{_hashed(str(values_of(one)) for one in tuner.configs)}"
+
+
+def _entry_for(tuner: Any, kernels: Values) -> Any:
+    """A kernel keeps its winners when its list of configurations is edited."""
+    digest = digest_of(tuner)
+    alike = [known for own, known in kernels.items() if own.split("-")[0] == digest.split("-")[0]]
+    return kernels.get(digest, alike[0] if len(alike) == 1 else None)
 
 
 def arguments_of(tuner: Any, args: tuple[Any, ...], kwargs: Values) -> Values:
@@ -131,7 +147,7 @@ def _routes_for(
     choose: Callable[..., Values],
 ) -> list[Any]:
     """Autotuners for a launch. Any second one is for when the first runs out of resources."""
-    arguments, known = arguments_of(tuner, args, kwargs), kernels.get(digest_of(tuner))
+    arguments, known = arguments_of(tuner, args, kwargs), _entry_for(tuner, kernels)
     if known is None or known["device"] != device_of(tuner, arguments):
         return [None]
     key, offered = key_of(tuner, arguments), offered_by(tuner, args, kwargs)

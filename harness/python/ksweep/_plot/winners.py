@@ -65,7 +65,7 @@ def winners(data: Dataset, request: Request) -> Figure:
             text = "-" if is_single else gain_text(shape["over_best_single"])
             if "tritons_pick" in shape:
                 is_pick = shape["winner"] == shape["tritons_pick"]
-                text = "-" if is_pick else gain_text(shape["over_baseline"])
+                text = "=" if is_pick else gain_text(shape["over_baseline"])
             text += "?" * bool(shape["doubts"])
         ink = "white" if sum(w * c for w, c in zip((3, 6, 1), to_rgb(colour))) < 5 else "black"
         panel.text(x, y, text, ha="center", va="center", fontsize=8, color=ink)
@@ -79,8 +79,8 @@ def winners(data: Dataset, request: Request) -> Figure:
     tuning, note = data.attrs["tuning"], "No best single configuration is confirmed."
     if "kernels" in tuning:
         note = (
-            "A cell has the winner's gain over Triton's own pick, and none if that pick was "
-            "dropped. - means that the winner is the pick, and ? is a doubt."
+            "A cell has the winner's gain over Triton's own pick, unless that pick was dropped. "
+            '"=" means that the winner is the pick, and "?" is a doubt.'
         )
     elif tuning["best_single"]:
         note = (

@@ -85,7 +85,8 @@ class Twins:
                 return self._own_view(value) if _has_twin(value) else value.clone()
             return self.of(value).to(widest(value)) if is_inexact(value) else value
 
-        return tree_map(widen, (call.args, call.kwargs))
+        args, kwargs = tree_map(widen, (call.args, call.kwargs))
+        return args, kwargs
 
     def _run_wide(self, operator: Any, call: OperatorCall, written: list[Tensor]) -> list[Tensor]:
         """Empty if the operator has no kernel for float64, or that lacks memory."""

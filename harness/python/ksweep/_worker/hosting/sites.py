@@ -69,8 +69,8 @@ def _fields(value: Any, of_loop: bool) -> dict[Any, Any]:
     if issubclass(kind, tuple) and hasattr(kind, "_fields"):
         return dict(zip(value._fields, value))
     if kind is argparse.Namespace and of_loop:
-        return vars(value)
-    return value if kind is dict and of_loop else {}  # Any other may be collecting results.
+        return dict(vars(value))
+    return dict(value) if kind is dict and of_loop else {}  # Any other may be collecting results.
 
 
 def variable(name: str, value: Any, kind: str) -> Message:
