@@ -35,6 +35,7 @@ function(ksweep_sanitized name)
   target_link_options(${name} PUBLIC ${sanitizers})
   # Or clang-tidy would read each file twice.
   set_target_properties(${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF UNITY_BUILD_MODE GROUP)
+  target_include_directories(${name} PRIVATE "${PROJECT_BINARY_DIR}/harness/embedded")
 endfunction()
 
 set(parsers ksweep_core ksweep_protocol ksweep_expression ksweep_cases ksweep_sampling ksweep_journal

@@ -101,10 +101,8 @@ def test_the_fastest_right_one_wins_and_the_export_makes_the_kernel_take_it(kswe
 @pytest.mark.parametrize("reference", [None, "lambda x: (2 * x[:8]).sum()[None]"])
 def test_kernels_are_tuned_in_turn_even_if_the_first_configuration_is_wrong(ksweep, reference):
     set_up = """
-import timeit
-def prefer_the_slowest(call, quantiles):
-    return [-timeit.timeit(call, number=1)]
-double, launch = doubler("wrong", "slow", "right", do_bench=prefer_the_slowest)
+times = iter([[1], [0], [1]])
+double, launch = doubler("wrong", "slow", "right", do_bench=lambda call, quantiles: next(times))
 """
     write_scenario(
         ksweep, set_up, "lambda x: (add_up[(1,)](launch(x), total), total)[1]", reference
