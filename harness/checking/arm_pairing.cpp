@@ -14,11 +14,12 @@ using Digests = std::set<std::string>;
 
 const Descriptions& inputs_of(const Examined& arm) { return arm.is_plain ? arm.reads : arm.holds; }
 
+bool is_constant(const Description& input) { return input.within.starts_with('='); }
+
 /// Constants such as a weight of ones come and go with the way in which an arm is written, so they
 /// count only where there is nothing else.
 Descriptions telling_inputs(const Examined& arm) {
-  const Descriptions varied =
-      filter(inputs_of(arm), [](const Description& one) { return !one.within.starts_with('='); });
+  const Descriptions varied = filter(inputs_of(arm), std::not_fn(is_constant));
   return varied.empty() ? inputs_of(arm) : varied;
 }
 
@@ -82,6 +83,10 @@ bool have_same_shapes(const Examined& ours, const Examined& expected, const Part
 }
 
 }  // namespace
+
+bool has_constant_inputs(const Examined& arm) {
+  return !inputs_of(arm).empty() && std::ranges::all_of(inputs_of(arm), is_constant);
+}
 
 std::optional<ArmPairing> pair_arms(const Examined& ours, const Examined& expected,
                                     bool is_reference) {

@@ -17,6 +17,9 @@ struct ArmPairing {
   bool has_rounded_inputs = false;
 };
 
+/// On inputs such as all ones, quite different work gives the same answer.
+bool has_constant_inputs(const protocol::Examined& arm);
+
 /// Empty unless the two read the same inputs and gave the same shapes. An arm that is to be held
 /// against a reference may also have left some of that reference's inputs unread.
 std::optional<ArmPairing> pair_arms(const protocol::Examined& ours,

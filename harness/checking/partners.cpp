@@ -68,6 +68,7 @@ void Partners::examine(std::size_t arm, const protocol::Prepare& request, const 
       state.why_unchecked = finding("no check", "it returns and writes nothing to compare");
       return;
     }
+    state.has_constant_inputs = has_constant_inputs(own.examined);
     kept_.emplace_back(arm, std::move(own));
     ArmJudge judge{requests, request.shelving};
     compare_with_earlier(judge);
@@ -168,7 +169,9 @@ Verdict Partners::verdict(std::size_t arm) const {
         return std::tuple{!one.is_with_reference, one.is_distant, is_weak, one.agreement.result,
                           one.agreement.relative_error};
       });
-  const Agreement& agreement = meeting.agreement;
+  Agreement agreement = meeting.agreement;
+  if (agreement.result == agrees && state.has_constant_inputs && !meeting.is_with_reference)
+    agreement = {undecidable, "they agree, but only on inputs that are constants"};
   const std::string text = other == arm ? agreement.detail
                                         : fmt::format("{} against {}: {}", roster_.name(arm, other),
                                                       roster_.name(other, arm), agreement.detail);

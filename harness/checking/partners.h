@@ -56,6 +56,7 @@ class Partners {
   struct State {
     std::optional<Finding> why_unchecked;     ///< Whatever the other arms gave.
     std::map<std::size_t, Meeting> meetings;  ///< By the other arm. A reference meets itself.
+    bool has_constant_inputs = false;
   };
 
   using Kept = std::pair<std::size_t, KeptArm>;

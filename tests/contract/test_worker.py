@@ -33,6 +33,7 @@ def case(mode="pass", call=None, digest=False):
     shelving = {"least_bytes": 2**20, "host_bytes": 0, "folder": "", "first_call_bytes": 2**20}
     shelving |= {"from_the_start": False}
     fields |= {"shelving": shelving, "reference_store": "", "shape": ""}
+    fields |= {"examines": False, "captures": False, "steering": None}
     return {"case": point, "seed": 0, "reads_outputs": False, "impl_parameters": {}} | fields
 
 
@@ -55,7 +56,8 @@ class Worker:
 
     def hello(self, **changes):
         fields = {
-            "protocol": 11,
+            "protocol": 12,
+            "script": None,
             "library": self.library,
             "loads_libraries": True,
             "impls_by_operator": False,

@@ -134,6 +134,7 @@ def verdicts(ksweep, set_up, *calls, flags=(), status=0):
             ["x * w", "kernel(torch.empty_like(x)[:63], lambda: x[:63] * w)._base"],
             ["unchecked", "differs"],
         ),
+        ("x = torch.ones(4)", ["x * x", "x.relu()"], ["unchecked"] * 2),
         ("t = x.t().contiguous()", ["x @ w", "w @ t"], ["right"] * 2),
         (
             "h = x.bfloat16()",
@@ -172,6 +173,7 @@ def verdicts(ksweep, set_up, *calls, flags=(), status=0):
         "no plain arm",
         "dropout",
         "an unwritten row",
+        "constant inputs",
         "a transposed copy",
         "a rounded copy",
         "more results",
