@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "harness/cases/jobs.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
 
@@ -75,7 +76,9 @@ void compare_axes(std::vector<std::string>& found, const Plan& stored, const Pla
 void compare_impls(std::vector<std::string>& found, const Plan& stored, const Plan& wanted) {
   const auto code_of = [](const Plan& plan, const std::string& name) -> std::optional<std::string> {
     for (const auto& [impl, code] : plan.definition.impls) {
-      if (impl == name) return std::filesystem::path{code}.filename();
+      if (impl != name) continue;
+      return (contains(plan.definition.swaps, name) ? "a swap of " : "") +
+             std::filesystem::path{code}.filename().string();
     }
     const Dimension* const impls = plan.grid.find("impl");
     if (impls != nullptr && contains(impls->values, Value{name})) return "the scenario's own";
@@ -164,7 +167,8 @@ Grid unite_grids(const Plan& stored, const Plan& wanted) {
 }  // namespace
 
 std::optional<Value> implied_value(const Plan& lacks, const Plan& has, const std::string& axis) {
-  if (axis == "cache") return "warm";
+  if (axis == "cache")
+    return keeps_models_caches(lacks) ? std::nullopt : std::optional<Value>{"warm"};
   if (axis == "autocast" && has.definition.autocasts) return "off";
   if (axis == "impl" && !has.definition.impls.empty()) return has.definition.own_impl();
   if (has.definition.runs_users_scenario()) return std::nullopt;  // It may set the rest itself.
@@ -219,6 +223,7 @@ Plan grow(const Plan& stored, const Plan& wanted) {
   definition.statements = unite(stored.definition.statements, definition.statements);
   definition.environments = unite(stored.definition.environments, definition.environments, name);
   definition.impls = unite(stored.definition.impls, definition.impls, name);
+  definition.swaps = unite(stored.definition.swaps, definition.swaps);
   definition.impl_parameters = unite(stored.definition.impl_parameters, definition.impl_parameters);
   definition.autocasts = definition.autocasts || stored.definition.autocasts;
   whole.settings.replicates = std::max(stored.settings.replicates, wanted.settings.replicates);

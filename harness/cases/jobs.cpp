@@ -44,12 +44,27 @@ bool is_stock_operator(const protocol::Prepare& request, const Definition& defin
          !definition.adds_impl(text_of(request.point, "impl")) && definition.environments.empty();
 }
 
+protocol::Rotation rotation_of(const Case& point, const Definition& definition) {
+  using enum protocol::Rotation;
+  if (is_rotated(point)) return all;
+  return definition.calls_operators() && find_value(point, "cache") == nullptr ? reused : none;
+}
+
 }  // namespace
 
 JobMaker::JobMaker(const Plan& plan)
     : plan_(&plan), arguments_(parse_arguments(plan.definition.args)) {}
 
 bool is_cold(const Case& point) { return text_of(point, "cache") == "cold"; }
+
+bool is_rotated(const Case& point) { return text_of(point, "cache") == "rotated"; }
+
+bool keeps_models_caches(const Plan& plan) {
+  const auto calls = joined(to_texts(plan.grid.draws().column("args")), {plan.definition.args});
+  return plan.definition.calls_operators() && !contains(plan.grid.expanded_names(), "cache") &&
+         std::ranges::any_of(calls,
+                             [](const std::string& args) { return has_text(args, "reuse_mib"); });
+}
 
 Job JobMaker::make(const Case& point) const {
   const autotune::Autotuning* const known = plan_->autotuning();
@@ -74,6 +89,7 @@ Job JobMaker::make_work(const Case& point) const {
   }
   job.request.point = without(job.request.point, plan_->definition.impl_parameters);
   job.cold = is_cold(job.request.point);
+  job.request.rotation = rotation_of(job.request.point, plan_->definition);
   if (const std::string dtype = text_of(job.request.point, "autocast");
       plan_->definition.autocasts && dtype != "off")
     job.request.autocast = dtype;
@@ -155,7 +171,8 @@ void JobMaker::add_recorded_call(Job& job) const {
   job.request.call = std::move(call);
   job.skips_on_error = !definition.adds_impl(text("impl"));
   // They would only crowd a profiler's range.
-  job.request.point = without(job.request.point, {"args", "op"});
+  job.request.point =
+      without(job.request.point, {"args", "op", "phase", "module", "within", "kernel_share"});
 }
 
 std::vector<Call> JobMaker::one_call_of_each() const {

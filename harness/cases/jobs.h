@@ -29,6 +29,10 @@ inline constexpr std::string_view skip_mark = "? ";
 
 /// Whether the cache is flushed before each of its calls.
 bool is_cold(const Case& point);
+/// Whether its calls are to take turns among copies of all its inputs.
+bool is_rotated(const Case& point);
+/// Whether the reuse distances of its tensors decide which are in the cache, and no axis does.
+bool keeps_models_caches(const Plan& plan);
 
 /// Turns cases of a plan into requests. Descriptors and draws are resolved here, once, so that
 /// every kind of worker gets the same tensors.

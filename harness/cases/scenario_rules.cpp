@@ -61,9 +61,10 @@ ScenarioInfo complete_scenario(ScenarioInfo scenario) {
       {.name = "threads", .kind = size, .defaults = {1}, .help = "PyTorch's CPU threads"},
       {.name = "cache",
        .kind = choice,
-       .choices = {"warm", "cold"},
+       .choices = {"warm", "cold", "rotated"},
        .optional = true,
-       .help = "cold flushes the cache before each call; warm if not given"},
+       .help = "cold flushes the cache before each call, rotated takes turns among copies of the "
+               "inputs"},
       {.name = "mkldnn",
        .kind = flag,
        .optional = true,

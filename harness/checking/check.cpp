@@ -6,6 +6,7 @@
 
 #include "harness/checking/rounding.h"
 #include "harness/checking/steps.h"
+#include "harness/checking/swaps.h"
 #include "harness/core/text.h"
 
 namespace ksweep {
@@ -72,6 +73,8 @@ class Check {
         exam_.verdict.rounding = find_rounding(exam_.requests, {}, exam_.options.switches);
     });
     for (const Step& step : all_steps) take(step);
+    if (exam_.checks.has_swaps && stopped_by_ == Outcome::ok)
+      attempt([this] { review_swaps(exam_); });
     if (stopped_by_ == Outcome::ok) attempt([this] { exam_.restore(); });
     return verdict();
   }

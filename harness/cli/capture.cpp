@@ -55,9 +55,11 @@ int capture(const RunOptions& options) {
                      failure->outcome == Outcome::oom ? "\n--device meta needs no memory." : ""));
     return 1;
   }
+  const auto& captured = std::get<protocol::Captured>(reply);
   CallList list;
+  list.facts = captured.facts;
   std::size_t calls = 0;
-  for (const RecordedCall& call : std::get<protocol::Captured>(reply).calls) {
+  for (const RecordedCall& call : captured.calls) {
     list.add(to_listed(call));
     calls += call.calls;
   }
@@ -70,6 +72,14 @@ int capture(const RunOptions& options) {
                                              fact(facts, "torch"))));
   tell(fmt::format("Saved {}, {} of them distinct, in {}", counted(calls, "call"),
                    with_commas(list.calls().size()), options.output));
+  if (const std::string unseen = describe_unseen(list.facts); !unseen.empty())
+    tell(fmt::format("warning: the model also made {}, which a capture cannot replay", unseen));
+  if (captured.under_other_settings > 0) {
+    tell(
+        fmt::format("warning: the model changed PyTorch's settings as it ran. The file has those "
+                    "of most of its work, and {} ran under others",
+                    counted(captured.under_other_settings, "call")));
+  }
   return 0;
 }
 

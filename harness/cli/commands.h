@@ -25,6 +25,7 @@ struct RunOptions {
   std::string cases;
   std::vector<std::string> environments;
   std::vector<std::string> impls;
+  std::vector<std::string> swaps;
   std::optional<std::string> against;
   std::optional<std::string> over;  ///< With the next three, for tuning.
   std::string refine;

@@ -84,15 +84,20 @@ std::vector<Table> report_of(const Results& results, const std::filesystem::path
     earlier = read_journals(*kept, Samples::drop).results;
   std::vector<Table> tables;
   tables.push_back(make_report(results, earlier ? &*earlier : nullptr));
-  if (results.grid().draws().weighted) tables.push_back(Totals{results}.summary());
-  return tables;
+  if (!results.grid().draws().weighted) return tables;
+  const Totals totals{results};
+  std::vector<Table> origins = totals.origins();
+  if (!origins.empty()) origins[0].heading = std::exchange(tables[0].heading, {});
+  tables.push_back(totals.summary());
+  return joined(std::move(origins), tables);
 }
 
 void print_report(const Results& results, const std::filesystem::path& directory) {
   const Settings& settings = results.header.plan.settings;
   if (settings.compare.empty() || previous_version(directory)) {
     std::vector<Table> tables = report_of(results, directory);
-    Table& table = tables[0];
+    Table& table =
+        *std::ranges::max_element(tables, {}, [](const Table& one) { return one.rows.size(); });
     if (table.rows.size() > 200 && is_terminal(STDOUT_FILENO)) {
       std::erase_if(table.rows,
                     [](const Table::Row& row) { return row.tone != Table::Tone::fault; });

@@ -57,6 +57,9 @@ void add_sweep_options(CLI::App& command, RunOptions& options) {
   add_verbatim(command, "--impl", "NAME=FILE[:FUNCTION]", options.impls,
                "Add a function of a .py, .cpp or .cu file or of a module, or a KernelBench "
                "solution, to the axis impl");
+  add_verbatim(command, "--swap", "NAME=FILE.py", options.swaps,
+               "Race the model with this file's classes and functions in place of the modules and "
+               "operators that they are named after");
   add(command, "--against", "REV", options.against,
       "Race the working tree against this git revision");
   for (const SettingKey& key : setting_keys()) {

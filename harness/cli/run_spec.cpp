@@ -40,11 +40,15 @@ void add_environment(Definition& definition, const std::string& flag) {
   definition.environments.emplace_back(name, find_interpreter(flag.substr(equals + 1)));
 }
 
-/// What an impl saves of a model is a small share of a sum, which drift would hide.
+/// What an impl saves of a model is a small share of its time, which drift would hide.
 bool races_impls(const Spec& spec) {
+  const Definition& definition = spec.definition;
   const auto given = std::ranges::find(spec.axes, "impl", &AxisText::name);
-  return spec.definition.kind() == Definition::Kind::recording && !spec.definition.impls.empty() &&
-         (given == spec.axes.end() || contains(split(given->text(), ','), "aten"));
+  const bool is_model =
+      definition.kind() == Definition::Kind::recording || !definition.swaps.empty();
+  const auto is_own = [&](const std::string& impl) { return !definition.adds_impl(impl); };
+  return is_model && !definition.impls.empty() &&
+         (given == spec.axes.end() || std::ranges::any_of(split(given->text(), ','), is_own));
 }
 
 void make_tuning(Settings& settings, const RunOptions& options) {
@@ -193,6 +197,7 @@ Spec make_spec(const RunOptions& options) {
   }
   for (const std::string& flag : options.environments) add_environment(spec.definition, flag);
   for (const std::string& flag : options.impls) add_impl(spec.definition, flag);
+  for (const std::string& flag : options.swaps) add_swap(spec.definition, flag);
   apply_axis_flags(spec, options.axes);
   Settings& settings = spec.settings;
   apply_setting_flags(settings, options);
@@ -228,6 +233,9 @@ PlannedRun plan_run(Spec spec, const RunOptions& options) {
     const CallList list = read_recording(spec.definition.what);
     warn_of_idle_functions(spec.definition, map_each(list.calls(), &ListedCall::op));
     spec.recorded = to_cases(list, spec.axes);
+    spec.definition.captured = list.facts;
+    // It belongs to all the calls, and -a op may have picked some.
+    if (spec.recorded.rows.size() < list.calls().size()) spec.definition.captured.between = {};
   }
   Plan plan = make_plan(spec, scenario, options, watch.drawn);
   std::vector<Call> calls = JobMaker{plan}.one_call_of_each();

@@ -29,6 +29,7 @@ void refuse_flags_of_grids(const Spec& spec, const RunOptions& options) {
            {spec.draws.has_value(), "--fuzz", own_cases},
            {!spec.case_file.empty(), "--cases", own_cases},
            {!options.impls.empty(), "--impl", own_cases},
+           {!options.swaps.empty(), "--swap", own_cases},
            {options.jobs != "1", "--jobs", one_process},
            {options.shard != "0/1", "--shard", one_process},
            {settings.prune, "--prune", one_process},

@@ -18,7 +18,10 @@ StoredCase::StoredCase(const std::string& directory, const std::string& selectio
 }
 
 bool StoredCase::is_cold() const {
-  if (!header().plan.definition.script) return ksweep::is_cold(results_.grid().expand(point_));
+  if (!header().plan.definition.script) {
+    const Case point = results_.grid().expand(point_);
+    return ksweep::is_cold(point) || is_rotated(point);
+  }
   const std::optional<Measurement> timing = record().timing;
   return timing && timing->method.ends_with("_cold");
 }

@@ -225,6 +225,7 @@ bool awaits_replicates(const Pair& pair, const Estimate& estimate, const Setting
 void add_gains(Comparison& comparison, const Results& results) {
   if (!results.grid().draws().weighted) return;
   comparison.gains = find_gains(comparison);
+  comparison.caveats = Totals{results}.caveats();
   if (results.header.plan.definition.kind() != Definition::Kind::recording) return;
   std::erase_if(comparison.pairs, [&](const Pair& pair) {
     return pair.after.outcome == Outcome::skipped &&

@@ -78,8 +78,9 @@ struct Comparison {
   std::string versions;
   std::vector<Pair> pairs;
   std::vector<Gain> gains;
-  std::vector<std::string> hidden;  ///< Listed columns that its tables leave out.
-  Findings findings;                ///< Those that hold for every pair.
+  std::vector<std::string> caveats;  ///< Of the totals in its gains.
+  std::vector<std::string> hidden;   ///< Listed columns that its tables leave out.
+  Findings findings;                 ///< Those that hold for every pair.
 };
 
 /// Every other value of an axis against its first.

@@ -133,7 +133,7 @@ std::vector<std::string> describe(const Gain& gain, const std::string& baseline)
 std::vector<std::string> describe_gains(const Comparison& comparison) {
   std::vector<std::string> lines;
   for (const Gain& gain : comparison.gains) append(lines, describe(gain, comparison.baseline));
-  return lines;
+  return joined(lines, comparison.caveats);
 }
 
 }  // namespace ksweep::compare

@@ -37,6 +37,10 @@ struct TensorSpec {
   bool differentiable = true;
   std::optional<Sparsity> sparsity;
   std::int64_t seed = 0;
+  bool on_host = false;  ///< It lies in the CPU's memory, whatever the case's device is.
+  bool pinned = false;
+  /// Its reuse distance: the MiB of other memory that a model used between two uses of it.
+  std::int64_t reuse_mib = 0;
 };
 
 /// None, a scalar or text, a tensor, or a list of these.
@@ -88,11 +92,15 @@ inline std::string base_name(const std::string& name) {
   return plain.substr(plain.rfind(':') + 1);
 }
 
+inline constexpr std::array phase_names{"forward", "backward", "optimizer"};
+
 /// A call that a model made, and how often.
 struct RecordedCall {
   Call call;
   std::int64_t calls = 1;
   std::string pass = "fwd";  ///< Or "bwd", where it stands for the backward pass of that call.
+  std::string phase;         ///< One of `phase_names`, or empty if that is not known.
+  std::vector<std::string> modules;  ///< The classes of those around it, outermost first.
 };
 
 }  // namespace ksweep

@@ -40,8 +40,10 @@ bool Definition::calls_operators() const { return kind() == operation || kind() 
 
 bool Definition::needs_python() const {
   const auto is_python = [](const auto& impl) { return find_file(impl.second).first != source; };
-  return kind() == python || kind() == statement || script || names_interpreters() ||
-         (calls_operators() && std::ranges::any_of(impls, is_python));
+  // A model makes its calls from Python. And a Python impl, which would have every call made from
+  // there, must not change the times of the calls that it leaves alone.
+  return kind() == python || kind() == statement || kind() == recording || script ||
+         names_interpreters() || (calls_operators() && std::ranges::any_of(impls, is_python));
 }
 
 std::vector<std::string> Definition::environment_names() const {

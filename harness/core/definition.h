@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <vector>
+#include "harness/core/capture_facts.h"
 #include "harness/core/ranges.h"
 #include "harness/core/script.h"
 #include "harness/core/source.h"
@@ -56,12 +57,14 @@ struct Definition {
 
   /// The names of --impl, in order, and their FILE or FILE:FUNCTION.
   std::vector<std::pair<std::string, std::string>> impls;
+  std::vector<std::string> swaps;            ///< The names among them that --swap gave.
   std::vector<std::string> impl_parameters;  ///< The axes that go to them, and not to the scenario.
   bool autocasts = false;  ///< The axis `autocast` is ksweep's switch, and not the scenario's own.
   std::optional<Revision> against;
   std::optional<Script> script;  ///< Set if `what` is one.
   /// The arms of a script, or the statements, whose answers count as right.
   std::vector<std::string> references;
+  CaptureFacts captured;  ///< Of an .ops file.
 
   /// What a worker loads, a script or a plugin, and the scenario's name in it. `locate` finds them
   /// anew for each command, so they are not stored.

@@ -69,6 +69,8 @@ inline constexpr auto finding_kinds = [] {
       {"skipped"},
       {"inferred"},
       {"method"},
+      {"not rotated"},
+      {"swapped"},
       {"retimed"},
       {"switches"},
       {"assumed"},

@@ -36,6 +36,7 @@ void from_json(const Json& json, Constraint& constraint) {
   constraint = at_most(json.at("axis"), json.at("at_most"));
 }
 
+KSWEEP_JSON(CaptureFacts, settings, unseen, between)
 KSWEEP_JSON(Script, arguments, timers, directory)
 KSWEEP_JSON(InputDigest, layout, values)
 KSWEEP_JSON(Finding, code, severity, text)

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "harness/core/capture_facts.h"
 #include "harness/core/errors.h"
 #include "harness/core/record.h"
 
@@ -41,6 +42,8 @@ void to_json(Json& json, const CheckStep& value);
 void from_json(const Json& json, CheckStep& value);
 void to_json(Json& json, const Source& value);
 void from_json(const Json& json, Source& value);
+void to_json(Json& json, const CaptureFacts& value);
+void from_json(const Json& json, CaptureFacts& value);
 void to_json(Json& json, const Script& value);
 void from_json(const Json& json, Script& value);
 

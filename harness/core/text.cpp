@@ -55,6 +55,18 @@ std::vector<std::string> split(std::string_view text, char separator) {
   }
 }
 
+std::vector<std::pair<std::string, std::string>> named_words(std::string_view text) {
+  std::vector<std::pair<std::string, std::string>> pairs;
+  for (const std::string& word : split(replace_all(text, "\t", " "), ' ')) {
+    if (word.empty()) continue;
+    const std::size_t equals = word.find('=');
+    if (equals == std::string::npos || equals == 0 || equals + 1 == word.size())
+      throw InputError("'{}' must be NAME=VALUE, with no space inside", first_line(word, 60));
+    pairs.emplace_back(word.substr(0, equals), word.substr(equals + 1));
+  }
+  return pairs;
+}
+
 std::string join(const std::vector<std::string>& parts, std::string_view separator) {
   return fmt::format("{}", fmt::join(parts, separator));
 }

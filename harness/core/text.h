@@ -13,6 +13,8 @@ std::string_view trim(std::string_view text);
 std::string lower(std::string_view text);
 /// Trimmed pieces, empty ones included.
 std::vector<std::string> split(std::string_view text, char separator);
+/// The names and values of "a=1  b=2". Throws InputError for any other word.
+std::vector<std::pair<std::string, std::string>> named_words(std::string_view text);
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
 std::string replace_all(std::string_view text, std::string_view part, std::string_view by);
 

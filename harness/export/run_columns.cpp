@@ -5,6 +5,7 @@
 #include "harness/journal/schema.h"
 #include "harness/report/report.h"
 #include "harness/report/trace_report.h"
+#include "harness/report/weights.h"
 #include "profiling/nsight/counters.h"
 
 namespace ksweep {
@@ -38,6 +39,17 @@ void add_doubts_of_run(std::vector<Column>& columns, const Results& results) {
   std::ranges::find(columns, "doubts", &Column::name)->read = [shared](const Record& record) {
     return valid_timing(record) == nullptr ? "" : join(joined(doubts_of(record), shared), ",");
   };
+}
+
+/// The tables that `show` prints, as text, and the lines under them.
+Json encode_totals(const Totals& totals) {
+  Json tables = Json::array();
+  for (const Table& table : joined(totals.origins(), {totals.summary()})) {
+    tables.push_back({{"columns", map_each(table.columns, &Table::Column::title)},
+                      {"rows", map_each(table.rows, &Table::Row::cells)},
+                      {"lines", table.footer}});
+  }
+  return tables;
 }
 
 }  // namespace
@@ -86,6 +98,8 @@ Json encode_meta(const Results& results) {
             {"environments", header["environments"]}};
   meta["settings"].erase("autotuning");  // `tuning` has it in a form for readers.
   if (results.grid().draws().weighted) meta["weighted"] = true;
+  if (results.header.plan.definition.kind() == Definition::Kind::recording)
+    meta["totals"] = encode_totals(Totals{results});
   if (const auto text = describe_switches(results.header); !text.empty()) meta["switches"] = text;
   const Findings findings = findings_of(results);
   meta["findings"] = findings;

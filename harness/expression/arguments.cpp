@@ -40,6 +40,9 @@ std::string to_descriptor(const TensorSpec& tensor, const std::string& dtype) {
                                : tensor.dtype != dtype || !is_floating(dtype))
     parts.push_back("dtype=" + tensor.dtype);
   if (!tensor.differentiable) parts.emplace_back("requires_grad=False");
+  if (tensor.on_host) parts.emplace_back("device='cpu'");
+  if (tensor.pinned) parts.emplace_back("pin_memory=True");
+  if (tensor.reuse_mib > 0) parts.push_back(fmt::format("reuse_mib={}", tensor.reuse_mib));
   return fmt::format("{}({})", tensor.sparsity ? "sparse" : tensor.fill, join(parts, ", "));
 }
 

@@ -42,11 +42,29 @@ void read_dtype(const Arguments& arguments, TensorSpec& tensor) {
   require_known("dtype", tensor.dtype, {dtype_names.begin(), dtype_names.end()});
 }
 
+void read_place(const Arguments& arguments, TensorSpec& tensor) {
+  if (Value device; read(arguments, "device", as_value, device)) {
+    if (to_text(device) != "cpu") {
+      throw InputError(
+          "a tensor's device can only be 'cpu', and not '{}'; leave it out for the run's device",
+          first_line(to_text(device), 40));
+    }
+    tensor.on_host = true;
+  }
+  read(arguments, "pin_memory", as_truth, tensor.pinned);
+  tensor.on_host = tensor.on_host || tensor.pinned;
+  read(arguments, "reuse_mib", as_integer, tensor.reuse_mib);
+  if (tensor.reuse_mib < 0)
+    throw InputError("reuse_mib must be 0 or more, not {}", tensor.reuse_mib);
+}
+
 /// `leading` arguments come before the sizes: the bounds of randint, or the value of full.
 Scope::Function dense(const std::string& fill, std::size_t leading, double constant = 0) {
   return [=](const Expression& call, const Scope& scope) -> Datum {
     const Arguments arguments =
-        evaluate_arguments(call, scope, {"dtype", "order", "steps", "strides", "requires_grad"});
+        evaluate_arguments(call, scope,
+                           {"dtype", "order", "steps", "strides", "requires_grad", "device",
+                            "pin_memory", "reuse_mib"});
     if (arguments.positional.size() < leading) {
       throw InputError("write randint(LOW, HIGH, SIZE, ...) or full(VALUE, SIZE, ...)");
     }
@@ -63,6 +81,7 @@ Scope::Function dense(const std::string& fill, std::size_t leading, double const
       throw InputError("posdef() makes square matrices; write posdef(n, n) or posdef(b, n, n)");
     read_dtype(arguments, tensor);
     read(arguments, "requires_grad", as_truth, tensor.differentiable);
+    read_place(arguments, tensor);
     return {std::move(tensor)};
   };
 }

@@ -208,6 +208,21 @@ std::optional<Call> match(const Data& given, const std::vector<Parameter>& param
   return bound;
 }
 
+/// The parameters for which a recording has None or nothing, where all its other arguments fit.
+Names lacking_for(Data given, const std::vector<Parameter>& parameters, const Rules& rules) {
+  if (given.size() != parameters.size()) return {};  // A trace has a place for each.
+  Names lacking;
+  for (std::size_t i = 0; i < given.size(); ++i) {
+    Call ignored;
+    fill_gap(given[i], parameters[i], ignored);
+    const bool is_gap = is_none(given[i]) || is_unrecorded(given[i]);
+    if (coerce(given[i], parameters[i].type, rules)) continue;
+    if (!is_gap) return {};
+    lacking.push_back(parameters[i].name);
+  }
+  return lacking;
+}
+
 using Schemas = std::map<std::string, std::string>;  ///< By their names, with a dot.
 
 bool names(const Call& call, const std::string& overload) {
@@ -230,11 +245,19 @@ Call bind_recorded(const Call& call, const Schemas& schemas, const Names& dtypes
       return *std::move(bound);
     }
   }
-  const bool has_gap = std::ranges::any_of(call.arguments, is_unrecorded);
+  const std::string given = first_line(describe(call.arguments), 200);
+  for (const std::string& overload : overloads) {
+    const Names lacking =
+        lacking_for(call.arguments, parameters_of(schemas.at(overload)), {&dtypes, true, true});
+    if (!lacking.empty())
+      throw InputError("the file lacks its {}, which `ksweep capture` records: ({})",
+                       join(lacking, " and its "), given);
+  }
   throw InputError("{}: ({})",
-                   has_gap ? "the file lacks some of its arguments"
-                           : "no overload in this PyTorch takes its arguments",
-                   first_line(describe(call.arguments), 200));
+                   std::ranges::any_of(call.arguments, is_unrecorded)
+                       ? "the file lacks some of its arguments"
+                       : "no overload in this PyTorch takes its arguments",
+                   given);
 }
 
 }  // namespace

@@ -155,6 +155,8 @@ Json encode_header(const Header& header) {
   // These are stored only if they are set.
   const Definition& definition = plan.definition;
   if (!definition.impls.empty()) json["definition"]["impls"] = definition.impls;
+  if (!definition.swaps.empty()) json["definition"]["swaps"] = definition.swaps;
+  if (!definition.captured.empty()) json["definition"]["captured"] = definition.captured;
   if (!definition.impl_parameters.empty())
     json["definition"]["impl_parameters"] = definition.impl_parameters;
   if (definition.autocasts) json["definition"]["autocasts"] = true;
@@ -172,6 +174,8 @@ Header decode_header(const Json& json) {
   check_shapes(axes, draws);
   auto definition = json.at("definition").get<Definition>();
   definition.impls = json["definition"].value("impls", definition.impls);
+  definition.swaps = json["definition"].value("swaps", definition.swaps);
+  definition.captured = json["definition"].value("captured", definition.captured);
   definition.impl_parameters =
       json["definition"].value("impl_parameters", definition.impl_parameters);
   definition.autocasts = json["definition"].value("autocasts", false);

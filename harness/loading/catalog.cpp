@@ -57,6 +57,7 @@ ScenarioInfo adopt_operator_scenario(Spec& spec, const fs::path& path) {
   Definition given = std::exchange(spec.definition, base.definition);
   spec.definition.environments = std::move(given.environments);
   spec.definition.impls = std::move(given.impls);
+  spec.definition.swaps = std::move(given.swaps);
   if (spec.fuzzer.empty()) spec.fuzzer = base.fuzzer;
   if (!spec.draws && spec.case_file.empty()) spec.draws = base.draws;
   ScenarioInfo info = describe_operation(base.definition, base.fuzzer);

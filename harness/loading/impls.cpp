@@ -49,6 +49,11 @@ std::string choose_function(const std::string& name, const Definition& code) {
 
 void require_a_fit(const Definition& definition, const std::string& name, Kind kind) {
   const Kind scenario = definition.kind();
+  if (scenario != Kind::python && contains(definition.swaps, name)) {
+    throw InputError(
+        "--swap {} changes a model as it runs, so it needs the model's .py scenario; {}", name,
+        scenario == Kind::recording ? "for recorded calls, write --impl" : "give that file");
+  }
   if (scenario == Kind::statement)
     throw InputError("--impl adds to a scenario or an operator; give another --stmt in its place");
   if (kind == Kind::python && scenario != Kind::python && !definition.calls_operators()) {
@@ -72,6 +77,10 @@ void add_impl_parameters(Spec& spec, ScenarioInfo& scenario) {
     if (axis.owners.empty() || !std::ranges::all_of(axis.owners, is_added) ||
         contains(scenario.axes, axis.name, &Axis::name))
       continue;
+    if (const auto swap = std::ranges::find_first_of(axis.owners, definition.swaps);
+        swap != axis.owners.end())
+      throw InputError("{}.{}: a swap takes no parameters; give each variant a file of its own",
+                       *swap, axis.name);
     if (definition.kind() != Kind::python && !definition.calls_operators()) {
       throw InputError(
           "{} is no axis of {}, whose impls take only its inputs; declare it in the scenario",
@@ -109,6 +118,24 @@ std::vector<std::string> uncalled_functions(const Definition& code) {
   return filter(names, [&](const std::string& name) { return !contains(used, name); });
 }
 
+void require_new_name(const Definition& definition, const char* flag, const std::string& name) {
+  if (name.size() > 100 || !std::regex_match(name, std::regex{R"([A-Za-z_][-\w.+]*)"}) ||
+      parse_value({.name = "impl"}, name) != Value{name}) {
+    throw InputError(
+        "{}'s name '{}' must be up to 100 letters, digits and _-.+, and start with a letter", flag,
+        first_line(name, 100));
+  }
+  if (definition.adds_impl(name)) throw InputError("{} names {} twice; rename one", flag, name);
+}
+
+void add_file(Definition& definition, const char* flag, const std::string& name,
+              const Definition& code) {
+  if (std::error_code absent; !fs::is_regular_file(code.file(), absent))
+    throw InputError("{} {}: there is no file {}; check the path", flag, name, code.file());
+  definition.impls.emplace_back(name, fs::absolute(code.file()).lexically_normal().string() +
+                                          code.what.substr(code.file().size()));
+}
+
 }  // namespace
 
 void add_impl(Definition& definition, const std::string& flag) {
@@ -122,21 +149,23 @@ void add_impl(Definition& definition, const std::string& flag) {
         "NAME=package.module:function",
         first_line(flag, 200));
   }
-  if (name.size() > 100 || !std::regex_match(name, std::regex{R"([A-Za-z_][-\w.+]*)"}) ||
-      parse_value({.name = "impl"}, name) != Value{name}) {
-    throw InputError(
-        "--impl's name '{}' must be up to 100 letters, digits and _-.+, and start with a letter",
-        first_line(name, 100));
-  }
-  if (definition.adds_impl(name)) throw InputError("--impl names {} twice; rename one", name);
+  require_new_name(definition, "--impl", name);
   if (is_module) {
     definition.impls.emplace_back(name, code.what);
-    return;
+  } else {
+    add_file(definition, "--impl", name, code);
   }
-  if (std::error_code absent; !fs::is_regular_file(code.file(), absent))
-    throw InputError("--impl {}: there is no file {}; check the path", name, code.file());
-  definition.impls.emplace_back(name, fs::absolute(code.file()).lexically_normal().string() +
-                                          code.what.substr(code.file().size()));
+}
+
+void add_swap(Definition& definition, const std::string& flag) {
+  const std::size_t equals = flag.find('=');
+  if (equals == std::string::npos || !flag.ends_with(".py"))
+    throw InputError("--swap '{}' must be NAME=FILE.py, such as mine=fused.py",
+                     first_line(flag, 200));
+  const std::string name = flag.substr(0, equals);
+  require_new_name(definition, "--swap", name);
+  add_file(definition, "--swap", name, {.what = flag.substr(equals + 1)});
+  definition.swaps.push_back(name);
 }
 
 void locate_impls(Definition& definition) {

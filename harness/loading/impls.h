@@ -8,6 +8,8 @@ namespace ksweep {
 
 /// Reads NAME=FILE or NAME=FILE:FUNCTION. Throws InputError.
 void add_impl(Definition& definition, const std::string& flag);
+/// The same for --swap NAME=FILE.py.
+void add_swap(Definition& definition, const std::string& flag);
 
 /// Finds what a worker loads for each, compiling it if need be. One that does not compile gets an
 /// error of its own. Throws InputError for one that cannot join this kind of scenario.

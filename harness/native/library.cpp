@@ -173,13 +173,14 @@ void define_loop(torch::Library& library) {
            [](Self self, at::Device device, std::int64_t dtype) {
              self->value.timed.autocast(device.type(), as<at::ScalarType>(dtype));
            })
+      // The place is that of a turn that exists, or of the next one.
       .def("load",
-           [](Self self, MaybeTensors arguments, Tensors roots, Tensors leaves, Tensors seeds) {
-             TimedLoop& loop = self->value.timed;
-             loop.arguments = from_python(arguments);
-             loop.roots = std::move(roots);
-             loop.leaves = std::move(leaves);
-             loop.seeds = std::move(seeds);
+           [](Self self, std::int64_t place, MaybeTensors arguments, Tensors roots, Tensors leaves,
+              Tensors seeds) {
+             auto& turns = self->value.timed.turns;
+             if (place == std::ssize(turns)) turns.emplace_back();
+             turns.at(place) = {from_python(arguments), std::move(roots), std::move(leaves),
+                                std::move(seeds)};
            })
       .def("renew_from",
            [](Self self, std::optional<Handle<Callable>> reset,

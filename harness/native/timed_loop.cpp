@@ -20,6 +20,8 @@ at::Tensor copy_with_strides(const at::Tensor& tensor) {
 }  // namespace
 
 void TimedLoop::renew(std::int64_t /*calls*/, bool differentiates, bool backward_alone) {
+  Operands& operands = turns[0];
+  auto& [arguments, roots, leaves, seeds] = operands;
   arguments = roots = leaves = {};  // First, so that two sets never live at once.
   if (reset) reset.discard({});
   arguments = fresh ? fresh({}) : inputs;
@@ -34,7 +36,7 @@ void TimedLoop::renew(std::int64_t /*calls*/, bool differentiates, bool backward
     if (in_place_) argument = copy_with_strides(argument);
   }
   leaves.insert(leaves.end(), weights.begin(), weights.end());
-  if (backward_alone) roots = forward();
+  if (backward_alone) roots = forward(operands);
 }
 
 void TimedLoop::autocast(at::DeviceType device, at::ScalarType dtype) {
@@ -51,27 +53,33 @@ void TimedLoop::autocast(at::DeviceType device, at::ScalarType dtype) {
   };
 }
 
-Tensors TimedLoop::call() {
-  Tensors outputs = run_(arguments);
-  if (outputs.empty() && in_place_) outputs = arguments;
+TimedLoop::Operands& TimedLoop::next_turn() {
+  if (turn_ >= turns.size()) turn_ = 0;
+  return turns[turn_++];
+}
+
+Tensors TimedLoop::call(const Operands& operands) {
+  Tensors outputs = run_(operands.arguments);
+  if (outputs.empty() && in_place_) outputs = operands.arguments;
   if (keeps_answers_) latest.outputs = outputs;
   return outputs;
 }
 
-Tensors TimedLoop::forward() {
-  Tensors results = loss_ ? loss_(call()) : call();
+Tensors TimedLoop::forward(const Operands& operands) {
+  Tensors results = loss_ ? loss_(call(operands)) : call(operands);
   std::erase_if(results,
                 [](const at::Tensor& one) { return !one.defined() || !one.requires_grad(); });
   return results;
 }
 
-void TimedLoop::backward(const Tensors& from, bool retain_graph) {
+void TimedLoop::backward(Operands& operands, const Tensors& from, bool retain_graph) {
+  Tensors& seeds = operands.seeds;
   // An output's shape may change with the values. Drawing a new gradient for it would be timed.
   for (std::size_t i = 0; i < std::min(seeds.size(), from.size()); ++i) {
     if (seeds[i].sizes() != from[i].sizes())
       seeds[i] = seeds[i].new_ones({}).expand(from[i].sizes());
   }
-  Tensors gradients = torch::autograd::grad(from, leaves, seeds, retain_graph,
+  Tensors gradients = torch::autograd::grad(from, operands.leaves, seeds, retain_graph,
                                             /*create_graph=*/false, /*allow_unused=*/true);
   if (!keeps_answers_) return;
   latest.seeds = seeds;
@@ -80,18 +88,24 @@ void TimedLoop::backward(const Tensors& from, bool retain_graph) {
 
 void TimedLoop::time_forward(std::int64_t calls) {
   if (keeps_answers_) {
-    for (std::int64_t i = 0; i < calls; ++i) call();
+    for (std::int64_t i = 0; i < calls; ++i) call(next_turn());
   } else {
-    for (std::int64_t i = 0; i < calls; ++i) run_.discard(arguments);
+    for (std::int64_t i = 0; i < calls; ++i) run_.discard(next_turn().arguments);
   }
 }
 
 void TimedLoop::time_backward(std::int64_t calls, bool retain_graph) {
-  for (std::int64_t i = 0; i < calls; ++i) backward(roots, retain_graph);
+  for (std::int64_t i = 0; i < calls; ++i) {
+    Operands& operands = next_turn();
+    backward(operands, operands.roots, retain_graph);
+  }
 }
 
 void TimedLoop::time_both(std::int64_t calls) {
-  for (std::int64_t i = 0; i < calls; ++i) backward(forward(), /*retain_graph=*/false);
+  for (std::int64_t i = 0; i < calls; ++i) {
+    Operands& operands = next_turn();
+    backward(operands, forward(operands), /*retain_graph=*/false);
+  }
 }
 
 }  // namespace ksweep::native

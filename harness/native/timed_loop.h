@@ -14,6 +14,14 @@ class TimedLoop {
     Tensors gradients;  ///< and those of the leaves.
   };
 
+  /// The tensors that one call works on.
+  struct Operands {
+    Tensors arguments;
+    Tensors roots;   ///< Where a backward pass that is timed alone starts.
+    Tensors leaves;  ///< Where backward ends.
+    Tensors seeds;   ///< The gradients of the roots. Empty if there is a loss.
+  };
+
   /// With `keeps_answers`, each call leaves its answer in `latest`.
   TimedLoop(Function run, Function loss, bool in_place, bool keeps_answers)
       : run_(std::move(run)),
@@ -31,10 +39,8 @@ class TimedLoop {
   void time_backward(std::int64_t calls, bool retain_graph);
   void time_both(std::int64_t calls);
 
-  Tensors arguments;
-  Tensors roots;   ///< Where a backward pass that is timed alone starts.
-  Tensors leaves;  ///< Where backward ends.
-  Tensors seeds;   ///< The gradients of the roots. Empty if there is a loss.
+  /// Calls take these in turn. There are several only where the inputs are rotated.
+  std::vector<Operands> turns{1};
   Answer latest;
 
   // What `renew` works from.
@@ -45,11 +51,13 @@ class TimedLoop {
   std::vector<std::int64_t> constants;  ///< The places of the input tensors that take no gradient.
 
  private:
-  Tensors call();
+  Operands& next_turn();
+  Tensors call(const Operands& operands);
   /// One forward pass and its loss. Returns the results from which backward would start.
-  Tensors forward();
-  void backward(const Tensors& from, bool retain_graph);
+  Tensors forward(const Operands& operands);
+  void backward(Operands& operands, const Tensors& from, bool retain_graph);
 
+  std::size_t turn_ = 0;
   Function run_;
   Function loss_;
   bool in_place_;

@@ -65,6 +65,7 @@ struct Checks {
   std::vector<std::string> varied_weights;
   /// and those that were left so, because it is not clear which of the other side's they match.
   std::vector<std::string> constant_weights;
+  bool has_swaps = false;  ///< It is a model in which --swap replaces some parts.
 };
 
 /// Where a check keeps the values and the answers that it is not working on.

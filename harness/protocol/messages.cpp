@@ -16,7 +16,7 @@ KSWEEP_MESSAGE(Place, line, result, code)
 KSWEEP_MESSAGE(Site, variables, places, line_arg)
 KSWEEP_MESSAGE(Sparsity, sparse_dim, nnz, coalesced)
 KSWEEP_MESSAGE(TensorSpec, sizes, strides, fill, low, high, distinct_along, dtype, differentiable,
-               sparsity, seed)
+               sparsity, seed, on_host, pinned, reuse_mib)
 
 /// Its value is null, a scalar, text, a tensor's object, or an array of data.
 void to_json(Json& json, const Datum& datum) {
@@ -37,7 +37,7 @@ void from_json(const Json& json, Datum& datum) {
 }
 
 KSWEEP_MESSAGE(Call, name, arguments)
-KSWEEP_MESSAGE(RecordedCall, call, calls, pass)
+KSWEEP_MESSAGE(RecordedCall, call, calls, pass, phase, modules)
 
 namespace autotune {
 
@@ -52,6 +52,9 @@ namespace protocol {
 
 constexpr std::array<std::string_view, 3> names_of(Renewal /*any*/) {
   return {"as_declared", "copies", "new_values"};
+}
+constexpr std::array<std::string_view, 3> names_of(Rotation /*any*/) {
+  return {"none", "reused", "all"};
 }
 constexpr std::array<std::string_view, 4> names_of(RunReference::Source /*any*/) {
   return {"drawn", "timed", "anew", "as_built"};
@@ -69,7 +72,7 @@ constexpr std::array<std::string_view, 6> names_of(Description::Role /*any*/) {
 KSWEEP_MESSAGE(Description, sizes, dtype, text, name, label, role, within, fits)
 KSWEEP_MESSAGE(StatedTolerance, growth, magnitude, relative)
 KSWEEP_MESSAGE(Checks, reference, is_own_reference, own_check, loss, scores, scores_output,
-               tolerance, varied_weights, constant_weights)
+               tolerance, varied_weights, constant_weights, has_swaps)
 KSWEEP_MESSAGE(Shelving, least_bytes, host_bytes, folder, first_call_bytes, from_the_start)
 KSWEEP_MESSAGE(Scaling, least_sentinel, sentinel_gap, headroom, least_slice, least_share, floor)
 KSWEEP_MESSAGE(ElementTolerance, part, relative, magnitude, scaling, step, step_share,
@@ -91,9 +94,9 @@ KSWEEP_MESSAGE(Gpus, usable, why_none)
 KSWEEP_MESSAGE(Ready, provenance, method, held_bytes, pid)
 KSWEEP_MESSAGE(Cap, bytes)
 KSWEEP_MESSAGE(Overloads, schemas, dtypes, operators)
-KSWEEP_MESSAGE(Captured, calls)
+KSWEEP_MESSAGE(Captured, calls, facts, under_other_settings)
 KSWEEP_MESSAGE(Prepared, per_call, flops, bytes, inputs, checks, rehearsal_ns, threads, dtype,
-               differentiated, devices)
+               differentiated, devices, rotates, why_not_rotated)
 KSWEEP_MESSAGE(Reached, event, site, cold, method, threads, interprets, failure, warnings,
                spared_files)
 KSWEEP_MESSAGE(Reused, part, digest, kept)
@@ -113,13 +116,15 @@ KSWEEP_MESSAGE(Summaries, summaries)
 KSWEEP_MESSAGE(OwnCheck, passed, message, expectations, saw_gradients, parameters)
 KSWEEP_MESSAGE(CallTimes, new_ns, repeated_ns)
 KSWEEP_MESSAGE(Names, names)
+KSWEEP_MESSAGE(SwapSite, name, path)
+KSWEEP_MESSAGE(SwapSites, sites)
 KSWEEP_MESSAGE(Signs, flipped, orthonormal)
 KSWEEP_MESSAGE(Deviations, deviations)
 KSWEEP_MESSAGE(Scores, error, metrics)
 KSWEEP_MESSAGE(Done, peak_bytes, changed)
 
 KSWEEP_MESSAGE(Describe, code, library, scenario, on_meta)
-KSWEEP_MESSAGE(Hello, protocol, code, library, scenario, setup, statements, impls,
+KSWEEP_MESSAGE(Hello, protocol, code, library, scenario, setup, statements, impls, swaps, settings,
                impls_by_operator, device, cache_bytes, graphs, loads_libraries, working_tree,
                revision_tree, script)
 KSWEEP_MESSAGE(Advance, enters, samples_ns, iterations, seed, output, writes_files, steering)
@@ -127,10 +132,12 @@ KSWEEP_MESSAGE(LimitMemory, bytes)
 KSWEEP_MESSAGE(ListOverloads, name)
 KSWEEP_MESSAGE(LoadImpl, name)
 KSWEEP_MESSAGE(Prepare, point, impl_parameters, seed, gradient_seed, tensors, call, digest, label,
-               autocast, renewal, salt, kept_calls, reads_outputs, brief_check, keeps_first_call,
-               varies_weights, shelving, reference_store, shape, examines, captures, steering)
+               autocast, renewal, rotation, salt, kept_calls, reads_outputs, brief_check,
+               keeps_first_call, varies_weights, shelving, reference_store, shape, examines,
+               captures, steering)
 KSWEEP_MESSAGE(Capture, prepare)
-KSWEEP_MESSAGE(Measure, warmup, iterations, samples, method, hold, cold, one_by_one, inventory)
+KSWEEP_MESSAGE(Measure, warmup, iterations, samples, method, hold, cold, rotated, one_by_one,
+               inventory)
 KSWEEP_MESSAGE(Profile, cold, outside)
 KSWEEP_MESSAGE(Draw, name, salt, only, scale, shift, spikes, spike, keeps_structure,
                varies_constants, from_timed)
@@ -153,6 +160,7 @@ KSWEEP_MESSAGE(Summarise, name, expected, like)
 KSWEEP_MESSAGE(AlignSigns, name, actual, expected, within)
 KSWEEP_MESSAGE(AddSensitivity, expected, moved, infinite)
 KSWEEP_MESSAGE(Score, name)
+KSWEEP_MESSAGE(ChooseSwaps, sites)
 KSWEEP_MESSAGE(Examine, file, seed, limit)
 KSWEEP_MESSAGE(CompareArms, actual, expected, both_wide, tolerances, expected_parts, underflow,
                shelving)
@@ -174,12 +182,12 @@ constexpr Types<Request> request_types{
     "exit",           "capture",         "list_operators", "fork",
     "find_read",      "probe_backward",  "find_undefined", "take_first",
     "are_equal",      "summarise",       "find_slices",    "forget",
-    "advance",        "examine",         "compare_arms"};
+    "advance",        "examine",         "compare_arms",   "choose_swaps"};
 constexpr Types<Reply> reply_types{
     "failure", "catalog",    "gpus",      "ready",  "cap",       "overloads",  "prepared",
     "timings", "trace",      "values",    "answer", "own_check", "call_times", "names",
     "signs",   "deviations", "scores",    "done",   "captured",  "trespass",   "spoils",
-    "repeats", "equality",   "summaries", "slices", "reached",   "examined"};
+    "repeats", "equality",   "summaries", "slices", "reached",   "examined",   "swap_sites"};
 
 template <typename Message>
 std::string encode_as(const Message& message, const Types<Message>& types) {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "harness/core/call.h"
+#include "harness/core/capture_facts.h"
 #include "harness/core/record.h"
 #include "harness/core/steering.h"
 #include "harness/core/switches.h"
@@ -20,7 +21,7 @@
 /// reply may leave out the members that have their defaults.
 namespace ksweep::protocol {
 
-inline constexpr int version = 12;
+inline constexpr int version = 13;
 /// The worker's end of the socket. Its standard streams are left to the scenario.
 inline constexpr int worker_descriptor = 3;
 inline constexpr std::size_t max_message_bytes = std::size_t{16} << 20U;
@@ -67,6 +68,8 @@ struct Overloads {
 
 struct Captured {
   std::vector<RecordedCall> calls;  ///< Each distinct one once, in the order of their first calls.
+  CaptureFacts facts;
+  std::int64_t under_other_settings = 0;  ///< The calls that the facts' settings do not hold for.
 };
 
 struct Prepared {
@@ -81,6 +84,8 @@ struct Prepared {
   std::string dtype;         ///< Of the largest floating-point input, if there is one.
   std::vector<std::string> differentiated;
   std::vector<std::string> devices;  ///< Those of a script's tensors.
+  bool rotates = false;              ///< It has the copies that Prepare's `rotation` asked for.
+  std::string why_not_rotated;       ///< Empty if it rotates, or if nothing was to be rotated.
 };
 
 /// Where a script has stopped.
@@ -233,6 +238,16 @@ struct Names {
   std::vector<std::string> names;
 };
 
+/// A module whose forward a swap replaces, or an operator that it replaces.
+struct SwapSite {
+  std::string name;  ///< Of the replacement, in its file.
+  std::string path;  ///< Of the module in its model. Empty for an operator.
+};
+
+struct SwapSites {
+  std::vector<SwapSite> sites;  ///< In the order of their first calls.
+};
+
 struct Signs {
   bool flipped = false;
   bool orthonormal = false;  ///< The flipped vectors of some output are, as in a factorisation.
@@ -286,6 +301,8 @@ struct Hello {
   std::string setup;
   std::vector<std::string> statements;
   std::map<std::string, std::string> impls;
+  std::vector<std::string> swaps;
+  std::map<std::string, std::string> settings;  ///< As CaptureFacts has them.
   bool impls_by_operator = false;  ///< An impl's file has a function for each operator.
   std::string device;              ///< "cpu" or "cuda:N", or "meta" to capture.
   std::int64_t cache_bytes = 0;    ///< Of the CPU's largest cache.
@@ -333,6 +350,10 @@ struct LoadImpl {
 /// What each timed call gets for its inputs.
 enum class Renewal : std::uint8_t { as_declared, copies, new_values };
 
+/// The inputs of which calls take different copies in turn, so that none is in the cache. `reused`
+/// are the tensors of a Call whose reuse distance exceeds the cache.
+enum class Rotation : std::uint8_t { none, reused, all };
+
 /// Make a case's inputs.
 struct Prepare {
   using Reply = Prepared;
@@ -346,6 +367,7 @@ struct Prepare {
   std::string label;                          ///< Of its NVTX range.
   std::string autocast;                       ///< The dtype, if forward runs under autocast.
   Renewal renewal = Renewal::as_declared;
+  Rotation rotation = Rotation::none;
   std::int64_t salt = 0;        ///< Of the first new values, as in Draw; the rest count up.
   std::int64_t kept_calls = 0;  ///< So many timed calls on new values are kept for TakeTimed.
   bool reads_outputs = false;   ///< A timed call includes making plain tensors of lazy outputs.
@@ -375,8 +397,10 @@ struct Measure {
   std::int64_t iterations = 1;
   std::int64_t samples = 1;
   Method method = Method::events;
-  Nanos hold{};             ///< How long the blocking kernel lasts, if there is to be one.
-  bool cold = false;        ///< Flush the cache before each call.
+  Nanos hold{};       ///< How long the blocking kernel lasts, if there is to be one.
+  bool cold = false;  ///< Flush the cache before each call.
+  /// Take turns among the copies. A graph holds only some, so a flush comes before each replay.
+  bool rotated = false;
   bool one_by_one = false;  ///< Time each call by itself, as is done anyway around untimed work.
   /// Note which blocks of GPU memory are in use afterwards, for the peak that Done reports.
   bool inventory = false;
@@ -601,6 +625,12 @@ struct Score {
   std::string name;
 };
 
+/// List the sites of the case's swap, and have later calls use only some of them.
+struct ChooseSwaps {
+  using Reply = SwapSites;
+  std::optional<Places> sites;  ///< All of them if there is no list.
+};
+
 /// Call a statement, or a script's callable, on the values that its inputs had before it was timed.
 /// Keep its answer in a file, which any worker can read.
 struct Examine {
@@ -634,16 +664,16 @@ struct Exit {
   std::int64_t status = 0;
 };
 
-using Request =
-    std::variant<Describe, Survey, Hello, LimitMemory, ListOverloads, LoadImpl, Prepare, Measure,
-                 CountMemory, Profile, Draw, Run, RunReference, RunCheck, TimeValues, Repeat,
-                 TakeTimed, Poison, Restore, Compare, AlignSigns, AddSensitivity, Score, Release,
-                 Exit, Capture, ListOperators, Fork, FindRead, ProbeBackward, FindUndefined,
-                 TakeFirst, AreEqual, Summarise, FindSlices, Forget, Advance, Examine, CompareArms>;
+using Request = std::variant<Describe, Survey, Hello, LimitMemory, ListOverloads, LoadImpl, Prepare,
+                             Measure, CountMemory, Profile, Draw, Run, RunReference, RunCheck,
+                             TimeValues, Repeat, TakeTimed, Poison, Restore, Compare, AlignSigns,
+                             AddSensitivity, Score, Release, Exit, Capture, ListOperators, Fork,
+                             FindRead, ProbeBackward, FindUndefined, TakeFirst, AreEqual, Summarise,
+                             FindSlices, Forget, Advance, Examine, CompareArms, ChooseSwaps>;
 using Reply = std::variant<Failure, Catalog, Gpus, Ready, Cap, Overloads, Prepared, Timings,
                            profiling::Trace, Values, Answer, OwnCheck, CallTimes, Names, Signs,
                            Deviations, Scores, Done, Captured, Trespass, Spoils, Repeats, Equality,
-                           Summaries, Slices, Reached, Examined>;
+                           Summaries, Slices, Reached, Examined, SwapSites>;
 
 struct Response {
   Reply reply;  ///< Always answers the request. A death or a timeout is a fatal Failure.

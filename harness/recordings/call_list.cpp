@@ -56,9 +56,7 @@ std::vector<ListedCall> pick(std::vector<ListedCall> calls, const AxisText& want
   return calls;
 }
 
-}  // namespace
-
-ListedCall to_listed(RecordedCall recorded) try {
+ListedCall with_descriptors(RecordedCall& recorded) try {
   for_each_tensor(recorded.call.arguments, [](TensorSpec& tensor) {
     if (tensor.fill == "randn" && (is_integer(tensor.dtype) || tensor.dtype == "bool"))
       tensor.fill = "rand";
@@ -70,13 +68,47 @@ ListedCall to_listed(RecordedCall recorded) try {
   return unreplayable(recorded.call.name, error.what(), recorded.calls);
 }
 
+void add_column(Draws& draws, const std::vector<ListedCall>& calls, const char* name,
+                const auto& value_of) {
+  draws.columns.emplace_back(name);
+  draws.rows.resize(calls.size());
+  for (std::size_t i = 0; i < calls.size(); ++i)
+    draws.rows[i].emplace_back(std::invoke(value_of, calls[i]));
+}
+
+/// `module` is the class of the module that made the call, and `within` has those around that.
+void add_origins(Draws& draws, const std::vector<ListedCall>& calls) {
+  const auto has = [&](std::string ListedCall::* text) {
+    return std::ranges::any_of(calls,
+                               [&](const ListedCall& call) { return !(call.*text).empty(); });
+  };
+  if (has(&ListedCall::phase)) add_column(draws, calls, "phase", &ListedCall::phase);
+  if (!has(&ListedCall::modules)) return;
+  add_column(draws, calls, "module", [](const ListedCall& call) {
+    return call.modules.substr(call.modules.rfind('/') + 1);
+  });
+  add_column(draws, calls, "within", [](const ListedCall& call) {
+    return contains(call.modules, '/') ? call.modules.substr(0, call.modules.rfind('/')) : "";
+  });
+}
+
+}  // namespace
+
+ListedCall to_listed(RecordedCall recorded) {
+  ListedCall listed = with_descriptors(recorded);
+  listed.phase = recorded.phase;
+  listed.modules = join(recorded.modules, "/");
+  return listed;
+}
+
 ListedCall unreplayable(const std::string& op, const std::string& reason, std::int64_t calls) {
   return {.op = op, .args = std::string{skip_mark} + first_line(reason, 300), .calls = calls};
 }
 
 void CallList::add(const ListedCall& call) {
-  const auto [place, is_new] =
-      places_.try_emplace(join({call.op, call.args, call.dtype, call.pass}, "\n"), calls_.size());
+  const auto [place, is_new] = places_.try_emplace(
+      join({call.op, call.args, call.dtype, call.pass, call.phase, call.modules}, "\n"),
+      calls_.size());
   if (is_new) {
     calls_.emplace_back(call).calls = 0;
     bytes_ += place->first.size();
@@ -85,6 +117,7 @@ void CallList::add(const ListedCall& call) {
     throw InputError("the distinct calls pass the limit of {}, or {} of text; record fewer steps",
                      with_commas(max_axis_values), format_bytes(most_bytes));
   }
+  if (!is_new) calls_[place->second].kernel_ns += call.kernel_ns;
   std::int64_t& count = calls_[place->second].calls;
   if (call.calls > most_calls - count)
     throw InputError("{} has more calls than the limit of {}", call.op, with_commas(most_calls));
@@ -113,15 +146,18 @@ Draws to_cases(const CallList& list, std::vector<AxisText>& axes) {
                        with_commas(calls.size()), counted(list.calls().size(), "distinct call")));
     }
   }
-  Draws draws{
-      .axis = "case", .columns = {"op", "shapes", "args", "pass", calls_column}, .weighted = true};
-  const bool recasts = contains(axes, "dtype", &AxisText::name);
-  if (!recasts) draws.columns.insert(draws.columns.end() - 1, "dtype");
-  for (const ListedCall& call : calls) {
-    std::vector<Value>& row = draws.rows.emplace_back();
-    row = {call.op, shapes_of(call), call.args, call.pass, call.calls};
-    if (!recasts) row.insert(row.end() - 1, call.dtype);
-  }
+  Draws draws{.axis = "case", .weighted = true};
+  add_column(draws, calls, "op", &ListedCall::op);
+  add_column(draws, calls, "shapes", shapes_of);
+  add_column(draws, calls, "args", &ListedCall::args);
+  add_column(draws, calls, "pass", &ListedCall::pass);
+  if (!contains(axes, "dtype", &AxisText::name))
+    add_column(draws, calls, "dtype", &ListedCall::dtype);
+  add_origins(draws, calls);
+  if (list.kernel_ns > 0)
+    add_column(draws, calls, "kernel_share",
+               [&](const ListedCall& call) { return call.kernel_ns / list.kernel_ns; });
+  add_column(draws, calls, calls_column, &ListedCall::calls);
   return draws;
 }
 

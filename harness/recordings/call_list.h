@@ -17,6 +17,9 @@ struct ListedCall {
   std::string dtype = "float32";
   std::string pass = "fwd";
   std::int64_t calls = 1;
+  std::string phase;
+  std::string modules;   ///< The classes of those around it, outermost first and between slashes.
+  double kernel_ns = 0;  ///< In a trace, what the GPU took for all these calls.
 };
 
 /// Its tensors have their dtypes.
@@ -29,6 +32,9 @@ class CallList {
   /// Throws InputError past the limits.
   void add(const ListedCall& call);
   [[nodiscard]] const std::vector<ListedCall>& calls() const { return calls_; }
+
+  CaptureFacts facts;
+  double kernel_ns = 0;  ///< In a trace, all of the GPU's work, under any operator or none.
 
  private:
   std::vector<ListedCall> calls_;

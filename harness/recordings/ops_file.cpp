@@ -23,14 +23,28 @@ std::string_view without_comment(std::string_view line) {
   return line;
 }
 
+void read_origin(ListedCall& listed, std::string_view text) {
+  for (const auto& [key, value] : named_words(text)) {
+    require_known("word after a call", key, {"phase", "module"});
+    if (key == "phase") require_known("phase", value, {phase_names.begin(), phase_names.end()});
+    if (key == "module" && contains(split(value, '/'), "")) {
+      throw InputError(
+          "module={} lacks a name; write classes from the outermost on, like Block/Linear",
+          first_line(value, 60));
+    }
+    (key == "phase" ? listed.phase : listed.modules) = value;
+  }
+}
+
 }  // namespace
 
 std::string to_ops_file(const CallList& list, const std::string& origin) {
-  std::string text =
-      fmt::format("# {}\n# calls  dtype     pass  operator\n", first_line(origin, 2000));
+  std::string text = fmt::format("# {}\n{}# calls  dtype     pass  operator\n",
+                                 first_line(origin, 2000), to_lines(list.facts));
   for (const ListedCall& call : list.calls()) {
-    text += fmt::format("{:>7}  {:<8}  {:<4}  {}({})\n", call.calls, call.dtype, call.pass, call.op,
-                        call.args);
+    text += fmt::format("{:>7}  {:<8}  {:<4}  {}({}){}{}\n", call.calls, call.dtype, call.pass,
+                        call.op, call.args, call.phase.empty() ? "" : "  phase=" + call.phase,
+                        call.modules.empty() ? "" : " module=" + call.modules);
   }
   return text;
 }
@@ -45,11 +59,14 @@ ListedCall parse_ops_line(std::string_view line) {
                      first_line(line, 60));
   }
   line = trim(without_comment(line));
-  const std::size_t close = line.size() - 1;
-  if (!line.ends_with(')') || close < open)
+  const std::size_t close = line.rfind(')');
+  if (close == std::string_view::npos || close < open ||
+      line.find_first_of("(,[", close) != std::string_view::npos ||
+      (close + 1 < line.size() && !contains(line.substr(close), '=')))
     throw InputError("this call does not end with ')'; restore the line, or remove it");
   ListedCall listed{.op = words.back(),
                     .args = std::string{trim(line.substr(open + 1, close - open - 1))}};
+  read_origin(listed, line.substr(close + 1));
   if (listed.op.ends_with(".default")) listed.op.resize(listed.op.rfind('.'));
   words.pop_back();
   std::map<std::string, std::string> given;

@@ -8,6 +8,7 @@
 #include "harness/core/dtypes.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
+#include "harness/recordings/kernel_times.h"
 #include "harness/recordings/traced_call.h"
 
 namespace ksweep {
@@ -36,6 +37,7 @@ struct Event {
   std::string thread;
   long double start_us = 0;  ///< A double would round today's times by more than a call lasts.
   long double duration_us = 0;
+  std::int64_t correlation = -1;
   TracedInputs inputs;
 };
 
@@ -43,6 +45,7 @@ struct Event {
 class Timeline {
  public:
   void add(const Event& event) {
+    add_gpu_work(event);
     if ((event.category != "cpu_op" && event.category != "Operator") || !is_operator(event.name))
       return;
     const TracedInputs& inputs = event.inputs;
@@ -72,15 +75,18 @@ class Timeline {
     });
     std::vector<const std::string*> texts(signatures_.size());
     for (const auto& [text, number] : signatures_) texts[number] = &text;
-    const std::vector<std::int64_t> counts = count_outermost(texts);
+    kernels_.match();
+    const std::vector<Count> counts = count_outermost(texts);
     spans_ = {};
     CallList list;
+    list.kernel_ns = kernels_.total_ns();
     for (std::size_t i = 0; i < counts.size(); ++i) {
-      if (counts[i] == 0) continue;
+      if (counts[i].calls == 0) continue;
       const Json parts = Json::parse(*texts[i]);
       ListedCall call = to_listed(first_line(parts[0].get<std::string>(), 200),
                                   {parts[2], parts[3], parts[4], parts[5]}, parts[1]);
-      call.calls = counts[i];
+      call.calls = counts[i].calls;
+      call.kernel_ns = counts[i].kernel_ns;
       list.add(call);
     }
     return list;
@@ -96,6 +102,27 @@ class Timeline {
     std::uint32_t signature;
     std::uint32_t order;
   };
+
+  struct Count {
+    std::int64_t calls = 0;
+    double kernel_ns = 0;
+  };
+
+  /// Older versions of the profiler have the capitalised categories.
+  void add_gpu_work(const Event& event) {
+    if (contains(std::array{"kernel", "gpu_memcpy", "gpu_memset", "Kernel", "Memcpy", "Memset"},
+                 event.category)) {
+      kernels_.add_kernel(event.correlation,
+                          static_cast<double>(std::max<std::int64_t>(0, to_ns(event.duration_us))));
+    } else if (event.correlation >= 0 &&
+               contains(std::array{"cuda_runtime", "cuda_driver", "Runtime"}, event.category)) {
+      kernels_.add_launch(event.correlation, number_of(threads_, event.thread),
+                          to_ns(event.start_us));
+    }
+    if (kernels_.events() > most_events)
+      throw InputError("its kernels and launches pass the limit of {}; profile fewer steps",
+                       counted(most_events, "event"));
+  }
 
   /// Autocast calls the same operator again, on casts of its tensors. Those are then the work.
   static bool is_recast(const std::string& outer, const std::string& inner) {
@@ -113,9 +140,9 @@ class Timeline {
            std::ranges::equal(before[2], after[2], are_alike);
   }
 
-  [[nodiscard]] std::vector<std::int64_t> count_outermost(
+  [[nodiscard]] std::vector<Count> count_outermost(
       const std::vector<const std::string*>& texts) const {
-    std::vector<std::int64_t> counts(texts.size());
+    std::vector<Count> counts(texts.size());
     std::map<std::pair<std::uint32_t, std::uint32_t>, bool> recasts;
     for (auto outer = spans_.begin(); outer != spans_.end();) {
       const auto end = std::find_if(outer + 1, spans_.end(), [&](const Span& span) {
@@ -130,7 +157,11 @@ class Timeline {
               known->second = is_recast(*texts[outer->signature], *texts[inner.signature]);
             return known->second;
           });
-      counts[outer->signature] += casts ? 0 : 1;
+      if (!casts) {
+        ++counts[outer->signature].calls;
+        counts[outer->signature].kernel_ns +=
+            kernels_.launched_ns(outer->thread, outer->start_ns, outer->end_ns);
+      }
       outer = casts ? outer + 1 : end;
     }
     return counts;
@@ -165,6 +196,7 @@ class Timeline {
   }
 
   std::deque<Span> spans_;
+  KernelTimes kernels_;
   Numbers threads_;
   Numbers signatures_;
   std::size_t bytes_ = 0;
@@ -269,6 +301,9 @@ class EventReader : public Json::json_sax_t {
 
   bool put_number(Json value, long double exact) {
     ++tokens;
+    if (events_depth_ > 0 && depth_ == events_depth_ + 2 && key_ == "correlation" &&
+        value.is_number_integer())
+      event_.correlation = value.get<std::int64_t>();
     if (!is_member()) return put(std::move(value));
     if (key_ == "ts") event_.start_us = exact;
     if (key_ == "dur") event_.duration_us = exact;

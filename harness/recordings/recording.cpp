@@ -77,7 +77,7 @@ CallList parse_call_lines(std::string_view bytes, const std::string& name) {
         if (op.empty()) throw InputError("this row has no line 'Operator: NAME' above it; add one");
         list.add(parse_logged_call(op, line.substr(4)));
       } else if (op.empty()) {
-        list.add(parse_ops_line(line));
+        if (!read_line(list.facts, line)) list.add(parse_ops_line(line));
       } else {
         throw InputError(
             "'{}' is no line of an operator log, which start with Operator: or cnt:; remove it",

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <set>
 
+#include "harness/cases/jobs.h"
 #include "harness/core/columns.h"
 #include "harness/core/ranges.h"
 #include "harness/core/switches.h"
@@ -208,9 +209,12 @@ std::string describe_caches(const Header& header) {
   const Grid& grid = header.plan.grid;
   std::vector<Value> states = grid.draws().column("cache");
   if (const Dimension* const axis = grid.find("cache")) states = axis->values;
+  if (keeps_models_caches(header.plan)) return ", caches as in the model";
   if (states.empty()) states = {"warm"};
-  const std::set<Value> distinct{states.begin(), states.end()};
-  return fmt::format(", {} caches", distinct.size() > 1 ? "warm and cold" : to_text(states.at(0)));
+  const std::vector<std::string> named =
+      filter(std::vector<std::string>{"warm", "cold", "rotated"},
+             [&](const std::string& state) { return contains(states, Value{state}); });
+  return fmt::format(", {} caches", join(named, " and "));
 }
 
 std::vector<std::string> heading(const Results& results) {

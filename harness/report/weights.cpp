@@ -7,6 +7,7 @@
 #include "harness/core/call.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
+#include "harness/report/report.h"
 
 namespace ksweep {
 namespace {
@@ -15,6 +16,22 @@ namespace {
 std::string operator_of(const Case& point) {
   const std::string name = text_of(point, "op");
   return first_line(name.starts_with("aten::") ? base_name(name) : name, 60);
+}
+
+constexpr const char* no_module = "(no module)";
+
+std::vector<std::pair<Division, std::string>> parts_of(const Case& point, bool is_recording) {
+  std::vector<std::pair<Division, std::string>> parts{{Division::op, operator_of(point)}};
+  if (!is_recording) return parts;  // A scenario's own `phase` or `module` means something else.
+  if (const Value* const phase = find_value(point, "phase"))
+    parts.emplace_back(Division::phase, to_text(*phase).empty() ? "(unknown)" : to_text(*phase));
+  if (find_value(point, "module") == nullptr) return parts;
+  const std::string own = text_of(point, "module").empty() ? no_module : text_of(point, "module");
+  parts.emplace_back(Division::own_module, own);
+  for (const std::string& name : joined(split(text_of(point, "within"), '/'), {own})) {
+    if (!name.empty()) add_once(parts, {Division::module, name});
+  }
+  return parts;
 }
 
 std::string count_text(double calls) {
@@ -59,8 +76,12 @@ double calls_of(const Case& point) { return parse_real(text_of(point, calls_colu
 std::vector<std::string> hidden_columns(const Plan& plan) {
   if (plan.definition.kind() != Definition::Kind::recording) return {};
   const std::vector<Value> passes = plan.grid.draws().column("pass");
-  if (std::ranges::count(passes, Value{"fwd"}) < std::ssize(passes)) return {"args"};
-  return {"args", "pass"};
+  std::vector<std::string> hidden{"args", "within", "kernel_share"};
+  if (std::ranges::count(passes, Value{"fwd"}) == std::ssize(passes)) hidden.emplace_back("pass");
+  const std::vector<Value> phases = plan.grid.draws().column("phase");
+  if (std::ranges::count(phases, Value{"forward"}) == std::ssize(phases))
+    hidden.emplace_back("phase");
+  return hidden;
 }
 
 bool is_left_to_aten(const Record& record) { return has_finding(record.findings, "no function"); }
@@ -88,7 +109,10 @@ void Totals::add(std::size_t index) {
   }
   total.calls += calls_of(point);
   ++total.cases;
-  if (&total == &totals_.begin()->second) operator_calls_[operator_of(point)] += calls_of(point);
+  const auto parts =
+      parts_of(point, results_->header.plan.definition.kind() == Definition::Kind::recording);
+  for (const auto& [division, name] : parts)
+    calls_[division][name] += &total == &totals_.begin()->second ? calls_of(point) : 0;
   if (const std::size_t first = grid.representative(grid.first_along({"impl"}, index));
       record.outcome == Outcome::skipped && results_->at(first).outcome == Outcome::ok) {
     record = results_->at(first);
@@ -102,7 +126,11 @@ void Totals::add(std::size_t index) {
     return;
   }
   total.time_ns += time;
-  total.operator_ns[operator_of(point)] += time;
+  for (const auto& [division, name] : parts) total.parts_ns[division][name] += time;
+  const Measurement& timing = *valid_timing(record);
+  total.gpu_ns += timing.host_only ? 0 : time;
+  total.host_ns += timing.host_ns * calls_of(point);
+  total.kernel_share += parse_real(text_of(point, "kernel_share")).value_or(0);
   for (const std::string& doubt : doubts_of(record)) total.doubtful_ns[doubt] += time;
 }
 
@@ -135,30 +163,88 @@ std::vector<std::size_t> Totals::ranked() const {
   return order;
 }
 
-Table Totals::summary() const {
+std::vector<std::string> Totals::caveats_of(const Total& total) const {
+  const Plan& plan = results_->header.plan;
+  std::vector<std::string> lines;
+  if (plan.definition.kind() != Definition::Kind::recording) return lines;
+  // The shares are sums of rounded numbers.
+  if (contains(plan.grid.draws().columns, "kernel_share") && total.kernel_share < 1 - 1e-6) {
+    lines.push_back(
+        fmt::format("  It lacks {} of the trace's kernel time, which ran under no operator that is "
+                    "replayed here.",
+                    share_text(1 - total.kernel_share)));
+  }
+  if (const std::string unseen = describe_unseen(plan.definition.captured); !unseen.empty())
+    lines.push_back(
+        fmt::format("  It lacks the model's {}, which a capture cannot replay.", unseen));
+  const auto between_ns = static_cast<double>(plan.definition.captured.between.count());
+  const bool on_gpu = ran_on_gpu(results_->header);
+  if (between_ns > 0 && !on_gpu) {
+    lines.push_back(
+        fmt::format("  It lacks the {} that the model took between its operators, as in Python, "
+                    "when it was captured. With that it is {}.",
+                    format_time(between_ns, 2), format_time(total.time_ns + between_ns, 2)));
+  }
+  // Under --method graph the host only launches graphs, and under cupti it is slowed by the trace.
+  if (!on_gpu || plan.settings.method != Method::blocked) return lines;
+  lines.push_back(fmt::format("  The GPU works for {}, and the host takes {} to make the calls.",
+                              format_time(total.gpu_ns, 3), format_time(total.host_ns, 3)));
+  if (between_ns > 0)
+    lines.back() += fmt::format(" The model took another {} between them when it was captured.",
+                                format_time(between_ns, 2));
+  if (total.host_ns + between_ns > total.gpu_ns) {
+    lines.emplace_back(
+        "  Launches bound this model: the GPU waits for the host, so faster kernels save nothing. "
+        "Fuse calls, or capture the model in a CUDA graph.");
+  }
+  return lines;
+}
+
+Table Totals::divided(Division division, const char* title) const {
   using enum Table::Align;
-  Table table;
-  for (const auto& [first, total] : totals_) append(table.footer, describe(total));
-  if (operator_calls_.size() < 2) return table;
-  table.columns = {{"operator"}, {"calls", right}};
+  Table table{.columns = {{title}, {division == Division::op ? "calls" : "operator calls", right}}};
   for (const auto& [first, total] : totals_) {
     const auto values = map_each(total.axes, [](const auto& axis) { return to_text(axis.second); });
     append(table.columns,
            {{values.empty() ? "total" : label(join(values, " "), 40), right}, {"share", right}});
   }
-  std::vector<std::string> operators = keys_of(operator_calls_);
-  const std::map<std::string, double>& times = totals_.begin()->second.operator_ns;
-  sort_by(operators, [&](const std::string& op) { return -value_or(times, op, -1); });
-  for (const std::string& op : operators) {
+  const auto cells_of = [](const Total& total, Division division, const std::string& name) {
+    const auto parts = total.parts_ns.find(division);
+    const double time = parts == total.parts_ns.end() ? -1 : value_or(parts->second, name, -1);
+    return time < 0
+               ? std::vector<std::string>{division == Division::own_module ? "" : "no time", ""}
+               : std::vector{format_time(time, 3), share_text(time / total.time_ns)};
+  };
+  const Total& first = totals_.begin()->second;
+  const auto times = value_or(first.parts_ns, division);
+  std::vector<std::string> names = keys_of(calls_.at(division));
+  sort_by(names, [&](const std::string& name) { return -value_or(times, name, -1); });
+  if (division == Division::module) append(table.columns, {{"own", right}, {"share", right}});
+  for (const std::string& name : names) {
     std::vector<std::string>& cells = table.rows.emplace_back().cells;
-    cells = {op, count_text(operator_calls_.at(op))};
-    for (const auto& [first, total] : totals_) {
-      const auto time = total.operator_ns.find(op);
-      const bool is_timed = time != total.operator_ns.end();
-      append(cells, {is_timed ? format_time(time->second, 3) : "no time",
-                     is_timed ? share_text(time->second / total.time_ns) : ""});
-    }
+    cells = {first_line(name, 60), count_text(calls_.at(division).at(name))};
+    for (const auto& [index, total] : totals_) append(cells, cells_of(total, division, name));
+    if (division == Division::module) append(cells, cells_of(first, Division::own_module, name));
   }
+  return table;
+}
+
+std::vector<Table> Totals::origins() const {
+  std::vector<Table> tables;
+  if (calls_.contains(Division::module)) {
+    tables.push_back(divided(Division::module, "module"));
+    tables.back().footer = {
+        "A class's time includes that of the modules inside it; own leaves those out."};
+  }
+  if (calls_.contains(Division::phase)) tables.push_back(divided(Division::phase, "phase"));
+  return tables;
+}
+
+Table Totals::summary() const {
+  Table table =
+      value_or(calls_, Division::op).size() < 2 ? Table{} : divided(Division::op, "operator");
+  for (const auto& [first, total] : totals_)
+    append(table.footer, joined(describe(total), caveats_of(total)));
   return table;
 }
 

@@ -51,8 +51,9 @@ std::optional<MethodLimit> fallback_for(const Reading& reading, const TimerCosts
   // Behind a blocking kernel, work that only the host does would read as nothing at all.
   const double work_ns = elapsed_ns - (reading.stretches * empty.elapsed_ns);
   if (is_gated(method) && work_ns < least_kernel_ns * calls_in(reading))
-    return MethodLimit{Method::events,
-                       "it gives the GPU nothing to do, so this is the host's time"};
+    return MethodLimit{.method = Method::events,
+                       .reason = "it gives the GPU nothing to do, so this is the host's time",
+                       .host_only = true};
   return std::nullopt;
 }
 

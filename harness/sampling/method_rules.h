@@ -20,6 +20,8 @@ struct MethodLimit {
   /// The longest blocking kernel that another arm needs. A GPU cools while it is held, and then
   /// runs at higher clocks, so arms with different holds would not meet the same GPU.
   Nanos hold{};
+  bool flushes = false;    ///< Another arm was to rotate its inputs, and could not.
+  bool host_only = false;  ///< The reason is that the work gives the GPU nothing to do.
 
   void lower_to(Method lesser, std::string why) {
     method = lesser;

@@ -62,6 +62,7 @@ class Prober {
                             fallback->method == Method::synchronized;
     const bool refuted = uncaptured || is_refuted(method);
     if (refuted && fallback->method == Method::synchronized) return settle(*fallback, plain_);
+    choice_.host_only = refuted && fallback->host_only;
     if (refuted) return ungated(fallback->reason);
     if (persists_in_plain([&] { return escapes_gate(plain_, reading, choice_.costs); }))
       return ungated("some of its work runs where the blocking kernel cannot hold it back");

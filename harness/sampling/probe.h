@@ -12,6 +12,7 @@ namespace ksweep {
 struct MethodChoice {
   Method method = Method::events;
   std::string why_no_better;  ///< Empty if the best method suits the case.
+  bool host_only = false;     ///< As in MethodLimit.
   double host_ns = 0;         ///< What queueing one call takes.
   std::optional<std::int64_t> peak_bytes;
   TimerCosts costs;

@@ -75,6 +75,19 @@ void Attempt::prepare() {
   record_.bytes = bytes;
   if (job_.request.call) describe_call(*job_.request.call);
   review_devices();
+  if (job_.request.rotation == protocol::Rotation::all && !prepared_.why_not_rotated.empty()) {
+    flush_instead(prepared_.why_not_rotated);
+  } else if (!prepared_.why_not_rotated.empty()) {
+    add("not rotated",
+        "its inputs stay in the cache, unlike the model's, since " + prepared_.why_not_rotated);
+  }
+}
+
+void Attempt::flush_instead(const std::string& reason) {
+  flushes_instead_ = true;
+  prepared_.rotates = false;
+  choice_.sample.reset();
+  add("not rotated", "the cache is flushed before each call, since " + reason);
 }
 
 void Attempt::review_devices() {
@@ -109,13 +122,14 @@ void Attempt::make_first_call() {
 
 // Calls that leave work on other streams would overlap, and each would read less than its kernels.
 bool Attempt::is_one_by_one() const {
-  return prepared_.per_call || job_.cold || choice_.method == Method::synchronized ||
+  return prepared_.per_call || is_cold() || choice_.method == Method::synchronized ||
          several_streams_;
 }
 
 std::optional<Reading> Attempt::measure(protocol::Measure request) {
   const Nanos before = record_.wall;
   request.one_by_one = request.one_by_one || prepared_.per_call;
+  request.rotated = prepared_.rotates;
   if (auto timings = expect<protocol::Timings>("sampling", worker_->call(request, time_left()))) {
     return Reading{request, *std::move(timings), record_.wall - before,
                    request.one_by_one ? static_cast<double>(request.iterations) : 1};
@@ -166,10 +180,13 @@ void Attempt::start_cupti() {
 }
 
 void Attempt::limit_method(const MethodLimit& limit) {
+  if (limit.flushes && job_.request.rotation == protocol::Rotation::all && !flushes_instead_ &&
+      is_alive())
+    flush_instead("another arm's inputs cannot be rotated");
   if (limit.per_call && !prepared_.per_call && is_alive()) {
     prepared_.per_call = true;
     choice_.sample.reset();
-    if (!job_.cold) add("method", "timed call by call, as another arm must be");
+    if (!is_cold()) add("method", "timed call by call, as another arm must be");
   }
   if (choice_.method <= limit.method) return;
   choice_.method = limit.method;
@@ -185,7 +202,7 @@ void Attempt::begin_sampling() {
                                   .takes_turns = !settings_->compare.empty()});
   // In a comparison it would be a round that the other arms had no part in.
   const std::optional<Reading>& tried = choice_.sample;
-  if (tried && tried->request.method == choice_.method && !job_.cold &&
+  if (tried && tried->request.method == choice_.method && !is_cold() &&
       (settings_->compare.empty() || choice_.out_of_time))
     sampler_->add(tried->request, tried->timings, tried->wall, monitor_.clocks());
 }
@@ -208,7 +225,7 @@ bool Attempt::request_samples(Nanos least_hold) {
   }
   const auto calls = static_cast<double>(request->iterations);
   request->method = choice_.method;
-  request->cold = job_.cold;
+  request->cold = is_cold();
   request->one_by_one = is_one_by_one();
   if (is_gated(choice_.method)) {
     needed_hold_ = hold_for(choice_.host_ns * (is_one_by_one() ? 1 : calls));
@@ -267,11 +284,14 @@ bool Attempt::accept_traced(Reading& reading) {
 void Attempt::end_sampling() {
   Measurement& timing = record_.timing.emplace(sampler_->result());
   timing.method = fmt::format(
-      "{}{}", worker_->is_gpu() ? "cuda_" + to_text(choice_.method) : worker_->ready().method,
-      job_.cold ? "_cold" : (prepared_.per_call ? "_per_call" : ""));
+      "{}{}{}", worker_->is_gpu() ? "cuda_" + to_text(choice_.method) : worker_->ready().method,
+      prepared_.rotates ? "_rotated" : "",
+      is_cold() ? "_cold" : (prepared_.per_call ? "_per_call" : ""));
   timing.timed_by = choice_.method;
   timing.hold = hold_;
-  timing.one_by_one = prepared_.per_call && !job_.cold;
+  timing.one_by_one = prepared_.per_call && !is_cold();
+  timing.flushed_instead = flushes_instead_;
+  timing.host_only = choice_.host_only;
   // Behind a blocking kernel, or in a trace, the host's delays are no part of a time.
   timing.contended = timing.contended && choice_.method <= Method::events;
   // The first call did a rehearsal's work again, but for compiling it.

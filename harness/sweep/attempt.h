@@ -59,6 +59,8 @@ class Attempt {
 
   [[nodiscard]] bool is_alive() const { return record_.outcome == Outcome::ok && !fallback_; }
   [[nodiscard]] bool is_per_call() const { return prepared_.per_call; }
+  /// Whether it flushes the cache, where it was to rotate its inputs.
+  [[nodiscard]] bool flushes_instead() const { return flushes_instead_; }
   [[nodiscard]] Method method() const { return choice_.method; }
   /// The blocking kernel that its own latest samples needed.
   [[nodiscard]] Nanos needed_hold() const { return needed_hold_; }
@@ -75,6 +77,8 @@ class Attempt {
   void review_devices();
   /// Notes what binding it assumed, and its work unless the spec has counted that.
   void describe_call(const Call& call);
+  void flush_instead(const std::string& reason);
+  [[nodiscard]] bool is_cold() const { return job_.cold || flushes_instead_; }
   /// Whether each call is timed by itself.
   [[nodiscard]] bool is_one_by_one() const;
   std::optional<Reading> measure(protocol::Measure request);
@@ -99,6 +103,7 @@ class Attempt {
   Monitor monitor_;
   Record record_;
   protocol::Prepared prepared_;
+  bool flushes_instead_ = false;
   bool several_streams_ = false;  ///< As CUPTI saw.
   protocol::Timings first_;
   Nanos set_up_{};  ///< What it had cost when its first call ended.

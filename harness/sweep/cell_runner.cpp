@@ -36,10 +36,12 @@ void CellRunner::lower(MethodLimit& limit, std::size_t index, const Measurement&
   if (lowers)
     limit.lower_to(timing.timed_by, "timed as " + label(to_text(arm_of(index)), 60) + " must be");
   const bool lengthens = limit.hold > Nanos{} && timing.hold > limit.hold;
-  if (lowers || lengthens || (timing.one_by_one && !limit.per_call))
+  if (lowers || lengthens || (timing.one_by_one && !limit.per_call) ||
+      (timing.flushed_instead && !limit.flushes))
     limiting_arms_.insert(arm_of(index));
   limit.hold = std::max(limit.hold, timing.hold);
   limit.per_call = limit.per_call || timing.one_by_one;
+  limit.flushes = limit.flushes || timing.flushed_instead;
 }
 
 void CellRunner::run(const Cell& cell, std::int64_t replicate) {
@@ -50,9 +52,11 @@ void CellRunner::run(const Cell& cell, std::int64_t replicate) {
     const Measurement* const timing = valid_timing(record);
     methods[index].reset();
     if (timing == nullptr) return;
-    methods[index] = {timing->timed_by, "",
-                      timing->one_by_one || is_cold(plan_->grid.expand(record.point)),
-                      timing->hold};
+    const Case point = plan_->grid.expand(record.point);
+    methods[index] = {.method = timing->timed_by,
+                      .per_call = timing->one_by_one || timing->flushed_instead || is_cold(point),
+                      .hold = timing->hold,
+                      .flushes = timing->flushed_instead || !is_rotated(point)};
     lower(limit, index, *timing);
   };
   for (const std::size_t index : cell) {
@@ -64,6 +68,7 @@ void CellRunner::run(const Cell& cell, std::int64_t replicate) {
       const std::optional<MethodLimit>& used = methods[index];
       // A case that an earlier command timed has no known hold.
       return used && (used->method > limit.method || (limit.per_call && !used->per_call) ||
+                      (limit.flushes && !used->flushes) ||
                       (used->hold > Nanos{} && used->hold < limit.hold));
     });
   };

@@ -27,6 +27,7 @@ std::vector<Record> run_cases(const std::vector<Arm>& arms, const Settings& sett
     if (attempt.is_alive() && attempt.method() < limit.method)
       limit.lower_to(attempt.method(), "timed as another arm must be");
     limit.per_call = limit.per_call || (attempt.is_alive() && attempt.is_per_call());
+    limit.flushes = limit.flushes || (attempt.is_alive() && attempt.flushes_instead());
   });
   in_turn([&](Attempt& attempt) { attempt.limit_method(limit); });
   const auto shared_hold = [&] {
@@ -73,6 +74,8 @@ void check_untimed(const Arm& arm, const Settings& settings) {
 
 profiling::Trace profile_case(Worker& worker, Job job, Nanos limit, bool outside) {
   using namespace protocol;
+  // One call has no turns to take.
+  job.cold = std::exchange(job.request.rotation, Rotation::none) == Rotation::all || job.cold;
   Reply reply = worker.prepare(job.request, limit).reply;
   // The second call is the first whose allocations and kernels are those of every later one.
   for (const Request& request :

@@ -57,6 +57,7 @@ Sample time_stretch(Device& device, const Loop& loop, std::int64_t calls,
 Sample time_calls(Device& device, const TimedWork& work, const protocol::Measure& request) {
   const profiling::Range range{"sample"};
   if (request.iterations == 0 || !(work.before_call || request.one_by_one)) {
+    if (request.rotated && request.method == Method::graph) prepare_call(device, work, true);
     return time_stretch(device, work.loop, request.iterations, request);
   }
   Sample total;

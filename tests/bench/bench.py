@@ -11,7 +11,7 @@ from pathlib import Path
 
 from contention import contention
 from householder import accuracy, householder, memory, neighbours, threads, training, utilisation
-from models import logs, models, traces
+from models import logs, models, swaps, traces
 from running import main, report, sweep
 from scale import jobs, scale, timed
 from sizes import a_third, check_growth, check_memory, past_32_bits
@@ -188,6 +188,7 @@ if __name__ == "__main__":
         jobs,
         plot,
         models,
+        swaps,
         logs,
         traces,
         tuning,

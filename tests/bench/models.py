@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import statistics
 import subprocess
 import tempfile
@@ -14,32 +15,85 @@ from scale import timed
 ARCHITECTURES = Path(__file__).with_name("architectures.py")
 
 
-def replayed_over_eager(build, model, pass_, folder):
-    what, calls = f"{ARCHITECTURES}:{model}", f"{folder}/{model}.ops"
-    env = ("--env", f"tools={build}/tools")  # It has transformers.
+EXAMPLES = Path(__file__).resolve().parents[2] / "scenarios/examples"
+LANGUAGE_MODEL = EXAMPLES / "language_model.py"
+
+
+def tools_env(build):
+    return "--env", f"tools={build}/tools"  # It has transformers.
+
+
+def replayed_over_eager(build, what, pass_, folder, pairs):
+    """Medians of the eager time, of the total and the time between operators as shares of that, and
+    of the share of the total that has a module."""
+    calls, env = f"{folder}/model.ops", tools_env(build)
     capture = ["capture", what, "-a", f"pass={pass_}", "--device", "cpu", *env, "-o", calls]
     subprocess.run([build / "bin/ksweep", *capture], check=True, capture_output=True)
 
     def eager():
-        return sweep(build, what, *env, "--samples", "5", pass_=pass_)[0][0]["time_ms"]
+        return sweep(build, what, *env, "--budget", "3s", pass_=pass_)[0][0]["time_ms"]
 
     def replayed():
         cases, _ = sweep(build, calls, "--budget", "100ms")
-        return sum(case["time_ms"] * case["case"]["calls"] for case in cases)
+        times = [
+            (case["time_ms"] * case["case"]["calls"], case["case"]["module"]) for case in cases
+        ]
+        return sum(time for time, _ in times), sum(time for time, module in times if module)
 
-    times = [(eager(), replayed()) for _ in range(3)]
-    return statistics.median(e for e, _ in times), statistics.median(r / e for e, r in times)
+    between_ms = int(re.findall(r"between: (\d+)us", Path(calls).read_text())[0]) / 1000
+    times = [(eager(), *replayed()) for _ in range(pairs)]
+    rows = [(own, total / own, between_ms / own, placed / total) for own, total, placed in times]
+    figures = zip(*rows, strict=True)
+    return map(statistics.median, figures)
 
 
 def models(build):
     met = True
+    runs = [(f"{LANGUAGE_MODEL}:decode", "fwd", 7), (f"{LANGUAGE_MODEL}:prefill", "fwd", 3)]
+    runs += [
+        (f"{ARCHITECTURES}:{model}", pass_, 3)
+        for model in ("resnet18", "distilgpt2")
+        for pass_ in ("fwd", "fwd_bwd")
+    ]
     with tempfile.TemporaryDirectory() as folder:
-        for model in ("resnet18", "distilgpt2"):
-            for pass_ in ("fwd", "fwd_bwd"):
-                eager, ratio = replayed_over_eager(build, model, pass_, folder)
-                figure = f"{model} {pass_}: eager {eager:.0f} ms, replayed {ratio:.2f} of that"
-                met &= report(figure, "within 15%", abs(ratio - 1) <= 0.15)
+        for what, pass_, pairs in runs:
+            eager, ratio, between, placed = replayed_over_eager(build, what, pass_, folder, pairs)
+            name = f"{what.rpartition(':')[2]} {pass_}"
+            figure = f"{name}: eager {eager:.0f} ms, replayed {ratio:.2f} of that"
+            met &= report(figure, "within 15%", abs(ratio - 1) <= 0.15)
+            print(f"{name}: with the time between its operators, {ratio + between:.2f}\n")
+            met &= report(f"{name}: {placed:.1%} has a module", "95%", placed >= 0.95)
     return met
+
+
+IGNORES_ITS_WEIGHT = """
+import torch
+
+def LlamaRMSNorm(self, x):
+    return torch.rms_norm(x, x.shape[-1:], None, self.variance_epsilon)
+"""
+
+
+def swaps(build):
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "bad.py").write_text(IGNORES_ITS_WEIGHT)
+        flags = [f"--swap=fused={EXAMPLES}/fused_norm.py", f"--swap=bad={folder}/bad.py"]
+        flags += [*tools_env(build), "--device", "cpu", "--budget", "2s", "--max-replicates", "8"]
+        program, run = build / "bin/ksweep", f"{folder}/run"
+        subprocess.run(
+            [program, "run", f"{LANGUAGE_MODEL}:decode", *flags, "-o", run], capture_output=True
+        )
+        for verb in ("export", "compare"):
+            subprocess.run([program, verb, run, "-o", f"{folder}/{verb}.json"], capture_output=True)
+        _, fused, bad = json.loads(Path(folder, "export.json").read_text())["cases"]
+        pair = json.loads(Path(folder, "compare.json").read_text())["cases"][0]
+    speed_up = f"{1 / pair['ratio']:.3f}x [{1 / pair['high']:.3f}, {1 / pair['low']:.3f}]"
+    is_right = fused["outcome"] == "ok" and fused["checked"]
+    met = report(f"A fused RMSNorm is {fused['outcome']}, at {speed_up}", "checked", is_right)
+    is_named = bad["outcome"] == "wrong" and "LlamaRMSNorm went wrong first" in bad["evidence"]
+    return (
+        report(f"One without its weight is {bad['outcome']}", "wrong and named", is_named) and met
+    )
 
 
 def logs(build):

@@ -3,9 +3,12 @@
 import gzip
 import json
 import math
+import re
+from collections import Counter
 
 import pytest
 import torch
+from product import ROOT
 from torch.utils.flop_counter import FlopCounterMode
 
 MODEL = """
@@ -57,7 +60,8 @@ def addmm(bias, a, b):
 
 
 def calls(path):
-    return [" ".join(line.split()) for line in path.read_text().splitlines() if line[0] != "#"]
+    lines = [line.partition("  phase=")[0] for line in path.read_text().splitlines()]
+    return [" ".join(line.split()) for line in lines if not line.startswith(("#", "between:"))]
 
 
 def by_op(ksweep):
@@ -71,7 +75,9 @@ def test_a_model_is_captured_alike_on_meta_and_replayed_whole(ksweep):
         ksweep("capture", "model.py:tiny", *flags, "-o", f"{device}.ops")
     real, meta = (calls(ksweep.directory / name) for name in ("cpu.ops", "meta.ops"))
     assert "1 float32 fwd aten::embedding(randn(50, 16), randint(10, 34, 2, 12))" in real
-    assert "1 float32 fwd aten::embedding(randn(50, 1048576), randint(10, 34, 2, 12))" in meta
+    assert re.fullmatch(
+        r".*\(randn\(50, 1048576, reuse_mib=\d+\), randint\(10, 34, 2, 12\)\)", meta[0]
+    )
     product = "aten::addmm(randn(16), randn(24, 16), randn(16, 16, strides=[1, 16]))"
     assert f"3 float32 fwd {product}" in real
     for lines in (real, meta):
@@ -91,7 +97,7 @@ def test_a_model_is_captured_alike_on_meta_and_replayed_whole(ksweep):
     total = float(number) * {"us": 1e-3, "ms": 1}[unit]
     assert total == pytest.approx(sum(times.values()), rel=0.006)
 
-    ksweep.write("cpu.ops", real[0])
+    ksweep.write("cpu.ops", real[0] + " phase=forward module=Tiny")
     assert "cpu.ops has changed" in ksweep.refusal(*ksweep.arguments("cpu.ops"))
 
 
@@ -101,6 +107,152 @@ def test_a_training_step_is_captured_on_meta(ksweep):
     text = (ksweep.directory / "step.ops").read_text()
     assert "aten::addcdiv_(randn(3, 4)" in text
     assert "randint(1, 3, 2)" in text
+
+
+def origins(ksweep, operator):
+    """The phases and the innermost two modules of its calls, with their counts."""
+    found = Counter()
+    for line in (ksweep.directory / "m.ops").read_text().splitlines():
+        if f" aten::{operator}(" in line:
+            words = dict(word.split("=") for word in line.rpartition(")")[2].split())
+            modules = "/".join(words.get("module", "").split("/")[-2:])
+            found[words["phase"], modules] += int(line.split()[0])
+    return found
+
+
+@pytest.mark.parametrize("recomputes", ["", "plain", "reentrant"])
+def test_each_call_has_its_module_and_its_phase(ksweep, recomputes):
+    axes = ["-a", f"recomputes={recomputes}"] * bool(recomputes)
+    ksweep("capture", f"{ROOT}/tests/support/small_models.py:step", *axes, "-o", "m.ops")
+    again = {("backward", "Block/MLP"): 4} if recomputes else {}
+    assert origins(ksweep, "silu") == {("forward", "Block/MLP"): 4} | again
+    assert origins(ksweep, "silu_backward") == {("backward", "Block/MLP"): 4}
+    assert origins(ksweep, "mm")["backward", "MLP/Linear"] >= 16
+    assert origins(ksweep, "div.Scalar") == {("backward", "Block/RMSNorm"): 3}
+    assert origins(ksweep, "sin") == {("backward", ""): 1}
+    assert origins(ksweep, "addcdiv_") == {("optimizer", "Adam"): 16}
+    assert origins(ksweep, "_foreach_clamp_min_.Scalar") == {("optimizer", ""): 1}
+
+
+def test_time_is_totalled_by_module_and_by_phase(ksweep):
+    ksweep.write(
+        "m.ops",
+        """
+        3 aten::relu(randn(8))  phase=forward module=Net/Block/Block
+        2 aten::neg(randn(8))  phase=backward module=Net/Block/<b>  # A comment.
+        5 aten::neg(randn(8))  phase=optimizer
+    """,
+    )
+    shown = ksweep.run("m.ops").stdout
+    inner, bold, loose = (case["time_ms"] * case["case"]["calls"] for case in ksweep.cases())
+    rows = {line.split()[0]: line.split() for line in shown.splitlines() if line}
+
+    def shares(name):
+        return [float(word[:-1]) / 100 for word in rows[name] if word.endswith("%")]
+
+    total = inner + bold + loose
+    assert shares("Block") == pytest.approx([(inner + bold) / total, inner / total], abs=0.006)
+    assert shares("Net") == shares("Block")[:1]
+    assert shares("(no") == pytest.approx([loose / total] * 2, abs=0.006)
+    assert shares("backward") == pytest.approx([bold / total], abs=0.006)
+    assert shown.index("\nmodule ") < shown.index("\nphase ") < shown.index("\noperator ")
+    ksweep("plot", "run", "-o", "report.html")
+    page = (ksweep.directory / "report.html").read_text()
+    assert page.index("By module") < page.index("By phase") < page.index("By operator")
+    assert "<td>&lt;b&gt;</td>" in page
+
+
+UNSEEN = """
+import ctypes, numpy, torch, triton, triton.language as tl
+
+@triton.jit
+def double(x, N: tl.constexpr):
+    places = x + tl.arange(0, N)
+    tl.store(places, 2 * tl.load(places))
+
+def model():
+    torch.set_float32_matmul_precision("high")
+    torch.backends.cudnn.allow_tf32 = False
+    torch.use_deterministic_algorithms(True)
+    x = torch.randn(4, 4)
+
+    def run():
+        for _ in range(3):
+            double[(1,)](x, 16)
+        numpy.zeros(4)
+        copy = torch.empty(4, 4)
+        ctypes.memmove(copy.data_ptr(), x.data_ptr(), 64)
+        return copy @ x
+
+    return run
+"""
+
+
+def test_a_capture_keeps_the_settings_and_counts_what_it_cannot_see(ksweep):
+    ksweep.env["TRITON_INTERPRET"] = "1"
+    ksweep.write("unseen.py", UNSEEN)
+    said = ksweep("capture", "unseen.py:model", "-o", "m.ops").stderr
+    lacks = "3 Triton launches and 2 calls of other code that is no operator"
+    assert lacks in said
+    settings = "cudnn.allow_tf32=false deterministic=true float32_matmul_precision=high"
+    assert calls(ksweep.directory / "m.ops")[0] == f"settings: {settings}"
+    shown = ksweep.run("m.ops").stdout
+    assert set(by_op(ksweep)) == {"empty.memory_format", "mm"}
+    assert "deterministic algorithms" in shown
+    assert f"It lacks the model's {lacks}" in shown
+
+
+def test_a_total_says_what_the_model_took_between_its_operators(ksweep):
+    ksweep.write(
+        "m.py",
+        "import time, torch\ndef f(): return lambda: (torch.ones(1), time.sleep(0.05), torch.zeros(1))",
+    )
+    ksweep("capture", "m.py", "-o", "m.ops")
+    (between_us,) = re.findall(r"between: (\d+)us", (ksweep.directory / "m.ops").read_text())
+    assert int(between_us) >= 50_000
+    ksweep.write("m.ops", "between: 7s\naten::ones([1])\naten::zeros([1])")
+    assert "It lacks the 7.0 s that the model took between" in ksweep.run("m.ops").stdout
+    assert "between" not in ksweep.anew().run("m.ops", op="ones").stdout
+
+
+def test_an_impl_does_not_change_how_the_other_operators_are_called(ksweep):
+    ksweep.write("m.ops", "aten::t(randn(8, 8))\naten::addmm(randn(8), randn(8, 8), randn(8, 8))")
+    ksweep.write("fused.py", KERNELS)
+    callers = []
+    for flags in ([], ["--impl", "mine=fused.py", "--replicates", "1", "--max-replicates", "1"]):
+        ksweep.anew().run("m.ops", *flags)
+        callers.append(ksweep.journal()[0]["provenance"]["called_from"])
+    assert callers == ["Python"] * 2
+
+
+def test_a_total_says_how_much_of_a_traces_kernel_time_it_lacks(ksweep):
+    def event(category, name, start, length, **args):
+        return {
+            "cat": category,
+            "name": name,
+            "pid": 1,
+            "tid": 1,
+            "ts": start,
+            "dur": length,
+            "args": args,
+        }
+
+    def launched(start, kernel_us):
+        launch = event("cuda_runtime", "cudaLaunchKernel", start, 1, correlation=start)
+        return [event("kernel", "k", 999, kernel_us, correlation=start) | {"tid": 7}, launch]
+
+    types = {"Input type": ["float", "Scalar", "long int", "float", "", "Scalar"]}
+    types["Concrete Inputs"] = ["", "0", "", "", "", "True"]
+    events = [
+        event("cpu_op", "aten::relu", 0, 10, **{"Input type": ["float"], "Input Dims": [[4]]}),
+        event("cpu_op", "aten::scatter_reduce", 20, 10, **types, **{"Input Dims": [[4], []] * 3}),
+        *launched(5, 25),
+        *launched(25, 15),
+        *launched(40, 60),
+    ]
+    ksweep.write("t.json", json.dumps({"traceEvents": events}))
+    assert "It lacks 75% of the trace's kernel time" in ksweep.run("t.json").stdout
+    assert by_op(ksweep)["scatter_reduce"]["evidence"].startswith("the file lacks its reduce,")
 
 
 def test_capture_says_what_it_cannot_do(ksweep):
@@ -118,8 +270,8 @@ def test_capture_says_what_it_cannot_do(ksweep):
 def test_an_impl_replaces_the_operators_that_it_names(ksweep):
     lines = ["9 aten::addmm(randn(8), randn(8, 8), randn(8, 8))", "2 aten::sqrt(randn(64))"]
     ksweep.write("m.ops", "\n".join([*lines, "aten::addmm(randn(8), randn(1, 8), randn(8, 8))"]))
-    ksweep.write("kernels.py", KERNELS)
-    flags = ["--impl", "mine=kernels.py", "--replicates", "2", "--max-replicates", "2"]
+    ksweep.write("fused.py", KERNELS)
+    flags = ["--impl", "mine=fused.py", "--replicates", "2", "--max-replicates", "2"]
     assert "It replaces addmm: " in ksweep.run("m.ops", *flags).stdout
     mine = [case for case in ksweep.cases() if case["case"]["impl"] == "mine"]
     assert [c["evidence"] for c in mine] == ["", "the impl has no function sqrt", "too thin"]

@@ -50,19 +50,31 @@ def save(function: Any, impl: str, folder: Path) -> str:
     """Returns FILE:NAME. The file's text changes whenever the function or what it holds does."""
     own = str(getattr(function, "__name__", ""))
     name = "impl" if impl else own if own.isidentifier() else "function"
-    title = f"impl {impl}" if impl else name
+    return f"{_save(function, [function], name, impl, folder)}:{name}"
+
+
+def save_swap(replacements: dict[str, Any], impl: str, folder: Path) -> str:
+    """Returns a file for --swap."""
+    return str(_save(replacements, list(replacements.values()), "swap", impl, folder))
+
+
+def _save(value: Any, functions: list[Any], name: str, impl: str, folder: Path) -> Path:
+    """A file that gives `name` the value, which is or holds the functions."""
+    title = f"{name} {impl}".strip()
     payload, outline = io.BytesIO(), io.BytesIO()
     pickler = Pickler(payload)
     try:
-        with _by_value(function):
-            pickler.dump(function)
-            Fingerprinter(outline).dump(function)
+        with contextlib.ExitStack() as stack:
+            for function in functions:
+                stack.enter_context(_by_value(function))
+            pickler.dump(value)
+            Fingerprinter(outline).dump(value)
     except Exception as error:
         raise Error(
             f"{title} cannot be sent to a worker, since it uses something that cannot be pickled "
             f"({error}); create that inside the function, or import it from a file"
         ) from error
-    require_fresh(pickler.modules, getattr(function, "__module__", None) or "")
+    require_fresh(pickler.modules, getattr(functions[0], "__module__", None) or "")
     fingerprint = hashlib.sha256(outline.getbuffer()).hexdigest()[:16]
     paths = [os.path.abspath(path) for path in sys.path]
     context = (sys.version_info[:2], list(filter(is_users, paths)), pickler.lines)
@@ -77,7 +89,7 @@ def save(function: Any, impl: str, folder: Path) -> str:
         raise Error(
             f"cannot write {script.parent}: {error.strerror}; give another output"
         ) from None
-    return f"{script}:{name}"
+    return script
 
 
 def restore(script: str) -> Any:

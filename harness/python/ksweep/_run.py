@@ -90,6 +90,22 @@ def _case_file(cases: Any, folder: str) -> object:
     return file.name
 
 
+def _replacements(code: Any, impl: str) -> dict[str, Any]:
+    """By the names of what they replace."""
+    given = [code] if callable(code) else items_of(code)
+    named = (
+        dict(code)
+        if isinstance(code, Mapping)
+        else {getattr(one, "__name__", ""): one for one in given}
+    )
+    if not named or not all(name and callable(one) for name, one in named.items()):
+        raise Error(
+            f"swap {impl} is {code!r:.60}; give a file, a class or function, a list of those, or a "
+            "dict of them by the names that they replace"
+        )
+    return {getattr(name, "__name__", name): one for name, one in named.items()}
+
+
 def _sweep(
     verb: str, what: Any, output: Any, axes: Mapping[str, object] | None, flags: dict[str, object]
 ) -> xarray.Dataset:
@@ -117,6 +133,14 @@ def _sweep(
         variables["KSWEEP_PYTHON"] = sys.executable
         return save(code, impl, directory / "functions")
 
+    def as_swap(code: Any, impl: str) -> str:
+        if isinstance(code, (str, os.PathLike)):
+            return str(code)
+        from ksweep._functions import save_swap
+
+        variables["KSWEEP_PYTHON"] = sys.executable
+        return save_swap(_replacements(code, impl), impl, directory / "functions")
+
     command = [program(), verb, *([as_file(what)] if what else []), f"--output={directory}"]
     for name, values in (axes or {}).items():
         command.append(f"--axis={name}={','.join(_spelled(name, v) for v in items_of(values))}")
@@ -124,6 +148,10 @@ def _sweep(
         raise Error('an impl needs a name; write impl={"mine": function}')
     if isinstance(impls, Mapping):
         flags["impl"] = {name: as_file(code, str(name)) for name, code in impls.items()}
+    if isinstance(swaps := flags.get("swap"), Mapping):
+        flags["swap"] = {name: as_swap(code, str(name)) for name, code in swaps.items()}
+    elif any(map(callable, items_of(swaps))):
+        raise Error('a swap needs a name; write swap={"mine": [RMSNorm, gelu]}')
     with tempfile.TemporaryDirectory() as folder:
         flags["cases"] = _case_file(flags.get("cases"), folder)
         command += flags_of(flags) + ["--", *arguments] * bool(arguments)
@@ -144,7 +172,8 @@ def run(
 ) -> xarray.Dataset:
     """Does `ksweep run WHAT -o OUTPUT`, and returns what `load` would.
 
-    `what` may be a scenario's function itself, and so may each value of `impl={"name": ...}`. An
+    `what` may be a scenario's function itself, and so may each value of `impl={"name": ...}`. A
+    value of `swap={"name": ...}` is a file, or the classes and functions that it would hold. An
     axis takes a value, several, or a range as text, and `cases` a list of dicts or a DataFrame.
     Any other flag is a keyword, such as `budget="50ms"` or `again=True`. With `script=`, `what` is
     None and `arguments` is a list of the script's own. Without `output`, the run's files last until

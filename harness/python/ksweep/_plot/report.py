@@ -93,6 +93,22 @@ def _winners(tuning: dict[str, Any]) -> str:
     return "<h2>Winners</h2>" + _table(titles, rows) + "".join(changes)
 
 
+def _totals(tables: list[dict[str, Any]]) -> str:
+    """A model's time by module, by phase and by operator, under what the total is and lacks."""
+
+    def paragraphs(lines: list[str]) -> str:
+        return "".join(f"<p>{escape(line.strip())}</p>" for line in lines)
+
+    parts = [paragraphs(tables[-1]["lines"])] if tables else []
+    for table in (table for table in tables if table["rows"]):
+        parts += [
+            f"<h2>By {escape(table['columns'][0])}</h2>",
+            _table(table["columns"], table["rows"]),
+        ]
+        parts += [paragraphs(table["lines"])] * (table is not tables[-1])
+    return "\n".join(parts)
+
+
 def _findings(data: Dataset, cases: Iterable[Any]) -> str:
     """The run's, and then those of its cases. Failures have a table of their own."""
     counts = Counter((f["severity"], f["code"], f["text"]) for own in cases for f in own)
@@ -134,6 +150,7 @@ def make_report(data: Dataset, figures: list[Figure], remarks: list[str]) -> str
     return "\n".join(
         [
             f"{HEAD}<title>{title}</title></head><body><h1>{title}</h1><p>{counts}</p>",
+            _totals(data.attrs.get("totals", [])),
             *map(_image, figures),
             *(f"<p>{escape(remark)}</p>" for remark in remarks),
             _winners(data.attrs["tuning"]) if "tuning" in data.attrs else "",
@@ -146,7 +163,11 @@ def make_report(data: Dataset, figures: list[Figure], remarks: list[str]) -> str
             "<h2>Provenance</h2>",
             _table(
                 ["what", "value"],
-                list(_facts("", data.attrs | dict.fromkeys(("tuning", "findings", "caveats")))),
+                list(
+                    _facts(
+                        "", data.attrs | dict.fromkeys(("tuning", "findings", "caveats", "totals"))
+                    )
+                ),
             ),
             "</body></html>\n",
         ]

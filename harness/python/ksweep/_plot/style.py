@@ -154,7 +154,9 @@ class Page:
         facts = data.attrs.get("provenance", {})
         device = [facts["device_name"]] if "device_name" in facts else []
         if facts.get("device", "").startswith("cuda") and not data.attrs.get("names_cache"):
-            device.append("warm caches")
+            args = data.coords["args"].values.flat if "args" in data.coords else ()
+            is_marked = any("reuse_mib=" in str(one) for one in args)
+            device.append("caches as in the model" if is_marked else "warm caches")
         if switches := data.attrs.get("switches"):
             device.append(switches)
         lines = [

@@ -53,10 +53,10 @@ class Operands:
     written: list[Tensor]
 
 
-def _operands_of(operator: Any, call: OperatorCall) -> Operands:
+def operands_of(operator: Any, args: Any, kwargs: Message) -> Operands:
     schema, found = operator._schema, Operands([], [])
     for place, argument in enumerate(schema.arguments):
-        value = call.args[place] if place < len(call.args) else call.kwargs.get(argument.name)
+        value = args[place] if place < len(args) else kwargs.get(argument.name)
         tensors = tensors_in(value, into_objects=False)
         is_written = argument.alias_info is not None and argument.alias_info.is_write
         if is_written or argument.name in UNDECLARED_WRITES:
@@ -171,7 +171,7 @@ class CallWatch:
             self._made[call.args[0].untyped_storage()] = True
         if operator.is_view or torch.Tag.inplace_view in operator.tags:
             return call()
-        operands = _operands_of(operator, call)
+        operands = operands_of(operator, call.args, call.kwargs)
         for tensor in filter(has_values, operands.read):
             self._note_read(tensor)
         result = self._compute(operator, call, operands)

@@ -9,7 +9,7 @@ import torch
 
 from ksweep._worker.marks import Marks
 from ksweep._worker.native import CppWorkload
-from ksweep._worker.passes import Operands
+from ksweep._worker.passes import Operands, Turn
 from ksweep._worker.protocol import Message
 from ksweep._worker.structures import tensors_in
 from ksweep._worker.timer import Action, CppLoop, Loop
@@ -48,9 +48,11 @@ class CppOperands(Operands):
         return arguments if self._request["call"] is None else tensors_in(arguments)
 
     def publish(self) -> None:
-        self._loop.load(self._tensors_of(self.arguments), self.roots, self.leaves, self.seeds or [])
+        self._loop.load(
+            0, self._tensors_of(self.arguments), self.roots, self.leaves, self.seeds or []
+        )
         if self._holding is not None:
-            self._holding.load(self.arguments, [], [], [])
+            self._holding.load(0, self.arguments, [], [], [])
 
     def _set_up_in_python(self) -> Action:
         """Only Python makes other inputs than the scenario declares.
@@ -61,7 +63,7 @@ class CppOperands(Operands):
         library, tiny = self._library, [torch.ones(4, device="cpu")]
         negate = library.bind("aten::neg.", [""], tiny, written=[], returns_numbers=False)
         loop = library.functions.make_loop(negate, None, False, True)
-        loop.load(tiny, [], [], [])
+        loop.load(0, tiny, [], [], [])
         warm_up = self._loop_named("forward", loop)
 
         def set_up() -> None:
@@ -113,6 +115,13 @@ class CppOperands(Operands):
 
     def loop_of_both(self) -> Loop:
         return self._loop_named("both")
+
+    def loop_over(self, turns: list[Turn]) -> Loop:
+        loop = self._make_loop(keeps_answers=False)
+        for place, (arguments, roots, leaves, seeds) in enumerate(turns):
+            loop.load(place, self._tensors_of(arguments), roots, leaves, seeds or [])
+        name = "backward" if self.backward_alone else "both" if self.differentiates else "forward"
+        return self._loop_named(name, loop)
 
     def can_retain_graph(self) -> bool:
         return True

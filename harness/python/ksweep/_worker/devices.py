@@ -41,6 +41,7 @@ class Cpu:
     def __init__(self, hello: Message) -> None:
         self.name: str = hello["device"]
         self.method: str = timer.open_cpu(hello["cache_bytes"])["method"]
+        self.cache_bytes: int = hello["cache_bytes"]
         self.facts: Message = {}  # The supervisor knows them.
         _set_heap_thresholds(LARGEST_IN_HEAP)
 
@@ -54,6 +55,10 @@ class Cpu:
         """RLIMIT_AS would also count libtorch's code, and each thread's untouched arena."""
         found = re.search(r"VmData:\s*(\d+)", Path("/proc/self/status").read_text())
         return int(found[1]) * 1024 if found else 0
+
+    def allocated_bytes(self) -> int:
+        """See begin_case."""
+        return 0
 
     def limit(self, limit: int) -> int:
         soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
@@ -89,6 +94,7 @@ class Cuda:
         torch.cuda.synchronize()  # Which makes its context the current one.
         properties = torch.cuda.get_device_properties(index)
         self._total_bytes: int = properties.total_memory
+        self.cache_bytes: int = properties.L2_cache_size
         self._baseline = self._refusals = 0
         self._inventory: tuple[int, set[tuple[int, int]]] | None = None
         current_stream = partial(torch._C._cuda_getCurrentRawStream, index)
@@ -127,6 +133,9 @@ class Cuda:
     def held_bytes(self) -> int:
         torch.cuda.empty_cache()
         return int(torch.cuda.memory_reserved())
+
+    def allocated_bytes(self) -> int:
+        return int(torch.cuda.memory_allocated())
 
     def limit(self, limit: int) -> int:
         limit = min(limit, self._total_bytes)

@@ -87,6 +87,9 @@ def _strided(spec: Message, dtype: Any, generator: Any) -> Tensor:
 def make_tensor(spec: Message, dtype: Any, device: Any) -> Tensor:
     dtype = getattr(torch, spec["dtype"]) if spec["dtype"] else dtype
     sizes, sparsity = spec["sizes"], spec["sparsity"]
+    if spec.get("on_host") and device.type != "cpu":
+        tensor = make_tensor(spec, dtype, torch.device("cpu"))
+        return tensor.pin_memory() if spec["pinned"] and device.type == "cuda" else tensor
     if device.type == "meta":
         tensor = torch.empty(sizes, dtype=dtype, device=device)
         return tensor.new_empty_strided(sizes, spec["strides"] or tensor.stride())

@@ -47,24 +47,25 @@ def _is_namespace(value: Any) -> bool:
     return type(value) is dict and "__name__" in value and "__builtins__" in value
 
 
-def held_tensors(roots: Any) -> list[Tensor]:
-    """All that some objects reach, nearest first, with the leaves of those that have a graph."""
-    found: list[Tensor] = []
+def held_objects(roots: Any) -> Iterator[Any]:
+    """All that some objects reach, nearest first, with the leaves of tensors that have a graph."""
     seen, pending = {id(roots): roots}, deque([roots])
     while pending and len(seen) < MOST_OBJECTS:
-        value = pending.popleft()
+        yield (value := pending.popleft())
         inner: Any = ()
         if not issubclass(type(value), torch.Tensor):  # isinstance could wake a lazy proxy.
             inner = () if _is_namespace(value) else referents(value)
         elif has_values(value):
-            found.append(value)
             inner = leaves_behind([value])
         else:
             inner = vars(value).values()  # A subclass keeps its data in plain tensors.
         new = {id(o): o for o in inner if gc.is_tracked(o) and id(o) not in seen}
         seen |= new
         pending += new.values()
-    return found
+
+
+def held_tensors(roots: Any) -> list[Tensor]:
+    return [t for t in held_objects(roots) if issubclass(type(t), torch.Tensor) and has_values(t)]
 
 
 def saved_by_kernels(tensors: list[Tensor]) -> list[Tensor]:

@@ -28,6 +28,7 @@ from ksweep._worker.native import CppWorkload
 from ksweep._worker.passes import Operands, TimedWork, inputs_of, make_timed_work, steps_of
 from ksweep._worker.protocol import Message, Refusal, real
 from ksweep._worker.renewal import Renewal, workload_with
+from ksweep._worker.rotation import Rotation
 from ksweep._worker.session import Session
 from ksweep._worker.shelf import Shelf
 from ksweep._worker.structures import tensors_in
@@ -133,6 +134,7 @@ class LiveCase:
             self._keep_state_of(Arm(autocast(own.call), [own.used]))
             tensors = [value for value in own.variables.values() if isinstance(value, torch.Tensor)]
         else:
+            undo.callback(session.end_swap)
             self.workload = session.workload(request, as_timed=True)
             self._is_own_reference = self.workload.run is self.workload.reference
             is_judged = self.workload.reference is not None or self.workload.check is not None
@@ -152,6 +154,7 @@ class LiveCase:
             tensors = tensors_in(self.workload.inputs)
         if restores and self.work.operands is None:
             self.work.before_call = steering.restoring_before(self.work.before_call)
+        self._rotation = Rotation(self.work, request, self.device)
         self._tensors = tensors
         self.digest = describe_inputs(tensors) if request["digest"] else None
         timer.synchronize()
@@ -183,7 +186,7 @@ class LiveCase:
 
     def examine(self, request: Message) -> Message:
         assert self._examination is not None
-        self.graphs.clear()
+        self.graphs, self._rotation.work = {}, None
         if self._pilot is not None:
             self._pilot.end_timing()
         with nvtx_range("check"):
@@ -220,6 +223,7 @@ class LiveCase:
             "scores": self.request["call"] is None,  # Its calls may yet fill its metrics.
             "varied_weights": self._weights.varied,
             "constant_weights": self._weights.left,
+            "has_swaps": self.session.swap is not None and self.session.swap.replaces,
         }
         return {
             "type": "prepared",
@@ -232,19 +236,22 @@ class LiveCase:
             "bytes": _count(self.workload.bytes),
             "differentiated": self._differentiated,
             "devices": self._devices,
+            "rotates": self._rotation.work is not None,
+            "why_not_rotated": self._rotation.why_not,
             "checks": _checks_of(self.workload) | checks,
         }
 
-    def _graph_of(self, request: Message) -> TimedWork:
+    def _graph_of(self, work: TimedWork, request: Message) -> TimedWork:
         calls = 1 if request["cold"] else request["iterations"]
         if calls not in self.graphs:
             self.graphs.clear()
-            self.graphs[calls] = TimedWork(self.device.capture(self.work.loop, calls))
+            self.graphs[calls] = TimedWork(self.device.capture(work.loop, calls))
         return self.graphs[calls]
 
     def measure(self, request: Message) -> Message:
         first, self.measured = not self.measured, True
-        work = self._graph_of(request) if request["method"] == "graph" else self.work
+        work = (request["rotated"] and self._rotation.work) or self.work
+        work = self._graph_of(work, request) if request["method"] == "graph" else work
         keeper = (
             self._first_call
             if first and work.operands and not work.operands.differentiates
@@ -263,12 +270,23 @@ class LiveCase:
         with nvtx_range("first_call" if first else "measure"):
             timings = take_samples(request)
         timings["copied_bytes"] = work.operands.copied_bytes if work.operands else 0
+        timings["copied_bytes"] += self._rotation.held_bytes
         if first:
             timings["switches"] = describe_switches(on_gpu=self.device.name != "cpu")
         timings |= self.device.usage(request["inventory"])
         if keeper:
             keeper.finish(work)
+        if first and self.session.swap is not None:
+            self.session.swap.end_first_call(self._call_once)
         return timings
+
+    def _call_once(self) -> None:
+        timer.prepare_call(self.work.before_call, cold=False)
+        self.work.loop(1)
+
+    def choose_swaps(self, request: Message) -> Message:
+        assert self.session.swap is not None
+        return {"type": "swap_sites", "sites": self.session.swap.choose(request["sites"])}
 
     def _outside_peak(self, untimed: timer.Action) -> None:
         untimed()
@@ -290,6 +308,7 @@ class LiveCase:
         return None if used is None else held + declared + used
 
     def count_memory(self, request: Message) -> Message:
+        self._rotation.work = None
         if not memory.is_profiler_free() or (used := self._storages_in_use()) is None:
             return {}
         set_up = None
@@ -319,7 +338,7 @@ class LiveCase:
             self._pilot.end_timing()
         if operands is not None:
             operands.drop()
-        self.work, self.graphs = TimedWork(int), {}
+        self.work, self.graphs, self._rotation.work = TimedWork(int), {}, None
         calls = self._renewal.finish() if self._renewal else []
         if self._first_call is not None:
             self._first_call.shelve(self._shelf)
@@ -338,6 +357,8 @@ class LiveCase:
         )
 
     def check(self, request: Message) -> Message:
+        if self.session.swap is not None:
+            self.session.swap.await_check()
         if self.answers is None:
             self.answers = Answers(self._end_timing())
             self._spare_memory()

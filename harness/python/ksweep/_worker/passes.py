@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from itertools import count, repeat
+from itertools import count, cycle, islice, repeat
 from time import perf_counter_ns
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from ksweep._scenario import Skip, Workload
 from ksweep._worker.drawing import normal_like
+from ksweep._worker.kv_caches import caches_in
 from ksweep._worker.marks import Marks, leaves_behind
 from ksweep._worker.protocol import Message
 from ksweep._worker.structures import leaves, map_tensors, returned_tensors, tensors_in
@@ -30,6 +31,15 @@ class TimedWork:
     rehearsal_ns: int = 0
     #: A statement has none.
     operands: Operands | None = None
+
+
+class Turn(NamedTuple):
+    """One set of the tensors that Operands has."""
+
+    arguments: tuple[Any, ...]
+    roots: list[Tensor]
+    leaves: list[Tensor]
+    seeds: list[Tensor] | None
 
 
 def as_arguments(value: Any) -> tuple[Any, ...]:
@@ -245,6 +255,33 @@ class Operands:
     def loop_of_both(self) -> Loop:
         return self._time_both
 
+    def turn_on(self, arguments: tuple[Any, ...], seeds: list[Tensor] | None) -> Turn:
+        """With copies of its arguments and its seeds."""
+        if not self.differentiates:
+            return Turn(arguments, [], [], None)
+        roots = self.roots_from(self.run(*arguments)) if self.backward_alone else []
+        leaves = [t for t in tensors_in(arguments) if t.requires_grad] + self.parameters
+        return Turn(arguments, roots, leaves, seeds)
+
+    def loop_over(self, turns: list[Turn]) -> Loop:
+        """The timed loop, in which each call takes the next turn."""
+        run, grad, endless = self.run, self.grad, cycle(turns)
+
+        def forward(calls: int) -> None:
+            for turn in islice(endless, calls):
+                run(*turn[0])
+
+        def backward(calls: int) -> None:
+            for _, roots, ends, seeds in islice(endless, calls):
+                grad(roots, ends, seeds, retain_graph=True, allow_unused=True)
+
+        def both(calls: int) -> None:
+            for self.arguments, _, ends, seeds in islice(endless, calls):
+                grad(self.forward(), ends, seeds, allow_unused=True)
+            self.arguments = turns[0].arguments
+
+        return backward if self.backward_alone else both if self.differentiates else forward
+
     def can_retain_graph(self) -> bool:
         """A compiled graph may give its buffers away, and so need a forward for each backward."""
         try:
@@ -283,6 +320,7 @@ def make_timed_work(
     work = TimedWork(operands.forward_loop(), operands=operands)
     if operands.differentiates or not per_call:
         operands.renew()
+        per_call = per_call or bool(operands.earlier and caches_in(operands.arguments))
     if operands.differentiates:
         start = perf_counter_ns()
         output, rehearsal_ns = (

@@ -10,7 +10,7 @@ from typing import Any
 
 from ksweep._scenario import Skip
 
-VERSION = 12
+VERSION = 13
 WORKER_DESCRIPTOR, CONTROL_DESCRIPTOR = 3, 4
 PACKAGE = Path(__file__).resolve().parents[1]
 

@@ -22,6 +22,8 @@ from ksweep._worker.devices import open_device
 from ksweep._worker.fingerprints import describe_worker, digest
 from ksweep._worker.global_state import GlobalState, Switch, may_set_state
 from ksweep._worker.hosting.host import Pause, ScriptHost
+from ksweep._worker.kv_caches import with_steady_caches
+from ksweep._worker.model_settings import apply_settings
 from ksweep._worker.native import Library
 from ksweep._worker.operators import called_from_cpp, function_for, operator_workload
 from ksweep._worker.passes import inputs_of, propagate
@@ -29,6 +31,9 @@ from ksweep._worker.plugins import Plugin
 from ksweep._worker.problems import Problem
 from ksweep._worker.protocol import VERSION, Message, Refusal, users_traceback
 from ksweep._worker.sources import Sources
+from ksweep._worker.swapping.module_sites import remember_constructor_arguments
+from ksweep._worker.swapping.swap import Swap
+from ksweep._worker.swapping.swap_file import SwapFile
 from ksweep._worker.switches import Switches, describe_switches, seed_everything, set_threads
 
 
@@ -102,6 +107,10 @@ class Session:
         elif hello["loads_libraries"]:
             _load_libraries(self.device.name)
         self.provenance = self.device.facts | describe_worker() | {"called_from": "Python"}
+        apply_settings(hello["settings"])
+        if hello["swaps"]:
+            remember_constructor_arguments()
+        self.swap: Swap | None = None  # That of the case which is prepared.
         self.scenario: Any = None
         self.host: ScriptHost | None = None
         self._library = Library(hello["library"]) if hello["library"] else None
@@ -164,12 +173,33 @@ class Session:
         if not path.endswith(".py"):
             return scripts.import_function(path, function)
         module = scripts.load(Path(path), self._sources, is_impl=True)[0]
+        if name in self.hello["swaps"]:
+            return SwapFile(module)
         if self.hello["impls_by_operator"] and not function:
             return module
         return scripts.find_impl(module, name, function)
 
     def workload(self, request: Message, as_timed: bool = False) -> Workload:
         """Only the workload that is timed runs an added impl."""
+        impl = self.impls.get(request["case"].get("impl"))
+        file = impl if isinstance(impl, SwapFile) else None
+        if self.swap is not None:
+            self.swap.leave()
+        workload = self._as_written(request, as_timed, impl if as_timed and not file else None)
+        if request["call"] is not None or isinstance(self.scenario, Plugin):
+            return workload
+        workload = with_steady_caches(workload)
+        if as_timed and self.hello["swaps"] and (file or impl is None):
+            self.swap = Swap(file, workload, request["case"], torch.device(self.device.name).type)
+            return self.swap.workload
+        return workload if self.swap is None else self.swap.as_source(workload)
+
+    def end_swap(self) -> None:
+        if self.swap is not None:
+            self.swap.leave()
+        self.swap = None
+
+    def _as_written(self, request: Message, as_timed: bool, impl: Any) -> Workload:
         seed_everything(request["seed"])
         dtype = self.switches.first.dtype
         if as_timed:
@@ -178,7 +208,6 @@ class Session:
             # New values are drawn as the first were. An import would not set the dtype again.
             torch.set_default_dtype(dtype)
         device, case = torch.device(self.device.name), request["case"]
-        impl = self.impls.get(case.get("impl")) if as_timed else None
         compiled = self.hello["impls"].get(case.get("impl"), "").endswith(".so")
         if isinstance(impl, ModuleType):
             impl = function_for(request["call"], impl)

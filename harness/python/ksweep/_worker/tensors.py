@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -128,6 +129,22 @@ def unexpanded(tensor: Tensor, like: Tensor) -> Tensor:
         if stride == 0 and like.size(dim) > 1:
             tensor = tensor.narrow(dim, 0, 1)
     return tensor
+
+
+def byte_span(tensor: Tensor) -> tuple[int, int]:
+    """Where in its storage a tensor with elements starts and ends."""
+    last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride()))
+    start = tensor.storage_offset()
+    return start * tensor.itemsize, (start + last + 1) * tensor.itemsize
+
+
+def distinct_bytes(tensor: Tensor) -> int:
+    """Those of its elements, with an element that it repeats counted once."""
+    if tensor.numel() == 0:
+        return 0
+    start, end = byte_span(tensor)
+    sizes = (size for size, stride in zip(tensor.shape, tensor.stride()) if stride)
+    return min(end - start, int(math.prod(sizes) * tensor.itemsize))
 
 
 def wait_for_gpu() -> None:

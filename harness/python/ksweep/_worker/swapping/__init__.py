@@ -1,0 +1,1 @@
+"""--swap: a model, with some of its modules and operators replaced."""
