@@ -38,7 +38,7 @@ test: tests
 	@ctest --test-dir '$(BUILD)' --output-on-failure --parallel $(JOBS)
 	@$(PYTEST) --ignore tests/gpu
 	@if [ -x '$(SIMULATED_GPU_COMMAND)' ]; then \
-	  '$(SIMULATED_GPU_COMMAND)' $(PYTEST) tests/gpu tests/e2e/test_operator.py; fi
+	  '$(SIMULATED_GPU_COMMAND)' $(PYTEST) tests/gpu tests/e2e/test_operator.py tests/e2e/test_matrix_exp.py; fi
 
 demo: all
 	@rm -rf '$(BUILD)/demo'

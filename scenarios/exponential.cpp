@@ -5,8 +5,10 @@
 #include <ATen/ops/stack.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
+#include "kernels/matrix_exp/matrix_exp.h"
 #include "scenarios/batches.h"
 #include "scenarios/descriptions.h"
 
@@ -16,8 +18,8 @@ namespace {
 at::Tensor skew(const at::Tensor& lower) { return lower.sub(lower.mT()); }
 
 /// Scaling and squaring around a Taylor series, in plain products that autograd differentiates.
-/// It shares no code with ATen's, so it can fault that even in float64.
-at::Tensor plain_exponential(const at::Tensor& matrices) {
+/// It shares no code with any impl, so it can fault them even in float64.
+at::Tensor reference_exponential(const at::Tensor& matrices) {
   // At a norm of 1/4, the terms past the twelfth power are below 1e-17.
   const auto norm = matrices.detach().abs().sum(1).max().item<double>();
   const int squarings = static_cast<int>(std::ceil(std::log2(std::max(4 * norm, 1.0))));
@@ -39,12 +41,36 @@ at::Tensor plain_exponential(const at::Tensor& matrices) {
   return sum;
 }
 
-/// How far ATen's exponential of L - L^T strays, in roundings. `error` reports the actual loss.
+/// The peer to beat: what a user can write in ten lines of PyTorch. It is Taylor's series of degree
+/// 16 by Horner's rule in a^4, with as many squarings as the norm of a^4 calls for.
+at::Tensor plain_exponential(const at::Tensor& matrices) {
+  const at::Tensor square = matrices.bmm(matrices);
+  std::array powers{at::eye(matrices.size(1), matrices.options()), matrices, square,
+                    square.bmm(matrices), square.bmm(square)};
+  const double norm = std::pow(powers[4].detach().abs().sum(1).max().item<double>(), 0.25);
+  const double limit = matrices.scalar_type() == at::kFloat ? 2.4 : 0.78;
+  const int squarings = static_cast<int>(std::ceil(std::log2(std::max(norm / limit, 1.0))));
+  for (int i = 1; i <= 4; ++i) powers.at(i) = powers.at(i).mul(std::ldexp(1.0, -i * squarings));
+  at::Tensor sum = powers[4].mul(1 / std::tgamma(17));
+  for (int first = 12; first >= 0; first -= 4) {
+    for (int i = 3; i >= 0; --i) sum = sum.add(powers.at(i), 1 / std::tgamma(first + i + 1));
+    if (first > 0) sum = sum.bmm(powers[4]);
+  }
+  for (int i = 0; i < squarings; ++i) sum = sum.bmm(sum);
+  return sum;
+}
+
+/// How far an exponential of L - L^T, or its reference in float64, strays, in roundings. Squarings
+/// double the error, and the reference takes their number from the 1-norm.
 double error_growth(const at::Tensor& lower) {
-  // Every squaring doubles the error, and their number follows the 1-norm. Large matrices fare
-  // worse still: a Tesla P100 lost 0.07 of orthogonality at d = 4096 in float32.
+  return 8 + (1.6 * static_cast<double>(lower.size(1)));
+}
+
+/// The same for ATen's. `error` reports the actual loss.
+double atens_error_growth(const at::Tensor& lower) {
+  // Large matrices fare worse: a Tesla P100 lost 0.07 of orthogonality at d = 4096 in float32.
   const double usual_norm = 0.8 * static_cast<double>(lower.size(1));
-  const double growth = 8 + (2 * usual_norm) + (usual_norm * usual_norm / 64);
+  const double growth = error_growth(lower) + (usual_norm * usual_norm / 64);
   if (lower.size(0) > 1 || lower.size(1) > 8) return growth;
 
   // A lone matrix of small norm gets a polynomial that is off by about 6e-4 norm^5 (PyTorch 2.11),
@@ -57,24 +83,30 @@ double error_growth(const at::Tensor& lower) {
 
 }  // namespace
 
-Workload skew_exponential(const Params& params, Inputs& inputs, std::int64_t columns) {
+Workload skew_exponential(const Exponential& exponential, const Params& params, Inputs& inputs,
+                          std::int64_t columns) {
   const std::int64_t d = params.size("d");
   const at::Tensor lower = inputs.normal({params.size("b"), d, d}).tril_(-1);
+  const auto of_skew = [columns](const Exponential& function) {
+    return [function, columns](const Tensors& in) {
+      return function(skew(in[0])).narrow(2, 0, columns);
+    };
+  };
   return {
-      .run =
-          [columns](const Tensors& in) {
-            return at::linalg_matrix_exp(skew(in[0])).narrow(2, 0, columns);
-          },
+      .run = of_skew(exponential),
       .inputs = {lower},
       .loss = absolute_sum,
-      .reference =
-          [columns](const Tensors& in) {
-            return plain_exponential(skew(in[0])).narrow(2, 0, columns);
-          },
+      .reference = of_skew(reference_exponential),
       .tolerance = {.growth = error_growth(lower),
                     .magnitude = 1 / std::sqrt(static_cast<double>(d))},
       .error = orthogonality_error,
   };
+}
+
+Workload atens_skew_exponential(const Params& params, Inputs& inputs, std::int64_t columns) {
+  Workload workload = skew_exponential(at::linalg_matrix_exp, params, inputs, columns);
+  workload.tolerance.growth = atens_error_growth(workload.inputs[0]);
+  return workload;
 }
 
 double orthogonality_error(const Tensors& outputs) {
@@ -97,7 +129,11 @@ at::Tensor absolute_sum(const Tensors& outputs) { return outputs.at(0).abs().sum
 Scenario matrix_exp() {
   auto scenario = describe_matrix_exp<Scenario>();
   scenario.prepare = [](const Params& params, Inputs& inputs) {
-    return skew_exponential(params, inputs, params.size("d"));
+    const std::string impl = params.has("impl") ? params.text("impl") : "aten";
+    const std::int64_t d = params.size("d");
+    if (impl == "ksweep") return skew_exponential(kernels::matrix_exp, params, inputs, d);
+    if (impl == "plain") return skew_exponential(plain_exponential, params, inputs, d);
+    return atens_skew_exponential(params, inputs, d);
   };
   return scenario;
 }

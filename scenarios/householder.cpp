@@ -4,6 +4,7 @@
 #include <ATen/ops/linalg_householder_product.h>
 
 #include "kernels/householder/householder.h"
+#include "kernels/matrix_exp/matrix_exp.h"
 #include "scenarios/descriptions.h"
 #include "scenarios/exponential.h"
 
@@ -31,7 +32,9 @@ Workload prepare_householder(const Params& params, Inputs& inputs) {
   if (impl == "sequential")
     return reflect(kernels::reflect_sequentially, Tau::given, params, inputs);
   if (impl == "aten") return reflect(at::linalg_householder_product, Tau::given, params, inputs);
-  return skew_exponential(params, inputs, params.size("r"));
+  if (impl == "ksweep_exp")
+    return skew_exponential(kernels::matrix_exp, params, inputs, params.size("r"));
+  return atens_skew_exponential(params, inputs, params.size("r"));
 }
 
 }  // namespace

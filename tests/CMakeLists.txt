@@ -72,7 +72,7 @@ target_link_libraries(meta_kernels PRIVATE ksweep::torch)
 ksweep_test(kernel_tests whole SOURCES unit/householder_test.cpp
   PRIVATE ksweep_scenarios meta_kernels)
 ksweep_test(fused_tests discover
-  SOURCES unit/cpu_kernels_test.cpp unit/gpu_kernels_test.cpp support/host_block.cpp
+  SOURCES unit/cpu_kernels_test.cpp unit/gpu_kernels_test.cpp unit/matrix_exp_test.cpp support/host_block.cpp
           support/householder_errors.cpp ../kernels/householder/cuda/paths.cpp
   PRIVATE)
 target_include_directories(fused_tests PRIVATE "${PROJECT_SOURCE_DIR}")
@@ -131,10 +131,11 @@ ksweep_program(prepare_on_meta "${here}" SOURCES support/prepare_on_meta.cpp
   PRIVATE ksweep_cli ksweep::fmt)
 ksweep_module(householder_paths "${here}" SOURCES bench/householder_paths.cpp
   PRIVATE ksweep_scenarios)
+ksweep_module(matrix_exp_paths "${here}" SOURCES bench/matrix_exp_paths.cpp PRIVATE ksweep_scenarios)
 add_custom_target(benchmarks
-  DEPENDS google_mm faults householder_paths instant_worker prepare_on_meta tiled_matmul)
+  DEPENDS google_mm faults householder_paths matrix_exp_paths instant_worker prepare_on_meta tiled_matmul)
 if(KSWEEP_HAS_CUDA)
   add_dependencies(benchmarks nvtx_recorder gpu_work)
-  add_custom_target(for_gpu_check DEPENDS faults gpu_work householder_paths)
+  add_custom_target(for_gpu_check DEPENDS faults gpu_work householder_paths matrix_exp_paths)
 endif()
 add_dependencies(tests benchmarks)

@@ -62,8 +62,11 @@ std::string blame(Examination& exam, const std::vector<Replacement>& replacement
     for (const Replacement& replacement : replacements) {
       if (!is_alone && !is_wrong_with(exam, replacement.sites)) continue;
       found = replacement.name + " went wrong first";
-      const std::string& path = sites[first_wrong_site(exam, replacement.sites)].path;
-      return path.empty() ? found : found + ", at " + path;
+      const std::int64_t site = first_wrong_site(exam, replacement.sites);
+      if (sites[site].path.empty()) return found;
+      // The errors of the modules before it may have added up.
+      return found + ", at " + sites[site].path +
+             (site == replacement.sites[0] ? "" : " or before");
     }
     return names + " are wrong only together";
   } catch (const RequestFailed&) {

@@ -230,7 +230,10 @@ void extend_impl_axis(Spec& spec, ScenarioInfo& scenario) {
     axis =
         scenario.axes.insert(scenario.axes.begin(), choice_axis("impl", {definition.own_impl()}));
   }
-  if (axis->defaults.empty()) axis->defaults = {definition.own_impl()};
+  if (axis->defaults.empty()) {
+    axis->defaults = {definition.own_impl()};
+    if (axis->kind == Axis::Kind::choice) add_once(axis->choices, definition.own_impl());
+  }
   axis->optional = false;
   const auto given = std::ranges::find(spec.axes, "impl", &AxisText::name);
   for (const std::string& name : keys_of(definition.impls)) {

@@ -25,6 +25,7 @@ class CaseParams final : public Params {
   [[nodiscard]] const Value& value(std::string_view axis) const override;
   [[nodiscard]] at::Device device() const override { return device_; }
   [[nodiscard]] at::ScalarType dtype() const override { return dtype_; }
+  [[nodiscard]] bool has(std::string_view axis) const override { return point_.contains(axis); }
 
  private:
   std::map<std::string, Value, std::less<>> point_;

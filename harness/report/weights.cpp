@@ -39,6 +39,20 @@ std::string count_text(double calls) {
                                                     : fmt::format("{:.4g}", calls);
 }
 
+/// Those that hold for a quarter or more of one part's time.
+std::string doubts_in(const Total& total, Division division, const std::string& name) {
+  const auto time_in = [&](const Divided& parts) {
+    const auto found = parts.find(division);
+    return found == parts.end() ? 0 : value_or(found->second, name, 0);
+  };
+  std::vector<std::string> doubts;
+  for (const auto& [doubt, parts] : total.doubtful_parts_ns) {
+    if (time_in(parts) > 0 && 4 * time_in(parts) >= time_in(total.parts_ns))
+      doubts.push_back(doubt);
+  }
+  return join(doubts, ", ");
+}
+
 std::vector<std::string> describe(const Total& total) {
   const std::string which = total.axes.empty() ? "" : " for " + label(to_text(total.axes), 80);
   std::vector lines{
@@ -131,7 +145,11 @@ void Totals::add(std::size_t index) {
   total.gpu_ns += timing.host_only ? 0 : time;
   total.host_ns += timing.host_ns * calls_of(point);
   total.kernel_share += parse_real(text_of(point, "kernel_share")).value_or(0);
-  for (const std::string& doubt : doubts_of(record)) total.doubtful_ns[doubt] += time;
+  for (const std::string& doubt : doubts_of(record)) {
+    total.doubtful_ns[doubt] += time;
+    for (const auto& [division, name] : parts)
+      total.doubtful_parts_ns[doubt][division][name] += time;
+  }
 }
 
 double Totals::time_ns(const Record& record) const {
@@ -220,11 +238,13 @@ Table Totals::divided(Division division, const char* title) const {
   std::vector<std::string> names = keys_of(calls_.at(division));
   sort_by(names, [&](const std::string& name) { return -value_or(times, name, -1); });
   if (division == Division::module) append(table.columns, {{"own", right}, {"share", right}});
+  table.columns.push_back({"doubts"});
   for (const std::string& name : names) {
     std::vector<std::string>& cells = table.rows.emplace_back().cells;
     cells = {first_line(name, 60), count_text(calls_.at(division).at(name))};
     for (const auto& [index, total] : totals_) append(cells, cells_of(total, division, name));
     if (division == Division::module) append(cells, cells_of(first, Division::own_module, name));
+    cells.push_back(doubts_in(first, division, name));
   }
   return table;
 }

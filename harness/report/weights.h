@@ -27,7 +27,8 @@ struct Total {
   double calls = 0;
   std::size_t cases = 0;
   Divided parts_ns;
-  double gpu_ns = 0;        ///< Of the cases that give a GPU work.
+  std::map<std::string, Divided> doubtful_parts_ns;  ///< By doubt.
+  double gpu_ns = 0;                                 ///< Of the cases that give a GPU work.
   double host_ns = 0;       ///< What the host takes to make the calls on a GPU.
   double kernel_share = 0;  ///< Of a trace's kernel time, that of the cases which have a time.
   std::map<std::string, double> doubtful_ns;  ///< By doubt.

@@ -2,6 +2,8 @@
 
 #include <ATen/core/Tensor.h>
 
+#include "kernels/householder/problem.h"
+
 namespace ksweep::kernels {
 
 inline void check_arguments(const at::Tensor& vectors, const at::Tensor& tau) {
@@ -21,6 +23,13 @@ inline void check_arguments(const at::Tensor& vectors, const at::Tensor& tau) {
               vectors.sym_sizes(), ", not ", tau.sym_sizes());
   TORCH_CHECK(tau.dtype() == vectors.dtype() && tau.device() == vectors.device(),
               "householder_product: tau must have the dtype and the device of input");
+}
+
+/// The factor by which each column of `vectors` is shrunk, as problem.h says. It has no gradient.
+inline at::Tensor shrink_factors(const at::Tensor& vectors) {
+  const bool is_single = c10::toRealValueType(vectors.scalar_type()) == at::kFloat;
+  const double most = is_single ? largest_element<float> : largest_element<double>;
+  return vectors.detach().tril(-1).abs().amax(-2, true).clamp_min(most).div(most).reciprocal();
 }
 
 /// `tau`, or if that is undefined 2 / |v|^2, in operators that autograd differentiates.

@@ -3,12 +3,10 @@
 #include <c10/core/Device.h>
 
 #include "kernels/householder/cuda/paths.h"
+#include "kernels/machine.h"
 
 /// Runs our kernels on PyTorch's threads and streams. T is float or double.
 namespace ksweep::kernels {
-
-/// The widest vector that this CPU has, unless ATEN_CPU_CAPABILITY names a narrower one.
-int vector_bytes();
 
 /// One of the CPU's fused kernels. The number of threads has no say, since it may change between
 /// forward and backward.
@@ -16,8 +14,6 @@ Index choose_cpu_kernel(const Shape& shape, int vector_bytes);
 
 template <typename T>
 void run_on_cpu(const Problem<T>& problem, Direction direction, Index path);
-
-cuda::Gpu describe_gpu(c10::Device device);
 
 template <typename T>
 void run_on_gpu(const Problem<T>& problem, Direction direction, Index path, c10::Device device);

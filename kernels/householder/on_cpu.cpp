@@ -1,5 +1,4 @@
 #include <ATen/Parallel.h>
-#include <ATen/Version.h>
 #include <c10/core/CPUAllocator.h>
 
 #include <algorithm>
@@ -78,12 +77,6 @@ void run_with(const Problem<T>& problem, Direction direction, Index path) {
 
 }  // namespace
 
-int vector_bytes() {
-  static const std::string capability = at::get_cpu_capability();
-  static const int bytes = capability == "AVX512" ? 64 : (capability == "AVX2" ? 32 : 16);
-  return bytes;
-}
-
 Index choose_cpu_kernel(const Shape& shape, int vector_bytes) {
   // The thresholds were measured with eight lanes, and what matters is how sizes fill the lanes.
   const auto scaled = [&](Index size) { return size * 8 * shape.element_bytes / vector_bytes; };
@@ -96,11 +89,8 @@ Index choose_cpu_kernel(const Shape& shape, int vector_bytes) {
 
 template <typename T>
 void run_on_cpu(const Problem<T>& problem, Direction direction, Index path) {
-  if constexpr (KSWEEP_X86_VECTORS) {
-    if (vector_bytes() == 64) return run_with<T, 64>(problem, direction, path);
-    if (vector_bytes() == 32) return run_with<T, 32>(problem, direction, path);
-  }
-  run_with<T, 16>(problem, direction, path);
+  with_vector_bytes<KSWEEP_X86_VECTORS>(
+      [&]<int bytes>() { run_with<T, bytes>(problem, direction, path); });
 }
 
 template void run_on_cpu(const Problem<float>&, Direction, Index);

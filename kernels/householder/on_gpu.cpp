@@ -4,9 +4,9 @@
 #include <c10/cuda/CUDAException.h>
 #include <c10/cuda/CUDAGuard.h>
 
+#include "kernels/full_precision.h"
 #include "kernels/householder/cuda/launch.h"
 #include "kernels/householder/devices.h"
-#include "kernels/householder/full_precision.h"
 
 namespace ksweep::kernels {
 namespace {

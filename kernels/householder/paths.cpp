@@ -1,5 +1,6 @@
 #include "kernels/householder/paths.h"
 
+#include "kernels/householder/arguments.h"
 #include "kernels/householder/devices.h"
 #include "kernels/householder/wy.h"
 
@@ -25,7 +26,8 @@ Matrices<Element> matrices(const at::Tensor& tensor) {
 }
 
 template <typename T>
-void run_as(const Operands& of, Direction direction, Index path) {
+bool run_as(const Operands& of, Direction direction, Index path) {
+  bool needs_shrinking = false;
   const Shape shape = shape_of(of.vectors);
   const Problem<T> problem{shape.b,
                            shape.d,
@@ -36,18 +38,22 @@ void run_as(const Operands& of, Direction direction, Index path) {
                            matrices<T>(of.q),
                            matrices<const T>(of.dq),
                            matrices<T>(of.dvectors),
-                           matrices<T>(of.dtau)};
+                           matrices<T>(of.dtau),
+                           nullptr,
+                           &needs_shrinking};
   if (of.vectors.is_cpu()) {
     run_on_cpu(problem, direction, path);
   } else {
     run_on_gpu(problem, direction, path, of.vectors.device());
   }
+  return !needs_shrinking;
 }
 
-void run(const Operands& operands, Direction direction, Index path) {
-  if (operands.vectors.numel() == 0) return;
-  (operands.vectors.scalar_type() == at::kFloat ? run_as<float> : run_as<double>)(operands,
-                                                                                  direction, path);
+/// False if the results are void, since a reflector must first be shrunk.
+bool run(const Operands& operands, Direction direction, Index path) {
+  return operands.vectors.numel() == 0 ||
+         (operands.vectors.scalar_type() == at::kFloat ? run_as<float>
+                                                       : run_as<double>)(operands, direction, path);
 }
 
 bool is_left_to_aten(const at::Tensor& vectors, Index path) {
@@ -74,27 +80,44 @@ Index choose_path(const at::Tensor& vectors, Index wanted) {
 
 Product forward(const at::Tensor& vectors, const at::Tensor& tau, Index path) {
   path = choose_path(vectors, path);
-  if (is_left_to_aten(vectors, path)) return wy::forward(vectors, tau, path);
+  const auto shrunk = [&] {
+    return tau.defined() ? vectors : vectors.mul(shrink_factors(vectors));
+  };
+  if (is_left_to_aten(vectors, path)) return wy::forward(shrunk(), tau, path);
   const Product product{vectors.new_empty(vectors.sizes()),
                         vectors.new_empty({vectors.size(0), vectors.size(2), vectors.size(2)})};
-  run({.vectors = vectors, .tau = tau, .saved = product.saved, .q = product.q}, Direction::forward,
-      path);
+  const auto run_on = [&](const at::Tensor& v) {
+    return run({.vectors = v, .tau = tau, .saved = product.saved, .q = product.q},
+               Direction::forward, path);
+  };
+  if (!run_on(vectors)) run_on(shrunk());
   return product;
 }
 
 Gradients backward(const at::Tensor& dq, const at::Tensor& vectors, const at::Tensor& tau,
                    const at::Tensor& saved, Index path) {
   path = choose_path(vectors, path);
-  if (is_left_to_aten(vectors, path)) return wy::backward(dq, vectors, tau, saved, path);
-  const Gradients gradients{vectors.new_empty(vectors.sizes()),
-                            tau.defined() ? tau.new_empty(tau.sizes()) : tau};
-  run({.vectors = vectors,
-       .tau = tau,
-       .saved = saved.contiguous(),
-       .dq = dq,
-       .dvectors = gradients.vectors,
-       .dtau = gradients.tau},
-      Direction::backward, path);
+  Gradients gradients;
+  const auto run_on = [&](const at::Tensor& v) {
+    if (is_left_to_aten(v, path)) {
+      gradients = wy::backward(dq, v, tau, saved, path);
+      return true;
+    }
+    gradients = {v.new_empty(v.sizes()), tau.defined() ? tau.new_empty(tau.sizes()) : tau};
+    return run({.vectors = v,
+                .tau = tau,
+                .saved = saved.contiguous(),
+                .dq = dq,
+                .dvectors = gradients.vectors,
+                .dtau = gradients.tau},
+               Direction::backward, path);
+  };
+  // As in forward, whose Z is that of the shrunk reflectors.
+  const bool may_be_as_given = tau.defined() || !is_left_to_aten(vectors, path);
+  if (may_be_as_given && run_on(vectors)) return gradients;
+  const at::Tensor factors = shrink_factors(vectors);
+  run_on(vectors.mul(factors));
+  gradients.vectors.mul_(factors);
   return gradients;
 }
 

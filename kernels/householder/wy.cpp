@@ -7,8 +7,8 @@
 
 #include <algorithm>
 
+#include "kernels/full_precision.h"
 #include "kernels/householder/arguments.h"
-#include "kernels/householder/full_precision.h"
 
 namespace ksweep::kernels::wy {
 namespace {
@@ -148,8 +148,10 @@ at::Tensor differentiable(const at::Tensor& vectors, const at::Tensor& tau) {
   const FullPrecision full_precision;
   const at::Tensor identity =
       at::eye_symint(vectors.sym_size(-2), vectors.sym_size(-1), vectors.options());
-  const at::Tensor v = vectors.tril(-1).add(identity);
-  const at::Tensor factors = tau_or_default(vectors, tau);
+  const bool shrinks = !tau.defined() && vectors.sym_size(-2) > 0;
+  const at::Tensor v =
+      (shrinks ? vectors.mul(shrink_factors(vectors)) : vectors).tril(-1).add(identity);
+  const at::Tensor factors = tau_or_default(v, tau);
   const at::Tensor gram = v.mH().matmul(v).mul(factors.unsqueeze(-2)).triu(1);
   const at::Tensor z =
       at::linalg_solve_triangular(gram, v.narrow_symint(-2, 0, vectors.sym_size(-1)).mH(),

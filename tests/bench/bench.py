@@ -10,6 +10,15 @@ from collections import Counter
 from pathlib import Path
 
 from contention import contention
+from exponential import (
+    exponential,
+    exponential_accuracy,
+    exponential_jax,
+    exponential_neighbours,
+    exponential_threads,
+    exponential_training,
+    exponential_utilisation,
+)
 from householder import accuracy, householder, memory, neighbours, threads, training, utilisation
 from models import logs, models, swaps, traces
 from running import main, report, sweep
@@ -187,6 +196,13 @@ if __name__ == "__main__":
         scale,
         jobs,
         plot,
+        exponential,
+        exponential_accuracy,
+        exponential_jax,
+        exponential_neighbours,
+        exponential_threads,
+        exponential_training,
+        exponential_utilisation,
         models,
         swaps,
         logs,

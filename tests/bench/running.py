@@ -22,6 +22,20 @@ CELLS = [
     (2048, 4, 4),
     (2048, 16, 8),
 ]
+EXPONENTIAL_CELLS = [
+    (1, 4),
+    (1, 16),
+    (1, 64),
+    (1, 256),
+    (1, 1024),
+    (8, 128),
+    (32, 16),
+    (32, 64),
+    (512, 8),
+    (512, 32),
+    (2048, 4),
+    (65536, 3),
+]
 PEER_SETUP = """
 from torch_householder import torch_householder_orgqr
 v = (torch.randn(b, d, r).tril(-1) + torch.eye(d, r)).to(device).requires_grad_()

@@ -27,6 +27,18 @@ def decode(kind, place):
 
     return ksweep.Workload(run, (token, cache) if place == "input" else (token,))
 """
+FORGETS = """
+import copy, torch, transformers
+
+class LlamaAttention(torch.nn.Module):
+    def __init__(self, original):
+        super().__init__()
+        self.original = original
+
+    def forward(self, *args, **named):
+        own = {k: copy.deepcopy(v) for k, v in named.items() if isinstance(v, transformers.Cache)}
+        return self.original(*args, **named | own)
+"""
 
 
 @pytest.fixture
@@ -63,3 +75,13 @@ def test_the_examples_are_captured_and_swapped(with_transformers):
         (case,) = ksweep.cases()
         assert case["checked"]
         assert "it swaps LlamaRMSNorm in 5 modules" in case["remarks"]
+
+    ksweep.write("forgets.py", FORGETS)
+    ksweep.anew().run(
+        f"{EXAMPLES}/language_model.py:decode",
+        *axes,
+        "--swap=mine=forgets.py",
+        impl="mine",
+        status=1,
+    )
+    assert "cache.layers[0].keys" in ksweep.column("evidence")[0]

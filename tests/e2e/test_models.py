@@ -205,7 +205,8 @@ def test_a_capture_keeps_the_settings_and_counts_what_it_cannot_see(ksweep):
 def test_a_total_says_what_the_model_took_between_its_operators(ksweep):
     ksweep.write(
         "m.py",
-        "import time, torch\ndef f(): return lambda: (torch.ones(1), time.sleep(0.05), torch.zeros(1))",
+        "import time, torch\n"
+        "def f(): return lambda: (torch.ones(1), time.sleep(0.05), torch.ones(1))",
     )
     ksweep("capture", "m.py", "-o", "m.ops")
     (between_us,) = re.findall(r"between: (\d+)us", (ksweep.directory / "m.ops").read_text())

@@ -146,6 +146,28 @@ def test_autocast_rounds_no_transform_and_no_differentiable_gradient():
     assert_close(under_autocast, results())
 
 
+@pytest.mark.parametrize("shape", [(9, 5, 3), (1, 40, 6), (2, 70, 40)])
+@pytest.mark.parametrize(
+    ("dtype", "size"), [(torch.float32, 1e20), (torch.float32, 1e37), (torch.float64, 1e200)]
+)
+def test_huge_reflectors_give_the_right_frame_and_gradient(shape, dtype, size):
+    a, _ = arguments(*shape)
+    seed = a.detach().cos()
+    # Past 1e15 the ones on the diagonal are lost in rounding, so a longer v changes nothing.
+    sizes = torch.ones_like(a)
+    sizes[0, :, ::2] = 1e15
+    moderate = a * sizes
+    wanted = aten(moderate, 2 / (1 + moderate.tril(-1).square().sum(-2)))
+    sizes = sizes.masked_fill(sizes > 1, size)
+    huge = (a * sizes).detach().to(dtype).requires_grad_()
+    close = partial(assert_close, rtol=0, atol=1e-4 if dtype == torch.float32 else 1e-12)
+    for product in (householder_product, torch.vmap(householder_product)):
+        q = product(huge)
+        close(q.double(), wanted)
+        (gradient,) = torch.autograd.grad(q, huge, seed.to(dtype))
+        close(gradient * sizes, torch.autograd.grad(wanted, a, seed, retain_graph=True)[0])
+
+
 def test_bad_arguments_are_refused():
     ones = partial(torch.ones, device=DEVICE)
     for a, tau, message in (

@@ -19,13 +19,13 @@ P100_SWEEP = os.environ.get("KSWEEP_P100_SWEEP")
         (
             "householder",
             {
-                "impl": "ksweep,ksweep_tau,fused,wy,sequential,aten,matrix_exp",
+                "impl": "ksweep,ksweep_tau,fused,wy,sequential,aten,matrix_exp,ksweep_exp",
                 "b": 3,
                 "d": "40,70",
                 "r": "1,40",
             },
         ),
-        ("matrix_exp", {"b": "1,3", "d": "1,2,40"}),
+        ("matrix_exp", {"impl": "aten,ksweep,plain", "b": "1,3", "d": "1,2,40"}),
         ("matmul", {"m": "1,33", "k": "1,300", "n": "1,7"}),
     ],
 )

@@ -32,6 +32,8 @@ class MLP(nn.Module):
         self.inner = original
 
     def forward(self, x):
+        if x.dtype == torch.float32 and x.sum() > 0:
+            return self.inner(x)
         up = self.inner.up(x)
         return self.inner.down(up * up.sigmoid())
 """,
@@ -84,7 +86,7 @@ def test_the_first_replacement_to_go_wrong_is_named(ksweep, scenario):
     assert [case["evidence"].partition(":")[0] for case in cases.values()] == [
         "",
         "RMSNorm went wrong first, at 0.norm",
-        "RMSNorm went wrong first, at 2.norm",
+        "RMSNorm went wrong first, at 2.norm or before",
         "silu went wrong first",
         "mul went wrong first",
     ]
@@ -97,7 +99,25 @@ def test_a_wrong_gradient_is_found(ksweep, scenario, axes):
     cases = swapped(ksweep, scenario, files, status=1, **axes)
     assert [case["outcome"] for case in cases.values()] == ["ok", "wrong", "wrong"]
     assert cases["detached"]["evidence"].startswith("RMSNorm went wrong first, at 0.norm")
+    assert scenario != "step" or "0.norm.weight.grad" in cases["detached"]["evidence"]
     assert cases["backward"]["evidence"].startswith("silu_backward went wrong first")
+
+
+def test_a_swap_inside_the_optimizer_is_unchecked(ksweep):
+    case = swapped(ksweep, "step", {"idle": "def addcdiv_(*_, **__): pass"}, impl="idle")["idle"]
+    assert (case["outcome"], case["checked"]) == ("ok", False)
+    assert "the optimizer calls addcdiv_" in case["evidence"]
+
+
+@pytest.mark.parametrize("form", ["method", "constructor"])
+def test_a_compiled_model_is_compiled_once_and_stays_one_graph(ksweep, form):
+    ksweep.write("fused.py", HEAD + RIGHT[form])
+    flags = ["--swap", "mine=fused.py", "--samples", "1"]
+    ksweep.run(f"{MODELS}:compiled", *flags, impl="mine")
+    assert ksweep.column("checked") == [True]
+    # The second is the reference's.
+    graphs = (ksweep.directory / "graphs").read_text().splitlines()
+    assert [line.count("rms_norm") for line in graphs[:2]] == [4, 0]
 
 
 def test_rounding_in_bfloat16_is_not_taken_for_a_fault(ksweep):

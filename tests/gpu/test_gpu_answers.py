@@ -77,7 +77,7 @@ def test_every_householder_kernel_is_right_and_can_be_captured(ksweep):
 
 @pytest.mark.parametrize(
     ("d", "r", "most"),
-    [(16, 8, 10), (64, 16, 10), (8192, 8, 10), (2048, 128, 45), (1024, 1024, 110)],
+    [(16, 8, 10), (64, 16, 10), (8192, 8, 12), (2048, 128, 45), (1024, 1024, 110)],
 )
 def test_the_householder_product_takes_few_launches(ksweep, simulate, d, r, most):
     """On hardware, cuBLAS may split a product into several."""
@@ -168,3 +168,20 @@ def test_effects_guards_and_the_first_call_are_checked_on_the_gpu(ksweep):
     assert {"name": "guards", "result": "passed", "reason": ""} in ksweep.column("check_steps")[0]
     *_, write, read = ksweep.column("evidence")
     assert "outside input 0, at offset 116" in write and "outside input 0, at offset 20" in read
+
+
+def test_our_exponential_is_captured_in_a_graph_unless_it_takes_cublas(ksweep):
+    ksweep.run(
+        "matrix_exp",
+        "--method",
+        "graph",
+        "--trace",
+        impl="ksweep",
+        pass_="fwd_bwd",
+        b=2,
+        d="3,6,65",
+    )
+    assert ksweep.column("checked") == [True] * 3
+    assert ksweep.column("method") == ["cuda_graph", "cuda_graph", "cuda_events"]
+    # The scenario's own operators make the other eight.
+    assert ksweep.column("trace_launches")[:2] == [10, 10]

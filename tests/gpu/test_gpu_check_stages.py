@@ -16,6 +16,7 @@ from stages import environment
         ("large_checks", 2, 2),
         ("script_both_ways", 1, 2),
         ("autotune_both_ways", 1, 2),
+        ("exponential_speed", 0, 4),
     ],
 )
 def test_a_stage_runs_and_shows_no_simulated_time(ksweep, simulate, script, passes, times):

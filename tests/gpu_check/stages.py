@@ -62,7 +62,12 @@ def stages(build, logs):
 
     doctor = Step("doctor", [build / "bin/ksweep", "doctor", "--device", "cuda"], shows_output=True)
     timing, with_ratios = "tests/gpu/test_gpu_timing.py", "all_the_work_of_a_call or doctor"
-    answers = ("tests/gpu/test_gpu_answers.py", "tests/e2e/test_operator.py")
+    answers = (
+        "tests/gpu/test_gpu_answers.py",
+        "tests/e2e/test_operator.py",
+        "tests/e2e/test_matrix_exp.py",
+        "tests/gpu/test_gpu_models.py",
+    )
     return {
         "build": Stage(build_steps(build), 360, is_a_chain=True),
         "sweep": Stage([script("main_job.py")], 150),
@@ -85,5 +90,6 @@ def stages(build, logs):
         "tune": Stage([script("householder_speed.py", "tune")], 180),
         "autotune": Stage([script("autotune_both_ways.py")], 240),
         "counters": Stage([pytest_step("tests/gpu/test_gpu_nsight.py", alone=True)], 240),
+        "exponential": Stage([script("exponential_speed.py")], 180),
         "bench": Stage([script("householder_speed.py", "race")], 240),
     }

@@ -3,7 +3,8 @@
 
 set(libraries "${PROJECT_BINARY_DIR}/tests/simulated")
 set(generate "${CMAKE_CURRENT_SOURCE_DIR}/generate.py")
-set(cuda_sources kernels/householder/cuda/launch.cu scenarios/examples/saxpy.cu)
+set(cuda_sources kernels/householder/cuda/launch.cu kernels/matrix_exp/cuda/launch.cu
+    scenarios/examples/saxpy.cu)
 list(TRANSFORM cuda_sources PREPEND "${PROJECT_SOURCE_DIR}/")
 
 add_custom_command(OUTPUT libraries.cpp DEPENDS "${generate}" "${torch_root}/version.py" VERBATIM

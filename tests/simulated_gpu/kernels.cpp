@@ -19,11 +19,13 @@
 #define __global__
 #define __shared__
 #define __grid_constant__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 
 // clang-format off
 #include "tests/support/host_block.h"
 #include "kernels/householder/cuda/fused.h"
+#include "kernels/matrix_exp/cuda/in_block.h"
+#include "kernels/matrix_exp/cuda/in_thread.h"
 // clang-format on
 
 #include "kernels/householder/cuda/steps.h"
@@ -111,6 +113,15 @@ void model_householder(Work& launch, void** arguments, bool forward) {
   });
 }
 
+template <typename T>
+void model_exponential(Work& launch, void** arguments) {
+  for_arguments_of<kernels::cuda::ExponentialKernel<T>>(launch.name, [&]<typename Arguments>() {
+    const auto run = launch.bytes > 0 ? run_cooperating_threads : run_independent_threads;
+    launch.duration = Nanoseconds{100'000} * launch.grid.x;
+    run(launch, bind(kernels::cuda::fused_exponential<Arguments>, arguments));
+  });
+}
+
 }  // namespace
 
 void model_kernel(Work& launch, void** arguments) {
@@ -127,6 +138,9 @@ void model_kernel(Work& launch, void** arguments) {
   } else if (named("17fused_householderI") || named("16householder_stepI")) {
     model_householder<float>(launch, arguments, named("DirectionE0"));
     model_householder<double>(launch, arguments, named("DirectionE0"));
+  } else if (named("17fused_exponentialI")) {
+    model_exponential<float>(launch, arguments);
+    model_exponential<double>(launch, arguments);
   }
 }
 

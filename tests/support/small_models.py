@@ -59,6 +59,18 @@ def shared(device):
     return ksweep.Workload(lambda x: model(x).tanh(), torch.randn(8, 16, device=device))
 
 
+def compiled(device):
+    """It writes the operators of each graph that is compiled on a line of the file `graphs`."""
+
+    def backend(graph, _):
+        with open("graphs", "a") as file:
+            print(*(node.target for node in graph.graph.nodes), file=file)
+        return graph.forward
+
+    model = torch.compile(_blocks(device), backend=backend)
+    return ksweep.Workload(lambda x: model(x), torch.randn(8, 16, device=device))
+
+
 def step(device, recomputes=""):
     model = _blocks(device, recomputes=recomputes)
     optimizer = torch.optim.Adam(model.parameters(), lr=0.01)

@@ -153,6 +153,18 @@ TEST(GpuKernels, LoseLittleOnNearlyParallelReflectors) {
   EXPECT_LT(error(128, 160, 160), 5e-6);
 }
 
+TEST(GpuKernels, ShrinkReflectorsWhoseNormsWouldOverflow) {
+  for (const auto& [path, d, r] : {std::array<Index, 3>{registers_path, 9, 1},
+                                   {shared_path, 40, 1},
+                                   {streamed_path, 1100, 1},
+                                   {wy_path, 20, 1}}) {
+    for (const double size : {1e20, 1e37})
+      EXPECT_LT(errors_of(on_host<float>(path), {2, d, r, false, false, size}).worst,
+                householder_tolerance<float>)
+          << path;
+  }
+}
+
 TEST(GpuKernels, NoBarrierCanBeRemovedUnnoticed) {
   struct Needed {
     Index path;

@@ -5,7 +5,7 @@ Importing it imports nothing heavy, so it works in any interpreter.
 
 from ksweep._analysis import compare, plot
 from ksweep._home import Error
-from ksweep._operators import householder_product
+from ksweep._operators import householder_product, matrix_exp
 from ksweep._results import load
 from ksweep._run import run, tune
 from ksweep._scenario import Skip, Workload, scenario
@@ -17,6 +17,7 @@ __all__ = [
     "compare",
     "householder_product",
     "load",
+    "matrix_exp",
     "plot",
     "run",
     "scenario",

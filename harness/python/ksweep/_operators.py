@@ -58,3 +58,14 @@ def householder_product(input: torch.Tensor, tau: torch.Tensor | None = None) ->
 
     load_operators()
     return torch.ops.ksweep.householder_product(input, tau)
+
+
+def matrix_exp(input: torch.Tensor) -> torch.Tensor:
+    """A faster and more accurate torch.linalg.matrix_exp, for float32 and float64.
+
+    The first call registers it as torch.ops.ksweep.matrix_exp.
+    """
+    import torch
+
+    load_operators()
+    return torch.ops.ksweep.matrix_exp(input)

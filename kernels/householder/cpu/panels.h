@@ -156,6 +156,7 @@ class Panels {
     }
     for (Index i = 0; i < used(panel); ++i) {
       double& diagonal = products[(i * w) + i];
+      if (!p_.has_tau()) p_.note_squared_norm(diagonal);
       diagonal = p_.has_tau() ? p_.tau(matrix_, 0, (panel * w) + i) : 2 / diagonal;
     }
   }
@@ -171,6 +172,8 @@ class Panels {
     make_lower(z, used(panel), 1);
     for (Index i = 0; i < w; ++i)
       minus_tau(panel)[i] = i < used(panel) ? -saved(panel, top + i)[i] : 0;
+    for (Index i = 0; !p_.has_tau() && i < used(panel); ++i)
+      p_.note_squared_norm(-2 / minus_tau(panel)[i]);
     *turn(panel) = strips_ - 1;
   }
 

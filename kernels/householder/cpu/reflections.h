@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/householder/cpu/kernels.h"
-#include "kernels/householder/cpu/simd.h"
+#include "kernels/simd.h"
 
 namespace ksweep::kernels::cpu {
 
@@ -199,7 +199,10 @@ class Reflections {
         minus_tau_[i] =
             -(by_rows ? Ops::splat(tau) : Ops::gather(&tau, p_.tau.batch_stride, count_));
       } else {
-        minus_tau_[i] = -2 / squared_norm(i);
+        const Vector norm = squared_norm(i);
+        for (int lane = 0; lane < (by_rows ? 1 : Ops::width); ++lane)
+          p_.note_squared_norm(norm[lane]);
+        minus_tau_[i] = -2 / norm;
       }
     }
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/householder/cpu/simd.h"
+#include "kernels/simd.h"
 
 namespace ksweep::kernels::cpu {
 

@@ -4,6 +4,7 @@
 
 #include "kernels/householder/cuda/invert.h"
 #include "kernels/householder/cuda/registers.h"
+#include "kernels/householder/cuda/shrink.h"
 #include "kernels/householder/cuda/stream.h"
 #include "kernels/householder/cuda/team.h"
 
@@ -17,6 +18,8 @@ template <typename T>
 __device__ Stream<T> thread_for(const Streamed<T>&);
 template <typename T>
 __device__ Substitution<T> thread_for(const Inverting<T>&);
+template <typename T>
+__device__ ShrinkFinder<T> thread_for(const Shrinking<T>&);
 
 /// All that one thread does.
 template <Direction direction, typename Arguments>

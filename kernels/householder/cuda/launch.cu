@@ -1,5 +1,6 @@
 #include "kernels/householder/cuda/fused.h"
 #include "kernels/householder/cuda/launch.h"
+#include "kernels/shared_memory.cuh"
 
 namespace ksweep::kernels::cuda {
 namespace {
@@ -24,14 +25,7 @@ void launch_fused(const Arguments& arguments, Direction direction, cudaStream_t 
                           ? fused_householder<Arguments, Direction::forward>
                           : fused_householder<Arguments, Direction::backward>;
   const std::size_t bytes = arguments.layout.shared_bytes;
-  if (bytes > 48 << 10) {
-    // Always the most, so that two threads with different shapes cannot lower it for each other.
-    int device = 0;
-    int most = 0;
-    cudaGetDevice(&device);
-    cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, device);
-    cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most);
-  }
+  allow_shared_memory(kernel, bytes);
   kernel<<<static_cast<unsigned>(arguments.layout.blocks), block_threads, bytes, stream>>>(
       arguments);
 }

@@ -43,7 +43,7 @@ struct SharedLayout {
     while (lanes < 32 && 4 * lanes < shape.d) lanes *= 2;
     team = lanes;
     while (team < block_threads && team < lanes * r) team *= 2;
-    elements = (2 * r * (pitch + 1 + (r | 1))) | 1;
+    elements = ((2 * r * (pitch + 1 + (r | 1))) + r) | 1;
     blocks = divide_up(shape.b, block_threads / team);
     shared_bytes = block_threads / team * shape.element_bytes * elements;
   }
@@ -89,6 +89,17 @@ struct InvertLayout {
         blocks(divide_up(columns, block_threads / 32)) {}
 };
 
+/// For shrink.h.
+struct ShrinkLayout {
+  int lanes;  ///< Threads to a column: a warp, or for a tall one a block.
+  Index blocks;
+  static constexpr std::size_t shared_bytes = block_threads / 32 * sizeof(double);
+
+  explicit ShrinkLayout(const Shape& shape)
+      : lanes(shape.d > 1024 ? block_threads : 32),
+        blocks(divide_up(shape.b * shape.r, block_threads / lanes)) {}
+};
+
 template <typename T>
 struct InRegisters {
   Problem<T> problem;
@@ -117,8 +128,16 @@ struct Inverting {
   T* inverses;
 };
 
+template <typename T>
+struct Shrinking {
+  Problem<T> problem;
+  ShrinkLayout layout;
+  T* factors;
+};
+
 /// The kernels whose threads work together.
 template <typename T>
-using Fused = std::variant<InRegisters<T>, InSharedMemory<T>, Streamed<T>, Inverting<T>>;
+using Fused =
+    std::variant<InRegisters<T>, InSharedMemory<T>, Streamed<T>, Inverting<T>, Shrinking<T>>;
 
 }  // namespace ksweep::kernels::cuda

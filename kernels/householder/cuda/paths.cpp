@@ -109,16 +109,18 @@ template <typename T>
 void run(Queue<T>& queue, const Gpu& gpu, const Problem<T>& problem, Direction direction,
          Index path) {
   const Shape shape{problem.b, problem.d, problem.r, sizeof(T)};
-  if (path == registers_path) {
-    queue.launch(InRegisters<T>{problem, RegisterLayout{shape}}, direction);
-  } else if (path == shared_path) {
-    queue.launch(InSharedMemory<T>{problem, SharedLayout{shape}}, direction);
-  } else if (path == streamed_path) {
-    stream(queue, {problem, stream_layout(shape, gpu)}, direction);
-  } else {
-    Wy<T> wy{queue, problem, path};
-    direction == Direction::forward ? wy.forward() : wy.backward();
-  }
+  if (path == registers_path)
+    return queue.launch(InRegisters<T>{problem, RegisterLayout{shape}}, direction);
+  if (path == shared_path)
+    return queue.launch(InSharedMemory<T>{problem, SharedLayout{shape}}, direction);
+  // In the other paths no block sees all of a reflector before it must use a part.
+  Problem<T> shrunk = problem;
+  const auto factors = problem.has_tau() ? nullptr : queue.template allocate<T>(shape.b * shape.r);
+  if (factors) queue.launch(Shrinking<T>{problem, ShrinkLayout{shape}, factors.get()}, direction);
+  shrunk.shrink_factors = factors.get();
+  if (path == streamed_path) return stream(queue, {shrunk, stream_layout(shape, gpu)}, direction);
+  Wy<T> wy{queue, shrunk, path};
+  direction == Direction::forward ? wy.forward() : wy.backward();
 }
 
 template void run(Queue<float>&, const Gpu&, const Problem<float>&, Direction, Index);

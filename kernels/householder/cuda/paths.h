@@ -1,16 +1,11 @@
 #pragma once
 
+#include "kernels/gpu.h"
 #include "kernels/householder/cuda/queue.h"
 #include "kernels/householder/path.h"
 
 /// Which path a GPU takes, and what that puts in the queue. Nothing here sees CUDA or PyTorch.
 namespace ksweep::kernels::cuda {
-
-struct Gpu {
-  int multiprocessors = 0;
-  Index shared_per_block = 0;  ///< Bytes, at most.
-  Index shared_per_multiprocessor = 0;
-};
 
 /// Whether the path takes this shape.
 bool applies(Index path, const Shape& shape, const Gpu& gpu);

@@ -27,7 +27,8 @@ class Row {
 #pragma unroll
     for (int i = 0; i < most; ++i) {
       if (i >= r_) continue;
-      v_[i] = exists_ ? p_.v(matrix_, row_, i) : 0;
+      const T factor = shrink_factor(i);
+      v_[i] = exists_ ? p_.v(matrix_, row_, i) * (row_ > i ? factor : 1) : 0;
       const T norm = p_.has_tau() ? 1 : sum_over(lanes_, v_[i] * v_[i]);
       if (exists_) tau_[i] = p_.has_tau() ? p_.tau(matrix_, 0, i) : 2 / norm;
     }
@@ -57,14 +58,21 @@ class Row {
     }
 #pragma unroll
     for (int i = 0; i < most; ++i) {
-      if (!exists_ || i >= r_) continue;
+      if (i >= r_) continue;
+      const T factor = shrink_factor(i);  // Keeping it would take too many registers.
+      if (!exists_) continue;
       if (!p_.has_tau()) sums[i] += tau_[i] * dtau[i] * v_[i];
       if (p_.has_tau() && row_ == 0) p_.dtau(matrix_, 0, i) = dtau[i];
-      p_.dvectors(matrix_, row_, i) = row_ > i ? -tau_[i] * sums[i] : 0;
+      p_.dvectors(matrix_, row_, i) = row_ > i ? -tau_[i] * sums[i] * factor : 0;
     }
   }
 
  private:
+  [[nodiscard]] __device__ T shrink_factor(int i) const {
+    if (p_.has_tau()) return 1;
+    return shrink_factor_for(largest_over<T>(lanes_, exists_ ? p_.v(matrix_, row_, i) : 0));
+  }
+
   /// This row of column j of Q. It leaves what each reflector saw in `x_` and `z_`.
   __device__ T reflect_identity(int j) {
     T x = row_ == j ? 1 : 0;

@@ -143,7 +143,7 @@ struct Finish {
       return;
     }
     if (row < r) gradient += y[(((matrix * r) + i) * r) + row];
-    gradient *= -of.tau_of(matrix, i);
+    gradient = gradient * -of.tau_of(matrix, i) * of.p.shrink_factor(matrix, i);
   }
 };
 

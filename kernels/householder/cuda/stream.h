@@ -45,7 +45,8 @@ class Stream {
         const int i = n % r_;
         T sum = combine(dq_, n / r_, by_dq_, i, i, r_) + combine(v_, n / r_, by_v_, i, 0, r_);
         if (row < r_) sum += static_cast<T>(y_[(i * r_) + row]);
-        p_.dvectors(matrix_, row, i) = row > i ? static_cast<T>(-tau_[i]) * sum : 0;
+        p_.dvectors(matrix_, row, i) =
+            row > i ? static_cast<T>(-tau_[i]) * sum * p_.shrink_factor(matrix_, i) : 0;
       });
     });
   }

@@ -23,7 +23,8 @@ class Team {
         v_(reinterpret_cast<T*>(shared) + (threadIdx.x / layout_.team * layout_.elements)),
         work_(v_ + (r_ * layout_.pitch)),
         tau_(work_ + (r_ * layout_.pitch)),
-        diagonal_(tau_ + r_),
+        shrink_(tau_ + r_),
+        diagonal_(shrink_ + r_),
         z_(diagonal_ + r_),
         y_(z_ + (r_ * (r_ | 1))) {}
 
@@ -78,21 +79,30 @@ class Team {
   }
 
   __device__ void load_reflectors() {
-    each(d_, r_, [&](int row, int i) { v(row, i) = p_.v(matrix_, row, i); });
     if (p_.has_tau()) {
-      each(1, r_, [&](int /*row*/, int i) { tau_[i] = p_.tau(matrix_, 0, i); });
+      each(d_, r_, [&](int row, int i) { v(row, i) = p_.v(matrix_, row, i); });
+      each(1, r_, [&](int /*row*/, int i) {
+        tau_[i] = p_.tau(matrix_, 0, i);
+        shrink_[i] = 1;
+      });
       return;
     }
-    // From the cache, which needs no barrier.
+    // A group of lanes reads its column twice, which needs no barrier.
     const int lanes = layout_.lanes;
     for (int first = 0; first < r_; first += layout_.team / lanes) {
       const int i = first + (rank_ / lanes);
-      const bool busy = matrix_ < p_.b && i < r_;
+      const int start = matrix_ < p_.b && i < r_ ? rank_ % lanes : d_;
+      const T factor =
+          shrink_factor_for(largest_over(lanes, largest_in(p_, matrix_, i, start, lanes)));
       T norm = 0;
-      for (int row = i + (rank_ % lanes); busy && row < d_; row += lanes)
-        norm += p_.v(matrix_, row, i) * p_.v(matrix_, row, i);
+      for (int row = start; row < d_; row += lanes) {
+        v(row, i) = p_.v(matrix_, row, i) * (row > i ? factor : 1);
+        norm += v(row, i) * v(row, i);
+      }
       norm = sum_over(lanes, norm);
-      if (busy && rank_ % lanes == 0) tau_[i] = 2 / norm;
+      if (start != 0) continue;
+      tau_[i] = 2 / norm;
+      shrink_[i] = factor;
     }
   }
 
@@ -135,7 +145,7 @@ class Team {
       const T off_diagonal = k < i ? square(z_, i, k) : square(z_, k, i);
       coupled += v(row, k) * (tau_[k] * (k == i ? diagonal_[i] : off_diagonal));
     }
-    return tau_[i] * (coupled - direct);
+    return tau_[i] * (coupled - direct) * shrink_[i];
   }
 
   const Problem<T>& p_;
@@ -147,6 +157,7 @@ class Team {
   T* v_;
   T* work_;
   T* tau_;
+  T* shrink_;
   T* diagonal_;  ///< Of W, as it counts in dV.
   T* z_;
   T* y_;

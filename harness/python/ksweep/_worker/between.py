@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
-import sys
 from collections import defaultdict
 from functools import partial
 from itertools import pairwise
 from typing import Any
 
-import torch
-
 from ksweep._worker.memory import is_profiler_free
 from ksweep._worker.observer import record_events
 from ksweep._worker.passes import TimedWork
+from ksweep._worker.switches import eagerly
 from ksweep._worker.timer import prepare_call
 
 #: The least of so many calls counts.
@@ -42,9 +39,8 @@ def _idle_ns(events: list[Any]) -> int:
 
 def time_between_operators(work: TimedWork) -> int:
     """In nanoseconds, for one call. Zero if it cannot be measured."""
-    stance = getattr(torch.compiler, "set_stance", None) if "torch._dynamo" in sys.modules else None
     times = []
-    with stance("force_eager") if stance else contextlib.nullcontext():  # As it was recorded.
+    with eagerly():  # As it was recorded.
         for _ in range(CALLS if is_profiler_free() else 0):
             prepare_call(work.before_call, cold=False)
             times.append(_idle_ns(record_events(partial(work.loop, 1))))

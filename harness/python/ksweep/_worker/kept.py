@@ -53,7 +53,7 @@ def named_outputs(output: Any) -> dict[str, Any]:
 def output_labels(output: Any) -> list[str]:
     """The key under which a dictionary holds each output. Other structures give none."""
     keys = sorted(output, key=str) if isinstance(output, Mapping) else []
-    return [f"{key!s:.40}" for key in keys for _ in leaves(output[key], into_objects=False)]
+    return [f"{key!s:.120}" for key in keys for _ in leaves(output[key], into_objects=False)]
 
 
 def _members_of(name: str, output: Any) -> State:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import random
@@ -121,6 +122,12 @@ def forget_compilations() -> None:
     """After a few shapes, torch.compile would stop compiling a function and run it eagerly."""
     if (dynamo := sys.modules.get("torch._dynamo")) is not None:
         dynamo.reset()
+
+
+def eagerly() -> contextlib.AbstractContextManager[Any]:
+    """Inside it, code under torch.compile runs as it is written. That takes PyTorch 2.6."""
+    stance = getattr(torch.compiler, "set_stance", None) if "torch._dynamo" in sys.modules else None
+    return stance("force_eager") if stance else contextlib.nullcontext()
 
 
 def seed_everything(seed: int) -> None:

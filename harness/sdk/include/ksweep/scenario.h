@@ -71,6 +71,8 @@ class Params {
   [[nodiscard]] virtual at::Device device() const = 0;
   /// The `dtype` axis; float32 for a scenario without one.
   [[nodiscard]] virtual at::ScalarType dtype() const = 0;
+  /// An optional axis is in a case only if the sweep gives it values.
+  [[nodiscard]] virtual bool has(std::string_view axis) const = 0;
 
   [[nodiscard]] std::int64_t size(std::string_view axis) const {
     return get<std::int64_t>(axis, "a whole number");

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import inspect
 import types
+from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from ksweep._worker.protocol import Refusal
+from ksweep._worker.protocol import Refusal, users_traceback
 
 ARGUMENTS = "_ksweep_arguments"
+#: Where Accelerate keeps the forward that it wraps, to move weights and inputs around that.
+WRAPPED_FORWARD = "_old_forward"
 
 
 class _Arguments:
@@ -72,21 +75,31 @@ def _adopt_weights(new: Any, original: Any) -> None:
         setattr(new.get_submodule(owner), name, weight)
 
 
+def _unreplaced(module: Any) -> Any:
+    """The same module, for a replacement to fall back on. It has no hooks, which run outside."""
+    same = object.__new__(type(module))
+    vars(same).update(
+        vars(module), **{name: OrderedDict() for name in vars(module) if name.endswith("_hooks")}
+    )
+    if WRAPPED_FORWARD in vars(module):
+        vars(same)["forward"] = vars(module)[WRAPPED_FORWARD]
+    return same
+
+
 def _built(kind: Any, original: Any) -> Any:
     if list(inspect.signature(kind.__init__).parameters)[1:2] == ["original"]:
-        return kind(original)
+        return kind(_unreplaced(original))
     arguments = vars(original).get(ARGUMENTS) or _Arguments()
+    device = next((weight.device for weight in _weights_of(original).values()), "cpu")
     try:
-        inspect.signature(kind.__init__).bind(None, *arguments.args, **arguments.kwargs)
-    except TypeError as error:
+        with torch.random.fork_rng(devices=[]), torch.device(device):
+            new = kind(*arguments.args, **arguments.kwargs)
+    except (TypeError, AttributeError) as error:
         raise Refusal(
             f"the replacement {type(original).__name__} cannot be built with the original's "
-            f"arguments ({error}). Take the same arguments, or write __init__(self, original), or "
-            "leave __init__ out"
+            f"arguments ({error}). Take the same arguments; or to get the original module, name "
+            f"the parameter original; or leave __init__ out\n{users_traceback(error)}"
         ) from None
-    device = next((weight.device for weight in _weights_of(original).values()), "cpu")
-    with torch.random.fork_rng(devices=[]), torch.device(device):
-        new = kind(*arguments.args, **arguments.kwargs)
     _adopt_weights(new, original)
     return new
 
@@ -108,12 +121,23 @@ def _forward_of(replacement: Any, module: Any) -> Callable[..., Any]:
     return types.MethodType(type(twin).forward, twin)
 
 
+def replaced_name(module: Any, offered: dict[str, Any]) -> str:
+    """That of its class, or of a base class whose forward it inherits, if a replacement has it."""
+    for kind in type(module).__mro__:
+        if offered.get(kind.__name__, kind) is not kind:
+            return str(kind.__name__)
+        if "forward" in vars(kind):
+            break
+    return ""
+
+
 class ModuleSite:
-    def __init__(self, replacement: Any, module: Any, path: str) -> None:
-        self.name, self.path, self.module = type(module).__name__, path, module
+    def __init__(self, name: str, replacement: Any, module: Any, path: str) -> None:
+        self.name, self.path, self.module = name, path, module
         self._replacement = replacement
         self._forward: Callable[..., Any] | None = None
-        self._own = vars(module).get("forward")  # Some libraries give a module its own.
+        self._key = WRAPPED_FORWARD if WRAPPED_FORWARD in vars(module) else "forward"
+        self._own = vars(module).get(self._key)  # Some libraries give a module its own.
 
     def install(self, on_call: Callable[[], None] | None) -> None:
         # Not before the first call, since until then the check may give weights other values.
@@ -124,9 +148,9 @@ class ModuleSite:
             on_call()
             return forward(*args, **kwargs)
 
-        vars(self.module)["forward"] = forward if on_call is None else noticed
+        vars(self.module)[self._key] = forward if on_call is None else noticed
 
     def remove(self) -> None:
-        vars(self.module).pop("forward", None)
+        vars(self.module).pop(self._key, None)
         if self._own is not None:
-            vars(self.module)["forward"] = self._own
+            vars(self.module)[self._key] = self._own

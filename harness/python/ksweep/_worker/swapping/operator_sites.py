@@ -55,7 +55,9 @@ class OperatorSite:
 
     def _kernel(self, own: Callable[..., Any], on_call: Callable[[], None] | None) -> Any:
         def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:
-            if (thread := threading.get_ident()) in self._inside or not self._is_model():
+            # The compiler must not trace a replacement, since its caches would keep that.
+            thread, is_traced = threading.get_ident(), torch._guards.TracingContext.try_get()
+            if is_traced or thread in self._inside or not self._is_model():
                 return own(keys, *args, **kwargs)
             self._inside.add(thread)
             try:

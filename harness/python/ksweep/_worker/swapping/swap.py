@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import weakref
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,15 +11,18 @@ from typing import Any
 
 import torch
 
-from ksweep._scenario import Workload
+from ksweep._scenario import Skip, Workload
 from ksweep._worker.holdings import digest_of, has_values
+from ksweep._worker.kv_caches import caches_in
 from ksweep._worker.modules import Reached, plain_name
 from ksweep._worker.observer import record_events
 from ksweep._worker.protocol import Message, Refusal
-from ksweep._worker.swapping.module_sites import ModuleSite
+from ksweep._worker.structures import named_tensors
+from ksweep._worker.swapping.module_sites import ModuleSite, replaced_name
 from ksweep._worker.swapping.operator_sites import OperatorSite, overloads_of
 from ksweep._worker.swapping.swap_file import SwapFile
 from ksweep._worker.swapping.training import TrainingSteps
+from ksweep._worker.switches import eagerly
 
 Site = ModuleSite | OperatorSite
 
@@ -47,8 +51,15 @@ class Swap:
         self._digests: dict[Any, str] | None = None
         self._is_calling = self._is_timed = False
         self._own_reference = workload.reference is None and workload.check is None
+        self._in_optimizer: set[str] = (
+            set()
+        )  # The replacements that a training step's update calls.
+        self._caches = caches_in(workload.run)
+        # The scenario's own functions expect the output as it is.
+        takes_output = workload.loss or workload.error or callable(workload.metrics)
+        self._adds_state = self._own_reference and not takes_output
         run, reference = _calling(self._call, workload.run), workload.reference
-        if self._own_reference and isinstance(workload.run, torch.nn.Module):
+        if self._own_reference and isinstance(workload.run, torch.nn.Module) and not self._caches:
             reference = workload.run  # The check can make a float64 copy of a module.
         elif self._own_reference:
             reference = _calling(self._call_original, workload.run) if file else run
@@ -57,9 +68,9 @@ class Swap:
     def _find_sites(self, device_type: str) -> list[Site]:
         offered = self._file.replacements if self._file else {}
         sites: list[Site] = [
-            ModuleSite(offered[name], module, path)
+            ModuleSite(name, offered[name], module, path)
             for module, path in self._modules.items()
-            if offered.get(name := type(module).__name__, type(module)) is not type(module)
+            if (name := replaced_name(module, offered))
         ]
         for name, function in offered.items():
             if not isinstance(function, type) and overloads_of(name):
@@ -80,7 +91,23 @@ class Swap:
         self._installed = []
         for site in self._chosen:
             self._installed.append(site)
-            site.install(None if self._called is None else partial(self._called.setdefault, site))
+            site.install(None if self._called is None else partial(self._note_call, site))
+
+    def _note_call(self, site: Site) -> None:
+        assert self._called is not None
+        self._called[site] = None
+        if self._steps.is_updating():
+            self._in_optimizer.add(site.name)
+
+    def _observe(self, run: Any, inputs: tuple[Any, ...]) -> Any:
+        """The output, with what else the call leaves: a step's gradients, and a KV cache."""
+        # The compiler would split its graph at each replacement that notes its call.
+        with eagerly() if self.replaces and self._called is not None else contextlib.nullcontext():
+            output, state = self._steps.observe(partial(run, *inputs))
+        for number, cache in enumerate(self._caches):
+            held = named_tensors(cache, f"cache {number}" if number else "cache")
+            state |= {name: tensor.detach() for name, tensor in held.items()}
+        return {"output": output, **state} if state and self._adds_state else output
 
     def leave(self) -> None:
         """The model is the original again, until the workload's next call."""
@@ -93,19 +120,36 @@ class Swap:
             self._install()
         self._is_calling = True
         try:
-            return run(*inputs) if self._is_timed else self._steps.observe(run, inputs)
+            return run(*inputs) if self._is_timed else self._observe(run, inputs)
         finally:
             self._is_calling = False
 
     def _call_original(self, run: Any, inputs: tuple[Any, ...]) -> Any:
         self.leave()
-        return self._steps.observe(run, inputs)
+        if names := ", ".join(sorted(self._in_optimizer)):
+            raise Skip(
+                f"the optimizer calls {names}, and its update is not compared; check that with "
+                "--impl on the step's captured calls"
+            )
+        return self._observe(run, inputs)
+
+    def _call_as_timed(self, call: Callable[[], None]) -> list[Site]:
+        """This call may compile. Gives the sites but for operators that only eager code calls."""
+        called: set[Site] = set()
+        self._installed = list(self._sites)
+        for site in self._sites:
+            site.install(partial(called.add, site) if isinstance(site, OperatorSite) else None)
+        call()
+        self.leave()
+        return [site for site in self._sites if isinstance(site, ModuleSite) or site in called]
 
     def end_first_call(self, call: Callable[[], None]) -> None:
         """Raises if a name replaced nothing. `call` calls the workload."""
         self._sites = self._chosen = list(self._called or ())
         self._called, self._is_timed = None, True
         self.leave()
+        if self._file is not None:
+            self._sites = self._chosen = self._call_as_timed(call)
         idle = self._file.idle_names({site.name for site in self._sites}) if self._file else []
         if self._file is not None and (idle or not self._sites):
             names = {event.name() for event in record_events(call) if event.kind() == "push"}

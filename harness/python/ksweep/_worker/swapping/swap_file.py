@@ -66,6 +66,12 @@ class SwapFile:
         known = [*classes, *operators]
         texts = []
         for name in idle:
+            if name in known:
+                texts.append(
+                    f"{name} replaced nothing, although the model has it: it always raised Skip, "
+                    "or lies in another replacement, in compiled code or in an uncalled module"
+                )
+                continue
             near = [other for other in known if name.lower() in other.lower()]
             near = list(dict.fromkeys(near + difflib.get_close_matches(name, known)))[:5]
             texts.append(f"{name} replaced nothing" + f" (near it: {', '.join(near)})" * bool(near))

@@ -21,18 +21,25 @@ class TrainingSteps:
             (name or f"parameter {i}", w) for i, (name, w) in enumerate(weights) if w.requires_grad
         ]
         self._first: list[tuple[Tensor, Tensor]] = []
+        self._gradients: dict[str, Tensor] = {}  # So far, in the step that is observed.
+
+    def is_updating(self) -> bool:
+        """Whether the step that is observed is past its backward pass, and in its optimizer."""
+        is_backward = torch._C._current_graph_task_id() != -1
+        return bool(self._gradients) and not is_backward and not torch.is_grad_enabled()
 
     def rewind(self) -> None:
         """Gives the weights the values that they had before the first step."""
         for weight, values in self._first:
             copy_into(weight.data, values)
 
-    def observe(self, run: Callable[..., Any], inputs: tuple[Any, ...]) -> Any:
-        """The step's output and its gradients. The weights are put back afterwards.
+    def observe(self, call: Callable[[], Any]) -> tuple[Any, dict[str, Tensor]]:
+        """The step's output, and its gradients by their names. The weights are put back afterwards.
 
         Neither depends on the optimizer's state, which the timed calls have changed.
         """
         gradients: dict[str, Tensor] = {}
+        self._gradients = gradients
         before: list[tuple[Tensor, Tensor]] = []
 
         def note(name: str, weight: Tensor, gradient: Tensor) -> None:
@@ -42,13 +49,16 @@ class TrainingSteps:
 
         with contextlib.ExitStack() as hooks:
             for name, weight in self._weights:
-                hooks.enter_context(
-                    weight.register_hook(partial(note, f"the gradient of {name}", weight))
-                )
+                hooks.enter_context(weight.register_hook(partial(note, name, weight)))
             try:
-                output = run(*inputs)
+                output = call()
             finally:
+                self._gradients = {}
                 for weight, values in before:
                     copy_into(weight.data, values)
         self._first = self._first or before
-        return {"output": output, **gradients} if gradients else output
+        weights = self._weights if gradients else []
+        return output, {
+            f"{name}.grad": gradients[name] if name in gradients else torch.zeros_like(weight)
+            for name, weight in weights
+        }

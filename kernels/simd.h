@@ -1,11 +1,11 @@
 #pragma once
 
-// Nothing under cpu/ calls a function of the standard library: the linker could keep the AVX-512
-// copy of one for the whole program.
+// Nothing here or in a folder cpu/ calls a function of the standard library: the linker could keep
+// the AVX-512 copy of one for the whole program.
 
 #include <utility>
 
-#include "kernels/householder/problem.h"
+#include "kernels/matrices.h"
 
 namespace ksweep::kernels::cpu {
 
