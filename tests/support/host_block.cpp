@@ -141,7 +141,9 @@ void ksweep::testing::run_block(unsigned index, unsigned threads, const Schedule
                                 const std::function<void()>& kernel) {
   Block& state = block();
   state.threads.assign(threads, {});
-  state.stacks.resize(threads * stack_bytes);
+  // Growing would copy the old stacks, and AddressSanitizer still guards their frames.
+  if (state.stacks.size() < threads * stack_bytes)
+    state.stacks = std::vector<char>(threads * stack_bytes);
   state.schedule = schedule;
   state.kernel = &kernel;
   blockIdx.x = index;

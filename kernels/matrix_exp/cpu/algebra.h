@@ -2,53 +2,32 @@
 
 #include "kernels/matrix_exp/algorithm.h"
 #include "kernels/matrix_exp/cpu/kernel.h"
-#include "kernels/simd.h"
+#include "kernels/matrix_exp/cpu/products.h"
 
 namespace ksweep::kernels::exponential {
 
-/// std::conditional would drop the attribute that makes a vector.
-template <typename T, int bytes, bool is_vector>
-struct NumbersOf {
-  using Type = T;
-};
-template <typename T, int bytes>
-struct NumbersOf<T, bytes, true> {
-  using Type [[gnu::vector_size(bytes)]] = T;
-};
-
 // NOLINTBEGIN(modernize-avoid-c-arrays): see simd.h.
 
-/// The arithmetic of algorithm.h on matrices whose rows are vectors. With `across_batch`, a vector
-/// holds one element of several matrices. Otherwise it holds neighbours in a row of one matrix, and
-/// rows are padded with zeros.
-template <typename T, int bytes, bool across_batch>
-class CpuAlgebra {
-  using Simd = cpu::Simd<T, bytes>;
-  using Vector = NumbersOf<T, bytes, true>::Type;
+/// The arithmetic of algorithm.h on the CPU: the products, and everything around them.
+template <typename T, int bytes, bool across_batch, int size = 0>
+class CpuAlgebra : public CpuProducts<T, bytes, across_batch, size> {
+  using Base = CpuProducts<T, bytes, across_batch, size>;
+  using Base::at, Base::put, Base::element, Base::set_element, Base::spread;
+  using Base::d, Base::pitch, Base::row_vectors;
+  using typename Base::Simd, typename Base::Vector;
 
  public:
-  using Scalar = NumbersOf<T, bytes, across_batch>::Type;
-  struct Matrix {
-    T* data;
-  };
+  using Base::elements_for;
+  using typename Base::Matrix, typename Base::Scalar;
   static constexpr Index matrices = across_batch ? Simd::width : 1;
-
-  static Index pitch_for(Index d) { return across_batch ? d * Simd::width : pitch_of(d); }
-  static Index elements_for(Index d) { return (d + diagonal_rows) * pitch_for(d); }
 
   /// For the matrices from `first` on, and before `last`.
   CpuAlgebra(const Problem<T>& problem, Index first, Index last, T* scratch)
-      : p_(problem),
-        d_(problem.d),
-        pitch_(pitch_for(d_)),
-        vectors_(across_batch ? d_ : (d_ + Simd::width - 1) / Simd::width),
-        first_(first),
-        count_(last - first),
-        scratch_(scratch) {}
+      : Base(problem.d), p_(problem), first_(first), count_(last - first), scratch_(scratch) {}
 
-  [[nodiscard]] Matrix scratch(int i) const { return {scratch_ + (i * elements_for(d_))}; }
+  [[nodiscard]] Matrix scratch(int i) const { return {scratch_ + (i * elements_for(d()))}; }
   [[nodiscard]] Matrix stage(int k, Matrix spare) const {
-    return k < p_.stages ? Matrix{&p_.saved(first_, k * (d_ + diagonal_rows), 0)} : spare;
+    return k < p_.stages ? Matrix{&p_.saved(first_, k * (d() + diagonal_rows), 0)} : spare;
   }
   [[nodiscard]] bool is_saved(int k) const { return k < p_.stages; }
 
@@ -57,8 +36,14 @@ class CpuAlgebra {
   }
 
   void load(Matrix out, const Matrices<const T>& from) const {
-    for (Index i = 0; i < d_; ++i) {
-      for (Index v = 0; v < vectors_; ++v) {
+    const auto load_piece = [&](Index offset, const Index* places) {
+      typename Simd::Vector columns[Simd::group];
+      Simd::load_columns(&from(first_, 0, 0) + offset, from.batch_stride, columns);
+      for (int c = 0; c < Simd::group; ++c) Simd::store(out.data + places[c], columns[c]);
+    };
+    if (in_pieces(from, load_piece)) return;
+    for (Index i = 0; i < d(); ++i) {
+      for (Index v = 0; v < row_vectors(); ++v) {
         const Run run = run_at(from, v);
         put(out, i, v, Simd::gather(&from(first_, i, run.column), run.stride, run.count));
       }
@@ -66,30 +51,35 @@ class CpuAlgebra {
   }
 
   void store(Matrix a) const {
-    for (Index i = 0; i < d_; ++i) {
-      for (Index v = 0; v < vectors_; ++v) {
+    const auto store_piece = [&](Index offset, const Index* places) {
+      typename Simd::Vector columns[Simd::group];
+      for (int c = 0; c < Simd::group; ++c) columns[c] = Simd::load(a.data + places[c]);
+      Simd::store_columns(&p_.result(first_, 0, 0) + offset, p_.result.batch_stride, columns);
+    };
+    if (in_pieces(p_.result, store_piece)) return;
+    for (Index i = 0; i < d(); ++i) {
+      for (Index v = 0; v < row_vectors(); ++v) {
         const Run run = run_at(p_.result, v);
         Simd::scatter(&p_.result(first_, i, run.column), run.stride, run.count, at(a, i, v));
       }
     }
   }
 
+  /// Across a batch, `x` is never a saved stage, and may be changed.
   void store_squared(Matrix x) const {
+    for (Index i = 0; across_batch && i < d(); ++i) set_element(x, i, i, element(x, d(), i));
     store(x);
-    for (Index i = 0; i < d_; ++i) {
-      if constexpr (across_batch) {
-        Simd::scatter(&p_.result(first_, i, i), p_.result.batch_stride, count_, element(x, d_, i));
-      } else {
-        p_.result(first_, i, i) = element(x, d_, i);
-      }
+    if constexpr (!across_batch) {
+      for (Index i = 0; i < d(); ++i) p_.result(first_, i, i) = element(x, d(), i);
     }
   }
 
   [[nodiscard]] Scalar norm(Matrix a, T weight) const {
     Vector largest{};
-    for (Index v = 0; v < vectors_; ++v) {
+    for (Index v = 0; v < row_vectors(); ++v) {
       Vector sum{};
-      for (Index i = 0; i < d_; ++i) sum += weight * (at(a, i, v) < 0 ? -at(a, i, v) : at(a, i, v));
+      for (Index i = 0; i < d(); ++i)
+        sum += weight * (at(a, i, v) < 0 ? -at(a, i, v) : at(a, i, v));
       largest = sum > largest ? sum : largest;
     }
     if constexpr (across_batch) {
@@ -107,7 +97,7 @@ class CpuAlgebra {
   void agree_on(Halvings<Scalar>& halvings) const {
     if constexpr (!across_batch) {
       if (p_.stages == 0) return;
-      T* const kept = &p_.saved(first_, p_.stages * (d_ + diagonal_rows), 0);
+      T* const kept = &p_.saved(first_, p_.stages * (d() + diagonal_rows), 0);
       if (p_.derives()) halvings = {kept[0], kept[1]};
       if (!p_.derives()) kept[0] = halvings.count;
       if (!p_.derives()) kept[1] = halvings.factor;
@@ -117,47 +107,30 @@ class CpuAlgebra {
   static int most(Scalar count) { return static_cast<int>(largest_lane(spread(count))); }
 
   void scale(Matrix a, Scalar factor) const {
-    if (any(factor != 1)) each(a, d_, [factor](Vector own) { return factor * own; }, a);
+    if (any(factor != 1)) each(a, d(), [factor](Vector own) { return factor * own; }, a);
   }
 
   void combine(Matrix out, T p, Matrix a, T q, Matrix b) const {
-    each(out, d_, [=](Vector u, Vector v) { return (p * u) + (q * v); }, a, b);
+    each(out, d(), [=](Vector u, Vector v) { return (p * u) + (q * v); }, a, b);
   }
 
   void combine(Matrix out, T p, Matrix a, T q, Matrix b, T r, Matrix c) const {
     each(
-        out, d_, [=](Vector u, Vector v, Vector w) { return (p * u) + (q * v) + (r * w); }, a, b,
+        out, d(), [=](Vector u, Vector v, Vector w) { return (p * u) + (q * v) + (r * w); }, a, b,
         c);
-  }
-
-  void multiply(Matrix out, Matrix a, Matrix b, Matrix c = {}, Matrix d = {}) const {
-    run({.out = out, .left = {a, c}, .right = {b, d}});
-  }
-
-  void multiply_add(Matrix out, Matrix sum, Matrix a, Matrix b, Matrix c = {},
-                    Matrix d = {}) const {
-    run({.out = out, .left = {a, c}, .right = {b, d}, .sum = sum});
-  }
-
-  void square(Matrix out, Matrix x) const {
-    run({.out = out, .left = {x}, .right = {x}, .sum = x, .diagonal = x});
-  }
-
-  void derive_square(Matrix out, Matrix x, Matrix dx) const {
-    run({.out = out, .left = {x, dx}, .right = {dx, x}, .sum = dx, .diagonal = x, .weight = 0.5});
   }
 
   void set_diagonal(Matrix out, Matrix x, const auto& next) const {
     const bool is_first = out.data == x.data;
-    put(out, d_, vectors_ - 1, Vector{});  // The padding.
-    for (Index i = 0; i < d_; ++i) {
-      const Diagonal<Scalar> old = is_first
-                                       ? Diagonal<Scalar>{}
-                                       : Diagonal<Scalar>{element(x, d_, i), element(x, d_ + 1, i)};
+    put(out, d(), row_vectors() - 1, Vector{});  // The padding.
+    for (Index i = 0; i < d(); ++i) {
+      const Diagonal<Scalar> old =
+          is_first ? Diagonal<Scalar>{}
+                   : Diagonal<Scalar>{element(x, d(), i), element(x, d() + 1, i)};
       const Diagonal<Scalar> own = next(old, element(out, i, i));
       set_element(out, i, i, Scalar{});
-      set_element(out, d_, i, own.x);
-      set_element(out, d_ + 1, i, own.less_one);
+      set_element(out, d(), i, own.x);
+      set_element(out, d() + 1, i, own.less_one);
     }
   }
 
@@ -165,26 +138,12 @@ class CpuAlgebra {
     if constexpr (across_batch) {
       if (any(done))
         each(
-            out, d_ + diagonal_rows, [done](Vector u, Vector v) { return done ? v : u; }, out, old);
+            out, d() + diagonal_rows, [done](Vector u, Vector v) { return done ? v : u; }, out,
+            old);
     }
   }
 
  private:
-  // A tile of a product stays in 12 of the 16 registers that every instruction set has.
-  static constexpr int tile_rows = across_batch ? 3 : 6;
-  static constexpr int tile_vectors = across_batch ? 4 : 2;
-
-  /// out = weight (left[0] right[0] + left[1] right[1] + sum). With a `diagonal`, each element of
-  /// `sum` counts x_i + x_j times. All but the first product may be null.
-  struct Product {
-    Matrix out;
-    Matrix left[2];
-    Matrix right[2];
-    Matrix sum;
-    Matrix diagonal;
-    T weight = 1;
-  };
-
   /// The elements of a tensor that make one vector of a row.
   struct Run {
     Index column;
@@ -192,37 +151,37 @@ class CpuAlgebra {
     Index count;
   };
 
+  /// Where there is a dense matrix for each lane, shuffles move 16 bytes of each at a time.
+  /// `move` gets the offset of those, and the places of their vectors. False if there is not.
+  [[gnu::always_inline]] bool in_pieces(const auto& tensor, const auto& move) const {
+    const bool by_rows = tensor.row_stride == d() && tensor.column_stride == 1;
+    const bool by_columns = tensor.row_stride == 1 && tensor.column_stride == d();
+    const Index elements = d() * d();
+    if (!across_batch || count_ < Simd::width || elements < Simd::group || !(by_rows || by_columns))
+      return false;
+    const Index along = (by_rows ? 1 : d()) * Simd::width;
+    const Index across = (by_rows ? d() : 1) * Simd::width;
+    for (Index n = 0, line = 0, within = 0; n < elements; n += Simd::group) {
+      // The last piece overlaps the one before it.
+      for (; n + Simd::group > elements; --n) {
+        line -= within == 0 ? 1 : 0;
+        within = (within == 0 ? d() : within) - 1;
+      }
+      Index places[Simd::group];
+      for (Index& place : places) {
+        place = (line * across) + (within * along);
+        within = within + 1 == d() ? 0 : within + 1;
+        line += within == 0 ? 1 : 0;
+      }
+      move(n, places);
+    }
+    return true;
+  }
+
   [[nodiscard]] Run run_at(const auto& tensor, Index v) const {
     if (across_batch) return {v, tensor.batch_stride, count_};
-    return {v * Simd::width, tensor.column_stride, d_ - (v * Simd::width)};
+    return {v * Simd::width, tensor.column_stride, d() - (v * Simd::width)};
   }
-
-  [[nodiscard]] Vector at(Matrix a, Index i, Index v) const {
-    return Simd::load(a.data + (i * pitch_) + (v * Simd::width));
-  }
-  void put(Matrix a, Index i, Index v, Vector value) const {
-    Simd::store(a.data + (i * pitch_) + (v * Simd::width), value);
-  }
-
-  static Scalar element_at(const T* row, Index j) {
-    if constexpr (across_batch) {
-      return Simd::load(row + (j * Simd::width));
-    } else {
-      return row[j];
-    }
-  }
-  [[nodiscard]] Scalar element(Matrix a, Index i, Index j) const {
-    return element_at(a.data + (i * pitch_), j);
-  }
-  void set_element(Matrix a, Index i, Index j, Scalar value) const {
-    if constexpr (across_batch) {
-      put(a, i, j, value);
-    } else {
-      a.data[(i * pitch_) + j] = value;
-    }
-  }
-
-  static Vector spread(Scalar value) { return value - Vector{}; }
 
   static T largest_lane(Vector vector) {
     T largest = 0;
@@ -243,99 +202,16 @@ class CpuAlgebra {
 
   void each(Matrix out, Index rows, const auto& function, auto... in) const {
     // Without padding between them, the rows are one long row.
-    const bool is_dense = vectors_ * Simd::width == pitch_;
-    const Index length = (is_dense ? rows : 1) * vectors_ * Simd::width;
-    for (Index start = 0, pitch = is_dense ? length : pitch_, end = rows * pitch_; start < end;
-         start += pitch) {
+    const bool is_dense = row_vectors() * Simd::width == pitch();
+    const Index length = (is_dense ? rows : 1) * row_vectors() * Simd::width;
+    for (Index start = 0, step = is_dense ? length : pitch(), end = rows * pitch(); start < end;
+         start += step) {
       for (Index n = start; n < start + length; n += Simd::width)
         Simd::store(out.data + n, function(Simd::load(in.data + n)...));
     }
   }
 
-  template <int rows, int vectors>
-  [[gnu::always_inline]] void finish(const Product& product, Index i, Index v,
-                                     const Vector (&sums)[rows][vectors]) const {
-    // Copies, which the stores below cannot be taken to change.
-    const Index pitch = pitch_;
-    const Index corner = (i * pitch) + (v * Simd::width);
-    T* const out = product.out.data + corner;
-    const T* const sum = product.sum.data;
-    const T* const x =
-        product.diagonal.data == nullptr ? nullptr : product.diagonal.data + (d_ * pitch);
-    const T weight = product.weight;
-#pragma GCC unroll 8
-    for (int r = 0; r < rows; ++r) {
-#pragma GCC unroll 4
-      for (int c = 0; c < vectors; ++c) {
-        const Index place = (r * pitch) + (c * Simd::width);
-        Vector value = sums[r][c];
-        if (x != nullptr) {
-          const Vector times =
-              spread(element_at(x, i + r)) + Simd::load(x + ((v + c) * Simd::width));
-          value = weight * (value + (times * Simd::load(sum + corner + place)));
-        } else if (sum != nullptr) {
-          value += Simd::load(sum + corner + place);
-        }
-        Simd::store(out + place, value);
-      }
-    }
-  }
-
-  template <int rows, int vectors>
-  [[gnu::noinline]] void tile(const Product& product, Index i, Index v) const {
-    Vector sums[rows][vectors] = {};
-    const Index pitch = pitch_;
-    for (int term = 0; term < 2 && product.left[term].data != nullptr; ++term) {
-      const T* const left = product.left[term].data + (i * pitch);
-      const T* right = product.right[term].data + (v * Simd::width);
-      for (Index k = 0, d = d_; k < d; ++k, right += pitch) {
-#pragma GCC unroll 8
-        for (int r = 0; r < rows; ++r) {
-          const Vector factor = spread(element_at(left + (r * pitch), k));
-#pragma GCC unroll 4
-          for (int c = 0; c < vectors; ++c)
-            sums[r][c] += factor * Simd::load(right + (c * Simd::width));
-        }
-      }
-    }
-    finish(product, i, v, sums);
-  }
-
-  /// A tile of so many rows and vectors, which are at most the template's.
-  template <int most_rows = tile_rows, int most_vectors = tile_vectors>
-  [[gnu::always_inline]] void tile_of(Index rows, Index vectors, const Product& product, Index i,
-                                      Index v) const {
-    if constexpr (most_vectors > 1) {
-      if (vectors < most_vectors)
-        return tile_of<most_rows, most_vectors - 1>(rows, vectors, product, i, v);
-    }
-    if constexpr (most_rows > 1) {
-      if (rows < most_rows)
-        return tile_of<most_rows - 1, most_vectors>(rows, vectors, product, i, v);
-    }
-    tile<most_rows, most_vectors>(product, i, v);
-  }
-
-  /// How much of what is left the next tile takes. Two even tiles hide more latency than a whole
-  /// one and a sliver.
-  static Index next_share(Index left, Index most) {
-    return left >= 2 * most ? most : (left > most ? (left + 1) / 2 : left);
-  }
-
-  [[gnu::noinline]] void run(const Product& product) const {
-    for (Index v = 0, vectors = 0; v < vectors_; v += vectors) {
-      vectors = next_share(vectors_ - v, tile_vectors);
-      for (Index i = 0, rows = 0; i < d_; i += rows) {
-        rows = next_share(d_ - i, tile_rows);
-        tile_of(rows, vectors, product, i, v);
-      }
-    }
-  }
-
   const Problem<T>& p_;
-  Index d_;
-  Index pitch_;
-  Index vectors_;  ///< In a row.
   Index first_;
   Index count_;
   T* scratch_;
@@ -362,9 +238,11 @@ Index CpuKernel<T, bytes>::scratch_bytes(const Problem<T>& problem, Path path) {
 template <typename T, int bytes>
 void CpuKernel<T, bytes>::run(const Problem<T>& problem, Path path, Index first, Index last,
                               void* scratch) {
-  if (path == Path::lanes)
-    return run_algebra<CpuAlgebra<T, bytes, true>>(problem, first, last, scratch);
-  run_algebra<CpuAlgebra<T, bytes, false>>(problem, first, last, scratch);
+  auto* run_path = run_algebra<CpuAlgebra<T, bytes, true>, T>;
+  if (problem.d == 3) run_path = run_algebra<CpuAlgebra<T, bytes, true, 3>, T>;
+  if (problem.d == 4) run_path = run_algebra<CpuAlgebra<T, bytes, true, 4>, T>;
+  if (path == Path::tiles) run_path = run_algebra<CpuAlgebra<T, bytes, false>, T>;
+  run_path(problem, first, last, scratch);
 }
 
 }  // namespace ksweep::kernels::exponential
