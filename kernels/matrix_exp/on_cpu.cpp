@@ -33,6 +33,9 @@ void run_with(const Problem<T>& problem, Path path) {
 Path choose_cpu_path(Index b, Index d, Index element_bytes) {
   if (d >= least_shared_size && b < at::get_num_threads() && !at::in_parallel_region())
     return Path::blas;
+  // A tile reads whole columns of its right factor, so that factor must stay in the cache. Tuning
+  // finds the two paths tied from this size on.
+  if (d * d * element_bytes > 512 << 10) return Path::blas;
   // The thresholds were measured with eight lanes, and what matters is how a batch fills the lanes.
   const std::string_view path =
       tuned::exponential_thresholds::choose({.b = b * 8 * element_bytes / vector_bytes(), .d = d})
