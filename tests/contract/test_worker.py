@@ -17,7 +17,7 @@ SCENARIOS = {
 
 def tensor(*sizes):
     spec = {"sizes": sizes, "strides": [], "fill": "randn", "low": 0, "high": 0, "dtype": ""}
-    spec |= {"distinct_along": None}
+    spec |= {"distinct_along": None, "on_host": False, "pinned": False, "reuse_mib": 0}
     return spec | {"sparsity": None, "differentiable": True, "seed": 1}
 
 
@@ -33,7 +33,7 @@ def case(mode="pass", call=None, digest=False):
     shelving = {"least_bytes": 2**20, "host_bytes": 0, "folder": "", "first_call_bytes": 2**20}
     shelving |= {"from_the_start": False}
     fields |= {"shelving": shelving, "reference_store": "", "shape": ""}
-    fields |= {"examines": False, "captures": False, "steering": None}
+    fields |= {"examines": False, "captures": False, "steering": None, "rotation": "none"}
     return {"case": point, "seed": 0, "reads_outputs": False, "impl_parameters": {}} | fields
 
 
@@ -56,7 +56,7 @@ class Worker:
 
     def hello(self, **changes):
         fields = {
-            "protocol": 12,
+            "protocol": 13,
             "script": None,
             "library": self.library,
             "loads_libraries": True,
@@ -66,6 +66,8 @@ class Worker:
             "scenario": "faults",
             "setup": "",
             "statements": [],
+            "swaps": [],
+            "settings": {},
         }
         fields |= {"device": "cpu", "cache_bytes": 2**20, "graphs": False}
         fields |= {"working_tree": "", "revision_tree": ""}
@@ -79,6 +81,7 @@ class Worker:
             "method": method,
             "hold_ns": 0,
             "cold": cold,
+            "rotated": False,
             "one_by_one": cold,
             "inventory": False,
         }
