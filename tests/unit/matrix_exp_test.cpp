@@ -158,7 +158,18 @@ TEST(ExponentialKernels, AreRightOnTheGpuInBothOrdersOfTheThreads) {
 }
 
 TEST(ExponentialKernels, AMissingBarrierWouldBeCaught) {
-  EXPECT_GT(error_of(on_gpu<float>(Path::shared, {.removed_barrier = 0}), 1, 12), tolerance<float>);
+  // Some barriers part steps in which each thread keeps to its own elements, and their
+  // loss changes nothing.
+  int caught = 0;
+  for (int barrier = 0; barrier < 10; ++barrier) {
+    try {
+      const auto kernel = on_gpu<float>(Path::shared, {.removed_barrier = barrier});
+      caught += error_of(kernel, 1, 12) < tolerance<float> ? 0 : 1;
+    } catch (const std::logic_error&) {  // The threads disagree on the number of squarings.
+      ++caught;
+    }
+  }
+  EXPECT_GE(caught, 3);
 }
 
 TEST(ExponentialKernels, TakeOnlyWhatFitsTheGpu) {

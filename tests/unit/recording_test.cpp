@@ -87,7 +87,7 @@ TEST(CallLines, NameTheLineOfAFault) {
   const std::map<std::string, std::string> faults{
       {"aten::relu(randn(4))\naten::relu(randn(4", "f.ops:2: this call does not end with ')'"},
       {"aten::relu(randn(4)) phase=fwd", "f.ops:1: unknown phase 'fwd'"},
-      {"aten::relu(randn(4)) modul=A", "did you mean module"},
+      {"aten::relu(randn(4)) modul=A", "did you mean 'module'"},
       {"aten::relu(randn(4)) module=A//B", "f.ops:1: module=A//B lacks a name"},
       {"aten::relu(randn(4, device='cuda'))", "device can only be 'cpu'"},
       {"settings: cudnn.benchmark=maybe", "f.ops:1: unknown value of cudnn.benchmark 'maybe'"},

@@ -81,7 +81,7 @@ TEST(Replay, AssumesOnlyWhatLeavesTheShapesAloneAndSaysSo) {
                 bound("aten::f(randn(2), '?')",
                       {"aten::f(Tensor self, int[2] stride=1) -> Tensor"});
               }),
-              HasSubstr("the file lacks some of its arguments"));
+              HasSubstr("the file lacks its stride"));
 }
 
 TEST(Replay, RecastsOnlyFloatingPoint) {
