@@ -58,9 +58,11 @@ template <typename T, typename Scalar, typename Any>
                                                                                  const Any& any) {
   const Scalar zero{};
   Halvings<Scalar> halvings{zero, zero + 1};
-  for (norm = norm * 0 == zero ? norm : zero; any(norm > limit); norm *= shrink) {
+  norm = norm * 0 == zero ? norm : zero;
+  while (any(norm > limit)) {
     halvings.count = norm > limit ? halvings.count + 1 : halvings.count;
     halvings.factor = norm > limit ? halvings.factor / 2 : halvings.factor;
+    norm *= shrink;
   }
   return halvings;
 }
@@ -106,8 +108,8 @@ template <typename T, typename Algebra, typename Matrix>
 
 /// Leaves A / 2^s and its square in `t`, and gives s.
 template <typename T, typename Algebra, typename Matrix>
-[[gnu::always_inline]] KSWEEP_HOST_DEVICE inline typename Algebra::Scalar scale_down(
-    Algebra& m, Terms<Matrix>& t) {
+[[gnu::always_inline]] KSWEEP_HOST_DEVICE inline Algebra::Scalar scale_down(Algebra& m,
+                                                                            Terms<Matrix>& t) {
   using C = Constants<T>;
   const auto first = m.halvings(m.norm(t.b, C::weight), C::largest_norm * C::weight, T{0.5});
   m.scale(t.b, first.factor);
@@ -122,7 +124,7 @@ template <typename T, typename Algebra, typename Matrix>
 /// Takes an element of the diagonal of T(B) - I.
 template <typename Algebra>
 struct FirstDiagonal {
-  using Scalar = typename Algebra::Scalar;
+  using Scalar = Algebra::Scalar;
 
   [[gnu::always_inline]] KSWEEP_HOST_DEVICE Diagonal<Scalar> operator()(
       const Diagonal<Scalar>& /*old*/, const Scalar& element) const {
@@ -133,7 +135,7 @@ struct FirstDiagonal {
 /// Takes an element of the diagonal of N N.
 template <typename T, typename Algebra>
 struct SquaredDiagonal {
-  using Scalar = typename Algebra::Scalar;
+  using Scalar = Algebra::Scalar;
 
   [[gnu::always_inline]] KSWEEP_HOST_DEVICE Diagonal<Scalar> operator()(
       const Diagonal<Scalar>& old, const Scalar& element) const {
@@ -149,7 +151,7 @@ struct SquaredDiagonal {
 template <typename T, bool derives, typename Algebra, typename Inputs>
 [[gnu::always_inline]] KSWEEP_HOST_DEVICE inline void exponentiate(Algebra& m,
                                                                    const Inputs& problem) {
-  using Matrix = typename Algebra::Matrix;
+  using Matrix = Algebra::Matrix;
   constexpr int first = derives ? 4 : 0;
   Terms<Matrix> t{m.scratch(0), m.scratch(1), m.scratch(2), m.scratch(3)};
   Terms<Matrix> dt{m.scratch(first), m.scratch(first + 1), m.scratch(first + 2),

@@ -95,7 +95,7 @@ double error_of(const Kernel<T>& kernel, Index b, Index d, int stages = 0) {
       const long double error =
           (std::abs(x[first + n] - wanted[n]) / size(wanted)) +
           (std::abs(dx[first + (n % d * d) + (n / d)] - wanted_dx[n]) / size(wanted_dx));
-      worst = std::isnan(error) ? INFINITY : std::max<double>(worst, error);
+      worst = std::isnan(error) ? INFINITY : std::max(worst, static_cast<double>(error));
     }
   }
   return worst;

@@ -153,7 +153,7 @@ class CpuAlgebra : public CpuProducts<T, bytes, across_batch, size> {
 
   /// Where there is a dense matrix for each lane, shuffles move 16 bytes of each at a time.
   /// `move` gets the offset of those, and the places of their vectors. False if there is not.
-  [[gnu::always_inline]] bool in_pieces(const auto& tensor, const auto& move) const {
+  [[nodiscard, gnu::always_inline]] bool in_pieces(const auto& tensor, const auto& move) const {
     const bool by_rows = tensor.row_stride == d() && tensor.column_stride == 1;
     const bool by_columns = tensor.row_stride == 1 && tensor.column_stride == d();
     const Index elements = d() * d();
