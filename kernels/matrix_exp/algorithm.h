@@ -33,6 +33,8 @@
 ///     keep_finished(out, old, done)  out = old, for the matrices that need no more squarings
 namespace ksweep::kernels::exponential {
 
+// NOLINTBEGIN(readability-redundant-typename): nvcc needs the keyword.
+
 [[gnu::always_inline]] KSWEEP_HOST_DEVICE constexpr int scratch_matrices(bool derives) {
   return derives ? 8 : 4;
 }
@@ -108,8 +110,8 @@ template <typename T, typename Algebra, typename Matrix>
 
 /// Leaves A / 2^s and its square in `t`, and gives s.
 template <typename T, typename Algebra, typename Matrix>
-[[gnu::always_inline]] KSWEEP_HOST_DEVICE inline Algebra::Scalar scale_down(Algebra& m,
-                                                                            Terms<Matrix>& t) {
+[[gnu::always_inline]] KSWEEP_HOST_DEVICE inline typename Algebra::Scalar scale_down(
+    Algebra& m, Terms<Matrix>& t) {
   using C = Constants<T>;
   const auto first = m.halvings(m.norm(t.b, C::weight), C::largest_norm * C::weight, T{0.5});
   m.scale(t.b, first.factor);
@@ -124,7 +126,7 @@ template <typename T, typename Algebra, typename Matrix>
 /// Takes an element of the diagonal of T(B) - I.
 template <typename Algebra>
 struct FirstDiagonal {
-  using Scalar = Algebra::Scalar;
+  using Scalar = typename Algebra::Scalar;
 
   [[gnu::always_inline]] KSWEEP_HOST_DEVICE Diagonal<Scalar> operator()(
       const Diagonal<Scalar>& /*old*/, const Scalar& element) const {
@@ -135,7 +137,7 @@ struct FirstDiagonal {
 /// Takes an element of the diagonal of N N.
 template <typename T, typename Algebra>
 struct SquaredDiagonal {
-  using Scalar = Algebra::Scalar;
+  using Scalar = typename Algebra::Scalar;
 
   [[gnu::always_inline]] KSWEEP_HOST_DEVICE Diagonal<Scalar> operator()(
       const Diagonal<Scalar>& old, const Scalar& element) const {
@@ -151,7 +153,7 @@ struct SquaredDiagonal {
 template <typename T, bool derives, typename Algebra, typename Inputs>
 [[gnu::always_inline]] KSWEEP_HOST_DEVICE inline void exponentiate(Algebra& m,
                                                                    const Inputs& problem) {
-  using Matrix = Algebra::Matrix;
+  using Matrix = typename Algebra::Matrix;
   constexpr int first = derives ? 4 : 0;
   Terms<Matrix> t{m.scratch(0), m.scratch(1), m.scratch(2), m.scratch(3)};
   Terms<Matrix> dt{m.scratch(first), m.scratch(first + 1), m.scratch(first + 2),
@@ -200,5 +202,7 @@ template <typename T, bool derives, typename Algebra, typename Inputs>
   }
   derives ? m.store(dt.b2) : m.store_squared(x);
 }
+
+// NOLINTEND(readability-redundant-typename)
 
 }  // namespace ksweep::kernels::exponential

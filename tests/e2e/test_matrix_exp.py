@@ -121,10 +121,13 @@ def test_backward_takes_the_stages_that_another_path_saved(stages):
     a = matrices(3, 9, 9) * torch.tensor([0.01, 1, 3], device=DEVICE)[:, None, None]
     seed, paths = a.cos(), [path for path in PATHS if path in (2, 3)]
     by_path(0)
+    # SciPy's own error on the largest of these matrices is about the tolerance.
+    each = [exact(a[i : i + 1], seed[i : i + 1]) for i in range(len(a))]
+    expected = [torch.cat(part) for part in zip(*each, strict=True)]
     for first, second in zip(paths, reversed(paths), strict=True):
         result, saved = torch.ops.ksweep._matrix_exp_forward(a, stages, first)
         gradient = torch.ops.ksweep._matrix_exp_backward(seed, a, saved, stages, second)
-        assert max(errors((result, gradient), scipys(a, seed))) < 1e-13
+        assert max(errors((result, gradient), expected)) < 1e-13
 
 
 @pytest.mark.parametrize(

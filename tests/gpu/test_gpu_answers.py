@@ -183,5 +183,5 @@ def test_our_exponential_is_captured_in_a_graph_unless_it_takes_cublas(ksweep):
     )
     assert ksweep.column("checked") == [True] * 3
     assert ksweep.column("method") == ["cuda_graph", "cuda_graph", "cuda_events"]
-    # The scenario's own operators make the other eight.
-    assert ksweep.column("trace_launches")[:2] == [10, 10]
+    # The scenario's own operators make the other nine.
+    assert ksweep.column("trace_launches")[:2] == [11, 11]
