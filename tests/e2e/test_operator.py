@@ -10,6 +10,7 @@ from functools import partial
 import pytest
 import torch
 from ksweep import householder_product
+from orthogonal_layers import assert_train_alike
 from product import HAS_CUDA, ROOT
 from torch.nn.utils import parametrizations, parametrize
 from torch.testing import assert_close
@@ -119,14 +120,7 @@ def test_the_manuals_parametrization_trains_as_pytorchs_does(shape):
     parametrizations.orthogonal(theirs, orthogonal_map="householder", use_trivialization=False)
     assert_close(ours.state_dict(), theirs.state_dict())
     start = ours.weight.detach()
-    for layer in (ours, theirs):
-        optimizer = torch.optim.SGD(layer.parameters(), 0.05)
-        for _ in range(5):
-            optimizer.zero_grad()
-            layer(x).sin().sum().backward()
-            optimizer.step()
-    assert_close(ours.weight, theirs.weight)
-    assert (ours.weight - start).abs().max() > 0.01
+    assert_train_alike(ours, theirs, x)
     ours.weight = start
     assert_close(ours.weight, start)
 
