@@ -1,4 +1,4 @@
-# A front for CMake that also does the set-up. docs/building.md lists the variables.
+# A front for CMake that also does the set-up. docs/contributing/building.md lists the variables.
 
 BUILD ?= build
 JOBS ?= $(shell nproc)

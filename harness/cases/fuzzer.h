@@ -25,7 +25,7 @@ struct FuzzedTensor {
 inline const std::vector<std::string> tensor_parts{
     "sizes", "dims", "steps", "contiguous", "min-elements", "max-elements", "max-bytes"};
 
-/// docs/fuzzing.md describes the parts.
+/// docs/reference/fuzzing.md describes the parts.
 struct Fuzzer {
   std::vector<Formula> parameters;
   std::vector<Formula> constraints;

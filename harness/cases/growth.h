@@ -2,7 +2,7 @@
 
 #include "harness/cases/plan.h"
 
-/// How the plans of several commands make one run. docs/iterating.md has the rules.
+/// How the plans of several commands make one run. docs/reference/iterating.md has the rules.
 namespace ksweep {
 
 /// The value of an axis that one plan has in the cases of a plan that lacks it, if that is known.

@@ -30,7 +30,7 @@ std::vector<std::string> require_a_case(const ScriptOutput& heard, const Itinera
   if (has_met_a_timer) return warnings;
   throw InputError(
       "the script ended without calling a timer that ksweep knows{}. If it has a timer of its own, "
-      "name that with --timer MODULE:FUNCTION. docs/scripts.md lists the known ones",
+      "name that with --timer MODULE:FUNCTION. docs/reference/scripts.md lists the known ones",
       heard.warnings.empty() ? "" : " (" + join(heard.warnings, "; ") + ")");
 }
 

@@ -6,7 +6,7 @@
 #include "harness/compare/intervals.h"
 #include "harness/journal/results.h"
 
-/// docs/comparing.md gives the rules.
+/// docs/reference/comparing.md gives the rules.
 namespace ksweep::compare {
 
 enum class Verdict : std::uint8_t {

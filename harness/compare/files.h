@@ -4,7 +4,7 @@
 
 namespace ksweep::compare {
 
-/// docs/comparing.md describes the members.
+/// docs/reference/comparing.md describes the members.
 std::string to_json_text(const Comparison& comparison);
 
 /// A test case for each pair. It fails if it would fail a gate that allows so much of a slowdown,

@@ -7,7 +7,7 @@
 
 namespace ksweep {
 
-/// How one step of a case's check ended. docs/checking.md lists the steps.
+/// How one step of a case's check ended. docs/explanation/checking.md lists the steps.
 struct CheckStep {
   enum class Result : std::uint8_t { passed, failed, not_run };
 

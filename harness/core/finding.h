@@ -27,7 +27,7 @@ struct FindingKind {
   bool is_evidence = false;  ///< Exports put its text under `evidence`, and not under `remarks`.
 };
 
-/// docs/findings.md lists these.
+/// docs/reference/findings.md lists these.
 inline constexpr auto finding_kinds = [] {
   using enum Severity;
   const auto evidence = [](std::string_view code) {

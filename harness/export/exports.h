@@ -5,7 +5,7 @@
 #include "harness/core/json.h"
 #include "harness/journal/results.h"
 
-/// A run as the bytes of a file. docs/results.md describes each format.
+/// A run as the bytes of a file. docs/reference/results.md describes each format.
 namespace ksweep {
 
 std::string to_pth(const Results& results);
@@ -15,7 +15,7 @@ std::string to_csv(const Results& results);
 /// Holds the raw samples, so read the journal with Samples::keep.
 std::string to_json_text(const Results& results);
 
-/// A tuned run's winners, for code to call. docs/tuning.md has the forms.
+/// A tuned run's winners, for code to call. docs/reference/tuning.md has the forms.
 /// The rules, what they hold for, and what was measured.
 Json to_dispatch(const Results& results);
 

@@ -3,7 +3,7 @@
 #include "harness/core/json.h"
 #include "harness/journal/script_log.h"
 
-/// Headers and records as JSON. docs/results.md describes the members.
+/// Headers and records as JSON. docs/reference/results.md describes the members.
 namespace ksweep {
 
 Json encode_header(const Header& header);

@@ -2,7 +2,7 @@
 
 #include "harness/core/definition.h"
 
-/// The second tree of --against. docs/comparing.md has the rules.
+/// The second tree of --against. docs/reference/comparing.md has the rules.
 namespace ksweep {
 
 /// Makes a located definition that of a race against a revision. Throws InputError.

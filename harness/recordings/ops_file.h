@@ -2,7 +2,7 @@
 
 #include "harness/recordings/call_list.h"
 
-/// Our own file of recorded calls. docs/models.md has its form.
+/// Our own file of recorded calls. docs/reference/models.md has its form.
 namespace ksweep {
 
 /// `origin` says what was captured.

@@ -2,7 +2,7 @@
 
 #include "harness/cases/cells.h"
 
-/// Tuning's decisions, as functions of plain values. docs/tuning.md gives the rules.
+/// Tuning's decisions, as functions of plain values. docs/reference/tuning.md gives the rules.
 namespace ksweep::tuning {
 
 /// A value for each axis of --over. It is numbered as its case at the grid's first shape, so a

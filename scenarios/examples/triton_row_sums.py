@@ -1,4 +1,4 @@
-"""Row sums in Triton against PyTorch's, with block sizes to tune as in docs/tuning.md."""
+"""Row sums in Triton against PyTorch's, with block sizes to tune as in docs/reference/tuning.md."""
 
 import ksweep
 import torch

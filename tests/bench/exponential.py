@@ -116,7 +116,7 @@ def exponential_threads(build):
 
 def exponential_training(build):
     """It times the parametrization that the manual prints."""
-    page = (ROOT / "docs/matrix-exp.md").read_text()
+    page = (ROOT / "docs/reference/matrix-exp.md").read_text()
     setup = re.search(r"(?s)# exponential\.py\n(.*?)```", page)[1] + TRAINING
     step = "--stmt=optimizer.zero_grad(); layer(x).sin().sum().backward(); optimizer.step()"
     least = math.inf

@@ -98,7 +98,7 @@ def threads(build):
 
 def training(build):
     """It times the parametrization that the manual prints."""
-    page = (Path(__file__).parents[2] / "docs/householder.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/householder.md").read_text()
     setup = re.search(r"(?s)# orthogonal\.py\n(.*?)```", page)[1] + TRAINING
     step = "--stmt=optimizer.zero_grad(); layer(x).sin().sum().backward(); optimizer.step()"
     gains = {}

@@ -141,7 +141,7 @@ def mine(n): return ksweep.Workload(lambda x: x * n, (torch.randn(8),), lambda x
     )
     many, one = ksweep.column("compared_calls")
     assert many > 66 and one == 1
-    manual = (ROOT / "docs/checking.md").read_text()
+    manual = (ROOT / "docs/explanation/checking.md").read_text()
     assert [name for name in right if f"| `{name}` |" not in manual] == []
 
 

@@ -30,7 +30,7 @@ OF_TWO_RUNS_OR_SHARDS = ("unlike runs", "mixed code")
 
 
 def test_the_manual_lists_every_code():
-    page = (ROOT / "docs/findings.md").read_text()
+    page = (ROOT / "docs/reference/findings.md").read_text()
     assert len(CODES) > len(DOUBTS) > 10
     assert [code for code in CODES if f"`{code}`" not in page] == []
 

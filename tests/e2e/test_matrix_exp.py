@@ -178,7 +178,7 @@ def test_bad_arguments_are_refused():
 
 def test_the_manuals_parametrization_trains_as_pytorchs_does():
     names = {}
-    page = (ROOT / "docs/matrix-exp.md").read_text()
+    page = (ROOT / "docs/reference/matrix-exp.md").read_text()
     exec(re.search(r"(?s)# exponential\.py\n(.*?)```", page)[1], names)
     torch.manual_seed(0)
     theirs = torch.nn.Linear(6, 6, device=DEVICE, dtype=torch.float64)

@@ -110,7 +110,7 @@ def test_without_tau_transforms_and_the_compiler_take_it():
 
 @pytest.mark.parametrize("shape", [(9, 4), (6, 6), (3, 8)])
 def test_the_manuals_parametrization_trains_as_pytorchs_does(shape):
-    page = (ROOT / "docs/householder.md").read_text()
+    page = (ROOT / "docs/reference/householder.md").read_text()
     names = {}
     exec(re.search(r"(?s)# orthogonal\.py\n(.*?)```", page)[1], names)
     torch.manual_seed(0)

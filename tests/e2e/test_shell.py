@@ -11,7 +11,7 @@ import pytest
 from product import KSWEEP, ROOT
 
 START = {"bash": ["--norc", "-i"], "zsh": ["-f", "-i"]}
-RECIPES = (ROOT / "docs/gating.md").read_text()
+RECIPES = (ROOT / "docs/guides/gating.md").read_text()
 JOB = re.search(r"(?s)```yaml\n(.*?)```", RECIPES)[1]
 WRAPPER = "import inner\ndef other(): pass\ndef softmax(x, dim): return inner.work(x, dim)\n"
 

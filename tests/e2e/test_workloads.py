@@ -1,4 +1,4 @@
-"""Every command of docs/workloads.md, at a small size."""
+"""Every command of docs/reference/workloads.md, at a small size."""
 
 import importlib.util
 import re
@@ -9,7 +9,7 @@ import pytest
 from product import ROOT
 
 PAGE = re.sub(
-    r"=\$(OLD|NEW)", f"={shlex.quote(sys.executable)}", (ROOT / "docs/workloads.md").read_text()
+    r"=\$(OLD|NEW)", f"={shlex.quote(sys.executable)}", (ROOT / "docs/reference/workloads.md").read_text()
 )
 COMMANDS = [shlex.split(line) for line in re.findall(r"`ksweep (run .*?)`", PAGE)]
 SMALL = {

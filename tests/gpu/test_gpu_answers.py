@@ -22,7 +22,7 @@ def test_the_fused_and_the_wy_impl_are_right_in_every_pass(ksweep):
 
 
 def test_the_sweep_in_the_manual_is_ok_and_checked(ksweep):
-    page = (ROOT / "docs/simulated-gpu.md").read_text().replace("\\\n", "")
+    page = (ROOT / "docs/contributing/simulated-gpu.md").read_text().replace("\\\n", "")
     ksweep(*re.search(r"simulated-gpu build/bin/ksweep (run .*)", page)[1].split())
     ksweep.output = ksweep.directory / "runs/hh"
     assert [(case["outcome"], case["checked"]) for case in ksweep.cases()] == [("ok", True)] * 72

@@ -1,4 +1,4 @@
-"""Scenarios, sweeps and their results. docs/writing.md and docs/python.md are the guides.
+"""Scenarios, sweeps and their results. docs/reference/writing.md and docs/reference/python.md are the guides.
 
 Importing it imports nothing heavy, so it works in any interpreter.
 """

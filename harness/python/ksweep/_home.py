@@ -19,7 +19,7 @@ STANDARD_LIBRARY = os.path.dirname(os.__file__) + "/"
 class Error(Exception):
     """Bad input, or a machine that cannot do what was asked. The message says what to do.
 
-    `code` says which it is. docs/python.md lists the codes.
+    `code` says which it is. docs/reference/python.md lists the codes.
     """
 
     def __init__(self, message: str, code: str = "bad input") -> None:

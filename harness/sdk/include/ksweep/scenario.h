@@ -104,7 +104,7 @@ class Inputs {
   virtual at::Tensor drawn(const std::string& name) = 0;
 };
 
-/// How far a right answer may lie from the reference. docs/checking.md has the formula.
+/// How far a right answer may lie from the reference. docs/explanation/checking.md has the formula.
 struct Tolerance {
   /// By how much the algorithm amplifies one rounding error: sqrt(n) for a sum of n terms.
   /// Left at zero, it is estimated from the tensors' sizes and the reference's conditioning.
