@@ -17,7 +17,7 @@ PYTEST = env KSWEEP_BUILD='$(abspath $(BUILD))' '$(TOOLS)/bin/python' -m pytest 
   --numprocesses $(JOBS) --maxprocesses 4
 SIMULATED_GPU_COMMAND := $(BUILD)/tests/simulated-gpu
 
-.PHONY: all configure tests test demo bench fuzz lint format offline-deps gpu-check clean
+.PHONY: all configure tests test demo docs bench fuzz lint format offline-deps gpu-check clean
 
 all: configure
 	@cmake --build '$(BUILD)' --parallel $(JOBS)
@@ -45,6 +45,9 @@ demo: all
 	'$(BUILD)/bin/ksweep' run householder-demo -o '$(BUILD)/demo'
 	@# A PYTHON of your own may lack matplotlib, which the message then says.
 	-'$(BUILD)/bin/ksweep' plot '$(BUILD)/demo' --ratio aten/ksweep -o '$(BUILD)/demo/ratio.png'
+
+docs: all
+	@'$(BUILD)/bin/ksweep' --help-markdown >docs/reference/commands.md
 
 bench: all
 	@cmake --build '$(BUILD)' --parallel $(JOBS) --target benchmarks

@@ -43,7 +43,7 @@ ksweep_layer(nsight PUBLIC ksweep_process)
 ksweep_layer(sweep PUBLIC ksweep_checking ksweep_tuning ksweep_loading ksweep_nsight
   PRIVATE Threads::Threads)
 ksweep_layer(cluster PUBLIC ksweep_loading)
-ksweep_layer(cli PUBLIC ksweep_cluster ksweep_export ksweep_sweep)
+ksweep_layer(cli PUBLIC ksweep_cluster ksweep_export ksweep_sweep PRIVATE ksweep::cli11)
 
 ksweep_program(ksweep-keeper "${KSWEEP_LIB_DIR}" SOURCES process/keeper_main.cpp
   PRIVATE ksweep_core)

@@ -2,7 +2,8 @@
 
 #include "harness/protocol/checks.h"
 
-/// Every number that decides whether an answer is right. docs/explanation/checking.md gives the reasons.
+/// Every number that decides whether an answer is right. docs/explanation/checking.md gives the
+/// reasons.
 namespace ksweep::tolerance {
 
 using protocol::Descriptions;

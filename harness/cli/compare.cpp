@@ -25,7 +25,8 @@ Results load_untuned(const std::filesystem::path& directory) {
   Results results = load_run(directory);
   if (!results.header.plan.settings.tuning) return results;
   throw InputError(
-      "{0} is a tuning, most of whose times are brief looks; `ksweep show {0}` has its verdicts",
+      "{0} is a tuning, which times most candidates too briefly to compare them; `ksweep show {0}` "
+      "has its winners",
       directory.string());
 }
 
@@ -101,7 +102,7 @@ int compare_runs(const CompareOptions& options) {
 
   // A reader of the pull request never sees stderr.
   for (const Finding& one : comparison.findings)
-    tables.back().footer.push_back("Warning: " + one.text + ".");
+    tables.front().heading.push_back("Warning: " + one.text + ".");
 
   for (const std::string& path : options.outputs) {
     const std::string extension = extension_of(path);

@@ -61,7 +61,7 @@ std::vector<std::string> describe_findings(const Comparison& comparison, const P
       break;
     }
     lines.push_back(fmt::format(
-        "In {}: {}", some.size() > 1 ? with_commas(some.size()) : name_of(*some[0], comparison),
+        "In {}: {}", some.size() > 1 ? counted(some.size(), "case") : name_of(*some[0], comparison),
         key.second));
   }
   return lines;

@@ -67,24 +67,32 @@ std::vector<Entry> entries_of(const Pairs& shape, const std::vector<std::string>
   return entries;
 }
 
-void add_marked_cells(Table::Row& row, const std::vector<Entry>& entries, double effect) {
+/// A cell for each arm. A last cell names the fastest arm, and those that cannot be told from it.
+void add_cells(Table::Row& row, const std::vector<Entry>& entries,
+               const std::vector<std::string>& arms, double effect) {
   const auto rank = [](const Entry& entry) {
     return std::isnan(entry.time) ? INFINITY : entry.time;
   };
   const Entry& best = *std::ranges::min_element(entries, {}, rank);
-  for (const Entry& entry : entries) {
-    std::string marks = entry.doubts.empty() ? "" : "?";
+  std::vector<std::string> fastest;
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    const Entry& entry = entries[i];
     if (!std::isnan(entry.time) && &entry == &best) {
-      marks += '*';
+      fastest.insert(fastest.begin(), label(arms[i], 40));
       row.cell_tones[row.cells.size()] = Table::Tone::good;
     } else if (!std::isnan(entry.time) &&
                (entry.least <= best.most || entry.time < best.time * (1 + effect))) {
-      marks += '~';
+      fastest.push_back(label(arms[i], 40));
     }
     if (entry.record != nullptr && is_fault(entry.record->outcome))
       row.cell_tones[row.cells.size()] = Table::Tone::fault;
-    row.cells.push_back(entry.text + (marks.empty() ? "" : " " + marks));
+    row.cells.push_back(entry.text + (entry.doubts.empty() ? "" : " ?"));
   }
+  // An arm that has a time but no rank, as under another timing method, may be the fastest.
+  const bool is_known = std::ranges::none_of(entries, [](const Entry& entry) {
+    return entry.record != nullptr && valid_timing(*entry.record) && std::isnan(entry.time);
+  });
+  row.cells.push_back(is_known ? join(fastest, " or ") : "not judged");
 }
 
 std::string mean_text(const Summary& summary) {
@@ -102,34 +110,37 @@ void add_summaries(Table& table, const Comparison& comparison, std::size_t arms)
   const std::vector<Summary> summaries = summarise(comparison);
   for (const auto& [title, text] : {std::pair{"geomean", &mean_text}, {"max error", &error_text}}) {
     for (std::size_t first = 0; first < summaries.size(); first += arms) {
-      std::vector<std::string> cells(table.columns.size() - arms);
+      std::vector<std::string> cells(table.columns.size() - arms - 1);
       for (std::size_t arm = 0; arm < arms; ++arm) cells.push_back(text(summaries[first + arm]));
       if (join(cells, "").empty()) continue;
       cells[0] = trim(title + (" " + summaries[first].group));
+      cells.emplace_back();
       table.rows.push_back({cells});
     }
   }
 }
 
-std::vector<std::string> footer(const Comparison& comparison,
-                                const std::map<std::string, std::size_t>& doubts) {
-  const bool has_intervals = std::ranges::any_of(
-      comparison.pairs, [](const Pair& pair) { return !std::isnan(pair.ratio.low); });
-  std::vector lines{fmt::format(
-      "A speed-up is the time of {} over the arm's. * is the fastest, and ~ cannot be told from it "
-      "by {}.",
-      label(comparison.baseline, 40),
-      has_intervals ? "95% intervals"
-                    : "the quartiles of one process; --replicates 5 gives intervals")};
+void add_footer(Table& table, const Comparison& comparison,
+                const std::map<std::string, std::size_t>& doubts) {
+  table.footer = describe_gains(comparison);
+  table.footer.push_back(
+      fmt::format("Each factor is a speed-up over {}, so above 1x is faster. Timed {}.",
+                  label(comparison.baseline, 40), comparison.device));
   const auto counts = map_each(doubts, [](const auto& entry) {
     return fmt::format("{} ({})", entry.first, with_commas(entry.second));
   });
   if (!counts.empty())
-    lines.push_back("? is a doubt: " + first_line(join(counts, ", "), 600) + ".");
-  append(lines, describe_findings(comparison, all_pairs(comparison), Detail::own_texts));
-  lines.push_back("Timed " + comparison.device + ".");
-  lines.push_back(comparison.versions + ".");
-  return lines;
+    table.footer.push_back(
+        "? marks a time that is in doubt: " + first_line(join(counts, ", "), 600) + ".");
+
+  const bool has_intervals = std::ranges::any_of(
+      comparison.pairs, [](const Pair& pair) { return !std::isnan(pair.ratio.low); });
+  table.details = describe_findings(comparison, all_pairs(comparison), Detail::own_texts);
+  table.details.push_back(
+      fmt::format("The column fastest names several arms where {} cannot tell them apart.{}",
+                  has_intervals ? "95% intervals" : "the quartiles of the samples",
+                  has_intervals ? "" : " Run with --replicates 5 to get intervals."));
+  table.details.push_back(comparison.versions + ".");
 }
 
 Summary summary_of(const Pairs& pairs, const std::string& arm, bool is_baseline) {
@@ -172,6 +183,7 @@ Table make_speedup_table(const Comparison& comparison) {
   if (labels.empty()) table.columns.push_back({""});
   for (const std::string& arm : arms)
     table.columns.push_back({label(arm, 40), Table::Align::right});
+  table.columns.push_back({"fastest"});
 
   std::map<std::string, std::size_t> doubts;
   for (const Pairs& shape :
@@ -179,15 +191,15 @@ Table make_speedup_table(const Comparison& comparison) {
     Table::Row& row = table.rows.emplace_back();
     row.cells =
         map_each(labels, [&](const auto& name) { return value_text(shape[0]->point, name); });
-    row.cells.resize(table.columns.size() - arms.size());
+    row.cells.resize(table.columns.size() - arms.size() - 1);
     const std::vector<Entry> entries = entries_of(shape, arms);
-    add_marked_cells(row, entries, comparison.effect);
+    add_cells(row, entries, arms, comparison.effect);
     for (const Entry& entry : entries) {
       for (const std::string& doubt : entry.doubts) ++doubts[doubt];
     }
   }
   add_summaries(table, comparison, arms.size());
-  table.footer = joined(describe_gains(comparison), footer(comparison, doubts));
+  add_footer(table, comparison, doubts);
   return table;
 }
 

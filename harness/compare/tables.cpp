@@ -134,18 +134,21 @@ void add_extremes(std::vector<Table>& tables, const Comparison& comparison, cons
       filter(pairs, [](const Pair* pair) { return std::isnan(pair->ratio.value); }));
 }
 
-std::vector<std::string> totals(const Comparison& comparison, const Pairs& pairs) {
+Table totals(const Comparison& comparison, const Pairs& pairs) {
   std::map<Verdict, std::size_t> counts;
   for (const Pair* const pair : pairs) ++counts[pair->verdict];
-  std::vector lines{fmt::format("{}: {}", counted(pairs.size(), "comparison"), to_text(counts))};
-  append(lines, geometric_means(comparison, pairs));
-  append(lines, describe_findings(comparison, pairs, Detail::all));
-  lines.push_back(
-      fmt::format("A ratio is a time over the baseline's, with its 95% interval corrected for the "
-                  "number of cases, and that time is shown as the baseline's times the ratio. A "
-                  "change under {:g}% counts as none.",
-                  100 * comparison.effect));
-  return lines;
+  Table table{
+      .footer = {fmt::format("{}: {}", counted(pairs.size(), "comparison"), to_text(counts))},
+      .details = describe_findings(comparison, pairs, Detail::all)};
+  if (const auto means = geometric_means(comparison, pairs); !means.empty())
+    table.footer.push_back(join(means, ";\n"));
+  table.details.push_back(fmt::format(
+      "A ratio is an arm's time over the baseline's, so under 1x is faster. Its 95% interval is "
+      "corrected for the number of cases. A change under {:g}% counts as none.",
+      100 * comparison.effect));
+  table.details.emplace_back(
+      "An arm's time is shown as the baseline's time multiplied by the ratio.");
+  return table;
 }
 
 }  // namespace
@@ -185,8 +188,7 @@ std::vector<Table> make_tables(const Comparison& comparison, const Layout& given
       if (grouped) tables.back().heading = {to_text(threads)};
     }
   }
-  if (!pairs.empty() || comparison.gains.empty())
-    tables.push_back({.footer = totals(comparison, pairs)});
+  if (!pairs.empty() || comparison.gains.empty()) tables.push_back(totals(comparison, pairs));
   if (!comparison.gains.empty()) tables.push_back({.footer = describe_gains(comparison)});
   return tables;
 }

@@ -9,7 +9,8 @@
 
 #include "harness/core/case.h"
 
-/// A *script* is a benchmark that was written without ksweep. docs/reference/scripts.md has the rules.
+/// A *script* is a benchmark that was written without ksweep. docs/reference/scripts.md has the
+/// rules.
 namespace ksweep {
 
 /// How a script is run.

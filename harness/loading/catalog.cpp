@@ -95,7 +95,8 @@ ScenarioInfo choose_scenario(const protocol::Catalog& catalog, const std::string
   }
   if (known.empty()) {
     throw InputError(
-        "{0} defines no scenario; docs/reference/writing.md shows how to. If it is a benchmark that calls a "
+        "{0} defines no scenario; docs/reference/writing.md shows how to. If it is a benchmark "
+        "that calls a "
         "timer, pass --script {0}",
         file);
   }

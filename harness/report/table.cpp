@@ -80,12 +80,15 @@ std::string render_text(const Table& table, Colour colour) {
     std::string& body = blocks.emplace_back(text_line(table, shown, titles(table), colour));
     for (const Table::Row& row : table.rows) body += text_line(table, shown, row, colour);
   }
-  if (!table.footer.empty()) blocks.push_back(join(table.footer, "\n") + "\n");
+  if (const auto lines = joined(table.footer, table.details); !lines.empty())
+    blocks.push_back(join(lines, "\n") + "\n");
   return join(blocks, "\n");
 }
 
 std::string render_markdown(const Table& table) {
-  const auto paragraph = [](const std::string& line) { return escape_markdown(line) + "\n"; };
+  const auto paragraph = [](const std::string& line) {
+    return escape_markdown(replace_all(line, "\n", " ")) + "\n";
+  };
   std::vector<std::string> blocks = map_each(table.heading, paragraph);
   if (const std::vector<Layout> shown = lay_out(table); !shown.empty()) {
     std::string& body = blocks.emplace_back(markdown_line(shown, titles(table)) + "|");
@@ -96,6 +99,11 @@ std::string render_markdown(const Table& table) {
     for (const Table::Row& row : table.rows) body += markdown_line(shown, row);
   }
   append(blocks, map_each(table.footer, paragraph));
+  if (!table.details.empty()) {
+    blocks.emplace_back("<details><summary>Details</summary>\n");
+    append(blocks, map_each(table.details, paragraph));
+    blocks.emplace_back("</details>\n");
+  }
   return join(blocks, "\n");
 }
 

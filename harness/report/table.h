@@ -28,6 +28,7 @@ struct Table {
   std::vector<Column> columns;
   std::vector<Row> rows;
   std::vector<std::string> footer;
+  std::vector<std::string> details;  ///< More of the footer, which Markdown folds away.
 };
 
 /// Both leave out columns that are empty in every row.

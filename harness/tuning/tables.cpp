@@ -166,11 +166,12 @@ class Writer {
 }  // namespace
 
 std::vector<Table> make_tables(const Results& results) {
-  std::vector tables{dropped_table(results)};
+  std::vector<Table> tables;
+  if (const Table dropped = dropped_table(results); !dropped.rows.empty())
+    tables.push_back(dropped);
   append(tables, results.header.plan.autotuning() == nullptr
                      ? std::vector{Writer{results}.winners()}
                      : make_kernel_tables(results));
-  if (tables[0].rows.empty()) tables.erase(tables.begin());
   return tables;
 }
 

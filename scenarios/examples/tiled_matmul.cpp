@@ -1,4 +1,5 @@
-// A matrix product on the CPU, with four parameters to tune. docs/reference/tuning.md has the command.
+// A matrix product on the CPU, with four parameters to tune. docs/reference/tuning.md has the
+// command.
 
 #include <ATen/ops/zeros.h>
 #include <ksweep/scenario.h>

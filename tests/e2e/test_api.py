@@ -44,6 +44,8 @@ def test_a_closure_runs_without_a_directory(tmp_path, monkeypatch):
     good = pairs.query("arm == 'good' and n == 8").iloc[0]
     times = data.time_ms.sel(n=8).values.ravel()
     assert good.speedup == pytest.approx(times[0] / times[1])
+    package.compare(data, speedup=True, output=tmp_path / "table.md")
+    assert "| original | good | bad | fastest |" in (tmp_path / "table.md").read_text()
     with pytest.raises(package.Error, match="the whole of what run"):
         package.compare(data.sel(n=[4]))
 

@@ -9,7 +9,9 @@ import pytest
 from product import ROOT
 
 PAGE = re.sub(
-    r"=\$(OLD|NEW)", f"={shlex.quote(sys.executable)}", (ROOT / "docs/reference/workloads.md").read_text()
+    r"=\$(OLD|NEW)",
+    f"={shlex.quote(sys.executable)}",
+    (ROOT / "docs/reference/workloads.md").read_text(),
 )
 COMMANDS = [shlex.split(line) for line in re.findall(r"`ksweep (run .*?)`", PAGE)]
 SMALL = {

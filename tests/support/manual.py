@@ -48,7 +48,7 @@ def shape(line):
 
 
 def first_missing(shown, output):
-    """The first shown line that the output lacks. A page may leave out lines, and words of a line."""
+    """The first shown line that the output lacks. A page may leave out lines and words."""
 
     def holds(line, words):
         rest = iter(shape(line))

@@ -2,12 +2,14 @@
 
 #include "harness/compare/speedups.h"
 #include "harness/core/ranges.h"
+#include "harness/core/text.h"
 #include "harness/report/report.h"
 
 namespace ksweep::compare {
 namespace {
 
 using ::testing::ElementsAre;
+using ::testing::HasSubstr;
 
 Record timed(double median, double error = 1e-7) {
   return {.outcome = Outcome::ok,
@@ -30,7 +32,7 @@ Pair against_a_millisecond(std::int64_t n, const char* arm, const Record& record
           .ratio = {.value = ratio}};
 }
 
-TEST(Speedups, MarkTheBestItsTiesAndDoubtsAndAverageOnlyTimes) {
+TEST(Speedups, NameTheFastestAndItsTiesMarkDoubtsAndAverageOnlyTimes) {
   Record unsteady = timed(2e6);
   unsteady.timing->steady = false;
   const Comparison comparison{
@@ -42,10 +44,22 @@ TEST(Speedups, MarkTheBestItsTiesAndDoubtsAndAverageOnlyTimes) {
                 against_a_millisecond(2, "a", unsteady),
                 against_a_millisecond(2, "b", {.outcome = Outcome::wrong, .error = 0.5})}};
   EXPECT_THAT(map_each(make_speedup_table(comparison).rows, &Table::Row::cells),
-              ElementsAre(ElementsAre("1", "1.00 ms", "32x *", "30x ~"),
-                          ElementsAre("2", "1.00 ms *", "0.50x ?", "wrong"),
-                          ElementsAre("geomean", "", "4.0x ?", "30x (1 of 2)"),
-                          ElementsAre("max error", "1.0e-07", "3.0e-06", "5.0e-01")));
+              ElementsAre(ElementsAre("1", "1.00 ms", "32x", "30x", "a or b"),
+                          ElementsAre("2", "1.00 ms", "0.50x ?", "wrong", "aten"),
+                          ElementsAre("geomean", "", "4.0x ?", "30x (1 of 2)", ""),
+                          ElementsAre("max error", "1.0e-07", "3.0e-06", "5.0e-01", "")));
+  const std::string markdown = render_markdown(make_speedup_table(comparison));
+  const std::size_t start = markdown.rfind("|\n");
+  const std::string footer = markdown.substr(start + 2, markdown.find("<details>") - start - 2);
+  EXPECT_THAT(filter(split(footer, '\n'), [](const std::string& line) { return !line.empty(); }),
+              ElementsAre(HasSubstr("speed-up over aten"), HasSubstr("in doubt: unsteady (1)")));
+}
+
+TEST(Speedups, NameNoFastestBesideATimeThatCannotBeCompared) {
+  Pair unlike = against_a_millisecond(1, "a", timed(1e3));
+  unlike.is_unlike = true;
+  const Comparison comparison{.baseline = "aten", .axes = {"n"}, .pairs = {unlike}};
+  EXPECT_EQ(make_speedup_table(comparison).rows.at(0).cells.back(), "not judged");
 }
 
 TEST(Speedups, HaveTwoDigitsOrEnoughToShowTwoPercent) {

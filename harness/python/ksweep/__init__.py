@@ -1,4 +1,4 @@
-"""Scenarios, sweeps and their results. docs/reference/writing.md and docs/reference/python.md are the guides.
+"""Scenarios, sweeps and their results. docs/reference/python.md describes this package.
 
 Importing it imports nothing heavy, so it works in any interpreter.
 """

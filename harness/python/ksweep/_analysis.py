@@ -6,7 +6,7 @@ import json
 import os
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Union
 
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     import xarray
     from matplotlib.figure import Figure
 
-    Run = Union[xarray.Dataset, str, os.PathLike[str]]
+    File = Union[str, os.PathLike[str]]
+    Run = Union[xarray.Dataset, File]
 
 FIGURES = ("speedup", "ratio", "low", "high", "time_ms", "baseline_time_ms", "error")
 
@@ -31,15 +32,19 @@ def compare(
     over: str | None = None,
     effect: str | None = None,
     force: bool = False,
+    speedup: bool = False,
+    output: File | Iterable[File] | None = None,
 ) -> pandas.DataFrame:
     """Does `ksweep compare`, on directories or on what `run` and `load` return.
 
     There is a row for each pair of cases. `attrs` has the means, the versions and the findings.
+    `output` names .md, .json or .xml files to write too, and `speedup` picks the Markdown table.
     """
     import pandas
 
     runs = [directory_of(one) for one in (run, new) if one is not None]
-    flags = flags_of({"over": over, "effect": effect, "force": force})
+    flags = flags_of({"over": over, "effect": effect, "force": force, "speedup": speedup})
+    flags += flags_of({"output": output})
     with tempfile.TemporaryDirectory() as folder:
         sys.stderr.write(call("compare", *runs, *flags, "-o", f"{folder}/pairs.json"))
         found = json.loads(Path(folder, "pairs.json").read_bytes())
