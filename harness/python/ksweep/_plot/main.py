@@ -32,6 +32,15 @@ KINDS = {
 
 
 def draw(data: Dataset, request: Request) -> Figure:
+    figure = _draw(data, request)
+    if request.size:
+        figure.set_size_inches(style.inches(request.size))
+    if request.title:
+        figure.suptitle("\n".join([request.title, *figure.get_suptitle().splitlines()[1:]]))
+    return figure
+
+
+def _draw(data: Dataset, request: Request) -> Figure:
     drawn = view.numbered(data) == "draw" or data.sizes.get("case", 0) > 24
     if request.speedup:
         data, name = with_speedups(data, request)
@@ -70,6 +79,8 @@ def report_requests(data: Dataset, request: Request) -> list[Request]:
 
 
 def _check(request: Request) -> None:
+    if request.size:
+        style.inches(request.size)
     if request.kind:
         view.require("kind of plot", request.kind, KINDS)
     maps_a_pair = bool(request.ratio) + bool(request.difference)
@@ -116,7 +127,7 @@ def render(request: Request, extension: str) -> bytes:
         try:
             figures.append(draw(data, each))
         except Error as error:
-            if replace(request, select="", new="") != Request(request.path, request.output):
+            if replace(request, select="", new="", title="", size="") != Request(request.path, request.output):
                 raise
             remarks.append(f"A figure is left out: {error}.")
     return make_report(data, figures, remarks).encode()

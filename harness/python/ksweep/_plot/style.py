@@ -16,6 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
+from ksweep._home import Error
 from ksweep._plot.view import Dataset, short
 
 #: Okabe and Ito's palette, which colour-blind readers can tell apart.
@@ -46,6 +47,19 @@ TITLES = {
     "bytes_per_s": "bytes/s",
     "peak_bytes": "peak memory",
 }
+
+
+def inches(size: str) -> tuple[float, float]:
+    try:
+        width, height = map(float, size.lower().replace(",", "x").split("x"))
+    except ValueError:
+        width = height = math.nan
+    if not (2 <= width <= 50 and 2 <= height <= 50):
+        raise Error(
+            f"--size '{size}' must be a width and a height in inches, each from 2 to 50, "
+            "such as 8x4.5"
+        )
+    return width, height
 
 
 def _scaled(number: float, units: dict[str, float], digits: int = 3) -> str:

@@ -34,6 +34,8 @@ class Request:
     select: str = ""
     new: str = ""
     speedup: str = ""
+    title: str = ""
+    size: str = ""
 
 
 def text(value: Any) -> str:
