@@ -169,9 +169,11 @@ std::vector<Table> make_tables(const Results& results) {
   std::vector<Table> tables;
   if (const Table dropped = dropped_table(results); !dropped.rows.empty())
     tables.push_back(dropped);
-  append(tables, results.header.plan.autotuning() == nullptr
-                     ? std::vector{Writer{results}.winners()}
-                     : make_kernel_tables(results));
+  if (results.header.plan.autotuning() == nullptr) {
+    tables.push_back(Writer{results}.winners());
+  } else {
+    append(tables, make_kernel_tables(results));
+  }
   return tables;
 }
 
