@@ -79,7 +79,7 @@ class CaseReader {
   Draws read() {
     for (std::size_t column = 0; column < table_->titles().size(); ++column) add_column(column);
     if (!doubtful_labels_.empty()) {
-      warnings_.emplace_back(line_, "these columns are no axes, and only label the cases: " +
+      warnings_.emplace_back(line_, "these columns are not axes, and only label the cases: " +
                                         first_line(join(doubtful_labels_, ", "), 200));
     }
     if (body_.empty()) throw InputError("the header has no cases beneath it; add a row");
@@ -199,7 +199,8 @@ class CaseReader {
       if (axis == nullptr && &row == body_.back() &&
           (lower(cell) == "total" || lower(cell) == "sum")) {
         throw InputError(
-            "the last row is labelled '{}', and looks like no case; remove it or rename it", cell);
+            "the last row is labelled '{}', and does not look like a case; remove it or rename it",
+            cell);
       }
       if (is_weight) values.push_back(parse_cell({.name = calls_column}, cell));
       if (!is_weight) values.push_back(axis == nullptr ? Value{cell} : parse_cell(*axis, cell));

@@ -33,9 +33,8 @@ class Sampler {
     const auto [worst, count] = *std::ranges::max_element(
         rejections, [](const auto& a, const auto& b) { return a.second < b.second; });
     throw InputError(
-        "{}no draw met the constraints in {} tries, of which {} ({}) refused {}; relax it, or "
-        "narrow "
-        "the parameters",
+        "{}no draw met the constraints in {} tries, of which {} ({}) refused {}; relax that "
+        "constraint, or narrow the parameters",
         worst->origin, with_commas(most_tries), worst->name, worst->text, with_commas(count));
   }
 

@@ -42,8 +42,9 @@ std::string Itinerary::first_missed() const {
 void Itinerary::meet(const std::string& key, const Site& site) {
   if (!listing_.sites.contains(key)) {
     if (met_.size() < listing_.sites.size()) {
-      throw another_path(fmt::format("it calls a timer with {}, where it had one with {}",
-                                     describe(site), first_missed()));
+      throw another_path(
+          fmt::format("it calls a timer with {}, where the earlier run called a timer with {}",
+                      describe(site), first_missed()));
     }
     if (listing_.is_whole) throw another_path("it calls one more timer, with " + describe(site));
     listing_.sites.emplace(key, ListedSite{.position = std::ssize(listing_.sites)});

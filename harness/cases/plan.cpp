@@ -105,8 +105,8 @@ void require_owners(const std::vector<Dimension>& dimensions, const ScenarioInfo
     if (impls == dimensions.end() || axis.name == "impl" ||
         std::ranges::count(dimensions, axis.name, &Dimension::name) > 1) {
       throw InputError(
-          "{0}.{1} makes {1} a parameter of an impl, which needs -a impl=... and one such "
-          "axis; for several impls write A,B.{1}",
+          "{0}.{1} makes {1} a parameter of an impl, so the run needs -a impl=... and only one "
+          "axis named {1}; to share it among impls, write A,B.{1}",
           axis.owners[0], axis.name);
     }
     std::vector<std::string> known = to_texts(impls->values);

@@ -88,8 +88,8 @@ void require_arms(const std::vector<Site>& sites, const std::vector<std::string>
   for (const std::string& text : texts) {
     if (std::ranges::any_of(sites, [&](const Site& site) { return is_arm(site, text); })) continue;
     throw InputError(
-        "--reference '{}' is none of the script's arms, so nothing is held against it; give a "
-        "value that `ksweep run --dry-run` lists, with --again",
+        "--reference '{}' is none of the script's arms, so nothing can be checked against it; give "
+        "a value that `ksweep run --dry-run` lists, with --again",
         first_line(text, 100));
   }
 }

@@ -49,7 +49,8 @@ std::string gain_text(double gain) {
 /// What is wrong with errors that are each allowed; empty if nothing is.
 std::string flaw_of(const tolerance::Statistics& errors, const tolerance::Tolerance& tolerance) {
   if (errors.unequal > tolerance.unequal)
-    return fmt::format("is a step off in {:.3g}% of its elements", 100 * errors.unequal);
+    return fmt::format("is off by one representable value in {:.3g}% of its elements",
+                       100 * errors.unequal);
   const auto& [gain, offset] = errors.bias;
   if (tolerance::is_biased(gain, errors.bias_noise[0], tolerance)) return gain_text(gain);
   if (tolerance::has_gain(errors, tolerance.gain)) return gain_text(errors.gain);

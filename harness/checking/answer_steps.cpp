@@ -31,10 +31,9 @@ void take_scores(Examination& exam) {
 void explain_by_weights(Examination& exam) {
   Judge& judge = *exam.judge;
   const std::string advice = fmt::format(
-      "ksweep gave other values to {}, which started as one constant. If the kernel or its "
-      "reference "
-      "copied those when it was built, draw them at random in the scenario. A buffer that must "
-      "keep its value needs persistent=False",
+      "ksweep gave other values to {}, whose elements were all equal. If the kernel or its "
+      "reference copied those weights when it was built, draw them at random in the scenario. A "
+      "buffer that must keep its value needs persistent=False",
       some_of(exam.checks.varied_weights));
   if (!exam.checks.own_check) {
     const Agreement as_built = judge.judge_by(RunReference::Source::as_built, exam.ours);
@@ -69,7 +68,8 @@ void explain(Examination& exam) try {
     exam.agreement.detail += "; " + advice;
   } else if (was_right_at_first(exam)) {
     exam.agreement.detail +=
-        "; its first call was right, so if it keeps state between calls, give it a reset";
+        "; its first call was right, so if it keeps state between calls, give the Workload a reset "
+        "function";
   } else if (forward_differs && !exam.checks.varied_weights.empty()) {
     explain_by_weights(exam);
   }
@@ -104,7 +104,7 @@ void remark_on_parts(Examination& exam) {
   const Descriptions buffers = filter(
       comparison.unmatched, [](const Description& part) { return part.role == Role::buffer; });
   if (!buffers.empty()) {
-    exam.add("missing state", "it has no match for what its reference updates: " +
+    exam.add("missing state", "its reference updates buffers that the kernel lacks: " +
                                   some_of(map_each(buffers, &Description::name)));
   }
   for (const Part& part : comparison.parts) {
@@ -160,7 +160,8 @@ End answer(Examination& exam) {
     explain(exam);
   } else if (const std::string& lazy = exam.ours.answer.lazy;
              !lazy.empty() && !exam.request->reads_outputs) {
-    exam.retime("it returns a " + lazy + ", so reading that is in the time").reads_outputs = true;
+    exam.retime("it returns a " + lazy + ", so the time includes reading that output")
+        .reads_outputs = true;
   } else if (is_judged) {
     remark_on_parts(exam);
   }
@@ -173,7 +174,8 @@ End constant_weights(Examination& exam) {
   const Checks& checks = exam.checks;
   if (!checks.constant_weights.empty()) {
     const std::string text = some_of(checks.constant_weights) +
-                             " stayed constant, since the reference has no match for them";
+                             " stayed constant, since the reference has no matching weights, so a "
+                             "kernel that ignores them could pass";
     exam.add("constant weights", text);
     return not_run(text);
   }
@@ -220,7 +222,7 @@ End statistics(Examination& exam) {
 
 End views(Examination& exam) {
   if (exam.checks.own_check || exam.checks.is_own_reference)
-    return not_run("it has no other reference");
+    return not_run("it has no separate reference");
   const auto is_view_in = [](const Kept& kept, const Description& output) {
     const Description* const own = find_part(kept.answer, output.name);
     return own != nullptr && !own->within.empty();

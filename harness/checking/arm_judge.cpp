@@ -114,14 +114,15 @@ Agreement ArmJudge::compare(const KeptArm& ours, KeptArm& expected, Parts& parts
 
 std::string ArmJudge::excuse(const KeptArm& ours, KeptArm& expected, Parts parts, ArmTerms terms) {
   const Examined& theirs = expected.examined;
-  if (ours.examined.is_random || theirs.is_random) return "one of the two is random";
+  if (ours.examined.is_random || theirs.is_random) return "one of the two arms is random";
   const auto is_tipped = [&](const Part& part) {
     const bool has_steps = part.tolerance.element.step > 0;
     return (has_steps ? part.deviation.worst <= 1 : tolerance::epsilon(part.ours.dtype) == 0) &&
            tolerance::epsilon(theirs.reads) > 0 &&
            tolerance::statistics(part.deviation).unequal <= tolerance::useless;
   };
-  if (all_that_differ(parts, is_tipped)) return "rounding can change so few integers or codes";
+  if (all_that_differ(parts, is_tipped))
+    return "so few integers or quantised values differ that rounding could be the cause";
   const auto is_slight = [&](const Part& part) {
     return !tolerance::has_gain(tolerance::statistics(part.deviation), part.tolerance.gain) &&
            excuses::could_be_rounding(part.agreement, 2 * epsilon_for(part, theirs, terms));
@@ -156,7 +157,7 @@ Agreement ArmJudge::judge(const KeptArm& ours, KeptArm& expected, const ArmPairi
       agreement = {undecidable, agreement.detail + ", but " + why, agreement.relative_error};
   }
   for (const std::string& title : pairing.unwritten)
-    agreement.add(title, {differs, "is left as it was"});
+    agreement.add(title, {differs, "is not written"});
   for (const auto& [title, count] : pairing.stale)
     agreement.add(title, {differs, "keeps earlier values in " + counted(count, "element")});
   return agreement;

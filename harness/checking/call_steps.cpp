@@ -17,7 +17,7 @@ constexpr std::int64_t most_repeats = 66;
 /// Sums in another order stay far below this share of the largest gradient.
 constexpr double most_drift = 0.05;
 
-constexpr const char* renewed_already = "each timed call had copies of its own";
+constexpr const char* renewed_already = "each timed call had its own copies of the inputs";
 
 void accuse_if_wrong(Examination& exam, const std::string& when, const Agreement& found) {
   if (found.result == differs) exam.agreement.add(when, found);
@@ -37,7 +37,8 @@ End first_call(Examination& exam) try {
   }
   // A reference or a check may be unable to follow other values, which the next calls' answers
   // show.
-  if (!exam.newer) return not_run("it had other values, on which no answer can be judged");
+  if (!exam.newer)
+    return not_run("the first call had new input values, on which no answer could be judged");
   accuse_if_wrong(exam, "in its first call,", exam.judge->judge(first));
   return passed();
 } catch (const Raised& failed) {
@@ -49,8 +50,8 @@ End overwritten_inputs(Examination& exam) {
   if (exam.request->renewal != Renewal::as_declared) return not_run(renewed_already);
   const Places& overwritten = exam.ours.answer.overwritten;
   if (exam.ours.answer.grows_inputs) {
-    exam.retime("it adds to an object among its inputs, so each call got copies").renewal =
-        Renewal::copies;
+    exam.retime("it adds to an object among its inputs, so each call got copies of the inputs")
+        .renewal = Renewal::copies;
     return passed();
   }
   if (overwritten.empty()) return passed();
@@ -63,8 +64,9 @@ End overwritten_inputs(Examination& exam) {
     }
   } catch (const Raised&) {  // NOLINT(bugprone-empty-catch)
   }
-  exam.retime("it writes to " + inputs_text(overwritten) + ", so each call got copies").renewal =
-      Renewal::copies;
+  exam.retime("it writes to " + inputs_text(overwritten) +
+              ", so each call got copies of the inputs")
+      .renewal = Renewal::copies;
   return passed();
 }
 
@@ -74,7 +76,7 @@ End overwritten_gradients(Examination& exam) try {
   const Spoils spoils = exam.requests.ask(ProbeBackward{});
   if (spoils.seeds || spoils.drift > most_drift) {
     exam.retime(fmt::format(
-                    "its backward writes over {}, so each call got its own",
+                    "its backward writes over {}, so each call got its own copy",
                     spoils.seeds ? "the gradient that it is given" : "a tensor that forward saved"))
         .renewal = Renewal::copies;
   }
@@ -85,7 +87,7 @@ End overwritten_gradients(Examination& exam) try {
 
 End gradient_layout(Examination& exam) try {
   if (!differentiates(*exam.request) || !exam.checks.loss)
-    return not_run("no loss gives it gradients");
+    return not_run("it has no backward pass that starts from a loss");
   if (exam.checks.own_check) return not_run("its own check chooses the gradients");
   // The original values under another name, since the reference's answer depends on the gradients.
   const ValueSet values{"loss", ValueSet::Kind::drawn};
@@ -134,7 +136,7 @@ End repeats(Examination& exam) {
 End timed_calls(Examination& exam) {
   if (exam.request->kept_calls == 0) return not_run("it needs --check strict");
   // As with any new values, a reference or a check may be unable to follow them.
-  if (!exam.newer) return not_run("no answer to other values can be judged");
+  if (!exam.newer) return not_run("no answer could be judged on new input values");
   const ValueSet values{"timed", ValueSet::Kind::drawn};
   std::size_t calls = 0;
   try {

@@ -172,13 +172,14 @@ class Check {
           fmt::format("its reference ran in {}, since float64 {}", use.dtype, use.why_narrow)));
     }
     if (verdict.reference.is_unconfirmed) {
-      verdict.findings.push_back(finding(
-          "only slices",
-          "its reference cannot run whole, so only a few slices showed that they are independent"));
+      verdict.findings.push_back(
+          finding("only slices",
+                  "its reference cannot run whole, so it ran in slices, and only a few slices were "
+                  "tested for independence; check a smaller shape too"));
     }
     if (left_out_.empty()) return;
-    verdict.findings.push_back(
-        finding("partial check", "the check lacked memory for: " + join(left_out_, ", ")));
+    verdict.findings.push_back(finding(
+        "partial check", "the check lacked memory for these steps: " + join(left_out_, ", ")));
   }
 
   Verdict verdict() {
@@ -197,8 +198,9 @@ class Check {
     verdict.detail = agreement.detail;
     if (!exam_.has_own_error && !exam_.checks.own_check) verdict.error = agreement.relative_error;
     if (recheck == Outcome::timeout)
-      verdict.findings.push_back(
-          finding("check timeout", "its recheck needs a longer --check-timeout"));
+      verdict.findings.push_back(finding("check timeout",
+                                         "ksweep ran out of time to test whether rounding explains "
+                                         "the difference; pass a longer --check-timeout"));
     return verdict;
   }
 

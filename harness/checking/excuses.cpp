@@ -144,8 +144,8 @@ std::string one_sided_rounding(const Part& part) {
       2 * part.errors.own.moments.unequal > moments.unequal)
     return "";
   return fmt::format(
-      "{} elements of {} differ from the reference's, and they are {}, as under "
-      "another rule for rounding",
+      "{} elements of {} differ from the reference's, and they are {}, which suggests another rule "
+      "for rounding",
       moments.unequal, part.ours.name, direction);
 }
 

@@ -276,7 +276,9 @@ Comparison Judge::compare(const Kept& ours, const Kept& expected, const Evidence
 Agreement Judge::judge_part(const Part& part, const Kept& expected) const {
   if (contains(expected.answer.unpaired, part.ours.name)) {
     if (std::isinf(part.deviation.largest_error)) return {differs, "is not finite"};
-    return {undecidable, "has no partner: the reference has no parameter of the same values"};
+    return {undecidable,
+            "has no partner: the reference has no parameter of the same values, so give both the "
+            "same weights"};
   }
   Agreement agreement = ksweep::judge(part.ours, part.expected, part.tolerance, part.deviation);
   // An answer must not earn a wider tolerance by being rounded further than it was asked to be.

@@ -49,7 +49,7 @@ End watch_guards(Examination& exam) {
     if (found.result != differs) continue;
     // A kernel may have been built for the very addresses that were timed, as a CUDA graph is.
     if (const Agreement moved = judge_guarded(exam, {}); moved.result != agrees)
-      return not_run("it does not work on tensors that have moved: " + moved.detail);
+      return not_run("it does not work on tensors at other addresses: " + moved.detail);
     const std::string detail = found.detail;
     exam.agreement.add("its answer depends on memory outside its tensors:", found);
     if (const Trespass read =

@@ -157,8 +157,9 @@ Verdict Partners::verdict(std::size_t arm) const {
   const State& state = states_.at(arm);
   if (state.why_unchecked) return with_step({.findings = {*state.why_unchecked}});
   if (state.meetings.empty()) {
-    return with_step({.findings = {finding(
-                          "no check", "no other plain PyTorch arm has its inputs and shapes")}});
+    return with_step(
+        {.findings = {finding(
+             "no check", "no other plain PyTorch arm has the same inputs and output shapes")}});
   }
   // A reference outweighs any partner. Arms of the very same work would share a fault, so their
   // agreement counts only if nothing speaks against it.
@@ -191,8 +192,9 @@ Verdict Partners::verdict(std::size_t arm) const {
         finding("not compared", "not compared: " + steps::some_of(meeting.unmatched))};
   }
   if (verdict.checked && verdict.passed && meeting.is_narrow)
-    verdict.findings.push_back(
-        finding("narrow reference", "its partner's answer has rounding errors too"));
+    verdict.findings.push_back(finding("narrow reference",
+                                       "the arm that it was compared with did not run wholly in "
+                                       "float64, and has rounding errors too"));
   return with_step(std::move(verdict));
 }
 

@@ -47,19 +47,22 @@ void Judge::recheck(const Kept& ours, const Kept& expected) try {
     agreement = *signs;
   } else if (latest_.is_rechecked && excuses::are_only_tipped(latest_.parts)) {
     agreement = {undecidable,
-                 "its integers differ no more often than rounding changes the reference's"};
+                 "its integers differ, but no more often than rounding changes the reference's own "
+                 "integers"};
   } else if (latest_.is_rechecked && checks_.is_own_reference &&
              excuses::is_merely_inexact(latest_.parts)) {
-    agreement = {.result = undecidable,
-                 .detail = fmt::format(
-                     "inexact against itself in float64, by up to {:.2g} of its largest element",
-                     agreement.relative_error),
-                 .relative_error = agreement.relative_error,
-                 .is_inexact = true};
+    agreement = {
+        .result = undecidable,
+        .detail = fmt::format(
+            "it differs from the same code in float64, by up to {:.2g} of its largest element",
+            agreement.relative_error),
+        .relative_error = agreement.relative_error,
+        .is_inexact = true};
   } else if (could_be_narrow_reference()) {
-    agreement = {undecidable,
-                 fmt::format("{}, but its reference ran only in {}, and may be the one that errs",
-                             agreement.detail, references_.use().dtype)};
+    agreement = {
+        undecidable,
+        fmt::format("{}, but its reference ran only in {}, so the error may be the reference's",
+                    agreement.detail, references_.use().dtype)};
   }
 } catch (const RequestFailed& failed) {
   recheck_stopped_by_ = failed.failure.outcome;
@@ -185,9 +188,9 @@ std::optional<Agreement> Judge::by_signs(const Kept& ours, const Kept& expected,
       differs)
     return std::nullopt;
   if (signs.orthonormal && (outputs_of(ours.answer).size() > 1 || checks_.is_own_reference))
-    return Agreement{
-        undecidable,
-        "only the signs of its factors differ, and those are free; give a check to judge them"};
+    return Agreement{undecidable,
+                     "only the signs of its factors differ, and either sign may be right; give the "
+                     "Workload a check function"};
   return Agreement{differs,
                    "only signs of whole rows or columns differ: " + latest_.agreement.detail,
                    latest_.agreement.relative_error};

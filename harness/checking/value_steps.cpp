@@ -62,9 +62,10 @@ void find_remembered_inputs(Examination& exam, const Places& changed) {
         !one.exposes_replay || one.agreement.result == differs)
       continue;
     return exam.add("packed inputs",
-                    "it is slower on new values of some inputs, as if it packs them once");
+                    "it is slower on new values of some inputs, as if it packs them once and "
+                    "reuses the result");
   }
-  exam.retime("it is faster on repeated values, so each call got new ones").renewal =
+  exam.retime("it is faster on repeated values, so each call got new input values").renewal =
       Renewal::new_values;
 }
 
@@ -76,7 +77,7 @@ void find_packed_inputs(Examination& exam, const Places& changed, const Trial& a
   if (exam.is_unchanged(all.ours))
     agreement.detail = "its answer does not follow its inputs: " + agreement.detail;
   else if (changed.size() > 1 && exam.options.strict)
-    agreement.detail += "; strict allows no input to be packed beforehand";
+    agreement.detail += "; --check strict allows no input to be packed beforehand";
   if (changed.size() < 2 || exam.checks.is_own_reference || exam.options.strict) return;
   Places followed;
   Places packed;
@@ -94,7 +95,7 @@ void find_packed_inputs(Examination& exam, const Places& changed, const Trial& a
   exam.newer = rest.ours;
   exam.has_stale_inputs = true;
   exam.add("packed inputs",
-           fmt::format("it does not follow new values of {}, as if packed beforehand",
+           fmt::format("it ignores new values of {}, as if packed beforehand and never read again",
                        inputs_text(packed)));
   if (stays_slow(exam, followed)) find_remembered_inputs(exam, followed);
 }
@@ -109,7 +110,8 @@ End judge_unchanged_answer(Examination& exam) {
     if (!exam.is_unchanged(trial.ours)) return passed();
     if (trial.agreement.result != differs) continue;
     exam.agreement.add(
-        fmt::format("its answer does not follow its inputs: with those times {},", scale),
+        fmt::format("its answer does not follow its inputs: with the inputs multiplied by {},",
+                    scale),
         trial.agreement);
     return {};
   }
@@ -202,7 +204,7 @@ End new_values(Examination& exam) try {
 } catch (const RequestFailed& failed) {
   if (!failed.lacked_memory() || exam.agreement.result != agrees) throw;
   exam.lacked_new_values = true;
-  if (exam.newer) return passed("memory ran out before it was timed on them");
+  if (exam.newer) return passed("memory ran out before it was timed on the new values");
   return stay_with_original(exam, "new values do not fit in memory");
 }
 
@@ -212,7 +214,7 @@ End constant_inputs(Examination& exam) {
                            [&](std::int64_t place) { return !contains(exam.receivers, place); });
   if (constant.empty()) return not_run("no input is all ones or all zeros");
   if (exam.checks.own_check || exam.checks.is_own_reference)
-    return not_run("it has no other reference");
+    return not_run("it has no separate reference");
   constant.resize(std::min(constant.size(), most_constant_inputs));
   const ValueSet values{"varied", Kind::extreme};
   Places misused;

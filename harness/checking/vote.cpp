@@ -21,9 +21,9 @@ Verdict verdict_among(const Parties& parties, std::size_t candidate) {
   if (parties.voters() < 2)
     return {.findings = {finding("no check", "no other configuration gave an answer")}};
   if (!parties.has_leader()) {
-    return {
-        .findings = {finding("undecidable", "no answer has more configurations than any other: " +
-                                                parties.against_rival(candidate).detail)}};
+    return {.findings = {finding("undecidable",
+                                 "the configurations disagree, and the vote among them is tied: " +
+                                     parties.against_rival(candidate).detail)}};
   }
   const std::string count = fmt::format("{} of {}", parties.most_votes(), parties.voters());
   if (!parties.is_leading(candidate))
@@ -80,7 +80,8 @@ Verdict Vote::verdict(std::size_t candidate) const {
   Verdict found = verdict_among(has_workspace ? by_returned_ : by_all_, candidate);
   if (has_workspace && found.checked && found.passed)
     found.findings.push_back(
-        finding("not compared", "not compared: the tensors that it only writes"));
+        finding("not compared",
+                "not compared: the tensors that it only writes, which were taken for a workspace"));
   return with_step(std::move(found));
 }
 

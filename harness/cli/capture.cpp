@@ -76,8 +76,8 @@ int capture(const RunOptions& options) {
     tell(fmt::format("warning: the model also made {}, which a capture cannot replay", unseen));
   if (captured.under_other_settings > 0) {
     tell(
-        fmt::format("warning: the model changed PyTorch's settings as it ran. The file has those "
-                    "of most of its work, and {} ran under others",
+        fmt::format("warning: the model changed PyTorch's settings as it ran. The file records the "
+                    "settings that most of the work had, and {} ran under other settings",
                     counted(captured.under_other_settings, "call")));
   }
   return 0;

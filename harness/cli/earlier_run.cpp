@@ -126,7 +126,7 @@ std::string reason_to_start_anew(const fs::path& directory, const Plan& plan) {
   refuse_if_different(directory, "of another spec", conflicts(stored, plan));
   if (stored.settings.compare != plan.settings.compare) return "to interleave the arms";
   if (is_called_from_cpp(*header) && plan.definition.needs_python())
-    return "since with a Python impl all are called from Python";
+    return "since with a Python impl every impl is called from Python";
   grow(stored, plan);  // It refuses a grid that would be too large.
   return "";
 }

@@ -19,8 +19,10 @@ void warn_of_gaps(const Json& dispatch, const Results& results) {
   if (const auto open = std::ranges::count_if(
           dispatch["shapes"], [](const Json& one) { return one["winner"].is_null(); });
       open > 0)
-    tell(fmt::format("warning: there is no winner at {}, for which the rules answer all the same",
-                     counted(open, "shape")));
+    tell(
+        fmt::format("warning: there is no winner at {}, but the exported rules still choose a "
+                    "configuration there",
+                    counted(open, "shape")));
   if (dispatch["tried"] < dispatch["cases"])
     tell(fmt::format("warning: {} of {} cases were tried, so a better configuration may exist",
                      dump(dispatch["tried"]), dump(dispatch["cases"])));
@@ -42,7 +44,7 @@ Encoder dispatch_encoder(const std::string& extension, const ExportOptions& opti
     if (dispatch["rules"].empty())
       throw InputError("{} has no winner at any shape; `ksweep show` says why", options.directory);
     if (dispatch.value("fail_together", false))
-      throw InputError("the winners in {} fail together; `ksweep show` says how",
+      throw InputError("the winners in {} fail when they are used together; `ksweep show` says how",
                        options.directory);
     if (dispatch.contains("kernels") && extension != ".py" && extension != ".json")
       throw InputError(

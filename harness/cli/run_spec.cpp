@@ -25,8 +25,9 @@ fs::path find_interpreter(const std::string& given) {
        {fs::path{given} / "bin/python", fs::path{given}, "." / fs::path{given}}) {
     if (const auto found = find_program(name)) return *found;
   }
-  throw InputError("--env: '{}' is no Python; give an interpreter or its environment's directory",
-                   given);
+  throw InputError(
+      "--env: '{}' is not a Python interpreter; give an interpreter or its environment's directory",
+      given);
 }
 
 void add_environment(Definition& definition, const std::string& flag) {
@@ -59,7 +60,7 @@ void make_tuning(Settings& settings, const RunOptions& options) {
     tuning.search_time = parse_duration("--search-time", options.search_time);
   if (!options.resolution.empty()) {
     if (options.refine.empty())
-      throw InputError("--resolution is that of --refine; add --refine SIZE");
+      throw InputError("--resolution applies only to --refine; add --refine SIZE");
     tuning.resolution = parse_percent("--resolution", options.resolution);
   }
   if (const std::string axis = std::exchange(settings.compare, "");
@@ -116,7 +117,8 @@ void take_candidates_from_kernels(Plan& plan, const RunOptions& options) {
   }
   if (!plan.definition.library.empty())
     throw InputError(
-        "{} is called from C++, so it launches no Triton kernel; give --over its own axes",
+        "{} is called from C++, so it launches no Triton kernel; give --over the scenario's axes "
+        "in place of autotune",
         plan.scenario);
   tuning.autotuning.emplace();
 }

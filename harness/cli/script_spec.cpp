@@ -36,8 +36,8 @@ void refuse_flags_of_grids(const Spec& spec, const RunOptions& options) {
            {split_devices(settings.device).size() > 1 || settings.device == "cuda:all",
             "--device " + settings.device, one_process},
            {!settings.compare.empty() && settings.compare != "env", "--compare",
-            "a script's arms cannot take turns, but --replicates 5 and `ksweep compare --over` "
-            "judge them"},
+            "a script's arms cannot take turns; run it with --replicates 5, and then use `ksweep "
+            "compare --over`"},
            {settings.strict, "--check strict", "a script's inputs cannot be drawn anew"},
            {settings.counters, "--counters",
             "`ksweep profile --with ncu` reads the counters of one case"}}) {

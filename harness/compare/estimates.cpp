@@ -75,7 +75,8 @@ Estimate estimate_pair(Pair& pair, const Replicates& before, const Replicates& a
                        Pairing pairing) {
   const Estimate by_median = estimate_by(Average::median, pair, before, after, pairing);
   if (pairing != Pairing::none && !pair.is_paired)
-    pair.findings.push_back(finding("not interleaved", "two commands timed the arms"));
+    pair.findings.push_back(
+        finding("not interleaved", "two commands timed the arms, so they did not take turns"));
   Pair other = pair;
   const Estimate by_mean = estimate_by(Average::mean, other, before, after, pairing);
   const bool mean_counts = has_stalls(pair.before) || has_stalls(pair.after)

@@ -123,8 +123,9 @@ std::vector<std::string> describe(const Gain& gain, const std::string& baseline)
         share_text(gain.replaced_ns / gain.baseline_ns)));
   }
   if (gain.untimed_share > 0)
-    lines.push_back(fmt::format("  Both lack {} of the calls, for which {} has no time.",
-                                share_text(gain.untimed_share), label(baseline, 40)));
+    lines.push_back(
+        fmt::format("  Both totals leave out {} of the calls, for which {} has no time.",
+                    share_text(gain.untimed_share), label(baseline, 40)));
   if (!gain.doubts.empty())
     lines.push_back("  Some of its times have doubts: " + join(gain.doubts, ", ") + ".");
   return lines;

@@ -65,7 +65,7 @@ Ruling rule_on(const Comparison& comparison, double allowed) {
   }
   if (std::ranges::all_of(comparison.pairs,
                           [](const Pair& pair) { return pair.verdict >= Verdict::no_baseline; }))
-    return {cannot_judge, "no case has a baseline; mend the baseline"};
+    return {cannot_judge, "the baseline has no time in any case; `ksweep show` says why"};
   if (has_finding(comparison.findings, "no old code"))
     return {cannot_judge,
             "both arms ran only the working tree's code; run from the kernel's repository, against "

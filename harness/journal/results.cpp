@@ -49,8 +49,9 @@ void remark_on_peaks(Record& record) {
   if (per_second(record.flops, record) > record.peak_flops_per_s.value_or(not_a_number))
     add_once(record.findings, finding("above peak", "above the measured peak of FLOP/s"));
   if (per_second(record.bytes, record) > record.peak_bytes_per_s.value_or(not_a_number))
-    add_once(record.findings,
-             finding("above peak", "above the measured peak of bytes/s, as in a cache"));
+    add_once(
+        record.findings,
+        finding("above peak", "above the measured peak of bytes/s, so the data may be in a cache"));
 }
 
 void remark_on_shared_flops(Results& results) {
@@ -65,8 +66,10 @@ void remark_on_shared_flops(Results& results) {
   for (const auto& [key, records] : alike) {
     for (Record* const record : records) {
       if (records.size() > 1)
-        add_once(record->findings,
-                 finding("flop count", "another pass has the same count of flops"));
+        add_once(
+            record->findings,
+            finding("flop count",
+                    "another pass has the same count of flops; make flops depend on the pass"));
     }
   }
 }

@@ -61,9 +61,10 @@ std::optional<Finding> find_empty_race(const Results& results, const Revision& r
 
 void add_findings_of_race(Findings& findings, const Results& results, const Revision& revision) {
   if (!revision.borrowed.empty()) {
-    findings.push_back(finding(
-        "borrowed", fmt::format("the revision {} lacks {}, so both arms run the working tree's",
-                                revision.given, some_of(revision.borrowed))));
+    findings.push_back(
+        finding("borrowed",
+                fmt::format("the revision {} lacks {}, so both arms run the working tree's version",
+                            revision.given, some_of(revision.borrowed))));
   }
   if (!results.is_complete()) return;  // A later case may load more.
   const std::vector<std::string> loaded = map_each(keys_of(results.sources), [](const Source& one) {

@@ -135,8 +135,9 @@ ScenarioInfo adopt_script(Definition& definition) {
 void refuse_misplaced_parts(const Definition& definition) {
   const Kind kind = definition.kind();
   if (kind != Kind::statement && !(definition.statements.empty() && definition.setup.empty())) {
-    throw InputError("--stmt and --setup take the place of a scenario; leave out {}, or them",
-                     definition.what);
+    throw InputError(
+        "--stmt and --setup take the place of a scenario; leave out either {} or those flags",
+        definition.what);
   }
   if (kind != Kind::operation && !(definition.args + definition.flops + definition.bytes).empty()) {
     throw InputError("args, flops and bytes describe an operator; name one, such as aten::mm");

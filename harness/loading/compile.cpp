@@ -101,8 +101,8 @@ void compile(const fs::path& source, const Recipe& recipe, const Draft& draft) {
   }
   throw CompileError(
       source.string() +
-          " did not compile, since it has instructions that its targets lack; name its "
-          "GPU, as in KSWEEP_COMPILE_FLAGS=-arch=sm_100a",
+          " did not compile, since it has instructions that its target GPUs lack; name the "
+          "architecture that it needs, as in KSWEEP_COMPILE_FLAGS=-arch=sm_100a",
       "");
 }
 

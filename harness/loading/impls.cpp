@@ -55,7 +55,9 @@ void require_a_fit(const Definition& definition, const std::string& name, Kind k
         scenario == Kind::recording ? "for recorded calls, write --impl" : "give that file");
   }
   if (scenario == Kind::statement)
-    throw InputError("--impl adds to a scenario or an operator; give another --stmt in its place");
+    throw InputError(
+        "--impl needs a scenario or an operator; to race statements, give another --stmt in its "
+        "place");
   if (kind == Kind::python && scenario != Kind::python && !definition.calls_operators()) {
     throw InputError(
         "--impl {} is Python, and {} runs in C++; give a .cpp or .cu file, or leave it out", name,
@@ -207,7 +209,7 @@ void warn_of_idle_functions(const Definition& definition,
       if (contains(known, name)) continue;
       const std::string guess = nearest_name(name, known);
       tell(fmt::format(
-          "warning: --impl {}: {} is named after no operator of the file, and replaces nothing{}",
+          "warning: --impl {}: {} is named after no recorded operator, and replaces nothing{}",
           impl, name, guess.empty() ? "" : "; did you mean " + guess + "?"));
     }
   }

@@ -101,7 +101,7 @@ std::string with_output(std::string summary, const std::string& output) {
 
 protocol::Failure classify(const Death& death) {
   Outcome outcome = Outcome::crash;
-  std::string summary = "the worker was killed together with its keeper";
+  std::string summary = "the worker was killed together with the process that watches it";
   if (death.wait_status) {
     const int status = *death.wait_status;
     const int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;

@@ -142,7 +142,7 @@ Draws to_cases(const CallList& list, std::vector<AxisText>& axes) {
     calls = pick(std::move(calls), *wanted);
     axes.erase(wanted);
     if (calls.size() < list.calls().size()) {
-      tell(fmt::format("op picks {} of the file's {}, and a total is of those alone",
+      tell(fmt::format("op picks {} of the file's {}, and the totals count only those calls",
                        with_commas(calls.size()), counted(list.calls().size(), "distinct call")));
     }
   }

@@ -55,7 +55,7 @@ ListedCall parse_ops_line(std::string_view line) {
   std::vector<std::string> words = split(head, ' ');
   std::erase(words, "");
   if (open == std::string_view::npos || words.empty() || !contains(words.back(), ':')) {
-    throw InputError("'{}' is no call; write one like: 4 float32 fwd aten::relu(randn(8, 64))",
+    throw InputError("'{}' is not a call; write one like: 4 float32 fwd aten::relu(randn(8, 64))",
                      first_line(line, 60));
   }
   line = trim(without_comment(line));
@@ -86,7 +86,8 @@ ListedCall parse_ops_line(std::string_view line) {
       listed.calls = count.value_or(0);
     } else {
       throw InputError(
-          "'{}' is no number of calls, dtype or pass; write them like: 1024 float32 fwd", word);
+          "'{}' is not a number of calls, a dtype or a pass; write them like: 1024 float32 fwd",
+          word);
     }
   }
   if (listed.args.starts_with(skip_mark)) return listed;

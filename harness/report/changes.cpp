@@ -58,13 +58,14 @@ void add_changes(Table& table, const std::vector<std::size_t>& cases, const Resu
          change_text(before, results.records.at(index), results.header.plan.settings.effect)});
     ++row;
   }
-  table.footer.push_back("before is the version of " + earlier.header.created +
-                         "; ~ is within the spreads, and ? rests on a time that has a doubt. "
-                         "The machine may have changed too: `ksweep compare` judges.");
+  table.footer.push_back(
+      "before is the version of " + earlier.header.created +
+      "; ~ marks a change within the spreads, and ? marks a time that has a doubt. The machine's "
+      "speed may have changed too, so use `ksweep compare` for a verdict.");
   if (earlier.header.plan.definition.setup != results.header.plan.definition.setup)
     table.footer.emplace_back("The earlier version has another --setup.");
   if (const auto change = difference_of_switches(earlier.header, results.header); !change.empty())
-    table.footer.push_back("PyTorch's switches differ: " + change + ".");
+    table.footer.push_back("PyTorch's settings differ: " + change + ".");
 }
 
 }  // namespace ksweep

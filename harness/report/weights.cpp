@@ -61,8 +61,9 @@ std::vector<std::string> describe(const Total& total) {
                   count_text(total.calls - total.untimed_calls),
                   total.calls - total.untimed_calls == 1 ? "" : "s")};
   if (total.unreplaced > 0) {
-    lines[0] += fmt::format(" It has the first impl's time for the {} that this one skips.",
-                            counted(total.unreplaced, "case"));
+    lines[0] +=
+        fmt::format(" The total uses the first impl's time for the {} that this impl skips.",
+                    counted(total.unreplaced, "case"));
   }
   if (total.uncalled > 0) {
     lines.push_back(fmt::format("  It leaves out {} with no calls, or no longer listed.",
@@ -200,7 +201,7 @@ std::vector<std::string> Totals::caveats_of(const Total& total) const {
   if (between_ns > 0 && !on_gpu) {
     lines.push_back(
         fmt::format("  It lacks the {} that the model took between its operators, as in Python, "
-                    "when it was captured. With that it is {}.",
+                    "when it was captured. With that time, the total is {}.",
                     format_time(between_ns, 2), format_time(total.time_ns + between_ns, 2)));
   }
   // Under --method graph the host only launches graphs, and under cupti it is slowed by the trace.
@@ -212,7 +213,7 @@ std::vector<std::string> Totals::caveats_of(const Total& total) const {
                                 format_time(between_ns, 2));
   if (total.host_ns + between_ns > total.gpu_ns) {
     lines.emplace_back(
-        "  Launches bound this model: the GPU waits for the host, so faster kernels save nothing. "
+        "  This model is launch-bound: the GPU waits for the host, so faster kernels save nothing. "
         "Fuse calls, or capture the model in a CUDA graph.");
   }
   return lines;

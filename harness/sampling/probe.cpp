@@ -32,7 +32,7 @@ class Prober {
     if (options_.best <= Method::events) return ungated("");
     if (!has_room()) return ungated("the timeout leaves no room to try another method");
     if (options_.best == Method::graph && !options_.per_call) return gated(Method::graph, "");
-    if (slow_host) return ungated("a call keeps the host for over 5 ms");
+    if (slow_host) return ungated("a call keeps the host busy for over 5 ms");
     return gated(Method::blocked, options_.best == Method::graph
                                       ? "a graph cannot have untimed work between calls"
                                       : "");

@@ -186,7 +186,7 @@ void Attempt::limit_method(const MethodLimit& limit) {
   if (limit.per_call && !prepared_.per_call && is_alive()) {
     prepared_.per_call = true;
     choice_.sample.reset();
-    if (!is_cold()) add("method", "timed call by call, as another arm must be");
+    if (!is_cold()) add("method", "timed call by call, to match another arm that needs it");
   }
   if (choice_.method <= limit.method) return;
   choice_.method = limit.method;
@@ -332,7 +332,7 @@ void Attempt::remark_on_switches() {
   if (text == describe_switches(named, on_gpu)) return;
   const bool belies_axis = !tf32.empty() && tf32_of(own) != tf32_of(named);
   add(belies_axis ? Code{"mislabelled"} : Code{"switches"},
-      "it runs with " + (text.empty() ? "PyTorch's default switches" : text));
+      "it runs with " + (text.empty() ? "PyTorch's default settings" : text));
 }
 
 /// The dtype, or "tf32", in which its matrix products would be done.

@@ -121,7 +121,8 @@ std::vector<std::unique_ptr<Pool>> open_pools(const Plan& plan, const std::vecto
   warn_of_environments(first, plan.definition);
   warn_of_idle_axes(plan.grid, first.device(), shares[0]);
   if (!first.nvml_error().empty())
-    tell("warning: clocks and throttling go unseen: " + first.nvml_error());
+    tell("warning: ksweep cannot read the GPU's clocks or detect throttling: " +
+         first.nvml_error());
 
   for (std::size_t job = 1; job < shares.size(); ++job) open("cpu", shares[job]);
   for (std::int64_t i = 1;
@@ -134,8 +135,8 @@ std::vector<std::unique_ptr<Pool>> open_pools(const Plan& plan, const std::vecto
     if (const std::string model = fact(pools.back()->provenance(), "device_name");
         model != fact(first.provenance(), "device_name")) {
       throw InputError(
-          "{} is a {} and {} a {}, whose times cannot share a tensor; give --device "
-          "the GPUs of one model",
+          "{} is a {} and {} a {}, whose times cannot be mixed in one run; give --device the GPUs "
+          "of one model",
           first.device(), fact(first.provenance(), "device_name"), devices[i], model);
     }
   }

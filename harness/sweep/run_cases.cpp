@@ -25,7 +25,7 @@ std::vector<Record> run_cases(const std::vector<Arm>& arms, const Settings& sett
     attempt.make_first_call();
     attempt.choose_method(limit);
     if (attempt.is_alive() && attempt.method() < limit.method)
-      limit.lower_to(attempt.method(), "timed as another arm must be");
+      limit.lower_to(attempt.method(), "timed by the method that another arm needs");
     limit.per_call = limit.per_call || (attempt.is_alive() && attempt.is_per_call());
     limit.flushes = limit.flushes || (attempt.is_alive() && attempt.flushes_instead());
   });

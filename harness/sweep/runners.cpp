@@ -57,7 +57,7 @@ void Runners::drain(const Task& task) {
   if (fatal_) std::rethrow_exception(fatal_);
   for (const auto& [runner, reason] : std::exchange(lost_, {})) {
     if (runners_.size() == 1) throw WorkerUnavailable(reason);
-    observer_->warn(fmt::format("{} was retired, and its cases went to the others: {}",
+    observer_->warn(fmt::format("{} is no longer used, and its cases went to the other workers: {}",
                                 runner->pool().device(), first_line(reason, 200)));
     runner->pool().stop();
     runners_.remove_if([gone = runner](const CellRunner& candidate) { return &candidate == gone; });

@@ -93,8 +93,9 @@ class KernelWriter {
       return {to_text(record.outcome) + ": " + first_line(evidence_of(record), 160)};
     }
     return {verdicts_.by_family.contains(shape(place).family)
-                ? "the winner at its key was not timed here; give all the shapes in one command"
-                : "no finalist is right at every shape that has its key"};
+                ? "the winner for this autotune key was not timed at this shape; give all the "
+                  "shapes in one command"
+                : "no finalist is right at every shape that has this autotune key"};
   }
 
   [[nodiscard]] bool fails_elsewhere(Candidate candidate, std::size_t place) const {
@@ -192,8 +193,8 @@ class KernelWriter {
                                   with_commas(tried), counted(offered, "configuration"))};
     if (has_votes) {
       lines.emplace_back(
-          "The work has no reference, so each configuration was held against the answer that most "
-          "of them agree on. A fault that most of them share goes unseen.");
+          "The work has no reference, so each configuration was checked against the answer that "
+          "most of them agree on. A fault that most of them share goes unseen.");
     }
     if (fatal > 0) {
       lines.push_back(fmt::format(
@@ -202,11 +203,11 @@ class KernelWriter {
           counted(fatal, "configuration")));
     }
     append(lines, map_each(findings_of(*results_), sentence));
-    lines.push_back(fmt::format(
-        "A time is that of the whole work, with any other kernels held at Triton's picks where "
-        "those are right. Gains "
-        "have 95% intervals. Under {:g}% counts as tied, and - means that the winner is the pick.",
-        100 * effect_));
+    lines.push_back(
+        fmt::format("Each time is that of the whole call, with any other kernels held at Triton's "
+                    "picks where those picks are right. Gains have 95% intervals. A difference "
+                    "under {:g}% counts as a tie, and - means that Triton picked the winner.",
+                    100 * effect_));
     return lines;
   }
 

@@ -71,7 +71,7 @@ class Writer {
     const Record& record = shape.finalists.at(*winner);
     std::vector<std::string> notes = notes_on(shape, *winner);
     if (const double regret = shape.regret(*winner); regret >= settings_->effect)
-      notes.push_back("a tied one read " + share_text(regret) + " faster");
+      notes.push_back("a tied candidate measured " + share_text(regret) + " faster");
     if (!shape.finalists.contains(shape.shape->baseline))
       notes.emplace_back("the baseline was dropped");
     append(row.cells, {time_or_outcome(record),
@@ -98,7 +98,8 @@ class Writer {
         text += fmt::format("; {} ends as `{}` at {}", name_of(one), to_text(outcome),
                             size_along(space_, *shape, axis));
     }
-    return text + (crossover.gaps.empty() ? "." : "; that is not refined to the end.");
+    return text +
+           (crossover.gaps.empty() ? "." : "; the search for this crossover did not finish.");
   }
 
   [[nodiscard]] std::string describe_only_rule(bool all_were_tried) const {
@@ -107,8 +108,8 @@ class Writer {
           return shape.finalists.contains(winner) && shape.regret(winner) >= settings_->effect;
         }))
       return fmt::format(
-          "Nothing is shown to beat {}, though some read faster. A larger --budget or "
-          "--max-replicates may tell.",
+          "Nothing is shown to beat {}, though some candidates measured faster. A larger --budget "
+          "or --max-replicates may decide.",
           name_of(winner));
     return fmt::format("{} is the fastest{}, or tied for it, at every shape.", name_of(winner),
                        all_were_tried ? "" : " of those that were tried");
@@ -150,10 +151,10 @@ class Writer {
       lines.emplace_back(
           "The scenario has no check, so the winners' answers are not shown to be right.");
     append(lines, map_each(findings_of(*results_), sentence));
-    lines.push_back(
-        fmt::format("Times and gains are from the confirmation alone, with 95% intervals. Under "
-                    "{:g}% counts as tied, and a tie goes to the simpler table.",
-                    100 * settings_->effect));
+    lines.push_back(fmt::format(
+        "Times and gains are from the confirmation alone, with 95% intervals. A difference under "
+        "{:g}% counts as a tie, and a tie goes to the choice that needs fewer rules.",
+        100 * settings_->effect));
     return lines;
   }
 

@@ -81,7 +81,7 @@ void expect_row(const Row& row, const Record& record, const char* worker) {
 /// A case that was timed again on new values has none. That is decided by the clock: max_pool2d is
 /// about twice as fast on repeated values on some CPUs.
 bool should_have_peak(const Record& record) {
-  return record.timing && !has_text(join(remarks_of(record), ", "), "each call got new ones");
+  return record.timing && !has_text(join(remarks_of(record), ", "), "got new input values");
 }
 
 TEST(Conformance, BothLanguagesGiveEveryRow) {

@@ -212,7 +212,7 @@ def test_a_written_tensor_is_a_workspace_only_if_most_differ_on_it(ksweep, modes
 
 def test_configurations_that_are_split_evenly_have_no_winner(ksweep):
     write_scenario(ksweep, "double, launch = doubler('right', 'wrong')", "launch")
-    assert "no answer has more configurations" in tune(ksweep, "work.py", n=8, status=1).stdout
+    assert "the configurations disagree" in tune(ksweep, "work.py", n=8, status=1).stdout
     (kernel,) = json.loads(ksweep.export("all.json").read_text())["meta"]["tuning"][
         "kernels"
     ].values()

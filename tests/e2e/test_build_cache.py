@@ -157,7 +157,7 @@ def test_no_compiler_or_an_old_torch(wheel):
     wheel.env["PATH"] = ""
     assert "none is on PATH; install g++ 11" in wheel.make(status=1)
     wheel.env["CXX"] = "g++-99"
-    assert "CXX=g++-99 is no program" in wheel.make(status=1)
+    assert "CXX=g++-99 is not a program" in wheel.make(status=1)
     wheel.install_torch("2.6.0+cu124")
     assert "2.7 or later, and this is 2.6.0+cu124" in wheel.make(status=1)
 

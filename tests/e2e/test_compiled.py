@@ -153,7 +153,7 @@ def test_a_kernel_is_compiled_for_the_gpus_that_can_run_it(ksweep, project, body
 def test_a_target_that_the_user_chose_is_never_replaced(ksweep, project):
     ksweep.env["KSWEEP_COMPILE_FLAGS"] = "-arch sm_80"
     stderr = ksweep.run(write_kernel(project, WGMMA), status=2).stderr
-    assert "its targets lack" in stderr and "again" not in stderr
+    assert "its target GPUs lack" in stderr and "again" not in stderr
 
 
 @needs_default_targets

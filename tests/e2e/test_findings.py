@@ -172,4 +172,4 @@ def test_a_kernel_that_stalls_has_its_mean_beside_its_median(ksweep):
 def test_a_speedup_from_ignoring_inputs_carries_that_doubt(ksweep):
     ksweep.write("k.py", KERNELS)
     ksweep.run("k.py:remembers", impl="honest,remembers")
-    assert "packed inputs: it does not follow" in ksweep("compare", "run", "--speedup").stdout
+    assert "packed inputs: it ignores new" in ksweep("compare", "run", "--speedup").stdout

@@ -53,7 +53,7 @@ REFUSALS = {
     "run matmul --cases file -o out": "file has no header",
     "run householder --fuzz 2 -o out": "has no fuzzer",
     "run householder --env a=/bin/sh -o out": "leave out --env",
-    "run matmul --env a=absent -o out": "is no Python",
+    "run matmul --env a=absent -o out": "is not a Python",
     "run matmul --stmt x -o out": "take the place of a scenario",
     "run matmul --args x -o out": "describe an operator",
     "run matmul -a mkldnn=maybe -o out": "is not a switch",

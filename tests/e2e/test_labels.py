@@ -73,7 +73,8 @@ def mine(n, pass_):
     return ksweep.Workload(torch.neg, (torch.ones(4),), flops=[1, len(pass_), 1e15 * len(pass_)][n])
 """
     run_script(ksweep, code, n="0..2", pass_="fwd,fwd_bwd")
-    shared, above = "another pass has the same count of flops", "above the measured peak of FLOP/s"
+    shared = "another pass has the same count of flops; make flops depend on the pass"
+    above = "above the measured peak of FLOP/s"
     assert remarks(ksweep) == [shared, shared, "", "", above, above]
 
 

@@ -142,7 +142,7 @@ def test_a_reference_in_its_own_dtype_does_not_accuse_what_it_could_have_caused(
     ksweep.run(script(ksweep, NARROW), status=1, impl="near", most="8,4", dtype="float32")
     by_most = {case["case"]["most"]: case for case in ksweep.cases()}
     assert (by_most[8]["outcome"], by_most[4]["outcome"]) == ("wrong", "ok")
-    assert "may be the one that errs" in by_most[4]["evidence"]
+    assert "the error may be the reference's" in by_most[4]["evidence"]
 
 
 def test_a_reference_that_is_slow_in_float64_or_dies_on_a_slice_is_tried_without_that(ksweep):

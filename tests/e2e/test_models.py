@@ -297,7 +297,7 @@ def test_an_impl_must_write_and_copy_as_its_operator_does(ksweep):
     said = ksweep.run("m.ops", "--impl", "mine=k.py", impl="mine", status=1).stderr
     assert ksweep.column("outcome") == ["wrong", "ok", "ok"]
     assert ["view" in doubts for doubts in ksweep.column("doubts")] == [False, False, True]
-    assert "relu is named after no operator of the file, and replaces nothing; did you" in said
+    assert "relu is named after no recorded operator, and replaces nothing; did you" in said
 
 
 LOG = """

@@ -64,7 +64,7 @@ def test_a_lost_gpu_is_retired_and_no_case_is_blamed(ksweep, simulate):
     setup = "x = torch.ones(9, device=device)\nif device.index == 1: open('lost-1', 'w')"
     ksweep.device = "cuda:0,1"
     result = ksweep.run("--stmt=x + n", "--setup", setup, n="1..6")
-    assert "cuda:1 was retired" in result.stderr
+    assert "cuda:1 is no longer used" in result.stderr
     assert (ksweep.column("outcome"), ksweep.column("ran_on")) == (["ok"] * 6, ["cuda:0"] * 6)
 
     (ksweep.directory / "lost-1").unlink()

@@ -28,7 +28,7 @@ step = runpy.run_path("{MODELS}")["step"]
     assert "gives the GPU nothing to do" in cases["aten::_local_scalar_dense"]["remarks"][0]
     assert cases["aten::_to_copy"]["checked"]
     assert "TF32 in cuBLAS and cuDNN" in shown
-    assert "Launches bound this model" in shown
+    assert "This model is launch-bound" in shown
 
 
 def test_inputs_rotate_in_a_graph_and_stay_out_of_the_peak(ksweep):

@@ -40,5 +40,5 @@ def test_tensors_on_another_device_than_the_runs(ksweep):
     run_script(ksweep.anew(), text, status=1)
     assert [case["evidence"].partition(";")[0] for case in ran(ksweep)] == [
         "its tensors are on cuda:0, and the run is on cpu",
-        "no other plain PyTorch arm has its inputs and shapes",
+        "no other plain PyTorch arm has the same inputs and output shapes",
     ]

@@ -85,7 +85,7 @@ TEST(CaseFile, ReadsDtypesAndLabelsAsPeopleNameThem) {
 TEST(CaseFile, WarnsOfWhatMayHaveBeenMeantOtherwise) {
   const std::map<std::string, std::string> doubts{
       {"m,out_rows,bias,name,heads\n1,2,True,a,8\n",
-       "c.csv:1: these columns are no axes, and only label the cases: bias, heads"},
+       "c.csv:1: these columns are not axes, and only label the cases: bias, heads"},
       {"m,out_rows,precision\n1,2,fp32\n", "only label the cases: precision"},
       {"name,m\n# heads,1\nb,2\n", "c.csv:2: this row starts with '# '"},
       {"m,calls\n1,2\n2,many\n", "c.csv:3: calls is 'many', so that column is only a label"}};

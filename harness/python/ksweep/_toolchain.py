@@ -114,7 +114,7 @@ def find_compiler() -> str:
             return command
     raise Error(
         "C++ scenarios and ksweep's kernels need a C++20 compiler, and "
-        + (f"CXX={named} is no program" if named else "none is on PATH")
+        + (f"CXX={named} is not a program" if named else "none is on PATH")
         + "; install g++ 11 or later (`apt install g++`, or `conda install -c conda-forge gxx`), "
         "or name one in CXX"
     )

@@ -39,7 +39,7 @@ def _read_verdict(result: Any) -> tuple[bool, str]:
     if result is None or is_one or (shape is None and not hasattr(passed, "__iter__")):
         return result is None or bool(passed), " ".join(message.split())
     raise Refusal(
-        f"the check returned {type(result).__name__} {result!r:.60}, which is no verdict; "
+        f"the check returned {type(result).__name__} {result!r:.60}, which is not a verdict; "
         "return None, a bool, or (bool, message)"
     )
 

@@ -89,7 +89,7 @@ def without_graphs(inputs: Any) -> Any:
 def roots_of(output: Any) -> list[Tensor]:
     roots = [tensor for tensor in returned_tensors(output) if tensor.requires_grad]
     if not roots:
-        raise Skip("no output has a gradient by the inputs")
+        raise Skip("no output has a gradient, so there is no backward pass to time")
     return roots
 
 

@@ -118,7 +118,7 @@ class Rotation:
             tensors = [t for t, is_reused in zip(tensors, self._is_reused) if is_reused]
         tensors = self._on_device(tensors)
         if not all(has_values(t) and not t.is_conj() and not t.is_neg() for t in tensors):
-            raise CannotRotate("one of its inputs is no plain dense tensor")
+            raise CannotRotate("one of its inputs is not a plain dense tensor")
         return tensors
 
     def _refuse_closure(self, operands: Operands, arguments: Any, chosen: list[Tensor]) -> None:

@@ -160,7 +160,7 @@ def describe(name: str, function: Scenario | Problem) -> Message:
     declaration = _declaration(function)
     defaults = _defaults(function)
     if stray := set(declaration.monotone) - set(defaults):
-        raise Refusal(f"scenario {name}: monotone names {sorted(stray)}, which is no axis of it")
+        raise Refusal(f"scenario {name}: monotone names {sorted(stray)}, which is not an axis")
     # These choose among what the function returns, so it need not name them.
     for implicit in ("impl", "phase", "pass"):
         defaults.setdefault(implicit, [])

@@ -99,7 +99,7 @@ class ScriptHost:
         if self.timed is not None or os.getpid() != self._pid or _is_autotuning():
             return False
         if threading.current_thread() is not threading.main_thread():
-            self.warn("a timer that another thread called kept its own time, and is no case")
+            self.warn("a timer that another thread called was left alone, and made no case")
             return False
         return True
 

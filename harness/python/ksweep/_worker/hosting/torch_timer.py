@@ -34,7 +34,7 @@ def _labels_of(task: Any) -> list[Message]:
 def _time(module: Any, method: str, watch: Stopwatch, given: Arguments) -> Any:
     inner, task = given["self"]._timer, given["self"]._task_spec
     if not isinstance(inner, timeit.Timer):
-        watch.warn("a Timer of C++ code kept its own time, and is no case")
+        watch.warn("a Timer of C++ code was left alone, and made no case")
         return NotImplemented
     scope = inner.inner.__globals__  # type: ignore[attr-defined]
 
