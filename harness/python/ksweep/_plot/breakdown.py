@@ -7,13 +7,15 @@ from typing import Any
 import numpy
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
+from matplotlib.text import Text
 
 from ksweep._home import Error
-from ksweep._plot import style, view
+from ksweep._plot import failures, marks, strips, style, view
 from ksweep._plot.view import Dataset, Request
 
 MOST_BARS = 16
 MOST_SERIES = len(style.COLOURS)
+DOUBTFUL = "...."
 
 
 def is_weighted(data: Dataset) -> bool:
@@ -35,13 +37,62 @@ def _with_unreplaced(data: Dataset) -> tuple[Dataset, bool]:
     return data.where(own, first).assign_attrs(data.attrs), not own.all()
 
 
-def _draw_bar(panel: Any, place: float, height: float, parts: Any, colour: str) -> None:
-    """`parts` has each case's time, and whether that has a doubt."""
+class PieceLabel(Text):
+    """The first of its texts that fits in a piece of a bar, at whatever size the figure has."""
+
+    def __init__(self, piece: Any, texts: list[str]) -> None:
+        colour = piece.get_facecolor()
+        look = {"ha": "center", "va": "center", "fontsize": 7, "color": style.ink_on(colour)}
+        ground = {"facecolor": colour, "linewidth": 0, "pad": 0.5}
+        super().__init__(*piece.get_center(), bbox=ground, in_layout=False, **look)
+        self.piece, self.texts = piece, texts
+
+    def draw(self, renderer: Any) -> None:
+        room = self.piece.get_window_extent(renderer).width - renderer.points_to_pixels(2)
+        for text in [*self.texts, ""]:
+            self.set_text(text)
+            if self.get_window_extent(renderer).width <= room:
+                break
+        super().draw(renderer)
+
+
+def _piece_labels(data: Dataset) -> list[list[str]]:
+    """For each case, from the fullest label to the shortest."""
+    is_model = "shapes" in data.coords
+    names = (
+        [view.short(s, 60) for s in data.shapes.values] if is_model else view.labels(data, "case")
+    )
+    return [
+        [f"{name}, {calls:,} call{'s' * int(calls != 1)}", name, f"case {case}", f"#{case}"]
+        for name, calls, case in zip(names, data.calls.values, data.case.values)
+    ]
+
+
+def _draw_bar(panel: Any, place: float, height: float, pieces: list[Any], colour: str) -> None:
+    """Each piece has a case's time, whether that has a doubt, and its labels."""
     left = 0.0
-    for time, is_doubtful in sorted(parts, reverse=True):
-        look = {"color": colour, "edgecolor": "white", "hatch": "////" if is_doubtful else None}
-        panel.barh(place, time, height, left, linewidth=0.5, **look)
+    for time, is_doubtful, labels in sorted(pieces, reverse=True):
+        look = {"color": colour, "edgecolor": "white", "hatch": DOUBTFUL if is_doubtful else None}
+        (piece,) = panel.barh(place, time, height, left, linewidth=0.8, **look)
+        panel.add_artist(PieceLabel(piece, labels))
         left += time
+
+
+def _bars(data: Dataset, times: Any) -> tuple[Any, list[str]]:
+    """The name of each case's bar, and those names from the longest bar down."""
+    names = _names(data)
+    ranked = sorted(set(names), key=lambda name: (-times[names == name].sum(), name))
+    if len(ranked) <= MOST_BARS:
+        return names, ranked
+    kept, rest = ranked[: MOST_BARS - 1], f"{len(ranked) - MOST_BARS + 1} others"
+    return numpy.where(numpy.isin(names, kept), names, rest), [*kept, rest]
+
+
+def _sum_text(time: float, total: float, has_failures: bool) -> str:
+    """A bar that lacks a failed case must not read as a fast one."""
+    if not time:
+        return "" if has_failures else " no time"
+    return f" {'at least ' * has_failures}{style.time_text(time)}, {time / total:.1%}"
 
 
 def breakdown(data: Dataset, request: Request) -> Figure:
@@ -52,35 +103,36 @@ def breakdown(data: Dataset, request: Request) -> Figure:
     if len(series) > MOST_SERIES:
         raise Error(f"a breakdown has up to {MOST_SERIES} series; narrow it with --select")
     weighted = (data.time_ms * data.calls.astype(float)).fillna(0)
-    doubtful = sum(view.doubts(data).values(), data.time_ms.isnull() * 0) > 0
-    times = [weighted.isel(where).values.ravel() for _, where in series]
-    names = _names(data)
-    ranked = sorted(set(names), key=lambda name: (-times[0][names == name].sum(), name))
-    if len(ranked) > MOST_BARS:
-        rest = f"{len(ranked) - MOST_BARS + 1} others"
-        names = numpy.where(numpy.isin(names, ranked[: MOST_BARS - 1]), names, rest)
-        ranked = [*ranked[: MOST_BARS - 1], rest]
+    doubts, labels = view.doubts(data), _piece_labels(data)
+    doubtful = sum(doubts.values(), data.time_ms.isnull() * 0) > 0
+    names, ranked = _bars(data, weighted.isel(series[0][1]).values.ravel())
 
-    page = style.make_page([""], 4.5, 0.4 + 0.09 * len(ranked) * (1 + len(series)))
-    panel, height = page.panels[0], 0.8 / len(series)
-    for number, ((label, where), own) in enumerate(zip(series, times)):
-        doubts, colour = doubtful.isel(where).values.ravel(), style.COLOURS[number]
+    page = style.make_page([""], 5.5, 0.2 + 0.18 * len(ranked) * len(series), request)
+    panel, height, failed = page.panels[0], 0.85 / len(series), {}
+    for number, (label, where) in enumerate(series):
+        times, colour = weighted.isel(where).values.ravel(), style.COLOURS[number]
+        pieces = list(zip(times, doubtful.isel(where).values.ravel(), labels))
+        own = {axis: view.labels(data, axis, 28)[place] for axis, place in where.items()}
+        found = failures.find(data.isel(where), own, colour)
         for row, name in enumerate(ranked):
-            chosen, place = (names == name) & (own > 0), row - 0.4 + (number + 0.5) * height
-            _draw_bar(panel, place, height, zip(own[chosen], doubts[chosen]), colour)
-            time = own[chosen].sum()
-            text = f" {style.time_text(time)}, {time / own.sum():.1%}" if time else " no time"
+            cases = numpy.flatnonzero((names == name) & (times > 0))
+            place = row + (number - (len(series) - 1) / 2) * height
+            failed[place] = [one for one in found if names[one.place] == name]
+            _draw_bar(panel, place, height, [pieces[i] for i in cases], colour)
+            text = _sum_text(time := times[cases].sum(), times.sum(), bool(failed[place]))
             panel.text(time, place, text, va="center", fontsize=8)
         lacking = int((data.outcome.isel(where) != "ok").sum())
-        total = f"{label or 'total'}: {style.time_text(own.sum())}"
-        page.legend[total + f", without {lacking} of its cases" * bool(lacking)] = Patch(
-            color=colour
-        )
-    if doubtful.any():
-        page.legend["unsteady, unchecked or disturbed"] = Patch(fc="grey", ec="white", hatch="////")
+        total = f"{label or 'total'}: {style.time_text(times.sum())}"
+        total += f", without {lacking} of its cases" * bool(lacking)
+        page.legend[total] = Patch(color=colour)
+    if doubts:
+        look = {"facecolor": "grey", "edgecolor": "white", "hatch": DOUBTFUL}
+        page.legend[marks.doubt_text(", ".join(doubts))] = Patch(**look)
+    strips.beside(page, panel, failed)
     panel.set_yticks(range(len(ranked)), [view.short(name) for name in ranked])
     panel.set(ylim=(len(ranked) - 0.5, -0.5), xlim=(0, 1.25 * panel.get_xlim()[1]))
     style.label_ticks(panel.xaxis, style.time_text)
-    note = "Each piece of a bar is a case." * ("op" in data.coords)
+    note = "Each piece of a bar is a case, labelled by its shapes or else by its number."
+    note *= "op" in data.coords
     note += " What an impl skips counts at the first impl's time." * has_unreplaced
     return page.finish("calls times median time", data, note.strip())

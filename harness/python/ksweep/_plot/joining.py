@@ -86,6 +86,7 @@ def join_runs(old: Dataset, new: Dataset) -> Dataset:
     devices = dict.fromkeys(own["device_name"] for own in facts if "device_name" in own)
     switches_agree = old.attrs.get("switches") == new.attrs.get("switches")
     joined.attrs = new.attrs | {
+        "is_two_runs": True,
         "note": _unlikeness(old, new),
         "switches": new.attrs.get("switches") if switches_agree else "",
         "findings": list(

@@ -12,7 +12,8 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from ksweep._home import Error
-from ksweep._plot import curves, maps, style, view
+from ksweep._plot import curves, listed, maps, scatter, style, view
+from ksweep._plot.answer import make_answer
 from ksweep._plot.breakdown import breakdown, is_weighted
 from ksweep._plot.joining import join_runs
 from ksweep._plot.report import make_report
@@ -25,57 +26,75 @@ KINDS = {
     "heat": maps.heat_map,
     "winner": maps.winner_map,
     "curves": curves.curves,
-    "scatter": curves.scatter,
-    "roofline": curves.roofline,
+    "scatter": scatter.scatter,
+    "roofline": scatter.roofline,
     "breakdown": breakdown,
 }
 
 
+def _names_a_figure(request: Request) -> bool:
+    return any((request.kind, request.ratio, request.difference, request.value, request.speedup))
+
+
+def _suits_a_scatter(data: Dataset, request: Request) -> bool:
+    if request.y or request.x in data.dims:
+        return False
+    if view.numbered(data) == "draw" or data.sizes.get("case", 0) > scatter.MOST_LABELS:
+        return True
+    return "case" in data.dims and bool(request.x or listed.differ_only_in_size(data))
+
+
 def draw(data: Dataset, request: Request) -> Figure:
-    figure = _draw(data, request)
-    if request.size:
-        figure.set_size_inches(style.inches(request.size))
-    if request.title:
-        figure.suptitle("\n".join([request.title, *figure.get_suptitle().splitlines()[1:]]))
-    return figure
-
-
-def _draw(data: Dataset, request: Request) -> Figure:
-    drawn = view.numbered(data) == "draw" or data.sizes.get("case", 0) > 24
-    if request.speedup:
-        data, name = with_speedups(data, request)
-        kind = request.kind or ("heat" if request.y else "scatter" if drawn else "curves")
-        return KINDS[kind](data, replace(request, value=name))
-    if request.difference:
-        return maps.difference_map(data, request)
-    if request.ratio:
-        is_scatter = drawn or request.kind == "scatter"
-        return (curves.scatter if is_scatter else maps.ratio_map)(data, request)
-    is_usual = not (request.kind or request.value or request.y)
+    if request.x == listed.WEIGHT and listed.WEIGHT in view.columns_of(data, "case"):
+        raise Error("-x calls is a weight and no size; choose a size, or --kind breakdown")
+    if (
+        data.attrs.get("is_two_runs")
+        and "run" in view.varying(data)
+        and not _names_a_figure(request)
+    ):
+        request = replace(request, speedup="old", over="run")
+    is_usual = not (_names_a_figure(request) or request.y)
     if "tuning" in data.attrs and (is_usual or request.kind == "winner"):
         return winners(data, request)
     if is_weighted(data) and is_usual and not request.x:
         return breakdown(data, request)
+    if request.kind in ("", "curves") and not request.y:
+        along = listed.along_its_only_size(data)
+        data = along if request.x in ("", *along.dims) else data
+    is_scatter = request.kind == "scatter" or (not request.kind and _suits_a_scatter(data, request))
+    if request.speedup:
+        data, name = with_speedups(data, request)
+        kind = request.kind or ("heat" if request.y else "scatter" if is_scatter else "curves")
+        return (KINDS | {"heat": maps.speedup_map})[kind](data, replace(request, value=name))
+    if request.difference:
+        return maps.difference_map(data, request)
+    if request.ratio:
+        return (scatter.scatter if is_scatter else maps.ratio_map)(data, request)
     usual = "heat" if request.y or len(set(view.sizes(data)) - {"threads"}) > 1 else "curves"
-    return KINDS[request.kind or ("scatter" if drawn else usual)](data, request)
+    return KINDS[request.kind or ("scatter" if is_scatter else usual)](data, request)
 
 
 def report_requests(data: Dataset, request: Request) -> list[Request]:
     """What was asked for, or else each figure that suits the run."""
-    if request.kind or request.ratio or request.difference or request.value or request.speedup:
+    if _names_a_figure(request):
         return [request]
     requests = [request]
     if "tuning" in data.attrs:
         return requests
+    if request.new:
+        return [
+            *requests,
+            replace(request, kind="breakdown")
+            if is_weighted(data)
+            else replace(request, value="time_ms"),
+        ]
     compared = request.over or data.attrs.get("settings", {}).get("compare") or "impl"
     if compared in view.varying(data):
-        baseline, *others = view.values_of(data, compared)
-        requests += [
-            replace(request, ratio=f"{arm}/{baseline}", over=compared) for arm in others[:4]
-        ]
-        if len(view.sizes(data)) > 1:
-            requests.append(replace(request, kind="winner", over=compared))
-    return requests + [replace(request, kind="roofline")] * curves.has_counts(data)
+        baseline, is_map = view.values_of(data, compared)[0], len(view.sizes(data)) > 1
+        kind = "heat" if is_map else ""
+        requests.insert(0, replace(request, speedup=baseline, over=compared, kind=kind))
+        requests += [replace(request, kind="winner", over=compared)] * is_map
+    return requests + [replace(request, kind="roofline")] * scatter.has_counts(data)
 
 
 def _check(request: Request) -> None:
@@ -95,7 +114,7 @@ def _check(request: Request) -> None:
         )
 
 
-def _chosen_cases(run: Any, new: Any, request: Request) -> Dataset:
+def _all_cases(run: Any, new: Any, request: Request) -> Dataset:
     _check(request)
     given = [one for one in (run, new) if one is not None]
     runs = [load(one) if isinstance(one, (str, os.PathLike)) else one for one in given]
@@ -105,32 +124,36 @@ def _chosen_cases(run: Any, new: Any, request: Request) -> Dataset:
     runs = [one.expand_dims([a for a, c in one.coords.items() if not c.dims]) for one in runs]
     data = runs[0] if new is None else join_runs(*runs)
     is_script = "script" in data.attrs.get("definition", {})
-    data = view.along_a_size(data, request.x) if is_script else data
+    data = listed.along_a_size(data, request.x) if is_script else data
     # A ratio over the cache drops the axis. In a script, each timer decides about the cache.
     names_cache = "cache" in data.coords or is_script
-    return view.select(data.assign_attrs(names_cache=names_cache), request.select)
+    return data.assign_attrs(names_cache=names_cache)
 
 
 def make_figure(run: Any, new: Any, request: Request) -> Figure:
     with style.applied():
-        return draw(_chosen_cases(run, new, request), request)
+        return draw(view.select(_all_cases(run, new, request), request.select), request)
 
 
 def render(request: Request, extension: str) -> bytes:
-    data = _chosen_cases(request.path, request.new or None, request)
+    whole = _all_cases(request.path, request.new or None, request)
+    data = view.select(whole, request.select)
     if extension != "html":
         file = io.BytesIO()
         draw(data, request).savefig(file, format=extension)
         return file.getvalue()
     figures, remarks = [], []
-    for each in report_requests(data, request):
+    for each in report_requests(data, replace(request, title="")):
         try:
             figures.append(draw(data, each))
         except Error as error:
-            if replace(request, select="", new="", title="", size="") != Request(request.path, request.output):
+            if replace(request, select="", new="", title="", size="") != Request(
+                request.path, request.output
+            ):
                 raise
             remarks.append(f"A figure is left out: {error}.")
-    return make_report(data, figures, remarks).encode()
+    title = request.title or data.attrs["scenario"]
+    return make_report(title, make_answer(whole, request), data, figures, remarks).encode()
 
 
 def plot(request: Request) -> None:

@@ -11,12 +11,11 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from ksweep._plot import style, view
+from ksweep._plot import markup, style, view
 from ksweep._plot.breakdown import is_weighted
 from ksweep._plot.view import Dataset
 from ksweep._plot.winners import gain_text, name_of
 
-MOST_ROWS = 10_000
 TIMES = ["calls x time_ms", "time_ms", "mean_ms", "spread_ms", "samples"]
 FIGURES = ["flops_per_s", "bytes_per_s", "peak_bytes", "error"]
 FLAGS = ["method", "checked", "steady", "throttled", "doubts"]
@@ -26,22 +25,14 @@ HEAD = """<!DOCTYPE html>
  content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <style>
 body { font: 15px system-ui, sans-serif; margin: 2em auto; max-width: 75em; padding: 0 1em }
+p, li { max-width: 55em; line-height: 1.4 }
+h2 { font-size: 1.2em; margin: 1.2em 0 .4em }
 img { display: block; max-width: 100%; margin: 1.5em 0 }
 div { max-height: 32em; overflow: auto }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th { position: sticky; top: 0; background: #eee }
 th, td { border-bottom: 1px solid #ddd; padding: .2em .7em; text-align: left }
 </style>"""
-
-
-def _table(titles: Iterable[str], rows: list[list[str]]) -> str:
-    def line(cells: Iterable[str], tag: str) -> str:
-        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>\n"
-
-    body = line(titles, "th") + "".join(line(row, "td") for row in rows[:MOST_ROWS])
-    more = len(rows) - MOST_ROWS
-    rest = f"<p>And {more:,} more, which an export has.</p>" if more > 0 else ""
-    return f"<div><table>{body}</table></div>{rest}" if rows else "<p>None.</p>"
 
 
 def _image(figure: Figure) -> str:
@@ -90,22 +81,18 @@ def _winners(tuning: dict[str, Any]) -> str:
         f"{escape(c['axis'])}={c['low']} and {c['high']}, for {escape(name_of(c['shape']))}.</p>"
         for c in tuning["crossovers"]
     ]
-    return "<h2>Winners</h2>" + _table(titles, rows) + "".join(changes)
+    return "<h2>Winners</h2>" + markup.table(titles, rows) + "".join(changes)
 
 
 def _totals(tables: list[dict[str, Any]]) -> str:
     """A model's time by module, by phase and by operator, under what the total is and lacks."""
-
-    def paragraphs(lines: list[str]) -> str:
-        return "".join(f"<p>{escape(line.strip())}</p>" for line in lines)
-
-    parts = [paragraphs(tables[-1]["lines"])] if tables else []
+    parts = [markup.paragraphs(tables[-1]["lines"])] if tables else []
     for table in (table for table in tables if table["rows"]):
         parts += [
             f"<h2>By {escape(table['columns'][0])}</h2>",
-            _table(table["columns"], table["rows"]),
+            markup.table(table["columns"], table["rows"]),
         ]
-        parts += [paragraphs(table["lines"])] * (table is not tables[-1])
+        parts += [markup.paragraphs(table["lines"])] * (table is not tables[-1])
     return "\n".join(parts)
 
 
@@ -114,10 +101,13 @@ def _findings(data: Dataset, cases: Iterable[Any]) -> str:
     counts = Counter((f["severity"], f["code"], f["text"]) for own in cases for f in own)
     rows = [[f["severity"], f["code"], f["text"], "all"] for f in data.attrs.get("findings", ())]
     rows += [[*key, f"{n:,}"] for key, n in sorted(counts.items()) if key[0] != "failure"]
-    return _table(["severity", "code", "text", "cases"], rows)
+    return markup.table(["severity", "code", "text", "cases"], rows)
 
 
-def make_report(data: Dataset, figures: list[Figure], remarks: list[str]) -> str:
+def make_report(
+    title: str, answer: str, data: Dataset, figures: list[Figure], remarks: list[str]
+) -> str:
+    """`answer` is HTML."""
     frame = data.to_dataframe(data.outcome.dims).reset_index()
     findings = view.ours(data, "findings")
     if findings not in frame:
@@ -140,16 +130,14 @@ def make_report(data: Dataset, figures: list[Figure], remarks: list[str]) -> str
             [view.text(r[a]) for a in axes] + [_cell(n, r) for n in names]
             for r in rows.to_dict("records")
         ]
-        return _table([*axes, *(name.removesuffix("_ms") for name in names)], cells)
+        return markup.table([*axes, *(name.removesuffix("_ms") for name in names)], cells)
 
     failures = frame[~frame.outcome.isin(["ok", "pending"])]
-    counts = ", ".join(
-        f"{count:,} {outcome}" for outcome, count in frame.outcome.value_counts().items()
-    )
-    title = escape(data.attrs["scenario"])
+    title = escape(title)
     return "\n".join(
         [
-            f"{HEAD}<title>{title}</title></head><body><h1>{title}</h1><p>{counts}</p>",
+            f"{HEAD}<title>{title}</title></head><body><h1>{title}</h1>",
+            answer,
             _totals(data.attrs.get("totals", [])),
             *map(_image, figures),
             *(f"<p>{escape(remark)}</p>" for remark in remarks),
@@ -161,11 +149,22 @@ def make_report(data: Dataset, figures: list[Figure], remarks: list[str]) -> str
             "<h2>Cases</h2>",
             table(frame, ["outcome", *present(TIMES + FIGURES + FLAGS)]),
             "<h2>Provenance</h2>",
-            _table(
+            markup.table(
                 ["what", "value"],
                 list(
                     _facts(
-                        "", data.attrs | dict.fromkeys(("tuning", "findings", "caveats", "totals"))
+                        "",
+                        data.attrs
+                        | dict.fromkeys(
+                            (
+                                "tuning",
+                                "findings",
+                                "caveats",
+                                "totals",
+                                "is_two_runs",
+                                "names_cache",
+                            )
+                        ),
                     )
                 ),
             ),

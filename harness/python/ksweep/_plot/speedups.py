@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import xarray
 
-from ksweep._plot import style, view
+from ksweep._plot import failures, style, view
 from ksweep._plot.maps import ratios
 from ksweep._plot.view import Dataset, Request, Sides
 
@@ -16,13 +16,11 @@ def with_speedups(data: Dataset, request: Request) -> tuple[Dataset, str]:
     place = view.position(data, axis, wanted)
     arms = data.drop_isel({axis: place})
     baseline = xarray.broadcast(data.isel({axis: place}, drop=True), arms)[0]
+    baseline = baseline.transpose(*arms.outcome.dims)
     values, note = ratios(Sides(axis, ("", ""), (baseline, arms)), "time_ms")
-    name = f"{style.SPEEDUP} over {view.short(data[axis].values[place])}"
-    both = view.as_one(arms, baseline).assign({name: values.transpose(*arms.outcome.dims)})
-    failed = int((~baseline.outcome.isin(["ok", "skipped"]) & (arms.outcome == "ok")).sum())
-    notes = [
-        data.attrs.get("note"),
-        note,
-        f"At {failed} points it is the baseline that has no time." if failed else "",
-    ]
+    arm = view.values_of(arms, axis)[0] if arms.sizes[axis] == 1 else ""
+    first = view.values_of(data, axis)[place]
+    name = style.SPEEDUP + f" of {view.short(arm)}" * bool(arm) + f" over {view.short(first)}"
+    both = failures.paired(Sides(axis, (arm, first), (arms, baseline))).assign({name: values})
+    notes = [data.attrs.get("note"), note, "Above 1x is faster."]
     return both.assign_attrs(note=" ".join(filter(None, notes))), name

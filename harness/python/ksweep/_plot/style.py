@@ -1,4 +1,4 @@
-"""What all figures share: units, colours, the marks of outcomes, and the page."""
+"""What all figures share: units, colours, and the page."""
 
 from __future__ import annotations
 
@@ -8,30 +8,20 @@ import math
 import textwrap
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from matplotlib import rc_context
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from ksweep._home import Error
-from ksweep._plot.view import Dataset, short
+from ksweep._plot.marks import IN_DOUBT
+from ksweep._plot.view import Dataset, Request, short
 
 #: Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#F0E442"]
-#: An outcome is told by its shape, so it needs no colour.
-MARKS = {"oom": "x", "timeout": "o", "wrong": "*", "crash": "v", "error": "^", "pending": "_"}
-DOUBT_LOOKS = {
-    "unsteady": ("o", (-1, 1)),
-    "unchecked": ("s", (1, 1)),
-    "contended": (">", (-1, -1)),
-    "throttled": ("p", (1, -1)),
-    "shared GPU": ("<", (0, 1)),
-    "stalls": ("d", (0, -1)),
-    "packed inputs": ("h", (-1, 0)),
-}
 SETTINGS = {
     "text.parse_math": False,  # Users' labels stay text.
     "font.size": 9,
@@ -99,38 +89,15 @@ def label_ticks(axis: Any, units: Callable[[float], str]) -> None:
     low, high = sorted(axis.get_view_interval())
     if axis.get_scale() == "log" and high < 100 * low:
         axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high > 4 * low else range(1, 10)))
+    if axis.get_scale() == "log" and 0 < low < 1 < high < 5 * low:  # Those have none just above 1.
+        axis.set_major_locator(MaxNLocator(6, steps=(1, 2, 2.5, 5, 10)))
     axis.set_major_formatter(FuncFormatter(lambda number, _: units(number)))
     axis.set_minor_formatter(NullFormatter())
 
 
-def _marks(marker: str, size: float, fill: str, edge: str, width: float) -> dict[str, Any]:
-    outline = {"markeredgecolor": edge, "markeredgewidth": width, "linestyle": ""}
-    return {"marker": marker, "markersize": size, "markerfacecolor": fill} | outline
-
-
-def mark_style(outcome: str, inferred: bool, colour: str = "black") -> dict[str, Any]:
-    size, width = (3.3, 0.6) if inferred else (6, 1)
-    fill = "none" if outcome == "timeout" else colour
-    return _marks(MARKS.get(outcome, "4"), size, fill, colour, width)
-
-
-def mark(outcome: str, inferred: bool) -> Line2D:
-    return Line2D([], [], **mark_style(outcome, inferred))
-
-
-def doubt_look(doubt: str) -> tuple[str, tuple[int, int]]:
-    """Its marker and its place in a cell. Doubts without a look of their own share the last."""
-    return DOUBT_LOOKS.get(doubt, ("P", (1, 0)))
-
-
-def doubt_style(doubt: str, in_cell: bool = False) -> dict[str, Any]:
-    """An outline around a point, or a small mark at the edge of a cell."""
-    size, fill = (3.5, "white") if in_cell else (9, "none")
-    return _marks(doubt_look(doubt)[0], size, fill, "#555555", 0.6)
-
-
-def outcome_text(outcome: str, inferred: bool) -> str:
-    return f"{outcome} (inferred)" if inferred else outcome
+def ink_on(colour: Any) -> str:
+    red, green, blue = to_rgb(colour)
+    return "black" if 0.3 * red + 0.6 * green + 0.1 * blue > 0.5 else "white"
 
 
 @contextlib.contextmanager
@@ -157,25 +124,47 @@ def to_png(figure: Figure) -> bytes:
     return file.getvalue()
 
 
+def conditions(data: Dataset) -> str:
+    """The axes that have one value, the device and its settings."""
+    fixed = [f"{a}={short(data[a][0])}" for a in data.outcome.dims if data.sizes[a] == 1]
+    facts = data.attrs.get("provenance", {})
+    device = [facts["device_name"]] if "device_name" in facts else []
+    if facts.get("device", "").startswith("cuda") and not data.attrs.get("names_cache"):
+        args = data.coords["args"].values.flat if "args" in data.coords else ()
+        is_marked = any("reuse_mib=" in str(one) for one in args)
+        device.append("caches as in the model" if is_marked else "warm caches")
+    if switches := data.attrs.get("switches"):
+        device.append(switches)
+    return ", ".join([*fixed, *device])
+
+
 @dataclass
 class Page:
     figure: Figure
     panels: list[Any]
-    legend: dict[str, Any]
+    request: Request
+    legend: dict[str, Any] = field(default_factory=dict)
+    room: tuple[float, float] = (0, 0)  # The inches that each panel needs outside its axes.
+
+    @property
+    def panel_width(self) -> float:
+        """Roughly, in inches."""
+        return float(self.figure.get_figwidth() / self.panels[0].get_gridspec().ncols - 1)
+
+    def make_room(self, width: float = 0, height: float = 0) -> None:
+        self.room = (max(self.room[0], width), max(self.room[1], height))
+
+    def _grow(self, width: float, height: float) -> None:
+        if not self.request.size:
+            wide, high = self.figure.get_size_inches()
+            self.figure.set_size_inches(wide + width, high + height)
 
     def finish(self, title: str, data: Dataset, note: str = "") -> Figure:
-        fixed = [f"{a}={short(data[a][0])}" for a in data.outcome.dims if data.sizes[a] == 1]
-        facts = data.attrs.get("provenance", {})
-        device = [facts["device_name"]] if "device_name" in facts else []
-        if facts.get("device", "").startswith("cuda") and not data.attrs.get("names_cache"):
-            args = data.coords["args"].values.flat if "args" in data.coords else ()
-            is_marked = any("reuse_mib=" in str(one) for one in args)
-            device.append("caches as in the model" if is_marked else "warm caches")
-        if switches := data.attrs.get("switches"):
-            device.append(switches)
+        rows, columns = self.panels[0].get_gridspec().get_geometry()
+        self._grow(self.room[0] * columns, self.room[1] * rows)
         lines = [
-            f"{data.attrs['scenario']}: {title}",
-            ", ".join([*fixed, *device]),
+            self.request.title or f"{data.attrs['scenario']}: {title}",
+            conditions(data),
             note,
             data.attrs.get("note"),
             *(
@@ -188,12 +177,13 @@ class Page:
             "\n".join(textwrap.fill(line, width) for line in lines if line), fontsize=10
         )
         if self.legend:
+            labels = sorted(self.legend, key=lambda label: label.startswith(IN_DOUBT))
             columns = max(1, min(len(self.legend), width // (max(map(len, self.legend)) + 6)))
             rows = math.ceil(len(self.legend) / columns)
-            self.figure.set_figheight(self.figure.get_figheight() + 0.19 * (rows - 1))
+            self._grow(0, 0.19 * (rows - 1))
             self.figure.legend(
-                list(self.legend.values()),
-                list(self.legend),
+                [self.legend[label] for label in labels],
+                labels,
                 loc="outside lower center",
                 ncols=columns,
                 frameon=False,
@@ -201,8 +191,8 @@ class Page:
         return self.figure
 
 
-def make_page(titles: list[str], width: float, height: float) -> Page:
-    """Panels of that many inches, with the same axes."""
+def make_page(titles: list[str], width: float, height: float, request: Request) -> Page:
+    """Panels of that many inches, unless the request has a size for the whole figure."""
     columns = len(titles) if len(titles) <= 3 else math.ceil(math.sqrt(len(titles)))
     # Where two axes make the panels, a row has one value of the outer.
     inner = len({title.rpartition(", ")[2] for title in titles})
@@ -216,8 +206,9 @@ def make_page(titles: list[str], width: float, height: float) -> Page:
     rows = math.ceil(len(titles) / columns)
     grow = 1.5 if len(titles) == 1 else 1
     size = (max(6.5, grow * width * columns + 1.6), grow * height * rows + 1.5)
+    size = inches(request.size) if request.size else size
     figure = StyledFigure(figsize=size, layout="constrained")
     panels = [figure.add_subplot(rows, columns, i + 1) for i in range(len(titles))]
     for panel, title in zip(panels, titles):
         panel.set_title(textwrap.fill(title, int(13 * grow * width)))
-    return Page(figure, panels, {})
+    return Page(figure, panels, request)

@@ -58,22 +58,13 @@ def columns_of(data: Dataset, axis: str) -> list[str]:
     return [name for name, coord in data.coords.items() if coord.dims == (axis,) and name != axis]
 
 
-def along_a_size(data: Dataset, wanted: str) -> Dataset:
-    """Puts a size in the place of the axis `case`, if that size differs in every listed case."""
-    columns = [data[name] for name in columns_of(data, "case")]
-    fit = [str(c.name) for c in columns if c.dtype.kind in "if" and len(set(c.values)) == c.size]
-    if not fit:
-        return data
-    size = wanted if wanted in fit else fit[0]
-    return data.swap_dims(case=size).drop_vars(
-        ["case", *(c.name for c in columns if c.name != size)]
-    )
-
-
 def labels(data: Dataset, axis: str, limit: int = 40) -> list[str]:
     """Of an axis's values. A listed case has its name, or else the values in which cases differ."""
     columns = [data[name] for name in columns_of(data, axis)]
     columns = [c for c in columns if len(set(c.values)) > 1] or columns
+    shape = [c for c in columns if c.name != "calls"]
+    if len(set(zip(*(c.values for c in shape)))) == data.sizes[axis]:
+        columns = shape
     if axis != "case" or not columns:
         return [short(value, limit) for value in data[axis].values]
     if {"op", "shapes"} <= set(data.coords):

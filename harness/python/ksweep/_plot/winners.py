@@ -6,12 +6,12 @@ from collections import Counter
 from typing import Any
 
 from matplotlib import colormaps
-from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 
 from ksweep._home import Error
-from ksweep._plot import style, view
+from ksweep._plot import failures, marks, style, view
+from ksweep._plot.cells import FAILED
 from ksweep._plot.view import Dataset, Request
 
 Shape = dict[str, Any]
@@ -39,6 +39,37 @@ def _chosen_shapes(data: Dataset) -> tuple[list[Shape], list[str]]:
     return shapes, [axis for axis in axes if data.sizes[axis] > 1]
 
 
+def _failures_at(data: Dataset, shape: Shape) -> list[marks.State]:
+    """Of the candidates at one shape."""
+    axes = [axis for axis in data.outcome.dims if axis not in data.attrs["tuning"]["over"]]
+    part = data.isel({a: view.position(data, a, view.text(shape["shape"][a])) for a in axes})
+    return sorted({one.state for one in failures.find(part, {}, "")})
+
+
+def _cell_text(tuning: dict[str, Any], shape: Shape) -> str:
+    is_single = shape["winner"] == tuning["best_single"]
+    text = "-" if is_single else gain_text(shape["over_best_single"])
+    if "tritons_pick" in shape:
+        is_pick = shape["winner"] == shape["tritons_pick"]
+        text = "=" if is_pick else gain_text(shape["over_baseline"])
+    return text + "?" * bool(shape["doubts"])
+
+
+def _note(tuning: dict[str, Any]) -> str:
+    if "kernels" in tuning:
+        return (
+            "A cell has the winner's gain over Triton's own pick, unless that pick was dropped. "
+            '"=" means that the winner is the pick, and "?" is a doubt.'
+        )
+    if not tuning["best_single"]:
+        return "No best single configuration is confirmed."
+    return (
+        f"A cell has the winner's gain over the best single configuration, "
+        f"{name_of(tuning['best_single'])}: {tuning['over_best_single']:.2f}x in geometric "
+        'mean. "-" is that configuration itself, and "?" is a doubt.'
+    )
+
+
 def winners(data: Dataset, request: Request) -> Figure:
     shapes, axes = _chosen_shapes(data)
     preferred = [data.attrs["settings"]["tuning"]["refine"], *view.sizes(data)[::-1], *axes]
@@ -53,22 +84,24 @@ def winners(data: Dataset, request: Request) -> Figure:
     wins = Counter(name_of(shape["winner"]) for shape in shapes if shape["winner"])
     colours = dict(zip((name for name, _ in wins.most_common()), COLOURS))
 
-    page = style.make_page([""], max(3.5, 0.36 * len(columns)), max(0.7, 0.28 * len(rows)))
+    page = style.make_page([""], max(3.5, 0.36 * len(columns)), max(0.7, 0.28 * len(rows)), request)
     panel = page.panels[0]
+    keys: dict[str, Any] = {}
     for shape, row in zip(shapes, row_of):
         x, y = columns.index(view.text(shape["shape"][across])) if across else 0, rows.index(row)
-        colour = colours.get(name_of(shape["winner"]), "#bbbbbb") if shape["winner"] else "white"
-        panel.add_patch(Rectangle((x - 0.5, y - 0.5), 1, 1, facecolor=colour, edgecolor="white"))
-        text = "none"
-        if shape["winner"]:
-            is_single = shape["winner"] == data.attrs["tuning"]["best_single"]
-            text = "-" if is_single else gain_text(shape["over_best_single"])
-            if "tritons_pick" in shape:
-                is_pick = shape["winner"] == shape["tritons_pick"]
-                text = "=" if is_pick else gain_text(shape["over_baseline"])
-            text += "?" * bool(shape["doubts"])
-        ink = "white" if sum(w * c for w, c in zip((3, 6, 1), to_rgb(colour))) < 5 else "black"
-        panel.text(x, y, text, ha="center", va="center", fontsize=8, color=ink)
+        corner, centred = (x - 0.5, y - 0.5), {"ha": "center", "va": "center", "fontsize": 8}
+        if not shape["winner"]:
+            panel.add_patch(Rectangle(corner, 1, 1, linewidth=0.5, **FAILED))
+            states = _failures_at(data, shape)
+            text = marks.letters_of(states) or "none"
+            panel.text(x, y, text, weight="bold", backgroundcolor="white", **centred)
+            keys["no winner"] = Patch(**FAILED)
+            keys |= {marks.failure_text(*one): marks.failure_handle([one]) for one in states}
+            continue
+        colour = colours.get(name_of(shape["winner"]), "#bbbbbb")
+        panel.add_patch(Rectangle(corner, 1, 1, facecolor=colour, edgecolor="white"))
+        text = _cell_text(data.attrs["tuning"], shape)
+        panel.text(x, y, text, color=style.ink_on(colour), **centred)
     ticks = view.labels(data, across, 24) if across else [""]
     panel.set_xticks(range(len(columns)), ticks, rotation=45 if max(map(len, ticks)) > 6 else 0)
     panel.set_yticks(range(len(rows)), rows)
@@ -76,16 +109,5 @@ def winners(data: Dataset, request: Request) -> Figure:
     page.legend |= {name: Patch(facecolor=colour) for name, colour in colours.items()}
     if len(wins) > len(colours):
         page.legend["another"] = Patch(facecolor="#bbbbbb")
-    tuning, note = data.attrs["tuning"], "No best single configuration is confirmed."
-    if "kernels" in tuning:
-        note = (
-            "A cell has the winner's gain over Triton's own pick, unless that pick was dropped. "
-            '"=" means that the winner is the pick, and "?" is a doubt.'
-        )
-    elif tuning["best_single"]:
-        note = (
-            f"A cell has its gain over the best single configuration, "
-            f"{name_of(tuning['best_single'])}: {tuning['over_best_single']:.2f}x in geometric "
-            "mean. - is that configuration itself, and ? is a doubt."
-        )
-    return page.finish("the winner at each shape", data, note)
+    page.legend |= keys
+    return page.finish("the winner at each shape", data, _note(data.attrs["tuning"]))

@@ -1,0 +1,95 @@
+"""Which arm is the fastest at each shape. `ksweep compare --speedup` decides, and this reads it."""
+
+from __future__ import annotations
+
+import json
+import re
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ksweep._home import call
+from ksweep._plot import view
+
+Pair = dict[str, Any]
+#: It holds for most runs, so a report says it once and does not put every shape in doubt.
+NOT_INTERLEAVED = "not interleaved"
+
+
+@dataclass
+class Standing:
+    """The arms at one shape."""
+
+    shape: dict[str, str]  # The values in which it differs from other shapes.
+    kind: str  # "won", "doubtful", "alone", "tied", "not judged" or "untimed".
+    leader: str = ""  # For a tie, all the arms in it.
+    lead: float = 1  # The next arm's time over the leader's.
+
+
+@dataclass
+class Standings:
+    found: dict[str, Any]  # The JSON of `compare`.
+    table: list[list[str]]  # The table of `compare --speedup`, with its titles first.
+    shapes: list[Standing]
+
+
+def _read_table(markdown: str) -> list[list[str]]:
+    lines = (line for line in markdown.split("\n") if line.startswith("|"))
+    rows = [re.findall(r" ((?:\\.|[^\\|])*) \|", line[1:]) for line in lines]
+    return [[re.sub(r"\\(.)", r"\1", cell) for cell in row] for row in rows[:1] + rows[2:]]
+
+
+def _times(pairs: list[Pair], baseline: str) -> dict[str, float]:
+    """On the baseline's scale, as the table has them."""
+    first = pairs[0]["baseline_time_ms"]
+    times = {p["arm"]: first * p["ratio"] if p["ratio"] else p["time_ms"] for p in pairs}
+    return {arm: time for arm, time in ({baseline: first} | times).items() if time is not None}
+
+
+def _standing(
+    shape: dict[str, str], pairs: list[Pair], baseline: str, fastest: str, titles: list[str]
+) -> Standing:
+    """`fastest` is the table's last cell. It is the title of an arm's column if one arm won."""
+    times = _times(pairs, baseline)
+    ranked = sorted(times, key=times.__getitem__)
+    if not ranked:
+        return Standing(shape, "untimed")
+    if fastest not in titles:
+        return Standing(shape, "not judged" if fastest == "not judged" else "tied", fastest)
+    if len(ranked) == 1:
+        return Standing(shape, "alone", ranked[0])
+    timed = [pair for pair in pairs if pair["arm"] in times]
+    doubts = {doubt for pair in timed for doubt in pair["doubts"]} - {NOT_INTERLEAVED}
+    lead = times[ranked[1]] / times[ranked[0]]
+    return Standing(shape, "doubtful" if doubts else "won", ranked[0], lead)
+
+
+def _shapes(cases: list[dict[str, Any]], titles: list[str]) -> list[dict[str, str]]:
+    """Each case by the table's columns. A number of a case or a draw is their last resort."""
+    names = [name for name in titles if name in cases[0] and name != "calls"]
+    shapes = [{name: view.text(case.get(name, "")) for name in names} for case in cases]
+    names = [name for name in names if len({shape[name] for shape in shapes}) > 1]
+    number = [name for name in names if name in ("draw", "case")]
+    names = number if number and len(names) > 4 else [n for n in names if n not in number] or number
+    return [{name: shape[name] for name in names} for shape in shapes]
+
+
+def compare(directories: list[str], axis: str) -> Standings:
+    """Raises Error if `compare` refuses."""
+    with tempfile.TemporaryDirectory() as folder:
+        files = [Path(folder, name) for name in ("pairs.json", "table.md")]
+        flags = [f"--output={file}" for file in files] + [f"--over={axis}"] * bool(axis)
+        call("compare", *(str(Path(one).absolute()) for one in directories), "--speedup", *flags)
+        found = json.loads(files[0].read_bytes())
+        table = _read_table(files[1].read_text("utf-8", "replace"))
+    # The table has a row for each shape, in the order of the shape's first pair.
+    groups: dict[str, list[Pair]] = {}
+    for pair in found["pairs"]:
+        groups.setdefault(json.dumps(pair["case"]), []).append(pair)
+    shapes = _shapes([pairs[0]["case"] for pairs in groups.values()], table[0])
+    standings = [
+        _standing(shape, pairs, found["baseline"], row[-1], table[0][:-1])
+        for shape, pairs, row in zip(shapes, groups.values(), table[1:])
+    ]
+    return Standings(found, table, standings)
