@@ -172,8 +172,9 @@ CaseTable read_json_lines(const std::string& text, const std::string& name) {
       if (!line.empty() && !line.starts_with('#'))
         add_object(table, number, parse_json(line), name);
     } catch (const FormatError&) {
-      throw InputError(R"({}:{}: '{}' is no JSON object; write one on each line, like {{"m": 64}})",
-                       name, number, first_line(line, 60));
+      throw InputError(
+          R"({}:{}: '{}' is not a JSON object; write one on each line, like {{"m": 64}})", name,
+          number, first_line(line, 60));
     }
   }
   return table;
@@ -185,8 +186,8 @@ CaseTable read_json_array(const std::string& text, const std::string& name) try 
   for (const Json& object : parse_json(text)) add_object(table, table.rows.size(), object, name);
   return table;
 } catch (const FormatError&) {
-  throw InputError(R"({} is no JSON array of objects; write it like [{{"m": 64}}, {{"m": 128}}])",
-                   name);
+  throw InputError(
+      R"({} is not a JSON array of objects; write it like [{{"m": 64}}, {{"m": 128}}])", name);
 }
 
 CaseTable read_table(const std::string& text, const std::string& name,

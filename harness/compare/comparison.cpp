@@ -283,9 +283,10 @@ Comparison over_axis(const Results& results, const std::string& axis, const Opti
   if (axis != "case") add_gains(comparison, results);
   add_findings_of_run(comparison, results);
   if (!interleaved) {
-    const std::string remedy = results.header.plan.definition.script
-                                   ? ", since a script runs them in its own order"
-                                   : fmt::format("; `run --compare {}` does that", axis);
+    const std::string remedy =
+        results.header.plan.definition.script
+            ? ", since a script runs them in its own order"
+            : fmt::format("; to interleave them, run with --compare {}", axis);
     comparison.findings.push_back(
         finding("not interleaved", "the arms were not interleaved" + remedy));
   }

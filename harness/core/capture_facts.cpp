@@ -35,8 +35,7 @@ const std::vector<UnseenKind>& unseen_kinds() {
   static const std::vector<UnseenKind> kinds{
       {"triton_launches", "Triton launch", "Triton launches"},
       {"graph_replays", "replay of a CUDA graph", "replays of CUDA graphs"},
-      {"outside_calls", "call of other code that is no operator",
-       "calls of other code that is no operator"}};
+      {"outside_calls", "call of code outside any operator", "calls of code outside any operator"}};
   return kinds;
 }
 

@@ -85,7 +85,7 @@ void add_impl_parameters(Spec& spec, ScenarioInfo& scenario) {
                        *swap, axis.name);
     if (definition.kind() != Kind::python && !definition.calls_operators()) {
       throw InputError(
-          "{} is no axis of {}, whose impls take only its inputs; declare it in the scenario",
+          "{} is not an axis of {}, whose impls take only its inputs; declare it in the scenario",
           axis.name, scenario.name);
     }
     scenario.axes.push_back({.name = axis.name});

@@ -60,7 +60,7 @@ void MetricList::require(const std::string& metric) const {
       known.push_back(base_of(name) + metric.substr(base.size()));
   }
   const std::string nearest = nearest_name(metric, known);
-  throw InputError("--counter '" + metric + "' is no metric of this GPU; " +
+  throw InputError("--counter '" + metric + "' is not a metric of this GPU; " +
                    (nearest.empty() ? "" : "did you mean '" + nearest + "'? ") + "`ncu " + listing +
                    "` lists the names");
 }

@@ -56,7 +56,7 @@ Datum convert(const Expression& expression) {
   if ((text == "torch.device" || text == "device" || text == "torch.Size") &&
       !expression.operands.empty())
     return {convert(expression.operands[0]).held};
-  throw InputError("{}(...) is no value of an operator log", first_line(text, 40));
+  throw InputError("{}(...) is not a value of an operator log", first_line(text, 40));
 }
 
 Data arguments_of(std::string_view text) {

@@ -80,7 +80,8 @@ CallList parse_call_lines(std::string_view bytes, const std::string& name) {
         if (!read_line(list.facts, line)) list.add(parse_ops_line(line));
       } else {
         throw InputError(
-            "'{}' is no line of an operator log, which start with Operator: or cnt:; remove it",
+            "'{}' is not a line of an operator log, whose lines start with Operator: or cnt:; "
+            "remove it",
             first_line(line, 60));
       }
     } catch (const InputError& error) {

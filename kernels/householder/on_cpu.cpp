@@ -78,8 +78,9 @@ void run_with(const Problem<T>& problem, Direction direction, Index path) {
 }  // namespace
 
 Index choose_cpu_kernel(const Shape& shape, int vector_bytes) {
-  // The thresholds were measured with eight lanes, and what matters is how sizes fill the lanes.
-  const auto scaled = [&](Index size) { return size * 8 * shape.element_bytes / vector_bytes; };
+  const auto scaled = [&](Index size) {
+    return in_eight_lanes(size, shape.element_bytes, vector_bytes);
+  };
   const std::string_view path =
       tuned::thresholds::choose({.b = scaled(shape.b), .d = scaled(shape.d), .r = scaled(shape.r)})
           .path;

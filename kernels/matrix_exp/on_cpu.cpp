@@ -36,10 +36,8 @@ Path choose_cpu_path(Index b, Index d, Index element_bytes) {
   // A tile reads whole columns of its right factor, so that factor must stay in the cache. Tuning
   // finds the two paths tied from this size on.
   if (d * d * element_bytes > 512 << 10) return Path::blas;
-  // The thresholds were measured with eight lanes, and what matters is how a batch fills the lanes.
-  const std::string_view path =
-      tuned::exponential_thresholds::choose({.b = b * 8 * element_bytes / vector_bytes(), .d = d})
-          .path;
+  const Index batch = in_eight_lanes(b, element_bytes, vector_bytes());
+  const std::string_view path = tuned::exponential_thresholds::choose({.b = batch, .d = d}).path;
   if (path == "lanes") return Path::lanes;
   return path == "tiles" ? Path::tiles : Path::blas;
 }

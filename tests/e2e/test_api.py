@@ -154,7 +154,7 @@ def test_cases_are_a_list_or_a_frame_and_two_runs_are_drawn_by_their_values():
             r"cases\[1\]: k is empty",
         ),
         (lambda: package.run("matmul", axes={"m": [(3, 3)]}), "look that up"),
-        (lambda: package.load(None), "no path"),
+        (lambda: package.load(None), "not a path"),
         (lambda: package.run("matmul", impl=torch.mm), "needs a name"),
         (lambda: package.run(lambda lock=threading.Lock(): 0), "cannot be pickled"),  # noqa: B008
         (lambda: package.plot("absent", colour="red"), "no keyword colour"),

@@ -192,7 +192,7 @@ def test_a_capture_keeps_the_settings_and_counts_what_it_cannot_see(ksweep):
     ksweep.env["TRITON_INTERPRET"] = "1"
     ksweep.write("unseen.py", UNSEEN)
     said = ksweep("capture", "unseen.py:model", "-o", "m.ops").stderr
-    lacks = "3 Triton launches and 2 calls of other code that is no operator"
+    lacks = "3 Triton launches and 2 calls of code outside any operator"
     assert lacks in said
     settings = "cudnn.allow_tf32=false deterministic=true float32_matmul_precision=high"
     assert calls(ksweep.directory / "m.ops")[0] == f"settings: {settings}"

@@ -41,7 +41,7 @@ TEST(OperatorLog, BecomesDescriptors) {
        "bool fwd aten::f([rand(2, dtype=bool)], -1, dtype=bool, layout='strided', device='cuda')"},
       {"((ST([4, 4], f32, torch.sparse_coo, True, 3),), {})",
        "float32 fwd aten::f(sparse(4, 4, nnz=3, sparse_dim=2, coalesced=True))"},
-      {"((eval('1'),), {})", "float32 fwd aten::f(? eval(...) is no value of an operator log)"}};
+      {"((eval('1'),), {})", "float32 fwd aten::f(? eval(...) is not a value of an operator log)"}};
   for (const auto& [row, line] : rows) EXPECT_EQ(logged(row), "1 " + line);
   EXPECT_THAT(logged("((__import__('os').system('x'),), {})"), HasSubstr("aten::f(? in '"));
 }

@@ -140,7 +140,7 @@ def load(path: str | os.PathLike[str]) -> xarray.Dataset:
     Each axis is a dimension and each saved tensor a variable. Outcomes and labels are text.
     """
     if not isinstance(path, (str, os.PathLike)):
-        raise Error(f"a {type(path).__name__} is no path; {EXPECTED}")
+        raise Error(f"a {type(path).__name__} is not a path; {EXPECTED}")
     if not Path(path).is_dir():
         return _load_file(Path(path))
     directory = Path(path).absolute()
