@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 import torch
 import xarray
-from ksweep._plot import main, style
+from ksweep._plot import main, marks, style
 from ksweep._plot.view import Request
 from matplotlib.image import imread
 from product import FAULTS, Product
@@ -113,11 +113,11 @@ def every_combination(states):
 def test_every_combination_of_outcomes_draws_and_has_its_own_look():
     data = every_combination(STATES)
     assert len(legend(draw(data))) == len(STATES) - 1
-    looks = {str(style.mark_style(*state)) for state in STATES[1:]}
+    looks = {marks.letters_of([state]) for state in STATES[1:]}
     assert len(looks) == len(STATES) - 1
     entries = legend(draw(data, ratio=r"a$/$\b"))
     assert len(entries) == len(STATES) ** 2 - 1
-    assert {"a$: oom", r"$\b: timeout (inferred)", "both: wrong"} <= set(entries)
+    assert {"a$: out of memory", r"$\b: timeout (inferred)", "both: wrong answer"} <= set(entries)
     pair = r"a$/$\b"
     for states in (STATES, STATES[:1], STATES[2:3], STATES[6:7], STATES[7:8]):
         for options in (
@@ -125,6 +125,8 @@ def test_every_combination_of_outcomes_draws_and_has_its_own_look():
             {"kind": "curves"},
             {"ratio": pair},
             {"difference": pair},
+            {"speedup": "a$"},
+            {"speedup": "a$", "kind": "heat"},
         ):
             assert draw(every_combination(states), **options).get_suptitle().startswith("$x: ")
 
@@ -209,7 +211,7 @@ def test_the_report_in_a_browser(ksweep):
     assert {label, "Failures", "Provenance", "steady_clock"} <= set(page.texts)
     assert any(text.startswith("=bad") for text in page.texts)
     subprocess.check_output(
-        [*browser, f"--screenshot={shot}", "--window-size=1200,900", url], **quiet
+        [*browser, f"--screenshot={shot}", "--window-size=1200,1800", url], **quiet
     )
     blue = matplotlib.colors.to_rgb(style.COLOURS[0])
     assert math.isclose(np.abs(imread(shot)[..., :3] - blue).sum(-1).min(), 0, abs_tol=0.05)
@@ -227,7 +229,7 @@ def doubtful_cases():
 
 
 def test_bars_span_the_quartiles_and_doubts_are_marked():
-    figure = draw(doubtful_cases())
+    figure = draw(doubtful_cases(), kind="curves")
     panel = figure.axes[0]
     bars = panel.containers[0][2][0].get_segments()
     assert [list(bar[:, 0]) for bar in bars[:2]] == [
@@ -237,26 +239,29 @@ def test_bars_span_the_quartiles_and_doubts_are_marked():
     rings = {
         line.get_marker(): list(line.get_xdata())
         for line in panel.lines
-        if line.get_markersize() == 9
+        if line.get_markersize() == 10
     }
     assert rings == {"o": [4], "s": [3]}
     for kind in ("curves", "heat"):
-        assert {"unsteady", "unchecked"} == set(legend(draw(doubtful_cases(), kind=kind)))
+        assert {"in doubt: unsteady", "in doubt: unchecked"} == set(
+            legend(draw(doubtful_cases(), kind=kind))
+        )
 
 
 @pytest.mark.parametrize("kind", ["curves", "heat"])
 def test_a_shared_gpu_is_a_doubt_in_figures_too(kind):
     data = doubtful_cases().assign(doubts=("case", ["shared GPU,unsteady", "", ""]))
-    assert "shared GPU" in legend(draw(data, kind=kind))
+    assert "in doubt: shared GPU" in legend(draw(data, kind=kind))
 
 
 def test_listed_cases_are_labelled_by_their_name_or_shape():
     def ticks(data):
-        return [label.get_text() for label in draw(data).axes[0].get_yticklabels()]
+        return [label.get_text() for label in draw(data, kind="curves").axes[0].get_yticklabels()]
 
     assert ticks(doubtful_cases()) == ["m=8 k=1", "m=16 k=1", "m=8 k=2"]
     assert ticks(doubtful_cases().assign_coords(layer=("case", ["q", "k", "v"]))) == ["q", "k", "v"]
 
 
 def test_a_title_has_the_axes_that_do_not_vary():
-    assert "\npass=fwd\n" in draw(doubtful_cases().expand_dims({"pass": ["fwd"]})).get_suptitle()
+    title = draw(doubtful_cases().expand_dims({"pass": ["fwd"]})).get_suptitle()
+    assert "pass=fwd" in title.splitlines()

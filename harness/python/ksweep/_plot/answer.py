@@ -8,7 +8,6 @@ from typing import Any
 
 from ksweep._home import Error
 from ksweep._plot import markup, standings, style, troubles, view, wording
-from ksweep._plot.breakdown import is_weighted
 from ksweep._plot.standings import Standing, Standings
 from ksweep._plot.view import Dataset, Request
 from ksweep._plot.winners import name_of
@@ -16,9 +15,15 @@ from ksweep._plot.wording import counted
 
 #: A longer table is folded away, under one that has a row for each arm.
 MOST_ROWS = 14
+NO_WINNER = "There is no winner"
+UNCONFIRMED = (
+    "An arm that is only ahead has not been shown to win, since even the same code differs by "
+    "several percent between processes. That takes `--replicates 5` and a time for the baseline."
+)
 SENTENCES = {
     "won": "{arm} is the fastest{where}, by {lead} over the next fastest.",
-    "doubtful": "{arm} leads by {lead}{where}, but a doubt keeps that from being a win.",
+    "ahead": "{arm} is ahead{where}, by {lead} over the next fastest.",
+    "doubtful": "{arm} seems ahead{where}, by {lead}, but a time there is in doubt.",
     "alone": "Only {arm} has a time{where}, so it has nothing to beat there.",
     "tied": "It is too close to call{where}: {arm} may be the fastest.",
     "not judged": "There is no winner{where}, since the arms' inputs or timing methods differ.",
@@ -26,19 +31,28 @@ SENTENCES = {
 }
 
 
-def _who_won(shapes: list[Standing]) -> list[str]:
+def _rank(group: tuple[tuple[str, str], list[Standing]]) -> tuple[int, int]:
+    (kind, _), shapes = group
+    return list(SENTENCES).index(kind), -len(shapes)
+
+
+def _who_won(shapes: list[Standing], axis: str) -> list[str]:
+    wrong = Counter(arm for one in shapes for arm in one.wrong)
     groups: dict[tuple[str, str], list[Standing]] = {}
-    for one in sorted(shapes, key=lambda one: list(SENTENCES).index(one.kind)):
+    for one in shapes:
         groups.setdefault((one.kind, "" if one.kind == "tied" else one.leader), []).append(one)
     lines = []
-    for (kind, arm), own in groups.items():
+    for (kind, arm), own in sorted(groups.items(), key=_rank):
         if kind == "tied":
             ties = {frozenset(one.leader.split(" or ")) for one in own}
             arm = own[0].leader if len(ties) == 1 else "more than one arm"
         where = wording.where([one.shape for one in own], [one.shape for one in shapes])
         lead = wording.factors([one.lead for one in own])
-        lines.append(SENTENCES[kind].format(arm=view.short(arm, 80), where=where, lead=lead))
-    return lines
+        line = SENTENCES[kind].format(arm=wording.arm_text(axis, arm), where=where, lead=lead)
+        if wrong[arm]:
+            line += f" Beware that it gave a wrong answer at {counted(wrong[arm], 'other shape')}."
+        lines.append(line)
+    return lines + [UNCONFIRMED] * any(one.kind == "ahead" for one in shapes)
 
 
 def _totals(found: dict[str, Any]) -> list[str]:
@@ -74,12 +88,13 @@ def _table_of_arms(race: Standings) -> str:
             for mean in race.found["means"]
             if mean["arm"] == arm and mean["speedup"] is not None
         ]
-        wins = [f"{counts[arm, kind]:,}" for kind in ("won", "doubtful")]
+        wins = [f"{counts[arm, kind]:,}" for kind in ("won", "ahead", "doubtful")]
         rows.append([view.short(arm), *wins, "baseline" if arm == baseline else "; ".join(means)])
-    return markup.table(["arm", "shapes won", "leads in doubt", "geometric mean speed-up"], rows)
+    titles = ["arm", "shapes won", "ahead", "ahead, but in doubt", "geometric mean speed-up"]
+    return markup.table(titles, rows)
 
 
-def _race(race: Standings) -> str:
+def _race(race: Standings, axis: str, more: list[str]) -> str:
     titles, *rows = race.table
     table = markup.table(titles, rows)
     if len(rows) > MOST_ROWS:
@@ -88,12 +103,7 @@ def _race(race: Standings) -> str:
         f"A factor in the table is a speed-up over {view.short(race.found['baseline'])}, so above "
         '1x is faster. "?" marks a time that is in doubt.'
     )
-    if all(pair["low"] is None for pair in race.found["pairs"]):
-        key += (
-            " Each case ran in one process, so only the quartiles of its samples tell the arms "
-            "apart. Run with --replicates 5 before you rely on a small lead."
-        )
-    lines = [*_totals(race.found), *_who_won(race.shapes)]
+    lines = [*_totals(race.found), *_who_won(race.shapes, axis), *more]
     return markup.bullets(lines) + table + markup.paragraphs([key])
 
 
@@ -105,12 +115,16 @@ def _tuning(tuning: dict[str, Any]) -> list[str]:
     every = [{name: shape[name] for name in varying} for shape in every]
     groups: dict[str, list[int]] = {}
     for place, one in enumerate(shapes):
-        start = f"{name_of(one['winner'])} is the choice" if one["winner"] else "There is no winner"
+        start = f"{name_of(one['winner'])} is the choice" if one["winner"] else NO_WINNER
         groups.setdefault(start, []).append(place)
     lines = []
     for start, places in sorted(groups.items(), key=lambda group: -len(group[1]))[:MOST_ROWS]:
         line = f"{start}{wording.where([every[i] for i in places], every)}."
         won = [shapes[i] for i in places if shapes[i]["winner"]]
+        gains = [one["over_baseline"] for one in won if one["over_baseline"]]
+        if clear := [gain["speedup"] for gain in gains if not gain["tied"]]:
+            line += f" Its speed-up over the baseline is {wording.factors(clear)}"
+            line += f" at {len(clear):,} of these shapes." if len(clear) < len(won) else "."
         if tied := sum(bool(one["tied"]) for one in won):
             line += f" It is tied with another configuration at {counted(tied, 'shape')}."
         if doubtful := sum(bool(one["doubts"]) for one in won):
@@ -118,7 +132,11 @@ def _tuning(tuning: dict[str, Any]) -> list[str]:
         lines.append(line)
     if len(groups) > MOST_ROWS:
         lines.append("The table Winners below has the other shapes.")
-    if tuning["best_single"] and tuning["over_best_single"] and len(groups) > 1:
+    if (
+        tuning["best_single"]
+        and tuning["over_best_single"]
+        and len(groups.keys() - {NO_WINNER}) > 1
+    ):
         lines.append(
             f"The best single configuration is {name_of(tuning['best_single'])}. These choices "
             f"have a speed-up of {tuning['over_best_single']:.2f}x over it, in geometric mean."
@@ -131,8 +149,6 @@ def _times(data: Dataset) -> list[str]:
     timed = data.outcome == "ok"
     if not timed.any():
         return ["No case has a time."]
-    if is_weighted(data) and data.attrs.get("totals") and not data.attrs.get("is_two_runs"):
-        return [line.strip() for line in data.attrs["totals"][-1]["lines"]]
     least, most = (
         f"{style.time_text(time.item())} at {wording.shape_text(shape)}".removesuffix(" at ")
         for time in (data.time_ms.min(), data.time_ms.max())
@@ -180,7 +196,11 @@ def make_answer(data: Dataset, request: Request) -> str:
         axis, race, result = "", None, markup.bullets(_tuning(data.attrs["tuning"]))
     else:
         axis, race, reasons = _compare(data, request)
-        result = _race(race) if race else markup.bullets([*reasons, *_times(data)])
+        tables = [] if request.new else data.attrs.get("totals", [])
+        total = [line.strip() for table in tables[-1:] for line in table["lines"]]
+        result = (
+            _race(race, axis, total) if race else markup.bullets(reasons + (total or _times(data)))
+        )
     scope = ["This summary covers the whole run. --select applies to what follows it."]
     return "\n".join(
         [

@@ -15,7 +15,7 @@ from ksweep._plot.view import Dataset, Request
 
 MOST_BARS = 16
 MOST_SERIES = len(style.COLOURS)
-DOUBTFUL = "...."
+DOUBTFUL = ".."
 
 
 def is_weighted(data: Dataset) -> bool:
@@ -42,8 +42,13 @@ class PieceLabel(Text):
 
     def __init__(self, piece: Any, texts: list[str]) -> None:
         colour = piece.get_facecolor()
-        look = {"ha": "center", "va": "center", "fontsize": 7, "color": style.ink_on(colour)}
-        ground = {"facecolor": colour, "linewidth": 0, "pad": 0.5}
+        look: dict[str, Any] = {
+            "ha": "center",
+            "va": "center",
+            "fontsize": 7,
+            "color": style.ink_on(colour),
+        }
+        ground = {"facecolor": colour, "linewidth": 0, "pad": 1.5}
         super().__init__(*piece.get_center(), bbox=ground, in_layout=False, **look)
         self.piece, self.texts = piece, texts
 
@@ -126,8 +131,8 @@ def breakdown(data: Dataset, request: Request) -> Figure:
         total += f", without {lacking} of its cases" * bool(lacking)
         page.legend[total] = Patch(color=colour)
     if doubts:
-        look = {"facecolor": "grey", "edgecolor": "white", "hatch": DOUBTFUL}
-        page.legend[marks.doubt_text(", ".join(doubts))] = Patch(**look)
+        dotted = Patch(facecolor="grey", edgecolor="white", hatch=DOUBTFUL)
+        page.legend[marks.doubt_text(", ".join(doubts))] = dotted
     strips.beside(page, panel, failed)
     panel.set_yticks(range(len(ranked)), [view.short(name) for name in ranked])
     panel.set(ylim=(len(ranked) - 0.5, -0.5), xlim=(0, 1.25 * panel.get_xlim()[1]))

@@ -100,7 +100,9 @@ def _mark_failures(page: style.Page, panel: Any, layer: Layer, grid: Callable[[A
             panel.patch.set(**SKIPPED)  # It shows wherever nothing is drawn over it.
             page.legend["skipped"] = Patch(**SKIPPED)
             continue
-        look = FAILED | ({"facecolor": TINTS.get(sides, "white")} if len(names) > 1 else {})
+        look: dict[str, Any] = FAILED | (
+            {"facecolor": TINTS.get(sides, "white")} if len(names) > 1 else {}
+        )
         _hatch(panel, cells, look)
         if layer.rivals:
             page.legend["no winner"] = Patch(**look)

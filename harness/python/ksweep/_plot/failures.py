@@ -35,7 +35,7 @@ def paired(sides: Sides) -> Dataset:
 
 def unpaired(data: Dataset, role: str) -> Dataset:
     own = {"outcome": "outcome", view.ours(data, "inferred"): "inferred"}
-    return data.assign({name: data[f"ksweep:{role}_{kept}"] for name, kept in own.items()})
+    return data.assign({name: data[f"ksweep:{role}_{kept}"].variable for name, kept in own.items()})
 
 
 def _failures_of(part: Dataset, owner: str, colour: str) -> list[Failure]:

@@ -52,8 +52,8 @@ def _outline_of(letters: str) -> tuple[Any, float]:
     path = TextPath((0, 0), letters, size=9, prop=font)
     box = path.get_extents()
     centred = Affine2D().translate(-(box.x0 + box.x1) / 2, -(box.y0 + box.y1) / 2)
-    path = path.transformed(centred)
-    return path, 2 * float(abs(path.vertices).max())
+    outline: Any = path.transformed(centred)
+    return outline, 2 * float(abs(outline.vertices).max())
 
 
 def failure_style(states: Sequence[State], colour: str = "black") -> dict[str, Any]:

@@ -85,8 +85,8 @@ def _winners(tuning: dict[str, Any]) -> str:
 
 
 def _totals(tables: list[dict[str, Any]]) -> str:
-    """A model's time by module, by phase and by operator, under what the total is and lacks."""
-    parts = [markup.paragraphs(tables[-1]["lines"])] if tables else []
+    """A model's time by module, by phase and by operator. The opening has the total."""
+    parts = []
     for table in (table for table in tables if table["rows"]):
         parts += [
             f"<h2>By {escape(table['columns'][0])}</h2>",

@@ -22,9 +22,10 @@ class Standing:
     """The arms at one shape."""
 
     shape: dict[str, str]  # The values in which it differs from other shapes.
-    kind: str  # "won", "doubtful", "alone", "tied", "not judged" or "untimed".
+    kind: str  # "won", "ahead", "doubtful", "alone", "tied", "not judged" or "untimed".
     leader: str = ""  # For a tie, all the arms in it.
     lead: float = 1  # The next arm's time over the leader's.
+    wrong: tuple[str, ...] = ()  # The arms whose answers are wrong.
 
 
 @dataclass
@@ -62,7 +63,11 @@ def _standing(
     timed = [pair for pair in pairs if pair["arm"] in times]
     doubts = {doubt for pair in timed for doubt in pair["doubts"]} - {NOT_INTERLEAVED}
     lead = times[ranked[1]] / times[ranked[0]]
-    return Standing(shape, "doubtful" if doubts else "won", ranked[0], lead)
+    # The same code differs by several percent between processes, which only replicates can show.
+    is_replicated = all(pair["low"] is not None for pair in timed if pair["ratio"])
+    is_replicated &= baseline in times
+    kind = "doubtful" if doubts else "won" if is_replicated else "ahead"
+    return Standing(shape, kind, ranked[0], lead)
 
 
 def _shapes(cases: list[dict[str, Any]], titles: list[str]) -> list[dict[str, str]]:
@@ -92,4 +97,8 @@ def compare(directories: list[str], axis: str) -> Standings:
         _standing(shape, pairs, found["baseline"], row[-1], table[0][:-1])
         for shape, pairs, row in zip(shapes, groups.values(), table[1:])
     ]
+    for standing, pairs in zip(standings, groups.values()):
+        outcomes = {found["baseline"]: pairs[0]["baseline_outcome"]}
+        outcomes |= {pair["arm"]: pair["outcome"] for pair in pairs}
+        standing.wrong = tuple(arm for arm, outcome in outcomes.items() if outcome == "wrong")
     return Standings(found, table, standings)

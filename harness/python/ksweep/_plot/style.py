@@ -126,7 +126,9 @@ def to_png(figure: Figure) -> bytes:
 
 def conditions(data: Dataset) -> str:
     """The axes that have one value, the device and its settings."""
-    fixed = [f"{a}={short(data[a][0])}" for a in data.outcome.dims if data.sizes[a] == 1]
+    compared = data.attrs.get("pairing", ())[:1]  # The title names its values.
+    axes = [axis for axis in data.outcome.dims if data.sizes[axis] == 1 and axis not in compared]
+    fixed = [f"{axis}={short(data[axis][0])}" for axis in axes]
     facts = data.attrs.get("provenance", {})
     device = [facts["device_name"]] if "device_name" in facts else []
     if facts.get("device", "").startswith("cuda") and not data.attrs.get("names_cache"):

@@ -43,7 +43,9 @@ def failures(data: Dataset, axis: str) -> list[str]:
     """A sentence for each arm of `axis` and each kind of failure."""
     arms = {"The work": data}
     if axis:
-        arms = {view.short(v): data.isel({axis: i}) for i, v in enumerate(data[axis].values)}
+        arms = {
+            wording.arm_text(axis, v): data.isel({axis: i}) for i, v in enumerate(data[axis].values)
+        }
     noun, lines = "shape" if axis else "case", []
     for outcome, verb in VERBS.items():
         for name, arm in arms.items():
@@ -79,7 +81,11 @@ def doubts(data: Dataset, axis: str, findings: list[dict[str, str]]) -> list[str
         )
         if axis:
             counts = cases.sum([dim for dim in cases.dims if dim != axis]).values
-            own = [f"{n:,} of {view.short(v)}" for v, n in zip(data[axis].values, counts) if n]
+            own = [
+                f"{n:,} of {wording.arm_text(axis, v)}"
+                for v, n in zip(data[axis].values, counts)
+                if n
+            ]
             line += f": {wording.listing(own)}"
         lines.append(line + ".")
     return _shortened(list(dict.fromkeys(lines)), "Findings") or ["No time is in doubt."]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 
 from ksweep._plot import view
@@ -32,11 +33,22 @@ def shape_text(shape: Shape) -> str:
     return " ".join(f"{axis}={view.short(value)}" for axis, value in shape.items())
 
 
+def arm_text(axis: str, arm: object) -> str:
+    """A number or a switch says nothing without its axis."""
+    text = view.short(arm, 80)
+    return f"{axis}={text}" if re.fullmatch(r"[-\d.e]*\d|true|false", text) else text
+
+
 def _rule(some: list[Shape], every: list[Shape]) -> str:
     """The values of one axis that pick out exactly these shapes, if there are such."""
     for axis in some[0]:
         values = dict.fromkeys(shape[axis] for shape in some)
-        if len(values) <= 4 and sum(shape[axis] in values for shape in every) == len(some):
+        is_pattern = len(values) < len(some) or len(some[0]) == 1  # Or it is a coincidence.
+        if (
+            is_pattern
+            and len(values) <= 4
+            and sum(shape[axis] in values for shape in every) == len(some)
+        ):
             return f"{axis} is {listing(map(view.short, values), 'or')}"
     return ""
 
