@@ -40,7 +40,7 @@ def test_it_runs_and_is_checked(ksweep, command):
         command[command.index("--fuzz") + 1] = "2"
     flags = ["--budget", "1ms", "--device", "cpu", "--replicates", "1"]
     stdout = ksweep(*command, *shlex.split(SMALL.get(name, "")), *flags).stdout
-    assert ("A ratio is a time over" in stdout) == ("--env" in command or "--compare" in command)
+    assert ("A ratio is" in stdout) == ("--env" in command or "--compare" in command)
     assert "inputs differ" not in stdout
     ksweep.output = ksweep.directory / command[-1]
     cases = [case for case in ksweep.cases() if case["outcome"] != "skipped"]
@@ -55,7 +55,9 @@ def test_the_page_covers_everything_that_ships():
     named = {command[1].rpartition("/")[2].removesuffix(".toml") for command in COMMANDS}
     shipped = {path.name.removesuffix(".toml") for path in ROOT.glob("scenarios/*/*.*")}
     assert shipped - named == {
+        "fused_norm.py",
         "householder-demo",
+        "language_model.py",
         "saxpy.cu",
         "tiled_matmul.cpp",
         "triton_matmul.py",

@@ -168,7 +168,7 @@ struct Workload {
 struct Scenario {
   std::string name;
   std::string summary;
-  /// The harness adds `threads`, `cache`, `mkldnn`, `cudnn` and `tf32`.
+  /// The harness adds `threads`, `cache`, `autocast`, `mkldnn`, `cudnn` and `tf32`.
   std::vector<Axis> axes;
   std::vector<Constraint> constraints;
   /// Untimed. It is called again for the check, with the same seed and then with others.
