@@ -67,7 +67,7 @@ def test_run_returns_the_results_or_raises_the_refusal(tmp_path):
     data = package.run("matmul", tmp_path / "r", axes, fuzz=4, budget="1ms", prune=False)
     assert (data.sizes["draw"], data.m.dims, data.checked.all()) == (4, ("draw",), True)
     (panel,) = draw(data).axes
-    np.testing.assert_array_equal(panel.lines[-1].get_xdata(), data.m * data.k * data.n)
+    np.testing.assert_array_equal(panel.lines[0].get_xdata(), data.m * data.k * data.n)
     assert panel.get_ylabel() == "FLOP/s"
     sound = data.drop_vars("doubts")
     assert len(draw(sound, kind="roofline").axes[0].lines) == 4  # A roof and its points, twice.

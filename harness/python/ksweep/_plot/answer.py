@@ -162,12 +162,8 @@ def _times(data: Dataset) -> list[str]:
 def _axis_of_arms(data: Dataset, request: Request) -> str:
     if request.new:
         return "run"
-    if request.over in view.varying(data):
-        return request.over
-    if request.speedup:
-        return view.find_axis(data, "", request.speedup, [(request.speedup,)], "a value")[0]
-    if pair := request.ratio or request.difference:
-        return view.find_sides(data, pair, "").axis
+    if (axis := view.compared_axis(data, request)) in view.varying(data):
+        return axis
     usual = [data.attrs.get("settings", {}).get("compare"), "impl", "env", "stmt"]
     return next((axis for axis in usual if axis in view.varying(data)), "")
 

@@ -58,7 +58,13 @@ def draw(data: Dataset, request: Request) -> Figure:
         return winners(data, request)
     if is_weighted(data) and is_usual and not request.x:
         return breakdown(data, request)
-    if request.kind in ("", "curves") and not request.y:
+    # Before a listed size becomes an axis, whose values could be taken for the arms' too.
+    request = replace(request, over=view.compared_axis(data, request))
+    if (
+        request.kind in ("", "curves")
+        and not request.y
+        and "case" not in (request.over, request.panel)
+    ):
         along = listed.along_its_only_size(data)
         data = along if request.x in ("", *along.dims) else data
     is_scatter = request.kind == "scatter" or (not request.kind and _suits_a_scatter(data, request))

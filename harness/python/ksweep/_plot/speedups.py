@@ -11,8 +11,7 @@ from ksweep._plot.view import Dataset, Request, Sides
 
 def with_speedups(data: Dataset, request: Request) -> tuple[Dataset, str]:
     """The other arms' cases, and the name of their new figure."""
-    wanted = request.speedup
-    axis, _ = view.find_axis(data, request.over, wanted, [(wanted,)], "a value of an axis")
+    wanted, axis = request.speedup, view.compared_axis(data, request)
     place = view.position(data, axis, wanted)
     arms = data.drop_isel({axis: place})
     baseline = xarray.broadcast(data.isel({axis: place}, drop=True), arms)[0]

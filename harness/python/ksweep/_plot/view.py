@@ -194,6 +194,15 @@ def find_sides(data: Dataset, wanted: str, over: str) -> Sides:
     return Sides(axis, names, (first, second))
 
 
+def compared_axis(data: Dataset, request: Request) -> str:
+    """The axis whose values the request sets against each other, if it names one."""
+    if wanted := request.speedup:
+        return find_axis(data, request.over, wanted, [(wanted,)], "a value of an axis")[0]
+    if wanted := request.ratio or request.difference:
+        return find_sides(data, wanted, request.over).axis
+    return request.over
+
+
 def ours(data: Dataset, name: str) -> str:
     """The name of one of ksweep's columns, which gives way to a user's axis or metric."""
     return f"ksweep:{name}" if f"ksweep:{name}" in data else name
