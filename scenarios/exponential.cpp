@@ -68,7 +68,8 @@ double error_growth(const at::Tensor& lower) {
 
 /// The same for ATen's. `error` reports the actual loss.
 double atens_error_growth(const at::Tensor& lower) {
-  // Large matrices fare worse: a Tesla P100 lost 0.07 of orthogonality at d = 4096 in float32.
+  // Large matrices fare worse. In the sweep that Anton Obukhov published with torch-householder,
+  // a Tesla P100 lost 0.07 of orthogonality at d = 4096 in float32.
   const double usual_norm = 0.8 * static_cast<double>(lower.size(1));
   const double growth = error_growth(lower) + (usual_norm * usual_norm / 64);
   if (lower.size(0) > 1 || lower.size(1) > 8) return growth;

@@ -65,7 +65,7 @@ std::string blame(Examination& exam, const std::vector<Replacement>& replacement
       const std::int64_t site = first_wrong_site(exam, replacement.sites);
       if (sites[site].path.empty()) return found;
       // The errors of the modules before it may have added up.
-      return found + ", at " + sites[site].path +
+      return found + ", at the module " + sites[site].path +
              (site == replacement.sites[0] ? "" : " or before");
     }
     return names + " are wrong only together";

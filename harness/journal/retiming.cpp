@@ -27,7 +27,7 @@ std::set<std::string> parse_retry(const std::string& text) {
   std::set<std::string> names;
   if (text.empty()) return names;
   for (const std::string& name : split(text, ',')) {
-    require_known("outcome to retry", name, known);
+    require_known("outcome or doubt to retry", name, known);
     names.insert(name);
   }
   return names;

@@ -131,9 +131,10 @@ class Writer {
     if (const double gain = mean_gain(verdicts_, verdicts_.best_single, settings_->effect);
         gain > 1) {
       lines.push_back(fmt::format(
-          "The best single configuration is {}. The table's {} are {} as fast, in geometric mean.",
-          name_of(verdicts_.best_single.value_or(0)), counted(verdicts_.rules.size(), "rule"),
-          factor_text(gain)));
+          "The best single configuration is {}. The table is {} as fast with its {}, in geometric "
+          "mean.",
+          name_of(verdicts_.best_single.value_or(0)), factor_text(gain),
+          counted(verdicts_.rules.size(), "rule")));
     } else if (verdicts_.rules.size() == 1) {
       lines.push_back(describe_only_rule(results_->records.size() == cases));
     }

@@ -59,7 +59,14 @@ std::optional<Candidate> better_single(const Results& results, const std::vector
 
 Example example_of(const Results& results, const Space& space, const Confirmed& shape) {
   Example example{features_of(space, *shape.shape)};
-  for (const Candidate candidate : shape.tied) example.regrets[candidate] = shape.regret(candidate);
+  // On a noisy machine almost anything is tied, and no rule that is saved is worth such a loss.
+  constexpr double most_regret = 0.25;
+  for (const Candidate candidate : shape.tied) {
+    const double regret = shape.regret(candidate);
+    if (candidate == shape.fastest() ||
+        regret < std::max(most_regret, results.header.plan.settings.effect))
+      example.regrets[candidate] = regret;
+  }
   for (const Candidate candidate : shape.shape->candidates) {
     const auto record = results.records.find(shape.shape->index + candidate);
     if (record != results.records.end() && record->second.outcome != Outcome::ok)

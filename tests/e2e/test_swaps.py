@@ -85,8 +85,8 @@ def test_the_first_replacement_to_go_wrong_is_named(ksweep, scenario):
     cases = swapped(ksweep, scenario, files, status=1)
     assert [case["evidence"].partition(":")[0] for case in cases.values()] == [
         "",
-        "RMSNorm went wrong first, at 0.norm",
-        "RMSNorm went wrong first, at 2.norm or before",
+        "RMSNorm went wrong first, at the module 0.norm",
+        "RMSNorm went wrong first, at the module 2.norm or before",
         "silu went wrong first",
         "mul went wrong first",
     ]
@@ -98,7 +98,7 @@ def test_a_wrong_gradient_is_found(ksweep, scenario, axes):
     files = {"detached": NO_WEIGHT_GRADIENT, "backward": WRONG_BACKWARD}
     cases = swapped(ksweep, scenario, files, status=1, **axes)
     assert [case["outcome"] for case in cases.values()] == ["ok", "wrong", "wrong"]
-    assert cases["detached"]["evidence"].startswith("RMSNorm went wrong first, at 0.norm")
+    assert cases["detached"]["evidence"].startswith("RMSNorm went wrong first, at the module 0.norm")
     assert scenario != "step" or "0.norm.weight.grad" in cases["detached"]["evidence"]
     assert cases["backward"]["evidence"].startswith("silu_backward went wrong first")
 

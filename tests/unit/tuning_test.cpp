@@ -228,18 +228,27 @@ TEST(Tuning, GivesNoSizeToAWinnerBeyondTheLastAtWhichItRan) {
   }
 }
 
-TEST(Tuning, DoesNotCallATieThatReadFasterAsGood) {
+/// x=1 is the faster at n=1, but its replicates scatter too much to show it: they take `low` times
+/// and three times its true time in turn.
+Results with_scattered_winner(double low) {
   FakeWorkers workers{[](const Case& point, int) {
     return takes_us(size_of(point, "x") == size_of(point) % 2 ? 600 : 900);
   }};
   workers.tune(plan_of({1, 2}, {range("x", 2)}));
-  // Where x=1 is the faster, its replicates scatter too much to show it.
   for (auto& [turn, record] : workers.results->replicates.at(
            workers.results->grid().index_of({{"x", 1}, {"n", 1}}).value())) {
     record.timing.value().rounds_ns.clear();
-    record.timing.value().median_ns *= turn.replicate % 2 == 0 ? 0.1 : 3;
+    record.timing.value().median_ns *= turn.replicate % 2 == 0 ? low : 3;
   }
-  EXPECT_THAT(printed(*workers.results), HasSubstr("Nothing is shown to beat x=0"));
+  return *workers.results;
+}
+
+TEST(Tuning, DoesNotCallATieThatReadFasterAsGood) {
+  EXPECT_THAT(printed(with_scattered_winner(0.75)), HasSubstr("Nothing is shown to beat x=0"));
+}
+
+TEST(Tuning, SavesNoRuleByChoosingATieThatReadFarSlower) {
+  EXPECT_THAT(winners(with_scattered_winner(0.1)), ElementsAre("x=1", "x=0"));
 }
 
 TEST(Rules, GiveATieToTheSimplerTableAndSplitBetweenMeasuredSizes) {
