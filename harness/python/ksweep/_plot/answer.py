@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -193,7 +194,8 @@ def make_answer(data: Dataset, request: Request) -> str:
     else:
         axis, race, reasons = _compare(data, request)
         tables = [] if request.new else data.attrs.get("totals", [])
-        total = [line.strip() for table in tables[-1:] for line in table["lines"]]
+        lines = "\n".join(tables[-1]["lines"]) if tables else ""
+        total = re.sub(r"\n +", " ", lines).splitlines()  # An indented line continues a total.
         result = (
             _race(race, axis, total) if race else markup.bullets(reasons + (total or _times(data)))
         )
