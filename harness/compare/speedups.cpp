@@ -29,13 +29,14 @@ struct Entry {
   std::vector<std::string> doubts;
 };
 
-/// By its quartiles.
+/// By its quartiles, which cannot show how much the same code differs between processes.
 Entry entry_of(const Record& record) {
+  constexpr double between_processes = 1.05;
   Entry entry{.record = &record, .text = time_or_outcome(record), .doubts = doubts_of(record)};
   if (const Measurement* const timing = valid_timing(record)) {
     entry.time = timing->median_ns;
-    entry.least = timing->q1_ns;
-    entry.most = timing->q3_ns;
+    entry.least = std::min(timing->q1_ns, entry.time / between_processes);
+    entry.most = std::max(timing->q3_ns, entry.time * between_processes);
   }
   return entry;
 }
@@ -136,10 +137,11 @@ void add_footer(Table& table, const Comparison& comparison,
   const bool has_intervals = std::ranges::any_of(
       comparison.pairs, [](const Pair& pair) { return !std::isnan(pair.ratio.low); });
   table.details = describe_findings(comparison, all_pairs(comparison), Detail::own_texts);
-  table.details.push_back(
-      fmt::format("The column fastest names several arms where {} cannot tell them apart.{}",
-                  has_intervals ? "95% intervals" : "the quartiles of the samples",
-                  has_intervals ? "" : " Run with --replicates 5 to get intervals."));
+  table.details.emplace_back(
+      has_intervals
+          ? "The column fastest names several arms where 95% intervals cannot tell them apart."
+          : "The column fastest names several arms where they are within 10% of each other, or "
+            "their samples overlap. Run with --replicates 5 to decide closer races.");
   table.details.push_back(comparison.versions + ".");
 }
 

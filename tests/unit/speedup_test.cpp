@@ -55,6 +55,20 @@ TEST(Speedups, NameTheFastestAndItsTiesMarkDoubtsAndAverageOnlyTimes) {
               ElementsAre(HasSubstr("speed-up over aten"), HasSubstr("in doubt: unsteady (1)")));
 }
 
+TEST(Speedups, NameNoSoleFastestOnASmallLeadInOneReplicate) {
+  const auto fastest = [](double median) {
+    Pair pair = against_a_millisecond(1, "a", timed(median));
+    for (Record* const record : {&pair.before, &pair.after}) {
+      Measurement& timing = record->timing.value();
+      timing.q1_ns = timing.q3_ns = timing.median_ns;
+    }
+    const Comparison comparison{.baseline = "aten", .axes = {"n"}, .effect = 0.02, .pairs = {pair}};
+    return make_speedup_table(comparison).rows.at(0).cells.back();
+  };
+  EXPECT_EQ(fastest(0.95e6), "a or aten");
+  EXPECT_EQ(fastest(0.85e6), "a");
+}
+
 TEST(Speedups, NameNoFastestBesideATimeThatCannotBeCompared) {
   Pair unlike = against_a_millisecond(1, "a", timed(1e3));
   unlike.is_unlike = true;
