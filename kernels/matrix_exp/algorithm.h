@@ -79,6 +79,9 @@ struct Constants {
   /// theta^2, where theta^8 / 8! is half a rounding. That is the first term which T's derivative
   /// lacks.
   static constexpr T largest_square = is_single ? 0.2214 : 0.001454;
+  /// A smaller square counts as this, which takes three squarings. T alone is zero wherever A's
+  /// graph has no path of eight steps, as between the far states of a Markov chain.
+  static constexpr T least_square = 32 * largest_square;
 
   // With Y = c1 B^2 (B^2 + 4 B), T(B) - I is (Y + c3 B^2 + c4 B) (Y + c5 B^2) + c6 Y + B^2 / 2 + B.
   // These make its powers of B from the third on those of Taylor's series. Y is kept without c1.
@@ -116,7 +119,10 @@ template <typename T, typename Algebra, typename Matrix>
   const auto first = m.halvings(m.norm(t.b, C::weight), C::largest_norm * C::weight, T{0.5});
   m.scale(t.b, first.factor);
   m.multiply(t.b2, t.b, t.b);
-  auto second = m.halvings(m.norm(t.b2, C::weight), C::largest_square * C::weight, T{0.25});
+  constexpr T limit = C::largest_square * C::weight;
+  constexpr T least = C::least_square * C::weight;
+  const typename Algebra::Scalar norm = m.norm(t.b2, C::weight);
+  auto second = m.halvings(Algebra::choose(norm < least, (norm * 0) + least, norm), limit, T{0.25});
   m.agree_on(second);
   m.scale(t.b, second.factor);
   m.scale(t.b2, second.factor * second.factor);

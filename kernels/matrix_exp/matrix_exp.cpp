@@ -80,17 +80,30 @@ Pair dispatch_forward(In a, std::int64_t stages, std::int64_t path) {
 
 bool has_tangent(In tensor) { return tensor._fw_grad(/*level=*/0).defined(); }
 
-/// The derivative at `a` in a direction E, in a form that autograd differentiates again. It is a
-/// corner of the exponential of [a E; 0 a] (Mathias 1996).
+// The derivative at A in a direction E is a corner of the exponential of [A E; 0 A] (Mathias 1996).
+// Autograd can differentiate that again.
+
+/// The corner is linear in E, whose size must not add squarings or overflow. So E is divided by
+/// this power of two, which has no derivative.
+at::Tensor size_of(In direction) {
+  if (direction.sym_numel() == 0) return direction.new_ones({});
+  const double smallest = direction.scalar_type() == at::kFloat ? 0x1p-126 : 0x1p-1022;
+  const at::Tensor largest = direction.abs().amax({-2, -1}, true);
+  return largest.masked_fill(largest.eq(0), 1).log2().ceil().sub(1).exp2().clamp_min(smallest);
+}
+
+at::Tensor derivative_block(In a, In direction) {
+  const at::Tensor top = at::cat({a, direction.div(size_of(direction))}, -1);
+  return at::cat({top, at::cat({at::zeros_like(a), a}, -1)}, -2);
+}
+
+at::Tensor derivative_corner(In exponential, In direction) {
+  const c10::SymInt d = direction.sym_size(-1);
+  return exponential.narrow_symint(-2, 0, d).narrow_symint(-1, d, d).mul(size_of(direction));
+}
+
 at::Tensor differentiable_derivative(In a, In direction) {
-  if (a.sym_numel() == 0) return direction;
-  // The corner is linear in E, whose size must not add squarings or overflow.
-  const at::Tensor largest = direction.detach().abs().amax({-2, -1}, true);
-  const at::Tensor size = largest.masked_fill(largest.eq(0), 1);
-  const at::Tensor top = at::cat({a, direction.div(size)}, -1);
-  const at::Tensor whole = at::cat({top, at::cat({at::zeros_like(a), a}, -1)}, -2);
-  const c10::SymInt d = a.sym_size(-1);
-  return kernels::matrix_exp(whole).narrow_symint(-2, 0, d).narrow_symint(-1, d, d).mul(size);
+  return derivative_corner(kernels::matrix_exp(derivative_block(a, direction)), direction);
 }
 
 struct MatrixExp : torch::autograd::Function<MatrixExp> {
@@ -129,7 +142,7 @@ Pair forward_with_autograd(In a, std::int64_t stages, std::int64_t path) {
 
 bool needs_aten(In a) {
   // A function that was written for autograd in C++ can be neither transformed by torch.func, nor
-  // differentiated in both modes at once.
+  // differentiated in both modes at once. The Python package spares its callers this.
   const bool transformed =
       c10::impl::tls_is_dispatch_key_included(c10::DispatchKey::FuncTorchDynamicLayerFrontMode);
   return transformed || (has_tangent(a) && a.requires_grad() && at::GradMode::is_enabled());
@@ -139,10 +152,17 @@ bool needs_aten(In a) {
 
 TORCH_LIBRARY_FRAGMENT(ksweep, library) {
   using c10::DispatchKey;
-  library.def("matrix_exp(Tensor input) -> Tensor");
-  library.impl("matrix_exp", DispatchKey::CompositeImplicitAutograd, TORCH_FN(kernels::matrix_exp));
-  library.impl("matrix_exp", DispatchKey::FuncTorchBatchedDecomposition,
-               TORCH_FN(kernels::matrix_exp));
+  const auto define_composite = [&](const std::string& name, const char* signature, auto kernel) {
+    library.def((name + signature).c_str());
+    for (const DispatchKey key :
+         {DispatchKey::CompositeImplicitAutograd, DispatchKey::FuncTorchBatchedDecomposition})
+      library.impl(name.c_str(), key, kernel);
+  };
+  define_composite("matrix_exp", "(Tensor input) -> Tensor", TORCH_FN(kernels::matrix_exp));
+  define_composite("_derivative_block", "(Tensor a, Tensor direction) -> Tensor",
+                   TORCH_FN(derivative_block));
+  define_composite("_derivative_corner", "(Tensor exponential, Tensor direction) -> Tensor",
+                   TORCH_FN(derivative_corner));
 
   library.def("_matrix_exp_forward(Tensor a, int stages, int path) -> (Tensor, Tensor)");
   library.impl("_matrix_exp_forward", DispatchKey::CompositeExplicitAutograd,

@@ -9,6 +9,7 @@ import torch
 from ksweep import matrix_exp
 from orthogonal_layers import assert_train_alike
 from product import HAS_CUDA, ROOT
+from torch.autograd import forward_ad
 from torch.nn.utils import parametrizations, parametrize
 from torch.testing import assert_close
 
@@ -117,6 +118,15 @@ def test_norms_from_zero_to_overflow_share_a_batch(path, dtype):
     assert not matrix_exp(torch.full((2, 2), 1000.0, dtype=dtype, device=DEVICE)).isfinite().any()
 
 
+@pytest.mark.parametrize("path", PATHS)
+def test_the_far_states_of_a_markov_chain_keep_their_probabilities(path):
+    """A chain that only moves on is in state k with Poisson's probability of k."""
+    states, rate = torch.arange(19.0, dtype=torch.float64, device=DEVICE), 0.1
+    chain = rate * (torch.ones_like(states)[1:].diag(1) - torch.ones_like(states).diag())
+    poisson = (states * math.log(rate) - rate - (states + 1).lgamma()).exp()
+    assert_close(by_path(path)(chain[None].float())[0, 0].double(), poisson, rtol=2e-3, atol=0)
+
+
 @pytest.mark.parametrize("stages", [0, 2, 10])
 def test_backward_takes_the_stages_that_another_path_saved(stages):
     a = matrices(3, 9, 9) * torch.tensor([0.01, 1, 3], device=DEVICE)[:, None, None]
@@ -148,12 +158,31 @@ def test_it_takes_any_batch_and_any_strides(shape):
 
 def test_every_kind_of_derivative_is_right():
     a = matrices(2, 3, 3).requires_grad_()
-    assert torch.autograd.gradcheck(matrix_exp, a, check_forward_ad=True, fast_mode=True)
+    forward = {"check_forward_ad": True, "check_batched_forward_grad": True}
+    assert torch.autograd.gradcheck(matrix_exp, a, **forward, fast_mode=True)
     assert torch.autograd.gradgradcheck(matrix_exp, a, check_fwd_over_rev=True, fast_mode=True)
     seed = 1e200 * a.detach().cos()
     assert_close(
         *(torch.autograd.grad(matrix_exp(a), a, seed, create_graph=c) for c in (True, False))
     )
+
+
+def test_transforms_are_as_accurate_as_plain_calls():
+    a = matrices(2, 2, 2)
+    a[1] = torch.tensor([-1e20, -1]).diag()
+    seed = 1e20 * a.cos()
+    result, gradient = with_gradient(matrix_exp, a, seed)
+    assert_close(torch.vmap(matrix_exp, 2)(a.movedim(0, 2)), result)
+    assert_close(torch.func.vjp(matrix_exp, a)[1](seed)[0], gradient)
+    assert_close(torch.func.jvp(matrix_exp, (a.mT,), (seed,))[1], gradient)
+    with forward_ad.dual_level():
+        dual = forward_ad.make_dual(a.mT.clone().requires_grad_(), seed)
+        assert_close(forward_ad.unpack_dual(matrix_exp(dual)).tangent, gradient)
+    hessians = (
+        torch.func.hessian(lambda x, f=f: f(x).sin().sum())(a[0])
+        for f in (matrix_exp, torch.matrix_exp)
+    )
+    assert_close(*hessians)
 
 
 def test_transforms_the_compiler_and_autocast_take_it():

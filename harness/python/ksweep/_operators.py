@@ -68,4 +68,11 @@ def matrix_exp(input: torch.Tensor) -> torch.Tensor:
     import torch
 
     load_operators()
+    if not torch.compiler.is_compiling() and (
+        torch._C._are_functorch_transforms_active()
+        or torch.autograd.forward_ad.unpack_dual(input).tangent is not None
+    ):
+        from ksweep._exponential import Transformable
+
+        return Transformable.apply(input)
     return torch.ops.ksweep.matrix_exp(input)
