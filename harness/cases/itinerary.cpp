@@ -137,8 +137,9 @@ std::vector<std::string> Itinerary::review_picks() const {
              !(pick.name == place_axis && has_text(value, "/"));
     });
     if (absent.empty() || contains(offered, pick.text) || offered.empty()) continue;
-    warnings.push_back(fmt::format("the script has no case with {}={}; it has {}", pick.name,
-                                   first_line(join(absent, ","), 100), abbreviate(pick.offered)));
+    warnings.push_back(fmt::format("the script has no case with {0}={1}, only with {0}={2}",
+                                   pick.name, first_line(join(absent, ","), 100),
+                                   abbreviate(pick.offered)));
   }
   if (has_picked_ || picks_.empty()) return warnings;
   throw InputError("-a picks none of the script's cases{}. --dry-run without -a lists them",

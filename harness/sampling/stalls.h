@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <vector>
 
 namespace ksweep {
 
@@ -15,5 +16,9 @@ struct Stalls {
 
 /// `interrupted` has, for each sample, the share of it for which the machine held the work up.
 Stalls find_stalls(std::span<const double> samples_ns, std::span<const double> interrupted);
+
+/// The samples with the machine's interruptions taken out, so that `mean_ns` of Stalls is their
+/// mean. Only the long ones shrink.
+std::vector<double> without_interruptions(std::vector<double> samples_ns, double mean_ns);
 
 }  // namespace ksweep

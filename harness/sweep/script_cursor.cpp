@@ -7,6 +7,7 @@
 #include "harness/core/files.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
+#include "harness/sampling/stalls.h"
 
 namespace ksweep {
 namespace {
@@ -80,7 +81,8 @@ protocol::Advance ScriptCursor::answer() {
           ? timing_among(log_->replicates_of(here_.call, environment_), entry_ == Entry::recorded)
           : nullptr;
   if (timing == nullptr) return {};
-  return {.samples_ns = timing->samples_ns, .iterations = timing->iterations};
+  return {.samples_ns = without_interruptions(timing->samples_ns, timing->mean_ns),
+          .iterations = timing->iterations};
 }
 
 std::optional<Arrival> ScriptCursor::arrive(protocol::Reached reached) {

@@ -254,6 +254,11 @@ def test_a_script_that_ends_badly_gets_a_message(ksweep, text, status, words):
 
 def test_an_exit_at_its_end_is_no_early_one_and_its_files_are_closed(ksweep):
     text = """
+import atexit, time
+class SlowToEnd:
+    def __del__(self, sleep=time.sleep): sleep(0.5)
+slow = SlowToEnd()
+atexit.register(lambda: (time.sleep(0.5), open("late.txt", "w").close()))
 out = open("out.txt", "w")
 def main():
     print(__name__, sys.argv[1:], do_bench(lambda: print("noise")) > 0, file=out)
@@ -266,6 +271,7 @@ if __name__ == "__main__":
     assert "to stderr" in result.stderr
     assert "noise" not in result.stdout + result.stderr
     assert (ksweep.directory / "out.txt").read_text() == "__main__ ['-o', 'a b', '--'] True\n"
+    assert (ksweep.directory / "late.txt").exists()
     assert "what follows -- was" in ksweep.run("--script=bench.py", status=2).stderr
 
 
@@ -333,7 +339,7 @@ def test_an_edit_of_a_module_is_noticed(ksweep):
     ("flags", "words"),
     [
         (["-a", "m=8"], "unknown axis 'm'"),
-        (["-a", "n=9"], "no case with n=9; it has 8,32"),
+        (["-a", "n=9"], "no case with n=9, only with n=8,32"),
         (["--fuzz", "3"], "leave out --fuzz with --script"),
         (["--compare", "arm"], "cannot take turns"),
         (["--timer", "measure"], "must be MODULE:FUNCTION"),

@@ -114,11 +114,16 @@ TEST(Stalls, AreTheWorksOwnAndNotTheMachines) {
   EXPECT_EQ(found.count, 2);
   EXPECT_NEAR(found.stalled_ns, 100, 1e-9);
   EXPECT_NEAR(found.mean_ns, 203, 1e-9);
+  EXPECT_THAT(without_interruptions(samples, found.mean_ns),
+              ::testing::Pointwise(::testing::DoubleNear(1e-6), samples));
 
   interrupted[3] = interrupted[17] = 2000.0 / 2100;
   found = find_stalls(samples, interrupted);
   EXPECT_EQ(found.count, 0);
   EXPECT_NEAR(found.mean_ns, 103, 1e-9);
+  const std::vector<double> own = without_interruptions(samples, found.mean_ns);
+  EXPECT_NEAR(own[3], 100, 1e-6);
+  EXPECT_EQ(own[9], 220);
 }
 
 }  // namespace

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import gc
+import io
 import math
 import os
 import random
@@ -50,6 +52,14 @@ def _is_autotuning() -> bool:
         "/autotuner" in path or ("/torch/_inductor/" in path and not path.endswith(INDUCTORS_DOORS))
         for path in paths
     )
+
+
+def _flush_files() -> None:
+    """Python's exit may drop the buffer of an open file that a timed callable kept alive."""
+    for one in gc.get_objects():
+        if issubclass(type(one), io.IOBase):
+            with contextlib.suppress(OSError, ValueError):  # Most are closed.
+                one.flush()
 
 
 @contextlib.contextmanager
@@ -246,6 +256,7 @@ class ScriptHost:
             failed = f"raised an exception{hint}:\n{users_traceback(error)[-8000:]}"
         if os.getpid() != self._pid:  # The script forked, and its child ran to the end.
             os._exit(0)
+        _flush_files()
         self._review()
         reply = {"type": "reached", "event": "end", "failure": failed, "warnings": self._warnings}
         return reply | {"spared_files": self._private_files.names()}
