@@ -134,6 +134,15 @@ def test_a_trace_becomes_tensors_and_a_file(ksweep, worker):
     assert 0 <= products[0]["ts"] < products[0]["ts"] + products[0]["dur"] <= products[1]["ts"]
 
 
+def test_a_trace_leaves_out_the_profilers_first_call():
+    from ksweep._worker.tracing import trace_operators
+
+    calls = [torch.zeros, torch.ones]
+    trace = trace_operators(lambda: torch.arange(2), lambda: calls.pop(0)(2))
+    assert "aten::ones" in trace["names"]
+    assert not {"aten::zeros", "aten::arange"} & set(trace["names"])
+
+
 def test_no_process_that_has_traced_is_ever_timed(ksweep):
     (ksweep.directory / "watched.py").write_text(
         "import os, torch, ksweep\n"

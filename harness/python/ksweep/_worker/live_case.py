@@ -323,9 +323,12 @@ class LiveCase:
                 self.work.loop(1)
                 timer.synchronize()
 
-        timer.prepare_call(self.work.before_call, request["cold"])
+        prepare = partial(timer.prepare_call, self.work.before_call, request["cold"])
+        if not request["outside"] and self.device.name == "cpu":
+            return trace_operators(prepare, call)
+        prepare()
         if not request["outside"]:
-            return trace_operators(call) if self.device.name == "cpu" else timer.trace_gpu(call)
+            return timer.trace_gpu(call)
         self.device.set_profiling(True)
         call()
         self.device.set_profiling(False)

@@ -16,6 +16,7 @@ from ksweep._worker.protocol import Message
 COMPLETE, INCOMPLETE = 0, 1
 OPERATION = 2
 MOST_EVENTS = 200_000
+TRACED = "ksweep: traced"
 #: Autograd's nodes are left out, so that the operators inside them count. A compiled region counts
 #: as one operator, since the kernels that it generates are none.
 OPERATOR = re.compile(r"(?!autograd::)\w+::\w+|Torch-Compiled Region.*|CompiledFunction(Backward)?")
@@ -47,13 +48,17 @@ def make_trace(events: list[Message]) -> Message:
     }
 
 
-def trace_operators(work: Callable[[], None]) -> Message:
+def trace_operators(prepare: Callable[[], None], work: Callable[[], None]) -> Message:
+    """The profiler slows its first operators by tens of microseconds, so `work` is rehearsed."""
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profiler:
-        work()
+        for name in ("ksweep: rehearsal", TRACED):
+            prepare()
+            with torch.profiler.record_function(name):
+                work()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "trace.json")
         profiler.export_chrome_trace(str(path))
         events = json.loads(path.read_text(errors="replace"), strict=False)["traceEvents"]
-    return make_trace(
-        [e for e in events if e.get("cat") == "cpu_op" and OPERATOR.fullmatch(e["name"])]
-    )
+    start = next((e["ts"] for e in events if e.get("name") == TRACED), 0)
+    operators = (e for e in events if e.get("cat") == "cpu_op" and OPERATOR.fullmatch(e["name"]))
+    return make_trace([e for e in operators if e["ts"] >= start])
