@@ -21,6 +21,9 @@ struct Tuning {
   std::string refine;  ///< The size along which crossovers are sought, if any.
   double resolution = 0.03;
   std::vector<Value> added_sizes;  ///< The values of that size which nobody asked for.
+  /// A tied finalist that measured this much slower than the best cannot win, since on a noisy
+  /// machine almost anything is tied. A journal that does not store it was judged without a limit.
+  std::optional<double> most_regret = 0.25;
   std::optional<autotune::Autotuning> autotuning;  ///< Set under --over autotune.
 
   bool operator==(const Tuning&) const = default;

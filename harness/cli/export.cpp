@@ -16,13 +16,18 @@ using Encoder = std::function<std::string(const Results&)>;
 
 /// What a dispatch table may seem to show, and does not.
 void warn_of_gaps(const Json& dispatch, const Results& results) {
-  if (const auto open = std::ranges::count_if(
-          dispatch["shapes"], [](const Json& one) { return one["winner"].is_null(); });
-      open > 0)
-    tell(
-        fmt::format("warning: there is no winner at {}, but the exported rules still choose a "
-                    "configuration there",
-                    counted(open, "shape")));
+  std::map<bool, std::vector<std::string>> open;
+  for (const Json& one : dispatch["shapes"]) {
+    if (one["winner"].is_null())
+      open[one.contains("faulty")].push_back(to_text(one["shape"].get<Case>()));
+  }
+  for (const auto& [is_faulty, shapes] : open) {
+    tell(fmt::format(
+        "warning: there is no winner at {} ({}). {}", counted(shapes.size(), "shape"),
+        first_line(join(shapes, "; "), 200),
+        is_faulty ? "The rules' choice failed there, so the exported choose gives an error instead"
+                  : "The exported rules still choose a configuration there"));
+  }
   if (dispatch["tried"] < dispatch["cases"])
     tell(fmt::format("warning: {} of {} cases were tried, so a better configuration may exist",
                      dump(dispatch["tried"]), dump(dispatch["cases"])));

@@ -45,6 +45,16 @@ Json encode_shape(const Verdicts& verdicts, std::size_t place, const Space& spac
   return json;
 }
 
+/// Whether the rules give a configuration that was wrong, crashed or raised an error there.
+bool has_faulty_choice(const Results& results, const Verdicts& verdicts, std::size_t place,
+                       const Space& space) {
+  if (verdicts.winners[place] || verdicts.rules.empty()) return false;
+  const Shape& shape = *verdicts.shapes[place].shape;
+  const Candidate chosen = choose(verdicts.rules, space.sizes_of(shape));
+  return std::ranges::any_of(results.replicates_of(shape.index + chosen),
+                             [](const Record* one) { return is_fault(one->outcome); });
+}
+
 Json encode_crossover(const Crossover& crossover, const Verdicts& verdicts, const Space& space,
                       const std::string& axis) {
   const Confirmed& below = verdicts.shapes[crossover.below];
@@ -138,6 +148,8 @@ Json to_dispatch(const Results& results) {
   std::size_t cases = 0;
   for (std::size_t i = 0; i < verdicts.shapes.size(); ++i) {
     shapes.push_back(encode_shape(verdicts, i, space, settings.effect));
+    if (!settings.tuning->autotuning && has_faulty_choice(results, verdicts, i, space))
+      shapes.back()["faulty"] = true;
     cases += verdicts.shapes[i].shape->candidates.size() + verdicts.shapes[i].shape->left_out;
   }
   add_doubts(shapes, findings_of(results));

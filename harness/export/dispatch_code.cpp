@@ -133,6 +133,33 @@ std::vector<Json> regrets_in(const Json& dispatch) {
   return regrets;
 }
 
+/// For each shape at which the rules' choice is faulty, the tests that single that shape out.
+std::vector<Json> faulty_shapes(const Json& dispatch) {
+  std::vector<Json> found;
+  for (const Json& shape : dispatch["shapes"]) {
+    if (!shape.contains("faulty")) continue;
+    found.emplace_back(map_each(asked_by(dispatch), [&](const std::string& axis) {
+      return Json{{"axis", axis}, {"equals", shape["shape"][axis]}};
+    }));
+  }
+  return found;
+}
+
+constexpr std::string_view no_right_choice =
+    "ksweep found no configuration that works at this shape";
+
+/// `size` says how the code gets a size by its name.
+std::string python_condition(const Json& tests, const char* size) {
+  const auto condition = [size](const Json& test) {
+    const std::string own = fmt::format(fmt::runtime(size), python_literal(test["axis"]));
+    if (!test.contains("equals")) return own + " <= " + python_literal(test["at_most"]);
+    // So that a torch.dtype may be given.
+    return (test["axis"] == "dtype" ? "str(" + own + ").removeprefix(\"torch.\")" : own) +
+           " == " + python_literal(test["equals"]);
+  };
+  return join(map_each(tests, condition), " and ");
+}
+
 bool is_checked(const Json& dispatch) {
   return std::ranges::all_of(dispatch["shapes"],
                              [](const Json& shape) { return shape.value("checked", true); });
@@ -149,20 +176,18 @@ std::string to_python(const Json& dispatch) {
   text += fmt::format(
       "SCENARIO = {}\nHOLDS_FOR = {}\nCHECKED = {}\n"
       "#: For each measured shape, the chosen time over the best finalist's, less 1. None if\n"
-      "#: nothing ran there. {} of {} cases were tried.\nREGRET = [\n",
+      "#: that is not known. {} of {} cases were tried.\nREGRET = [\n",
       python_literal(dispatch["scenario"]), python_literal(dispatch["holds_for"]),
       python_literal(is_checked(dispatch)), dump(dispatch["tried"]), dump(dispatch["cases"]));
   for (const Json& regret : regrets_in(dispatch)) text += "    " + python_literal(regret) + ",\n";
   text += "]\n\n\ndef choose(**sizes):\n";
+  for (const Json& tests : faulty_shapes(dispatch)) {
+    text += fmt::format("    if {}:\n        raise ValueError(\"{}\")\n",
+                        python_condition(tests, "sizes.get({})"), no_right_choice);
+  }
   for (const Json& rule : dispatch["rules"]) {
-    const auto tests = map_each(rule["when"], [](const Json& test) {
-      const std::string size = fmt::format("sizes[{}]", python_literal(test["axis"]));
-      if (!test.contains("equals")) return size + " <= " + python_literal(test["at_most"]);
-      // So that a torch.dtype may be given.
-      return (test["axis"] == "dtype" ? "str(" + size + ").removeprefix(\"torch.\")" : size) +
-             " == " + python_literal(test["equals"]);
-    });
-    if (!tests.empty()) text += fmt::format("    if {}:\n    ", join(tests, " and "));
+    if (!rule["when"].empty())
+      text += fmt::format("    if {}:\n    ", python_condition(rule["when"], "sizes[{}]"));
     text += fmt::format("    return {}\n", python_literal(rule["choose"]));
   }
   if (!has_kernels) return text;
@@ -183,7 +208,8 @@ std::string to_cpp_header(const Json& dispatch, const std::string& name) {
   }
   std::string text = fmt::format(
       "// The best configuration for each shape, as `ksweep tune` measured it. It needs C++17.\n"
-      "#pragma once\n\n#include <cstdint>\n#include <string_view>\n\nnamespace tuned::{} {{\n\n"
+      "#pragma once\n\n#include <cassert>\n#include <cstdint>\n#include <string_view>\n\nnamespace "
+      "tuned::{} {{\n\n"
       "inline constexpr std::string_view scenario = {};\ninline constexpr std::string_view "
       "holds_for =\n",
       identifier(name), cpp_text(dispatch["scenario"].get<std::string>()));
@@ -196,7 +222,7 @@ std::string to_cpp_header(const Json& dispatch, const std::string& name) {
       "    \"{}\";\n\nstruct Sizes {{\n{}}};\n\n// What belongs to another impl is zero.\nstruct "
       "Config {{\n{}}};\n\n"
       "// At each measured shape, the chosen time over the best finalist's, less 1. It is -1 if\n"
-      "// nothing ran there. {} of {} cases were tried.\n"
+      "// that is not known. {} of {} cases were tried.\n"
       "// NOLINTBEGIN(modernize-avoid-c-arrays)\n"
       "inline constexpr struct {{\n  Sizes sizes;\n  double regret;\n}} measured[] = {{\n",
       is_checked(dispatch) ? "checked" : "unchecked", sizes.declarations(), config.declarations(),
@@ -206,12 +232,15 @@ std::string to_cpp_header(const Json& dispatch, const std::string& name) {
                         regret[1].is_null() ? "-1" : dump(regret[1]));
   text += "};\n// NOLINTEND(modernize-avoid-c-arrays)\n\n";
   text += "constexpr Config choose([[maybe_unused]] const Sizes& sizes) {\n";
+  const auto condition = [&](const Json& tests) {
+    return join(map_each(tests, [&](const Json& test) { return sizes.condition(test); }), " && ");
+  };
+  for (const Json& tests : faulty_shapes(dispatch))
+    text += fmt::format("  assert(!({}) && \"{}\");\n", condition(tests), no_right_choice);
   for (const Json& rule : dispatch["rules"]) {
-    const auto tests =
-        map_each(rule["when"], [&](const Json& test) { return sizes.condition(test); });
-    text +=
-        fmt::format("  {}return {};\n", tests.empty() ? "" : "if (" + join(tests, " && ") + ") ",
-                    config.initialiser(rule["choose"]));
+    text += fmt::format("  {}return {};\n",
+                        rule["when"].empty() ? "" : "if (" + condition(rule["when"]) + ") ",
+                        config.initialiser(rule["choose"]));
   }
   return text + fmt::format("}}\n\n}}  // namespace tuned::{}\n", identifier(name));
 }

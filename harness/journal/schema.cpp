@@ -110,7 +110,7 @@ void check_tuning(const Settings& settings, const std::vector<Dimension>& axes) 
     throw FormatError("its tuning does not fit its axes");
 }
 
-/// The method is stored as its flag spells it, and the last four only if they were given.
+/// The method is stored as its flag spells it, and the rest of these only if they were given.
 Json encode_settings(const Settings& settings) {
   Json json = settings;
   json["method"] = method_setting(settings.method);
@@ -118,6 +118,8 @@ Json encode_settings(const Settings& settings) {
   if (settings.strict) json["check"] = "strict";
   if (settings.check_timeout) json["check_timeout_ns"] = settings.check_timeout;
   if (settings.tuning) json["tuning"] = settings.tuning;
+  if (settings.tuning && settings.tuning->most_regret)
+    json["tuning"]["most_regret"] = settings.tuning->most_regret;
   if (settings.tuning && settings.tuning->autotuning)
     json["autotuning"] = settings.tuning->autotuning;
   return json;
@@ -130,7 +132,10 @@ Settings decode_settings(Json json) {
   settings.strict = json["check"] == "strict";
   json["check_timeout_ns"].get_to(settings.check_timeout);
   json["tuning"].get_to(settings.tuning);
-  if (settings.tuning) json["autotuning"].get_to(settings.tuning->autotuning);
+  if (settings.tuning) {
+    settings.tuning->most_regret = json["tuning"]["most_regret"].get<std::optional<double>>();
+    json["autotuning"].get_to(settings.tuning->autotuning);
+  }
   return settings;
 }
 

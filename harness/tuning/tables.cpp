@@ -131,8 +131,8 @@ class Writer {
     if (const double gain = mean_gain(verdicts_, verdicts_.best_single, settings_->effect);
         gain > 1) {
       lines.push_back(fmt::format(
-          "The best single configuration is {}. The table is {} as fast with its {}, in geometric "
-          "mean.",
+          "The best single configuration is {}. Choosing by shape is {} as fast in geometric mean, "
+          "and takes {}.",
           name_of(verdicts_.best_single.value_or(0)), factor_text(gain),
           counted(verdicts_.rules.size(), "rule")));
     } else if (verdicts_.rules.size() == 1) {
@@ -153,8 +153,9 @@ class Writer {
           "The scenario has no check, so the winners' answers are not shown to be right.");
     append(lines, map_each(findings_of(*results_), sentence));
     lines.push_back(fmt::format(
-        "Times and gains are from the confirmation alone, with 95% intervals. A difference under "
-        "{:g}% counts as a tie, and a tie goes to the choice that needs fewer rules.",
+        "Times and gains are from the confirmation alone, with 95% intervals. Candidates are tied "
+        "unless one is shown to be {:g}% faster, and a tie goes to the choice that needs fewer "
+        "rules.",
         100 * settings_->effect));
     return lines;
   }

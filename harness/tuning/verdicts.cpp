@@ -59,13 +59,12 @@ std::optional<Candidate> better_single(const Results& results, const std::vector
 
 Example example_of(const Results& results, const Space& space, const Confirmed& shape) {
   Example example{features_of(space, *shape.shape)};
-  // On a noisy machine almost anything is tied, and no rule that is saved is worth such a loss.
-  constexpr double most_regret = 0.25;
+  const Settings& settings = results.header.plan.settings;
+  const double most =
+      std::max(settings.tuning.value().most_regret.value_or(INFINITY), settings.effect);
   for (const Candidate candidate : shape.tied) {
     const double regret = shape.regret(candidate);
-    if (candidate == shape.fastest() ||
-        regret < std::max(most_regret, results.header.plan.settings.effect))
-      example.regrets[candidate] = regret;
+    if (candidate == shape.fastest() || regret < most) example.regrets[candidate] = regret;
   }
   for (const Candidate candidate : shape.shape->candidates) {
     const auto record = results.records.find(shape.shape->index + candidate);

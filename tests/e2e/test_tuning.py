@@ -66,6 +66,30 @@ def test_shards_refine_a_crossover_into_code_that_keeps_text_as_text(ksweep):
     assert TEXT not in report
 
 
+def test_the_exported_code_refuses_a_shape_at_which_its_choice_was_wrong(ksweep):
+    text = """
+import ksweep, torch
+def f(n, block):
+    end = n // block * block
+    return ksweep.Workload(lambda x: x[:end].sum(), (torch.randn(n),), reference=torch.sum)
+"""
+    ksweep.write("sums.py", text)
+    flags = ("--over", "block", "--replicates", "2", "--max-replicates", "2")
+    tune(ksweep, "sums.py", *flags, block="2,4", n="7,8", status=1)
+    assert "n=7" in ksweep("export", "run", "--layout", "dispatch", "-o", "best.py").stderr
+    choose = runpy.run_path(ksweep.directory / "best.py")["choose"]
+    assert choose(n=8)["block"] in (2, 4)
+    with pytest.raises(ValueError, match="no configuration that works"):
+        choose(n=7)
+    ksweep.export("best.h", "--layout", "dispatch")
+    for n, status in ((8, 0), (7, 1)):
+        ksweep.write(
+            "m.cpp", f'#include "best.h"\nconstexpr auto c = tuned::best::choose({{{n}}});'
+        )
+        command = ["c++", "-std=c++17", "-fsyntax-only", "m.cpp"]
+        assert subprocess.run(command, cwd=ksweep.directory).returncode == status
+
+
 def test_more_candidates_reopen_a_tuning(ksweep):
     planted(ksweep, kink=10**6, slow="2,3")
     planted(ksweep, kink=10**6, slow="2,3,1")
