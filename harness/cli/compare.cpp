@@ -77,11 +77,20 @@ std::vector<Table> tables_of(const Comparison& comparison, const CompareOptions&
   return make_tables(comparison, {names(options.rows), names(options.columns), options.all});
 }
 
-int gate(const Comparison& comparison, double allowed) {
+std::string sentence_of(const compare::Ruling& ruling, double allowed) {
   using enum compare::Ruling::Result;
-  const auto [result, reason] = compare::rule_on(comparison, allowed);
+  const auto& [result, reason] = ruling;
+  if (result == cannot_judge) return "The gate cannot judge this: " + reason + ".";
+  if (result == fails) return "The gate fails, with " + reason + ".";
+  return fmt::format("The gate passes, since no case is shown to be slower by {:g}% or more.{}",
+                     100 * allowed, reason.empty() ? "" : " It leaves " + reason + ".");
+}
+
+int gate(const compare::Ruling& ruling, double allowed) {
+  using enum compare::Ruling::Result;
+  const auto& [result, reason] = ruling;
   if (result == cannot_judge) throw InputError("the gate cannot judge this: " + reason);
-  if (result == fails) tell("The gate fails, with " + reason + ".");
+  if (result == fails) tell(sentence_of(ruling, allowed));
   if (result == passes && !reason.empty()) tell("warning: the gate passes with " + reason);
   return static_cast<int>(result);
 }
@@ -101,6 +110,9 @@ int compare_runs(const CompareOptions& options) {
   print(tables);
 
   // A reader of the pull request never sees stderr.
+  const compare::Ruling ruling =
+      allowed ? compare::rule_on(comparison, *allowed) : compare::Ruling{};
+  if (allowed) tables.front().heading.push_back(sentence_of(ruling, *allowed));
   for (const Finding& one : comparison.findings)
     tables.front().heading.push_back("Warning: " + one.text + ".");
 
@@ -111,7 +123,7 @@ int compare_runs(const CompareOptions& options) {
     if (extension == ".xml")
       replace_file(path, to_junit(comparison, allowed.value_or(comparison.effect)));
   }
-  return allowed ? gate(comparison, *allowed) : 0;
+  return allowed ? gate(ruling, *allowed) : 0;
 }
 
 }  // namespace ksweep::cli

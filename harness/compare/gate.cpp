@@ -53,10 +53,18 @@ Ruling rule_on(const Comparison& comparison, double allowed) {
     return {cannot_judge, "the working tree has changed since the race; race it anew with --again"};
   const std::vector<Ruling> rulings =
       map_each(comparison.pairs, [allowed](const Pair& pair) { return rule_on(pair, allowed); });
-  if (const auto failures = std::ranges::count(rulings, fails, &Ruling::result); failures > 0) {
-    return {fails, fmt::format("{} slower by {:g}% or more, failing or missing",
-                               counted(failures, "case"), 100 * allowed)};
+  std::map<Verdict, std::size_t> failures;
+  for (const Pair& pair : comparison.pairs) {
+    if (rule_on(pair, allowed).result == fails) ++failures[pair.verdict];
   }
+  const auto describe = [allowed](const auto& entry) {
+    const auto [verdict, count] = entry;
+    return fmt::format("{} {}", counted(count, "case"),
+                       verdict == Verdict::slower
+                           ? fmt::format("slower by {:g}% or more", 100 * allowed)
+                           : to_text(verdict));
+  };
+  if (!failures.empty()) return {fails, join(map_each(failures, describe), " and ")};
   if (const auto odd = std::ranges::find(rulings, cannot_judge, &Ruling::result);
       odd != rulings.end()) {
     return {cannot_judge,

@@ -87,7 +87,11 @@ void add_cells(Table::Row& row, const std::vector<Entry>& entries,
     }
     if (entry.record != nullptr && is_fault(entry.record->outcome))
       row.cell_tones[row.cells.size()] = Table::Tone::fault;
-    row.cells.push_back(entry.text + (entry.doubts.empty() ? "" : " ?"));
+    // A factor is as doubtful as the baseline's time.
+    const bool is_doubtful =
+        !entry.doubts.empty() ||
+        (!std::isnan(entry.time) && !entries[0].doubts.empty() && !std::isnan(entries[0].time));
+    row.cells.push_back(entry.text + (is_doubtful ? " ?" : ""));
   }
   // An arm that has a time but no rank, as under another timing method, may be the fastest.
   const bool is_known = std::ranges::none_of(entries, [](const Entry& entry) {

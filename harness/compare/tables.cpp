@@ -103,15 +103,20 @@ std::map<std::string, Pairs> timed_by_arm(const Pairs& pairs) {
 /// Of the pairs that were judged, for each arm and each group.
 std::vector<std::string> geometric_means(const Comparison& comparison, const Pairs& pairs) {
   std::vector<std::string> lines;
-  for (const auto& [arm, timed] : timed_by_arm(pairs)) {
-    for (auto& [group, judged] : groups_for_means(timed)) {
-      const std::size_t left_out = std::erase_if(
-          judged, [](const Pair* pair) { return pair->verdict == Verdict::unjudged; });
+  for (const Pairs& own : group_by(pairs, [](const Pair* pair) { return pair->arm; })) {
+    const std::string& arm = own[0]->arm;
+    for (auto& [group, judged] : groups_for_means(own)) {
+      const std::size_t left_out = std::erase_if(judged, [](const Pair* pair) {
+        return pair->verdict == Verdict::unjudged || std::isnan(pair->ratio.value);
+      });
       if (judged.empty()) continue;
       lines.push_back(fmt::format(
-          "Geometric mean of {} over {}{}: {}{}", label(arm, 40), label(comparison.baseline, 40),
-          group.empty() ? "" : " in " + group, ratio_text({geometric_mean(judged)}),
-          left_out == 0 ? "" : fmt::format(", without the {} not judged", with_commas(left_out))));
+          "Geometric mean of the times of {} over {}{}: {}{}", label(arm, 40),
+          label(comparison.baseline, 40), group.empty() ? "" : " in " + group,
+          ratio_text({geometric_mean(judged)}),
+          left_out == 0
+              ? ""
+              : fmt::format(", without {} that cannot be judged", counted(left_out, "case"))));
     }
   }
   return lines;

@@ -70,7 +70,12 @@ def test_intervals_are_scipys(ksweep, replicates):
 
 def test_the_gate(ksweep):
     assert "1 slower, 1 same" in instant(ksweep, "--compare", "slow", slow="1,1.001,1.1").stdout
-    ksweep("compare", "run", "--fail-slower", "20%")
+    for limit, status, words in (
+        ("20%", 0, "passes"),
+        ("3%", 3, "fails, with 1 case slower by 3%"),
+    ):
+        ksweep("compare", "run", "--fail-slower", limit, "-o", "pull.md", status=status)
+        assert f"The gate {words}" in (ksweep.directory / "pull.md").read_text().partition("|")[0]
     suite = junit(ksweep, "run", "--fail-slower", "3%", status=3)
     assert (suite.get("tests"), suite.get("failures")) == ("2", "1")
     assert suite[1].find("failure").get("message").startswith("slower")
@@ -117,7 +122,7 @@ def test_a_fuzzed_comparison_shows_its_extremes(ksweep):
     blocks = result.stdout.split("\n\n")
     assert (blocks[1], blocks[3]) == ("The 10 lowest ratios of b", "The 10 highest")
     assert {"x_shape", "x_order", "x_steps"} <= set(blocks[2].split())
-    assert "Geometric mean of b over a: " in blocks[5]
+    assert "Geometric mean of the times of b over a: " in blocks[5]
     assert len(ksweep("compare", "run", "--all").stdout.split("\n\n")[1].splitlines()) == 31
 
 

@@ -130,6 +130,12 @@ def test_a_map_of_winners_shows_the_failures_of_the_losers():
     assert {"mine: timeout", "base: out of memory"} <= set(legend(plot(results(), kind="winner")))
 
 
+def test_a_map_of_winners_shows_the_doubts_of_the_losers():
+    data = results()
+    data["doubts"][0, 2] = "contended"
+    assert "in doubt: contended" in legend(plot(data, kind="winner"))
+
+
 def test_no_doubt_has_the_mark_of_a_failure():
     for doubt in [*marks.DOUBT_LOOKS, "any other"]:
         look = marks.doubt_style(doubt)

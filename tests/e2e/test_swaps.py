@@ -98,7 +98,9 @@ def test_a_wrong_gradient_is_found(ksweep, scenario, axes):
     files = {"detached": NO_WEIGHT_GRADIENT, "backward": WRONG_BACKWARD}
     cases = swapped(ksweep, scenario, files, status=1, **axes)
     assert [case["outcome"] for case in cases.values()] == ["ok", "wrong", "wrong"]
-    assert cases["detached"]["evidence"].startswith("RMSNorm went wrong first, at the module 0.norm")
+    assert cases["detached"]["evidence"].startswith(
+        "RMSNorm went wrong first, at the module 0.norm"
+    )
     assert scenario != "step" or "0.norm.weight.grad" in cases["detached"]["evidence"]
     assert cases["backward"]["evidence"].startswith("silu_backward went wrong first")
 

@@ -10,10 +10,9 @@ from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
+from building_blocks import BF16, doubled
 from ksweep import Workload
 from torch import rand, randn
-
-from kernels import BF16, doubled
 
 Function = torch.autograd.Function
 

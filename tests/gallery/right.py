@@ -5,10 +5,7 @@ import random
 import effects
 import torch
 import torch.nn.functional as F
-from ksweep import Workload
-from torch import rand, randn
-
-from kernels import (
+from building_blocks import (
     BF16,
     doubled,
     itself,
@@ -21,6 +18,8 @@ from kernels import (
     top_k,
     uneven_batch,
 )
+from ksweep import Workload
+from torch import rand, randn
 
 
 def _own_buffer():

@@ -6,10 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import effects
 import torch
 import torch.nn.functional as F
-from ksweep import Workload
-from torch import rand, randn
-
-from kernels import (
+from building_blocks import (
     BF16,
     doubled,
     layer,
@@ -22,6 +19,8 @@ from kernels import (
     uneven_batch,
     with_gradient,
 )
+from ksweep import Workload
+from torch import rand, randn
 
 
 def _doubling(run, **options):

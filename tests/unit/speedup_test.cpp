@@ -69,6 +69,13 @@ TEST(Speedups, NameNoSoleFastestOnASmallLeadInOneReplicate) {
   EXPECT_EQ(fastest(0.85e6), "a");
 }
 
+TEST(Speedups, MarkAFactorWhoseBaselineIsInDoubt) {
+  Pair pair = against_a_millisecond(1, "a", timed(1e5));
+  pair.before.timing.value().steady = false;
+  const Comparison comparison{.baseline = "aten", .axes = {"n"}, .pairs = {pair}};
+  EXPECT_EQ(make_speedup_table(comparison).rows.at(0).cells.at(2), "10x ?");
+}
+
 TEST(Speedups, NameNoFastestBesideATimeThatCannotBeCompared) {
   Pair unlike = against_a_millisecond(1, "a", timed(1e3));
   unlike.is_unlike = true;

@@ -138,7 +138,11 @@ def _mark_doubts(page: style.Page, panel: Any, layer: Layer, grid: Callable[[Any
         look = {"color": "white", "markeredgecolor": "black", "markersize": 4}
         (dots,) = panel.plot(columns, rows + 0.15, "D", **look)
         page.legend |= {"within the spread of the next": dots} if len(rows) else {}
-    for doubt, cases in view.doubts(*layer.sides.values()).items():
+    doubts = view.doubts(*layer.sides.values())
+    for rival, _ in layer.rivals.values():  # A loser's time may be what is wrong.
+        for doubt, cases in view.doubts(rival).items():
+            doubts[doubt] = cases | doubts.get(doubt, False)
+    for doubt, cases in doubts.items():
         rows, columns = numpy.nonzero(grid(cases))
         right, up = numpy.array(marks.doubt_look(doubt)[1]) * 0.33
         (dots,) = panel.plot(columns + right, rows + up, **marks.doubt_style(doubt, True))

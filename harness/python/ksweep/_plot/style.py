@@ -67,7 +67,7 @@ def count_text(number: float) -> str:
 
 
 def ratio_text(ratio: float) -> str:
-    return f"{float(f'{ratio:.3g}'):g}x" if ratio > 0.11 else f"1/{float(f'{1 / ratio:.3g}'):g}x"
+    return f"{float(f'{ratio:.3g}'):g}x"
 
 
 def units_of(name: str) -> Callable[[float], str]:

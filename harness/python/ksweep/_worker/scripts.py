@@ -220,10 +220,8 @@ def call_scenario(function: Scenario, request: Message, device: Any, added: bool
 def _pick(options: Any, axis: str, case: Message) -> Any:
     if case.get(axis) not in options:
         names = ",".join(map(str, options))
-        found = f"{axis}={case[axis]} is not among them" if axis in case else "the case has none"
-        raise Refusal(
-            f"the workload has one {axis} for each of {names}, but {found}; pass -a {axis}={names}"
-        )
+        found = f"has no {axis} {case[axis]}" if axis in case else f"needs a value of {axis}"
+        raise Refusal(f"the workload {found}; pass -a {axis}={names}, or some of those")
     return options[case[axis]]
 
 
