@@ -103,7 +103,9 @@ const std::vector<SettingKey>& setting_keys() {
        "Let the values of this axis take turns in several fresh processes, so that `compare` can "
        "judge each of them against the first.",
        [](Settings& to, Text /*what*/, Text text) { to.compare = text; }},
-      {"replicates", "N", "Time every case in N fresh processes (default 1, or 5 in a comparison).",
+      {"replicates", "N",
+       "Time every case in N fresh processes (default 1, or 5 if the arms take turns, as with "
+       "`--compare`).",
        read<&Settings::replicates, parse_count, 1, 1000>},
       {"max-replicates", "N",
        "Add replicates to an undecided comparison until it has this many (default 20).",
@@ -131,12 +133,12 @@ const std::vector<SettingKey>& setting_keys() {
       {"memory-limit", "SIZE",
        "Limit a worker's memory on the device that it times, for example to `2GiB`.",
        read<&Settings::memory_limit_bytes, parse_bytes>},
-      {"seed", "N", "The seed of the random inputs (default 0).",
+      {"seed", "N", "The seed of the random inputs and of fuzzed shapes (default 0).",
        read<&Settings::seed, parse_count, 0, INT64_MAX>},
       {"isolate", "", "Run each case in a new process.", read<&Settings::isolate, parse_switch>},
       {"prune", "",
        "Do not run a case that is at least as large as one that ran out of memory or time. Give it "
-       "the same outcome.",
+       "the same outcome. Only monotone axes count as sizes.",
        read<&Settings::prune, parse_switch>},
   };
   return keys;

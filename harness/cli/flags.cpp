@@ -153,7 +153,8 @@ void add_local_flags(CLI::App& command, RunOptions& options) {
             "Run this script in place of WHAT. Each call that it makes to a timer, such as "
             "`do_bench`, is a case. The script's own arguments go after `--`.");
   add_verbatim(command, "--timer", "MODULE:FUNCTION[:UNIT]", options.timers,
-               "Also treat this function as a timer. Its first argument must be the callable.");
+               "Also treat this function as a timer. Its first argument must be the callable. If "
+               "it returns the time of one call, UNIT is `s`, `ms`, `us` or `ns`.");
 }
 
 void add_directory(CLI::App& command, std::string& directory) {
@@ -273,7 +274,8 @@ void add_compare(CLI::App& command, CompareOptions& options) {
 
   start_group(command, "Verdicts");
   add_value(command, "--fail-slower", "PERCENT", options.fail_slower,
-            "Exit with 3 if a case is at least this much slower, or is wrong, newly failing or "
+            "Exit with 3 if a case is shown to be at least this much slower, or is wrong, newly "
+            "failing or "
             "missing.");
   add_value(command, "--effect", "PERCENT", options.effect,
             "The smallest change that counts as faster or slower (default: that of the run).");

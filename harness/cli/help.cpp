@@ -81,8 +81,9 @@ HelpGroup exit_statuses() {
   return {"Exit statuses",
           {{"0", "The command finished. Cases that ended in `oom` or `timeout` count as results."},
            {"1",
-            "The command finished, but a case is `wrong`, `error` or `crash`, a script failed "
-            "outside its timers, or compute-sanitizer found an error."},
+            "`run` or `replay` found a case that is `wrong`, `error` or `crash`, a script failed "
+            "outside its timers, `tune` has no winner for a shape, or compute-sanitizer found an "
+            "error."},
            {"2",
             "The input is bad, the machine cannot do what was asked, or `compare --fail-slower` "
             "cannot judge the comparison."},
