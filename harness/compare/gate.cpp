@@ -54,8 +54,8 @@ Ruling rule_on(const Comparison& comparison, double allowed) {
   const std::vector<Ruling> rulings =
       map_each(comparison.pairs, [allowed](const Pair& pair) { return rule_on(pair, allowed); });
   std::map<Verdict, std::size_t> failures;
-  for (const Pair& pair : comparison.pairs) {
-    if (rule_on(pair, allowed).result == fails) ++failures[pair.verdict];
+  for (std::size_t i = 0; i < rulings.size(); ++i) {
+    if (rulings[i].result == fails) ++failures[comparison.pairs[i].verdict];
   }
   const auto describe = [allowed](const auto& entry) {
     const auto [verdict, count] = entry;
