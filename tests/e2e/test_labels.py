@@ -49,6 +49,32 @@ def mine():
     assert ksweep.column("used")[0] < 1.25
 
 
+@pytest.mark.parametrize("library", ["numpy", "scipy.linalg"])
+def test_no_idle_thread_of_openblas_spins_beside_a_case(ksweep, library):
+    code = f"""
+import os
+def mine():
+    import {library}
+    return ksweep.Workload(int, metrics=lambda _: {{"tasks": len(os.listdir("/proc/self/task"))}})
+"""
+    run_script(ksweep, code, f"--env=with_scipy={sys.executable}")
+    assert ksweep.column("tasks") == [1]
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+def test_openblas_starts_its_threads_again_for_a_case_with_two(ksweep):
+    code = """
+import numpy, os
+def mine():
+    x, before = numpy.ones((512, 512)), len(os.listdir("/proc/self/task"))
+    x @ x
+    started = len(os.listdir("/proc/self/task")) - before
+    return ksweep.Workload(int, metrics=lambda _: {"started": started})
+"""
+    run_script(ksweep, code, threads="1,2")
+    assert [count > 0 for count in ksweep.column("started")] == [False, True]
+
+
 def test_statements_have_distinct_labels(ksweep):
     texts = [f"x = 1\n{middle}x + {last}" for middle in ("", "x = 1\n" * 30) for last in (1, 2)]
     texts += [f"x = 1\nif x:\n x\n{indent}x" for indent in ("", " ")]

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from ksweep._scenario import Workload
-from ksweep._worker import memory, statements, steering, timer
+from ksweep._worker import memory, openblas, statements, steering, timer
 from ksweep._worker.answers import Answers
 from ksweep._worker.cpp_loops import CppOperands
 from ksweep._worker.deviation import description
@@ -154,6 +154,8 @@ class LiveCase:
             tensors = tensors_in(self.workload.inputs)
         if restores and self.work.operands is None:
             self.work.before_call = steering.restoring_before(self.work.before_call)
+        if session.host is None:
+            openblas.set_threads_of_new_libraries(case["threads"])
         self._rotation = Rotation(self.work, request, self.device)
         self._tensors = tensors
         self.digest = describe_inputs(tensors) if request["digest"] else None

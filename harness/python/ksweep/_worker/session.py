@@ -101,7 +101,7 @@ class Session:
         self.device = open_device(hello)
         if not hello["script"]:  # A script has as many threads as it would have without ksweep.
             torch.set_num_threads(1)
-            set_threads(1)  # After a fork, this is when OpenBLAS starts its threads again.
+            set_threads(1)
         if self.device.name == "meta":
             torch.set_default_device("meta")
         elif hello["loads_libraries"]:

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import functools
 import random
-import re
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 
+from ksweep._worker import openblas
 from ksweep._worker.precision import Precisions, read_precisions, set_precisions, set_tf32
 from ksweep._worker.protocol import Message
 
@@ -102,20 +100,10 @@ class Switches:
         self._applied = _read()
 
 
-@functools.lru_cache(maxsize=1)
-def _blas_setters(modules: int) -> list[Callable[[int], object]]:
-    """Of the copies of OpenBLAS that NumPy and SciPy bring, sought anew after any import."""
-    paths = set(re.findall(r"/.*\.libs/.*openblas.*", Path("/proc/self/maps").read_text()))
-    names = [f"{p}openblas_set_num_threads{s}" for p in ("", "scipy_") for s in ("", "64_")]
-    libraries = map(ctypes.CDLL, paths)
-    return [getattr(one, name) for one in libraries for name in names if hasattr(one, name)]
-
-
 def set_threads(count: int) -> None:
     if count != torch.get_num_threads():
         torch.set_num_threads(count)
-    for setter in _blas_setters(len(sys.modules)):
-        setter(count)
+    openblas.set_threads(count)
 
 
 def forget_compilations() -> None:
