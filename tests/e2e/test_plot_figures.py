@@ -194,3 +194,25 @@ def test_a_title_is_plain_text_and_a_size_is_exact(size):
 def test_a_bad_size_is_refused(size):
     with pytest.raises(package.Error, match=r"in inches, each from 2 to 50, such as 8x4\.5"):
         plot(results(), size=size)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ({"kind": "winner", "value": "flops_per_s"}, "leave out --value"),
+        ({"kind": "roofline", "value": "time_ms"}, "leave out --value"),
+        ({"kind": "breakdown", "value": "flops_per_s"}, "leave out --value"),
+        ({"kind": "scatter", "difference": "base/mine"}, "--difference draws a map"),
+    ],
+)
+def test_a_flag_that_the_figure_would_ignore_is_refused(flags, message):
+    with pytest.raises(package.Error, match=message):
+        plot(model(), **flags)
+
+
+def test_an_arm_does_not_win_by_hiding_stalls_behind_its_median():
+    data = results()
+    data["mean_ms"] = data.time_ms.copy()
+    data["doubts"][2, 2], data["mean_ms"][2, 2] = "stalls", 100
+    (cells,) = plot(data, kind="winner").axes[0].images
+    assert [ARMS[int(i)] for i in cells.get_array().flat] == ["other", "other", "mine", "other"]

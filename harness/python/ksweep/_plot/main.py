@@ -111,9 +111,12 @@ def _check(request: Request) -> None:
     maps_a_pair = bool(request.ratio) + bool(request.difference)
     if maps_a_pair + (request.kind not in ("", "heat", "scatter")) > 1:
         raise Error("--ratio, --difference and --kind each choose the figure; give one of them")
-    if request.speedup and (
-        maps_a_pair or request.value or request.kind in ("winner", "roofline", "breakdown")
-    ):
+    if request.difference and request.kind == "scatter":
+        raise Error("--difference draws a map; leave out --kind scatter")
+    has_own_value = request.kind in ("winner", "roofline", "breakdown")
+    if request.value and has_own_value:
+        raise Error(f"--kind {request.kind} always draws the same columns; leave out --value")
+    if request.speedup and (maps_a_pair or request.value or has_own_value):
         raise Error(
             "--speedup draws times as curves, heat or scatter; leave out --ratio, --difference, "
             "--value and any other --kind"

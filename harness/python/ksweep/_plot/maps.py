@@ -97,6 +97,14 @@ def difference_map(data: Dataset, request: Request) -> Figure:
     return draw_layer(layer, request).finish(title, sides.data[0])
 
 
+def _comparable_times(data: Dataset, axis: str) -> Any:
+    """The medians, or the means at a shape where any arm stalls, since medians hide stalls."""
+    stalls = view.doubts(data).get("stalls")
+    if stalls is None:
+        return data.time_ms
+    return data.time_ms.where(~stalls.any(axis), view.column(data, "mean_ms"))
+
+
 def winner_map(data: Dataset, request: Request) -> Figure:
     axis = view.require("axis with several values", request.over or "impl", view.varying(data))
     names = view.values_of(data, axis)
@@ -106,7 +114,7 @@ def winner_map(data: Dataset, request: Request) -> Figure:
             f"{axis} has {len(names)} values, and a map tells {len(palette)} apart; use --select"
         )
     times = data.time_ms.fillna(numpy.inf)
-    best = times.argmin(axis)
+    best = _comparable_times(data, axis).fillna(numpy.inf).argmin(axis)
     # Where none is ok, the cell shows the first that ran.
     shown = xarray.where(
         numpy.isfinite(times).any(axis), best, (data.outcome != "skipped").argmax(axis)
