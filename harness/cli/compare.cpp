@@ -119,7 +119,7 @@ int compare_runs(const CompareOptions& options) {
   for (const std::string& path : options.outputs) {
     const std::string extension = extension_of(path);
     if (extension == ".md") replace_file(path, render_markdown(tables));
-    if (extension == ".json") replace_file(path, to_json_text(comparison));
+    if (extension == ".json") replace_file(path, to_json_text(comparison, tables));
     if (extension == ".xml")
       replace_file(path, to_junit(comparison, allowed.value_or(comparison.effect)));
   }

@@ -1,11 +1,12 @@
 #pragma once
 
 #include "harness/compare/comparison.h"
+#include "harness/report/table.h"
 
 namespace ksweep::compare {
 
 /// docs/reference/comparing.md describes the members.
-std::string to_json_text(const Comparison& comparison);
+std::string to_json_text(const Comparison& comparison, const std::vector<Table>& tables);
 
 /// A test case for each pair. It fails if it would fail a gate that allows so much of a slowdown,
 /// is an error if that gate could not judge it, and is otherwise skipped if it has no verdict.

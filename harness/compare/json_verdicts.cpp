@@ -32,6 +32,16 @@ Json encode_summary(const Summary& summary) {
           {"doubts", summary.doubts}};
 }
 
+Json encode_standing(const Standing& standing) {
+  return {{"case", standing.point},
+          {"fastest", standing.is_judged ? Json(standing.fastest) : Json()}};
+}
+
+Json encode_table(const Table& table) {
+  return {{"columns", map_each(table.columns, &Table::Column::title)},
+          {"rows", map_each(table.rows, &Table::Row::cells)}};
+}
+
 Json encode_gain(const Gain& gain) {
   return {{"arm", gain.arm},
           {"case", gain.axes},
@@ -51,7 +61,7 @@ Json encode_gain(const Gain& gain) {
 
 }  // namespace
 
-std::string to_json_text(const Comparison& comparison) {
+std::string to_json_text(const Comparison& comparison, const std::vector<Table>& tables) {
   Json json{{"format", result_format},
             {"title", comparison.title},
             {"baseline", comparison.baseline},
@@ -59,7 +69,9 @@ std::string to_json_text(const Comparison& comparison) {
             {"warnings", map_each(comparison.findings, &Finding::text)},
             {"findings", comparison.findings},
             {"means", map_each(summarise(comparison), encode_summary)},
-            {"pairs", map_each(comparison.pairs, encode_pair)}};
+            {"pairs", map_each(comparison.pairs, encode_pair)},
+            {"shapes", map_each(standings_of(comparison), encode_standing)},
+            {"tables", map_each(tables, encode_table)}};
   if (!comparison.gains.empty()) json["totals"] = map_each(comparison.gains, encode_gain);
   for (const char* const list : {"means", "pairs", "totals"}) {
     if (json.contains(list)) add_doubts(json[list], comparison.findings);

@@ -68,23 +68,37 @@ std::vector<Entry> entries_of(const Pairs& shape, const std::vector<std::string>
   return entries;
 }
 
-/// A cell for each arm. A last cell names the fastest arm, and those that cannot be told from it.
-void add_cells(Table::Row& row, const std::vector<Entry>& entries,
-               const std::vector<std::string>& arms, double effect) {
+Standing standing_of(const Pairs& shape, const std::vector<Entry>& entries,
+                     const std::vector<std::string>& arms, double effect) {
   const auto rank = [](const Entry& entry) {
     return std::isnan(entry.time) ? INFINITY : entry.time;
   };
   const Entry& best = *std::ranges::min_element(entries, {}, rank);
-  std::vector<std::string> fastest;
+  Standing standing{.point = shape[0]->point};
   for (std::size_t i = 0; i < entries.size(); ++i) {
     const Entry& entry = entries[i];
-    if (!std::isnan(entry.time) && &entry == &best) {
-      fastest.insert(fastest.begin(), label(arms[i], 40));
-      row.cell_tones[row.cells.size()] = Table::Tone::good;
-    } else if (!std::isnan(entry.time) &&
-               (entry.least <= best.most || entry.time < best.time * (1 + effect))) {
-      fastest.push_back(label(arms[i], 40));
+    if (std::isnan(entry.time)) {
+      if (entry.record != nullptr && valid_timing(*entry.record)) standing.is_judged = false;
+    } else if (&entry == &best) {
+      standing.fastest.insert(standing.fastest.begin(), arms[i]);
+    } else if (entry.least <= best.most || entry.time < best.time * (1 + effect)) {
+      standing.fastest.push_back(arms[i]);
     }
+  }
+  return standing;
+}
+
+std::vector<Pairs> shapes_of(const Comparison& comparison) {
+  return group_by(all_pairs(comparison), [](const Pair* pair) { return pair->point; });
+}
+
+/// A cell for each arm, and a last cell that names the fastest arms.
+void add_cells(Table::Row& row, const std::vector<Entry>& entries,
+               const std::vector<std::string>& arms, const Standing& standing) {
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    const Entry& entry = entries[i];
+    if (!standing.fastest.empty() && arms[i] == standing.fastest[0])
+      row.cell_tones[row.cells.size()] = Table::Tone::good;
     if (entry.record != nullptr && is_fault(entry.record->outcome))
       row.cell_tones[row.cells.size()] = Table::Tone::fault;
     // A factor is as doubtful as the baseline's time.
@@ -93,11 +107,8 @@ void add_cells(Table::Row& row, const std::vector<Entry>& entries,
         (!std::isnan(entry.time) && !entries[0].doubts.empty() && !std::isnan(entries[0].time));
     row.cells.push_back(entry.text + (is_doubtful ? " ?" : ""));
   }
-  // An arm that has a time but no rank, as under another timing method, may be the fastest.
-  const bool is_known = std::ranges::none_of(entries, [](const Entry& entry) {
-    return entry.record != nullptr && valid_timing(*entry.record) && std::isnan(entry.time);
-  });
-  row.cells.push_back(is_known ? join(fastest, " or ") : "not judged");
+  const auto names = map_each(standing.fastest, [](const auto& arm) { return label(arm, 40); });
+  row.cells.push_back(standing.is_judged ? join(names, " or ") : "not judged");
 }
 
 std::string mean_text(const Summary& summary) {
@@ -179,6 +190,13 @@ std::vector<Summary> summarise(const Comparison& comparison) {
   return summaries;
 }
 
+std::vector<Standing> standings_of(const Comparison& comparison) {
+  const std::vector<std::string> arms = arms_of(comparison);
+  return map_each(shapes_of(comparison), [&](const Pairs& shape) {
+    return standing_of(shape, entries_of(shape, arms), arms, comparison.effect);
+  });
+}
+
 Table make_speedup_table(const Comparison& comparison) {
   const std::vector<std::string> arms = arms_of(comparison);
   const Pair& example = comparison.pairs.at(0);
@@ -192,14 +210,13 @@ Table make_speedup_table(const Comparison& comparison) {
   table.columns.push_back({"fastest"});
 
   std::map<std::string, std::size_t> doubts;
-  for (const Pairs& shape :
-       group_by(all_pairs(comparison), [](const Pair* pair) { return pair->point; })) {
+  for (const Pairs& shape : shapes_of(comparison)) {
     Table::Row& row = table.rows.emplace_back();
     row.cells =
         map_each(labels, [&](const auto& name) { return value_text(shape[0]->point, name); });
     row.cells.resize(table.columns.size() - arms.size() - 1);
     const std::vector<Entry> entries = entries_of(shape, arms);
-    add_cells(row, entries, arms, comparison.effect);
+    add_cells(row, entries, arms, standing_of(shape, entries, arms, comparison.effect));
     for (const Entry& entry : entries) {
       for (const std::string& doubt : entry.doubts) ++doubts[doubt];
     }

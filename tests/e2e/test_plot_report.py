@@ -1,6 +1,7 @@
 """The answer with which an HTML report opens."""
 
 import html
+import json
 import re
 
 from ksweep._plot import main
@@ -70,6 +71,19 @@ def test_a_tie_a_doubt_or_a_wrong_answer_is_no_win(ksweep):
     assert re.match(r'The doubt "unchecked" .* applies to 1 of 6 times: 1 of slow=1\.0', lines[-1])
 
 
+def test_a_tie_is_no_win_whatever_the_arms_are_called(ksweep):
+    race(ksweep, label="a,b,a or b", slow=1, n="1,2")
+    plant(ksweep, {"label": "a or b"}, outcome="timeout")
+    first = sentences(opening(ksweep.output, over="label"))[0]
+    assert re.fullmatch("It is too close to call at all 2 shapes: (a or b|b or a) may .*", first)
+    ksweep("compare", "run", "--over=label", "-o", "found.json")
+    shapes = json.loads((ksweep.directory / "found.json").read_text())["shapes"]
+    assert [(one["case"]["n"], sorted(one["fastest"])) for one in shapes] == [
+        (1, ["a", "b"]),
+        (2, ["a", "b"]),
+    ]
+
+
 def test_one_replicate_puts_an_arm_ahead_and_no_more(ksweep):
     race(ksweep, slow="2,1")
     first, second, *_ = sentences(opening(ksweep.output, over="slow"))
@@ -108,7 +122,7 @@ def test_without_arms_or_journals_no_winner_is_named(ksweep):
 
 
 def test_a_tuning_opens_with_its_choices(ksweep):
-    axes = ["-aslow=2,4", "-akink=1", "-an=1,2,3"]
+    axes = ["-aslow=2,4", "-akink=1", "-an=1,2,3", "--budget=10ms"]
     ksweep("tune", "--stmt=slow, kink, n", f"--env=e={INSTANT}", "--over=slow", *axes, "-o", "run")
     assert sentences(opening(ksweep.output))[:2] == [
         "slow=4 is the choice at 2 of 3 shapes (where n is 2 or 3)."

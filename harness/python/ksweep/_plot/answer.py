@@ -41,12 +41,12 @@ def _who_won(shapes: list[Standing], axis: str) -> list[str]:
     wrong = Counter(arm for one in shapes for arm in one.wrong)
     groups: dict[tuple[str, str], list[Standing]] = {}
     for one in shapes:
-        groups.setdefault((one.kind, "" if one.kind == "tied" else one.leader), []).append(one)
+        groups.setdefault((one.kind, one.leader), []).append(one)
     lines = []
     for (kind, arm), own in sorted(groups.items(), key=_rank):
         if kind == "tied":
-            ties = {frozenset(one.leader.split(" or ")) for one in own}
-            arm = own[0].leader if len(ties) == 1 else "more than one arm"
+            is_one_tie = len({frozenset(one.tied) for one in own}) == 1
+            arm = " or ".join(map(view.short, own[0].tied)) if is_one_tie else "more than one arm"
         where = wording.where([one.shape for one in own], [one.shape for one in shapes])
         lead = wording.factors([one.lead for one in own])
         line = SENTENCES[kind].format(arm=wording.arm_text(axis, arm), where=where, lead=lead)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,8 +22,9 @@ class Standing:
 
     shape: dict[str, str]  # The values in which it differs from other shapes.
     kind: str  # "won", "ahead", "doubtful", "alone", "tied", "not judged" or "untimed".
-    leader: str = ""  # For a tie, all the arms in it.
+    leader: str = ""
     lead: float = 1  # The next arm's time over the leader's.
+    tied: tuple[str, ...] = ()  # The arms that may be the fastest, if there are several.
     wrong: tuple[str, ...] = ()  # The arms whose answers are wrong.
 
 
@@ -35,10 +35,9 @@ class Standings:
     shapes: list[Standing]
 
 
-def _read_table(markdown: str) -> list[list[str]]:
-    lines = (line for line in markdown.split("\n") if line.startswith("|"))
-    rows = [re.findall(r" ((?:\\.|[^\\|])*) \|", line[1:]) for line in lines]
-    return [[re.sub(r"\\(.)", r"\1", cell) for cell in row] for row in rows[:1] + rows[2:]]
+def _without_empty_columns(table: dict[str, Any]) -> list[list[str]]:
+    columns = [one for one in zip(table["columns"], *table["rows"]) if any(one[1:])]
+    return list(map(list, zip(*columns)))
 
 
 def _times(pairs: list[Pair], baseline: str) -> dict[str, float]:
@@ -49,15 +48,16 @@ def _times(pairs: list[Pair], baseline: str) -> dict[str, float]:
 
 
 def _standing(
-    shape: dict[str, str], pairs: list[Pair], baseline: str, fastest: str, titles: list[str]
+    shape: dict[str, str], pairs: list[Pair], baseline: str, fastest: list[str] | None
 ) -> Standing:
-    """`fastest` is the table's last cell. It is the title of an arm's column if one arm won."""
     times = _times(pairs, baseline)
     ranked = sorted(times, key=times.__getitem__)
     if not ranked:
         return Standing(shape, "untimed")
-    if fastest not in titles:
-        return Standing(shape, "not judged" if fastest == "not judged" else "tied", fastest)
+    if fastest is None:
+        return Standing(shape, "not judged")
+    if len(fastest) > 1:
+        return Standing(shape, "tied", tied=tuple(fastest))
     if len(ranked) == 1:
         return Standing(shape, "alone", ranked[0])
     timed = [pair for pair in pairs if pair["arm"] in times]
@@ -83,19 +83,18 @@ def _shapes(cases: list[dict[str, Any]], titles: list[str]) -> list[dict[str, st
 def compare(directories: list[str], axis: str) -> Standings:
     """Raises Error if `compare` refuses."""
     with tempfile.TemporaryDirectory() as folder:
-        files = [Path(folder, name) for name in ("pairs.json", "table.md")]
-        flags = [f"--output={file}" for file in files] + [f"--over={axis}"] * bool(axis)
+        file = Path(folder, "comparison.json")
+        flags = [f"--output={file}"] + [f"--over={axis}"] * bool(axis)
         call("compare", *(str(Path(one).absolute()) for one in directories), "--speedup", *flags)
-        found = json.loads(files[0].read_bytes())
-        table = _read_table(files[1].read_text("utf-8", "replace"))
-    # The table has a row for each shape, in the order of the shape's first pair.
-    groups: dict[str, list[Pair]] = {}
+        found = json.loads(file.read_bytes())
+    table = _without_empty_columns(found["tables"][0])
+    groups: dict[str, list[Pair]] = {json.dumps(one["case"]): [] for one in found["shapes"]}
     for pair in found["pairs"]:
-        groups.setdefault(json.dumps(pair["case"]), []).append(pair)
-    shapes = _shapes([pairs[0]["case"] for pairs in groups.values()], table[0])
+        groups[json.dumps(pair["case"])].append(pair)
+    shapes = _shapes([one["case"] for one in found["shapes"]], table[0])
     standings = [
-        _standing(shape, pairs, found["baseline"], row[-1], table[0][:-1])
-        for shape, pairs, row in zip(shapes, groups.values(), table[1:])
+        _standing(shape, pairs, found["baseline"], one["fastest"])
+        for shape, pairs, one in zip(shapes, groups.values(), found["shapes"])
     ]
     for standing, pairs in zip(standings, groups.values()):
         outcomes = {found["baseline"]: pairs[0]["baseline_outcome"]}
