@@ -25,6 +25,7 @@ struct FindingKind {
   std::string_view meaning;
   std::string_view remedy;
   bool is_evidence = false;  ///< Exports put its text under `evidence`, and not under `remarks`.
+  bool is_of_a_case = true;  ///< False for a doubt that only a comparison, a tuning or a run gets.
 };
 
 /// docs/reference/findings.md lists these.
@@ -32,6 +33,9 @@ inline constexpr auto finding_kinds = [] {
   using enum Severity;
   const auto evidence = [](std::string_view code) {
     return FindingKind{.code = code, .is_evidence = true};
+  };
+  const auto wider_doubt = [](std::string_view code, std::string_view meaning) {
+    return FindingKind{.code = code, .severity = doubt, .meaning = meaning, .is_of_a_case = false};
   };
   return std::to_array<FindingKind>({
       // Doubts of a case.
@@ -93,19 +97,20 @@ inline constexpr auto finding_kinds = [] {
       {"crash", failure},
       {"error", failure},
       // Of a pair of cases, or of a tuned shape.
-      {"unlike methods", doubt, "the two sides were timed by different methods"},
-      {"unlike inputs", doubt, "the two sides had different inputs"},
-      {"untried", doubt, "some candidates were timed only at other shapes"},
+      wider_doubt("unlike methods", "the two sides were timed by different methods"),
+      wider_doubt("unlike inputs", "the two sides had different inputs"),
+      wider_doubt("untried", "some candidates were timed only at other shapes"),
       {"one replicate", note, "one replicate cannot be judged; run with --replicates 5"},
       {"by mean", note, "the ratio is that of the means, which is worse than that of the medians"},
       // Of a run, or of a comparison.
-      {"old driver", doubt,
-       "The driver is older than CUDA 12.5, so brief work on other streams may be missing from a "
-       "time"},
+      wider_doubt("old driver",
+                  "The driver is older than CUDA 12.5, so brief work on other streams may be "
+                  "missing from a "
+                  "time"),
       {"interpreter", doubt,
        "TRITON_INTERPRET=1: the time of a Triton kernel is that of its interpreter"},
-      {"mixed code", doubt, "the run mixes two versions of its code"},
-      {"unlike runs", doubt, "the runs differ in more than their code"},
+      wider_doubt("mixed code", "the run mixes two versions of its code"),
+      wider_doubt("unlike runs", "the runs differ in more than their code"),
       {"unfinished", note, "the run is unfinished; repeat its command to finish it"},
       {"borrowed"},
       {"not raced"},

@@ -22,11 +22,15 @@ bool would_improve(const Record& record, const Settings& now, const Settings& be
 std::set<std::string> parse_retry(const std::string& text) {
   std::vector<std::string> known;
   for (const FindingKind& kind : finding_kinds) {
-    if (kind.severity != Severity::note) known.emplace_back(kind.code);
+    if (kind.severity != Severity::note && kind.is_of_a_case) known.emplace_back(kind.code);
   }
   std::set<std::string> names;
   if (text.empty()) return names;
   for (const std::string& name : split(text, ',')) {
+    if (const FindingKind* const kind = kind_of(name); kind != nullptr && !kind->is_of_a_case)
+      throw InputError("--retry '" + name +
+                       "' picks no case, since only a comparison, a tuning or a whole run gets "
+                       "that doubt; remove its cause, and time the run anew with --again");
     require_known("outcome or doubt to retry", name, known);
     names.insert(name);
   }
