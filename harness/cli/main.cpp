@@ -37,7 +37,7 @@ CommandHelp help_of(const CLI::App& command) {
   for (const CLI::Option* const option : options) {
     if (option->nonpositional()) continue;
     help.arguments += option->get_required() ? option->get_name() : "[" + option->get_name() + "]";
-    help.arguments += " ";
+    help.arguments += option->get_expected_max() == 2 ? " [" + option->get_name() + "] " : " ";
   }
   for (const CLI::Option* const option : options) {
     if (option->nonpositional() && option->get_required())
