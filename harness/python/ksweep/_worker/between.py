@@ -9,8 +9,8 @@ from typing import Any
 
 from ksweep._worker.memory import is_profiler_free
 from ksweep._worker.observer import record_events
-from ksweep._worker.passes import TimedWork
 from ksweep._worker.switches import eagerly
+from ksweep._worker.timed_work import TimedWork
 from ksweep._worker.timer import prepare_call
 
 #: The least of so many calls counts.

@@ -19,7 +19,6 @@ from ksweep._worker.live_case import LiveCase
 from ksweep._worker.meta import KnownValues, Literals, fused_attention
 from ksweep._worker.model_settings import read_settings
 from ksweep._worker.origins import Origins
-from ksweep._worker.passes import TimedWork
 from ksweep._worker.protocol import Message, real
 from ksweep._worker.reuse import ReuseDistances
 from ksweep._worker.session import Session
@@ -32,6 +31,7 @@ from ksweep._worker.tensors import (
     is_inexact,
     is_plain,
 )
+from ksweep._worker.timed_work import TimedWork
 from ksweep._worker.timer import prepare_call
 from ksweep._worker.unseen import Unseen
 

@@ -9,7 +9,7 @@ import torch
 
 from ksweep._worker.marks import Marks
 from ksweep._worker.native import CppWorkload
-from ksweep._worker.passes import Operands, Turn
+from ksweep._worker.operands import Operands, Turn
 from ksweep._worker.protocol import Message
 from ksweep._worker.structures import tensors_in
 from ksweep._worker.timer import Action, CppLoop, Loop

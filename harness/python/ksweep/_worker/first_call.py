@@ -13,6 +13,7 @@ import torch
 from ksweep._scenario import Skip
 from ksweep._worker import gradients, parking, passes, values
 from ksweep._worker.kept import KeptAnswer, state_after
+from ksweep._worker.operands import Operands
 from ksweep._worker.shelf import Shelf, bytes_in, can_park, fetch, once_each, park
 from ksweep._worker.structures import (
     closed_objects,
@@ -22,6 +23,7 @@ from ksweep._worker.structures import (
     tensors_in,
 )
 from ksweep._worker.tensors import Tensor, are_identical, read, snapshot, wait_for_gpu
+from ksweep._worker.timed_work import TimedWork
 
 
 class _Parked:
@@ -81,11 +83,11 @@ class FirstCall:
         except Exception as error:  # The case is still timed, and its later calls are checked.
             self._why_not, self._parked = f"its first call was not kept: {error}", {}
 
-    def _keep_answer(self, output: Any, operands: passes.Operands) -> None:
+    def _keep_answer(self, output: Any, operands: Operands) -> None:
         self._park("output", tensors_in(output) if output is operands.arguments else output)
         self._park("after", operands.arguments)
 
-    def in_place_of(self, work: passes.TimedWork) -> passes.TimedWork:
+    def in_place_of(self, work: TimedWork) -> TimedWork:
         """The work of a forward pass, in a form that holds its first output until `finish`."""
         operands = work.operands
         if operands is None or self._why_not:
@@ -100,14 +102,14 @@ class FirstCall:
             self._park("before", operands.arguments)
         return replace(work, loop=loop, before_call=None if work.before_call is None else set_up)
 
-    def finish(self, work: passes.TimedWork) -> None:
+    def finish(self, work: TimedWork) -> None:
         take_output, self._take_output = self._take_output, None
         if take_output is not None and work.operands is not None:
             self._keep_answer(take_output(), work.operands)
             if work.before_call is not None:
                 work.operands.drop()
 
-    def rehearse(self, operands: passes.Operands, seed: int) -> tuple[Any, int]:
+    def rehearse(self, operands: Operands, seed: int) -> tuple[Any, int]:
         """Makes the first forward and backward passes. Returns the output, and what they took."""
         self._park("before", operands.arguments)
         start = perf_counter_ns()
@@ -119,7 +121,7 @@ class FirstCall:
             elapsed += self._keep_gradients(output, operands, seed)
         return output, elapsed
 
-    def _keep_gradients(self, output: Any, operands: passes.Operands, seed: int) -> int:
+    def _keep_gradients(self, output: Any, operands: Operands, seed: int) -> int:
         """Returns what the backward pass took."""
         try:
             seeds = passes.random_gradients(gradients.inexact_of(output), seed)

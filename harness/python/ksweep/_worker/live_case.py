@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from ksweep._scenario import Workload
-from ksweep._worker import memory, openblas, statements, steering, timer
+from ksweep._worker import case_summary, extra_calls, openblas, statements, steering, timer
 from ksweep._worker.answers import Answers
 from ksweep._worker.cpp_loops import CppOperands
 from ksweep._worker.deviation import description
@@ -23,10 +23,10 @@ from ksweep._worker.held_state import HeldState
 from ksweep._worker.holdings import held_tensors, named_by
 from ksweep._worker.hosting.host import ScriptHost
 from ksweep._worker.marks import Marks
-from ksweep._worker.modules import Reached
 from ksweep._worker.native import CppWorkload
-from ksweep._worker.passes import Operands, TimedWork, inputs_of, make_timed_work, steps_of
-from ksweep._worker.protocol import Message, Refusal, real
+from ksweep._worker.operands import Operands
+from ksweep._worker.passes import inputs_of, steps_of
+from ksweep._worker.protocol import Message, Refusal
 from ksweep._worker.renewal import Renewal, workload_with
 from ksweep._worker.rotation import Rotation
 from ksweep._worker.session import Session
@@ -35,26 +35,9 @@ from ksweep._worker.structures import tensors_in
 from ksweep._worker.switches import autocasting, describe_switches, seed_everything, set_threads
 from ksweep._worker.tensors import is_inexact
 from ksweep._worker.timed_case import TimedCase
+from ksweep._worker.timed_work import TimedWork, make_timed_work
 from ksweep._worker.timer import nvtx_range
-from ksweep._worker.tracing import make_trace, trace_operators
 from ksweep._worker.weights import ConstantWeights
-
-
-def _checks_of(workload: Workload) -> Message:
-    scores_output = workload.error is not None or callable(workload.metrics)
-    relative = None if workload.tolerance is None else real(float(workload.tolerance))
-    stated = workload.stated_tolerance if isinstance(workload, CppWorkload) else None
-    return {
-        "reference": workload.reference is not None,
-        "own_check": workload.check is not None,
-        "loss": workload.loss is not None,
-        "scores_output": scores_output,
-        "tolerance": stated or {"relative": relative},
-    }
-
-
-def _count(number: float | None) -> object:
-    return None if number is None else real(float(number), nan="nan")
 
 
 def _drawer(
@@ -80,15 +63,6 @@ def _operands_of(renewal: Renewal, request: Message, marks: Marks, device: Any) 
     return Operands(
         workload, request, marks, renewal.grad if keeps_answers else torch.autograd.grad
     )
-
-
-def _differentiated(operands: Operands) -> list[str]:
-    """Names the tensors at which backward ends, but only counts a model's many parameters."""
-    names = list(operands.differentiated_inputs)
-    count = len(operands.parameters)
-    known = {id(t): name for name, t in Reached(operands.run).weights()} if 0 < count <= 8 else {}
-    own = [known.get(id(parameter), "") for parameter in operands.parameters]
-    return names + (own if all(own) else [f"{count} parameter" + "s" * (count > 1)])
 
 
 class LiveCase:
@@ -215,7 +189,7 @@ class LiveCase:
             self._first_call = FirstCall(self.workload.phases is not None, most_bytes)
         rehearse = self._first_call.rehearse if self._first_call else None
         work = make_timed_work(operands, request["gradient_seed"], rehearse)
-        self._differentiated = _differentiated(operands) if operands.differentiates else []
+        self._differentiated = case_summary.differentiated(operands)
         return work
 
     def summary(self) -> Message:
@@ -234,13 +208,13 @@ class LiveCase:
             "rehearsal_ns": self.work.rehearsal_ns,
             "threads": torch.get_num_threads(),
             "dtype": "" if largest is None else description(largest)["dtype"],
-            "flops": _count(self.workload.flops),
-            "bytes": _count(self.workload.bytes),
+            "flops": case_summary.count(self.workload.flops),
+            "bytes": case_summary.count(self.workload.bytes),
             "differentiated": self._differentiated,
             "devices": self._devices,
             "rotates": self._rotation.work is not None,
             "why_not_rotated": self._rotation.why_not,
-            "checks": _checks_of(self.workload) | checks,
+            "checks": case_summary.checks_of(self.workload) | checks,
         }
 
     def _graph_of(self, work: TimedWork, request: Message) -> TimedWork:
@@ -294,47 +268,15 @@ class LiveCase:
         untimed()
         self.device.reset_peak()
 
-    def _storages_in_use(self) -> list[memory.Storage] | None:
-        """The inputs, and whatever else one more call shows itself to use."""
-        work, operands = self.work, self.work.operands
-        call: Callable[[], object] = partial(work.loop, 1)
-        used: list[memory.Storage] | None = []
-        if self.request["call"] is None or self.request["case"].get("impl") in self.session.impls:
-            if operands is not None and work.before_call is not None:
-                operands.set_up()
-            if operands is not None and not operands.differentiates:
-                call = partial(operands.run, *operands.arguments)  # For what it returns.
-            used = memory.storages_used_by(call)
-        held = self.workload.held if isinstance(self.workload, CppWorkload) else []
-        declared = memory.storages_of([self._tensors, operands.held() if operands else []])
-        return None if used is None else held + declared + used
-
     def count_memory(self, request: Message) -> Message:
         self._rotation.work = None
-        if not memory.is_profiler_free() or (used := self._storages_in_use()) is None:
-            return {}
-        set_up = None
-        if self.work.operands is not None:
-            self.work.operands.drop()  # Outside the profiler, which did not see them allocated.
-            set_up = self.work.operands.set_up
-        return {"peak_bytes": memory.peak_of(partial(self.work.loop, 1), used, set_up)}
+        is_operator = self.request["call"] is not None
+        is_operator &= self.request["case"].get("impl") not in self.session.impls
+        held = self.workload.held if isinstance(self.workload, CppWorkload) else []
+        return extra_calls.count_memory(self.work, self._tensors, held, watches=not is_operator)
 
     def profile(self, request: Message) -> Message:
-        def call() -> None:
-            with nvtx_range("profile"):
-                self.work.loop(1)
-                timer.synchronize()
-
-        prepare = partial(timer.prepare_call, self.work.before_call, request["cold"])
-        if not request["outside"] and self.device.name == "cpu":
-            return trace_operators(prepare, call)
-        prepare()
-        if not request["outside"]:
-            return timer.trace_gpu(call)
-        self.device.set_profiling(True)
-        call()
-        self.device.set_profiling(False)
-        return make_trace([])
+        return extra_calls.profile(self.work, self.device, request)
 
     def _end_timing(self) -> TimedCase:
         """Frees all that only timed calls need, since the check needs the memory."""
@@ -367,9 +309,8 @@ class LiveCase:
         if self.answers is None:
             self.answers = Answers(self._end_timing())
             self._spare_memory()
-        if (
-            self._has_garbage
-        ):  # A failed request's tensors are held by cycles through its traceback.
+        # A failed request's tensors are held by cycles through its traceback.
+        if self._has_garbage:
             gc.collect()
         self._has_garbage = True
         reply: Message = getattr(self.answers, request["type"])(request)
