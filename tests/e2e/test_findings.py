@@ -91,7 +91,8 @@ def test_a_doubt_reaches_every_output(ksweep, doubt):
 
 @pytest.mark.parametrize("doubt", ["packed inputs", "contended", "interpreter"])
 def test_a_doubt_reaches_a_tuning_and_its_report(ksweep, doubt):
-    ksweep("tune", "--stmt=slow", f"--env=e={INSTANT}", "--over", "slow", "-aslow=2,1", "-o", "run")
+    flags = ["--over=slow", "-aslow=2,1", "--budget=10ms", "-o", "run"]
+    ksweep("tune", "--stmt=slow", f"--env=e={INSTANT}", *flags)
     words = plant(ksweep, doubt)
     assert words in ksweep("show", "run").stdout
     (shape,) = json.loads(ksweep.export("best.json", "--layout", "dispatch").read_text())["shapes"]

@@ -173,6 +173,7 @@ def test_the_total_follows_the_latest_file_of_cases(ksweep):
 
 def test_a_tuning_says_where_a_candidate_was_never_asked_for(ksweep):
     command = ("tune", "--stmt=n, slow", "--env", f"e={INSTANT}", "--over", "slow", "-o", "run")
+    command += ("--budget=10ms",)
     ksweep(*command, "-an=1..4", "-aslow=2,3")
     assert "10 of 12 cases were tried" in ksweep(*command, "-an=1,2", "-aslow=1,2,3").stdout
     shapes = json.loads(ksweep.export("best.json", "--layout", "dispatch").read_text())["shapes"]
