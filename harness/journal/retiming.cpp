@@ -1,5 +1,6 @@
 #include "harness/journal/retiming.h"
 
+#include "harness/core/errors.h"
 #include "harness/core/ranges.h"
 #include "harness/core/text.h"
 
