@@ -11,8 +11,8 @@ from matplotlib.text import Text
 from product import INSTANT, ROOT
 
 DECLARATIONS = (ROOT / "harness/core/finding.h").read_text().partition("to_array<FindingKind>")[2]
-CODES = re.findall(r'^ {6}(?:\{|evidence\()"([^"]+)"', DECLARATIONS, re.MULTILINE)
-DOUBTS = re.findall(r'\{"([^"]+)", doubt', DECLARATIONS)
+CODES = re.findall(r'^ {6}(?:\{|\w+\()"([^"]+)"', DECLARATIONS, re.MULTILINE)
+DOUBTS = re.findall(r'(?:\{(?=.*", doubt)|wider_doubt\()"([^"]+)"', DECLARATIONS)
 #: The figures from which a doubt follows.
 FIGURES = {
     "throttled": {"throttled_samples": [0]},
@@ -33,6 +33,8 @@ def test_the_manual_lists_every_code():
     page = (ROOT / "docs/reference/findings.md").read_text()
     assert len(CODES) > len(DOUBTS) > 10
     assert [code for code in CODES if f"`{code}`" not in page] == []
+    doubts = page.partition("## Doubts of a case")[2].partition("## Notes")[0]
+    assert set(re.findall(r"^\| `([^`]+)`", doubts, re.MULTILINE)) == set(DOUBTS)
 
 
 def plant(ksweep, doubt):
