@@ -82,7 +82,8 @@ ksweep_module(broken_kernels "${here}" SOURCES conformance/broken_kernels.cpp PR
 target_compile_options(broken_kernels PRIVATE -O0)
 ksweep_test(scenario_tests whole SOURCES conformance/scenario_test.cpp PRIVATE ksweep_sweep)
 add_dependencies(scenario_tests broken_kernels)
-set_tests_properties(scenario_tests PROPERTIES COST 1) # The longest test starts first.
+# The longest test starts first. CTest gives the others the seconds that they last took.
+set_tests_properties(scenario_tests PROPERTIES COST 1000)
 
 ksweep_module(twin "${here}" SOURCES conformance/twin.cpp PRIVATE ksweep_sdk)
 ksweep_test(conformance whole SOURCES conformance/conformance_test.cpp PRIVATE ksweep_sweep)
