@@ -38,8 +38,7 @@ Json encode_standing(const Standing& standing) {
 }
 
 Json encode_table(const Table& table) {
-  return {{"columns", map_each(table.columns, &Table::Column::title)},
-          {"rows", map_each(table.rows, &Table::Row::cells)}};
+  return {{"columns", shown_titles(table)}, {"rows", shown_rows(table)}};
 }
 
 Json encode_gain(const Gain& gain) {

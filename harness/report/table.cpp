@@ -71,7 +71,20 @@ std::string markdown_line(const std::vector<Layout>& shown, const Table::Row& ro
   return line + "\n";
 }
 
+std::vector<std::string> cells_of(const std::vector<Layout>& shown, const Table::Row& row) {
+  return map_each(shown, [&](const Layout& layout) { return row.cells[layout.column]; });
+}
+
 }  // namespace
+
+std::vector<std::string> shown_titles(const Table& table) {
+  return cells_of(lay_out(table), titles(table));
+}
+
+std::vector<std::vector<std::string>> shown_rows(const Table& table) {
+  const std::vector<Layout> shown = lay_out(table);
+  return map_each(table.rows, [&](const Table::Row& row) { return cells_of(shown, row); });
+}
 
 std::string render_text(const Table& table, Colour colour) {
   std::vector<std::string> blocks;

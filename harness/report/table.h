@@ -31,7 +31,9 @@ struct Table {
   std::vector<std::string> details;  ///< More of the footer, which Markdown folds away.
 };
 
-/// Both leave out columns that are empty in every row.
+/// These all leave out columns that are empty in every row.
+std::vector<std::string> shown_titles(const Table& table);
+std::vector<std::vector<std::string>> shown_rows(const Table& table);
 std::string render_text(const Table& table, Colour colour);
 std::string render_markdown(const Table& table);
 std::string render_markdown(const std::vector<Table>& tables);

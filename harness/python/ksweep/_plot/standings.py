@@ -35,11 +35,6 @@ class Standings:
     shapes: list[Standing]
 
 
-def _without_empty_columns(table: dict[str, Any]) -> list[list[str]]:
-    columns = [one for one in zip(table["columns"], *table["rows"]) if any(one[1:])]
-    return list(map(list, zip(*columns)))
-
-
 def _times(pairs: list[Pair], baseline: str) -> dict[str, float]:
     """On the baseline's scale, as the table has them."""
     first = pairs[0]["baseline_time_ms"]
@@ -87,7 +82,8 @@ def compare(directories: list[str], axis: str) -> Standings:
         flags = [f"--output={file}"] + [f"--over={axis}"] * bool(axis)
         call("compare", *(str(Path(one).absolute()) for one in directories), "--speedup", *flags)
         found = json.loads(file.read_bytes())
-    table = _without_empty_columns(found["tables"][0])
+    (printed,) = found["tables"]
+    table = [printed["columns"], *printed["rows"]]
     groups: dict[str, list[Pair]] = {json.dumps(one["case"]): [] for one in found["shapes"]}
     for pair in found["pairs"]:
         groups[json.dumps(pair["case"])].append(pair)
