@@ -105,8 +105,7 @@ inline constexpr auto finding_kinds = [] {
       // Of a run, or of a comparison.
       wider_doubt("old driver",
                   "The driver is older than CUDA 12.5, so brief work on other streams may be "
-                  "missing from a "
-                  "time"),
+                  "missing from a time"),
       {"interpreter", doubt,
        "TRITON_INTERPRET=1: the time of a Triton kernel is that of its interpreter"},
       wider_doubt("mixed code", "the run mixes two versions of its code"),

@@ -22,7 +22,7 @@ def checks_of(workload: Workload) -> Message:
     }
 
 
-def count(number: float | None) -> object:
+def encode_count(number: float | None) -> object:
     return None if number is None else real(float(number), nan="nan")
 
 

@@ -208,8 +208,8 @@ class LiveCase:
             "rehearsal_ns": self.work.rehearsal_ns,
             "threads": torch.get_num_threads(),
             "dtype": "" if largest is None else description(largest)["dtype"],
-            "flops": case_summary.count(self.workload.flops),
-            "bytes": case_summary.count(self.workload.bytes),
+            "flops": case_summary.encode_count(self.workload.flops),
+            "bytes": case_summary.encode_count(self.workload.bytes),
             "differentiated": self._differentiated,
             "devices": self._devices,
             "rotates": self._rotation.work is not None,
@@ -270,10 +270,10 @@ class LiveCase:
 
     def count_memory(self, request: Message) -> Message:
         self._rotation.work = None
-        is_operator = self.request["call"] is not None
-        is_operator &= self.request["case"].get("impl") not in self.session.impls
+        impl = self.request["case"].get("impl")
+        watches = self.request["call"] is None or impl in self.session.impls
         held = self.workload.held if isinstance(self.workload, CppWorkload) else []
-        return extra_calls.count_memory(self.work, self._tensors, held, watches=not is_operator)
+        return extra_calls.count_memory(self.work, self._tensors, held, watches)
 
     def profile(self, request: Message) -> Message:
         return extra_calls.profile(self.work, self.device, request)

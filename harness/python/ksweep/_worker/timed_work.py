@@ -9,10 +9,7 @@ from typing import Any
 
 from ksweep._worker.kv_caches import caches_in
 from ksweep._worker.operands import Operands
-from ksweep._worker.passes import (
-    parameters_of,
-    random_gradients,
-)
+from ksweep._worker.passes import parameters_of, random_gradients
 from ksweep._worker.structures import tensors_in
 from ksweep._worker.tensors import wait_for_gpu
 from ksweep._worker.timer import Action, Loop
