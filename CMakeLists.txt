@@ -29,6 +29,7 @@ find_program(KSWEEP_CCACHE ccache)
 if(KSWEEP_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   # With relative paths, other checkouts and pip's builds share the cache.
   set(CMAKE_CXX_COMPILER_LAUNCHER env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}" "${KSWEEP_CCACHE}")
+  set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
 endif()
 
 # The program finds these relative to itself.

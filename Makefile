@@ -14,7 +14,7 @@ else
 endif
 
 PYTEST = env KSWEEP_BUILD='$(abspath $(BUILD))' '$(TOOLS)/bin/python' -m pytest \
-  --numprocesses $(JOBS) --maxprocesses 4
+  --numprocesses $(JOBS) --maxprocesses 4 --dist worksteal
 SIMULATED_GPU_COMMAND := $(BUILD)/tests/simulated-gpu
 
 .PHONY: all configure tests test demo docs bench fuzz lint format offline-deps gpu-check clean

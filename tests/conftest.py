@@ -1,32 +1,39 @@
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
 
 import pytest
-from product import BUILD, FAULTS, PYTHON_FAULTS, ROOT, Product
+from product import BUILD, FAULTS, PYTHON_FAULTS, ROOT, Product, with_warm_pythons
 
-sys.path.insert(0, str(BUILD / "lib/ksweep/python"))
+PACKAGE_FOLDER = BUILD / "lib/ksweep/python"
+sys.path.insert(0, str(PACKAGE_FOLDER))
+
+
+# Tests give ksweep an empty XDG_CACHE_HOME, which would empty ccache's cache too.
+CACHE = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+os.environ.setdefault("CCACHE_DIR", f"{CACHE}/ccache")
 
 
 def pytest_configure(config):
-    """Starts the warm processes of support/warm, for pinned workers and for others."""
+    """Starts the broker of support/warm_pythons.py."""
     if hasattr(config, "workerinput"):
         return
-    folder = os.environ["WARM_PYTHONS"] = tempfile.mkdtemp()
+    folder = tempfile.mkdtemp()
     config.add_cleanup(lambda: shutil.rmtree(folder))
-    paths = [str(ROOT / "tests/support/warm"), os.environ.get("PYTHONPATH")]
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
-    pinned = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
-    code = "import sitecustomize, sys; sitecustomize.serve(sys.argv[1])"
-    for python in {sys.executable, (BUILD / "lib/ksweep/python.txt").read_text().strip()}:
-        for threads in ({}, pinned):
-            command = [python, "-u", "-c", code, BUILD / "lib/ksweep/python"]
-            env = os.environ | threads | {"TEST_MARK": "-" * 32}
-            process = subprocess.Popen(command, stdin=subprocess.PIPE, env=env)
-            config.add_cleanup(process.communicate)
+    os.environ["WARM_PYTHONS"] = f"{folder}/broker"
+    os.environ.update(with_warm_pythons(os.environ))
+    pythons = [sys.executable, (BUILD / "lib/ksweep/python.txt").read_text().strip()]
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
+        listener.bind(os.environ["WARM_PYTHONS"])
+        listener.listen()
+        command = [sys.executable, ROOT / "tests/support/warm_pythons.py", "broker"]
+        command += [str(listener.fileno()), PACKAGE_FOLDER.resolve(), *pythons]
+        broker = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[listener.fileno()])
+    config.add_cleanup(broker.communicate)
 
 
 @pytest.fixture(params=[FAULTS, PYTHON_FAULTS], ids=["cpp", "python"])

@@ -9,7 +9,7 @@ from subprocess import PIPE
 
 import pytest
 from manual import PAGES, blocks, commands_of, first_missing
-from product import BUILD, KSWEEP, ROOT
+from product import BUILD, KSWEEP, ROOT, with_warm_pythons
 
 
 def pages(chosen):
@@ -33,7 +33,7 @@ def test_examples(ksweep, page):
             ksweep.write(name[1], text)
         elif language == "python":
             package = {"PYTHONPATH": str(BUILD / "lib/ksweep/python")}
-            run([sys.executable, "-c", text], env=env | package, check=True)
+            run([sys.executable, "-c", text], env=with_warm_pythons(env | package), check=True)
         elif language == "console":
             assert commands_of(text)
             for command in commands_of(text):

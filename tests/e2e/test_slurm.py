@@ -87,6 +87,7 @@ def test_a_file_that_needs_a_gpu_to_load_is_left_to_the_tasks(ksweep):
 @pytest.fixture
 def slurm(ksweep):
     """Gives a function that runs a command inside the cluster's own network."""
+    del ksweep.env["WARM_PYTHONS"]  # Slurm must have a task's processes as its descendants.
     isolated = ["unshare", "--net", "--uts"]
     tools = all(map(shutil.which, ("slurmctld", "slurmd", "munged", "sbatch", "ip", "nsenter")))
     if not tools or os.geteuid() != 0 or subprocess.run([*isolated, "true"]).returncode != 0:

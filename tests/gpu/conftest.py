@@ -14,6 +14,8 @@ def on_the_gpu(ksweep):
         give_up("needs a GPU and a CUDA build")
     ksweep.device = "cuda"
     ksweep.env["SIMULATED_GPU_ID"] = str(os.getpid())  # Tests side by side each get their own.
+    if not IS_SIMULATED:
+        del ksweep.env["WARM_PYTHONS"]
 
 
 @pytest.fixture

@@ -18,6 +18,12 @@ HAS_CUDA = "for CUDA" in (BUILD / "lib/ksweep/summary.txt").read_text()
 IS_SIMULATED = "SIMULATED_GPU_ID" in os.environ
 
 
+def with_warm_pythons(env):
+    """The same variables, with a PYTHONPATH that has warm/sitecustomize.py."""
+    paths = [*env.get("PYTHONPATH", "").split(os.pathsep), str(ROOT / "tests/support/warm")]
+    return {**env, "PYTHONPATH": os.pathsep.join(dict.fromkeys(filter(None, paths)))}
+
+
 def wait_until(condition):
     deadline = time.monotonic() + 120
     while not condition():
@@ -38,7 +44,8 @@ class Product:
     def start(self, *arguments, **options):
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "errors": "replace"}
         command = [KSWEEP, *map(str, arguments)]
-        return subprocess.Popen(command, cwd=self.directory, env=self.env, **streams | options)
+        env = with_warm_pythons(self.env)
+        return subprocess.Popen(command, cwd=self.directory, env=env, **streams | options)
 
     def __call__(self, *arguments, status=0):
         process = self.start(*arguments)
