@@ -62,6 +62,9 @@ ksweep_test(unit_tests discover
           unit/speedup_test.cpp unit/recording_test.cpp unit/replay_test.cpp unit/totals_test.cpp
           unit/checking_test.cpp unit/findings_test.cpp unit/gate_test.cpp unit/tuning_test.cpp
   PRIVATE fake_workers sanitized)
+ksweep_test(false_alarm_test whole SOURCES unit/false_alarm_test.cpp support/fake_workers.cpp
+  PRIVATE ksweep_sweep ksweep::fmt ksweep::json)
+target_compile_options(false_alarm_test PRIVATE -O2)
 ksweep_test(cli_tests discover SOURCES unit/counter_reader_test.cpp unit/functions_test.cpp
   PRIVATE ksweep_cli ksweep::json)
 target_compile_definitions(cli_tests

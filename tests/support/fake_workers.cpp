@@ -167,6 +167,14 @@ Plan line_of(std::int64_t count, const Settings& settings) {
   return {.scenario = "fake", .grid = Grid{{axis}}, .settings = settings};
 }
 
+Plan two_arms(std::int64_t cases, std::int64_t replicates) {
+  Plan plan = line_of(cases, {.budget = 50ms, .compare = "impl", .replicates = replicates});
+  plan.grid = Grid{{plan.grid.dimensions()[0], {"impl", {"a", "b"}}}};
+  return plan;
+}
+
+bool is_b(const Case& point) { return *find_value(point, "impl") == Value{"b"}; }
+
 std::int64_t size_of(const Case& point, const char* axis) {
   return std::get<std::int64_t>(*find_value(point, axis));
 }

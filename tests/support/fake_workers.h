@@ -60,6 +60,9 @@ class FakeWorkers {
 
 /// A sweep over the monotone axis n = 1..count.
 Plan line_of(std::int64_t count, const Settings& settings = {});
+/// A comparison of the impls `a` and `b` at so many sizes.
+Plan two_arms(std::int64_t cases, std::int64_t replicates = 5);
+bool is_b(const Case& point);
 std::int64_t size_of(const Case& point, const char* axis = "n");
 std::vector<Outcome> outcomes(const std::vector<Record>& records);
 

@@ -1,7 +1,5 @@
 #include <gmock/gmock.h>
 
-#include <random>
-
 #include "harness/compare/gate.h"
 #include "harness/compare/tables.h"
 #include "harness/core/cores.h"
@@ -19,14 +17,6 @@ using ::testing::AllOf;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
-Plan two_arms(std::int64_t cases, std::int64_t replicates = 5) {
-  Plan plan = line_of(cases, {.budget = 50ms, .compare = "impl", .replicates = replicates});
-  plan.grid = Grid{{plan.grid.dimensions()[0], {"impl", {"a", "b"}}}};
-  return plan;
-}
-
-bool is_b(const Case& point) { return *find_value(point, "impl") == Value{"b"}; }
-
 std::vector<Verdict> verdicts(const compare::Comparison& comparison) {
   std::vector<Verdict> found;
   found.reserve(comparison.pairs.size());
@@ -36,20 +26,6 @@ std::vector<Verdict> verdicts(const compare::Comparison& comparison) {
 
 std::vector<Verdict> verdicts(const FakeWorkers& workers) {
   return verdicts(compare::over_axis(*workers.results, "impl", {}));
-}
-
-/// The machine drifts by 10% within a case, and every process has its own offset of about 2%.
-FakeWorkers drifting(int seed, double slowdown) {
-  FakeWorkers workers{[slowdown](const Case& point, int) {
-    return takes(std::chrono::round<Nanos>(1ms * (is_b(point) ? slowdown : 1)));
-  }};
-  workers.slowness = [seed](int worker, Nanos now) {
-    std::seed_seq seeds{seed, worker};
-    std::mt19937 engine{seeds};
-    return std::normal_distribution{1.0, 0.02}(engine) *
-           (1 + (0.1 * std::fmod(static_cast<double>(now.count()) / 130e6, 1)));
-  };
-  return workers;
 }
 
 TEST(Tables, ShowTimesThatAgreeWithTheirRatio) {
@@ -100,23 +76,6 @@ TEST(Tables, MarkAChangeFromADisturbedTime) {
               Contains("2.0x faster?"));
   EXPECT_THAT(change_from([](Measurement& timing) { timing.other_processes = 1; }),
               Contains("2.0x faster?"));
-}
-
-TEST(Comparing, DriftAndTheLuckOfAProcessRaiseFewAlarmsAndHideNoSlowdown) {
-  int alarms = 0;
-  for (int seed = 0; seed < 600; ++seed) {
-    FakeWorkers workers = drifting(seed, 1);
-    Plan plan = two_arms(1);
-    plan.settings.budget = 10ms;
-    workers.sweep(plan);
-    alarms += verdicts(workers)[0] <= Verdict::slower ? 1 : 0;
-  }
-  EXPECT_LE(alarms, 600 * 0.05);
-  for (int seed = 0; seed < 10; ++seed) {
-    FakeWorkers workers = drifting(seed, 1.2);
-    workers.sweep(two_arms(1));
-    EXPECT_THAT(verdicts(workers), ElementsAre(Verdict::slower));
-  }
 }
 
 TEST(Comparing, AProcessServesAWholeReplicateAndOnlyTheUndecidedGetMore) {

@@ -135,10 +135,11 @@ def _gains(got: Tensor, want: Tensor, underflow: Message, largest: float) -> Mes
         return {}
     want = want.double()
     gains = distances(got, want, underflow).copysign_(got.double() - want) / want
-    gains = gains[gains.isfinite() & (want.abs() <= largest)].cpu().sort().values
-    if (count := len(gains)) == 0:
+    gains = gains[gains.isfinite() & (want.abs() <= largest)].cpu()
+    if (count := gains.numel()) == 0:
         return {}
-    low, median, high = (gains[(count - 1) * quarter // 4].item() for quarter in (1, 2, 3))
+    ranks = ((count - 1) * quarter // 4 + 1 for quarter in (1, 2, 3))
+    low, median, high = (gains.kthvalue(rank).values.item() for rank in ranks)
     return {"gains": count, "median_gain": median, "gain_spread": real(high - low)}
 
 
