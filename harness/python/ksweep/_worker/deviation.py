@@ -107,7 +107,7 @@ def _moments(got: Tensor, want: Tensor, error: Tensor, size: Tensor, scale: Any)
     found, rounded = got.to(widest(got)), want.to(got.dtype).to(widest(got))
     differs = (error > 0) & (found != rounded)
     ways = [differs, differs & (found.real > rounded.real), differs & (found.abs() > rounded.abs())]
-    counts = [weight.count_nonzero().double(), *(way.sum().double() for way in ways)]
+    counts = [mask.count_nonzero().double() for mask in (weight, *ways)]
     fits = [relative.dot(own), own.dot(own), relative.dot(shared), shared.dot(shared)]
     return torch.stack([*counts, relative.abs().sum(), relative.dot(relative), *fits])
 
@@ -125,8 +125,8 @@ class _Sample:
         if self.values is None:
             self.values = flat.new_empty(self._length)
         taken, start = flat[-self._seen % self._step :: self._step], -(-self._seen // self._step)
-        self.values[start : start + len(taken)] = taken
-        self._seen += len(flat)
+        self.values[start : start + taken.numel()] = taken
+        self._seen += flat.numel()
 
 
 def _gains(got: Tensor, want: Tensor, underflow: Message, largest: float) -> Message:
@@ -231,7 +231,7 @@ def _between(
         if tolerance["statistics"] and number % step == 0:
             size.masked_fill_(size > scales.largest_ordinary, math.inf)
             moments += _moments(got, want, error, size, scale).cpu()
-            summed += len(got)
+            summed += got.numel()
         if tolerance["statistics"]:
             samples[0].add(got)
             samples[1].add(want)

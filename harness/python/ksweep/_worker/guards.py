@@ -143,7 +143,9 @@ class Housing:
         first, count = None, 0
         for stretch in stretches:
             for index, (piece,) in pieces(self.bytes[stretch]):
-                if (changed := piece != byte).any():
+                # On a CPU, this is many times as fast as comparing each byte.
+                if piece.numel() > 0 and any(int(end) != byte for end in piece.aminmax()):
+                    changed = piece != byte
                     start = stretch.start + (index[0].start if index else 0)
                     first = start + int(changed.byte().argmax()) if first is None else first
                     count += int(changed.sum())

@@ -17,7 +17,7 @@ from ksweep._worker.passes import inputs_of
 from ksweep._worker.protocol import Message
 from ksweep._worker.shelf import Shelf, bytes_in
 from ksweep._worker.structures import map_leaves, tensors_in
-from ksweep._worker.tensors import Tensor, read, snapshot
+from ksweep._worker.tensors import Tensor, is_plain, read, snapshot
 from ksweep._worker.values import are_alike, copy_of, with_objects_of
 
 #: Inputs are held until so many bytes of later ones exist, so that their addresses stay taken.
@@ -130,10 +130,10 @@ class Renewal:
                 values = with_objects_of(originals, drawn) if are_alike(drawn, values) else values
         inputs = copy_of(values)
         if self._request["renewal"] == "new_values":
-            size = bytes_in(inputs)
+            size, plain = bytes_in(inputs), list(filter(is_plain, tensors_in(inputs)))
             # All at once, or the heap would grow, and its new pages fault, inside the clock.
             while len(self._held) < min(MOST_HELD, 1 + HELD_BYTES // max(size, 1)):
-                self._held.append(copy_of(tensors_in(values)))
+                self._held.append([tensor.untyped_storage().clone() for tensor in plain])
             self._held.append(inputs)
             self._held.popleft()
         self._latest = TimedCall(values, inputs) if self._request["kept_calls"] else None

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from ksweep._worker.parking import dense_strides, device_of
-from ksweep._worker.pieces import fill, pieces
+from ksweep._worker.pieces import CPU_ELEMENTS, fill, pieces
 from ksweep._worker.protocol import Message
 from ksweep._worker.structures import map_leaves
 
@@ -78,17 +78,17 @@ def snapshot(output: Any) -> Any:
 
 
 _memcmp = ctypes.CDLL(None).memcmp
+_memcmp.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
 
 
 def _have_same_bytes(first: Tensor, second: Tensor) -> bool:
     """False also where that cannot be told quickly. It is several times as fast as torch.equal."""
-    pair = (first, second)
-    if not all(t.is_cpu and is_plain(t) and t.is_contiguous() for t in pair):
-        return False
-    if any(t.is_conj() or t.is_neg() or t.is_quantized or not t.data_ptr() for t in pair):
-        return False
-    addresses = (ctypes.c_void_p(t.data_ptr()) for t in pair)
-    return bool(_memcmp(*addresses, ctypes.c_size_t(first.nbytes)) == 0)
+    for tensor in (first, second):
+        if not (tensor.is_cpu and is_plain(tensor) and tensor.is_contiguous()):
+            return False
+        if tensor.is_conj() or tensor.is_neg() or tensor.is_quantized or not tensor.data_ptr():
+            return False
+    return bool(_memcmp(first.data_ptr(), second.data_ptr(), first.nbytes) == 0)
 
 
 def _are_identical_pieces(first: Tensor, second: Tensor) -> bool:
@@ -116,6 +116,9 @@ def holds(tensor: Tensor, values: Tensor) -> bool:
         return holds(first._indices(), second._indices()) and holds(
             first._values(), second._values()
         )
+    is_small = tensor.numel() <= CPU_ELEMENTS  # Then `pieces` would cost more than the comparison.
+    if is_small and tensor.dtype == values.dtype and _have_same_bytes(tensor, values):
+        return True
     return all(_are_identical_pieces(a, b.to(a.dtype)) for _, (a, b) in pieces(tensor, values))
 
 

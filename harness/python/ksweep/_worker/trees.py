@@ -88,10 +88,10 @@ def prefer_folder(folder: Path) -> None:
     for name, module in list(sys.modules.items()):
         if "." in name or name in IN_USE or not isinstance(module, ModuleType):
             continue
-        loaded = _place_of(object.__getattribute__(module, "__dict__").get("__spec__"))
-        if loaded and is_users(loaded):
-            own = PathFinder.find_spec(name, [str(folder)])
-            if own is not None and own.has_location and _place_of(own) != loaded:
+        own = PathFinder.find_spec(name, [str(folder)])
+        if own is not None and own.has_location:
+            loaded = _place_of(object.__getattribute__(module, "__dict__").get("__spec__"))
+            if loaded and is_users(loaded) and _place_of(own) != loaded:
                 _forget(name)
 
 
