@@ -103,7 +103,7 @@ def test_a_plugin_for_another_libtorch_is_refused(ksweep):
 
 
 @pytest.mark.skipif(not HAS_CUDA, reason="this build has no CUDA")
-def test_the_cuda_example_compiles_and_loads(ksweep, project):
+def test_the_cuda_example_compiles_and_loads(ksweep):
     ksweep.run(ROOT / "scenarios/examples/saxpy.cu")
     assert {(c["outcome"], c["evidence"]) for c in ksweep.cases()} == {("skipped", "needs a GPU")}
 

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from product import lasting_source
 
 PROBLEM = """
 import torch
@@ -154,14 +155,13 @@ def test_a_cpp_function_races_python_and_its_own_earlier_copy(ksweep):
 
 
 def test_an_extension_joins_a_cpp_scenario_as_it_is(ksweep):
-    ksweep.env["XDG_CACHE_HOME"] = str(ksweep.directory / "cache")
-    ksweep.write(
+    source = lasting_source(
         "exp.cpp",
         """#include <torch/extension.h>
         torch::Tensor forward(torch::Tensor x) { return torch::matrix_exp(x - x.mT()); }
         PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("forward", &forward, py::arg("x")); }""",
     )
-    ksweep.run("matrix_exp", "--impl", "mine=exp.cpp", b=1, d=4)
+    ksweep.run("matrix_exp", "--impl", f"mine={source}", b=1, d=4)
     assert ("mine", "ok", True) in outcomes(ksweep)
 
 

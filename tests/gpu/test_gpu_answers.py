@@ -5,7 +5,7 @@ import sys
 
 import pytest
 import torch
-from product import BUILD, IS_SIMULATED, ROOT
+from product import BUILD, IS_SIMULATED, ROOT, lasting_source
 
 
 def test_auto_takes_the_gpu(ksweep):
@@ -117,7 +117,7 @@ def test_tf32_off_holds_whatever_the_file_has_set(ksweep):
 
 
 def test_a_cuda_function_is_an_impl(ksweep):
-    ksweep.write(
+    source = lasting_source(
         "neg.cu",
         """#include <ATen/ops/empty_like.h>
         #include <c10/cuda/CUDAStream.h>
@@ -134,7 +134,7 @@ def test_a_cuda_function_is_an_impl(ksweep):
           return out;
         }""",
     )
-    ksweep.run("aten::neg", "--args", "randn(1000)", "--impl", "mine=neg.cu")
+    ksweep.run("aten::neg", "--args", "randn(1000)", "--impl", f"mine={source}")
     found = [(c["outcome"], c["checked"], c["method"][:5]) for c in ksweep.cases()]
     assert found == [("ok", True, "cuda_")] * 2
 

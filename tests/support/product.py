@@ -24,6 +24,14 @@ def with_warm_pythons(env):
     return {**env, "PYTHONPATH": os.pathsep.join(dict.fromkeys(filter(None, paths)))}
 
 
+def lasting_source(name, text):
+    """A file whose path is the same in every run, so that ksweep's cache spares a compilation."""
+    path = BUILD / "tests/sources" / name
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(text)
+    return path
+
+
 def wait_until(condition):
     deadline = time.monotonic() + 120
     while not condition():

@@ -20,6 +20,7 @@ import runpy
 import select
 import signal
 import socket
+import subprocess
 import sys
 
 #: No import reads a variable that starts so. Any other value gets a warm Python of its own.
@@ -40,8 +41,6 @@ def close_all(descriptors):
 
 
 def start_warm_python(python, script, variables):
-    import subprocess
-
     ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     with theirs:
         env = dict(variables) | {"TEST_MARK": "-" * MARK_LENGTH}
@@ -65,19 +64,20 @@ def pass_on(request, descriptors, warm):
 
 def broker(listener, package_folder, *pythons):
     """Until its standard input is closed. Other installs and environments stay cold."""
+
+    def is_ours(request):
+        folder = os.path.dirname(request["argv"][0])
+        return request["python"] in pythons and folder == package_folder
+
     listener, warm = socket.socket(fileno=int(listener)), {}
     while listener in select.select([listener, sys.stdin], [], [])[0]:
-        with listener.accept()[0] as sender, contextlib.suppress(ConnectionError):
+        with listener.accept()[0] as sender:
             request, descriptors = receive(sender)
-            if request is None:
-                continue
-            if (
-                request["python"] in pythons
-                and os.path.dirname(request["argv"][0]) == package_folder
-            ):
-                pass_on(request, [sender.fileno(), *descriptors], warm)
-            else:
-                sender.send(b"cold")
+            with contextlib.suppress(ConnectionError):  # The sender or its warm Python has died.
+                if request and is_ours(request):
+                    pass_on(request, [sender.fileno(), *descriptors], warm)
+                else:
+                    sender.send(b"cold")
             close_all(descriptors)
 
 
