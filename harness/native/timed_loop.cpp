@@ -89,6 +89,9 @@ void TimedLoop::backward(Operands& operands, const Tensors& from, bool retain_gr
 void TimedLoop::time_forward(std::int64_t calls) {
   if (keeps_answers_) {
     for (std::int64_t i = 0; i < calls; ++i) call(next_turn());
+  } else if (turns.size() == 1) {  // Taking turns would double the time of an empty call.
+    const Tensors& arguments = turns[0].arguments;
+    for (std::int64_t i = 0; i < calls; ++i) run_.discard(arguments);
   } else {
     for (std::int64_t i = 0; i < calls; ++i) run_.discard(next_turn().arguments);
   }
