@@ -179,8 +179,8 @@ void ScriptRunner::time(const TimerCall& call, std::int64_t replicate) {
   std::erase_if(group, [&](const ScriptCase& one) {
     if (has_failed(one)) return true;
     std::optional<Record> failure = refusal_for(point_of(one), *pool_);
-    if (const auto obstacle = failure ? std::nullopt : cursor(one.second).seek(call).failure)
-      failure = failed_set_up(*obstacle);
+    if (const auto on_the_way = failure ? std::nullopt : cursor(one.second).seek(call).failure)
+      failure = failed_set_up(*on_the_way);
     if (failure) commit(one, *failure, replicate);
     return failure.has_value();
   });

@@ -10,6 +10,7 @@ from product import BUILD
 sys.path.insert(0, str(BUILD / "lib/ksweep/python"))
 from ksweep._worker import pieces, variations
 from ksweep._worker.deviation import deviation, unequal
+from ksweep._worker.guards import Housing
 from ksweep._worker.parking import home_of
 from ksweep._worker.shelf import Shelf, fetch, park
 from ksweep._worker.tensors import are_identical
@@ -94,3 +95,23 @@ def test_extreme_values_do_not_depend_on_the_pieces(shelf, monkeypatch):
             patch.setattr(pieces, "CPU_ELEMENTS", 7)
             (apart,) = variations.vary(given, given, request, shelf)
         assert torch.equal(apart.nan_to_num(7), whole.nan_to_num(7)), seed
+
+
+@pytest.mark.parametrize("written", [0, 0x7E, 0x80, 0xFF])
+def test_one_changed_byte_is_found_in_any_piece(written):
+    housing = Housing(200_000, torch.device("cpu"))
+    housing.admit(torch.empty(200_000, dtype=torch.uint8), "x", housing.storage())
+    everything, length = [slice(0, None)], len(housing.bytes)
+    for place in [0, length - 1, *random.Random(written).sample(range(length), 8)]:
+        housing.bytes.fill_(0x7F)
+        assert housing.trespass(0x7F, everything) == {}
+        housing.bytes[place] = written
+        expected = {"tensor": "x", "offset": place - housing.guard, "bytes": 1}
+        assert housing.trespass(0x7F, everything) == expected
+
+
+def test_gains_have_the_median_and_the_spread_of_the_relative_errors():
+    gains = torch.randperm(9, generator=torch.Generator().manual_seed(0)).double().square() / 64
+    expected = torch.ones(9, dtype=torch.float64)
+    found = deviation(expected + gains, expected, TOLERANCE, {})["moments"]
+    assert (found["median_gain"], found["gain_spread"]) == (16 / 64, (36 - 4) / 64)

@@ -116,7 +116,7 @@ def mine(n):
     assert len(set(ksweep.column("pid"))) == 1
 
 
-def test_both_workers_give_the_peak_memory_on_the_cpu(ksweep, worker):
+def test_both_languages_give_the_peak_memory_on_the_cpu(ksweep, worker):
     ksweep.run("aten::add", "--args", "ones(n), ones(n)", *worker, n=1000)
     assert ksweep.column("peak_bytes") == [12_000]
 
@@ -279,3 +279,13 @@ def test_arms_share_a_method_on_the_cpu(ksweep, flags):
     code = "def mine(impl): return ksweep.Workload(int, reset=int if impl == 'b' else None)"
     run_script(ksweep, code, *flags, impl="a,b")
     assert ksweep.column("method") == ["steady_clock_per_call"] * 2
+
+
+def test_a_peak_has_the_indices_and_the_values_of_a_sparse_input(ksweep):
+    code = """def mine(layout):
+    blocks = {"blocksize": (2, 2)} if layout[0] == "b" else {}
+    x = torch.ones(8, 8).to_sparse(layout=getattr(torch, "sparse_" + layout), **blocks)
+    return ksweep.Workload(lambda x: None, (x.clone(),))  # x's indices are views of larger ones."""
+    run_script(ksweep, code, layout="coo,csr,csc,bsr,bsc")
+    indices = [2 * 64, 9 + 64, 9 + 64, 5 + 16, 5 + 16]
+    assert ksweep.column("peak_bytes") == [4 * 64 + 8 * count for count in indices]

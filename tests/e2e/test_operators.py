@@ -26,7 +26,7 @@ RIGHT = {
 
 
 @pytest.mark.parametrize("kind", RIGHT)
-def test_both_workers_check_every_pass(ksweep, worker, kind):
+def test_both_languages_check_every_pass(ksweep, worker, kind):
     name, arguments = RIGHT[kind]
     ksweep.run(name, "--args", arguments, *worker, n=8, pass_=PASSES, dtype="float32,float64")
     cases = ksweep.cases()

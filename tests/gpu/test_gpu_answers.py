@@ -91,7 +91,7 @@ def test_the_cuda_example_is_right(ksweep):
     assert {(case["outcome"], case["checked"]) for case in ksweep.cases()} == {("ok", True)}
 
 
-def test_tf32_is_an_axis_in_both_workers(ksweep, hardware):
+def test_tf32_is_an_axis_in_both_languages(ksweep, hardware):
     if torch.cuda.get_device_capability()[0] < 8:
         pytest.skip("this GPU has no TF32")
     for flags in ([], ["--env", f"ours={sys.executable}"]):

@@ -12,6 +12,7 @@ from torch.multiprocessing.reductions import StorageWeakRef
 
 from ksweep._worker.devices import mallopt
 from ksweep._worker.dispatch import watching
+from ksweep._worker.parking import byte_span
 from ksweep._worker.pieces import pieces
 from ksweep._worker.protocol import Message
 from ksweep._worker.structures import map_tensors, tensors_in
@@ -78,13 +79,6 @@ def _own_bytes(tensor: Tensor) -> Tensor:
     part, size = unexpanded(tensor.detach(), tensor), tensor.itemsize
     layout = (*part.shape, size), (*(stride * size for stride in part.stride()), 1)
     return _on(part.untyped_storage(), torch.uint8, part.storage_offset() * size, *layout)
-
-
-def _span(tensor: Tensor) -> tuple[int, int]:
-    """The bytes of its storage from its first element to its last."""
-    last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride()))
-    first = tensor.storage_offset()
-    return first * tensor.itemsize, (first + last + 1) * tensor.itemsize
 
 
 def _is_made_empty(function: Any) -> bool:
@@ -180,7 +174,7 @@ class Guards:
         return housed
 
     def _house_together(self, tensors: list[Tensor], names: dict[int, str]) -> list[Tensor]:
-        starts, ends = zip(*map(_span, tensors))
+        starts, ends = zip(*map(byte_span, tensors))
         first = max(0, min(starts) - MOST_GUARD_BYTES) // ALIGNMENT * ALIGNMENT
         window = _storage_bytes(tensors[0])[first : max(ends) + MOST_GUARD_BYTES]
         housing = Housing(len(window), window.device)

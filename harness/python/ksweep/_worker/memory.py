@@ -15,7 +15,7 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from ksweep._worker.dispatch import watching
 from ksweep._worker.observer import record_events
 from ksweep._worker.structures import tensors_in
-from ksweep._worker.tensors import Tensor, is_plain
+from ksweep._worker.tensors import Tensor, is_plain, plain_parts
 
 
 class _ProfilerWatch:
@@ -44,10 +44,8 @@ class Storage(NamedTuple):
 
 
 def storages_of(tree: Any) -> list[Storage]:
-    parts = (
-        p for t in tensors_in(tree) for p in ((t._indices(), t._values()) if t.is_sparse else [t])
-    )
-    storages = (tensor.untyped_storage() for tensor in parts if is_plain(tensor) and tensor.is_cpu)
+    parts = (part for tensor in tensors_in(tree) for part in plain_parts(tensor))
+    storages = (part.untyped_storage() for part in parts if is_plain(part) and part.is_cpu)
     return [Storage(StorageWeakRef(s), s.data_ptr(), s.nbytes()) for s in storages]
 
 

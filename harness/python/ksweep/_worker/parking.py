@@ -26,6 +26,8 @@ class Home(NamedTuple):
     strides: tuple[int, ...]
 
 
+#: A smaller tensor is not worth a mapping of its own.
+LEAST_PARKED_BYTES = 2**16
 #: The system maps a file's pages in runs of up to so many bytes, which may reach back past a piece.
 MAPPED_RUN_BYTES = 2**21
 _madvise = ctypes.CDLL(None).madvise
@@ -50,6 +52,13 @@ def dense_strides(shape: Sequence[int], like: Sequence[int] = ()) -> tuple[int, 
         order.sort(key=lambda dim: -like[dim])
     inner = {dim: math.prod(shape[d] for d in order[i + 1 :]) for i, dim in enumerate(order)}
     return tuple(inner[dim] for dim in range(len(shape)))
+
+
+def byte_span(tensor: Tensor) -> tuple[int, int]:
+    """Where in its storage a tensor with elements starts and ends."""
+    last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride()))
+    start = tensor.storage_offset()
+    return start * tensor.itemsize, (start + last + 1) * tensor.itemsize
 
 
 def strides_of(tensor: Tensor) -> tuple[int, ...]:
@@ -91,8 +100,8 @@ def unmap(tensor: Tensor) -> None:
     """
     if tensor is None or home_of(tensor) is None or not tensor.untyped_storage().in_file:
         return
-    first = max(tensor.data_ptr() - MAPPED_RUN_BYTES, tensor.untyped_storage().data_ptr())
+    base, (start, end) = tensor.untyped_storage().data_ptr(), byte_span(tensor)
+    first = base + max(start - MAPPED_RUN_BYTES, 0)
     first -= first % mmap.PAGESIZE
-    last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride()))
-    end = tensor.data_ptr() + (last + 1) * tensor.itemsize
-    _madvise(ctypes.c_void_p(first), ctypes.c_size_t(max(end - first, 0)), mmap.MADV_DONTNEED)
+    length = ctypes.c_size_t(max(base + end - first, 0))
+    _madvise(ctypes.c_void_p(first), length, mmap.MADV_DONTNEED)

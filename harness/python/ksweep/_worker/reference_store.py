@@ -23,7 +23,7 @@ from ksweep._worker.buffers import State
 from ksweep._worker.fingerprints import checksum
 from ksweep._worker.modules import MOST_OBJECTS, referents
 from ksweep._worker.pieces import copy_into
-from ksweep._worker.shelf import LEAST_PARKED_BYTES, can_park, fetch
+from ksweep._worker.shelf import can_park, fetch
 from ksweep._worker.tensors import Tensor
 
 #: An entry starts with its key, its length, and the length of its pickle. Its tensors follow that.
@@ -74,7 +74,9 @@ class _Reader(pickle.Unpickler):
                 torch.device("cuda", torch.cuda.current_device()) if on_gpu else torch.device("cpu")
             )
             tensor = _in_mapping(self._memory, self._start + offset, shape, dtype, device)
-            self._tensors[name] = fetch(tensor) if tensor.nbytes < LEAST_PARKED_BYTES else tensor
+            self._tensors[name] = (
+                fetch(tensor) if tensor.nbytes < parking.LEAST_PARKED_BYTES else tensor
+            )
         return self._tensors[name]
 
 

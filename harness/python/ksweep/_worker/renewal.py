@@ -17,7 +17,7 @@ from ksweep._worker.passes import inputs_of
 from ksweep._worker.protocol import Message
 from ksweep._worker.shelf import Shelf, bytes_in
 from ksweep._worker.structures import map_leaves, tensors_in
-from ksweep._worker.tensors import Tensor, is_plain, read, snapshot
+from ksweep._worker.tensors import Tensor, plain_parts, read, snapshot
 from ksweep._worker.values import are_alike, copy_of, with_objects_of
 
 #: Inputs are held until so many bytes of later ones exist, so that their addresses stay taken.
@@ -110,13 +110,13 @@ class Renewal:
     def _shelve_inputs(self, call: TimedCall) -> None:
         """The parked values stand for the inputs too, of which the check needs only the places."""
         call.values = self._shelf.keep(call.values)
-        stand_ins = dict(zip(map(id, tensors_in(call.inputs)), tensors_in(call.values)))
+        parked = dict(zip(map(id, tensors_in(call.inputs)), tensors_in(call.values)))
         call.inputs = call.values
         if call.backward is not None:
             seeds, leaves, found = call.backward
             call.backward = (
                 self._shelf.keep(list(seeds)),
-                [stand_ins.get(id(t), t) for t in leaves],
+                [parked.get(id(t), t) for t in leaves],
                 found,
             )
 
@@ -130,10 +130,11 @@ class Renewal:
                 values = with_objects_of(originals, drawn) if are_alike(drawn, values) else values
         inputs = copy_of(values)
         if self._request["renewal"] == "new_values":
-            size, plain = bytes_in(inputs), list(filter(is_plain, tensors_in(inputs)))
+            parts = [part for tensor in tensors_in(inputs) for part in plain_parts(tensor)]
+            size = bytes_in(parts)
             # All at once, or the heap would grow, and its new pages fault, inside the clock.
             while len(self._held) < min(MOST_HELD, 1 + HELD_BYTES // max(size, 1)):
-                self._held.append([tensor.untyped_storage().clone() for tensor in plain])
+                self._held.append([part.untyped_storage().clone() for part in parts])
             self._held.append(inputs)
             self._held.popleft()
         self._latest = TimedCall(values, inputs) if self._request["kept_calls"] else None

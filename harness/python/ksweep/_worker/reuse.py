@@ -7,7 +7,8 @@ import itertools
 import weakref
 from collections import defaultdict
 
-from ksweep._worker.tensors import Tensor, byte_span, distinct_bytes, is_plain
+from ksweep._worker.parking import byte_span
+from ksweep._worker.tensors import Tensor, distinct_bytes, is_plain
 
 #: A smaller tensor costs only a few cache misses, wherever it lies.
 LEAST_BYTES = 2**14

@@ -14,10 +14,11 @@ from ksweep._worker.holdings import has_values, held_tensors
 from ksweep._worker.marks import nodes_behind
 from ksweep._worker.native import CppWorkload
 from ksweep._worker.operands import Operands, Turn
+from ksweep._worker.parking import byte_span
 from ksweep._worker.passes import inputs_of
 from ksweep._worker.protocol import Message
 from ksweep._worker.structures import leaves, map_tensors, tensors_in
-from ksweep._worker.tensors import Tensor, byte_span, distinct_bytes, strided_copy
+from ksweep._worker.tensors import Tensor, distinct_bytes, strided_copy
 from ksweep._worker.timed_work import TimedWork
 
 #: So many caches' worth of other copies are used between two uses of one.

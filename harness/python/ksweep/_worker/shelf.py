@@ -10,14 +10,18 @@ import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from ksweep._worker import parking
-from ksweep._worker.parking import Home, dense_strides, device_of, home_of, strides_of
+from ksweep._worker.parking import (
+    LEAST_PARKED_BYTES,
+    Home,
+    dense_strides,
+    device_of,
+    home_of,
+    strides_of,
+)
 from ksweep._worker.pieces import copy_into
 from ksweep._worker.protocol import Message
 from ksweep._worker.structures import map_leaves, tensors_in
 from ksweep._worker.tensors import Tensor, is_plain, read, snapshot, unexpanded
-
-#: A smaller tensor is not worth a mapping of its own.
-LEAST_PARKED_BYTES = 2**16
 
 #: Takes a shape, a dtype and a home.
 Allocator = Callable[[Sequence[int], Any, Home], Tensor]

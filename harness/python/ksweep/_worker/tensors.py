@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
-from ksweep._worker.parking import dense_strides, device_of
-from ksweep._worker.pieces import CPU_ELEMENTS, fill, pieces
+from ksweep._worker.parking import LEAST_PARKED_BYTES, byte_span, dense_strides, device_of
+from ksweep._worker.pieces import fill, pieces
 from ksweep._worker.protocol import Message
 from ksweep._worker.structures import map_leaves
 
@@ -41,6 +41,17 @@ def dtype_name(dtype: Any) -> str:
 def is_plain(tensor: Tensor) -> bool:
     """Whether it is just strided memory."""
     return type(tensor) in PLAIN_TYPES and tensor.layout == torch.strided and not tensor.is_nested
+
+
+def plain_parts(tensor: Tensor) -> list[Tensor]:
+    """The plain tensors that hold its memory: itself, or a sparse tensor's indices and values."""
+    if tensor.layout == torch.sparse_coo:
+        return [tensor._indices(), tensor._values()]
+    if tensor.layout in (torch.sparse_csr, torch.sparse_bsr):
+        return [tensor.crow_indices(), tensor.col_indices(), tensor.values()]
+    if tensor.layout in (torch.sparse_csc, torch.sparse_bsc):
+        return [tensor.ccol_indices(), tensor.row_indices(), tensor.values()]
+    return [tensor] if is_plain(tensor) else []
 
 
 def is_lazy(leaf: Any) -> bool:
@@ -116,7 +127,8 @@ def holds(tensor: Tensor, values: Tensor) -> bool:
         return holds(first._indices(), second._indices()) and holds(
             first._values(), second._values()
         )
-    is_small = tensor.numel() <= CPU_ELEMENTS  # Then `pieces` would cost more than the comparison.
+    # For a tensor that is too small to be parked, `pieces` would cost more than the comparison.
+    is_small = tensor.numel() * tensor.itemsize < LEAST_PARKED_BYTES
     if is_small and tensor.dtype == values.dtype and _have_same_bytes(tensor, values):
         return True
     return all(_are_identical_pieces(a, b.to(a.dtype)) for _, (a, b) in pieces(tensor, values))
@@ -132,13 +144,6 @@ def unexpanded(tensor: Tensor, like: Tensor) -> Tensor:
         if stride == 0 and like.size(dim) > 1:
             tensor = tensor.narrow(dim, 0, 1)
     return tensor
-
-
-def byte_span(tensor: Tensor) -> tuple[int, int]:
-    """Where in its storage a tensor with elements starts and ends."""
-    last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride()))
-    start = tensor.storage_offset()
-    return start * tensor.itemsize, (start + last + 1) * tensor.itemsize
 
 
 def distinct_bytes(tensor: Tensor) -> int:

@@ -208,7 +208,9 @@ class ScriptHost:
         main = sys.modules["__main__"] = types.ModuleType("__main__")
         main.__file__ = self._path
         if self._inner_timers:
-            vars(main)[own_timers.DECORATOR] = [timer.stand_in_for for timer in self._inner_timers]
+            vars(main)[own_timers.DECORATOR] = [
+                timer.replacement_for for timer in self._inner_timers
+            ]
         patch_on_import([*PATCHES, *(timer.module for timer in self._own_timers)], self._patch)
         if request["steering"]:
             steering.steer_from_now_on(request["steering"])

@@ -77,7 +77,7 @@ class OwnTimer:
             print(printed.getvalue(), end="")
         return self._result_for(found[0], call_timer, scope)
 
-    def stand_in_for(self, original: Any) -> Any:
+    def replacement_for(self, original: Any) -> Any:
         self.is_found = True
 
         @functools.wraps(original)
@@ -106,7 +106,7 @@ class OwnTimer:
         *outer, name = self.path.split(".")
         try:
             owner = operator.attrgetter(".".join(outer))(module) if outer else module
-            setattr(owner, name, self.stand_in_for(getattr(owner, name)))
+            setattr(owner, name, self.replacement_for(getattr(owner, name)))
         except AttributeError:
             raise Refusal(
                 f"--timer: the module {self.module} has no function {self.path}"

@@ -54,15 +54,15 @@ def _copy(source: str, target: str) -> None:
         shutil.copyfileobj(own, copy)
 
 
-def _replace(owner: Any, name: str, stand_in: Callable[..., Any]) -> None:
-    """The stand-in gets the original first. Calls with a `dir_fd` are left alone."""
+def _replace(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
+    """The replacement gets the original first. Calls with a `dir_fd` are left alone."""
     original = getattr(owner, name)
 
     @functools.wraps(original)
     def replaced(*args: Any, **kwargs: Any) -> Any:
         if any(key.endswith("dir_fd") and value is not None for key, value in kwargs.items()):
             return original(*args, **kwargs)
-        return stand_in(original, *args, **kwargs)
+        return replacement(original, *args, **kwargs)
 
     setattr(owner, name, replaced)
 
@@ -83,10 +83,10 @@ class PrivateFiles:
 
     def install(self) -> None:
         data_files.diversions.append(self._divert)
-        stand_ins: dict[str, Any] = {"rename": self._rename, "replace": self._rename}
-        stand_ins |= {"unlink": self._delete, "mkdir": self._make_folder}
-        for name, stand_in in stand_ins.items():
-            _replace(os, name, stand_in)
+        replacements: dict[str, Any] = {"rename": self._rename, "replace": self._rename}
+        replacements |= {"unlink": self._delete, "mkdir": self._make_folder}
+        for name, replacement in replacements.items():
+            _replace(os, name, replacement)
             if hasattr(pathlib, "_normal_accessor"):  # Python 3.10 has kept the originals there.
                 setattr(pathlib._normal_accessor, name, getattr(os, name))
         _replace(os, "remove", self._delete)

@@ -13,11 +13,11 @@ from ksweep._worker.hosting.timed import Stopwatch, Times, timed_callable
 
 Arguments = dict[str, Any]
 #: Takes a timer's arguments by their names, defaults included, and gives the timer's result.
-StandIn = Callable[[Stopwatch, Arguments], Any]
+Replacement = Callable[[Stopwatch, Arguments], Any]
 FLASHINFER_TIMERS = ("", "_with_cuda_event", "_with_cupti", "_with_cudagraph")
 
 
-def stand_in(owner: Any, name: str, watch: Stopwatch, function: StandIn) -> None:
+def replace_timer(owner: Any, name: str, watch: Stopwatch, function: Replacement) -> None:
     """Nothing happens in a version that lacks that timer."""
     if (original := vars(owner).get(name)) is None:
         return
@@ -70,8 +70,8 @@ def _points_of(function: Any, bench: Any, watch: Stopwatch) -> Callable[..., Any
 
 
 def patch_triton(testing: ModuleType, watch: Stopwatch) -> None:
-    stand_in(testing, "do_bench", watch, _do_bench)
-    stand_in(testing, "do_bench_cudagraph", watch, _do_bench_cudagraph)
+    replace_timer(testing, "do_bench", watch, _do_bench)
+    replace_timer(testing, "do_bench_cudagraph", watch, _do_bench_cudagraph)
     run = testing.Mark._run
 
     @functools.wraps(run)
@@ -100,10 +100,10 @@ def _benchmark_gpu(mode: str, watch: Stopwatch, given: Arguments) -> Any:
 
 def patch_inductor(module: ModuleType, watch: Stopwatch) -> None:
     """Its `benchmark` chooses between these two."""
-    stand_in(module.Benchmarker, "benchmark_cpu", watch, _benchmark_cpu)
+    replace_timer(module.Benchmarker, "benchmark_cpu", watch, _benchmark_cpu)
     for name, mode in (("TritonBenchmarker", "median"), ("InductorBenchmarker", "min")):
         if hasattr(module, name):
-            stand_in(
+            replace_timer(
                 getattr(module, name),
                 "benchmark_gpu",
                 watch,
@@ -117,7 +117,7 @@ def _using_profiling(watch: Stopwatch, given: Arguments) -> Any:
 
 
 def patch_inductor_utils(module: ModuleType, watch: Stopwatch) -> None:
-    stand_in(module, "do_bench_using_profiling", watch, _using_profiling)
+    replace_timer(module, "do_bench_using_profiling", watch, _using_profiling)
 
 
 def _bench_gpu_time(name: str, watch: Stopwatch, given: Arguments) -> Any:
@@ -138,4 +138,4 @@ def _bench_gpu_time(name: str, watch: Stopwatch, given: Arguments) -> Any:
 
 def patch_flashinfer(module: ModuleType, watch: Stopwatch) -> None:
     for name in (f"bench_gpu_time{suffix}" for suffix in FLASHINFER_TIMERS):
-        stand_in(module, name, watch, functools.partial(_bench_gpu_time, name))
+        replace_timer(module, name, watch, functools.partial(_bench_gpu_time, name))

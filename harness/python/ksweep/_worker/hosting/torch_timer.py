@@ -12,7 +12,7 @@ from ksweep._worker import statements
 from ksweep._worker.examination import Arm
 from ksweep._worker.hosting.sites import variable
 from ksweep._worker.hosting.timed import Stopwatch, Timed
-from ksweep._worker.hosting.timers import Arguments, stand_in
+from ksweep._worker.hosting.timers import Arguments, replace_timer
 from ksweep._worker.protocol import Message
 from ksweep._worker.timer import Loop
 
@@ -60,7 +60,7 @@ def _has_time(measurement: Any) -> bool:
 
 def patch_timer(module: Any, watch: Stopwatch) -> None:
     for method in ("timeit", "blocked_autorange", "adaptive_autorange"):
-        stand_in(module.Timer, method, watch, functools.partial(_time, module, method))
+        replace_timer(module.Timer, method, watch, functools.partial(_time, module, method))
     # PyTorch cannot print NaN, since it chooses a unit by the time's size.
     text_of = module.common.Measurement.__repr__
     module.common.Measurement.__repr__ = lambda own: (
