@@ -17,7 +17,7 @@ if(NOT KSWEEP_FACTS)
   endif()
 endif()
 foreach(fact torch_version torch_root torch_include torch_cuda torch_library_dirs nvcc
-             cpu_reason gpu_architectures without_a_gpu)
+             python_include cpu_reason gpu_architectures without_a_gpu)
   string(JSON ${fact} GET "${KSWEEP_FACTS}" ${fact})
 endforeach()
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${torch_root}/version.py")

@@ -342,7 +342,7 @@ void add_replay(CLI::App& command, ReplayOptions& options) {
   add_case(command, options);
   command.add_flag("--once", options.once,
                    "Do not time the case. Warm it up, and then make one call for a profiler.");
-  command.footer("gdb --args ksweep replay runs/hh --case impl=aten,b=1,d=64");
+  command.footer("gdb --args env ksweep replay runs/hh --case impl=aten,b=1,d=64");
 }
 
 void add_profile(CLI::App& command, ProfileOptions& options) {

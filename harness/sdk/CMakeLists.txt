@@ -14,7 +14,8 @@ endif()
 
 # The version is there so that another PyTorch at the same path misses the cache.
 set(flags -std=c++20 -O3 -DNDEBUG -shared "-DKSWEEP_TORCH=${torch_version}" "-L${torch_root}/lib")
-foreach(directory IN LISTS includes)
+# The source of an extension may include Python.h.
+foreach(directory IN LISTS includes python_include)
   list(APPEND flags -isystem "${directory}")
 endforeach()
 list(TRANSFORM libraries PREPEND -l OUTPUT_VARIABLE link_flags)

@@ -59,7 +59,7 @@ def test_gdb_stops_in_the_kernel_with_no_python_above_the_timer(ksweep):
     commands = ["set breakpoint pending on", "break at::_ops::mul_Scalar::call", "run", "backtrace"]
     words = ["gdb", "-batch", "-nx", *(f"-ex={one}" for one in commands)]
     result = subprocess.run(
-        [*words, "--args", KSWEEP, "replay", ksweep.output], capture_output=True, text=True
+        [*words, "--args", "env", KSWEEP, "replay", ksweep.output], capture_output=True, text=True
     )
     if "ptrace" in result.stderr:
         pytest.skip("this machine lets no debugger attach")

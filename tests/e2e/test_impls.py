@@ -157,7 +157,9 @@ def test_a_cpp_function_races_python_and_its_own_earlier_copy(ksweep):
 def test_an_extension_joins_a_cpp_scenario_as_it_is(ksweep):
     source = lasting_source(
         "exp.cpp",
-        """#include <torch/extension.h>
+        """#include <Python.h>
+        #include <torch/extension.h>
+        extern "C" PyObject* PyInit_other() { return PyModule_New("other"); }
         torch::Tensor forward(torch::Tensor x) { return torch::matrix_exp(x - x.mT()); }
         PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("forward", &forward, py::arg("x")); }""",
     )

@@ -176,6 +176,12 @@ KERNELS = {
     "rounded_at_each_step": lambda: Workload(
         lambda x: x * x.square().mean(-1, True).rsqrt(), _narrow((32, 1024)), rms_norm
     ),
+    "overlapping_frames": lambda: Workload(
+        lambda x: x + x, (randn(1024).unfold(0, 64, 16),), doubled
+    ),
+    "toeplitz": lambda: Workload(
+        lambda x: x + x, (randn(63).as_strided((32, 32), (1, 1)),), doubled
+    ),
     "in_place": lambda: Workload(lambda x: x.mul_(2), (randn(1024),), doubled, in_place=True),
     "fresh_inputs": lambda: Workload(doubled, lambda: (randn(1024),), doubled),
     "accumulator_with_reset": _accumulator,

@@ -23,6 +23,16 @@ from ksweep import Workload
 from torch import rand, randn
 
 
+def _in_place_by_address():
+    """It holds each tensor, so that no later copy of the input can get an earlier address."""
+    answers = {}
+
+    def run(x):
+        return x.copy_(answers.setdefault(x.data_ptr(), (x * 2, x))[0])
+
+    return Workload(run, (torch.randint(99, (64,)),), doubled, in_place=True)
+
+
 def _doubling(run, **options):
     return Workload(run, (randn(1024),), doubled, **options)
 
@@ -128,6 +138,7 @@ KERNELS = {
     "stale_with_fixed_inputs": lambda: _stale(torch.arange(1024.0)),
     "first_answer_kept": lambda: _product(remembering(lambda _: 1, torch.mm)),
     "remembered_mean": lambda: _mean(remembering(lambda _: 1, torch.mean)),
+    "in_place_by_address": _in_place_by_address,
     "remembered_by_address": lambda: _product(remembering(torch.Tensor.data_ptr, torch.mm)),
     "remembered_by_content": lambda: _product(remembering(lambda a: a[0, 0].item(), torch.mm), 256),
     "sorts_its_input": lambda: Workload(

@@ -142,6 +142,7 @@ def facts_for_cmake() -> dict[str, str]:
         "torch_root": str(torch.root),
         "torch_include": str(torch.home() / "include"),
         "torch_cuda": torch.cuda,
+        "python_include": sysconfig.get_path("include"),
         "torch_library_dirs": ";".join(map(str, torch.library_dirs())),
         "nvcc": nvcc,
         "cpu_reason": cpu_reason,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from time import perf_counter_ns
 from typing import Any
 
@@ -23,7 +23,7 @@ from ksweep._worker.marks import Marks
 from ksweep._worker.modules import Reached
 from ksweep._worker.protocol import Message
 from ksweep._worker.shelf import Shelf
-from ksweep._worker.structures import leaves, map_leaves, named_inputs, tensors_in
+from ksweep._worker.structures import leaves, map_leaves, map_tensors, named_inputs, tensors_in
 from ksweep._worker.switches import generator_states
 from ksweep._worker.tensors import Tensor, wait_for_gpu
 
@@ -33,6 +33,13 @@ Seeder = Callable[[Any], list[Tensor]]
 
 def random_seeder(seed: int) -> Seeder:
     return lambda output: passes.random_gradients(gradients.inexact_of(output), seed)
+
+
+def _are_writable(own: list[Tensor]) -> bool:
+    are_ordinary = all(
+        tensors.is_plain(t) and not t.requires_grad and not t.is_inference() for t in own
+    )
+    return are_ordinary and not values.may_share_memory(own)
 
 
 class TimedSide:
@@ -81,7 +88,10 @@ class TimedSide:
         """Calls it on `inputs`, into which `load` has just put the values `given`."""
         inputs = self._housed(inputs, guards) if guards else inputs
         has_own_check = self._timed.check is not None  # Which may differentiate the answer.
-        answer = self._forward(name, given, inputs, guards, has_own_check or seeder is not None)
+        needs_graph = has_own_check or seeder is not None
+        with self._arguments(inputs, given, guards) as arguments:
+            answer = self._forward(name, given, arguments, guards, needs_graph)
+        answer.inputs = inputs
         if seeder is not None:
             answer.gradients = gradients.differentiate(
                 answer.output,
@@ -93,15 +103,30 @@ class TimedSide:
         answer.trespass = guards.trespass() if guards else {}
         return answer.shelve(self._shelf, keeps_graph=has_own_check)
 
+    @contextlib.contextmanager
+    def _arguments(self, inputs: Any, given: Any, guards: Guards | None) -> Iterator[Any]:
+        """Those for one call. Work in place gets `inputs` themselves where it can.
+
+        Copies would lie at changing addresses, and so hide an answer that is cached by its address.
+        """
+        # Autograd lets no call write to a leaf, so only a forward pass can do without copies.
+        is_forward = self._pass == "fwd"
+        copies = self._timed.in_place and not (guards and is_forward)
+        if copies and is_forward and self._has_effects and _are_writable(tensors_in(inputs)):
+            try:
+                yield map_tensors(lambda tensor: tensor.detach(), inputs)
+            finally:
+                values.load(inputs, given)
+            return
+        with guards.watching() if guards else contextlib.nullcontext():
+            arguments = passes.arguments_from(inputs, copies)
+        yield arguments
+
     def _forward(
-        self, name: str, given: Any, inputs: Any, guards: Guards | None, needs_graph: bool
+        self, name: str, given: Any, arguments: Any, guards: Guards | None, needs_graph: bool
     ) -> KeptAnswer:
         watching = guards.watching if guards else contextlib.nullcontext
         before = named_inputs(given, given) | self.buffers.load_ours() if self._has_effects else {}
-        # Autograd lets no call write to a leaf, so only a forward pass can use housed copies as is.
-        copies = self._timed.in_place and not (guards and self._pass == "fwd")
-        with watching():
-            arguments = passes.arguments_from(inputs, copies)
         now = named_inputs(arguments, given) if self._has_effects else {}
         versions = {name: t._version for name, t in now.items() if not t.is_inference()}
         states = generator_states() if self._has_effects else None
@@ -109,7 +134,7 @@ class TimedSide:
             output = self._call(arguments)
         has_graph = needs_graph and any(tensor.requires_grad for tensor in tensors_in(output))
         kept = tensors.snapshot(output) if has_graph else self._shelf.copy(output)
-        answer = KeptAnswer(name, kept, inputs, before)
+        answer = KeptAnswer(name, kept, before=before)
         answer.lazy = next((type(o).__name__ for o in leaves(output) if tensors.is_lazy(o)), "")
         if self._has_effects:
             answer.draws = states != generator_states()

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from ksweep._scenario import Workload
+from ksweep._worker.bindings import binding_of
 from ksweep._worker.drawing import make_tensor
 from ksweep._worker.native import COMPILED_IMPL, CppWorkload, Library
 from ksweep._worker.passes import inputs_of
@@ -92,7 +93,11 @@ def _argument_names(call: Message) -> list[str]:
 
 
 def operator_workload(
-    request: Message, device: Any, impl: Callable[..., Any] | None, positional: bool
+    request: Message,
+    device: Any,
+    impl: Callable[..., Any] | None,
+    positional: bool,
+    is_timed_from_python: bool,
 ) -> Workload:
     """`impl` is timed in the operator's place. If `positional`, it takes no keywords."""
     call, case = request["call"], request["case"]
@@ -125,7 +130,10 @@ def operator_workload(
         # Only keywords need a wrapper inside the clock.
         return with_keywords if keywords else function
 
-    own = bound(overload)
+    binding, count = None, len(given) - len(keywords)
+    if is_timed_from_python and impl is None:
+        binding = binding_of(overload, inputs[:count], dict(zip(keywords, inputs[count:])))
+    own = bound(binding or overload)
     # It has no kernel for float64.
     reference = bound(_scaled_mm) if overload._schema.name == "aten::_scaled_mm" else own
     run = own

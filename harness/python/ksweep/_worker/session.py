@@ -215,7 +215,8 @@ class Session:
             impl = _with_parameters(impl, request["impl_parameters"], compiled)
         with torch.set_grad_enabled(self.switches.grad):
             if request["call"] is not None:
-                workload = operator_workload(request, device, impl, compiled)
+                from_python = as_timed and self._library is None
+                workload = operator_workload(request, device, impl, compiled, from_python)
                 if self._library is None or not as_timed:
                     return workload
                 return called_from_cpp(workload, request, self._library, impl is not None)

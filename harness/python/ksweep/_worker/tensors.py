@@ -146,6 +146,16 @@ def unexpanded(tensor: Tensor, like: Tensor) -> Tensor:
     return tensor
 
 
+def may_overlap(tensor: Tensor) -> bool:
+    """Whether two elements of a plain tensor may lie at one address, as after `unfold`."""
+    reach = 0
+    for stride, size in sorted(zip(tensor.stride(), tensor.shape)):
+        if size > 1 and stride <= reach:
+            return True
+        reach += (size - 1) * stride
+    return False
+
+
 def distinct_bytes(tensor: Tensor) -> int:
     """Those of its elements, with an element that it repeats counted once."""
     if tensor.numel() == 0:

@@ -10,7 +10,14 @@ from ksweep._worker.parking import home_of, strides_of
 from ksweep._worker.pieces import copy_into
 from ksweep._worker.shelf import copy_at_home
 from ksweep._worker.structures import leaves, map_leaves, map_tensors, tensors_in
-from ksweep._worker.tensors import Tensor, are_identical, is_plain, strided_copy, unexpanded
+from ksweep._worker.tensors import (
+    Tensor,
+    are_identical,
+    is_plain,
+    may_overlap,
+    strided_copy,
+    unexpanded,
+)
 
 
 def tied(values: Any, inputs: Any) -> Any:
@@ -88,10 +95,15 @@ def load(inputs: Any, values: Any, always: tuple[int, ...] = ()) -> Any:
     return tied(map_tensors(put, with_objects_of(inputs, values)), inputs)
 
 
+def may_share_memory(tensors: list[Tensor]) -> bool:
+    """Whether a write to one element of these plain tensors may change another."""
+    storages = {tensor.untyped_storage().data_ptr() for tensor in tensors}
+    return len(storages) < len(tensors) or any(map(may_overlap, tensors))
+
+
 def as_loaded(inputs: Any, values: Any) -> Any:
     """What `inputs` hold once they are given those values. Where two overlap, the later wins."""
-    storages = [t.untyped_storage().data_ptr() for t in tensors_in(inputs) if is_plain(t)]
-    if len(set(storages)) == len(storages):
+    if not may_share_memory([unexpanded(t, t) for t in tensors_in(inputs) if is_plain(t)]):
         return tied(values, inputs)
     loaded = iter(tensors_in(load(inputs, values)))
 
