@@ -132,6 +132,5 @@ def generator_states() -> object:
     """Something that compares equal until a global generator is used."""
     states = [torch.get_rng_state()]
     states += [torch.cuda.get_rng_state()] if torch.cuda.is_initialized() else []
-    return [
-        ctypes.string_at(state.data_ptr(), state.numel()) for state in states
-    ], random.getstate()
+    contents = [ctypes.string_at(state.data_ptr(), state.numel()) for state in states]
+    return contents, random.getstate()
