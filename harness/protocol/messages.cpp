@@ -102,9 +102,9 @@ KSWEEP_MESSAGE(Reached, event, site, cold, method, threads, interprets, failure,
 KSWEEP_MESSAGE(Reused, part, digest, kept)
 KSWEEP_MESSAGE(Examined, parts, reads, holds, reused, operators, work, is_plain, is_narrow,
                is_random)
-KSWEEP_MESSAGE(Timings, elapsed_ns, host_ns, peak_bytes, copied_bytes, untimed_ns, stray_ns,
-               overrun_ns, started_early, gpus, trace, preempted, off_core, others_preempted,
-               thread_cpu_ns, process_cpu_ns, switches)
+KSWEEP_MESSAGE(Timings, elapsed_ns, host_ns, peak_bytes, copied_bytes, grown_bytes, untimed_ns,
+               stray_ns, overrun_ns, started_early, gpus, trace, preempted, off_core,
+               others_preempted, thread_cpu_ns, process_cpu_ns, switches)
 KSWEEP_MESSAGE(Values, inputs, alike, changed, constant, closed_objects)
 KSWEEP_MESSAGE(Answer, parts, parameters, unpaired, overwritten, grows_inputs, lazy, draws,
                strided_seeds, trespass, has_original_values, elapsed_ns, is_too_slow, was_stored)

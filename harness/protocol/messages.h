@@ -137,6 +137,8 @@ struct Timings {
   std::optional<std::int64_t> peak_bytes;  ///< Only on a GPU.
   /// Of that, the copies made for work in place, whose originals are in it too.
   std::int64_t copied_bytes = 0;
+  /// How much more of the device's memory the process holds than after the previous Measure.
+  std::int64_t grown_bytes = 0;
   double untimed_ns = 0;  ///< What resetting and making inputs took, over all the samples.
   /// On a GPU, how long other streams ran on after each sample, and as much of that as the host's
   /// own delays cannot explain.

@@ -20,6 +20,14 @@ constexpr double most_samples_a_request = 1000;
 constexpr double most_preempted = 0.05;
 constexpr double contended_samples = 0.1;
 
+/// An allocator takes several calls to stop growing: glibc cannot reuse a freed block for the next
+/// aligned one until its neighbours are free too. Growth after this many calls is the work's own.
+constexpr std::int64_t growing_calls = 16;
+/// What new memory may cost. A page fault takes about 3 us in a virtual machine.
+constexpr double ns_per_new_byte = 1;
+/// Growth matters if it may explain more than this share of the samples' time.
+constexpr double harmless_growth = 0.1;
+
 double nanoseconds(Nanos duration) { return static_cast<double>(duration.count()); }
 
 double sample_length(const SamplingPolicy& policy) {
@@ -108,9 +116,21 @@ bool Sampler::lengthen(double sample_ns, double least_ns) {
   return true;
 }
 
+bool Sampler::drop_for_growth(const protocol::Timings& timings, Nanos wall) {
+  const double cost_ns = static_cast<double>(timings.grown_bytes) * ns_per_new_byte;
+  const double timed_ns = std::reduce(timings.elapsed_ns.begin(), timings.elapsed_ns.end());
+  if (cost_ns <= harmless_growth * timed_ns || spent_growing_ + wall > policy_.growth_allowance)
+    return false;
+  spent_growing_ += wall;
+  spent_ns_ -= nanoseconds(wall);
+  return true;
+}
+
 void Sampler::add(const protocol::Measure& request, const protocol::Timings& timings, Nanos wall,
                   const std::optional<profiling::Clocks>& clocks) {
   const auto iterations = static_cast<double>(request.iterations);
+  const bool is_early = calls_ < growing_calls;
+  calls_ += (request.warmup + request.samples) * request.iterations;
   spent_ns_ += nanoseconds(wall);
   sample_cost_ns_ = nanoseconds(wall) / static_cast<double>(request.samples + request.warmup);
   // Starting and reading a trace can cost more than its samples, however few they are.
@@ -128,7 +148,7 @@ void Sampler::add(const protocol::Measure& request, const protocol::Timings& tim
   // The reading that ends calibration is still warm-up, unless the case is too slow to spare it.
   const bool spare = !calibrated_ && sample_cost_ns_ < budget_ns_ / 4;
   calibrated_ = true;
-  if (spare) return;
+  if (spare || (is_early && drop_for_growth(timings, wall))) return;
   preempted_ +=
       std::ranges::count_if(timings.preempted, [](double share) { return share > most_preempted; });
   thread_cpu_ns_ += timings.thread_cpu_ns;

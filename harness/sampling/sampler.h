@@ -20,6 +20,8 @@ struct SamplingPolicy {
   Nanos shortest_sample{};
   std::int64_t most_iterations = 100'000'000;
   bool takes_turns = false;  ///< With other arms, in many short rounds.
+  /// The most time, beyond the budget, to spend on calls during which the allocator still grows.
+  Nanos growth_allowance{};
 };
 
 /// Decides what to measure after a case's first call, and when to stop. It reads no clock.
@@ -45,13 +47,17 @@ class Sampler {
   [[nodiscard]] Stalls own_stalls() const;
   /// Whether samples of this length had to give way to longer ones.
   bool lengthen(double sample_ns, double least_ns);
+  /// Whether the samples were dropped, because they paid for memory that later calls will reuse.
+  bool drop_for_growth(const protocol::Timings& timings, Nanos wall);
 
   SamplingPolicy policy_;
   double budget_ns_;
   double target_ns_;  ///< The length that a sample should have.
   std::int64_t iterations_ = 1;
   bool calibrated_ = false;
+  std::int64_t calls_ = 0;
   double spent_ns_ = 0;
+  Nanos spent_growing_{};  ///< It is no part of `spent_ns_`.
   double sample_cost_ns_ = 0;
   std::map<std::int64_t, profiling::Clocks> clocks_;  ///< By sample.
   std::size_t preempted_ = 0;                         ///< Samples.

@@ -195,11 +195,13 @@ void Attempt::limit_method(const MethodLimit& limit) {
 
 void Attempt::begin_sampling() {
   // The budget is soft and the timeout hard, so the one must not run a sound case into the other.
-  sampler_.emplace(SamplingPolicy{.budget = std::min(settings_->budget, time_left() / 2),
-                                  .samples = settings_->samples,
-                                  .shortest_sample = worker_->shortest_sample(),
-                                  .most_iterations = most_calls(choice_.method, choice_.host_ns),
-                                  .takes_turns = !settings_->compare.empty()});
+  sampler_.emplace(SamplingPolicy{
+      .budget = std::min(settings_->budget, time_left() / 2),
+      .samples = settings_->samples,
+      .shortest_sample = worker_->shortest_sample(),
+      .most_iterations = most_calls(choice_.method, choice_.host_ns),
+      .takes_turns = !settings_->compare.empty(),
+      .growth_allowance = std::min<Nanos>(std::chrono::seconds{1}, time_left() / 8)});
   // In a comparison it would be a round that the other arms had no part in.
   const std::optional<Reading>& tried = choice_.sample;
   if (tried && tried->request.method == choice_.method && !is_cold() &&

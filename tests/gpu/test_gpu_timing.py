@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+from product import ROOT
 
 
 def test_doctor_finds_the_timer_and_cupti_sound(ksweep):
@@ -30,6 +31,12 @@ def test_every_method_serves_every_pass(ksweep, worker, method):
 def test_work_that_waits_gets_plain_events(ksweep, worker, method):
     ksweep.run("aten::nonzero", "--args", "randn(999)", "--method", method, *worker)
     assert ksweep.column("method") == ["cuda_events"]
+
+
+def test_no_sample_is_taken_while_the_allocator_grows(ksweep):
+    flags = ["--samples", "1", "--method", "events"]
+    ksweep.run(ROOT / "tests/support/growing.py", *flags, growing_calls=8)
+    assert (ksweep.directory / "calls").read_text().startswith("g" * 8 + "s")
 
 
 def test_a_cell_shares_its_method(ksweep):

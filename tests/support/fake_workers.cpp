@@ -46,6 +46,7 @@ class FakeWorker final : public Connection {
 
   protocol::Reply serve(const protocol::Measure& request) {
     if (behaviour_.first_call_fails) return failure(*behaviour_.first_call_fails);
+    const std::int64_t held_bytes = behaviour_.held_bytes(busy_);
     run(request.warmup * request.iterations);
     protocol::Timings timings;
     for (std::int64_t i = 0; i < request.samples; ++i) {
@@ -55,6 +56,7 @@ class FakeWorker final : public Connection {
           static_cast<double>((run(request.iterations) + clock_cost).count()));
     }
     timings.host_ns = timings.elapsed_ns;
+    timings.grown_bytes = behaviour_.held_bytes(busy_) - held_bytes;
     return timings;
   }
 

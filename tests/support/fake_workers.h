@@ -19,6 +19,8 @@ struct Behaviour {
   std::function<Nanos(Nanos)> call = [](Nanos) { return 1ms; };
   Nanos first_call_extra{};
   Nanos reset{};  ///< Untimed, before each call.
+  /// The memory that the process holds when the case's calls have taken so long.
+  std::function<std::int64_t(Nanos)> held_bytes = [](Nanos) { return 0; };
   std::optional<Outcome> first_call_fails;
   std::optional<Outcome> check_fails;
   std::optional<Outcome> recheck_fails;

@@ -71,6 +71,33 @@ TEST(Sampling, AWarmUpIsOutlastedOrFlagged) {
   EXPECT_TRUE(measure(warming).timing->settled);
 }
 
+/// Each call takes `slow` and gains a byte a nanosecond, until the calls have taken `until`.
+Behaviour growing(Nanos slow, Nanos until) {
+  return {.call = [=](Nanos busy) { return busy < until ? slow : 1ms; },
+          .held_bytes = [=](Nanos busy) { return std::min(busy, until).count(); }};
+}
+
+TEST(Sampling, CallsThatGrowTheHeapAreWarmUpHoweverSmallTheBudget) {
+  for (int calls = 1; calls <= 12; ++calls) {
+    const Behaviour behaviour = growing(11ms, calls * 11ms);
+    for (const Nanos budget : {Nanos{1us}, Nanos{2ms}, Nanos{20ms}, Nanos{100ms}, Nanos{500ms}}) {
+      EXPECT_NEAR(measure(behaviour, {.budget = budget}).timing->median_ns, 1e6, 100) << calls;
+    }
+    EXPECT_THAT(measure(behaviour, {.budget = 20ms, .samples = 3}).timing->samples_ns,
+                ::testing::Each(::testing::DoubleNear(1e6, 100)))
+        << calls;
+  }
+}
+
+TEST(Sampling, WorkThatNeverStopsGrowingIsTimedAsItIs) {
+  const Record quick = measure(growing(11ms, 1h), {.budget = 20ms});
+  EXPECT_NEAR(quick.timing->median_ns, 11e6, 100);
+  EXPECT_LT(quick.wall, 250ms);
+  const Record slow = measure(growing(400ms, 1h), {.timeout = 1s, .budget = 20ms});
+  EXPECT_EQ(slow.outcome, Outcome::ok);
+  EXPECT_LT(slow.wall, 1s);
+}
+
 TEST(Sampling, SeesAStallOfEveryNthCallWhateverN) {
   for (int period = 4; period <= 40; ++period) {
     const auto call = [period, calls = 0](Nanos) mutable {

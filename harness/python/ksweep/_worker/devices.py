@@ -7,6 +7,7 @@ import ctypes
 import gc
 import re
 import resource
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Union
@@ -35,6 +36,22 @@ def _set_heap_thresholds(largest: int) -> None:
     mallopt(M_TRIM_THRESHOLD, 2 * largest)
 
 
+class _Growth:
+    """How far a number of bytes has risen between two readings."""
+
+    def __init__(self, read_bytes: Callable[[], int]) -> None:
+        self._read_bytes, self._bytes = read_bytes, read_bytes()
+
+    def since_last_reading(self) -> int:
+        before, self._bytes = self._bytes, self._read_bytes()
+        return self._bytes - before
+
+
+def _resident_bytes() -> int:
+    with open("/proc/self/statm", "rb", buffering=0) as pages:
+        return int(pages.read(256).split()[1]) * resource.getpagesize()
+
+
 class Cpu:
     """It also stands for the meta device."""
 
@@ -43,6 +60,7 @@ class Cpu:
         self.method: str = timer.open_cpu(hello["cache_bytes"])["method"]
         self.cache_bytes: int = hello["cache_bytes"]
         self.facts: Message = {}  # The supervisor knows them.
+        self._growth = _Growth(_resident_bytes)
         _set_heap_thresholds(LARGEST_IN_HEAP)
 
     def capture(self, loop: Loop, calls: int) -> Loop:
@@ -77,7 +95,7 @@ class Cpu:
         """See begin_case."""
 
     def usage(self, inventory: bool) -> Message:
-        return {}
+        return {"grown_bytes": self._growth.since_last_reading()}
 
     def release(self) -> Message:
         _set_heap_thresholds(LARGEST_IN_HEAP)
@@ -96,6 +114,7 @@ class Cuda:
         self._total_bytes: int = properties.total_memory
         self.cache_bytes: int = properties.L2_cache_size
         self._baseline = self._refusals = 0
+        self._growth = _Growth(torch.cuda.memory_reserved)
         self._inventory: tuple[int, set[tuple[int, int]]] | None = None
         current_stream = partial(torch._C._cuda_getCurrentRawStream, index)
         ready, capturable = timer.open_gpu(current_stream, str(torch.version.cuda), graphs)
@@ -156,12 +175,13 @@ class Cuda:
         torch.cuda.reset_peak_memory_stats()
 
     def usage(self, inventory: bool) -> Message:
-        """Peak memory, and the GPUs in use. An `inventory` notes the blocks, for `release`."""
+        """Memory, and the GPUs in use. An `inventory` notes the blocks, for `release`."""
         peak = torch.cuda.max_memory_allocated()
         if inventory and torch.cuda.get_allocator_backend() == "native":
             self._inventory = (peak, _blocks_in_use())
         gpus = sum(map(torch._C._cuda_hasPrimaryContext, range(torch.cuda.device_count())))
-        return {"peak_bytes": max(peak - self._baseline, 0), "gpus": gpus}
+        grown = self._growth.since_last_reading()
+        return {"peak_bytes": max(peak - self._baseline, 0), "grown_bytes": grown, "gpus": gpus}
 
     def release(self) -> Message:
         """The noted peak, less the noted blocks that are still in use, such as a workspace."""
