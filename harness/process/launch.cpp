@@ -60,6 +60,8 @@ WorkerOptions worker_options(const Definition& whole, const Settings& settings,
                              const std::string& environment) {
   const Definition& definition = whole.in(environment);
   const Host host;
+  const bool has_no_code =
+      definition.code.empty() && definition.statements.empty() && definition.impl_code.empty();
   WorkerOptions options{
       .hello = {.code = definition.code,
                 .library = definition.library,
@@ -68,6 +70,7 @@ WorkerOptions worker_options(const Definition& whole, const Settings& settings,
                 .statements = definition.statements,
                 .impls = definition.impl_code,
                 .swaps = definition.swaps,
+                .runs_users_code = !has_no_code,
                 .settings = definition.captured.settings,
                 .impls_by_operator = definition.kind() == Definition::Kind::recording,
                 .device = settings.device,

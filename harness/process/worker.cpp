@@ -45,11 +45,9 @@ Worker::Worker(Launcher launcher, WorkerOptions options, GpuSharing* sharing)
 Response Worker::exchange(const protocol::Request& request, Nanos limit) {
   const auto start = std::chrono::file_clock::now();
   Response response = connection_->call(request, limit);
-  // Operators alone load no library of the user's, and looking takes a tenth of a tiny case's time.
-  const protocol::Hello& hello = options_.hello;
-  const bool runs_code = !(hello.code.empty() && hello.statements.empty() && hello.impls.empty());
+  // Looking for new libraries takes a tenth of a tiny case's time.
   if (const auto* const ready = std::get_if<protocol::Ready>(&response.reply);
-      ready != nullptr && runs_code)
+      ready != nullptr && options_.hello.runs_users_code)
     libraries_ = Libraries{ready->pid};
   append(response.sources, libraries_.take_new());
   note(std::move(response.sources), start);

@@ -124,9 +124,9 @@ KSWEEP_MESSAGE(Scores, error, metrics)
 KSWEEP_MESSAGE(Done, peak_bytes, changed)
 
 KSWEEP_MESSAGE(Describe, code, library, scenario, on_meta)
-KSWEEP_MESSAGE(Hello, protocol, code, library, scenario, setup, statements, impls, swaps, settings,
-               impls_by_operator, device, cache_bytes, graphs, loads_libraries, working_tree,
-               revision_tree, script)
+KSWEEP_MESSAGE(Hello, protocol, code, library, scenario, setup, statements, impls, swaps,
+               runs_users_code, settings, impls_by_operator, device, cache_bytes, graphs,
+               loads_libraries, working_tree, revision_tree, script)
 KSWEEP_MESSAGE(Advance, enters, samples_ns, iterations, seed, output, writes_files, steering)
 KSWEEP_MESSAGE(LimitMemory, bytes)
 KSWEEP_MESSAGE(ListOverloads, name)

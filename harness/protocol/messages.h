@@ -304,6 +304,8 @@ struct Hello {
   std::vector<std::string> statements;
   std::map<std::string, std::string> impls;
   std::vector<std::string> swaps;
+  /// If not, only operators will run. They load none of the user's libraries, and change no state.
+  bool runs_users_code = true;
   std::map<std::string, std::string> settings;  ///< As CaptureFacts has them.
   bool impls_by_operator = false;  ///< An impl's file has a function for each operator.
   std::string device;              ///< "cpu" or "cuda:N", or "meta" to capture.

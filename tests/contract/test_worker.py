@@ -67,6 +67,7 @@ class Worker:
             "setup": "",
             "statements": [],
             "swaps": [],
+            "runs_users_code": True,
             "settings": {},
         }
         fields |= {"device": "cpu", "cache_bytes": 2**20, "graphs": False}

@@ -150,9 +150,9 @@ class Session:
 
     def restore(self) -> bool:
         """Whether the next case would start as the first did."""
-        if not (self.hello["code"] or self.hello["statements"] or self.hello["impls"]):
+        if not self.hello["runs_users_code"]:
             self.switches.reset()
-            return True  # Only operators have run, and they change nothing.
+            return True
         untouched, imported = self.switches.reset(), _has_imported(self._modules)
         self._modules = set(sys.modules)
         return self._state.put_back(imported) and (untouched or not imported)
