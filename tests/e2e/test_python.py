@@ -176,11 +176,6 @@ def test_untimed_work_comes_before_every_call(ksweep):
     assert "got copies" in "".join(cases["forgot"]["remarks"])
 
 
-def test_no_sample_is_taken_while_the_allocator_grows(ksweep):
-    ksweep.run(ROOT / "tests/support/growing.py", "--samples", "1", growing_calls=8)
-    assert (ksweep.directory / "calls").read_text().startswith("g" * 8 + "s")
-
-
 def test_phases_and_passes_time_only_their_own_work(ksweep):
     source = """
         @ksweep.scenario(phase=["first", "second"], pass_=["fwd", "bwd"])

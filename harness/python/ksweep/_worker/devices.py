@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import ctypes
 import gc
 import re
 import resource
@@ -15,25 +13,9 @@ from typing import Union
 import torch
 
 from ksweep._worker import timer
+from ksweep._worker.heap import Heap
 from ksweep._worker.protocol import Message, Refusal
 from ksweep._worker.timer import Loop
-
-MIB = 2**20
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
-#: glibc raises its thresholds as a process frees large blocks, so a case would be faster after a
-#: large one than before it. They start where a long-running program leaves them.
-LARGEST_IN_HEAP = 32 * MIB
-
-
-def mallopt(option: int, value: int) -> None:
-    with contextlib.suppress(AttributeError):  # Only glibc has it.
-        ctypes.CDLL(None).mallopt(option, value)
-
-
-def _set_heap_thresholds(largest: int) -> None:
-    """glibc maps a larger block by itself, and gives it back to the system when it is freed."""
-    mallopt(M_MMAP_THRESHOLD, largest)
-    mallopt(M_TRIM_THRESHOLD, 2 * largest)
 
 
 class _Growth:
@@ -61,7 +43,7 @@ class Cpu:
         self.cache_bytes: int = hello["cache_bytes"]
         self.facts: Message = {}  # The supervisor knows them.
         self._growth = _Growth(_resident_bytes)
-        _set_heap_thresholds(LARGEST_IN_HEAP)
+        self._heap = Heap()
 
     def capture(self, loop: Loop, calls: int) -> Loop:
         raise Refusal("only a GPU has graphs")
@@ -86,10 +68,13 @@ class Cpu:
 
     def begin_case(self) -> None:
         """PyTorch keeps no statistics of CPU memory, so memory.py finds a case's peak."""
+        self._heap.begin_case()
+
+    def begin_timing(self) -> None:
+        self._heap.keep_freed_memory()
 
     def spare_memory(self, large_bytes: int) -> None:
-        """Holes in the heap count towards the limit, so under a tight one large blocks stay out."""
-        _set_heap_thresholds(min(large_bytes, LARGEST_IN_HEAP))
+        self._heap.spare(large_bytes)
 
     def reset_peak(self) -> None:
         """See begin_case."""
@@ -98,8 +83,7 @@ class Cpu:
         return {"grown_bytes": self._growth.since_last_reading()}
 
     def release(self) -> Message:
-        _set_heap_thresholds(LARGEST_IN_HEAP)
-        return {}
+        return {"changed": not self._heap.restore()}
 
     def condition(self) -> Message:
         return {}
@@ -165,6 +149,9 @@ class Cuda:
         self._stream = torch.cuda.current_stream()
         self._baseline = torch.cuda.memory_allocated()
         self._refusals = _count_refusals()
+
+    def begin_timing(self) -> None:
+        """PyTorch's allocator keeps freed memory anyway."""
 
     def spare_memory(self, large_bytes: int) -> None:
         """A small tensor in a large block that the timing left would keep all of that block."""

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
-from ksweep._worker.devices import mallopt
 from ksweep._worker.dispatch import watching
+from ksweep._worker.heap import mallopt
 from ksweep._worker.parking import byte_span
 from ksweep._worker.pieces import pieces
 from ksweep._worker.protocol import Message

@@ -28,9 +28,9 @@ from ksweep._worker.operands import Operands
 from ksweep._worker.passes import inputs_of, steps_of
 from ksweep._worker.protocol import Message, Refusal
 from ksweep._worker.renewal import Renewal, workload_with
-from ksweep._worker.rotation import Rotation
 from ksweep._worker.session import Session
 from ksweep._worker.shelf import Shelf
+from ksweep._worker.stopwatch import Stopwatch
 from ksweep._worker.structures import tensors_in
 from ksweep._worker.switches import autocasting, describe_switches, seed_everything, set_threads
 from ksweep._worker.tensors import is_inexact
@@ -71,8 +71,7 @@ class LiveCase:
     def __init__(self, session: Session, request: Message, undo: ExitStack) -> None:
         """`undo` gets what must be put back after the case, even if this raises."""
         self.session, self.request, self.device = session, request, session.device
-        self.measured = self._is_own_reference = self._has_garbage = False
-        self.graphs: dict[int, TimedWork] = {}
+        self._was_measured = self._is_own_reference = self._has_garbage = False
         case = request["case"]
         if session.host is None:
             set_threads(case["threads"])
@@ -90,7 +89,7 @@ class LiveCase:
         self._examination: Examination | None = None
         self._devices: list[str] = []
         orders = request["steering"]
-        self._pilot = undo.enter_context(steering.steered_by(orders)) if orders else None
+        pilot = undo.enter_context(steering.steered_by(orders)) if orders else None
         # A survey does not yet know whether any kernel has hooks.
         self._marks_calls = bool(orders and (orders["has_hooks"] or orders["log"]))
         restores = bool(orders and orders["has_hooks"])
@@ -130,7 +129,7 @@ class LiveCase:
             self.work.before_call = steering.restoring_before(self.work.before_call)
         if session.host is None:
             openblas.set_threads_of_new_libraries(case["threads"])
-        self._rotation = Rotation(self.work, request, self.device)
+        self._stopwatch = Stopwatch(self.work, request, self.device, pilot)
         self._tensors = tensors
         self.digest = describe_inputs(tensors) if request["digest"] else None
         timer.synchronize()
@@ -162,9 +161,7 @@ class LiveCase:
 
     def examine(self, request: Message) -> Message:
         assert self._examination is not None
-        self.graphs, self._rotation.work = {}, None
-        if self._pilot is not None:
-            self._pilot.end_timing()
+        self._stopwatch.stop()
         with nvtx_range("check"):
             return self._examination.examine(request)
 
@@ -212,44 +209,20 @@ class LiveCase:
             "bytes": case_summary.encode_count(self.workload.bytes),
             "differentiated": self._differentiated,
             "devices": self._devices,
-            "rotates": self._rotation.work is not None,
-            "why_not_rotated": self._rotation.why_not,
+            "rotates": self._stopwatch.rotation.work is not None,
+            "why_not_rotated": self._stopwatch.rotation.why_not,
             "checks": case_summary.checks_of(self.workload) | checks,
         }
 
-    def _graph_of(self, work: TimedWork, request: Message) -> TimedWork:
-        calls = 1 if request["cold"] else request["iterations"]
-        if calls not in self.graphs:
-            self.graphs.clear()
-            self.graphs[calls] = TimedWork(self.device.capture(work.loop, calls))
-        return self.graphs[calls]
-
     def measure(self, request: Message) -> Message:
-        first, self.measured = not self.measured, True
-        work = (request["rotated"] and self._rotation.work) or self.work
-        work = self._graph_of(work, request) if request["method"] == "graph" else work
-        keeper = (
-            self._first_call
-            if first and work.operands and not work.operands.differentiates
-            else None
-        )
+        first, self._was_measured = not self._was_measured, True
+        work = self._stopwatch.form_of(self.work, request)
+        keeps_answer = first and work.operands and not work.operands.differentiates
+        keeper = self._first_call if keeps_answer else None
         work = keeper.in_place_of(work) if keeper else work
-        self.device.reset_peak()
-        before_call = work.before_call
-        if before_call is not None and self.device.name != "cpu":
-            before_call = partial(self._outside_peak, before_call)
-        loop = work.loop if self._pilot is None else self._pilot.timed(work.loop)
-        take_samples = partial(timer.take_samples, loop, before_call, first=first)
-        if request["warmup"]:
-            with nvtx_range("warmup"):
-                take_samples(request | {"samples": request["warmup"]})
-        with nvtx_range("first_call" if first else "measure"):
-            timings = take_samples(request)
-        timings["copied_bytes"] = work.operands.copied_bytes if work.operands else 0
-        timings["copied_bytes"] += self._rotation.held_bytes
+        timings = self._stopwatch.measure(work, request, first)
         if first:
             timings["switches"] = describe_switches(on_gpu=self.device.name != "cpu")
-        timings |= self.device.usage(request["inventory"])
         if keeper:
             keeper.finish(work)
         if first and self.session.swap is not None:
@@ -264,12 +237,8 @@ class LiveCase:
         assert self.session.swap is not None
         return {"type": "swap_sites", "sites": self.session.swap.choose(request["sites"])}
 
-    def _outside_peak(self, untimed: timer.Action) -> None:
-        untimed()
-        self.device.reset_peak()
-
     def count_memory(self, request: Message) -> Message:
-        self._rotation.work = None
+        self._stopwatch.rotation.work = None
         impl = self.request["case"].get("impl")
         watches = self.request["call"] is None or impl in self.session.impls
         held = self.workload.held if isinstance(self.workload, CppWorkload) else []
@@ -281,11 +250,10 @@ class LiveCase:
     def _end_timing(self) -> TimedCase:
         """Frees all that only timed calls need, since the check needs the memory."""
         operands, session = self.work.operands, self.session
-        if self._pilot is not None:
-            self._pilot.end_timing()
+        self._stopwatch.stop()
         if operands is not None:
             operands.drop()
-        self.work, self.graphs, self._rotation.work = TimedWork(int), {}, None
+        self.work = TimedWork(int)
         calls = self._renewal.finish() if self._renewal else []
         if self._first_call is not None:
             self._first_call.shelve(self._shelf)

@@ -116,7 +116,8 @@ class Service:
             return DONE | session.device.release()
         forget_compilations()
         gc.collect()
-        return DONE | session.device.release() | {"changed": not session.restore()}
+        reply = DONE | session.device.release()
+        return reply if session.restore() else reply | {"changed": True}
 
     def _serve_case(self, request: Message) -> Message:
         if self._case is None:
