@@ -130,17 +130,16 @@ def matmul_phases(build, *flags):
         env = os.environ | {"NVTX_INJECTION64_PATH": str(recorder), "NVTX_LOG": log.name}
         sweep(build, "matmul", "--fuzz", "500", *flags, env=env)
         events = [line.split() for line in log]
-    # The measuring of the device's peaks counts against them all.
-    phases, in_case = {}, False
-    for stamp, _, number, *name in (event for event in events if event[1] == "start"):
-        if len(name) > 1:
-            in_case = "peak=true" not in name
-        elif in_case and name != ["ksweep@sample"]:
-            phases[number] = (name[0], int(stamp))
     shares, whole = Counter(), int(events[-1][0]) - int(events[0][0])
-    for stamp, kind, number, *_ in events:
+    phases, in_case = {}, False  # Only those that are open, since each worker numbers from 1.
+    for stamp, kind, number, *name in events:
         if kind == "end" and number in phases:
-            shares[phases[number][0]] += (int(stamp) - phases[number][1]) / whole
+            phase, start = phases.pop(number)
+            shares[phase] += (int(stamp) - start) / whole
+        elif len(name) > 1:  # The measuring of the device's peaks counts against them all.
+            in_case = "peak=true" not in name
+        elif kind == "start" and in_case and name != ["ksweep@sample"]:
+            phases[number] = (name[0], int(stamp))
     return shares
 
 
